@@ -1,0 +1,18 @@
+defaults:
+  - gpuexp_schema/root@_here_
+  - _self_
+  - workload: gemm
+  - shape: explicit
+  - dtype: fp32
+  - precision: default
+  - inputs: normal
+  - policy: sustained
+  - timer: auto
+  - placement: default
+  - peaks: datasheet
+  - tracking: mlflow
+
+output_dir: outputs
+seed: 0
+repeats: 1
+timeout_s: 600

@@ -1,0 +1,10 @@
+# Exact warm-up and call counts, for published protocols.
+defaults:
+  - /gpuexp_schema/fixed@_here_
+  - _self_
+
+_target_: gpuexp.policies.fixed.Fixed
+cache: hot
+warmup: 3
+iterations: 20
+sync: each

@@ -1,0 +1,6 @@
+# The most accurate timer that suits the policy, the step and the device.
+defaults:
+  - /gpuexp_schema/component@_here_
+  - _self_
+
+_target_: gpuexp.timers.auto.AutoTimer

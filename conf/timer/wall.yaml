@@ -1,0 +1,6 @@
+# The host's clock, with the device synchronized at both ends.
+defaults:
+  - /gpuexp_schema/component@_here_
+  - _self_
+
+_target_: gpuexp.timers.wall.WallTimer

@@ -1,0 +1,18 @@
+"""Declarative GPU experiments: from a Hydra config to numbers that can be trusted."""
+
+from gpuexp.api import load, measure, run
+from gpuexp.errors import ConfigError, TimerRefusedError, UnsupportedError, WrongResultError
+from gpuexp.version import __version__
+from gpuexp.workloads.base import Step
+
+__all__ = [
+    "ConfigError",
+    "Step",
+    "TimerRefusedError",
+    "UnsupportedError",
+    "WrongResultError",
+    "__version__",
+    "load",
+    "measure",
+    "run",
+]

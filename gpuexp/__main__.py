@@ -1,0 +1,5 @@
+import sys
+
+from gpuexp.cli.main import main
+
+sys.exit(main())

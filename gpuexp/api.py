@@ -1,0 +1,79 @@
+"""The Python interface. It imports late, so that `gpuexp --help` loads no library."""
+
+from __future__ import annotations
+
+import shlex
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpuexp.errors import ConfigError
+
+if TYPE_CHECKING:
+    import pandas
+    import torch
+
+    from gpuexp.results.record import Record
+
+
+def measure(
+    step: Callable[[], object],
+    *overrides: str | Sequence[str],
+    flops: float | None = None,
+    bytes: float | None = None,
+    prepare: Callable[[], object] | None = None,
+    dtype: str | torch.dtype | None = None,
+    device: str | int | torch.device | None = None,
+    policy: str | None = None,
+    timer: str | None = None,
+    config_dir: str | Path | None = None,
+) -> Record:
+    """Measures `step()` in this process and returns its record; nothing is written.
+
+    `overrides` are as on the command line, such as "policy.cache=cold". torch's precision flags
+    stay as they are unless `dtype` or an override sets them, and are restored afterwards. The
+    step's exceptions reach the caller.
+    """
+    from gpuexp.runner.in_process import measure_callable
+
+    if not callable(step):
+        raise ConfigError("gpuexp.measure takes a callable: pass `lambda: a @ b`, not `a @ b`.")
+    texts = [text for item in overrides for text in ([item] if isinstance(item, str) else item)]
+    named = {"dtype": dtype, "placement.device": device, "policy": policy, "timer": timer}
+    texts += [f"{key}={value}" for key, value in named.items() if value is not None]
+    return measure_callable(step, texts, [config_dir] if config_dir else [], flops, bytes, prepare)
+
+
+def run(
+    overrides: Sequence[str] | str = (), *, config_dir: str | Path | None = None
+) -> pandas.DataFrame:
+    """Runs a sweep as the command line does, with or without "-m", and returns a row per record.
+
+    A point that fails is a row with its status. `attrs["path"]` is the sweep's folder.
+    """
+    from gpuexp.config.plan import build_plan
+    from gpuexp.runner.sweep import run_plan
+
+    texts = shlex.split(overrides) if isinstance(overrides, str) else overrides
+    texts = [text for text in texts if text not in ("-m", "--multirun")]
+    outcome = run_plan(build_plan(texts, [config_dir] if config_dir else []))
+    if outcome.tracking_problem:
+        warnings.warn(f"{outcome.tracking_problem} See {outcome.sweep.path}.", stacklevel=2)
+    if outcome.interrupted:
+        raise KeyboardInterrupt(f"The finished points are in {outcome.sweep.path}.")
+    return load(outcome.sweep.path)
+
+
+def load(path: str | Path) -> pandas.DataFrame:
+    """Reads a sweep's folder, with the columns of its results.csv."""
+    import pandas
+
+    from gpuexp.results.folder import SweepFolder
+    from gpuexp.results.rows import sweep_rows
+
+    sweep = SweepFolder.open(Path(path).expanduser())
+    columns, rows = sweep_rows(sweep)
+    frame = pandas.DataFrame(rows, columns=columns)
+    frame.attrs["path"] = str(sweep.path)
+    return frame

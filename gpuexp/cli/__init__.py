@@ -1,0 +1,1 @@
+"""One file per command. They parse and print, nothing else."""

@@ -1,0 +1,57 @@
+"""gpuexp list [GROUP]"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+from gpuexp.cli.main import add_config_dir_option, command_parser
+from gpuexp.cli.terminal import make_console
+from gpuexp.config.catalog import Catalog
+from gpuexp.config.listing import describe_config
+from gpuexp.config.plan import value_text
+from gpuexp.config.suggest import did_you_mean
+from gpuexp.credentials import redact_tree
+from gpuexp.errors import ConfigError
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = command_parser("list")
+    parser.add_argument("group", nargs="?", help="show only this group, such as timer")
+    parser.add_argument("--json", action="store_true", help="print JSON only")
+    add_config_dir_option(parser)
+    options = parser.parse_args(argv)
+
+    listing = redact_tree(describe_config(Catalog(options.config_dir)))
+    if group := options.group:
+        if group not in listing["groups"]:
+            raise ConfigError(
+                f"There is no group '{group}'.{did_you_mean(group, listing['groups'])}"
+            )
+        listing = {"groups": {group: listing["groups"][group]}, "keys": {}}
+    if options.json:
+        print(json.dumps(listing, indent=2))
+    else:
+        _print_listing(make_console(), listing)
+    return 0
+
+
+def _print_listing(console: Console, listing: dict[str, Any]) -> None:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(overflow="fold")
+    table.add_column(overflow="fold")
+
+    def add_keys(keys: dict[str, Any], indent: str) -> None:
+        for name, key in keys.items():
+            table.add_row(f"{indent}{name}={value_text(key['default'])}", key["description"])
+
+    for group, options in listing["groups"].items():
+        for name, option in sorted(options.items(), key=lambda item: not item[1]["default"]):
+            label = f"{group}={name}" + " (default)" * option["default"]
+            table.add_row(label, option["description"], style="bold")
+            add_keys(option["keys"], indent="  ")
+        table.add_row()
+    add_keys(listing["keys"], indent="")
+    console.print(table)

@@ -1,0 +1,68 @@
+"""Chooses the command, and turns errors into messages and exit codes."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from gpuexp.credentials import redact
+from gpuexp.errors import ConfigError
+
+EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
+COMMANDS = {
+    "list": "show every option and key, with a line on what it is",
+    "doctor": "show the device, the versions, and what can be measured here",
+    "ui": "open the latest sweep in MLflow's UI",
+    "sync": "log to MLflow whatever it lacks of the sweeps in a folder",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(f"{message}. See '{self.prog} --help'.")
+
+
+def command_parser(name: str) -> Parser:
+    return Parser(prog=f"gpuexp {name}", description=COMMANDS[name], allow_abbrev=False)
+
+
+def add_config_dir_option(parser: Parser) -> None:
+    parser.add_argument(
+        "--config-dir",
+        "-cd",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder with your own options, such as DIR/timer/mine.yaml",
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "run"
+    # A scheduler's or a terminal's request to stop keeps what is finished, as Ctrl-C does.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, signal.default_int_handler)
+    try:
+        exit_code = int(importlib.import_module(f"gpuexp.cli.{command}").main(arguments))
+        sys.stdout.flush()
+    except ConfigError as error:
+        print_error(str(error))
+        return EXIT_USAGE
+    except KeyboardInterrupt:
+        return EXIT_INTERRUPTED
+    except BrokenPipeError:  # as in `gpuexp list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return EXIT_FAILED
+    except OSError as error:
+        print_error(f"{error}. Points that finished are kept in the sweep's folder.")
+        return EXIT_FAILED
+    return exit_code
+
+
+def print_error(message: str) -> None:
+    print(f"gpuexp: {redact(message)}", file=sys.stderr)

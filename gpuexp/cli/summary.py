@@ -1,0 +1,137 @@
+"""Prints a sweep: a line per point as it goes, then one table and what explains it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Literal
+
+from rich import box
+from rich.console import Console
+from rich.measure import Measurement
+from rich.table import Table
+from rich.text import Text
+
+from gpuexp.config.plan import value_text
+from gpuexp.results.folder import FinishedPoint
+from gpuexp.results.metrics import METRICS
+from gpuexp.results.record import Record
+from gpuexp.runner.sweep import Progress
+from gpuexp.units import format_seconds
+
+_MAX_NOTES_PER_CODE = 3
+_Cells = dict[str, list[str]]
+
+
+def print_progress(console: Console, progress: Progress) -> None:
+    record = progress.record
+    result = format_seconds(record.metrics["time_s"]) if record.status == "ok" else record.status
+    line = f"[{progress.done}/{progress.total}] {record.point}: {result}"
+    if progress.done < progress.total:
+        line += f", about {timedelta(seconds=round(progress.time_left_s))} left"
+    console.print(line, style="dim", soft_wrap=True)
+
+
+def print_summary(console: Console, points: Sequence[FinishedPoint], swept: Sequence[str]) -> None:
+    if not points:
+        return
+    records = [point.record for point in points]
+    labels = {
+        key: [value_text(point.swept[key]) if key in point.swept else "" for point in points]
+        for key in swept
+    }
+    if any(record.repeat for record in records):
+        labels["repeat"] = [str(record.repeat) for record in records]
+    if any(record.status != "ok" for record in records):
+        labels["status"] = [record.status for record in records]
+    shared, varying = _conditions(records, swept)
+    findings = [", ".join(record.finding_codes) for record in records]
+    trailing = varying | ({"findings": findings} if any(findings) else {})
+
+    console.print("\n" + " · ".join(shared), style="bold")
+    _print_table(console, labels, _metric_cells(records), trailing)
+    _print_notes(console, records)
+
+
+def _shape(record: Record) -> str | None:
+    shape = record.config["shape"]
+    if not record.method.get("uses_shape"):
+        return None
+    batch = f"{shape['batch']} of " if shape["batch"] > 1 else ""
+    return batch + "×".join(str(shape[name]) for name in "mnk")
+
+
+# How the numbers were taken: above the table if all points agree, and else in a column.
+_CONDITIONS: dict[str, tuple[str, Callable[[Record], str | None]]] = {
+    "device": ("{}", lambda record: record.environment.get("device", {}).get("name")),
+    "workload": ("{}", lambda record: record.config["workload"]["name"]),
+    "m×n×k": ("{}", _shape),
+    "dtype": ("{}", lambda record: record.config["dtype"]["name"]),
+    "policy": ("policy {}", lambda record: record.config["policy"]["name"]),
+    "policy.cache": ("{} cache", lambda record: record.config["policy"].get("cache")),
+    "timed by": ("timer {}", lambda record: record.method.get("timer")),
+}
+
+
+def _conditions(records: Sequence[Record], swept: Sequence[str]) -> tuple[list[str], _Cells]:
+    shared, varying = [], {}
+    for heading, (phrase, read) in _CONDITIONS.items():
+        values = [read(record) for record in records]
+        known = set(filter(None, values))
+        if heading in swept or not known:
+            continue
+        if len(known) == 1:
+            shared.append(phrase.format(*known))
+        else:
+            varying[heading] = [value or "" for value in values]
+    return shared, varying
+
+
+def _metric_cells(records: Sequence[Record]) -> _Cells:
+    columns = {name: metric.column for name, metric in METRICS.items() if metric.column}
+    formats = {name: (column.heading, column.format) for name, column in columns.items()}
+    if any("launch_bound" in record.finding_codes for record in records):
+        formats["device_time_s"] = "on GPU", format_seconds
+        formats["call_time_s"] = "eager call", format_seconds
+    return {
+        heading: [text(r.metrics[name]) if name in r.metrics else "-" for r in records]
+        for name, (heading, text) in formats.items()
+        if any(name in record.metrics for record in records)
+    }
+
+
+def _print_table(console: Console, labels: _Cells, metrics: _Cells, trailing: _Cells) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    sections: list[tuple[_Cells, Literal["left", "right"]]]
+    sections = [(labels, "left"), (metrics, "right"), (trailing, "left")]
+    for cells, justify in sections:
+        for heading in cells:
+            table.add_column(Text(heading), justify=justify, no_wrap=True)
+    for row in zip(*(column for cells, _ in sections for column in cells.values()), strict=True):
+        table.add_row(*map(Text, row))
+    # A narrow terminal may wrap the lines, but no digit is cut off.
+    table.width = Measurement.get(console, console.options.update_width(10_000), table).maximum
+    console.print(table, crop=False)
+
+
+def _print_notes(console: Console, records: Sequence[Record]) -> None:
+    notes: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for record in records:
+        if record.error:
+            notes[record.status][record.error.partition("\n")[0]].append(record.point)
+        for finding in record.findings:
+            notes[finding["code"]][finding["message"]].append(record.point)
+        if "tflops" in record.metrics and "mfu" in record.unavailable:
+            notes["no MFU"][record.unavailable["mfu"]].append(record.point)
+        elif "factory" in record.config["workload"] and "flops" in record.unavailable:
+            notes["no TFLOP/s"][record.unavailable["flops"]].append(record.point)
+    if notes:
+        console.print()
+    for code, messages in notes.items():
+        for message, points in list(messages.items())[:_MAX_NOTES_PER_CODE]:
+            first, *others = dict.fromkeys(points)
+            where = f"{first} and {len(others)} more" if others else first
+            console.print(Text.assemble((code, "yellow"), f" ({where}): {message}"))
+        if (left := len(messages) - _MAX_NOTES_PER_CODE) > 0:
+            console.print(
+                Text.assemble((code, "yellow"), f": {left} more in the result.json files")
+            )

@@ -1,0 +1,1 @@
+"""Typed schemas, and the way from overrides to a validated plan."""

@@ -1,0 +1,90 @@
+"""Turns overrides in Hydra's grammar into the axes of a sweep."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override, QuotedString
+from hydra.errors import HydraException
+
+from gpuexp.config.catalog import Catalog
+from gpuexp.errors import ConfigError
+
+MAX_POINTS = 100_000
+# These describe the invocation, not a point.
+_UNSWEEPABLE = ("output_dir", "repeats", "tracking")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One override: a key, with one value or the several that it is swept over."""
+
+    key: str
+    values: list[Any]
+    is_group: bool
+    adds: bool = False
+    deletes: bool = False
+
+
+def parse_axes(overrides: Sequence[str], catalog: Catalog, multirun: bool) -> list[Axis]:
+    parser = OverridesParser.create()
+    axes: dict[str, Axis] = {}
+    for text in overrides:
+        if text == "hydra/launcher=basic":
+            continue
+        try:
+            override = parser.parse_overrides([text])[0]
+        except HydraException as error:
+            raise ConfigError(
+                f"Cannot read '{text}': {str(error).splitlines()[0]}. Write key=value or "
+                "key=a,b; quote a value that holds special characters, as in \"key='a=b'\"."
+            ) from error
+        if override.is_sweep_override() and not multirun:
+            raise ConfigError(f"'{text}' has several values. Add -m to sweep over them.")
+        # As in Hydra, the last override of a key wins.
+        axes[override.key_or_group] = _axis(override, catalog)
+    return list(axes.values())
+
+
+def _axis(override: Override, catalog: Catalog) -> Axis:
+    key, text = override.key_or_group, override.input_line
+    if override.is_hydra_override() or override.package is not None:
+        raise ConfigError(
+            f"'{text}' is not supported: gpuexp runs its points itself, one at a time. "
+            "Set the folder with output_dir=, and add your own options with --config-dir."
+        )
+    is_group = key in catalog.files
+    if is_group and override.is_delete():
+        raise ConfigError(f"'{text}': every point needs a {key}. Choose one with {key}=NAME.")
+    values = _values(override, list(catalog.files[key]) if is_group else [])
+    if not values:
+        raise ConfigError(f"'{text}' gives no values. Give at least one.")
+    if len(values) > 1 and key.split(".")[0] in _UNSWEEPABLE:
+        raise ConfigError(f"'{text}': {key} holds for the whole sweep. Give one value.")
+    if is_group:
+        values = [catalog.option_named(key, str(value)) for value in values]
+    adds = override.is_add() or override.is_force_add()
+    return Axis(key, values, is_group, adds, override.is_delete())
+
+
+def _values(override: Override, options: list[str]) -> list[Any]:
+    value = override.value()
+    if not override.is_sweep_override():
+        return [value]
+    if isinstance(value, Glob):
+        return list(value.filter(options))
+    if not override.is_discrete_sweep():
+        raise ConfigError(f"'{override.input_line}' cannot be listed. Use range() or a,b,c.")
+    return [_unquoted(item) for item in islice(override.sweep_iterator(), MAX_POINTS + 1)]
+
+
+def _unquoted(value: Any) -> Any:
+    if isinstance(value, QuotedString):
+        return value.text
+    if isinstance(value, list):
+        return [_unquoted(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _unquoted(item) for key, item in value.items()}
+    return value

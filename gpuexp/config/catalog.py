@@ -1,0 +1,134 @@
+"""The config groups and options on offer, and Hydra's composition of a choice among them."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import yaml
+from hydra import compose, initialize_config_dir, version
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from gpuexp.config.schema import SCHEMAS
+from gpuexp.config.suggest import did_you_mean
+from gpuexp.errors import ConfigError
+
+_PACKAGE_DIR = Path(__file__).resolve().parents[1]
+# A wheel carries conf/ inside the package; a checkout has it beside.
+BUILT_IN_DIR = next(p for p in (_PACKAGE_DIR / "conf", _PACKAGE_DIR.parent / "conf") if p.is_dir())
+
+_TORCH_DTYPE_NAMES = {
+    "float64": "fp64",
+    "double": "fp64",
+    "float32": "fp32",
+    "float": "fp32",
+    "tfloat32": "tf32",
+    "float16": "fp16",
+    "half": "fp16",
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "fp8",
+}
+
+
+def canonical_dtype(typed: str) -> str:
+    name = typed.lower().removeprefix("torch.")
+    return _TORCH_DTYPE_NAMES.get(name, name)
+
+
+class Catalog:
+    """The built-in options, and those in the user's config folders."""
+
+    def __init__(self, config_dirs: Sequence[str | Path] = ()) -> None:
+        folders = dict.fromkeys(Path(folder).expanduser().resolve() for folder in config_dirs)
+        self.user_dirs = [folder for folder in folders if folder != BUILT_IN_DIR]
+        self.files: dict[str, dict[str, Path]] = {}
+        for folder in (BUILT_IN_DIR, *self.user_dirs):
+            self._add_options(folder)
+
+    def _add_options(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise ConfigError(f"--config-dir {folder}: there is no such folder.")
+        for path in sorted(folder.glob("*/*.yaml")):
+            options = self.files.setdefault(path.parent.name, {})
+            if path.stem in options:
+                raise ConfigError(
+                    f"{path} has the name of an option that exists already "
+                    f"({path.parent.name}={path.stem}), so Hydra would ignore it. Rename it."
+                )
+            options[path.stem] = path
+
+    def option_named(self, group: str, typed: str) -> str:
+        """The option that the user means, whatever its letter case."""
+        options = self.files[group]
+        if typed in options:
+            return typed
+        wanted = canonical_dtype(typed) if group == "dtype" else typed.lower()
+        for option in options:
+            if option.lower() == wanted:
+                return option
+        for folder in self.user_dirs:
+            if (path := folder / group / f"{typed}.yml").exists():
+                raise ConfigError(f"Hydra reads only .yaml files. Rename {path}.")
+        raise ConfigError(
+            f"{group}={typed}: there is no such {group}.{did_you_mean(wanted, options)} "
+            f"The options are {', '.join(options)}."
+        )
+
+    def description(self, group: str, option: str) -> str:
+        """The first comment in an option's file."""
+        text = self.files[group][option].read_text(encoding="utf-8-sig", errors="replace")
+        comment = re.search(r"^# *(?!@package)([^ \n].*)", text, re.MULTILINE)
+        return comment[1].strip() if comment else ""
+
+    def compose(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
+        """The config for one choice of options, and the option in force in every group."""
+        folders = ",".join(_quoted(f"file://{folder}") for folder in self.user_dirs)
+        overrides = [f"hydra.searchpath=[{folders}]"]
+        for group, option in selection.items():
+            prefix = "" if (BUILT_IN_DIR / group).is_dir() else "+"
+            overrides.append(f"{prefix}{group}={_quoted(option)}")
+        try:
+            with _own_hydra():
+                config = compose("config", overrides, return_hydra_config=True)
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as e:
+            paths = [self.files[group][option] for group, option in selection.items()]
+            own = ", ".join(str(path) for path in paths if BUILT_IN_DIR not in path.parents)
+            cause = str(e).strip() or str(e.__cause__)
+            raise ConfigError(f"Cannot read {own or 'the config'}: {cause}") from e
+        choices = {g: o for g, o in config.hydra.runtime.choices.items() if g in self.files}
+        with open_dict(config):
+            del config["hydra"]
+        for group, option in choices.items():
+            if (BUILT_IN_DIR / group).is_dir() and not OmegaConf.is_dict(config.get(group)):
+                raise ConfigError(f"{self.files[group][option]} must hold 'key: value' lines.")
+        return config, choices
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+@cache
+def _register_schemas() -> None:
+    for name, schema in SCHEMAS.items():
+        ConfigStore.instance().store(group="gpuexp_schema", name=name, node=schema)
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Hydra's state is global, and the caller may be a Hydra application too."""
+    _register_schemas()
+    callers_hydra, callers_version = GlobalHydra.instance().hydra, version.getbase()
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(BUILT_IN_DIR), version_base="1.3"):
+            yield
+    finally:
+        GlobalHydra.instance().hydra = callers_hydra
+        version.VersionBase.instance().version_base = callers_version

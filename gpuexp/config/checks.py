@@ -1,0 +1,37 @@
+"""Limits on config values. A check returns what the value must be, or None if it is that."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+Check = Callable[[Any], str | None]
+
+
+def positive(value: float) -> str | None:
+    return None if 0 < value < math.inf else "greater than 0, and finite"
+
+
+def finite(value: float) -> str | None:
+    return None if math.isfinite(value) else "a finite number"
+
+
+def at_least(minimum: float) -> Check:
+    return lambda value: None if minimum <= value < math.inf else f"{minimum} or more, and finite"
+
+
+def between(low: float, high: float) -> Check:
+    return lambda value: None if low <= value <= high else f"from {low} to {high}"
+
+
+def one_of(*options: str) -> Check:
+    return lambda value: None if value in options else "one of " + ", ".join(options)
+
+
+def not_blank(value: str) -> str | None:
+    return None if value.strip() else "some text"
+
+
+def device_name(value: str) -> str | None:
+    valid = re.fullmatch(r"auto|cpu|cuda|(cuda:)?[0-9]+", value)
+    return None if valid else "auto, cpu, cuda, cuda:N or a GPU's number"

@@ -1,0 +1,82 @@
+"""Finds, sets and checks single keys of a composed config."""
+
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from typing import Any, get_args
+
+from omegaconf import DictConfig, OmegaConf, ValidationError
+from omegaconf.errors import OmegaConfBaseException
+
+from gpuexp.config.axes import Axis
+from gpuexp.errors import ConfigError
+
+_TYPE_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+
+def schema_fields(node: DictConfig) -> dict[str, Any]:
+    """The typed keys that a user may set. A plugin's YAML file has none."""
+    schema = OmegaConf.get_type(node)
+    if not is_dataclass(schema):
+        return {}
+    return {field.name: field for field in fields(schema) if field.metadata}
+
+
+def settable_keys(node: DictConfig, prefix: str = "") -> Iterator[str]:
+    typed = is_dataclass(OmegaConf.get_type(node))
+    documented = schema_fields(node)
+    for name, child in node.items_ex(resolve=False):
+        if name in documented or (not typed and name != "_target_"):
+            yield f"{prefix}{name!s}"
+        if isinstance(child, DictConfig):
+            yield from settable_keys(child, f"{prefix}{name!s}.")
+
+
+def applies(axis: Axis, config: DictConfig) -> bool:
+    """Whether this config has the axis's key, or a place where it may be added."""
+    if axis.key in settable_keys(config):
+        return True
+    if axis.deletes:
+        return False
+    if axis.key.startswith("workload.args."):
+        return "args" in config.workload
+    group, _, rest = axis.key.partition(".")
+    if not axis.adds or rest == "name":
+        return False
+    node = config.get(group)
+    return node is None or (isinstance(node, DictConfig) and OmegaConf.get_type(node) is dict)
+
+
+def set_key(config: DictConfig, axis: Axis, value: Any) -> Any:
+    """Returns the value as the config holds it."""
+    parent_key, _, name = axis.key.rpartition(".")
+    parent = OmegaConf.select(config, parent_key)
+    field = schema_fields(parent).get(name) if isinstance(parent, DictConfig) else None
+    if axis.deletes:
+        if field is not None:
+            raise ConfigError(f"~{axis.key}: this key cannot be deleted. Give it a value.")
+        OmegaConf.set_struct(parent, False)
+        del parent[name]
+        return None
+    kinds = (get_args(field.type) or (field.type,)) if field else ()
+    if int in kinds and isinstance(value, float) and value.is_integer():
+        value = int(value)  # 1e3 is a count too
+    try:
+        if field is not None and (name == "args") != isinstance(value, dict | list):
+            raise ValidationError("a collection in place of one value, or the reverse")
+        OmegaConf.update(config, axis.key, value, force_add=True)
+    except OmegaConfBaseException as error:
+        if field is None or not isinstance(error, ValidationError):
+            raise ConfigError(f"{axis.key}={value}: {str(error).splitlines()[0]}") from error
+        expected = "{name: value, ...}" if name == "args" else _TYPE_WORDS[kinds[0]]
+        raise ConfigError(f"{axis.key}={value}: it must be {expected}.") from error
+    return value
+
+
+def check_limits(node: DictConfig, prefix: str = "") -> None:
+    for name, field in schema_fields(node).items():
+        check, value = field.metadata["check"], node[name]
+        if check and value is not None and (expected := check(value)):
+            raise ConfigError(f"{prefix}{name}={value}: it must be {expected}.")
+    for group, child in node.items():
+        if isinstance(child, DictConfig):
+            check_limits(child, f"{prefix}{group!s}.")

@@ -1,0 +1,34 @@
+"""Every option and key, with a line on what it is."""
+
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from gpuexp.config.catalog import Catalog
+from gpuexp.config.keys import schema_fields
+
+
+def describe_config(catalog: Catalog) -> dict[str, Any]:
+    root, defaults = catalog.compose({})
+    groups = {}
+    for group in [str(name) for name in root if name in defaults]:
+        groups[group] = {
+            option: {
+                "description": catalog.description(group, option),
+                "default": option == defaults[group],
+                "keys": _describe_keys(catalog.compose({group: option})[0][group], f"{group}."),
+            }
+            for option in catalog.files[group]
+        }
+    return {"groups": groups, "keys": _describe_keys(root, "")}
+
+
+def _describe_keys(node: DictConfig, prefix: str) -> dict[str, Any]:
+    values: Any = OmegaConf.to_container(node)
+    meanings = {name: field.metadata["meaning"] for name, field in schema_fields(node).items()}
+    if OmegaConf.get_type(node) is dict:
+        meanings = {name: "" for name in values if name != "_target_"}
+    return {
+        f"{prefix}{name}": {"default": values[name], "description": meaning}
+        for name, meaning in meanings.items()
+    }

@@ -1,0 +1,65 @@
+"""Rules that span several keys of one point."""
+
+import json
+from typing import Any
+
+from gpuexp.config.targets import TargetChecker
+from gpuexp.errors import ConfigError
+
+_COMPONENT_GROUPS = ("workload", "inputs", "policy", "timer")
+
+
+def finish_point(config: dict[str, Any], targets: TargetChecker) -> None:
+    """Fills in the keys that follow from others, and refuses contradictions."""
+    _expand_size(config["shape"])
+    _derive_tf32(config["dtype"]["name"], config["precision"])
+    policy = config["policy"]
+    if policy.get("sync") == "end" and policy.get("cache") == "cold":
+        raise ConfigError(
+            "policy.sync=end times all calls as one, so it would time the flushes of "
+            "policy.cache=cold too. Use policy.sync=each."
+        )
+    _check_targets(config, targets)
+    try:
+        json.dumps(config, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise ConfigError(
+            f"The config cannot be stored as JSON ({error}). Quote the value to pass it as text."
+        ) from error
+
+
+def _expand_size(shape: dict[str, Any]) -> None:
+    for dimension in ("m", "n", "k"):
+        if shape.get(dimension) is None:
+            shape[dimension] = shape.get("size")
+
+
+def _derive_tf32(dtype: str, precision: dict[str, Any]) -> None:
+    implied = dtype == "tf32"
+    for flag in ("allow_tf32", "cudnn_allow_tf32"):
+        if precision.get(flag) is None:
+            precision[flag] = implied
+        elif dtype in ("fp32", "tf32") and precision[flag] != implied:
+            raise ConfigError(
+                f"precision.{flag}={str(precision[flag]).lower()} contradicts dtype={dtype}, "
+                f"which is float32 with TF32 {'on' if implied else 'off'}. "
+                f"Drop the flag and use dtype={'fp32' if implied else 'tf32'}."
+            )
+
+
+def _check_targets(config: dict[str, Any], targets: TargetChecker) -> None:
+    for group in _COMPONENT_GROUPS:
+        option = config[group]
+        if not isinstance(option.get("_target_"), str):
+            raise ConfigError(
+                f"{group}/{option['name']}.yaml names no class. Add '_target_: my_module.MyClass'."
+            )
+        targets.check(f"{group}._target_", option["_target_"])
+    if "factory" in config["workload"]:
+        factory = config["workload"]["factory"]
+        if factory is None:
+            raise ConfigError(
+                "workload=custom needs workload.factory=my_module.make, "
+                "where make(device, dtype) returns the step."
+            )
+        targets.check("workload.factory", str(factory))

@@ -1,0 +1,179 @@
+"""The type, meaning and limits of every config key. Defaults are in conf/."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpuexp.config.checks import (
+    Check,
+    at_least,
+    between,
+    device_name,
+    finite,
+    not_blank,
+    one_of,
+    positive,
+)
+
+
+def key(meaning: str, check: Check | None = None) -> Any:
+    return field(metadata={"meaning": meaning, "check": check})
+
+
+@dataclass
+class EmptySchema:
+    pass
+
+
+@dataclass
+class ComponentSchema:
+    _target_: str
+
+
+@dataclass
+class GemmSchema(ComponentSchema):
+    layout_a: str = key("A in memory: row, col or auto (row)", one_of("auto", "row", "col"))
+    layout_b: str = key(
+        "B in memory: row, col or auto (col for fp8 and int8, else row)",
+        one_of("auto", "row", "col"),
+    )
+    fp8_fast_accum: bool = key("Leave fp8 sums in the tensor cores' narrow accumulator")
+
+
+@dataclass
+class SpinSchema(ComponentSchema):
+    duration_us: float = key("How long the kernel runs", between(0, 3_600_000_000))
+
+
+@dataclass
+class CustomSchema(ComponentSchema):
+    factory: str | None = key("module.function, called as function(device, dtype)", not_blank)
+    args: dict[str, Any] = key("Further keyword arguments for the factory")
+    flops: float | None = key("Operations per step; null lets torch count them", positive)
+    bytes: float | None = key("Bytes moved per step", positive)
+
+
+@dataclass
+class ShapeSchema:
+    size: int | None = key("Whichever of m, n and k is not given", positive)
+    m: int | None = key("Rows of A and of the result", positive)
+    n: int | None = key("Columns of B and of the result", positive)
+    k: int | None = key("Columns of A and rows of B", positive)
+    batch: int = key("Independent products per step", positive)
+
+
+@dataclass
+class DtypeSchema:
+    storage: str
+    element_bytes: int
+
+
+@dataclass
+class PrecisionSchema:
+    allow_tf32: bool | None = key("TF32 in matrix products; null follows the dtype")
+    cudnn_allow_tf32: bool | None = key("TF32 in convolutions; null follows the dtype")
+    allow_fp16_reduced_precision_reduction: bool = key("Split products may add up in fp16")
+    allow_bf16_reduced_precision_reduction: bool = key("Split products may add up in bf16")
+    allow_fp16_accumulation: bool = key("fp16 products accumulate in fp16 throughout")
+    cudnn_benchmark: bool = key("cuDNN tries its algorithms and keeps the fastest")
+    cudnn_deterministic: bool = key("cuDNN uses deterministic algorithms only")
+
+
+@dataclass
+class ConstantSchema(ComponentSchema):
+    value: float = key("The value of every element", finite)
+
+
+@dataclass
+class PolicySchema(ComponentSchema):
+    cache: str = key("hot, or cold to flush the cache before each call", one_of("hot", "cold"))
+
+
+@dataclass
+class SustainedSchema(PolicySchema):
+    settle_s: float | None = key("Untimed load first; null is 1.2 (CPU: 0.2)", at_least(0))
+    window_s: float | None = key("Timed load; null is 2 (CPU: 1)", positive)
+
+
+@dataclass
+class BurstSchema(PolicySchema):
+    load_s: float = key("Load per burst, at least one call", positive)
+    idle_s: float = key("Idle gap before each burst", at_least(0))
+    min_bursts: int = key("Bursts before the interval is trusted", at_least(2))
+    target_ci: float = key("Stop once the 95% interval is within this share", positive)
+    time_limit_s: float = key("Start no burst after this long", positive)
+
+
+@dataclass
+class FixedSchema(PolicySchema):
+    warmup: int = key("Untimed calls", at_least(0))
+    iterations: int = key("Timed calls", positive)
+    sync: str = key("Wait for the device after each call, or at the end", one_of("each", "end"))
+
+
+@dataclass
+class EventSchema(ComponentSchema):
+    blocking_kernel: bool = key("Hold the GPU until the whole step is queued")
+
+
+@dataclass
+class PlacementSchema:
+    device: str = key("auto, cpu, cuda, cuda:N or a GPU's number", device_name)
+
+
+@dataclass
+class PeaksSchema:
+    product: str | None = key("Use these peaks only on the device of this name", not_blank)
+    fp64: float | None = key("Peak TFLOP/s in fp64", positive)
+    fp32: float | None = key("Peak TFLOP/s in fp32", positive)
+    tf32: float | None = key("Peak TFLOP/s in tf32", positive)
+    fp16: float | None = key("Peak TFLOP/s in fp16", positive)
+    bf16: float | None = key("Peak TFLOP/s in bf16", positive)
+    fp8: float | None = key("Peak TFLOP/s in fp8", positive)
+    int8: float | None = key("Peak TOP/s in int8", positive)
+    bandwidth_gb_s: float | None = key("Peak memory bandwidth", positive)
+
+
+@dataclass
+class MlflowSchema:
+    uri: str | None = key("null is MLFLOW_TRACKING_URI, else output_dir/mlflow.db", not_blank)
+    experiment: str = key("The MLflow experiment", not_blank)
+    timeout_s: float = key("Give up on a store that is silent for this long", between(1, 86400))
+
+
+@dataclass
+class RootSchema:
+    workload: Any
+    shape: Any
+    dtype: Any
+    precision: Any
+    inputs: Any
+    policy: Any
+    timer: Any
+    placement: Any
+    peaks: Any
+    tracking: Any
+    output_dir: str = key("Where sweeps and mlflow.db go", not_blank)
+    seed: int = key("Seeds the inputs and the order of repeats", between(0, 2**32 - 1))
+    repeats: int = key("Fresh processes per point", positive)
+    timeout_s: float = key("A point is killed after this long", positive)
+
+
+SCHEMAS: dict[str, type] = {
+    "root": RootSchema,
+    "empty": EmptySchema,
+    "component": ComponentSchema,
+    "gemm": GemmSchema,
+    "spin": SpinSchema,
+    "custom": CustomSchema,
+    "shape": ShapeSchema,
+    "dtype": DtypeSchema,
+    "precision": PrecisionSchema,
+    "constant": ConstantSchema,
+    "sustained": SustainedSchema,
+    "burst": BurstSchema,
+    "fixed": FixedSchema,
+    "event": EventSchema,
+    "placement": PlacementSchema,
+    "peaks": PeaksSchema,
+    "mlflow": MlflowSchema,
+}

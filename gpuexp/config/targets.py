@@ -1,0 +1,72 @@
+"""Catches a mistyped `_target_` or factory without importing the user's code."""
+
+import importlib.util
+import os
+import pkgutil
+import re
+import sys
+from collections.abc import Sequence
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+
+from gpuexp.config.suggest import did_you_mean
+from gpuexp.errors import ConfigError
+
+_DOTTED_NAME = re.compile(r"\w+(\.\w+)*[.:]\w+(\.\w+)*")
+# A module that uses one of these may define names that its text does not show.
+_DYNAMIC = re.compile(r"import \*|__getattr__|globals\(|vars\(|setattr\(|exec\(|sys\.modules")
+
+
+def import_folders(config_dirs: Sequence[Path]) -> list[str]:
+    """Where a point looks for the user's code before it looks at installed packages."""
+    return [os.getcwd(), *map(str, config_dirs)]
+
+
+class TargetChecker:
+    def __init__(self, folders: Sequence[str]) -> None:
+        self._folders = list(folders)
+        self.check = cache(self._check)
+
+    def _check(self, key: str, target: str) -> None:
+        if not _DOTTED_NAME.fullmatch(target):
+            raise ConfigError(f"{key}={target}: write it as module.name, without a path or '.py'.")
+        module, *names = re.split(r"[.:]", target)
+        if module == "__main__":
+            raise ConfigError(
+                f"{key}={target}: points run in their own process, which never imports your "
+                "script. Move the function into a module, or use gpuexp.measure(step)."
+            )
+        spec = self._find_module(module)
+        if spec is None:
+            nearby = [found.name for found in pkgutil.iter_modules(self._folders)]
+            raise ConfigError(
+                f"{key}={target}: there is no module '{module}' in the current folder or "
+                f"among the installed packages.{did_you_mean(module, nearby)}"
+            )
+        while len(names) > 1 and spec.submodule_search_locations:
+            inner = PathFinder.find_spec(names[0], list(spec.submodule_search_locations))
+            if inner is None:
+                break
+            spec, names = inner, names[1:]
+        _check_name_appears(f"{key}={target}", spec, names[0])
+
+    def _find_module(self, name: str) -> ModuleSpec | None:
+        importlib.invalidate_caches()
+        spec = PathFinder.find_spec(name, [*self._folders, *sys.path])
+        if spec and spec.origin:  # a bare folder of that name gives way to an installed package
+            return spec
+        try:
+            return importlib.util.find_spec(name) or spec
+        except ValueError:  # imported already, but from no file
+            return None
+
+
+def _check_name_appears(setting: str, spec: ModuleSpec, name: str) -> None:
+    path = Path(spec.origin or "")
+    if path.suffix != ".py" or not path.is_file():
+        return
+    source = path.read_text(errors="replace")
+    if name not in re.findall(r"\w+", source) and not _DYNAMIC.search(source):
+        defined = re.findall(r"^(?:def|class) (\w+)", source, re.MULTILINE)
+        raise ConfigError(f"{setting}: {path} has no '{name}'.{did_you_mean(name, defined)}")

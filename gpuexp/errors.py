@@ -1,0 +1,17 @@
+"""The ways in which a request can end without a number."""
+
+
+class ConfigError(ValueError):
+    """Bad usage, config or input file. The message names the cause and the fix."""
+
+
+class UnsupportedError(RuntimeError):
+    """This device, timer or step cannot do what was asked. That is an answer, not a failure."""
+
+
+class TimerRefusedError(UnsupportedError):
+    """A timer would time this step wrongly. `timer=auto` then tries the next one."""
+
+
+class WrongResultError(RuntimeError):
+    """The step computed something other than its reference."""

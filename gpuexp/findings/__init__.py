@@ -1,0 +1,1 @@
+"""Small rules that read a record and explain it."""

@@ -1,0 +1,50 @@
+"""Did the arithmetic that was asked for run?"""
+
+from gpuexp.results.record import Record
+
+
+def _offers_tf32(record: Record) -> bool:
+    return bool(record.environment["device"].get("compute_capability", [0])[0] >= 8)
+
+
+def precision_not_applied(record: Record) -> str | None:
+    asked, ran = record.config["dtype"]["name"], record.method["dtype_ran"]
+    changed = [
+        f"{flag}={str(value).lower()}"
+        for flag, value in record.method["precision"].items()
+        if value != record.config["precision"][flag]
+    ]
+    if asked and ran and asked != ran:
+        if {asked, ran} == {"fp32", "tf32"}:
+            kept = "kept a bit that TF32 drops" if ran == "fp32" else "lost a bit that fp32 keeps"
+            evidence = f"a test product {kept}. {_tf32_cause(record, ran, changed)}"
+        else:
+            evidence = f"the step's products have {ran} operands."
+        return f"{asked} was asked for, but {ran} ran: {evidence} Use dtype={ran} to say so."
+    if changed:
+        overrides = " ".join(f"precision.{setting}" for setting in changed)
+        return f"The step left torch's flags at {', '.join(changed)}. Use {overrides} to say so."
+    return None
+
+
+def _tf32_cause(record: Record, ran: str, changed_flags: list[str]) -> str:
+    variables = record.environment["variables"]
+    if ran == "fp32" and not _offers_tf32(record):
+        return f"{record.environment['device']['name']} has no TF32."
+    if "NVIDIA_TF32_OVERRIDE" in variables:
+        return f"NVIDIA_TF32_OVERRIDE={variables['NVIDIA_TF32_OVERRIDE']} overrules torch."
+    if changed_flags:
+        return f"The step set {', '.join(changed_flags)}."
+    return "The library chose such a kernel for this shape, or the step sets its own flags."
+
+
+def tf32_available(record: Record) -> str | None:
+    asked_for_tf32 = record.config["dtype"]["name"] == "tf32"
+    if record.method["dtype_ran"] != "fp32" or asked_for_tf32 or not _offers_tf32(record):
+        return None
+    if "flops" not in record.metrics:
+        return None
+    return (
+        f"This ran in full fp32, off the tensor cores, and {record.environment['device']['name']} "
+        "has TF32, which is faster at a relative error near 3e-4. Try dtype=tf32."
+    )

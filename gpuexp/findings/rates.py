@@ -1,0 +1,40 @@
+"""Can the rate be what it seems?"""
+
+from gpuexp.results.record import Record
+from gpuexp.units import format_bytes, significant
+
+
+def _may_stay_in_l2(record: Record) -> bool:
+    l2_bytes = record.environment["device"].get("l2_bytes", 0)
+    hot = record.config["policy"].get("cache", "hot") == "hot"
+    return hot and 0 < record.metrics.get("bytes", 0) <= l2_bytes
+
+
+def fits_in_l2(record: Record) -> str | None:
+    if not _may_stay_in_l2(record):
+        return None
+    return (
+        f"The step's {format_bytes(record.metrics['bytes'])} fit in the "
+        f"{format_bytes(record.environment['device']['l2_bytes'])} L2 cache, so repeated calls "
+        "may never read memory. Try policy.cache=cold."
+    )
+
+
+def above_peak(record: Record) -> str | None:
+    metrics, peak = record.metrics, record.method.get("peak")
+    if peak and metrics["tflops"] > peak["ceiling_tflops"]:
+        dtype = record.method["dtype_ran"]
+        return (
+            f"{significant(metrics['tflops'])} TFLOP/s is above the "
+            f"{significant(peak['ceiling_tflops'])} that this device can reach in {dtype} "
+            f"({peak['source']}), so the count, the dtype or the time is wrong. Check "
+            f"workload.flops, try timer=wall, or correct the peak with peaks.{dtype}=."
+        )
+    peak_gb_s = metrics.get("peak_bandwidth_gb_s")
+    if peak_gb_s and metrics["bandwidth_gb_s"] > peak_gb_s and not _may_stay_in_l2(record):
+        return (
+            f"{significant(metrics['bandwidth_gb_s'])} GB/s is above the memory's peak of "
+            f"{significant(peak_gb_s)}, so caches hold part of the data, or the count is wrong. "
+            "Check workload.bytes, or try policy.cache=cold."
+        )
+    return None

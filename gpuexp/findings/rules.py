@@ -1,0 +1,25 @@
+"""Runs every rule. A rule's name is its finding's code, and it returns the message or None."""
+
+from collections.abc import Callable
+
+from gpuexp.findings import precision, rates, timing, workload
+from gpuexp.results.record import Record
+
+RULES: tuple[Callable[[Record], str | None], ...] = (
+    rates.above_peak,
+    precision.precision_not_applied,
+    precision.tf32_available,
+    timing.no_gpu_work,
+    timing.launch_bound,
+    timing.noisy,
+    timing.streams_unchecked,
+    rates.fits_in_l2,
+    workload.slow_layout,
+    workload.constant_inputs,
+    workload.shape_ignored,
+)
+
+
+def explain(record: Record) -> list[dict[str, str]]:
+    messages = {rule.__name__: rule(record) for rule in RULES}
+    return [{"code": code, "message": message} for code, message in messages.items() if message]

@@ -1,0 +1,57 @@
+"""Does the time mean what a reader would take it to mean?"""
+
+from gpuexp.results.record import Record
+from gpuexp.units import format_seconds
+
+_LAUNCH_BOUND_RATIO = 1.5
+_NOISY_CI = 0.03
+_MORE_SAMPLES = {
+    "burst": "a longer policy.time_limit_s",
+    "sustained": "a longer policy.window_s",
+    "fixed": "more policy.iterations and policy.warmup",
+}
+
+
+def launch_bound(record: Record) -> str | None:
+    device_s = record.metrics.get("device_time_s")
+    if not device_s:
+        return None
+    call_s, host_s = record.metrics["call_time_s"], record.metrics["host_time_s"]
+    # Throttling can also stretch a call, but then the host is not what holds it up.
+    if call_s < _LAUNCH_BOUND_RATIO * device_s or host_s < device_s:
+        return None
+    return (
+        f"An eager call takes {format_seconds(call_s)}, but the GPU works for only "
+        f"{format_seconds(device_s)} of it: the host sets the pace. Try timer=graph for the rate "
+        "without launches, policy=burst for the kernels alone, or a larger shape."
+    )
+
+
+def noisy(record: Record) -> str | None:
+    metrics = record.metrics
+    if metrics.get("time_ci", 0) <= _NOISY_CI:
+        return None
+    remedy = _MORE_SAMPLES.get(record.config["policy"]["name"], "more samples")
+    return (
+        f"The time is known only to ±{metrics['time_ci']:.1%}; samples ran from "
+        f"{format_seconds(metrics['time_min_s'])} to {format_seconds(metrics['time_max_s'])}. "
+        f"Stop other work on the machine, or try {remedy}."
+    )
+
+
+def no_gpu_work(record: Record) -> str | None:
+    if record.method.get("gpu_step", {}).get("activities") != 0:
+        return None
+    return (
+        f"The step launched nothing on {record.environment['device']['name']}, so this is the "
+        "host's time. Put its tensors on the GPU, or use placement.device=cpu."
+    )
+
+
+def streams_unchecked(record: Record) -> str | None:
+    if not record.method.get("streams_unchecked"):
+        return None
+    return (
+        f"timer={record.method['timer']} follows one stream, and whether the step uses others "
+        f"could not be checked. {record.unavailable['device_time_s']} If it does, use timer=wall."
+    )

@@ -1,0 +1,68 @@
+"""The host's CPU and memory."""
+
+import os
+import platform
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
+def _counter(path: Path, name: str) -> int:
+    found = re.search(rf"^{name} (\d+)$", _read(path), re.MULTILINE)
+    return int(found[1]) if found else 0
+
+
+def cpu_name() -> str:
+    found = re.search(r"^model name\s*: (.+)$", _read(Path("/proc/cpuinfo")), re.MULTILINE)
+    return found[1] if found else platform.processor() or platform.machine()
+
+
+def usable_cpu_count() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
+def last_level_cache_bytes(root: Path = Path("/")) -> int | None:
+    """All caches of the last level together, since a step's threads spread over them."""
+    caches = {}
+    for index in root.glob("sys/devices/system/cpu/cpu[0-9]*/cache/index*"):
+        if size := re.fullmatch(r"(\d+)K", _read(index / "size").strip()):
+            caches[_read(index / "level"), _read(index / "shared_cpu_list")] = int(size[1]) * 1024
+    last_level = max((level for level, _ in caches), default=None)
+    return sum(size for (level, _), size in caches.items() if level == last_level) or None
+
+
+def available_memory_bytes(root: Path = Path("/")) -> int:
+    """What this process can still fill, within a container's or a job's limit."""
+    return min([psutil.virtual_memory().available, *_cgroup_room_bytes(root)])
+
+
+def _cgroup_room_bytes(root: Path) -> Iterator[int]:
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers == "":
+            mount, files = "", ("memory.max", "memory.current", "inactive_file")
+        elif "memory" in controllers.split(","):
+            mount = "memory"
+            files = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+        else:
+            continue
+        own = Path(group.lstrip("/"))
+        for ancestor in (own, *own.parents):
+            folder = root / "sys/fs/cgroup" / mount / ancestor
+            limit, used = (_read(folder / name).strip() for name in files[:2])
+            if limit.isdigit() and used.isdigit():
+                yield int(limit) - int(used) + _counter(folder / "memory.stat", files[2])
+
+
+def oom_kill_count() -> int:
+    """How many processes the kernel has killed for lack of memory since boot."""
+    return _counter(Path("/proc/vmstat"), "oom_kill")

@@ -1,0 +1,82 @@
+"""A device's peak rates, from the table or from the user."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+
+@dataclass(frozen=True)
+class Card:
+    names: list[str]
+    sms: int
+    clock_mhz: float
+    bandwidth_gb_s: float
+    tflops: dict[str, float]
+    tensor_clock_mhz: float | None = None
+
+    def rated_clock_mhz(self, dtype: str) -> float:
+        if dtype in ("fp64", "fp32") or self.tensor_clock_mhz is None:
+            return self.clock_mhz
+        return self.tensor_clock_mhz
+
+
+@dataclass(frozen=True)
+class Peak:
+    tflops: float
+    # Cards boost past their rated clock, so only a rate above this is impossible.
+    ceiling_tflops: float
+    source: str
+
+
+@cache
+def cards() -> list[Card]:
+    rows = yaml.safe_load(Path(__file__).with_name("peaks.yaml").read_text(encoding="utf-8"))
+    return [Card(**row) for row in rows]
+
+
+def _product(name: str) -> str:
+    return name.strip().lower().removeprefix("nvidia ")
+
+
+def find_card(device: Mapping[str, Any]) -> Card | None:
+    """Matches the SM count too, since slices and cut-down variants keep the product's name."""
+    for card in cards():
+        named = _product(device["name"]) in map(_product, card.names)
+        if named and device.get("sm_count") == card.sms:
+            return card
+    return None
+
+
+def _users_value(device: Mapping[str, Any], overrides: Mapping[str, Any], key: str) -> float | None:
+    product = overrides.get("product")
+    if product and _product(product) != _product(device["name"]):
+        return None
+    return overrides.get(key)
+
+
+def compute_peak(
+    device: Mapping[str, Any],
+    dtype: str,
+    overrides: Mapping[str, Any],
+    fp16_accumulation: bool = False,
+) -> Peak | None:
+    if tflops := _users_value(device, overrides, dtype):
+        return Peak(tflops, tflops, f"peaks.{dtype}")
+    card = find_card(device)
+    if card is None or dtype not in card.tflops:
+        return None
+    tflops = card.tflops[dtype]
+    if dtype == "fp16" and fp16_accumulation:
+        tflops = card.tflops.get("fp16_accumulate", tflops)
+    max_clock_mhz = max(device.get("max_sm_clock_mhz") or 0, card.clock_mhz)
+    return Peak(tflops, tflops * max_clock_mhz / card.rated_clock_mhz(dtype), "datasheet")
+
+
+def peak_bandwidth_gb_s(device: Mapping[str, Any], overrides: Mapping[str, Any]) -> float | None:
+    card = find_card(device)
+    from_table = card.bandwidth_gb_s if card else None
+    return _users_value(device, overrides, "bandwidth_gb_s") or from_table

@@ -1,0 +1,1 @@
+"""When to warm up, sample and stop."""

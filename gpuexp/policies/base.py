@@ -1,0 +1,47 @@
+"""The policy protocol."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from gpuexp.policies.pace import Pace
+from gpuexp.results.statistics import Interval
+from gpuexp.timers.base import Task, Timer
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A stretch of the measurement, on the time.monotonic clock that processes share."""
+
+    name: str
+    start_s: float
+    end_s: float
+    steps: int
+
+    @classmethod
+    def since(cls, start_s: float, name: str, steps: int) -> "Phase":
+        return cls(name, start_s, time.monotonic(), steps)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    time_s: float
+    # Seconds per call, in order, with a block for each stretch of load.
+    blocks: Sequence[Sequence[float]]
+    interval: Interval | None
+    stop_reason: str
+    phases: list[Phase]
+    calls_per_sample: int = 1
+    # None leaves it to the runner to measure afterwards.
+    pace: Pace | None = None
+    # The final value of each config key that the policy settled, by dotted name.
+    resolved: dict[str, Any] = field(default_factory=dict)
+
+
+class Policy(Protocol):
+    # Guides timer=auto. "isolated": single calls; "continuous": a window; "exact": set counts.
+    style: str
+
+    def measure(self, task: Task, timer: Timer) -> Measurement:
+        """Warms up, samples and stops."""

@@ -1,0 +1,1 @@
+"""The record, its statistics, its folder and MLflow."""

@@ -1,0 +1,147 @@
+"""A sweep's folder, from which everything else can be rebuilt."""
+
+import csv
+import io
+import itertools
+import json
+import os
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from gpuexp.credentials import redact_tree
+from gpuexp.errors import ConfigError
+from gpuexp.results.record import FORMAT, Record, Sample
+
+PLAN_FILE = "plan.json"
+RESULT_FILE = "result.json"
+STARTED_FILE = "started.json"
+SAMPLES_FILE = "samples.csv"
+LOG_FILE = "output.log"
+TABLE_FILE = "results.csv"
+
+
+def write_atomically(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, data: dict[str, Any]) -> None:
+    write_atomically(path, json.dumps(redact_tree(data), indent=2, allow_nan=False) + "\n")
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    write_atomically(path, text.getvalue())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        data = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot read {path}: {error}.") from error
+    if not isinstance(data, dict):
+        raise ConfigError(f"Cannot read {path}: gpuexp did not write it.")
+    return data
+
+
+def read_record(path: Path) -> Record:
+    data = read_json(path)
+    try:
+        return Record.from_dict(data)
+    except ConfigError as error:
+        raise ConfigError(f"Cannot read {path}: {error}.") from error
+    except (KeyError, TypeError) as error:
+        raise ConfigError(f"Cannot read {path}: it is not a gpuexp record ({error}).") from error
+
+
+def write_samples(point_dir: Path, samples: Sequence[Sample]) -> None:
+    rows = ((sample.block, sample.calls, sample.time_s) for sample in samples)
+    write_csv(point_dir / SAMPLES_FILE, itertools.chain([("block", "calls", "time_s")], rows))
+
+
+def read_samples(point_dir: Path) -> list[Sample]:
+    if not (point_dir / SAMPLES_FILE).exists():
+        return []
+    with (point_dir / SAMPLES_FILE).open(newline="") as file:
+        rows = csv.DictReader(file)
+        return [Sample(int(row["block"]), int(row["calls"]), float(row["time_s"])) for row in rows]
+
+
+@dataclass(frozen=True)
+class FinishedPoint:
+    folder: Path
+    swept: dict[str, Any]
+    record: Record
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+    plan: dict[str, Any]
+
+    @classmethod
+    def create(cls, output_dir: Path, name: str, plan: dict[str, Any]) -> "SweepFolder":
+        now = datetime.now().astimezone()
+        stamp = {"format": FORMAT, "id": uuid.uuid4().hex, "created": now.isoformat()}
+        try:
+            path = _new_folder(output_dir, f"{now:%Y-%m-%d_%H-%M-%S}_{name}")
+            write_json(path / PLAN_FILE, stamp | plan)
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot write to {output_dir}: {error.strerror}. Choose another output_dir."
+            ) from error
+        return cls.open(path)
+
+    @classmethod
+    def open(cls, path: Path) -> "SweepFolder":
+        if not (path / PLAN_FILE).is_file():
+            inner = sweep_paths(path)
+            hint = f" The latest sweep in it is {inner[-1]}." if inner else ""
+            raise ConfigError(f"{path} is not a sweep's folder: it has no {PLAN_FILE}.{hint}")
+        plan = read_json(path / PLAN_FILE)
+        if not {"id", "created", "points", "swept_keys"} <= plan.keys():
+            raise ConfigError(f"Cannot read {path / PLAN_FILE}: gpuexp did not write it.")
+        return cls(path.absolute(), plan)
+
+    @property
+    def tracking(self) -> dict[str, Any]:
+        return dict(self.plan["points"][0]["config"]["tracking"])
+
+    def finished(self) -> Iterator[FinishedPoint]:
+        """In the order of the sweep's axes, with the repeats of a point together."""
+        points = self.plan["points"]
+        for point in sorted(points, key=lambda point: (point["index"], point["repeat"])):
+            folder = self.path / point["folder"]
+            if (folder / RESULT_FILE).exists():
+                yield FinishedPoint(folder, point["swept"], read_record(folder / RESULT_FILE))
+
+
+def sweep_paths(output_dir: Path) -> list[Path]:
+    """Oldest first."""
+    plans = output_dir.glob(f"*/{PLAN_FILE}")
+    return [plan.parent for plan in sorted(plans, key=lambda plan: (plan.stat().st_mtime, plan))]
+
+
+def _new_folder(parent: Path, name: str) -> Path:
+    parent.mkdir(parents=True, exist_ok=True)
+    path, attempt = parent / name, 1
+    while True:
+        try:
+            path.mkdir()
+        except FileExistsError:
+            attempt += 1
+            path = parent / f"{name}_{attempt}"
+        else:
+            return path

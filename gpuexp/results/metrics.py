@@ -1,0 +1,112 @@
+"""What each metric means, and how those of the time and the rates are derived."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from gpuexp.hardware.peaks import compute_peak, peak_bandwidth_gb_s
+from gpuexp.results.record import Record
+from gpuexp.results.statistics import Interval, percentile
+from gpuexp.units import format_seconds, significant
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    format: Callable[[float], str]
+
+
+@dataclass(frozen=True)
+class Metric:
+    meaning: str
+    # Set for the metrics that the terminal's table shows.
+    column: Column | None = None
+
+
+METRICS = {
+    "time_s": Metric(
+        "Per step: the median, or under sustained the window divided by its steps",
+        Column("time", lambda seconds: format_seconds(seconds, 4)),
+    ),
+    "time_ci": Metric(
+        "Half the width of the 95% interval of time_s, as a share of it",
+        Column("95% CI", lambda share: f"±{share:.1%}"),
+    ),
+    "tflops": Metric("flops / time_s, in 10¹² a second", Column("TFLOP/s", significant)),
+    "mfu": Metric("tflops / peak_tflops", Column("MFU", "{:.1%}".format)),
+    "bandwidth_gb_s": Metric("bytes / time_s, in 10⁹ a second", Column("GB/s", significant)),
+    "rel_error": Metric("Against a float64 reference", Column("rel. error", "{:.1e}".format)),
+    "time_ci_low_s": Metric("The low end of the 95% interval of time_s"),
+    "time_ci_high_s": Metric("The high end of the 95% interval of time_s"),
+    "time_min_s": Metric("The fastest sample"),
+    "time_mean_s": Metric("The mean of the samples"),
+    "time_p99_s": Metric("The 99th percentile of the samples"),
+    "time_max_s": Metric("The slowest sample"),
+    "samples": Metric("How many samples there were"),
+    "calls_per_sample": Metric("A sample is the mean of this many calls in a row"),
+    "call_time_s": Metric("Per step for an eager caller, launch cost included"),
+    "host_time_s": Metric("The part of call_time_s that the host spends inside the step"),
+    "device_time_s": Metric("Per step, the time for which any of its work runs on the GPU"),
+    "flops": Metric("Operations per step; a matrix product is 2·m·n·k"),
+    "bytes": Metric("Bytes per step, each operand read or written once"),
+    "peak_tflops": Metric("The device's dense peak for the dtype that really ran"),
+    "peak_bandwidth_gb_s": Metric("The device's peak memory bandwidth"),
+}
+
+
+def add_time_metrics(
+    record: Record, time_s: float, samples: Sequence[float], interval: Interval | None
+) -> None:
+    record.metrics.update(
+        time_s=time_s,
+        time_min_s=min(samples),
+        time_mean_s=fmean(samples),
+        time_p99_s=percentile(samples, 99),
+        time_max_s=max(samples),
+        samples=len(samples),
+    )
+    if interval is None:
+        record.unavailable["time_ci"] = "An interval needs at least two samples or bursts."
+    else:
+        record.metrics.update(
+            time_ci=interval.relative_half_width,
+            time_ci_low_s=interval.low,
+            time_ci_high_s=interval.high,
+        )
+
+
+def add_rates(record: Record) -> None:
+    metrics, unavailable = record.metrics, record.unavailable
+    if "bytes" in metrics:
+        metrics["bandwidth_gb_s"] = metrics["bytes"] / metrics["time_s"] / 1e9
+        if peak := peak_bandwidth_gb_s(record.environment["device"], record.config["peaks"]):
+            metrics["peak_bandwidth_gb_s"] = peak
+    else:
+        unavailable["bandwidth_gb_s"] = unavailable.setdefault(
+            "bytes", "The workload declares no bytes; a custom one can, with workload.bytes=."
+        )
+    if "flops" in metrics:
+        metrics["tflops"] = metrics["flops"] / metrics["time_s"] / 1e12
+        _add_mfu(record)
+    else:
+        reason = unavailable.setdefault("flops", "The workload declares no operations.")
+        unavailable.update(tflops=reason, mfu=reason)
+
+
+def _add_mfu(record: Record) -> None:
+    device, dtype = record.environment["device"], record.method["dtype_ran"]
+    if record.method.get("gpu_step", {}).get("activities") == 0:
+        record.unavailable["mfu"] = "The step ran nothing on the GPU."
+        return
+    if dtype is None:
+        record.unavailable.setdefault("mfu", "The dtype of the step is unknown. Give dtype=.")
+        return
+    accumulates_in_fp16 = record.method["precision"]["allow_fp16_accumulation"]
+    peak = compute_peak(device, dtype, record.config["peaks"], accumulates_in_fp16)
+    if peak is None:
+        record.unavailable["mfu"] = (
+            f"No {dtype} peak is known for {device['name']}. Supply one with peaks.{dtype}=TFLOPS."
+        )
+        return
+    record.metrics.update(peak_tflops=peak.tflops, mfu=record.metrics["tflops"] / peak.tflops)
+    record.method["peak"] = {"source": peak.source, "ceiling_tflops": peak.ceiling_tflops}

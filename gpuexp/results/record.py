@@ -1,0 +1,77 @@
+"""The record of one point: its numbers, and how they were taken."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from gpuexp.errors import ConfigError
+
+FORMAT = 1
+# An unsupported point is an answer, so it is not among these.
+FAILURE_STATUSES = ("failed", "oom", "timeout")
+
+
+@dataclass
+class Record:
+    """Reads as attributes (`record.metrics`) or as result.json does (`record["metrics"]`)."""
+
+    point: str
+    config: dict[str, Any]
+    format: int = FORMAT
+    arm: str | None = None
+    repeat: int = 0
+    status: str = "ok"
+    error: str | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    unavailable: dict[str, str] = field(default_factory=dict)
+    findings: list[dict[str, str]] = field(default_factory=list)
+    method: dict[str, Any] = field(default_factory=dict)
+    environment: dict[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+    def keys(self) -> list[str]:
+        return list(vars(self))
+
+    def __contains__(self, name: str) -> bool:
+        return name in vars(self)
+
+    @property
+    def finding_codes(self) -> list[str]:
+        return [finding["code"] for finding in self.findings]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": self.format, **asdict(self)}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Record":
+        if data["format"] > FORMAT:
+            raise ConfigError(
+                f"it has format {data['format']}, and this release reads up to {FORMAT}. "
+                "Upgrade gpuexp"
+            )
+        known = {field.name for field in fields(cls)}
+        return cls(**{name: value for name, value in data.items() if name in known})
+
+
+@dataclass(frozen=True)
+class Sample:
+    block: int
+    calls: int
+    time_s: float
+
+
+def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in tree.items():
+        if isinstance(value, dict):
+            flat.update(flatten(value, f"{prefix}{name}."))
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
+
+
+def flat_config(record: Record) -> dict[str, Any]:
+    """Keys as they are typed in overrides: a group's option stands under the group's name."""
+    groups = {f"{group}.name": group for group in record.config}
+    return {groups.get(key, key): value for key, value in flatten(record.config).items()}

@@ -1,0 +1,80 @@
+"""Statistics of samples. None of them drops an outlier."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+# Student's t at 97.5%, from 1 degree of freedom. SciPy would add a second to every sweep.
+_T_QUANTILES = (12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469, 2.3646, 2.3060, 2.2622)
+_NORMAL_QUANTILE = statistics.NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A 95% confidence interval, symmetric on a logarithmic scale."""
+
+    low: float
+    high: float
+
+    @property
+    def relative_half_width(self) -> float:
+        return math.sqrt(self.high / self.low) - 1
+
+    def within(self, share: float) -> bool:
+        return self.relative_half_width <= share
+
+
+def t_quantile(degrees_of_freedom: int) -> float:
+    if degrees_of_freedom <= len(_T_QUANTILES):
+        return _T_QUANTILES[degrees_of_freedom - 1]
+    z, n = _NORMAL_QUANTILE, degrees_of_freedom
+    return z + (z**3 + z) / (4 * n) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * n**2)
+
+
+def confidence_interval(estimate: float, block_values: Sequence[float]) -> Interval | None:
+    """Around `estimate`, from how the same statistic varies between blocks of samples.
+
+    Neighbouring samples are correlated, so treating each as independent would claim too much.
+    """
+    if len(block_values) < 2 or min(estimate, *block_values) <= 0:
+        return None
+    log_error = statistics.stdev(map(math.log, block_values)) / math.sqrt(len(block_values))
+    return _around(estimate, t_quantile(len(block_values) - 1) * log_error)
+
+
+def mean_interval(series: Sequence[float]) -> Interval | None:
+    """For the mean of a series that may swing or drift, by overlapping batch means.
+
+    It looks at how the mean of half the series varies with where that half starts. A swing that
+    averages out, such as a power controller's, then leaves the interval narrow; a drift does not.
+    """
+    count, mean = len(series), statistics.fmean(series)
+    if count < 4 or mean <= 0:
+        return confidence_interval(mean, series)
+    half = count // 2
+    sums = list(accumulate((value / mean - 1 for value in series), initial=0.0))
+    spread = statistics.fmean(
+        ((b - a) / half) ** 2 for a, b in zip(sums, sums[half:], strict=False)
+    )
+    # Fitted to this statistic's 95% point on normal samples; a test checks the coverage.
+    quantile = 2.8 + 26 / count**2
+    return _around(mean, quantile * math.sqrt(spread * half / (count - half)))
+
+
+def _around(estimate: float, log_half_width: float) -> Interval:
+    factor = math.exp(log_half_width)
+    return Interval(estimate / factor, estimate * factor)
+
+
+def consecutive_blocks(samples: Sequence[float], count: int) -> list[Sequence[float]]:
+    """At most `count` blocks, whose lengths differ by at most one."""
+    count = min(count, len(samples))
+    edges = [index * len(samples) // count for index in range(count + 1)]
+    return [samples[start:end] for start, end in pairwise(edges)]
+
+
+def percentile(samples: Sequence[float], percent: int) -> float:
+    """The smallest sample that at least this share of the samples does not exceed."""
+    return sorted(samples)[max(0, math.ceil(percent * len(samples) / 100) - 1)]

@@ -1,0 +1,1 @@
+"""One point in one process, and a sweep of points."""

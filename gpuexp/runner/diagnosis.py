@@ -1,0 +1,80 @@
+"""Finds out what can be measured on this machine, by trying it."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+
+from gpuexp.config.plan import build_plan
+from gpuexp.errors import UnsupportedError
+from gpuexp.hardware import nvml
+from gpuexp.hardware.device import describe_device, select_device, why_no_gpu
+from gpuexp.hardware.peaks import find_card
+from gpuexp.results.record import Record
+from gpuexp.runner.environment import host_environment
+from gpuexp.runner.measurement import describe_process, measure_step
+from gpuexp.runner.sweep import new_record
+from gpuexp.runner.worker import build_step
+
+_SMALL_POINT = ["shape.size=256", "policy=fixed", "policy.warmup=1", "policy.iterations=2"]
+
+
+def diagnose(device_name: str) -> dict[str, Any]:
+    plans = {
+        group: build_plan([f"{group}=glob(*)", f"placement.device={device_name}", *_SMALL_POINT])
+        for group in ("dtype", "timer")
+    }
+    device, environment = select_device(device_name), host_environment()
+    environment["versions"].update(torch=str(torch.__version__), cuda=torch.version.cuda)
+    description = describe_device(device)
+    checks = {
+        "gpu": _attempt(_check_gpu),
+        "nvml": _attempt(lambda: ", ".join(nvml.card_names())),
+        "mfu": _attempt(partial(_check_peaks, description)),
+        "mlflow": _attempt(_check_mlflow),
+    }
+    for plan in plans.values():
+        for point in plan.points:
+            checks[point.label] = _attempt(
+                partial(_try_point, new_record(point, environment), device)
+            )
+    return {**environment, "device": description, "checks": checks}
+
+
+def _attempt(check: Callable[[], str]) -> dict[str, Any]:
+    try:
+        return {"available": True, "detail": check()}
+    except Exception as error:  # whatever breaks is the diagnosis
+        return {"available": False, "detail": str(error).partition("\n")[0]}
+
+
+def _check_gpu() -> str:
+    if reason := why_no_gpu():
+        raise UnsupportedError(f"{reason}, so points run on the CPU.")
+    return f"{torch.cuda.device_count()} visible to torch"
+
+
+def _check_peaks(device: dict[str, Any]) -> str:
+    if (card := find_card(device)) is None:
+        raise UnsupportedError(
+            f"No peak is known for {device['name']}. Supply one, as in peaks.fp32=TFLOPS."
+        )
+    return ", ".join(f"{dtype} {peak:g}" for dtype, peak in card.tflops.items()) + " TFLOP/s"
+
+
+def _check_mlflow() -> str:
+    for module in ("mlflow", "sqlalchemy", "alembic"):
+        if find_spec(module) is None:
+            raise UnsupportedError(f"{module} is not installed. Install it, or use tracking=none.")
+    return "installed"
+
+
+def _try_point(record: Record, device: torch.device) -> str:
+    describe_process(record, device)
+    measure_step(record, device, partial(build_step, record.config, device))
+    asked, ran = record.config["dtype"]["name"], record.method["dtype_ran"]
+    if asked != ran:
+        raise UnsupportedError(f"It runs as {ran} on {record.environment['device']['name']}.")
+    return "a small product was timed and checked"

@@ -1,0 +1,82 @@
+"""The facts about a machine that can change a result, and nothing else about it."""
+
+import os
+import platform
+import re
+import subprocess
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+from gpuexp.hardware import host
+from gpuexp.version import __version__
+
+# Named one by one: the environment holds secrets too.
+_VARIABLES = (
+    "CUBLAS_WORKSPACE_CONFIG",
+    "CUBLASLT_WORKSPACE_SIZE",
+    "CUDA_DEVICE_MAX_CONNECTIONS",
+    "CUDA_DEVICE_ORDER",
+    "CUDA_LAUNCH_BLOCKING",
+    "CUDA_MODULE_LOADING",
+    "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
+    "CUDA_VISIBLE_DEVICES",
+    "MKL_NUM_THREADS",
+    "NVIDIA_TF32_OVERRIDE",
+    "OMP_NUM_THREADS",
+    "PYTORCH_ALLOC_CONF",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "PYTORCH_TUNABLEOP_ENABLED",
+    "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE",
+    "TORCH_BLAS_PREFER_CUBLASLT",
+)
+_PACKAGES = re.compile(
+    r"torch|triton|numpy|hydra-core|omegaconf|mlflow(-skinny)?"
+    r"|nvidia-(ml-py|(cublas|cudnn|nccl|cuda-cupti)(-cu\d+)?)"
+)
+
+
+def host_environment() -> dict[str, Any]:
+    return {
+        "started": now(),
+        "host": {
+            "name": platform.node(),
+            "platform": platform.platform(),
+            "cpu": host.cpu_name(),
+            "cpu_count": host.usable_cpu_count(),
+        },
+        "versions": dict(_versions()),
+        "git": _git_state(),
+        "variables": relevant_variables(),
+    }
+
+
+def now() -> str:
+    return datetime.now().astimezone().isoformat()
+
+
+def relevant_variables() -> dict[str, str]:
+    return {name: os.environ[name] for name in _VARIABLES if name in os.environ}
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"gpuexp": __version__, "python": platform.python_version()}
+    for package in metadata.distributions():
+        name = str(package.name).lower().replace("_", "-")
+        if _PACKAGES.fullmatch(name):
+            versions.setdefault(name, package.version)
+    return versions
+
+
+def _git_state() -> dict[str, Any]:
+    """Of the current folder, where the user's configs and code are."""
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno"]
+    with suppress(OSError, subprocess.SubprocessError):
+        status = subprocess.run(command, capture_output=True, check=True, timeout=10).stdout
+        if commit := re.search(rb"^# branch.oid ([0-9a-f]+)$", status, re.MULTILINE):
+            dirty = any(not line.startswith(b"#") for line in status.splitlines())
+            return {"commit": commit[1].decode(), "dirty": dirty}
+    return {}

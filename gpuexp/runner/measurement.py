@@ -1,0 +1,119 @@
+"""Measures one step in this process, and fills in its record."""
+
+import math
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import torch
+
+from gpuexp.errors import WrongResultError
+from gpuexp.findings.rules import explain
+from gpuexp.hardware.cache import make_cache_flush
+from gpuexp.hardware.device import describe_device
+from gpuexp.hardware.precision import read_flags
+from gpuexp.results.metrics import add_rates, add_time_metrics
+from gpuexp.results.record import Record, Sample
+from gpuexp.runner.components import build_component
+from gpuexp.runner.environment import now, relevant_variables
+from gpuexp.runner.timing import Timing, choose_timers, time_task
+from gpuexp.timers.base import Task
+from gpuexp.workloads.base import Arithmetic, Step
+
+
+def describe_process(record: Record, device: torch.device) -> None:
+    environment = record.environment
+    environment.update(started=now(), device=describe_device(device))
+    environment["versions"].update(torch=str(torch.__version__), cuda=torch.version.cuda)
+
+
+def measure_step(record: Record, device: torch.device, build: Callable[[], Step]) -> list[Sample]:
+    """Returns the raw samples. If it raises, the record holds no metric."""
+    config = record.config
+    policy = build_component(config["policy"], "cache")
+    timers = choose_timers(config["timer"], policy, device.type)
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        step = build()
+        _settle(config, step.resolved)
+        timing = time_task(_task(step, device, config["policy"].get("cache")), policy, timers)
+        flags = read_flags()
+        rel_error = float(step.check()) if step.check else None
+        if rel_error is not None and not math.isfinite(rel_error):
+            raise WrongResultError(f"The step's check gave a relative error of {rel_error}.")
+        arithmetic = step.observe() if step.observe else Arithmetic(config["dtype"]["name"])
+    work = {"flops": step.flops or arithmetic.flops, "bytes": step.bytes}
+    for name, amount in work.items():
+        if amount is not None and not 0 < amount < math.inf:
+            raise ValueError(f"The step declares {name}={amount}. It must be positive and finite.")
+
+    measurement = timing.measurement
+    _settle(config, measurement.resolved)
+    record.environment["variables"] = relevant_variables()  # the user's code may have set some
+    record.method.update(
+        timing.notes,
+        stop_reason=measurement.stop_reason,
+        precision=flags,
+        dtype_ran=arithmetic.dtype,
+        flops_source=work["flops"] and ("declared" if step.flops else "counted"),
+        uses_shape=any(key.startswith("shape.") for key in step.resolved),
+        phases=[asdict(phase) for phase in measurement.phases],
+    )
+    _add_timing(record, timing)
+    record.metrics.update({name: _plain(amount) for name, amount in work.items() if amount})
+    record.unavailable.update(
+        {name: why for name, why in arithmetic.unavailable.items() if name not in record.metrics}
+    )
+    if rel_error is None:
+        record.unavailable["rel_error"] = "The workload has no reference to check against."
+    else:
+        record.metrics["rel_error"] = rel_error
+    add_rates(record)
+    record.findings = explain(record)
+    return [
+        Sample(index, measurement.calls_per_sample, time_s)
+        for index, block in enumerate(measurement.blocks)
+        for time_s in block
+    ]
+
+
+def _plain(amount: float) -> float:
+    """A NumPy or torch scalar would not go into JSON."""
+    return amount if type(amount) is int else float(amount)
+
+
+def _task(step: Step, device: torch.device, cache: str | None) -> Task:
+    prepare = step.prepare
+    if cache == "cold":
+        flush = make_cache_flush(device)
+        prepare = partial(_in_turn, step.prepare, flush) if step.prepare else flush
+    synchronize = partial(torch.cuda.synchronize, device) if device.type == "cuda" else _in_turn
+    return Task(step.run, device, synchronize, prepare)
+
+
+def _in_turn(*actions: Callable[[], object]) -> None:
+    for action in actions:
+        action()
+
+
+def _settle(config: dict[str, Any], resolved: dict[str, Any]) -> None:
+    for key, value in resolved.items():
+        group, name = key.split(".", 1)
+        config[group][name] = value
+
+
+def _add_timing(record: Record, timing: Timing) -> None:
+    measurement = timing.measurement
+    samples = [time_s for block in measurement.blocks for time_s in block]
+    add_time_metrics(record, measurement.time_s, samples, measurement.interval)
+    record.metrics.update(
+        calls_per_sample=measurement.calls_per_sample,
+        call_time_s=timing.pace.call_time_s,
+        host_time_s=timing.pace.host_time_s,
+    )
+    if timing.inspection is None:
+        record.unavailable["device_time_s"] = str(timing.why_not_inspected)
+    else:
+        record.method["gpu_step"] = asdict(timing.inspection)
+        record.metrics["device_time_s"] = record.method["gpu_step"].pop("device_time_s")

@@ -1,0 +1,1 @@
+"""How long did these steps take?"""

@@ -1,0 +1,86 @@
+"""The GPU's own timestamps, from CUPTI by way of torch's profiler."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+
+from gpuexp.errors import TimerRefusedError
+from gpuexp.hardware.kernels import Kernel
+from gpuexp.timers.activity import BEGIN, END, Activity, Bracket, elapsed_s, split_into_brackets
+from gpuexp.timers.base import Sampling, Task, Traits
+
+# The profiler drops activities that its estimate of the GPU's clock puts outside the session.
+_SESSION_MARGIN_S = 1e-3
+
+
+class CuptiTimer:
+    traits = Traits(needs_gpu=True, eager=False)
+
+    def time(self, task: Task, sampling: Sampling) -> list[float]:
+        brackets = trace_samples(task, sampling)
+        if not any(bracket.work for bracket in brackets):
+            raise TimerRefusedError("The step ran nothing on the GPU. Use timer=wall.")
+        if sampling.continuous and task.prepare is None:
+            seconds = elapsed_s(brackets)
+        else:
+            seconds = [bracket.busy_s for bracket in brackets]
+        return [sample_s / sampling.calls for sample_s in seconds]
+
+
+def trace_samples(task: Task, sampling: Sampling) -> list[Bracket]:
+    run_marked = marked(task, sampling.calls)
+    with recording() as activities:
+        for _ in range(sampling.samples):
+            if task.prepare:
+                task.prepare()
+                if not sampling.continuous:
+                    task.synchronize()  # or work on another stream would race it
+            run_marked()
+            if not sampling.continuous:
+                task.synchronize()
+    return split_into_brackets(activities, sampling.samples)
+
+
+def marked(task: Task, calls: int) -> Callable[[], None]:
+    """Calls the step between the marker kernels."""
+    begin, end = Kernel(BEGIN, task.device), Kernel(END, task.device)
+
+    def run() -> None:
+        begin()
+        for _ in range(calls):
+            task.run()
+        end()
+
+    return run
+
+
+@contextmanager
+def recording() -> Iterator[list[Activity]]:
+    """Fills the list when the block ends. Launches stay slower in this process afterwards."""
+    if torch.autograd.ProfilerActivity.CUDA not in torch.autograd._supported_activities():
+        raise TimerRefusedError("This build of torch has no CUPTI. Use another timer.")
+    if torch.autograd._profiler_enabled():
+        raise TimerRefusedError("torch's profiler is running already. Use another timer.")
+    activities: list[Activity] = []
+    # torch.profiler.profile would spend seconds on imports.
+    profile = torch.autograd.profiler.profile(use_device="cuda", use_cpu=False, use_kineto=True)
+    with profile:
+        time.sleep(_SESSION_MARGIN_S)
+        yield activities
+        torch.cuda.synchronize()
+        time.sleep(_SESSION_MARGIN_S)
+    assert profile.kineto_results is not None
+    activities.extend(
+        Activity(
+            event.name(),
+            event.correlation_id(),
+            event.device_index(),
+            event.device_resource_id(),
+            event.start_ns(),
+            event.end_ns(),
+        )
+        for event in profile.kineto_results.events()
+        if event.device_type() == torch.autograd.DeviceType.CUDA and not event.is_user_annotation()
+    )

@@ -1,0 +1,33 @@
+"""A blocking kernel: the GPU waits while the host queues work behind it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from gpuexp.hardware.kernels import Kernel
+
+
+class Gate:
+    """Synchronize the device before dropping a gate, since its kernel reads the gate's memory."""
+
+    def __init__(self, device: torch.device, timeout_s: float) -> None:
+        self._kernel = Kernel("gpuexp_gate", device)
+        self._timeout_ns = round(timeout_s * 1e9)
+        self._pinned = torch.zeros(2, dtype=torch.int64, device="cpu", pin_memory=True)
+        self._flags = self._pinned.numpy()
+        self._ticket = 0
+
+    @contextmanager
+    def closed(self) -> Iterator[None]:
+        self._ticket += 1
+        self._kernel(self._pinned.data_ptr(), self._ticket, self._timeout_ns)
+        try:
+            yield
+        finally:
+            self._flags[0] = self._ticket
+
+    @property
+    def timed_out(self) -> bool:
+        """The kernel gave up, as it must when the host waits for the GPU behind it."""
+        return bool(self._flags[1])

@@ -1,0 +1,66 @@
+"""CUDA events around replays of a captured step, which leave the host out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+
+from gpuexp.errors import TimerRefusedError
+from gpuexp.hardware.kernels import upload_graph
+from gpuexp.timers.base import Sampling, Task, Traits
+from gpuexp.timers.event import EventTimer
+
+# Enough to hide the gap between replays, and quick to capture.
+_MAX_CALLS_PER_GRAPH = 256
+
+
+class GraphTimer:
+    traits = Traits(needs_gpu=True, follows_one_stream=True, eager=False, min_sample_s=1e-3)
+
+    def __init__(self) -> None:
+        self._graphs: dict[tuple[Callable[[], object], int], torch.cuda.CUDAGraph] = {}
+
+    def time(self, task: Task, sampling: Sampling) -> list[float]:
+        whole, rest = divmod(sampling.calls, _MAX_CALLS_PER_GRAPH)
+        sizes = [_MAX_CALLS_PER_GRAPH] * whole + [rest] * bool(rest)
+        graphs = [self._graph(task, calls) for calls in sizes]
+
+        def replay() -> None:
+            for graph in graphs:
+                graph.replay()
+
+        seconds = EventTimer().time(replace(task, run=replay), replace(sampling, calls=1))
+        return [sample_s / sampling.calls for sample_s in seconds]
+
+    def _graph(self, task: Task, calls: int) -> torch.cuda.CUDAGraph:
+        if (task.run, calls) not in self._graphs:
+            self._graphs[task.run, calls] = _capture(task, calls)
+        return self._graphs[task.run, calls]
+
+
+def _capture(task: Task, calls: int) -> torch.cuda.CUDAGraph:
+    graph = torch.cuda.CUDAGraph()
+    try:
+        # The outer block restores the caller's stream, which a failed capture does not.
+        with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph):
+            for _ in range(calls):
+                task.run()
+    except RuntimeError as error:
+        _leave_capture_mode()
+        if isinstance(error, torch.OutOfMemoryError):
+            raise
+        cause = str(error.__context__ or error).splitlines()[0]
+        raise TimerRefusedError(
+            f"The step cannot be captured as a CUDA graph ({cause}). It must be warmed up, must "
+            "not synchronize, and must join its streams. Use timer=cupti or timer=wall."
+        ) from error
+    upload_graph(graph)
+    task.synchronize()
+    return graph
+
+
+def _leave_capture_mode() -> None:
+    """After a failed capture, torch's random generator stays unusable until one succeeds."""
+    counter = torch.zeros(1, device="cuda")
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        counter.add_(1)

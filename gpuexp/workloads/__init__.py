@@ -1,0 +1,1 @@
+"""What runs: a step, its cost and its check."""

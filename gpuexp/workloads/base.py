@@ -1,0 +1,83 @@
+"""The workload protocol. A workload declares its work; the harness owns the loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass(frozen=True)
+class Shape:
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    size: int | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """What a step was seen to compute. `unavailable` gives the reason for a missing metric."""
+
+    dtype: str | None = None
+    flops: float | None = None
+    unavailable: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One unit of work.
+
+    `prepare` runs untimed before each call. After the timing, `check` returns the relative error
+    of the last call's result or raises WrongResultError; then `observe` may call the step again.
+    `resolved` holds the final value of each config key that the workload settled, by dotted name.
+    """
+
+    run: Callable[[], object]
+    flops: float | None = None
+    bytes: float | None = None
+    prepare: Callable[[], object] | None = None
+    check: Callable[[], float] | None = None
+    observe: Callable[[], Arithmetic] | None = None
+    resolved: dict[str, Any] = field(default_factory=dict)
+
+    def __call__(self) -> object:
+        return self.run()
+
+
+class Inputs(Protocol):
+    def fill(self, tensor: torch.Tensor) -> None:
+        """Overwrites a contiguous tensor of any dtype with input values."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a workload builds its step from. torch's generators are seeded already."""
+
+    device: torch.device
+    dtype: torch.dtype
+    dtype_name: str
+    inputs: Inputs
+    requested_shape: dict[str, Any]
+
+    def shape(self, gpu_size: int = 8192, cpu_size: int = 512) -> Shape:
+        """The requested shape, with a default that suits the device for each size left out."""
+        default = gpu_size if self.device.type == "cuda" else cpu_size
+        m, n, k = (self.requested_shape.get(name) or default for name in "mnk")
+        return Shape(m, n, k, self.requested_shape.get("batch", 1), m if m == n == k else None)
+
+
+def resolved_shape(shape: Shape) -> dict[str, Any]:
+    return {f"shape.{name}": shape[name] for name in ("m", "n", "k", "batch")}
+
+
+class Workload(Protocol):
+    def build(self, context: Context) -> Step:
+        """Allocates what the step needs, without calling it."""

@@ -1,0 +1,115 @@
+"""C = A·B in any of the seven dtypes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+from gpuexp.errors import UnsupportedError
+from gpuexp.hardware.device import require_memory
+from gpuexp.hardware.precision import measure_float32_mode
+from gpuexp.workloads.base import Arithmetic, Context, Shape, Step, resolved_shape
+from gpuexp.workloads.product_check import check_product, scratch_bytes
+
+_OUTPUT_DTYPES = {"fp8": torch.bfloat16, "int8": torch.int32}
+_MIN_CAPABILITY = {"fp8": (8, 9), "int8": (7, 5)}
+
+
+@dataclass
+class Gemm:
+    layout_a: str
+    layout_b: str
+    fp8_fast_accum: bool
+
+    def build(self, context: Context) -> Step:
+        shape, name = context.shape(), context.dtype_name
+        layout_a = "row" if self.layout_a == "auto" else self.layout_a
+        fast_layout_b = "col" if name in ("fp8", "int8") else "row"
+        layout_b = fast_layout_b if self.layout_b == "auto" else self.layout_b
+        if context.device.type == "cuda":
+            capability = torch.cuda.get_device_capability(context.device)
+            require_gpu_support(name, shape, (layout_a, layout_b), capability)
+
+        output_dtype = _OUTPUT_DTYPES.get(name, context.dtype)
+        size_bytes = shape.batch * (
+            (shape.m + shape.n) * shape.k * context.dtype.itemsize
+            + shape.m * shape.n * output_dtype.itemsize
+        )
+        require_memory(context.device, size_bytes + scratch_bytes(shape))
+        a = _operand(context, shape.batch, shape.m, shape.k, layout_a)
+        b = _operand(context, shape.batch, shape.k, shape.n, layout_b)
+        c = torch.empty(shape.batch, shape.m, shape.n, dtype=output_dtype, device=context.device)
+        # An element that is never written must fail the check.
+        c.fill_(math.nan if c.is_floating_point() else torch.iinfo(c.dtype).min)
+        multiply = self._multiplication(name, a, b, c)
+
+        def product() -> torch.Tensor:
+            multiply()
+            return c
+
+        def observe() -> Arithmetic:
+            if context.dtype == torch.float32:
+                return Arithmetic(measure_float32_mode(a, b, product))
+            return Arithmetic(name)
+
+        return Step(
+            multiply,
+            flops=2 * shape.batch * shape.m * shape.n * shape.k,
+            bytes=size_bytes,
+            check=partial(check_product, a, b, c),
+            observe=observe,
+            resolved={
+                **resolved_shape(shape),
+                "workload.layout_a": layout_a,
+                "workload.layout_b": layout_b,
+            },
+        )
+
+    def _multiplication(
+        self, dtype_name: str, a: torch.Tensor, b: torch.Tensor, c: torch.Tensor
+    ) -> Callable[[], object]:
+        multiply: Callable[..., object] = torch.mm
+        if dtype_name == "int8":
+            multiply = torch._int_mm
+        elif dtype_name == "fp8":
+            one = torch.ones((), device=a.device)
+            multiply = partial(
+                torch._scaled_mm,
+                scale_a=one,
+                scale_b=one,
+                out_dtype=c.dtype,
+                use_fast_accum=self.fp8_fast_accum,
+            )
+        elif len(c) > 1:
+            return partial(torch.bmm, a, b, out=c)
+        calls = [partial(multiply, a[i], b[i], out=c[i]) for i in range(len(c))]
+        # torch has no batched 8-bit product.
+        return calls[0] if len(calls) == 1 else lambda: [call() for call in calls]
+
+
+def _operand(context: Context, batch: int, rows: int, columns: int, layout: str) -> torch.Tensor:
+    size = (batch, rows, columns) if layout == "row" else (batch, columns, rows)
+    tensor = torch.empty(size, dtype=context.dtype, device=context.device)
+    context.inputs.fill(tensor)
+    return tensor if layout == "row" else tensor.mT
+
+
+def require_gpu_support(
+    dtype: str, shape: Shape, layouts: tuple[str, str], capability: tuple[int, int]
+) -> None:
+    needed = _MIN_CAPABILITY.get(dtype, (0, 0))
+    if capability < needed:
+        raise UnsupportedError(
+            f"{dtype} products need compute capability {needed[0]}.{needed[1]}, "
+            f"and this GPU has {capability[0]}.{capability[1]}."
+        )
+    if dtype == "fp8" and layouts != ("row", "col"):
+        raise UnsupportedError("fp8 products need workload.layout_a=row workload.layout_b=col.")
+    if dtype == "fp8" and (shape.k % 16 or shape.n % 16):
+        raise UnsupportedError("fp8 products need shape.k and shape.n divisible by 16.")
+    if dtype == "int8" and (shape.m <= 16 or shape.k % 8 or shape.n % 8):
+        raise UnsupportedError(
+            "int8 products need shape.m above 16, and shape.k and shape.n divisible by 8."
+        )

@@ -1,0 +1,89 @@
+"""Checks a matrix product in time proportional to its operands, not to its arithmetic.
+
+Freivalds' method: for random vectors x, C·x must equal A·(B·x). Computed in float64, that covers
+every element of C, and the size of the difference estimates C's relative error.
+"""
+
+import math
+
+import torch
+
+from gpuexp.errors import WrongResultError
+from gpuexp.workloads.base import Shape
+
+_VECTORS = 8
+_BLOCK_ELEMENTS = 2**24
+_MAX_TOLERANCE = 0.1
+
+
+def scratch_bytes(shape: Shape) -> int:
+    """An upper bound on what the check allocates."""
+    vectors = min(_VECTORS, shape.m, shape.n, shape.k)
+    largest = shape.batch * max(shape.m * shape.k, shape.k * shape.n, shape.m * shape.n)
+    projections = shape.batch * vectors * (3 * shape.m + shape.n + shape.k)
+    return 8 * (2 * min(largest, _BLOCK_ELEMENTS) + projections)
+
+
+def check_product(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> float:
+    """The relative error of c = a·b, all three batched."""
+    (batch, m, k), n = a.shape, b.shape[2]
+    vectors = min(_VECTORS, m, n, k)
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(batch, n, vectors, dtype=torch.float64, generator=generator).to(c.device)
+    bx, b_norm = _project(b, x)
+    expected, a_norm = _project(a, bx)
+    error, expected_norm = _norm(_project(c, x)[0].sub_(expected)), _norm(expected)
+
+    # A small product can cancel to nearly nothing, so judge it by the size of its terms too.
+    typical_norm = a_norm * b_norm / math.sqrt(k * batch) * _norm(x) / math.sqrt(n * batch)
+    scale = max(expected_norm, typical_norm)
+    tolerance = _tolerance(a.dtype, c.dtype, k)
+    if not math.isfinite(error):
+        raise WrongResultError(
+            f"The product holds NaN or infinity: it overflowed {c.dtype}, or was never written. "
+            "Try smaller inputs, a smaller shape.k or a wider dtype."
+        )
+    if error > tolerance * scale:
+        raise WrongResultError(
+            f"The product differs from its float64 reference by {error / (scale or 1):.1e}, "
+            f"where rounding explains {tolerance:.1e}."
+        )
+    return error / (expected_norm or scale) if error else 0.0
+
+
+def _norm(tensor: torch.Tensor) -> float:
+    return float(torch.linalg.vector_norm(tensor))
+
+
+def _project(matrices: torch.Tensor, x: torch.Tensor) -> tuple[torch.Tensor, float]:
+    """matrices·x and the norm of matrices, converting only a block at a time to float64."""
+    batch, rows, columns = matrices.shape
+    block_columns = min(columns, _BLOCK_ELEMENTS)
+    block_rows = min(rows, _BLOCK_ELEMENTS // block_columns)
+    block_batch = _BLOCK_ELEMENTS // (block_rows * block_columns)
+    result, norm = x.new_zeros(batch, rows, x.shape[2]), 0.0
+    for some in _slices(batch, block_batch):
+        for down in _slices(rows, block_rows):
+            for across in _slices(columns, block_columns):
+                block = matrices[some, down, across].double()
+                result[some, down] += block @ x[some, across]
+                norm = math.hypot(norm, _norm(block))
+    return result, norm
+
+
+def _slices(length: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, length, step)]
+
+
+def _tolerance(input_dtype: torch.dtype, output_dtype: torch.dtype, k: int) -> float:
+    if input_dtype in (torch.int8, torch.float64):
+        # Integers are exact, so this is the reference's own rounding.
+        return 1e-12 + k * 2**-52
+    # float32 may have run as TF32. That is a finding, not a wrong result.
+    rounding = 2**-10 if input_dtype == torch.float32 else torch.finfo(output_dtype).eps
+    accumulator_eps = 2**-24
+    if input_dtype == torch.float8_e4m3fn:
+        accumulator_eps = 2**-16  # tensor cores keep about 14 bits, adding 32 terms at a time
+    elif input_dtype == torch.float16 and torch.backends.cuda.matmul.allow_fp16_accumulation:
+        accumulator_eps = 2**-12
+    return min(4 * rounding + k * accumulator_eps, _MAX_TOLERANCE)
