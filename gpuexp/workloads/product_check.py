@@ -29,7 +29,8 @@ def check_product(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> float:
     (batch, m, k), n = a.shape, b.shape[2]
     vectors = min(_VECTORS, m, n, k)
     generator = torch.Generator().manual_seed(0)
-    x = torch.randn(batch, n, vectors, dtype=torch.float64, generator=generator).to(c.device)
+    x = torch.randn(batch, n, vectors, dtype=torch.float64, generator=generator)
+    x = x.mul_(1024).round_().to(c.device)  # whole numbers keep an integer product's check exact
     bx, b_norm = _project(b, x)
     expected, a_norm = _project(a, bx)
     error, expected_norm = _norm(_project(c, x)[0].sub_(expected)), _norm(expected)

@@ -1,0 +1,31 @@
+"""Markdown tables, and targets that set the exit code."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+
+import torch
+
+
+class Report:
+    def __init__(self) -> None:
+        self.missed: list[str] = []
+        print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
+
+    def table(self, title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        print(f"\n{title}\n")
+        for row in (headings, ["---"] * len(headings), *rows):
+            print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+    def target(self, name: str, measured: float, limit: float, unit: str = "") -> None:
+        met = measured <= limit
+        print(f"{'met' if met else 'MISSED'}: {name}: {measured:.2f}{unit}, limit {limit}{unit}")
+        if not met:
+            self.missed.append(name)
+
+
+def spread_percent(values: Sequence[float]) -> float:
+    return 100 * (max(values) - min(values)) / statistics.median(values)
+
+
+def percent_above(value: float, reference: float) -> float:
+    return 100 * (value / reference - 1)
