@@ -7,4 +7,5 @@ _target_: gpuexp.policies.fixed.Fixed
 cache: hot
 warmup: 3
 iterations: 20
+pause_s: 0.0
 sync: each

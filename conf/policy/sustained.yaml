@@ -7,3 +7,5 @@ _target_: gpuexp.policies.sustained.Sustained
 cache: hot
 settle_s: null
 window_s: null
+sample_s: null
+duty_cycle: 1.0

@@ -92,6 +92,8 @@ class PolicySchema(ComponentSchema):
 class SustainedSchema(PolicySchema):
     settle_s: float | None = key("Untimed load first; null is 1.2 (CPU: 0.2)", at_least(0))
     window_s: float | None = key("Timed load; null is 2 (CPU: 1)", positive)
+    sample_s: float | None = key("Length of a sample; null is a 50th of the window", positive)
+    duty_cycle: float = key("Share of each sample under load; the rest is idle", between(0.001, 1))
 
 
 @dataclass
@@ -107,6 +109,7 @@ class BurstSchema(PolicySchema):
 class FixedSchema(PolicySchema):
     warmup: int = key("Untimed calls", at_least(0))
     iterations: int = key("Timed calls", positive)
+    pause_s: float = key("Idle gap between the warm-up and the timed calls", at_least(0))
     sync: str = key("Wait for the device after each call, or at the end", one_of("each", "end"))
 
 

@@ -12,7 +12,10 @@ from gpuexp.timers.base import Task, Timer
 
 @dataclass(frozen=True)
 class Phase:
-    """A stretch of the measurement, on the time.monotonic clock that processes share."""
+    """A stretch of the measurement, on the time.monotonic clock that processes share.
+
+    Monitors look for the timed load in the phase named "window".
+    """
 
     name: str
     start_s: float
@@ -37,6 +40,8 @@ class Measurement:
     pace: Pace | None = None
     # The final value of each config key that the policy settled, by dotted name.
     resolved: dict[str, Any] = field(default_factory=dict)
+    # Further metrics that only this policy has.
+    metrics: dict[str, float] = field(default_factory=dict)
 
 
 class Policy(Protocol):

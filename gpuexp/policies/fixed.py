@@ -17,6 +17,7 @@ class Fixed:
     warmup: int
     iterations: int
     sync: str
+    pause_s: float = 0.0
     style = "exact"
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
@@ -31,6 +32,8 @@ class Fixed:
         start_s = time.monotonic()
         task.run_untimed(self.warmup)
         phases = [Phase.since(start_s, "warmup", self.warmup)]
+        if self.pause_s:
+            time.sleep(self.pause_s)
         start_s = time.monotonic()
         samples = timer.time(task, sampling)
         phases.append(Phase.since(start_s, "window", self.iterations))

@@ -1,11 +1,11 @@
 """A settled window of continuous load: the rate that a long job sees."""
 
-import math
 import time
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from gpuexp.policies.base import Measurement, Phase
+from gpuexp.policies.duty_cycle import DutyCycledTimer
 from gpuexp.policies.pace import measure_pace, warm_up
 from gpuexp.results.statistics import mean_interval
 from gpuexp.timers.base import Sampling, Task, Timer, traits_of
@@ -14,14 +14,16 @@ from gpuexp.timers.base import Sampling, Task, Timer, traits_of
 _GPU_SETTLE_S, _GPU_WINDOW_S = 1.2, 2.0
 _CPU_SETTLE_S, _CPU_WINDOW_S = 0.2, 1.0
 _SAMPLES_PER_WINDOW = 50
-# A load this close to its duration is complete.
-_SHORTFALL = 0.03
+# Load slows a step down, so the first guess aims short, and what is left is added.
+_FIRST_GUESS_SHARE = 0.8
 
 
 @dataclass
 class Sustained:
     settle_s: float | None
     window_s: float | None
+    sample_s: float | None = None
+    duty_cycle: float = 1.0
     style = "continuous"
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
@@ -30,26 +32,32 @@ class Sustained:
         if settle_s is None:
             settle_s = _GPU_SETTLE_S if on_gpu else _CPU_SETTLE_S
         window_s = self.window_s or (_GPU_WINDOW_S if on_gpu else _CPU_WINDOW_S)
+        sample_s = self.sample_s or window_s / _SAMPLES_PER_WINDOW
+        if self.duty_cycle < 1:
+            timer = DutyCycledTimer(timer, self.duty_cycle)
 
         start_s = time.monotonic()
         phases = [Phase.since(start_s, "warmup", warm_up(task))]
         pace = measure_pace(task)
-        calls = 1 if task.prepare else max(1, round(window_s / _SAMPLES_PER_WINDOW / pace.cycle_s))
-        load = _Load(task, timer, calls, calls * pace.cycle_s)
+        calls = 1 if task.prepare else max(1, round(sample_s * self.duty_cycle / pace.cycle_s))
+        load = _Load(task, timer, calls, sample_s)
         # The first sample pays for the timer's set-up, and shows the pace under this timer.
-        start_s = time.monotonic()
-        load.run_for(0)
-        phases.append(Phase.since(start_s, "calibrate", calls))
+        for name, duration_s, min_samples in (
+            ("calibrate", 0.0, 1),
+            ("settle", settle_s, 0),
+            ("window", window_s, 2),
+        ):
+            start_s = time.monotonic()
+            samples = load.run_for(duration_s, min_samples)
+            phases.append(Phase.since(start_s, name, calls * len(samples)))
 
-        start_s = time.monotonic()
-        phases.append(Phase.since(start_s, "settle", calls * len(load.run_until(settle_s))))
-        start_s = time.monotonic()
-        samples = load.run_until(window_s, min_samples=2)
-        phases.append(Phase.since(start_s, "window", calls * len(samples)))
-
-        time_s = fmean(samples)
+        time_s, metrics = fmean(samples), {}
+        if isinstance(timer, DutyCycledTimer):
+            loaded_time_s = fmean(timer.loaded_s[-len(samples) :])
+            metrics = {"loaded_time_s": loaded_time_s, "loaded_share": loaded_time_s / time_s}
         if traits_of(timer).eager and task.prepare is None:
             pace = replace(pace, call_time_s=time_s, host_time_s=min(pace.host_time_s, time_s))
+        resolved = {"settle_s": settle_s, "window_s": window_s, "sample_s": sample_s}
         return Measurement(
             time_s,
             [samples],
@@ -58,7 +66,8 @@ class Sustained:
             phases,
             calls,
             pace,
-            resolved={"policy.settle_s": settle_s, "policy.window_s": window_s},
+            resolved={f"policy.{key}": value for key, value in resolved.items()},
+            metrics=metrics,
         )
 
 
@@ -71,23 +80,18 @@ class _Load:
     calls: int
     sample_s: float
 
-    def run_for(self, duration_s: float, min_samples: int = 1) -> list[float]:
-        count = max(min_samples, math.ceil(duration_s / self.sample_s))
-        start_s = time.monotonic()
-        samples = list(self.timer.time(self.task, Sampling(count, self.calls, continuous=True)))
-        if self.task.prepare is None and not traits_of(self.timer).eager:
-            # Such a timer spends time on capturing or on reading its trace, with the GPU idle.
-            self.sample_s = fmean(samples) * self.calls
-        else:
-            self.sample_s = (time.monotonic() - start_s) / count
-        return samples
-
-    def run_until(self, duration_s: float, min_samples: int = 0) -> list[float]:
-        """Tops the load up if the step has become faster than it was."""
+    def run_for(self, duration_s: float, min_samples: int) -> list[float]:
         samples: list[float] = []
-        left_s = duration_s
-        while left_s > _SHORTFALL * duration_s:
-            batch = self.run_for(left_s, max(1, min_samples - len(samples)))
-            left_s -= len(batch) * self.sample_s
+        spent_s, share = 0.0, _FIRST_GUESS_SHARE
+        while True:
+            wanted = round(share * (duration_s - spent_s) / self.sample_s)
+            if (count := max(wanted, min_samples - len(samples))) <= 0:
+                return samples
+            start_s = time.monotonic()
+            batch = self.timer.time(self.task, Sampling(count, self.calls, continuous=True))
+            if self.task.prepare or traits_of(self.timer).eager:
+                spent_s += time.monotonic() - start_s
+            else:  # the timer also spends time on capturing, or on its trace, with the GPU idle
+                spent_s += sum(batch) * self.calls
             samples += batch
-        return samples
+            self.sample_s, share = spent_s / len(samples), 1.0

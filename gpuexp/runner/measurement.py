@@ -36,6 +36,7 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
     timers = choose_timers(config["timer"], policy, device.type)
     with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
         step = build()
+        _require_positive_work(step)
         _settle(config, step.resolved)
         timing = time_task(_task(step, device, config["policy"].get("cache")), policy, timers)
         flags = read_flags()
@@ -44,9 +45,6 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
             raise WrongResultError(f"The step's check gave a relative error of {rel_error}.")
         arithmetic = step.observe() if step.observe else Arithmetic(config["dtype"]["name"])
     work = {"flops": step.flops or arithmetic.flops, "bytes": step.bytes}
-    for name, amount in work.items():
-        if amount is not None and not 0 < amount < math.inf:
-            raise ValueError(f"The step declares {name}={amount}. It must be positive and finite.")
 
     measurement = timing.measurement
     _settle(config, measurement.resolved)
@@ -76,6 +74,12 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
         for index, block in enumerate(measurement.blocks)
         for time_s in block
     ]
+
+
+def _require_positive_work(step: Step) -> None:
+    for name, amount in (("flops", step.flops), ("bytes", step.bytes)):
+        if amount is not None and not 0 < amount < math.inf:
+            raise ValueError(f"The step declares {name}={amount}. It must be positive and finite.")
 
 
 def _plain(amount: float) -> float:

@@ -31,7 +31,7 @@ class CuptiTimer:
 
 def trace_samples(task: Task, sampling: Sampling) -> list[Bracket]:
     run_marked = marked(task, sampling.calls)
-    with recording() as activities:
+    with recording(task.device) as activities:
         for _ in range(sampling.samples):
             if task.prepare:
                 task.prepare()
@@ -57,7 +57,7 @@ def marked(task: Task, calls: int) -> Callable[[], None]:
 
 
 @contextmanager
-def recording() -> Iterator[list[Activity]]:
+def recording(device: torch.device) -> Iterator[list[Activity]]:
     """Fills the list when the block ends. Launches stay slower in this process afterwards."""
     if torch.autograd.ProfilerActivity.CUDA not in torch.autograd._supported_activities():
         raise TimerRefusedError("This build of torch has no CUPTI. Use another timer.")
@@ -67,6 +67,8 @@ def recording() -> Iterator[list[Activity]]:
     # torch.profiler.profile would spend seconds on imports.
     profile = torch.autograd.profiler.profile(use_device="cuda", use_cpu=False, use_kineto=True)
     with profile:
+        # A session's first launch stalls the host for a millisecond or two.
+        Kernel(END, device)()
         time.sleep(_SESSION_MARGIN_S)
         yield activities
         torch.cuda.synchronize()

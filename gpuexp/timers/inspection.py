@@ -70,7 +70,7 @@ def _trace_held(task: Task, call_time_s: float) -> Bracket:
     """With the current stream held, only work that is tied to it stays between the markers."""
     gate = Gate(task.device, max(_MIN_GATE_TIMEOUT_S, 2 * call_time_s))
     run_marked = marked(task, calls=1)
-    with recording() as activities:
+    with recording(task.device) as activities:
         if task.prepare:
             task.prepare()
         with gate.closed():

@@ -48,8 +48,8 @@ def as_step(
     step = call if isinstance(call, Step) else Step(call)
     step = replace(
         step,
-        flops=flops or step.flops,
-        bytes=size_bytes or step.bytes,
+        flops=step.flops if flops is None else flops,
+        bytes=step.bytes if size_bytes is None else size_bytes,
         prepare=prepare or step.prepare,
     )
     observe = step.observe or partial(observe_arithmetic, step, device, dtype_name)

@@ -14,6 +14,10 @@ from gpuexp.workloads.base import Shape
 _VECTORS = 8
 _BLOCK_ELEMENTS = 2**24
 _MAX_TOLERANCE = 0.1
+_FP8_HINT = (
+    " Fast fp8 accumulation drops the low bits of long sums of one sign."
+    " Try workload.fp8_fast_accum=false."
+)
 
 
 def scratch_bytes(shape: Shape) -> int:
@@ -45,9 +49,10 @@ def check_product(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> float:
             "Try smaller inputs, a smaller shape.k or a wider dtype."
         )
     if error > tolerance * scale:
+        hint = _FP8_HINT if a.dtype == torch.float8_e4m3fn else ""
         raise WrongResultError(
             f"The product differs from its float64 reference by {error / (scale or 1):.1e}, "
-            f"where rounding explains {tolerance:.1e}."
+            f"where rounding explains {tolerance:.1e}.{hint}"
         )
     return error / (expected_norm or scale) if error else 0.0
 

@@ -22,14 +22,14 @@ def record(step):
     run, gate = marked(Task(step, device, torch.cuda.synchronize), calls=1), Gate(device, 0.02)
     run()
     torch.cuda.synchronize()
-    with recording() as apart:
+    with recording(device) as apart:
         for _ in range(3):
             run()
             torch.cuda.synchronize()
-    with recording() as continuous:
+    with recording(device) as continuous:
         for _ in range(8):
             run()
-    with recording() as held, gate.closed():
+    with recording(device) as held, gate.closed():
         run()
         time.sleep(5e-4)
     traces = {"apart": apart, "continuous": continuous, "held": held}

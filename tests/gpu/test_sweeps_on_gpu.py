@@ -37,9 +37,18 @@ def test_every_dtype_gives_its_own_error_in_a_batch_of_oblong_products(workdir):
 
 
 def test_sums_of_one_sign_pass_the_check(workdir):
-    records = workdir.run("dtype=tf32,fp16,fp8", "inputs=uniform,ones", *QUICK)
-    assert [record.error for record in records] == [None] * 6
-    assert [record.method["dtype_ran"] for record in records[:2]] == ["tf32", "tf32"]
+    overrides = ["dtype=tf32,fp16,fp8", "inputs=uniform", "workload.fp8_fast_accum=false"]
+    records = workdir.run(*overrides, *QUICK)
+    assert [record.error for record in records] == [None] * 3
+    assert records[0].method["dtype_ran"] == "tf32"
+
+
+def test_fast_fp8_accumulation_of_such_sums_fails_with_its_remedy(workdir):
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("the narrow accumulator is Hopper's")
+    [record] = workdir.run("dtype=fp8", "inputs=uniform", *QUICK)
+    assert record.status == "failed"
+    assert "workload.fp8_fast_accum=false" in record.error
 
 
 def test_tf32_that_is_overruled_beneath_torch_is_found(workdir, monkeypatch):

@@ -1,0 +1,110 @@
+import shutil
+import socket
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mlflow import MlflowClient
+
+from gpuexp.credentials import redact
+from gpuexp.results.folder import SweepFolder
+from gpuexp.results.tracking import embedded_uri, log_sweep
+
+STORED = Path(__file__).parent / "data/format1"
+QUICK = ["workload=spin", "policy=fixed", "placement.device=cpu"]
+PASSWORD = "s3cr3t-pw"
+
+
+def runs_by_name(output_dir, experiment="gpuexp"):
+    client = MlflowClient(embedded_uri(output_dir))
+    runs = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+    assert len({run.info.run_name for run in runs}) == len(runs)
+    return client, {run.info.run_name: run for run in runs}
+
+
+@pytest.fixture
+def stored(workdir):
+    return SweepFolder.open(shutil.copytree(STORED, workdir.path / "outputs/sweep"))
+
+
+def test_parent_and_children_hold_the_whole_record_once(stored):
+    uri = embedded_uri(stored.path.parent)
+    assert log_sweep(stored, uri) == log_sweep(stored, uri)
+    client, runs = runs_by_name(stored.path.parent)
+    assert runs.keys() == {"sweep", "dtype=fp32", "dtype=tf32"}
+    parent, child, record = runs["sweep"], runs["dtype=fp32"], next(stored.finished()).record
+    assert {run.info.status for run in runs.values()} == {"FINISHED"}
+    assert child.data.tags["mlflow.parentRunId"] == parent.info.run_id
+    assert (child.data.params["dtype"], child.data.params["shape.m"]) == ("fp32", "8192")
+    assert record.metrics.items() <= child.data.metrics.items()
+    assert "dtype=tf32" in child.data.tags["finding.tf32_available"]
+    series = client.get_metric_history(child.info.run_id, "sample_time_s")
+    assert len(series) == record.metrics["samples"]
+    artifacts = {a.path for run in (parent, child) for a in client.list_artifacts(run.info.run_id)}
+    assert {"plan.json", "results.csv", "result.json", "samples.csv"} <= artifacts
+    assert [path.name for path in stored.path.parents[1].iterdir()] == ["outputs"]
+
+
+def test_deleted_experiment_does_not_block_logging(stored):
+    uri = embedded_uri(stored.path.parent)
+    MlflowClient(uri).delete_experiment(log_sweep(stored, uri).experiment_id)
+    log_sweep(stored, uri)
+    assert len(runs_by_name(stored.path.parent, "gpuexp-2")[1]) == 3
+
+
+def test_awkward_keys_folders_and_failures_are_logged(workdir):
+    workdir.write("steps.py", "def make(device, dtype, **_): raise ValueError('no')")
+    overrides = ["workload=custom", "workload.factory=steps.make", "workload.args={a%b+c:1}"]
+    result = workdir.cli(*overrides, "output_dir='my out?%20'")
+    assert "not updated" not in result.stderr
+    child = runs_by_name(workdir.path / "my out?%20")[1]["custom"]
+    assert (child.info.status, child.data.tags["error"]) == ("FAILED", "ValueError: no")
+    assert child.data.params["workload.args.a_b_c"] == "1"
+    assert (workdir.path / "my out?%20/mlflow.db").exists()
+
+
+@pytest.mark.parametrize("listening", [False, True], ids=["refusing", "silent"])
+def test_store_that_is_down_costs_no_result_and_leaks_no_password(workdir, listening):
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+        if listening:
+            server.listen()
+        uri = f"http://alice:{PASSWORD}@127.0.0.1:{server.getsockname()[1]}"
+        if listening:
+            result = workdir.cli(*QUICK, "tracking.timeout_s=2", MLFLOW_TRACKING_URI=uri)
+        else:
+            result = workdir.cli(*QUICK, f"tracking.uri={uri}")
+    assert result.returncode == 0
+    assert "gpuexp sync" in result.stderr
+    assert workdir.records()[0].status == "ok"
+    files = [path.read_text() for path in workdir.path.rglob("*") if path.is_file()]
+    assert PASSWORD not in "".join([result.stdout, result.stderr, *files])
+
+
+def test_locked_store_costs_no_result_and_sync_catches_up(workdir, stored):
+    log_sweep(stored, embedded_uri(stored.path.parent))
+    with closing(sqlite3.connect(workdir.path / "outputs/mlflow.db")) as holder:
+        holder.execute("BEGIN EXCLUSIVE")
+        result = workdir.cli(*QUICK, "tracking.timeout_s=2")
+    assert result.returncode == 0
+    assert "was not updated" in result.stderr
+    assert workdir.cli("sync", "outputs").returncode == 0
+    assert len(runs_by_name(workdir.path / "outputs")[1]) == 5
+
+
+@pytest.mark.parametrize("arguments", [["--cfg", "job"], ["-m", "seed=x"], []])
+def test_password_reaches_no_message(workdir, arguments):
+    broken = "" if arguments else "=("
+    result = workdir.cli(f"tracking.uri=postgresql://bob:{PASSWORD}{broken}@db/runs", *arguments)
+    assert result.stdout + result.stderr
+    assert PASSWORD not in result.stdout + result.stderr
+
+
+@given(st.text("xyz@:/%#?!", min_size=1).map(lambda text: f"Q{text}Q"))
+def test_any_password_is_redacted(password):
+    assert redact(f"see https://u:{password}@host:1/a now") == "see https://***@host:1/a now"
+    token = password.replace("@", "")
+    assert redact(f"mysql://host/db?ssl=1&password={token}") == "mysql://host/db?ssl=1&password=***"
