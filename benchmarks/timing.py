@@ -5,7 +5,6 @@ python benchmarks/timing.py
 
 import statistics
 import sys
-import tempfile
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -15,21 +14,12 @@ import plain_torch
 import torch
 from plain_torch import STORAGE, TERAFLOP
 from reporting import Report, percent_above, spread_percent
+from sweeps import OUTPUT_DIR, sweep
 from triton.testing import do_bench, do_bench_cudagraph
 
-import gpuexp
 from gpuexp.hardware.kernels import Kernel
 
 DURATIONS_US = (2, 10, 100, 1000)
-OUTPUT_DIR = tempfile.TemporaryDirectory()
-
-
-def sweep(*overrides: str) -> pandas.DataFrame:
-    frame = gpuexp.run([*overrides, "tracking=none", f"output_dir={OUTPUT_DIR.name}"])
-    failures = frame[frame.status != "ok"]
-    if len(failures):
-        sys.exit(failures[["point", "error"]].to_string())
-    return frame
 
 
 def spin(report: Report) -> None:

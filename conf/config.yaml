@@ -8,6 +8,7 @@ defaults:
   - inputs: normal
   - policy: sustained
   - timer: auto
+  - monitor: auto
   - placement: default
   - peaks: datasheet
   - tracking: mlflow

@@ -11,11 +11,19 @@ def significant(value: float, digits: int = 3) -> str:
     return f"{value:.{max(decimals, 0)}f}"
 
 
+def _with_prefix(value: float, unit: str, digits: int) -> str:
+    for prefix, scale in (("", 1.0), ("m", 1e-3), ("µ", 1e-6)):
+        if value >= scale:
+            return f"{significant(value / scale, digits)} {prefix}{unit}"
+    return f"{significant(value / 1e-9, digits)} n{unit}"
+
+
 def format_seconds(seconds: float, digits: int = 3) -> str:
-    for unit, scale in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
-        if seconds >= scale:
-            return f"{significant(seconds / scale, digits)} {unit}"
-    return f"{significant(seconds / 1e-9, digits)} ns"
+    return _with_prefix(seconds, "s", digits)
+
+
+def format_joules(joules: float) -> str:
+    return _with_prefix(joules, "J", 3)
 
 
 def format_bytes(count: float) -> str:

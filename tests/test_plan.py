@@ -106,7 +106,7 @@ def test_repeats_are_interleaved_in_a_seeded_order():
         ("shape.m=1.5", "whole number"),
         ("shape.m=true", "whole number"),
         ("shape.m=[1,2]", "whole number"),
-        ("shape.batch=null", "whole number"),
+        ("seed=null", "whole number"),
         ("shape.m=${nope}", "nope"),
         ("shape.m=???", "shape.m"),
         ("timeout_s=nan", "finite"),

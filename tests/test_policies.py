@@ -8,7 +8,8 @@ from gpuexp.policies.burst import Burst
 from gpuexp.policies.fixed import Fixed
 from gpuexp.policies.sustained import Sustained
 from gpuexp.runner import timing
-from gpuexp.runner.timing import TimerChoice, time_task
+from gpuexp.runner.monitoring import Monitors
+from gpuexp.runner.timing import TimerChoice
 from gpuexp.timers.base import Traits
 from gpuexp.timers.inspection import Inspection
 from gpuexp.timers.wall import WallTimer
@@ -92,6 +93,23 @@ def test_fixed_without_warm_up_keeps_the_slow_first_call(clock):
 def test_one_final_sync_cannot_leave_a_prepare_out(clock):
     with pytest.raises(UnsupportedError, match="sync=each"):
         Fixed(0, 3, "end").measure(clock.task(lambda: 1e-3, prepare_s=1e-3), WallTimer())
+
+
+def test_duty_cycle_counts_its_idle_time_in_the_step(clock):
+    measurement = Sustained(0.2, 1, duty_cycle=0.1).measure(clock.task(lambda: 1e-3), WallTimer())
+    assert measurement.time_s == pytest.approx(1e-2)
+    assert measurement.metrics == pytest.approx({"loaded_time_s": 1e-3, "loaded_share": 0.1})
+    assert measurement.pace.call_time_s == pytest.approx(1e-3)
+    assert duration_s(measurement, "window") == pytest.approx(1, rel=0.05)
+
+
+def test_fixed_pauses_between_warm_up_and_timed_calls(clock):
+    warmup, window = Fixed(1, 1, "end", 0.5).measure(clock.task(lambda: 1), WallTimer()).phases
+    assert window.start_s - warmup.end_s == 0.5
+
+
+def time_task(task, policy, choice):
+    return timing.time_task(task, policy, choice, Monitors({}))
 
 
 class OneStreamTimer(WallTimer):

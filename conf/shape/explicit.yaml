@@ -1,4 +1,4 @@
-# Sizes given one by one; those left out are 8192 on a GPU and 512 on a CPU.
+# Sizes given one by one; those left out suit the workload and the device.
 defaults:
   - /gpuexp_schema/shape@_here_
   - _self_
@@ -7,4 +7,5 @@ size: null
 m: null
 n: null
 k: null
-batch: 1
+batch: null
+bytes: null

@@ -9,7 +9,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override, QuotedString
 from hydra.errors import HydraException
 
-from gpuexp.config.catalog import Catalog
+from gpuexp.config.catalog import COMBINABLE_GROUP, Catalog
 from gpuexp.errors import ConfigError
 
 MAX_POINTS = 100_000
@@ -64,9 +64,17 @@ def _axis(override: Override, catalog: Catalog) -> Axis:
     if len(values) > 1 and key.split(".")[0] in _UNSWEEPABLE:
         raise ConfigError(f"'{text}': {key} holds for the whole sweep. Give one value.")
     if is_group:
-        values = [catalog.option_named(key, str(value)) for value in values]
+        values = [_option(catalog, key, value) for value in values]
     adds = override.is_add() or override.is_force_add()
     return Axis(key, values, is_group, adds, override.is_delete())
+
+
+def _option(catalog: Catalog, group: str, value: Any) -> str:
+    """Monitors combine, as monitor=[a,b] or monitor=a+b."""
+    if group != COMBINABLE_GROUP or not value:
+        return catalog.option_named(group, str(value))
+    parts = value if isinstance(value, list) else str(value).split("+")
+    return "+".join(dict.fromkeys(catalog.option_named(group, str(part)) for part in parts))
 
 
 def _values(override: Override, options: list[str]) -> list[Any]:

@@ -23,6 +23,7 @@ _PACKAGE_DIR = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside.
 BUILT_IN_DIR = next(p for p in (_PACKAGE_DIR / "conf", _PACKAGE_DIR.parent / "conf") if p.is_dir())
 
+COMBINABLE_GROUP = "monitor"
 _TORCH_DTYPE_NAMES = {
     "float64": "fp64",
     "double": "fp64",
@@ -88,6 +89,19 @@ class Catalog:
 
     def compose(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
         """The config for one choice of options, and the option in force in every group."""
+        combined = selection.get(COMBINABLE_GROUP, "")
+        if "+" not in combined:
+            return self._compose(selection)
+        # Hydra refuses a list in which two sets share a monitor, so they are merged here.
+        (config, choices), *others = (
+            self._compose({**selection, COMBINABLE_GROUP: part}) for part in combined.split("+")
+        )
+        with open_dict(config):
+            for other, _ in others:
+                config[COMBINABLE_GROUP].merge_with(other[COMBINABLE_GROUP])
+        return config, choices | {COMBINABLE_GROUP: combined}
+
+    def _compose(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
         folders = ",".join(_quoted(f"file://{folder}") for folder in self.user_dirs)
         overrides = [f"hydra.searchpath=[{folders}]"]
         for group, option in selection.items():

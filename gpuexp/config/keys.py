@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
-from typing import Any, get_args
+from types import UnionType
+from typing import Any, get_args, get_origin
 
 from omegaconf import DictConfig, OmegaConf, ValidationError
 from omegaconf.errors import OmegaConfBaseException
@@ -10,7 +11,14 @@ from omegaconf.errors import OmegaConfBaseException
 from gpuexp.config.axes import Axis
 from gpuexp.errors import ConfigError
 
-_TYPE_WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+_TYPE_WORDS = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    list: "a list in brackets",
+    dict: "a mapping in braces",
+}
 
 
 def schema_fields(node: DictConfig) -> dict[str, Any]:
@@ -27,7 +35,7 @@ def settable_keys(node: DictConfig, prefix: str = "") -> Iterator[str]:
     for name, child in node.items_ex(resolve=False):
         if name in documented or (not typed and name != "_target_"):
             yield f"{prefix}{name!s}"
-        if isinstance(child, DictConfig):
+        if isinstance(child, DictConfig) and (not typed or not prefix or name in documented):
             yield from settable_keys(child, f"{prefix}{name!s}.")
 
 
@@ -42,8 +50,11 @@ def applies(axis: Axis, config: DictConfig) -> bool:
     group, _, rest = axis.key.partition(".")
     if not axis.adds or rest == "name":
         return False
-    node = config.get(group)
-    return node is None or (isinstance(node, DictConfig) and OmegaConf.get_type(node) is dict)
+    if config.get(group) is None:
+        return True
+    # A typed option takes no new keys, since its class would not know them.
+    parent = OmegaConf.select(config, axis.key.rpartition(".")[0])
+    return bool(rest) and isinstance(parent, DictConfig) and OmegaConf.get_type(parent) is dict
 
 
 def set_key(config: DictConfig, axis: Axis, value: Any) -> Any:
@@ -57,19 +68,25 @@ def set_key(config: DictConfig, axis: Axis, value: Any) -> Any:
         OmegaConf.set_struct(parent, False)
         del parent[name]
         return None
-    kinds = (get_args(field.type) or (field.type,)) if field else ()
-    if int in kinds and isinstance(value, float) and value.is_integer():
+    kind = _kind(field.type) if field else None
+    if kind is int and isinstance(value, float) and value.is_integer():
         value = int(value)  # 1e3 is a count too
     try:
-        if field is not None and (name == "args") != isinstance(value, dict | list):
-            raise ValidationError("a collection in place of one value, or the reverse")
+        if kind and isinstance(value, dict | list) and not isinstance(value, kind):
+            raise ValidationError("OmegaConf would turn it into text")
         OmegaConf.update(config, axis.key, value, force_add=True)
     except OmegaConfBaseException as error:
-        if field is None or not isinstance(error, ValidationError):
+        if kind is None or not isinstance(error, ValidationError):
             raise ConfigError(f"{axis.key}={value}: {str(error).splitlines()[0]}") from error
-        expected = "{name: value, ...}" if name == "args" else _TYPE_WORDS[kinds[0]]
-        raise ConfigError(f"{axis.key}={value}: it must be {expected}.") from error
+        raise ConfigError(f"{axis.key}={value}: it must be {_TYPE_WORDS[kind]}.") from error
     return value
+
+
+def _kind(annotation: Any) -> Any:
+    """`list` for `list[Any] | None`."""
+    if isinstance(annotation, UnionType):
+        annotation = get_args(annotation)[0]
+    return get_origin(annotation) or annotation
 
 
 def check_limits(node: DictConfig, prefix: str = "") -> None:

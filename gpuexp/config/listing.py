@@ -25,6 +25,10 @@ def describe_config(catalog: Catalog) -> dict[str, Any]:
 
 def _describe_keys(node: DictConfig, prefix: str) -> dict[str, Any]:
     values: Any = OmegaConf.to_container(node)
+    if prefix == "monitor.":
+        monitors = {name: node[name] for name in values if isinstance(node[name], DictConfig)}
+        parts = [_describe_keys(monitor, f"{prefix}{name}.") for name, monitor in monitors.items()]
+        return {name: key for part in parts for name, key in part.items()}
     meanings = {name: field.metadata["meaning"] for name, field in schema_fields(node).items()}
     if OmegaConf.get_type(node) is dict:
         meanings = {name: "" for name in values if name != "_target_"}

@@ -17,6 +17,7 @@ from gpuexp.config.axes import MAX_POINTS, Axis, parse_axes
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.keys import applies, check_limits, set_key, settable_keys
 from gpuexp.config.rules import finish_point
+from gpuexp.config.shapes import expand_shape
 from gpuexp.config.suggest import did_you_mean
 from gpuexp.config.targets import TargetChecker, import_folders
 from gpuexp.credentials import redact
@@ -62,10 +63,17 @@ def build_plan(
     _refuse_above_limit(math.prod(len(axis.values) for axis in axes))
     folders = import_folders(catalog.user_dirs)
     targets = TargetChecker(folders)
-    variants = list(_expand(axes, catalog))
-    for _, config in variants:
+    variants = []
+    for swept, config in _expand(axes, catalog):
         finish_point(config, targets)
+        shapes = expand_shape(config["shape"])
+        for shape in shapes:
+            index = {"shape.index": shape["index"]} if len(shapes) > 1 else {}
+            variants.append((swept | index, config | {"shape": shape}))
+        _refuse_above_limit(len(variants))
     swept_keys = [axis.key for axis in axes if len(axis.values) > 1]
+    if "shape.index" not in swept_keys and any("shape.index" in swept for swept, _ in variants):
+        swept_keys.append("shape.index")
     return Plan(list(overrides), swept_keys, folders, _with_repeats(variants))
 
 

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from gpuexp.config.chains import choose_steps
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError
 
@@ -11,7 +12,8 @@ _COMPONENT_GROUPS = ("workload", "inputs", "policy", "timer")
 
 def finish_point(config: dict[str, Any], targets: TargetChecker) -> None:
     """Fills in the keys that follow from others, and refuses contradictions."""
-    _expand_size(config["shape"])
+    if "pipelines" in config["workload"]:
+        choose_steps(config["workload"])
     _derive_tf32(config["dtype"]["name"], config["precision"])
     policy = config["policy"]
     if policy.get("sync") == "end" and policy.get("cache") == "cold":
@@ -26,12 +28,6 @@ def finish_point(config: dict[str, Any], targets: TargetChecker) -> None:
         raise ConfigError(
             f"The config cannot be stored as JSON ({error}). Quote the value to pass it as text."
         ) from error
-
-
-def _expand_size(shape: dict[str, Any]) -> None:
-    for dimension in ("m", "n", "k"):
-        if shape.get(dimension) is None:
-            shape[dimension] = shape.get("size")
 
 
 def _derive_tf32(dtype: str, precision: dict[str, Any]) -> None:
@@ -55,6 +51,14 @@ def _check_targets(config: dict[str, Any], targets: TargetChecker) -> None:
                 f"{group}/{option['name']}.yaml names no class. Add '_target_: my_module.MyClass'."
             )
         targets.check(f"{group}._target_", option["_target_"])
+    for name, monitor in config["monitor"].items():
+        if name == "_target_" or (isinstance(monitor, dict) and "_target_" not in monitor):
+            raise ConfigError(
+                f"monitor={config['monitor']['name']}: each monitor stands under a name of its "
+                "own, as in 'mine: {_target_: my_module.MyMonitor}'."
+            )
+        if isinstance(monitor, dict):
+            targets.check(f"monitor.{name}._target_", str(monitor["_target_"]))
     if "factory" in config["workload"]:
         factory = config["workload"]["factory"]
         if factory is None:

@@ -53,12 +53,52 @@ class CustomSchema(ComponentSchema):
 
 
 @dataclass
+class StreamSchema(ComponentSchema):
+    op: str = key("copy, scale, add or triad", one_of("copy", "scale", "add", "triad"))
+
+
+@dataclass
+class MatmulChainSchema(ComponentSchema):
+    pipelines: dict[str, Any]
+    pipeline: str | None = key(
+        "relu (if null), affine_square, two_products, softmax, three_products"
+    )
+    steps: list[Any] | None = key("Your own pipeline, such as [{matmul:B},relu]")
+
+
+@dataclass
+class TransformerSchema(ComponentSchema):
+    mode: str = key("forward, or train for forward and backward", one_of("forward", "train"))
+    compile: bool = key("Run through torch.compile")
+    causal: bool = key("Mask attention to earlier tokens")
+    heads: int | None = key("Attention heads; null makes each 128 wide", positive)
+
+
+@dataclass
 class ShapeSchema:
     size: int | None = key("Whichever of m, n and k is not given", positive)
     m: int | None = key("Rows of A and of the result", positive)
     n: int | None = key("Columns of B and of the result", positive)
     k: int | None = key("Columns of A and rows of B", positive)
-    batch: int = key("Independent products per step", positive)
+    batch: int | None = key("Independent products or sequences per step", positive)
+    bytes: str | None = key("The size of an array, such as 4096, 4KiB or 1GB")
+
+
+@dataclass
+class ShapeListSchema(ShapeSchema):
+    shapes: list[Any] = key("Each [m, n, k], or a mapping of size, m, n, k, batch and bytes")
+    index: int | None = key("Which shape, from 0; null runs all", at_least(0))
+
+
+@dataclass
+class ShapeSamplerSchema(ShapeSchema):
+    distribution: str = key("uniform or log_uniform", one_of("uniform", "log_uniform"))
+    count: int = key("How many shapes to draw", between(1, 100_000))
+    low: int = key("The smallest size drawn", positive)
+    high: int = key("The largest size drawn", positive)
+    multiple: int = key("Sizes are rounded down to a multiple of this", positive)
+    seed: int = key("Seeds the draws")
+    index: int | None = key("Which shape, from 0; null runs all", at_least(0))
 
 
 @dataclass
@@ -119,6 +159,22 @@ class EventSchema(ComponentSchema):
 
 
 @dataclass
+class EnergySchema(ComponentSchema):
+    period_s: float = key("Time between reads of the counter", between(0.001, 0.05))
+    settle_s: float = key("Leave out the window until the load has lasted this long", at_least(0))
+    min_window_s: float = key("Give no figure from less window than this", positive)
+    lead_in_s: float = key("Idle time before the policy, for idle_power_w", at_least(0))
+
+
+@dataclass
+class PolledPowerSchema(ComponentSchema):
+    sensor: str = key("usage (nvmlDeviceGetPowerUsage) or instant", one_of("usage", "instant"))
+    period_s: float = key("Time between polls", between(0.001, 60))
+    lead_in_s: float = key("Count polls from this long before the timed calls", at_least(0))
+    statistic: str = key("mean or median", one_of("mean", "median"))
+
+
+@dataclass
 class PlacementSchema:
     device: str = key("auto, cpu, cuda, cuda:N or a GPU's number", device_name)
 
@@ -152,6 +208,7 @@ class RootSchema:
     inputs: Any
     policy: Any
     timer: Any
+    monitor: Any
     placement: Any
     peaks: Any
     tracking: Any
@@ -168,7 +225,14 @@ SCHEMAS: dict[str, type] = {
     "gemm": GemmSchema,
     "spin": SpinSchema,
     "custom": CustomSchema,
+    "stream": StreamSchema,
+    "matmul_chain": MatmulChainSchema,
+    "transformer": TransformerSchema,
     "shape": ShapeSchema,
+    "shape_list": ShapeListSchema,
+    "shape_sampler": ShapeSamplerSchema,
+    "energy": EnergySchema,
+    "polled_power": PolledPowerSchema,
     "dtype": DtypeSchema,
     "precision": PrecisionSchema,
     "constant": ConstantSchema,

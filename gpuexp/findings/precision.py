@@ -15,7 +15,9 @@ def precision_not_applied(record: Record) -> str | None:
         if value != record.config["precision"][flag]
     ]
     if asked and ran and asked != ran:
-        if {asked, ran} == {"fp32", "tf32"}:
+        if asked == "tf32" and _offers_tf32(record) and not record.method["has_products"]:
+            evidence = "TF32 applies only to products, and the step has none."
+        elif {asked, ran} == {"fp32", "tf32"}:
             kept = "kept a bit that TF32 drops" if ran == "fp32" else "lost a bit that fp32 keeps"
             evidence = f"a test product {kept}. {_tf32_cause(record, ran, changed)}"
         else:
@@ -42,7 +44,7 @@ def tf32_available(record: Record) -> str | None:
     asked_for_tf32 = record.config["dtype"]["name"] == "tf32"
     if record.method["dtype_ran"] != "fp32" or asked_for_tf32 or not _offers_tf32(record):
         return None
-    if "flops" not in record.metrics:
+    if "flops" not in record.metrics or not record.method["has_products"]:
         return None
     return (
         f"This ran in full fp32, off the tensor cores, and {record.environment['device']['name']} "

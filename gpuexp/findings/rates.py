@@ -4,14 +4,14 @@ from gpuexp.results.record import Record
 from gpuexp.units import format_bytes, significant
 
 
-def _may_stay_in_l2(record: Record) -> bool:
+def may_stay_in_l2(record: Record) -> bool:
     l2_bytes = record.environment["device"].get("l2_bytes", 0)
     hot = record.config["policy"].get("cache", "hot") == "hot"
     return hot and 0 < record.metrics.get("bytes", 0) <= l2_bytes
 
 
 def fits_in_l2(record: Record) -> str | None:
-    if not _may_stay_in_l2(record):
+    if not may_stay_in_l2(record):
         return None
     return (
         f"The step's {format_bytes(record.metrics['bytes'])} fit in the "
@@ -31,7 +31,7 @@ def above_peak(record: Record) -> str | None:
             f"workload.flops, try timer=wall, or correct the peak with peaks.{dtype}=."
         )
     peak_gb_s = metrics.get("peak_bandwidth_gb_s")
-    if peak_gb_s and metrics["bandwidth_gb_s"] > peak_gb_s and not _may_stay_in_l2(record):
+    if peak_gb_s and metrics["bandwidth_gb_s"] > peak_gb_s and not may_stay_in_l2(record):
         return (
             f"{significant(metrics['bandwidth_gb_s'])} GB/s is above the memory's peak of "
             f"{significant(peak_gb_s)}, so caches hold part of the data, or the count is wrong. "

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gpuexp.findings import precision, rates, timing, workload
+from gpuexp.findings import bounds, card, power, precision, rates, timing, workload
 from gpuexp.results.record import Record
 
 RULES: tuple[Callable[[Record], str | None], ...] = (
@@ -10,7 +10,17 @@ RULES: tuple[Callable[[Record], str | None], ...] = (
     precision.precision_not_applied,
     precision.tf32_available,
     timing.no_gpu_work,
-    timing.launch_bound,
+    card.gpu_shared,
+    card.thermal_throttled,
+    card.power_capped,
+    card.busy_but_empty,
+    bounds.launch_bound,
+    bounds.compute_bound,
+    bounds.memory_bound,
+    bounds.latency_bound,
+    power.power_sensors_disagree,
+    power.energy_from_samples,
+    power.power_protocol_biased,
     timing.noisy,
     timing.streams_unchecked,
     rates.fits_in_l2,

@@ -3,28 +3,12 @@
 from gpuexp.results.record import Record
 from gpuexp.units import format_seconds
 
-_LAUNCH_BOUND_RATIO = 1.5
 _NOISY_CI = 0.03
 _MORE_SAMPLES = {
     "burst": "a longer policy.time_limit_s",
     "sustained": "a longer policy.window_s",
     "fixed": "more policy.iterations and policy.warmup",
 }
-
-
-def launch_bound(record: Record) -> str | None:
-    device_s = record.metrics.get("device_time_s")
-    if not device_s:
-        return None
-    call_s, host_s = record.metrics["call_time_s"], record.metrics["host_time_s"]
-    # Throttling can also stretch a call, but then the host is not what holds it up.
-    if call_s < _LAUNCH_BOUND_RATIO * device_s or host_s < device_s:
-        return None
-    return (
-        f"An eager call takes {format_seconds(call_s)}, but the GPU works for only "
-        f"{format_seconds(device_s)} of it: the host sets the pace. Try timer=graph for the rate "
-        "without launches, policy=burst for the kernels alone, or a larger shape."
-    )
 
 
 def noisy(record: Record) -> str | None:

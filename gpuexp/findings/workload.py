@@ -46,7 +46,8 @@ def slow_layout(record: Record) -> str | None:
 
 def constant_inputs(record: Record) -> str | None:
     inputs = record.config["inputs"]
-    if "value" not in inputs or not _is_gemm_on_gpu(record):
+    uses_inputs = record.config["workload"]["name"] not in ("custom", "spin")
+    if "value" not in inputs or not uses_inputs or record.environment["device"]["type"] != "cuda":
         return None
     return (
         f"Every input is {inputs['value']:g}. Constant values draw less power, so the card "
@@ -55,12 +56,12 @@ def constant_inputs(record: Record) -> str | None:
 
 
 def shape_ignored(record: Record) -> str | None:
-    shape = record.config["shape"]
-    given = [f"{name}={shape[name]}" for name in "mnk" if shape.get(name)]
-    given += [f"batch={shape['batch']}"] * (shape.get("batch", 1) != 1)
-    if not given or record.method["uses_shape"]:
+    shape, used = record.config["shape"], record.method["shape_keys"]
+    keys = [key for key in ("m", "n", "k", "batch", "bytes") if shape.get(key) and key not in used]
+    if not keys:
         return None
+    takes = f"only {', '.join(used)}" if used else "no shape"
     return (
-        f"The workload takes no shape, so {', '.join(given)} changed nothing. Drop the shape "
-        "overrides, or give a custom factory a parameter named shape."
+        f"The workload takes {takes}, so {', '.join(f'{key}={shape[key]}' for key in keys)} "
+        "changed nothing. Drop those overrides, or give a custom factory a parameter named shape."
     )

@@ -30,6 +30,7 @@ class Peak:
     # Cards boost past their rated clock, so only a rate above this is impossible.
     ceiling_tflops: float
     source: str
+    rated_clock_mhz: float | None = None
 
 
 @cache
@@ -73,7 +74,8 @@ def compute_peak(
     if dtype == "fp16" and fp16_accumulation:
         tflops = card.tflops.get("fp16_accumulate", tflops)
     max_clock_mhz = max(device.get("max_sm_clock_mhz") or 0, card.clock_mhz)
-    return Peak(tflops, tflops * max_clock_mhz / card.rated_clock_mhz(dtype), "datasheet")
+    rated_clock_mhz = card.rated_clock_mhz(dtype)
+    return Peak(tflops, tflops * max_clock_mhz / rated_clock_mhz, "datasheet", rated_clock_mhz)
 
 
 def peak_bandwidth_gb_s(device: Mapping[str, Any], overrides: Mapping[str, Any]) -> float | None:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from gpuexp.errors import UnsupportedError
 from gpuexp.policies.base import Measurement, Phase
 from gpuexp.policies.duty_cycle import DutyCycledTimer
 from gpuexp.policies.pace import measure_pace, warm_up
@@ -34,6 +35,11 @@ class Sustained:
         window_s = self.window_s or (_GPU_WINDOW_S if on_gpu else _CPU_WINDOW_S)
         sample_s = self.sample_s or window_s / _SAMPLES_PER_WINDOW
         if self.duty_cycle < 1:
+            if task.prepare:
+                raise UnsupportedError(
+                    "A duty cycle would count a flush or a prepare as idle time. "
+                    "Use policy.cache=hot and a step without a prepare."
+                )
             timer = DutyCycledTimer(timer, self.duty_cycle)
 
         start_s = time.monotonic()

@@ -14,12 +14,13 @@ from typing import Any
 
 from gpuexp.credentials import redact_tree
 from gpuexp.errors import ConfigError
-from gpuexp.results.record import FORMAT, Record, Sample
+from gpuexp.results.record import FORMAT, RawData, Reading, Record, Sample
 
 PLAN_FILE = "plan.json"
 RESULT_FILE = "result.json"
 STARTED_FILE = "started.json"
 SAMPLES_FILE = "samples.csv"
+READINGS_FILE = "readings.csv"
 LOG_FILE = "output.log"
 TABLE_FILE = "results.csv"
 
@@ -66,17 +67,28 @@ def read_record(path: Path) -> Record:
         raise ConfigError(f"Cannot read {path}: it is not a gpuexp record ({error}).") from error
 
 
-def write_samples(point_dir: Path, samples: Sequence[Sample]) -> None:
-    rows = ((sample.block, sample.calls, sample.time_s) for sample in samples)
-    write_csv(point_dir / SAMPLES_FILE, itertools.chain([("block", "calls", "time_s")], rows))
+def write_raw_data(point_dir: Path, raw: RawData) -> None:
+    for name, rows in ((SAMPLES_FILE, raw.samples), (READINGS_FILE, raw.readings)):
+        if rows:
+            values = (list(vars(row).values()) for row in rows)
+            write_csv(point_dir / name, itertools.chain([list(vars(rows[0]))], values))
+
+
+def _read_rows(path: Path) -> list[dict[str, str]]:
+    if not path.exists():
+        return []
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def read_samples(point_dir: Path) -> list[Sample]:
-    if not (point_dir / SAMPLES_FILE).exists():
-        return []
-    with (point_dir / SAMPLES_FILE).open(newline="") as file:
-        rows = csv.DictReader(file)
-        return [Sample(int(row["block"]), int(row["calls"]), float(row["time_s"])) for row in rows]
+    rows = _read_rows(point_dir / SAMPLES_FILE)
+    return [Sample(int(row["block"]), int(row["calls"]), float(row["time_s"])) for row in rows]
+
+
+def read_readings(point_dir: Path) -> list[Reading]:
+    rows = _read_rows(point_dir / READINGS_FILE)
+    return [Reading(row["channel"], float(row["time_s"]), float(row["value"])) for row in rows]
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """What each metric means, and how those of the time and the rates are derived."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import fmean
 
 from gpuexp.hardware.peaks import compute_peak, peak_bandwidth_gb_s
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import Interval, percentile
-from gpuexp.units import format_seconds, significant
+from gpuexp.units import format_joules, format_seconds, significant
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,13 @@ METRICS = {
     ),
     "tflops": Metric("flops / time_s, in 10¹² a second", Column("TFLOP/s", significant)),
     "mfu": Metric("tflops / peak_tflops", Column("MFU", "{:.1%}".format)),
+    "mfu_at_clock": Metric(
+        "tflops over the peak at the SM clock that the card held",
+        Column("at clock", "{:.1%}".format),
+    ),
+    "power_w": Metric("Mean over the settled window", Column("W", "{:.0f}".format)),
+    "polled_power_w": Metric("As a script would poll it", Column("polled W", "{:.0f}".format)),
+    "energy_j": Metric("Per step, idle power included", Column("energy", format_joules)),
     "bandwidth_gb_s": Metric("bytes / time_s, in 10⁹ a second", Column("GB/s", significant)),
     "rel_error": Metric("Against a float64 reference", Column("rel. error", "{:.1e}".format)),
     "time_ci_low_s": Metric("The low end of the 95% interval of time_s"),
@@ -51,6 +58,32 @@ METRICS = {
     "bytes": Metric("Bytes per step, each operand read or written once"),
     "peak_tflops": Metric("The device's dense peak for the dtype that really ran"),
     "peak_bandwidth_gb_s": Metric("The device's peak memory bandwidth"),
+    "loaded_time_s": Metric("Under a duty cycle, per step without the idle time"),
+    "loaded_share": Metric("The duty cycle that was achieved"),
+    "power_ci": Metric("Half the width of the 95% interval of power_w, as a share of it"),
+    "energy_ci": Metric("Half the width of the 95% interval of energy_j, as a share of it"),
+    "gflop_per_j": Metric("flops / energy_j, in 10⁹ a joule"),
+    "idle_power_w": Metric("Just before the load, with a CUDA context open; never subtracted"),
+    "sampled_power_w": Metric("The mean of power samples, which cross-checks power_w"),
+    "gpu_busy": Metric("The share of time in which any kernel ran: nvidia-smi's utilization"),
+    "sm_active": Metric("The share of SMs with a warp on them, over time"),
+    "sm_occupancy": Metric("Resident warps, as a share of the most that the SMs hold"),
+    "tensor_active": Metric("The share of time in which the tensor cores worked"),
+    "dram_active": Metric("Memory traffic, as a share of the peak"),
+    "sm_clock_mhz": Metric("The mean SM clock"),
+    "memory_clock_mhz": Metric("The mean memory clock"),
+    "temperature_c": Metric("The highest GPU temperature"),
+    "power_limit_w": Metric("The power limit in force"),
+    "throttled_power": Metric("The share of time held back by the power limit"),
+    "throttled_thermal": Metric("The share of time held back by temperature"),
+    "throttled_power_brake": Metric("The share of time held back by the power supply's signal"),
+    "throttled_hardware": Metric("The share of time in a hardware slowdown, of any cause"),
+    "throttled_sync_boost": Metric("The share of time held back to match other GPUs"),
+    "throttled_by_setting": Metric("The share of time held back by an application clock setting"),
+    "peak_memory_bytes": Metric(
+        "The most that torch's tensors held, a cold cache's buffer included"
+    ),
+    "other_processes": Metric("The most other processes seen on the GPU"),
 }
 
 
@@ -91,6 +124,22 @@ def add_rates(record: Record) -> None:
     else:
         reason = unavailable.setdefault("flops", "The workload declares no operations.")
         unavailable.update(tflops=reason, mfu=reason)
+    if "energy_j" in metrics:
+        if "flops" in metrics:
+            metrics["gflop_per_j"] = metrics["flops"] / metrics["energy_j"] / 1e9
+        else:
+            unavailable["gflop_per_j"] = unavailable["flops"]
+    _add_mfu_at_clock(record)
+
+
+def _add_mfu_at_clock(record: Record) -> None:
+    metrics, unavailable = record.metrics, record.unavailable
+    rated_clock_mhz = record.method.get("peak", {}).get("rated_clock_mhz")
+    if rated_clock_mhz and metrics.get("sm_clock_mhz"):
+        metrics["mfu_at_clock"] = metrics["mfu"] * rated_clock_mhz / metrics["sm_clock_mhz"]
+    elif "sm_clock_mhz" in metrics or "sm_clock_mhz" in unavailable:
+        reason = unavailable.get("sm_clock_mhz") or unavailable.get("mfu")
+        unavailable["mfu_at_clock"] = reason or "A peak of your own has no clock to scale from."
 
 
 def _add_mfu(record: Record) -> None:
@@ -109,4 +158,4 @@ def _add_mfu(record: Record) -> None:
         )
         return
     record.metrics.update(peak_tflops=peak.tflops, mfu=record.metrics["tflops"] / peak.tflops)
-    record.method["peak"] = {"source": peak.source, "ceiling_tflops": peak.ceiling_tflops}
+    record.method["peak"] = asdict(peak)

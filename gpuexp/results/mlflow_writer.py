@@ -1,6 +1,7 @@
 """The only module that imports MLflow. results/tracking.py runs it as a process."""
 
 import json
+import math
 import os
 import re
 import sys
@@ -27,6 +28,7 @@ from gpuexp.results.folder import (
     TABLE_FILE,
     FinishedPoint,
     SweepFolder,
+    read_readings,
     read_samples,
 )
 from gpuexp.results.record import FAILURE_STATUSES, flat_config, flatten
@@ -114,14 +116,11 @@ class SweepWriter:
         record = point.record
         end_ms = int((point.folder / RESULT_FILE).stat().st_mtime * 1000)
         metrics = [Metric(_key(name), value, end_ms, 0) for name, value in record.metrics.items()]
-        samples = read_samples(point.folder)
-        stride = -(-len(samples) // _MAX_SERIES_POINTS) or 1
-        metrics += [
-            Metric("sample_time_s", samples[index].time_s, end_ms, index)
-            for index in range(0, len(samples), stride)
-        ]
+        metrics += _series(point.folder, end_ms)
         params = {k: v for k, v in flat_config(record).items() if not k.endswith("_target_")}
-        method = {name: value for name, value in record.method.items() if name != "phases"}
+        method = {
+            name: value for name, value in record.method.items() if name not in ("phases", "idle")
+        }
         tags = {
             "status": record.status,
             "error": record.error,
@@ -158,6 +157,19 @@ class SweepWriter:
             status = "KILLED"
         end_ms = int(max(path.stat().st_mtime for path in files) * 1000)
         self._client.set_terminated(run_id, status, end_ms)
+
+
+def _series(folder: Path, end_ms: int) -> Iterator[Metric]:
+    """Samples by their number, and sensors by the milliseconds since polling began."""
+    series = {"sample_time_s": list(enumerate(sample.time_s for sample in read_samples(folder)))}
+    readings = read_readings(folder)
+    start_s = min((reading.time_s for reading in readings), default=0.0)
+    for reading in readings:
+        step = round((reading.time_s - start_s) * 1000)
+        series.setdefault(f"sensors/{_key(reading.channel)}", []).append((step, reading.value))
+    for name, points in series.items():
+        for step, value in points[:: math.ceil(len(points) / _MAX_SERIES_POINTS) or 1]:
+            yield Metric(name, value, end_ms, step)
 
 
 def _key(name: str) -> str:

@@ -61,6 +61,21 @@ class Sample:
     time_s: float
 
 
+@dataclass(frozen=True)
+class Reading:
+    """One value of a sensor, on the same clock as the phases in the record's `method`."""
+
+    channel: str
+    time_s: float
+    value: float
+
+
+@dataclass(frozen=True)
+class RawData:
+    samples: list[Sample]
+    readings: list[Reading]
+
+
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for name, value in tree.items():

@@ -19,11 +19,14 @@ from gpuexp.runner.sweep import new_record
 from gpuexp.runner.worker import build_step
 
 _SMALL_POINT = ["shape.size=256", "policy=fixed", "policy.warmup=1", "policy.iterations=2"]
+_SENSOR_METRICS = ("power_w", "gpu_busy", "sm_active", "sm_clock_mhz", "throttled_power")
+_WATCHED_POINT = ["workload=spin", "monitor=auto"]
 
 
 def diagnose(device_name: str) -> dict[str, Any]:
+    placement = f"placement.device={device_name}"
     plans = {
-        group: build_plan([f"{group}=glob(*)", f"placement.device={device_name}", *_SMALL_POINT])
+        group: build_plan([f"{group}=glob(*)", placement, "monitor=none", *_SMALL_POINT])
         for group in ("dtype", "timer")
     }
     device, environment = select_device(device_name), host_environment()
@@ -40,6 +43,8 @@ def diagnose(device_name: str) -> dict[str, Any]:
             checks[point.label] = _attempt(
                 partial(_try_point, new_record(point, environment), device)
             )
+    [point] = build_plan([placement, *_WATCHED_POINT]).points
+    checks.update(_try_monitors(new_record(point, environment), device))
     return {**environment, "device": description, "checks": checks}
 
 
@@ -78,3 +83,14 @@ def _try_point(record: Record, device: torch.device) -> str:
     if asked != ran:
         raise UnsupportedError(f"It runs as {ran} on {record.environment['device']['name']}.")
     return "a small product was timed and checked"
+
+
+def _try_monitors(record: Record, device: torch.device) -> dict[str, dict[str, Any]]:
+    outcome = _attempt(partial(_try_point, record, device))
+
+    def reading(name: str) -> str:
+        if name not in record.metrics:
+            raise UnsupportedError(record.unavailable.get(name, outcome["detail"]))
+        return f"{record.metrics[name]:.4g} beside a one-thread kernel"
+
+    return {name: _attempt(partial(reading, name)) for name in _SENSOR_METRICS}

@@ -15,7 +15,7 @@ from gpuexp.runner.measurement import describe_process, measure_step
 from gpuexp.runner.sweep import new_record
 from gpuexp.workloads.custom import as_step
 
-_GROUPS_THAT_APPLY = ("dtype", "precision", "policy", "timer", "placement", "peaks")
+_GROUPS_THAT_APPLY = ("dtype", "precision", "policy", "timer", "monitor", "placement", "peaks")
 
 
 def measure_callable(
@@ -57,7 +57,7 @@ def measure_callable(
             device = select_device(config["placement"]["device"])
             describe_process(record, device)
             step = as_step(call, device, config["dtype"]["name"], flops, size_bytes, prepare)
-            samples = measure_step(record, device, lambda: step)
+            samples = measure_step(record, device, lambda: step).samples
             record.method["samples_s"] = [sample.time_s for sample in samples]
         except UnsupportedError as error:
             record.status, record.error = "unsupported", str(error)

@@ -15,9 +15,10 @@ from gpuexp.hardware.cache import make_cache_flush
 from gpuexp.hardware.device import describe_device
 from gpuexp.hardware.precision import read_flags
 from gpuexp.results.metrics import add_rates, add_time_metrics
-from gpuexp.results.record import Record, Sample
+from gpuexp.results.record import RawData, Reading, Record, Sample
 from gpuexp.runner.components import build_component
 from gpuexp.runner.environment import now, relevant_variables
+from gpuexp.runner.monitoring import Monitors, Watched
 from gpuexp.runner.timing import Timing, choose_timers, time_task
 from gpuexp.timers.base import Task
 from gpuexp.workloads.base import Arithmetic, Step
@@ -29,16 +30,18 @@ def describe_process(record: Record, device: torch.device) -> None:
     environment["versions"].update(torch=str(torch.__version__), cuda=torch.version.cuda)
 
 
-def measure_step(record: Record, device: torch.device, build: Callable[[], Step]) -> list[Sample]:
-    """Returns the raw samples. If it raises, the record holds no metric."""
+def measure_step(record: Record, device: torch.device, build: Callable[[], Step]) -> RawData:
+    """If it raises, the record holds no metric."""
     config = record.config
     policy = build_component(config["policy"], "cache")
     timers = choose_timers(config["timer"], policy, device.type)
+    monitors = Monitors.from_config(config["monitor"], record.environment["device"], policy.style)
     with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
         step = build()
         _require_positive_work(step)
         _settle(config, step.resolved)
-        timing = time_task(_task(step, device, config["policy"].get("cache")), policy, timers)
+        task = _task(step, device, config["policy"].get("cache"))
+        timing = time_task(task, policy, timers, monitors)
         flags = read_flags()
         rel_error = float(step.check()) if step.check else None
         if rel_error is not None and not math.isfinite(rel_error):
@@ -46,7 +49,7 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
         arithmetic = step.observe() if step.observe else Arithmetic(config["dtype"]["name"])
     work = {"flops": step.flops or arithmetic.flops, "bytes": step.bytes}
 
-    measurement = timing.measurement
+    measurement = timing.watched.measurement
     _settle(config, measurement.resolved)
     record.environment["variables"] = relevant_variables()  # the user's code may have set some
     record.method.update(
@@ -55,7 +58,10 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
         precision=flags,
         dtype_ran=arithmetic.dtype,
         flops_source=work["flops"] and ("declared" if step.flops else "counted"),
-        uses_shape=any(key.startswith("shape.") for key in step.resolved),
+        has_products=arithmetic.has_products,
+        shape_keys=[
+            key.removeprefix("shape.") for key in step.resolved if key.startswith("shape.")
+        ],
         phases=[asdict(phase) for phase in measurement.phases],
     )
     _add_timing(record, timing)
@@ -67,13 +73,28 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
         record.unavailable["rel_error"] = "The workload has no reference to check against."
     else:
         record.metrics["rel_error"] = rel_error
+    report = timing.watched.report
+    record.metrics.update(report.metrics)
+    record.unavailable.update(report.unavailable)
+    record.method.update(report.method)
     add_rates(record)
     record.findings = explain(record)
-    return [
+    return _raw_data(timing.watched)
+
+
+def _raw_data(watched: Watched) -> RawData:
+    measurement = watched.measurement
+    samples = [
         Sample(index, measurement.calls_per_sample, time_s)
         for index, block in enumerate(measurement.blocks)
         for time_s in block
     ]
+    readings = [
+        Reading(channel, time_s, value)
+        for channel, series in watched.readings.series.items()
+        for time_s, value in zip(series.times_s, series.values, strict=True)
+    ]
+    return RawData(samples, readings)
 
 
 def _require_positive_work(step: Step) -> None:
@@ -108,10 +129,11 @@ def _settle(config: dict[str, Any], resolved: dict[str, Any]) -> None:
 
 
 def _add_timing(record: Record, timing: Timing) -> None:
-    measurement = timing.measurement
+    measurement = timing.watched.measurement
     samples = [time_s for block in measurement.blocks for time_s in block]
     add_time_metrics(record, measurement.time_s, samples, measurement.interval)
     record.metrics.update(
+        measurement.metrics,
         calls_per_sample=measurement.calls_per_sample,
         call_time_s=timing.pace.call_time_s,
         host_time_s=timing.pace.host_time_s,

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpuexp.errors import TimerRefusedError, UnsupportedError
-from gpuexp.policies.base import Measurement, Policy
+from gpuexp.policies.base import Policy
 from gpuexp.policies.pace import Pace, measure_pace
 from gpuexp.runner.components import build_component
+from gpuexp.runner.monitoring import Monitors, Watched
 from gpuexp.timers.auto import AutoTimer
 from gpuexp.timers.base import Sampling, Task, Timer, traits_of
 from gpuexp.timers.inspection import Inspection, inspect_step
@@ -16,7 +17,7 @@ from gpuexp.timers.inspection import Inspection, inspect_step
 
 @dataclass(frozen=True)
 class Timing:
-    measurement: Measurement
+    watched: Watched
     pace: Pace
     inspection: Inspection | None
     why_not_inspected: str | None
@@ -41,35 +42,38 @@ def choose_timers(option: dict[str, Any], policy: Policy, device_type: str) -> T
     return TimerChoice({option["name"]: timer}, "it was asked for")
 
 
-def time_task(task: Task, policy: Policy, choice: TimerChoice) -> Timing:
+def time_task(task: Task, policy: Policy, choice: TimerChoice, monitors: Monitors) -> Timing:
     *preferred, last = choice.candidates
     reason, refusals = choice.reason, []
     for name in preferred:
         try:
-            return _time_with(task, policy, name, choice.candidates[name], reason)
+            return _time_with(task, policy, name, choice.candidates[name], reason, monitors)
         except TimerRefusedError as refusal:
             task.synchronize()
             refusals.append(f"{name} refused: {refusal}")
             reason = " ".join(refusals)
-    return _time_with(task, policy, last, choice.candidates[last], reason)
+    return _time_with(task, policy, last, choice.candidates[last], reason, monitors)
 
 
-def _time_with(task: Task, policy: Policy, name: str, timer: Timer, reason: str) -> Timing:
-    measurement = policy.measure(task, _CheckedTimer(name, timer))
+def _time_with(
+    task: Task, policy: Policy, name: str, timer: Timer, reason: str, monitors: Monitors
+) -> Timing:
+    watched = monitors.watch(task, lambda: policy.measure(task, _CheckedTimer(name, timer)))
+    measurement = watched.measurement
     notes: dict[str, Any] = {"timer": name, "timer_reason": reason}
     if task.device.type != "cuda":
         # On a CPU a call is all there is to time.
-        time_s = measurement.time_s
-        return Timing(measurement, Pace(time_s, time_s, time_s), None, "There is no GPU.", notes)
+        time_s = measurement.metrics.get("loaded_time_s", measurement.time_s)
+        return Timing(watched, Pace(time_s, time_s, time_s), None, "There is no GPU.", notes)
 
     pace, traits = measurement.pace or measure_pace(task), traits_of(timer)
     try:
         inspection = inspect_step(task, pace.call_time_s)
     except TimerRefusedError as refusal:
         notes["streams_unchecked"] = traits.follows_one_stream
-        return Timing(measurement, pace, None, str(refusal), notes)
+        return Timing(watched, pace, None, str(refusal), notes)
     inspection.require_suits(traits)
-    return Timing(measurement, pace, inspection, None, notes)
+    return Timing(watched, pace, inspection, None, notes)
 
 
 class _CheckedTimer:

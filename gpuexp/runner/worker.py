@@ -13,7 +13,7 @@ from gpuexp.credentials import redact
 from gpuexp.errors import UnsupportedError, WrongResultError
 from gpuexp.hardware.device import select_device
 from gpuexp.hardware.precision import set_flags
-from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, write_json, write_samples
+from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, write_json, write_raw_data
 from gpuexp.results.record import Record
 from gpuexp.runner.components import build_component
 from gpuexp.runner.measurement import describe_process, measure_step
@@ -37,7 +37,7 @@ def run_point(job: dict[str, Any]) -> None:
         describe_process(record, device)
         # If this process is killed, the runner can still say on what.
         write_json(folder / STARTED_FILE, record.to_dict())
-        write_samples(
+        write_raw_data(
             folder, measure_step(record, device, lambda: build_step(record.config, device))
         )
     except BaseException as error:  # a step that calls sys.exit has failed too

@@ -17,6 +17,7 @@ class Shape:
     k: int
     batch: int = 1
     size: int | None = None
+    bytes: int | None = None
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -29,6 +30,8 @@ class Arithmetic:
     dtype: str | None = None
     flops: float | None = None
     unavailable: dict[str, str] = field(default_factory=dict)
+    # Matrix products, convolutions or attention: the work that tensor cores can take.
+    has_products: bool = True
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,11 @@ class Context:
         """The requested shape, with a default that suits the device for each size left out."""
         default = gpu_size if self.device.type == "cuda" else cpu_size
         m, n, k = (self.requested_shape.get(name) or default for name in "mnk")
-        return Shape(m, n, k, self.requested_shape.get("batch", 1), m if m == n == k else None)
+        batch, size_bytes = (
+            self.requested_shape.get("batch") or 1,
+            self.requested_shape.get("bytes"),
+        )
+        return Shape(m, n, k, batch, m if m == n == k else None, size_bytes)
 
 
 def resolved_shape(shape: Shape) -> dict[str, Any]:

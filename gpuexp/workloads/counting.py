@@ -12,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from gpuexp.hardware.precision import measure_float32_mode, read_flags
-from gpuexp.workloads.base import Arithmetic, Step
+from gpuexp.workloads.base import Arithmetic, Context, Step
 
 _DTYPE_NAMES = {
     torch.float64: "fp64",
@@ -99,10 +99,19 @@ class _Counter(TorchDispatchMode):
         """Measured under the flags of the moment, since a step may set its own."""
         allowed = read_flags()["allow_tf32"]
         if allowed not in self._float32_modes:
-            a, b = torch.empty(2, 256, 256, dtype=torch.float32, device=self._device)
-            with torch.autocast(self._device.type, enabled=False):
-                self._float32_modes[allowed] = measure_float32_mode(a, b, lambda: a @ b)
+            self._float32_modes[allowed] = _float32_mode(self._device)
         return self._float32_modes[allowed]
+
+
+def _float32_mode(device: torch.device) -> str:
+    a, b = torch.empty(2, 256, 256, dtype=torch.float32, device=device)
+    with torch.autocast(device.type, enabled=False):
+        return measure_float32_mode(a, b, lambda: a @ b)
+
+
+def dtype_of_products(context: Context) -> str:
+    """What a product of the point's dtype really runs as."""
+    return _float32_mode(context.device) if context.dtype == torch.float32 else context.dtype_name
 
 
 def observe_arithmetic(step: Step, device: torch.device, dtype_name: str | None) -> Arithmetic:
@@ -131,7 +140,7 @@ def observe_arithmetic(step: Step, device: torch.device, dtype_name: str | None)
 
     if total == 0:
         dtype = counter.float32_mode() if dtype_name in ("fp32", "tf32") else dtype_name
-        return Arithmetic(dtype, flops, unavailable)
+        return Arithmetic(dtype, flops, unavailable, has_products=False)
     dtype, dtype_flops = counter.flops_by_dtype.most_common(1)[0]
     if dtype_flops < _DOMINANT_SHARE * total:
         mix = " and ".join(sorted(counter.flops_by_dtype))

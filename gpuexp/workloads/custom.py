@@ -24,8 +24,8 @@ class Custom:
         factory = pkgutil.resolve_name(self.factory)
         arguments, resolved = dict(self.args), {}
         if "shape" in inspect.signature(factory).parameters and "shape" not in arguments:
-            arguments["shape"] = context.shape()
-            resolved = resolved_shape(arguments["shape"])
+            shape = arguments["shape"] = context.shape()
+            resolved = resolved_shape(shape) | ({"shape.bytes": shape.bytes} if shape.bytes else {})
         made = factory(context.device, context.dtype, **arguments)
         if not callable(made):
             raise TypeError(

@@ -10,6 +10,7 @@ import torch
 
 from gpuexp.errors import WrongResultError
 from gpuexp.workloads.base import Shape
+from gpuexp.workloads.checking import norm, require_finite
 
 _VECTORS = 8
 _BLOCK_ELEMENTS = 2**24
@@ -37,17 +38,13 @@ def check_product(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> float:
     x = x.mul_(1024).round_().to(c.device)  # whole numbers keep an integer product's check exact
     bx, b_norm = _project(b, x)
     expected, a_norm = _project(a, bx)
-    error, expected_norm = _norm(_project(c, x)[0].sub_(expected)), _norm(expected)
+    error, expected_norm = norm(_project(c, x)[0].sub_(expected)), norm(expected)
 
     # A small product can cancel to nearly nothing, so judge it by the size of its terms too.
-    typical_norm = a_norm * b_norm / math.sqrt(k * batch) * _norm(x) / math.sqrt(n * batch)
+    typical_norm = a_norm * b_norm / math.sqrt(k * batch) * norm(x) / math.sqrt(n * batch)
     scale = max(expected_norm, typical_norm)
     tolerance = _tolerance(a.dtype, c.dtype, k)
-    if not math.isfinite(error):
-        raise WrongResultError(
-            f"The product holds NaN or infinity: it overflowed {c.dtype}, or was never written. "
-            "Try smaller inputs, a smaller shape.k or a wider dtype."
-        )
+    require_finite(error, "The product")
     if error > tolerance * scale:
         hint = _FP8_HINT if a.dtype == torch.float8_e4m3fn else ""
         raise WrongResultError(
@@ -57,24 +54,20 @@ def check_product(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> float:
     return error / (expected_norm or scale) if error else 0.0
 
 
-def _norm(tensor: torch.Tensor) -> float:
-    return float(torch.linalg.vector_norm(tensor))
-
-
 def _project(matrices: torch.Tensor, x: torch.Tensor) -> tuple[torch.Tensor, float]:
     """matrices·x and the norm of matrices, converting only a block at a time to float64."""
     batch, rows, columns = matrices.shape
     block_columns = min(columns, _BLOCK_ELEMENTS)
     block_rows = min(rows, _BLOCK_ELEMENTS // block_columns)
     block_batch = _BLOCK_ELEMENTS // (block_rows * block_columns)
-    result, norm = x.new_zeros(batch, rows, x.shape[2]), 0.0
+    result, total = x.new_zeros(batch, rows, x.shape[2]), 0.0
     for some in _slices(batch, block_batch):
         for down in _slices(rows, block_rows):
             for across in _slices(columns, block_columns):
                 block = matrices[some, down, across].double()
                 result[some, down] += block @ x[some, across]
-                norm = math.hypot(norm, _norm(block))
-    return result, norm
+                total = math.hypot(total, norm(block))
+    return result, total
 
 
 def _slices(length: int, step: int) -> list[slice]:

@@ -5,7 +5,7 @@ import torch
 
 pytestmark = pytest.mark.gpu
 
-QUICK = ["policy=fixed", "policy.iterations=3"]
+QUICK = ["policy=fixed", "policy.iterations=3", "monitor=none"]
 ERROR_RANGES = {
     "fp64": (0, 1e-13),
     "fp32": (1e-8, 1e-5),

@@ -18,6 +18,10 @@ TIMERS = ("auto", "wall", "event", "graph", "cupti")
 REFUSED = None
 
 
+def measure(step, overrides, **options):
+    return gpuexp.measure(step, overrides, "monitor=none", **options)
+
+
 def kernels(count):
     return pytest.approx(count * KERNEL_S, rel=0.07)
 
@@ -30,7 +34,7 @@ def steps():
 @pytest.mark.parametrize("timer", TIMERS)
 @pytest.mark.parametrize("policy", POLICIES)
 def test_several_kernels_add_up(steps, policy, timer):
-    record = gpuexp.measure(steps["three_kernels"], POLICIES[policy], timer=timer)
+    record = measure(steps["three_kernels"], POLICIES[policy], timer=timer)
     assert record.status == "ok", record.error
     assert record.metrics["time_s"] == kernels(3)
     assert record.metrics["device_time_s"] == kernels(3)
@@ -52,7 +56,7 @@ def test_several_kernels_add_up(steps, policy, timer):
 )
 def test_awkward_steps_are_timed_rightly_or_refused(steps, step, policy, expected):
     for timer, count in zip(TIMERS, expected, strict=True):
-        record = gpuexp.measure(steps[step], POLICIES[policy], timer=timer)
+        record = measure(steps[step], POLICIES[policy], timer=timer)
         if count is REFUSED:
             assert record.status == "unsupported", timer
             assert "Use timer=" in record.error
@@ -67,18 +71,18 @@ def test_awkward_steps_are_timed_rightly_or_refused(steps, step, policy, expecte
 
 def test_auto_records_its_choice_and_its_fallback(steps):
     chosen = {
-        policy: gpuexp.measure(steps["three_kernels"], overrides).method["timer"]
+        policy: measure(steps["three_kernels"], overrides).method["timer"]
         for policy, overrides in POLICIES.items()
     }
     assert list(chosen.values()) == ["cupti", "event", "wall", "wall"]
-    method = gpuexp.measure(steps["loose_stream"], POLICIES["sustained"]).method
+    method = measure(steps["loose_stream"], POLICIES["sustained"]).method
     assert method["timer"] == "wall"
     assert "event refused" in method["timer_reason"]
 
 
 @pytest.mark.parametrize("policy", ["burst", "sustained"])
 def test_host_bound_step_shows_both_times(steps, policy):
-    record = gpuexp.measure(steps["host_bound"], POLICIES[policy])
+    record = measure(steps["host_bound"], POLICIES[policy])
     assert record.metrics["device_time_s"] == kernels(1)
     assert record.metrics["call_time_s"] >= 3 * KERNEL_S
     assert "launch_bound" in record.finding_codes
@@ -86,13 +90,13 @@ def test_host_bound_step_shows_both_times(steps, policy):
 
 def test_without_the_blocking_kernel_events_include_the_launch(steps):
     overrides = [*POLICIES["burst"], "timer=event", "timer.blocking_kernel=false"]
-    assert gpuexp.measure(steps["host_bound"], overrides).metrics["time_s"] >= 3.9 * KERNEL_S
+    assert measure(steps["host_bound"], overrides).metrics["time_s"] >= 3.9 * KERNEL_S
 
 
 @pytest.mark.parametrize("timer", TIMERS)
 @pytest.mark.parametrize("policy", ["burst", "sustained", "fixed_each"])
 def test_prepare_and_flush_are_not_timed(steps, policy, timer):
-    record = gpuexp.measure(
+    record = measure(
         steps["three_kernels"],
         [*POLICIES[policy], "policy.cache=cold"],
         prepare=steps["joined_streams"],
@@ -103,7 +107,7 @@ def test_prepare_and_flush_are_not_timed(steps, policy, timer):
 
 def test_refused_capture_leaves_the_process_usable():
     values, stream = torch.ones(8, device="cuda"), torch.cuda.current_stream()
-    record = gpuexp.measure(lambda: values.sum().item(), POLICIES["burst"], timer="graph")
+    record = measure(lambda: values.sum().item(), POLICIES["burst"], timer="graph")
     assert "cannot be captured" in record.error
     assert torch.cuda.current_stream() == stream
     assert torch.randn(8, device="cuda").isfinite().all()
@@ -111,7 +115,7 @@ def test_refused_capture_leaves_the_process_usable():
 
 def test_step_without_gpu_work_gets_the_wall_clock_and_no_mfu():
     a = torch.randn(64, 64)
-    record = gpuexp.measure(lambda: a @ a, POLICIES["burst"])
+    record = measure(lambda: a @ a, POLICIES["burst"])
     assert record.method["timer"] == "wall"
     assert "no_gpu_work" in record.finding_codes
     assert "mfu" not in record.metrics
@@ -119,7 +123,7 @@ def test_step_without_gpu_work_gets_the_wall_clock_and_no_mfu():
 
 def test_inside_a_profiler_auto_falls_back_to_events(steps):
     with torch.autograd.profiler.profile():
-        record = gpuexp.measure(steps["three_kernels"], POLICIES["burst"])
+        record = measure(steps["three_kernels"], POLICIES["burst"])
     assert record.method["timer"] == "event"
     assert record.metrics["time_s"] == kernels(3)
     assert "streams_unchecked" in record.finding_codes
@@ -134,7 +138,7 @@ def test_training_step_is_counted_in_the_dtype_that_ran():
             y = layer(x)
         y.sum().backward()
 
-    record = gpuexp.measure(step, POLICIES["burst"])
+    record = measure(step, POLICIES["burst"])
     assert record.metrics["flops"] == 3 * 2 * 512 * 1024 * 2048
     assert record.method["dtype_ran"] == "bf16"
     assert record.method["gpu_step"]["activities"] >= 3

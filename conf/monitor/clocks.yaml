@@ -1,0 +1,7 @@
+# Clocks, temperature, the power limit, and the share of time throttled by each cause.
+defaults:
+  - /gpuexp_schema/component@clocks
+  - _self_
+
+clocks:
+  _target_: gpuexp.monitors.clocks.ClockMonitor

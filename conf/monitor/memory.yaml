@@ -1,0 +1,7 @@
+# The most GPU memory that torch's tensors held.
+defaults:
+  - /gpuexp_schema/component@memory
+  - _self_
+
+memory:
+  _target_: gpuexp.monitors.memory.MemoryMonitor

@@ -1,0 +1,7 @@
+# nvidia-smi's utilization, beside the activity of SMs, tensor cores and memory.
+defaults:
+  - /gpuexp_schema/component@utilization
+  - _self_
+
+utilization:
+  _target_: gpuexp.monitors.utilization.UtilizationMonitor

@@ -1,0 +1,84 @@
+"""What limits the step: launches, compute, memory, or none of them?"""
+
+from gpuexp.findings.rates import may_stay_in_l2
+from gpuexp.results.record import Record
+from gpuexp.units import format_seconds
+
+_LAUNCH_BOUND_RATIO = 1.5
+# A unit that is this busy sets the pace.
+_BOUND_SHARE = 0.45
+
+
+def launch_bound(record: Record) -> str | None:
+    device_s = record.metrics.get("device_time_s")
+    if not device_s:
+        return None
+    call_s, host_s = record.metrics["call_time_s"], record.metrics["host_time_s"]
+    # Throttling can also stretch a call, but then the host is not what holds it up.
+    if call_s < _LAUNCH_BOUND_RATIO * device_s or host_s < device_s:
+        return None
+    return (
+        f"An eager call takes {format_seconds(call_s)}, but the GPU works for only "
+        f"{format_seconds(device_s)} of it: the host sets the pace. Try timer=graph for the rate "
+        "without launches, policy=burst for the kernels alone, or a larger shape."
+    )
+
+
+def _shares(record: Record) -> dict[str, tuple[float, str]]:
+    """How near each unit is to its peak while the step runs, with the evidence."""
+    metrics, shares = record.metrics, {}
+    if "mfu" in metrics or "tensor_active" in metrics:
+        name = max(("mfu", "tensor_active"), key=lambda name: metrics.get(name, -1))
+        shares["compute"] = metrics[name], "MFU" if name == "mfu" else name
+    if "dram_active" in metrics:
+        shares["memory"] = metrics["dram_active"], "dram_active"
+    elif "peak_bandwidth_gb_s" in metrics and not may_stay_in_l2(record):
+        share = metrics["bandwidth_gb_s"] / metrics["peak_bandwidth_gb_s"]
+        shares["memory"] = share, "the share of peak bandwidth"
+    loaded_share = metrics.get("loaded_share", 1)
+    under_load = " under load" * (loaded_share < 1)
+    return {
+        unit: (share / loaded_share, f"{name}{under_load} is {share / loaded_share:.0%}")
+        for unit, (share, name) in shares.items()
+    }
+
+
+def _device_sets_the_pace(record: Record) -> bool:
+    # A graph or CUPTI leaves the launches out, so then the time is the device's in any case.
+    device_s, time_s = record.metrics.get("device_time_s", 0), record.metrics["time_s"]
+    return not launch_bound(record) or time_s < _LAUNCH_BOUND_RATIO * device_s
+
+
+def _bound_by(record: Record, unit: str) -> str | None:
+    shares = _shares(record)
+    if unit not in shares or not _device_sets_the_pace(record):
+        return None
+    if shares[unit][0] < max(_BOUND_SHARE, *(share for share, _ in shares.values())):
+        return None
+    return ", and ".join(shares[name][1] for name in sorted(shares, key=lambda name: name != unit))
+
+
+def compute_bound(record: Record) -> str | None:
+    evidence = _bound_by(record, "compute")
+    return evidence and f"Arithmetic sets the pace: {evidence}. A narrower dtype= would be faster."
+
+
+def memory_bound(record: Record) -> str | None:
+    evidence = _bound_by(record, "memory")
+    return evidence and (
+        f"Memory sets the pace: {evidence}. Move fewer bytes, by fusing steps or a narrower dtype=."
+    )
+
+
+def latency_bound(record: Record) -> str | None:
+    shares = _shares(record)
+    # Without an MFU, arithmetic outside the tensor cores would go unseen.
+    if "mfu" not in record.metrics or "memory" not in shares or not _device_sets_the_pace(record):
+        return None
+    if any(share >= _BOUND_SHARE for share, _ in shares.values()):
+        return None
+    return (
+        f"Neither arithmetic nor memory is near its peak: {shares['compute'][1]}, and "
+        f"{shares['memory'][1]}. The kernels are too small or too serial to fill this GPU, or "
+        "take turns between the two. Try a larger shape.size or shape.batch."
+    )

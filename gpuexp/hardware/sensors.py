@@ -1,0 +1,169 @@
+"""NVML's sensors. Each function opens one, and returns the function that reads it.
+
+They run in the polling process. A reading has a value per channel: a number, or the reason why
+that channel has none.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import pynvml
+
+Device = dict[str, Any]
+Read = Callable[[], Sequence[float | str] | None]
+
+THROTTLE_MASKS = {
+    "throttled_power": pynvml.nvmlClocksEventReasonSwPowerCap,
+    "throttled_thermal": pynvml.nvmlClocksEventReasonSwThermalSlowdown
+    | pynvml.nvmlClocksEventReasonHwThermalSlowdown,
+    "throttled_power_brake": pynvml.nvmlClocksEventReasonHwPowerBrakeSlowdown,
+    "throttled_hardware": pynvml.nvmlClocksEventReasonHwSlowdown,
+    "throttled_sync_boost": pynvml.nvmlClocksEventReasonSyncBoost,
+    "throttled_by_setting": pynvml.nvmlClocksEventReasonApplicationsClocksSetting,
+}
+GPM_METRICS = {
+    "sm_active": pynvml.NVML_GPM_METRIC_SM_UTIL,
+    "sm_occupancy": pynvml.NVML_GPM_METRIC_SM_OCCUPANCY,
+    "tensor_active": pynvml.NVML_GPM_METRIC_ANY_TENSOR_UTIL,
+    "dram_active": pynvml.NVML_GPM_METRIC_DRAM_BW_UTIL,
+}
+_FIELD_MEMBERS = {
+    pynvml.NVML_VALUE_TYPE_DOUBLE: "dVal",
+    pynvml.NVML_VALUE_TYPE_UNSIGNED_INT: "uiVal",
+    pynvml.NVML_VALUE_TYPE_UNSIGNED_LONG: "ulVal",
+    pynvml.NVML_VALUE_TYPE_UNSIGNED_LONG_LONG: "ullVal",
+    pynvml.NVML_VALUE_TYPE_SIGNED_LONG_LONG: "sllVal",
+}
+
+
+@cache
+def _handle(uuid: str) -> Any:
+    """By UUID, because NVML's indices ignore CUDA_VISIBLE_DEVICES."""
+    pynvml.nvmlInit()
+    try:
+        return pynvml.nvmlDeviceGetHandleByUUID(uuid)
+    except pynvml.NVMLError_NotFound as error:
+        raise LookupError(
+            f"NVML knows no card {uuid}. A MIG slice has no power or utilization of its own."
+        ) from error
+
+
+def describe_error(error: Exception) -> str:
+    if not isinstance(error, pynvml.NVMLError):
+        return str(error) or type(error).__name__
+    causes = {
+        pynvml.NVML_ERROR_LIBRARY_NOT_FOUND: " There is no driver, or the container lacks it.",
+        pynvml.NVML_ERROR_DRIVER_NOT_LOADED: " There is no driver.",
+        pynvml.NVML_ERROR_NOT_SUPPORTED: " The card is too old, or under MIG or virtualized.",
+        pynvml.NVML_ERROR_FUNCTION_NOT_FOUND: " The driver is too old.",
+        pynvml.NVML_ERROR_NO_PERMISSION: " This user or container may not read it.",
+    }
+    return f"NVML: {error}.{causes.get(error.value, '')}"
+
+
+def energy_j(device: Device) -> Read:
+    handle = _handle(device["uuid"])
+    return lambda: [pynvml.nvmlDeviceGetTotalEnergyConsumption(handle) / 1000]
+
+
+def power_usage_w(device: Device) -> Read:
+    handle = _handle(device["uuid"])
+    return lambda: [pynvml.nvmlDeviceGetPowerUsage(handle) / 1000]
+
+
+def power_usage_lag_s(device: Device) -> float:
+    """nvmlDeviceGetPowerUsage averages over a second on every card after the A100."""
+    return 1.0 if tuple(device["compute_capability"]) > (8, 0) else 0.0
+
+
+def power_instant_w(device: Device) -> Read:
+    handle = _handle(device["uuid"])
+
+    def read() -> list[float]:
+        [field] = pynvml.nvmlDeviceGetFieldValues(handle, [pynvml.NVML_FI_DEV_POWER_INSTANT])
+        if field.nvmlReturn != pynvml.NVML_SUCCESS:  # each field has its own return code
+            raise pynvml.NVMLError(field.nvmlReturn)
+        return [getattr(field.value, _FIELD_MEMBERS[field.valueType]) / 1000]
+
+    return read
+
+
+def power_limit_w(device: Device) -> Read:
+    handle = _handle(device["uuid"])
+    return lambda: [pynvml.nvmlDeviceGetEnforcedPowerLimit(handle) / 1000]
+
+
+def sm_clock_mhz(device: Device) -> Read:
+    handle = _handle(device["uuid"])
+    return lambda: [pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM)]
+
+
+def memory_clock_mhz(device: Device) -> Read:
+    handle = _handle(device["uuid"])
+    return lambda: [pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_MEM)]
+
+
+def temperature_c(device: Device) -> Read:
+    handle = _handle(device["uuid"])
+    return lambda: [pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU)]
+
+
+def throttling(device: Device) -> Read:
+    handle = _handle(device["uuid"])
+
+    def read() -> list[float]:
+        reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(handle)
+        return [int(bool(reasons & mask)) for mask in THROTTLE_MASKS.values()]
+
+    return read
+
+
+def gpu_busy(device: Device) -> Read:
+    handle = _handle(device["uuid"])
+    return lambda: [pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100]
+
+
+def gpm(device: Device) -> Read:
+    """Each reading covers the time since the one before, which must be over 100 ms."""
+    handle = _handle(device["uuid"])
+    if not pynvml.nvmlGpmQueryDeviceSupport(handle).isSupportedDevice:
+        raise LookupError("This card has no GPM counters; they came with Hopper.")
+    samples = [pynvml.nvmlGpmSampleAlloc(), pynvml.nvmlGpmSampleAlloc()]
+    has_earlier = False
+
+    def read() -> list[float | str] | None:
+        nonlocal has_earlier
+        pynvml.nvmlGpmSampleGet(handle, samples[0])
+        samples.reverse()
+        if not has_earlier:
+            has_earlier = True
+            return None
+        request = pynvml.c_nvmlGpmMetricsGet_t()
+        request.version, request.numMetrics = pynvml.NVML_GPM_METRICS_GET_VERSION, len(GPM_METRICS)
+        request.sample1, request.sample2 = samples
+        for index, metric_id in enumerate(GPM_METRICS.values()):
+            request.metrics[index].metricId = metric_id
+        pynvml.nvmlGpmMetricsGet(request)
+        return [
+            metric.value / 100
+            if metric.nvmlReturn == pynvml.NVML_SUCCESS
+            else describe_error(pynvml.NVMLError(metric.nvmlReturn))
+            for metric in request.metrics[: len(GPM_METRICS)]
+        ]
+
+    return read
+
+
+def other_processes(device: Device) -> Read:
+    """Counts, since the ids may come from another PID namespace."""
+    handle = _handle(device["uuid"])
+
+    def read() -> list[float | str]:
+        compute = [process.pid for process in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)]
+        if not compute:
+            return ["NVML does not list even the measuring process, as in some containers."]
+        graphics = {process.pid for process in pynvml.nvmlDeviceGetGraphicsRunningProcesses(handle)}
+        return [len(compute) - 1 + len(graphics - set(compute))]
+
+    return read

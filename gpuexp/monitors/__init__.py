@@ -1,0 +1,1 @@
+"""What the hardware did during a window."""

@@ -1,0 +1,69 @@
+"""The monitor protocol."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from gpuexp.errors import UnsupportedError
+from gpuexp.monitors.readings import Readings
+from gpuexp.monitors.timeline import Timeline
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """Something for the polling process to read.
+
+    `target` names a function that takes the device's description and returns a function that
+    reads a value for each channel.
+    """
+
+    target: str
+    channels: Sequence[str]
+    period_s: float
+
+
+def nvml_sensor(name: str, period_s: float, channels: Sequence[str] = ()) -> Sensor:
+    return Sensor(f"gpuexp.hardware.sensors.{name}", list(channels) or [name], period_s)
+
+
+@dataclass(frozen=True)
+class Observation:
+    device: dict[str, Any]
+    timeline: Timeline
+    readings: Readings
+
+
+@dataclass
+class Report:
+    metrics: dict[str, float] = field(default_factory=dict)
+    unavailable: dict[str, str] = field(default_factory=dict)
+    # How the figures were taken, for the record's `method`.
+    method: dict[str, Any] = field(default_factory=dict)
+
+    @contextmanager
+    def trying(self, *names: str) -> Iterator[None]:
+        """An UnsupportedError in this block costs these metrics and no others."""
+        try:
+            yield
+        except UnsupportedError as error:
+            self.unavailable.update({n: str(error) for n in names if n not in self.metrics})
+
+
+class Monitor(Protocol):
+    """It may also have these attributes:
+
+    needs_gpu (False): on a CPU, its metrics are unavailable.
+    needs_window (True): `monitor=auto` leaves it off under a policy without continuous load.
+    lead_in_s (0): how long the device must be idle, and polled, before the policy starts.
+    """
+
+    @property
+    def metrics(self) -> Sequence[str]:
+        """The names that become unavailable if this monitor cannot run."""
+
+    def start(self, device: dict[str, Any]) -> Sequence[Sensor]:
+        """Called before the policy starts. Returns what to poll."""
+
+    def report(self, observation: Observation, report: Report) -> None:
+        """Called when the policy has ended."""

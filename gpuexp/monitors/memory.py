@@ -1,0 +1,21 @@
+"""The most GPU memory that torch's tensors held."""
+
+from typing import Any
+
+import torch
+
+from gpuexp.monitors.base import Observation, Report, Sensor
+
+
+class MemoryMonitor:
+    needs_gpu = True
+    needs_window = False
+    metrics = ("peak_memory_bytes",)
+
+    def start(self, device: dict[str, Any]) -> list[Sensor]:
+        torch.cuda.reset_peak_memory_stats(device["index"])
+        return []
+
+    def report(self, observation: Observation, report: Report) -> None:
+        index = observation.device["index"]
+        report.metrics["peak_memory_bytes"] = torch.cuda.max_memory_allocated(index)

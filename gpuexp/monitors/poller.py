@@ -1,0 +1,79 @@
+"""The polling process. A thread would contend for the interpreter with the step that it watches.
+
+It reads a line of JSON that says what to poll, and polls until its standard input closes. Each
+reading is a line of JSON in the file that it was given.
+"""
+
+import json
+import math
+import pkgutil
+import select
+import sys
+import time
+from dataclasses import dataclass
+from typing import IO, Any
+
+from gpuexp.hardware.sensors import Read, describe_error
+
+
+@dataclass
+class _OpenSensor:
+    read: Read
+    channels: list[str]
+    period_s: float
+    due_s: float = 0.0
+
+
+class _Poller:
+    def __init__(self, request: dict[str, Any], output: IO[str]) -> None:
+        self._output = output
+        self._sensors = []
+        for sensor in request["sensors"]:
+            try:
+                read = pkgutil.resolve_name(sensor["target"])(request["device"])
+            except Exception as error:  # one sensor's trouble costs only its own channels
+                self._write(0.0, dict.fromkeys(sensor["channels"], describe_error(error)))
+            else:
+                self._sensors.append(_OpenSensor(read, sensor["channels"], sensor["period_s"]))
+
+    def poll_due(self) -> float | None:
+        """Returns the time until the next sensor is due, or None if there is none."""
+        for sensor in self._sensors:
+            if (now_s := time.monotonic()) >= sensor.due_s:
+                self._poll(sensor, now_s)
+                sensor.due_s = now_s + sensor.period_s
+        if not self._sensors:
+            return None
+        return max(0.0, min(sensor.due_s for sensor in self._sensors) - time.monotonic())
+
+    def _poll(self, sensor: _OpenSensor, now_s: float) -> None:
+        try:
+            if (values := sensor.read()) is not None:
+                self._write(now_s, dict(zip(sensor.channels, map(_checked, values), strict=True)))
+        except Exception as error:
+            self._write(now_s, dict.fromkeys(sensor.channels, describe_error(error)))
+
+    def _write(self, time_s: float, values: dict[str, Any]) -> None:
+        self._output.write(json.dumps([time_s, values]) + "\n")
+
+
+def _checked(value: float | str) -> float | str:
+    if isinstance(value, str):
+        return value
+    return float(value) if math.isfinite(value) else f"The sensor read {value}."
+
+
+def main() -> None:
+    request = json.loads(sys.stdin.readline())
+    sys.path.extend(request["import_folders"])
+    with open(int(sys.argv[1]), "w", buffering=1) as output:
+        poller = _Poller(request, output)
+        wait_s = poller.poll_due()
+        with open(int(sys.argv[2]), "w") as ready:
+            ready.write("ready")
+        while not select.select([sys.stdin], [], [], wait_s)[0]:
+            wait_s = poller.poll_due()
+
+
+if __name__ == "__main__":
+    main()

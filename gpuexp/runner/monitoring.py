@@ -1,0 +1,91 @@
+"""Runs a policy under the eyes of the point's monitors."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpuexp.hardware.device import why_no_gpu
+from gpuexp.monitors.base import Monitor, Observation, Report
+from gpuexp.monitors.polling import polling
+from gpuexp.monitors.readings import Readings
+from gpuexp.monitors.timeline import Timeline
+from gpuexp.policies.base import Measurement
+from gpuexp.runner.components import build_component
+from gpuexp.timers.base import Task
+
+
+@dataclass(frozen=True)
+class Watched:
+    measurement: Measurement
+    report: Report
+    readings: Readings
+
+
+@dataclass
+class Monitors:
+    device: dict[str, Any]
+    active: dict[str, Monitor] = field(default_factory=dict)
+    # Metric to reason, for the monitors that stay off.
+    left_off: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_config(cls, option: dict[str, Any], device: dict[str, Any], style: str) -> "Monitors":
+        monitors = cls(device)
+        follows_policy = option.get("follow_policy") and style != "continuous"
+        named = option["name"].split("+")
+        for name, settings in option.items():
+            if not isinstance(settings, dict):
+                continue
+            monitor, reason = build_component(settings), None
+            if getattr(monitor, "needs_gpu", False) and device["type"] != "cuda":
+                cause = why_no_gpu() or "placement.device=cpu"
+                reason = f"This needs a GPU, and the point ran on a CPU: {cause}."
+            elif follows_policy and name not in named and getattr(monitor, "needs_window", True):
+                reason = (
+                    "The sensor needs a long window of continuous load. Use policy=sustained, "
+                    f"or ask for monitor={name} if this policy's window is long enough."
+                )
+            if reason:
+                monitors.left_off.update(dict.fromkeys(monitor.metrics, reason))
+            else:
+                monitors.active[name] = monitor
+        return monitors
+
+    def watch(self, task: Task, measure: Callable[[], Measurement]) -> Watched:
+        monitors = self.active.values()
+        lead_in_s = max((getattr(monitor, "lead_in_s", 0) for monitor in monitors), default=0)
+        sensors = [sensor for monitor in monitors for sensor in monitor.start(self.device)]
+        task.synchronize()
+        with polling(sensors, self.device) as readings:
+            idle_start_s = time.monotonic()
+            if lead_in_s:
+                time.sleep(lead_in_s)
+            idle_end_s = time.monotonic()
+            measurement = measure()
+        calls = measurement.calls_per_sample
+        durations_s = [time_s * calls for block in measurement.blocks for time_s in block]
+        timeline = Timeline(idle_start_s, idle_end_s, measurement.phases, durations_s)
+        return Watched(
+            measurement, self.report(Observation(self.device, timeline, readings)), readings
+        )
+
+    def report(self, observation: Observation) -> Report:
+        report = Report(unavailable=dict(self.left_off), method={"monitors": list(self.active)})
+        timeline = observation.timeline
+        report.method["idle"] = {"start_s": timeline.idle_start_s, "end_s": timeline.idle_end_s}
+        for name, monitor in self.active.items():
+            try:
+                with report.trying(*monitor.metrics):
+                    monitor.report(observation, report)
+            except Exception as error:  # a plugin's bug must not cost the timing
+                reason = f"The monitor {name} failed ({type(error).__name__}: {error})."
+                report.unavailable.update(
+                    {m: reason for m in monitor.metrics if m not in report.metrics}
+                )
+        for name, value in list(report.metrics.items()):
+            report.metrics[name] = float(value)
+            if not math.isfinite(value):
+                report.unavailable[name] = f"It came out as {report.metrics.pop(name)}."
+        return report

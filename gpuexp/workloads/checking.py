@@ -1,0 +1,41 @@
+"""Compares a result with its float64 reference."""
+
+import math
+from collections.abc import Iterable
+
+import torch
+
+from gpuexp.errors import WrongResultError
+
+CHUNK_ELEMENTS = 2**24
+# What checking one chunk allocates, at most.
+CHUNK_SCRATCH_BYTES = 5 * 8 * CHUNK_ELEMENTS
+
+
+def norm(tensor: torch.Tensor) -> float:
+    return float(torch.linalg.vector_norm(tensor))
+
+
+def require_finite(error: float, what: str) -> None:
+    if not math.isfinite(error):
+        raise WrongResultError(
+            f"{what} holds NaN or infinity: it overflowed its dtype, or was never written. "
+            "Try smaller inputs, a smaller shape or a wider dtype."
+        )
+
+
+def check_close(
+    what: str, chunks: Iterable[tuple[torch.Tensor, torch.Tensor]], tolerance: float
+) -> float:
+    """The relative error over pairs of a result's chunk and its reference."""
+    error = size = 0.0
+    for result, reference in chunks:
+        error = math.hypot(error, norm(result.double() - reference))
+        size = math.hypot(size, norm(reference))
+    require_finite(error, what)
+    if error > tolerance * size:
+        raise WrongResultError(
+            f"{what} differs from its float64 reference by {error / (size or 1):.1e}, "
+            f"where rounding explains {tolerance:.1e}."
+        )
+    return error / size if error else 0.0

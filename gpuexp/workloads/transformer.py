@@ -1,0 +1,132 @@
+"""A pre-norm transformer block with scaled-dot-product attention."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch.nn import functional
+
+from gpuexp.errors import UnsupportedError
+from gpuexp.hardware.device import require_memory
+from gpuexp.workloads.base import Arithmetic, Context, Shape, Step, resolved_shape
+from gpuexp.workloads.checking import check_close, require_finite
+from gpuexp.workloads.counting import dtype_of_products
+
+_GPU_SHAPE, _CPU_SHAPE = Shape(m=2048, n=16384, k=4096, batch=4), Shape(m=128, n=1024, k=256)
+_HEAD_WIDTH = 128
+_CHECKED_TOKENS = 32
+
+
+@dataclass
+class Transformer:
+    mode: str
+    compile: bool
+    causal: bool
+    heads: int | None
+
+    def build(self, context: Context) -> Step:
+        if context.dtype.itemsize == 1:
+            raise UnsupportedError(f"torch has no attention in {context.dtype_name}. Use bf16.")
+        shape, training = _shape(context), self.mode == "train"
+        heads = self.heads or max(1, shape.k // _HEAD_WIDTH)
+        if shape.k % heads:
+            raise UnsupportedError(
+                f"{heads} heads do not divide shape.k={shape.k}. Set workload.heads."
+            )
+        sizes = [(3 * shape.k, shape.k), (shape.k, shape.k), (shape.n, shape.k), (shape.k, shape.n)]
+        weight_elements, tokens = sum(map(math.prod, sizes)), shape.batch * shape.m
+        passes, itemsize = 1 + training, context.dtype.itemsize
+        # A floor: the weights, and the activations that exist at once.
+        held_elements = passes * (weight_elements + tokens * (6 * shape.k + 2 * shape.n))
+        require_memory(context.device, itemsize * held_elements + 8 * max(map(math.prod, sizes)))
+
+        empty = partial(torch.empty, dtype=context.dtype, device=context.device)
+        x = empty(shape.batch, shape.m, shape.k)
+        context.inputs.fill(x)
+        weights = [empty(size).normal_(std=size[1] ** -0.5) for size in sizes]
+        leaves = [tensor.requires_grad_(training) for tensor in (x, *weights)]
+        output_gradient = torch.randn_like(x) if training else None
+        function: Callable[..., torch.Tensor] = torch.compile(_block) if self.compile else _block
+        block = partial(function, *leaves, heads, self.causal)
+        last: list[torch.Tensor] = []
+
+        def run() -> None:
+            last.clear()
+            y = block()
+            gradients = torch.autograd.grad(y, leaves, output_gradient) if training else ()
+            last.extend((y.detach(), *gradients))
+
+        return Step(
+            run,
+            flops=self._flops(shape, weight_elements),
+            # A floor too: each pass reads the weights, and gradients are written once.
+            bytes=itemsize * ((1 + 2 * training) * weight_elements + 2 * passes * x.numel()),
+            check=lambda: _check(last, x, weights, heads, self.causal),
+            observe=lambda: Arithmetic(dtype_of_products(context)),
+            resolved={**resolved_shape(shape), "workload.heads": heads},
+        )
+
+    def _flops(self, shape: Shape, weight_elements: int) -> int:
+        """Model FLOPs: products only, with no masked pair and nothing that a kernel recomputes."""
+        pairs = shape.m * (shape.m + 1) // 2 if self.causal else shape.m**2
+        forward = shape.batch * (2 * shape.m * weight_elements + 4 * pairs * shape.k)
+        return 3 * forward if self.mode == "train" else forward
+
+
+def _shape(context: Context) -> Shape:
+    default, asked = (
+        _GPU_SHAPE if context.device.type == "cuda" else _CPU_SHAPE,
+        context.requested_shape,
+    )
+    m, k, batch = (asked.get(name) or default[name] for name in ("m", "k", "batch"))
+    return Shape(m, asked.get("n") or k * default.n // default.k, k, batch)
+
+
+def _block(
+    x: torch.Tensor,
+    qkv: torch.Tensor,
+    out: torch.Tensor,
+    up: torch.Tensor,
+    down: torch.Tensor,
+    heads: int,
+    causal: bool,
+) -> torch.Tensor:
+    batch, tokens, width = x.shape
+    projected = functional.linear(functional.layer_norm(x, [width]), qkv)
+    q, k, v = projected.view(batch, tokens, 3, heads, -1).permute(2, 0, 3, 1, 4)
+    attended = functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
+    x = x + functional.linear(attended.transpose(1, 2).reshape(x.shape), out)
+    hidden = functional.gelu(functional.linear(functional.layer_norm(x, [width]), up))
+    return x + functional.linear(hidden, down)
+
+
+@torch.no_grad()
+def _check(
+    results: list[torch.Tensor],
+    x: torch.Tensor,
+    weights: list[torch.Tensor],
+    heads: int,
+    causal: bool,
+) -> float:
+    """Tokens spread over the last sequence, against attention written out in float64."""
+    for tensor in results:
+        require_finite(float(tensor.abs().max()), "The block's output or a gradient")
+    qkv, out, up, down = weights
+    sequence = x[-1].double()
+    tokens, width = sequence.shape
+    positions = torch.arange(tokens, device=x.device)
+    chosen = positions.flip(0)[:: max(1, tokens // _CHECKED_TOKENS)]
+    projected = functional.layer_norm(sequence, [width]) @ qkv.double().T
+    q, k, v = projected.view(tokens, 3, heads, -1).permute(1, 2, 0, 3)
+    scores = q[:, chosen] @ k.mT / math.sqrt(width // heads)
+    if causal:
+        scores.masked_fill_(positions > chosen[:, None], -math.inf)
+    attended = (scores.softmax(-1) @ v).transpose(0, 1).flatten(1)
+    middle = sequence[chosen] + attended @ out.double().T
+    hidden = functional.gelu(functional.layer_norm(middle, [width]) @ up.double().T)
+    reference = middle + hidden @ down.double().T
+    # float32 may have run as TF32.
+    eps = 2**-10 if x.dtype == torch.float32 else max(torch.finfo(x.dtype).eps, 1e-12)
+    return check_close("The block's output", [(results[0][-1, chosen], reference)], 4 * eps)
