@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuexp import TimerRefusedError
-from gpuexp.timers.activity import Activity, Bracket, elapsed_s, split_into_brackets
+from gpuexp.timers.activity import BEGIN, Activity, Bracket, elapsed_s, split_into_brackets
 from gpuexp.timers.base import Traits
 from gpuexp.timers.inspection import summarize
 
@@ -41,8 +41,9 @@ def test_recorded_steps(step, busy_ms, window_ms, escapes):
 
 def test_trace_that_lost_a_marker_is_refused():
     activities = sorted(trace("three_kernels", "apart"), key=lambda activity: activity.launch_id)
+    activities.remove(next(activity for activity in activities if activity.name == BEGIN))
     with pytest.raises(TimerRefusedError, match="2 of 3"):
-        split_into_brackets(activities[1:], expected=3)
+        split_into_brackets(activities, expected=3)
 
 
 @given(st.permutations(trace("loose_stream", "continuous")))

@@ -38,7 +38,8 @@ def test_two_settled_seconds_agree_with_the_whole_load(load, first_read):
 @pytest.mark.parametrize("settle_s", [1.2 + 0.27 * index for index in range(25)])
 def test_any_phase_of_the_swing_at_the_power_limit(settle_s):
     metrics = report_of(MONITOR, observe(settle_s=settle_s)).metrics
-    assert metrics["energy_j"] == pytest.approx(ENERGY_J, rel=0.02)
+    assert metrics["energy_j"] == pytest.approx(ENERGY_J, rel=0.006)
+    assert metrics["power_w"] == pytest.approx(POWER_W, rel=0.006)
     assert 0 < metrics["energy_ci"] < 0.05
 
 

@@ -1,12 +1,13 @@
 """What limits the step: launches, compute, memory, or none of them?"""
 
 from gpuexp.findings.rates import may_stay_in_l2
+from gpuexp.findings.workload import how_to_fill_the_gpu
 from gpuexp.results.record import Record
 from gpuexp.units import format_seconds
 
 _LAUNCH_BOUND_RATIO = 1.5
-# A unit that is this busy sets the pace.
-_BOUND_SHARE = 0.45
+# A unit that is this busy sets the pace, and one this idle does not. Between, there is no verdict.
+_BOUND_SHARE, _IDLE_SHARE = 0.45, 0.3
 
 
 def launch_bound(record: Record) -> str | None:
@@ -75,10 +76,10 @@ def latency_bound(record: Record) -> str | None:
     # Without an MFU, arithmetic outside the tensor cores would go unseen.
     if "mfu" not in record.metrics or "memory" not in shares or not _device_sets_the_pace(record):
         return None
-    if any(share >= _BOUND_SHARE for share, _ in shares.values()):
+    if any(share >= _IDLE_SHARE for share, _ in shares.values()):
         return None
     return (
         f"Neither arithmetic nor memory is near its peak: {shares['compute'][1]}, and "
         f"{shares['memory'][1]}. The kernels are too small or too serial to fill this GPU, or "
-        "take turns between the two. Try a larger shape.size or shape.batch."
+        f"take turns between the two. {how_to_fill_the_gpu(record)}"
     )

@@ -1,8 +1,11 @@
 """Did the card's state decide the result?"""
 
+from gpuexp.findings.workload import how_to_fill_the_gpu
 from gpuexp.results.record import Record
 
 _THROTTLED_SHARE = 0.1
+# Near the limit the card reports throttling while it still holds its top clock.
+_FULL_CLOCK_SHARE = 0.99
 _BUSY_SHARE, _EMPTY_SHARE = 0.5, 0.1
 
 
@@ -12,9 +15,14 @@ def _clock(record: Record) -> str:
     return f", with the SMs at {clock_mhz:.0f} of {max_mhz} MHz" if clock_mhz and max_mhz else ""
 
 
+def _held_full_clock(record: Record) -> bool:
+    max_mhz = record.environment["device"].get("max_sm_clock_mhz")
+    return bool(max_mhz and record.metrics.get("sm_clock_mhz", 0) >= _FULL_CLOCK_SHARE * max_mhz)
+
+
 def power_capped(record: Record) -> str | None:
     share = record.metrics.get("throttled_power", 0)
-    if share < _THROTTLED_SHARE:
+    if share < _THROTTLED_SHARE or _held_full_clock(record):
         return None
     limit_w = record.metrics.get("power_limit_w")
     limit = f"{limit_w:.0f} W power limit" if limit_w else "power limit"
@@ -57,5 +65,5 @@ def busy_but_empty(record: Record) -> str | None:
     return (
         f"nvidia-smi would show {busy:.0%} utilization, which means only that some kernel was "
         f"running. On average {active * sms:.1f} of {sms} SMs had work (sm_active {active:.3f}). "
-        "Try a larger shape.size or shape.batch."
+        + how_to_fill_the_gpu(record)
     )

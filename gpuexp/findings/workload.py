@@ -12,6 +12,14 @@ def _is_gemm_on_gpu(record: Record) -> bool:
     )
 
 
+def how_to_fill_the_gpu(record: Record) -> str:
+    if "m" in record.method["shape_keys"]:
+        return "Try a larger shape.size or shape.batch."
+    if "bytes" in record.method["shape_keys"]:
+        return "Try a larger shape.bytes."
+    return "Give each kernel more parallel work; workload=gemm shows a full GPU."
+
+
 def slow_layout(record: Record) -> str | None:
     dtype = record.config["dtype"]["name"]
     if not _is_gemm_on_gpu(record) or dtype not in _TENSOR_CORE_DTYPES:

@@ -84,14 +84,23 @@ def _from_counter(observation: Observation, start_s: float, end_s: float, report
         ("power_w", "power_ci", updates.times_s),
         ("energy_j", "energy_ci", steps),
     ):
-        pairs = list(zip(updates.energies_j, progress, strict=True))
-        report.metrics[name] = (pairs[-1][0] - pairs[0][0]) / (progress[-1] - progress[0])
+        report.metrics[name] = _rise(updates.energies_j) / _rise(progress)
+        pairs = zip(updates.energies_j, progress, strict=True)
         _add_ci(report, ci, [(e1 - e0) / (p1 - p0) for (e0, p0), (e1, p1) in pairwise(pairs)])
     report.method["energy"] = {
         "source": "counter",
         "update_period_s": updates.period_s,
         "window_s": seen_s,
     }
+
+
+def _rise(totals: list[float]) -> float:
+    """The mean rise over every cut from an update in the first half to one in the second.
+
+    A single cut ends somewhere in the power controller's swing, and keeps that part of it.
+    """
+    half = len(totals) // 2
+    return fmean(totals[-half:]) - fmean(totals[:half])
 
 
 def _from_samples(

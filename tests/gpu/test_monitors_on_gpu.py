@@ -59,10 +59,7 @@ def test_other_modes_of_the_workloads_pass_their_checks(workdir):
     ]
     records = workdir.run(*overrides, "policy=fixed", "policy.iterations=2", "monitor=none")
     assert [record.error for record in records] == [None] * 8
-    assert [record.method["dtype_ran"] for record in records[2:]] == ["tf32"] * 2 + ["bf16"] * 2 + [
-        "tf32",
-        "bf16",
-    ]
+    assert [record.method["dtype_ran"] for record in records[2:]] == ["tf32", "bf16"] * 3
 
 
 def test_compiled_transformer_trains(workdir):
