@@ -8,7 +8,7 @@ import math
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import fmean, median
+from statistics import fmean, linear_regression, median
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.monitors.readings import Series
@@ -53,15 +53,26 @@ def find_updates(counter: Series) -> Updates:
     seen_s = [time_s for time_s, _ in sightings]
     ticks = _count_ticks(seen_s, rough_period_s)
 
-    # Medians, so that a few very late sightings move nothing.
+    period_s, origin_s = _fit_grid(ticks, seen_s, median(t1 - t0 for t0, t1, _ in changes))
+    times_s = [origin_s + tick * period_s for tick in ticks]
+    return Updates(times_s, [energy_j for _, energy_j in sightings], period_s)
+
+
+def _fit_grid(ticks: list[int], seen_s: list[float], poll_period_s: float) -> tuple[float, float]:
+    """The grid's period, and the time of its first tick."""
+    # Medians first, so that a few very late sightings move nothing.
     half = len(ticks) // 2
     period_s = median(
         (seen_s[i + half] - seen_s[i]) / (ticks[i + half] - ticks[i])
         for i in range(len(ticks) - half)
     )
-    origin_s = median(time_s - tick * period_s for time_s, tick in zip(seen_s, ticks, strict=True))
-    times_s = [origin_s + tick * period_s for tick in ticks]
-    return Updates(times_s, [energy_j for _, energy_j in sightings], period_s)
+    sightings = list(zip(ticks, seen_s, strict=True))
+    origin_s = median(time_s - tick * period_s for tick, time_s in sightings)
+    # A median keeps the steps of the polling; a line through the punctual ones smooths them out.
+    punctual = [(i, t) for i, t in sightings if abs(t - origin_s - i * period_s) < poll_period_s]
+    if len(punctual) <= max(half, _MIN_SIGHTINGS):
+        return period_s, origin_s
+    return linear_regression([i for i, _ in punctual], [t for _, t in punctual])
 
 
 def _count_ticks(seen_s: list[float], period_s: float) -> list[int]:
