@@ -5,8 +5,7 @@ defaults:
 
 energy:
   _target_: gpuexp.monitors.energy.EnergyMonitor
-  # Out of step with updates every 100 ms, so that the delays in seeing them average out.
-  period_s: 0.0175
+  period_s: 0.02
   settle_s: 1.0
   min_window_s: 1.0
   lead_in_s: 0.25
