@@ -163,6 +163,8 @@ def test_option_saved_on_windows(workdir):
         ("mine.yml", "_target_: a.B", "only .yaml"),
         ("mine.yaml", "_target_: [", "mine.yaml"),
         ("mine.yaml", "- 1", "mine.yaml"),
+        ("mine.yaml", "defaults: [event, _self_]\nblocking: true", "mean 'blocking_kernel'?"),
+        ("mine.yaml", "defaults: [event, _self_]\nblocking_kernel: x", "timer.blocking_kernel: "),
         ("mine.yaml", "scale: 2", "names no class"),
         ("mine.yaml", "_target_: missing_module.Timer", "no module 'missing_module'"),
     ],

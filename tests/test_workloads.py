@@ -60,7 +60,7 @@ def test_own_chain_computes_what_it_lists():
     [
         ("workload.steps=[{matmul:Bt}]", "must alternate"),
         ("workload.steps=[{matmul:B},rleu]", "Step 2 .* Did you mean 'relu'"),
-        ("workload.steps=[{add:x}]", "NUMBER"),
+        ("workload.steps=[{mul:x}]", r"'x'}\. The steps are .*NUMBER"),
         ("workload.steps=[[1]]", "Step 1"),
         ("workload.steps=[]", "empty"),
         ("workload.steps=relu", "list in brackets"),
@@ -107,6 +107,12 @@ def test_transformer_count_agrees_with_torch(mode):
     assert causal.check() < 1e-5
     masked_pairs = 3 * M * (M - 1) // 2
     assert step.flops - causal.flops == 4 * K * masked_pairs * (3 if mode == "train" else 1)
+
+
+@pytest.mark.parametrize(("width", "heads"), [(64, 1), (512, 4), (400, 2), (257, 1)])
+def test_default_heads_divide_any_width(width, heads):
+    step = build("workload=transformer", f"shape.k={width}", "shape.m=4")
+    assert step.resolved["workload.heads"] == heads
 
 
 def test_transformer_with_wrong_attention_fails(monkeypatch):

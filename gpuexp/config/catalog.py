@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
 
@@ -113,8 +114,7 @@ class Catalog:
         except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as e:
             paths = [self.files[group][option] for group, option in selection.items()]
             own = ", ".join(str(path) for path in paths if BUILT_IN_DIR not in path.parents)
-            cause = str(e).strip() or str(e.__cause__)
-            raise ConfigError(f"Cannot read {own or 'the config'}: {cause}") from e
+            raise ConfigError(f"Cannot read {own or 'the config'}: {_cause(e)}") from e
         choices = {g: o for g, o in config.hydra.runtime.choices.items() if g in self.files}
         with open_dict(config):
             del config["hydra"]
@@ -122,6 +122,16 @@ class Catalog:
             if (BUILT_IN_DIR / group).is_dir() and not OmegaConf.is_dict(config.get(group)):
                 raise ConfigError(f"{self.files[group][option]} must hold 'key: value' lines.")
         return config, choices
+
+
+def _cause(error: Exception) -> str:
+    inner = error.__cause__ or error.__context__
+    if not isinstance(inner, OmegaConfBaseException) or not is_dataclass(inner.object_type):
+        return str(error).strip() or str(inner)
+    keys = [field.name for field in fields(inner.object_type)]
+    if inner.key in keys:
+        return f"{inner.full_key}: {str(inner).splitlines()[0]}."
+    return f"there is no key '{inner.full_key}'.{did_you_mean(str(inner.key), keys)}"
 
 
 def _quoted(text: str) -> str:

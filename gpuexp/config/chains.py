@@ -45,7 +45,8 @@ def parse_chain(steps: Sequence[Any]) -> list[Link]:
             next(iter(step.items())) if isinstance(step, dict) and len(step) == 1 else (step, None)
         )
         if not _is_valid(op, argument):
-            hint = did_you_mean(str(op), {"matmul", *_ELEMENTWISE_FLOPS} - {str(op)})
+            ops = ["matmul", *_ELEMENTWISE_FLOPS]
+            hint = "" if op in ops else did_you_mean(str(op), ops)
             raise ConfigError(
                 f"Step {number} of the chain is {step}.{hint} The steps are {_FORMS}."
             )

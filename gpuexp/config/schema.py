@@ -71,7 +71,7 @@ class TransformerSchema(ComponentSchema):
     mode: str = key("forward, or train for forward and backward", one_of("forward", "train"))
     compile: bool = key("Run through torch.compile")
     causal: bool = key("Mask attention to earlier tokens")
-    heads: int | None = key("Attention heads; null makes each 128 wide", positive)
+    heads: int | None = key("Attention heads; null makes each 128 wide, or wider to fit", positive)
 
 
 @dataclass

@@ -61,7 +61,10 @@ def _bound_by(record: Record, unit: str) -> str | None:
 
 def compute_bound(record: Record) -> str | None:
     evidence = _bound_by(record, "compute")
-    return evidence and f"Arithmetic sets the pace: {evidence}. A narrower dtype= would be faster."
+    remedy = "A narrower dtype= would be faster."
+    if record.method["dtype_ran"] in ("fp8", "int8"):
+        remedy = "No dtype is narrower, so only fewer operations would be faster."
+    return evidence and f"Arithmetic sets the pace: {evidence}. {remedy}"
 
 
 def memory_bound(record: Record) -> str | None:

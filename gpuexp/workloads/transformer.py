@@ -30,7 +30,7 @@ class Transformer:
         if context.dtype.itemsize == 1:
             raise UnsupportedError(f"torch has no attention in {context.dtype_name}. Use bf16.")
         shape, training = _shape(context), self.mode == "train"
-        heads = self.heads or max(1, shape.k // _HEAD_WIDTH)
+        heads = self.heads or _default_heads(shape.k)
         if shape.k % heads:
             raise UnsupportedError(
                 f"{heads} heads do not divide shape.k={shape.k}. Set workload.heads."
@@ -82,6 +82,11 @@ def _shape(context: Context) -> Shape:
     )
     m, k, batch = (asked.get(name) or default[name] for name in ("m", "k", "batch"))
     return Shape(m, asked.get("n") or k * default.n // default.k, k, batch)
+
+
+def _default_heads(width: int) -> int:
+    most = max(1, width // _HEAD_WIDTH)
+    return next(heads for heads in range(most, 0, -1) if width % heads == 0)
 
 
 def _block(
