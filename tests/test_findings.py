@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from gpuexp.findings.rules import explain
+from gpuexp.findings.rules import RULES, explain
 from gpuexp.results.folder import read_record
 
 RECORD = Path(__file__).parent / "data/format1/001_dtype=tf32/result.json"
+BOUNDS = {"launch_bound", "compute_bound", "memory_bound", "latency_bound"}
+ABSENT = object()
 
 
 def findings(changes):
@@ -17,8 +19,15 @@ def findings(changes):
         node = record[section]
         for part in path:
             node = node[part]
-        node[name] = value
+        if value is ABSENT:
+            del node[name]
+        else:
+            node[name] = value
     return {finding["code"]: finding["message"] for finding in explain(record)}
+
+
+def metrics(**values):
+    return {f"metrics.{name}": value for name, value in values.items()}
 
 
 def as_dtype(name, element_bytes):
@@ -28,43 +37,116 @@ def as_dtype(name, element_bytes):
     }
 
 
-@pytest.mark.parametrize(
-    ("changes", "code", "advice"),
-    [
-        ({"method.dtype_ran": "fp32"}, "precision_not_applied", "dtype=fp32"),
-        (as_dtype("fp32", 4), "tf32_available", "dtype=tf32"),
-        (
-            {"metrics.device_time_s": 1e-5, "metrics.host_time_s": 3e-3},
-            "launch_bound",
-            "timer=graph",
-        ),
-        ({"metrics.bytes": 2**20, "metrics.bandwidth_gb_s": 5000}, "fits_in_l2", "cache=cold"),
-        (as_dtype("int8", 1), "slow_layout", "workload.layout_b=col"),
-        ({"config.workload.layout_a": "col"}, "slow_layout", "workload.layout_a=row"),
-        (as_dtype("bf16", 2) | {"config.shape.k": 1001}, "slow_layout", "shape.k=1008"),
-        ({"metrics.time_ci": 0.08}, "noisy", "policy.window_s"),
-        ({"metrics.tflops": 540}, "above_peak", "workload.flops"),
-        ({"metrics.bandwidth_gb_s": 3400}, "above_peak", "workload.bytes"),
-        ({"config.inputs.value": 0}, "constant_inputs", "inputs=normal"),
-        ({"method.uses_shape": False}, "shape_ignored", "parameter named shape"),
-        ({"method.gpu_step.activities": 0}, "no_gpu_work", "placement.device=cpu"),
-    ],
-)
+def polled(loaded_share, settled_s, timed_s):
+    method = {
+        "loaded_share": loaded_share,
+        "settled_s": settled_s,
+        "timed_s": timed_s,
+        "averaging_s": 1,
+    }
+    return {"method.polled_power": method, "metrics.polled_power_w": 134}
+
+
+CAUSES = [
+    ({"method.dtype_ran": "fp32"}, "precision_not_applied", "dtype=fp32"),
+    ({"method.precision.cudnn_benchmark": True}, "precision_not_applied", "cudnn_benchmark=true"),
+    (as_dtype("fp32", 4), "tf32_available", "dtype=tf32"),
+    (metrics(device_time_s=1e-5, host_time_s=3e-3), "launch_bound", "timer=graph"),
+    (metrics(bytes=2**20, bandwidth_gb_s=5000), "fits_in_l2", "cache=cold"),
+    (as_dtype("int8", 1), "slow_layout", "workload.layout_b=col"),
+    ({"config.workload.layout_a": "col"}, "slow_layout", "workload.layout_a=row"),
+    (as_dtype("bf16", 2) | {"config.shape.k": 1001}, "slow_layout", "shape.k=1008"),
+    (metrics(time_ci=0.08), "noisy", "policy.window_s"),
+    (metrics(tflops=540), "above_peak", "workload.flops"),
+    (metrics(bandwidth_gb_s=3400), "above_peak", "workload.bytes"),
+    ({"config.inputs.value": 0}, "constant_inputs", "inputs=normal"),
+    ({"method.shape_keys": []}, "shape_ignored", "parameter named shape"),
+    ({"method.gpu_step.activities": 0}, "no_gpu_work", "placement.device=cpu"),
+    (
+        {"method.streams_unchecked": True, "unavailable.device_time_s": "No CUPTI."},
+        "streams_unchecked",
+        "timer=wall",
+    ),
+    (metrics(throttled_thermal=0.3), "thermal_throttled", "30% of the window"),
+    (metrics(other_processes=2), "gpu_shared", "2 other processes"),
+    (metrics(sm_active=1 / 132), "busy_but_empty", "1.0 of 132 SMs"),
+    (metrics(dram_active=0.95), "memory_bound", "dram_active is 95%"),
+    (metrics(mfu=0.1, tensor_active=0.1), "latency_bound", "shape.size"),
+    (metrics(sampled_power_w=600), "power_sensors_disagree", "600 W"),
+    (
+        {"method.energy": {"source": "samples", "why": "NVML: Not Supported."}},
+        "energy_from_samples",
+        "Not Supported",
+    ),
+    (polled(0.13, settled_s=2, timed_s=2), "power_protocol_biased", "only 13%"),
+    (polled(1, settled_s=0, timed_s=2), "power_protocol_biased", "settled draw was 698 W"),
+]
+
+
+def test_recorded_product_is_capped_and_bound_by_arithmetic():
+    found = findings({})
+    assert list(found) == ["power_capped", "compute_bound"]
+    assert "700 W" in found["power_capped"]
+    assert "1424 of 1980 MHz" in found["power_capped"]
+    assert "policy=burst" in found["power_capped"]
+
+
+@pytest.mark.parametrize(("changes", "code", "advice"), CAUSES)
 def test_each_cause_gives_its_finding_and_no_other(changes, code, advice):
     found = findings(changes)
     assert found.keys() - findings({}).keys() == {code}
     assert advice in found[code]
 
 
+def test_every_rule_has_a_case():
+    assert {code for _, code, _ in CAUSES} | set(findings({})) == {r.__name__ for r in RULES}
+
+
 @pytest.mark.parametrize(
     "changes",
     [
-        {"metrics.tflops": 520},  # above the datasheet, and below the peak at the maximum clock
-        {"metrics.device_time_s": 1e-3},  # slowed by throttling, with the host far ahead
+        metrics(tflops=520),  # above the datasheet, and below the peak at the maximum clock
+        metrics(device_time_s=1e-3),  # slowed by throttling, with the host far ahead
         {"metrics.bytes": 2**20, "config.policy.cache": "cold"},
         {"config.shape.m": 1001},  # no row has m elements
         as_dtype("fp32", 4) | {"environment.device.compute_capability": [7, 5]},
+        metrics(gpu_busy=0.09, sm_active=0.001),  # idle, and not only empty
+        metrics(sm_active=ABSENT),
+        polled(1, settled_s=2, timed_s=2),
     ],
 )
 def test_look_alikes_give_no_finding(changes):
     assert findings(changes).keys() == findings({}).keys()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [metrics(sm_clock_mhz=1975), metrics(throttled_power=0.05), metrics(throttled_power=ABSENT)],
+)
+def test_limit_that_cost_nothing_or_was_not_seen_is_no_cap(changes):
+    assert "power_capped" not in findings(changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        (metrics(mfu=0.5, tensor_active=0.5, dram_active=0.9), {"memory_bound"}),
+        (metrics(mfu=0.77, tensor_active=0), {"compute_bound"}),  # off the tensor cores
+        (metrics(mfu=0.4, tensor_active=0.4), set()),
+        (metrics(mfu=ABSENT, tensor_active=0), set()),  # an unknown card's fp32 would look idle
+        (
+            metrics(mfu=0.07, tensor_active=0.08, dram_active=0.03, loaded_share=0.1),
+            {"compute_bound"},
+        ),
+        (
+            metrics(mfu=0.01, tensor_active=ABSENT, dram_active=ABSENT, bandwidth_gb_s=3000),
+            {"memory_bound"},
+        ),
+        (
+            metrics(mfu=0.01, tensor_active=0.01, device_time_s=1e-5, host_time_s=3e-3),
+            {"launch_bound"},
+        ),
+    ],
+)
+def test_what_sets_the_pace(changes, expected):
+    assert findings(changes).keys() & BOUNDS == expected

@@ -7,7 +7,12 @@ from pathlib import Path
 import pytest
 
 import gpuexp
-from gpuexp.results.folder import SweepFolder, read_samples
+from gpuexp.monitors.base import Observation
+from gpuexp.monitors.readings import Readings
+from gpuexp.monitors.timeline import Timeline
+from gpuexp.policies.base import Phase
+from gpuexp.results.folder import SweepFolder, read_readings, read_samples
+from gpuexp.runner.monitoring import Monitors
 
 STORED = Path(__file__).parent / "data/format1"
 
@@ -15,10 +20,32 @@ STORED = Path(__file__).parent / "data/format1"
 def test_format_1_opens_whole():
     frame = gpuexp.load(STORED)
     assert list(frame["dtype"]) == ["fp32", "tf32"]
-    assert list(frame["tflops"].round()) == [52, 355]
+    assert list(frame["tflops"].round()) == [52, 359]
+    assert list(frame["power_w"].round()) == [668, 698]
     for point in SweepFolder.open(STORED).finished():
         assert point.record.to_dict() == json.loads((point.folder / "result.json").read_text())
         assert len(read_samples(point.folder)) == point.record.metrics["samples"]
+        lines = (point.folder / "readings.csv").read_text().splitlines()
+        assert len(read_readings(point.folder)) == len(lines) - 1
+
+
+@pytest.mark.parametrize("point", [*SweepFolder.open(STORED).finished()], ids=["fp32", "tf32"])
+def test_folder_holds_all_that_the_monitors_figures_came_from(point):
+    record, readings = point.record, Readings()
+    for reading in read_readings(point.folder):
+        readings.add(reading.channel, reading.time_s, reading.value)
+    timeline = Timeline(
+        record.method["idle"]["start_s"],
+        record.method["idle"]["end_s"],
+        [Phase(**phase) for phase in record.method["phases"]],
+        [sample.calls * sample.time_s for sample in read_samples(point.folder)],
+    )
+    device = record.environment["device"]
+    monitors = Monitors.from_config(record.config["monitor"], device, "continuous")
+    del monitors.active["memory"]  # which asks torch, and no sensor
+    report = monitors.report(Observation(device, timeline, readings))
+    assert report.unavailable == {}
+    assert report.metrics == pytest.approx({name: record.metrics[name] for name in report.metrics})
 
 
 @pytest.mark.parametrize(

@@ -43,8 +43,11 @@ def test_parent_and_children_hold_the_whole_record_once(stored):
     assert "dtype=tf32" in child.data.tags["finding.tf32_available"]
     series = client.get_metric_history(child.info.run_id, "sample_time_s")
     assert len(series) == record.metrics["samples"]
+    watts = client.get_metric_history(child.info.run_id, "sensors/power_instant_w")
+    assert len({point.step for point in watts}) > 100
+    assert min(point.value for point in watts) < 150 < 650 < max(point.value for point in watts)
     artifacts = {a.path for run in (parent, child) for a in client.list_artifacts(run.info.run_id)}
-    assert {"plan.json", "results.csv", "result.json", "samples.csv"} <= artifacts
+    assert {"plan.json", "results.csv", "result.json", "samples.csv", "readings.csv"} <= artifacts
     assert [path.name for path in stored.path.parents[1].iterdir()] == ["outputs"]
 
 
