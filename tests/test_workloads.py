@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -146,8 +148,13 @@ def test_every_workload_runs_on_its_default_shape_at_a_duty_cycle(workdir):
     assert not any("shape_ignored" in record.finding_codes for record in records)
 
 
-def test_compiled_training_step(workdir):
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
+def test_compiled_training_step_on_two_kinds_of_cpu_that_share_a_cache(workdir, monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(workdir.path / "cache"))
     overrides = ["workload=transformer", "workload.compile=true", "workload.mode=train", *SHAPE]
-    [record] = workdir.run(*overrides, "policy=fixed", "placement.device=cpu")
-    assert record.error is None
-    assert record.metrics["rel_error"] < 1e-5
+    for _ in ("with vector instructions", "without"):
+        [record] = workdir.run(*overrides, "policy=fixed", "placement.device=cpu")
+        assert record.error is None
+        assert record.metrics["rel_error"] < 1e-5
+        monkeypatch.setenv("ATEN_CPU_CAPABILITY", "default")
+    assert record.environment["variables"]["ATEN_CPU_CAPABILITY"] == "default"

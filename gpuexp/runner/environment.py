@@ -15,6 +15,7 @@ from gpuexp.version import __version__
 
 # Named one by one: the environment holds secrets too.
 _VARIABLES = (
+    "ATEN_CPU_CAPABILITY",
     "CUBLAS_WORKSPACE_CONFIG",
     "CUBLASLT_WORKSPACE_SIZE",
     "CUDA_DEVICE_MAX_CONNECTIONS",

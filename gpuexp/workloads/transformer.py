@@ -48,7 +48,8 @@ class Transformer:
         weights = [empty(size).normal_(std=size[1] ** -0.5) for size in sizes]
         leaves = [tensor.requires_grad_(training) for tensor in (x, *weights)]
         output_gradient = torch.randn_like(x) if training else None
-        function: Callable[..., torch.Tensor] = torch.compile(_block) if self.compile else _block
+        function: Callable[..., torch.Tensor]
+        function = _compiled_block(context.device) if self.compile else _block
         block = partial(function, *leaves, heads, self.causal)
         last: list[torch.Tensor] = []
 
@@ -105,6 +106,13 @@ def _block(
     x = x + functional.linear(attended.transpose(1, 2).reshape(x.shape), out)
     hidden = functional.gelu(functional.linear(functional.layer_norm(x, [width]), up))
     return x + functional.linear(hidden, down)
+
+
+def _compiled_block(device: torch.device) -> Callable[..., torch.Tensor]:
+    if device.type == "cpu":
+        # Inductor's cache would hand loops that were written for one vector width to another CPU.
+        torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
+    return torch.compile(_block)
 
 
 @torch.no_grad()
