@@ -2,6 +2,7 @@ import shutil
 import socket
 import sqlite3
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,19 @@ def test_parent_and_children_hold_the_whole_record_once(stored):
     artifacts = {a.path for run in (parent, child) for a in client.list_artifacts(run.info.run_id)}
     assert {"plan.json", "results.csv", "result.json", "samples.csv", "readings.csv"} <= artifacts
     assert [path.name for path in stored.path.parents[1].iterdir()] == ["outputs"]
+
+
+def test_copied_folder_keeps_its_durations(stored):
+    for path in stored.path.rglob("*"):
+        path.touch()
+    log_sweep(stored, embedded_uri(stored.path.parent))
+    runs = runs_by_name(stored.path.parent)[1]
+    for point in stored.finished():
+        info, environment = runs[point.record.point].info, point.record.environment
+        started, ended = (datetime.fromisoformat(environment[key]) for key in ("started", "ended"))
+        duration_s = (ended - started).total_seconds()
+        assert (info.end_time - info.start_time) / 1000 == pytest.approx(duration_s, abs=0.002)
+    assert runs["sweep"].info.end_time == runs["dtype=tf32"].info.end_time
 
 
 def test_deleted_experiment_does_not_block_logging(stored):

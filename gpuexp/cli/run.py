@@ -78,9 +78,8 @@ def _run(plan: "Plan") -> int:
     from gpuexp.runner.sweep import run_plan
 
     progress, console, total = make_console(stderr=True), make_console(), len(plan.points)
-    progress.print(
-        f"Running {total} point{'s' * (total > 1)}, each in a fresh process", style="dim"
-    )
+    counted = f"{total} points, each" if total > 1 else "1 point"
+    progress.print(f"Running {counted} in a fresh process", style="dim")
     outcome = run_plan(plan, lambda update: print_progress(progress, update))
     points = list(outcome.sweep.finished())
     print_summary(console, points, plan.swept_keys)

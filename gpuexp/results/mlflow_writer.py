@@ -24,14 +24,13 @@ from sqlalchemy.engine import make_url
 from gpuexp.credentials import redact
 from gpuexp.results.folder import (
     PLAN_FILE,
-    RESULT_FILE,
     TABLE_FILE,
     FinishedPoint,
     SweepFolder,
     read_readings,
     read_samples,
 )
-from gpuexp.results.record import FAILURE_STATUSES, flat_config, flatten
+from gpuexp.results.record import FAILURE_STATUSES, Record, flat_config, flatten
 from gpuexp.results.tracking import LoggedSweep
 
 _SWEEP_TAG, _FOLDER_TAG = "gpuexp.sweep_id", "gpuexp.folder"
@@ -51,17 +50,17 @@ class SweepWriter:
     def write(self, running: bool) -> LoggedSweep:
         known = {run.data.tags.get(_FOLDER_TAG): run for run in self._existing_runs()}
         parent = known.get(".") or self._create_parent()
-        parent_id, run_ids, statuses = parent.info.run_id, [], []
+        parent_id, run_ids, records = parent.info.run_id, [], []
         for point in self._sweep.finished():
             self._on_progress()
-            statuses.append(point.record.status)
+            records.append(point.record)
             run = known.get(point.folder.name) or self._create_child(parent_id, point)
             if run.info.lifecycle_stage == "active":  # what the user deleted stays deleted
                 if run.info.status == "RUNNING":  # new, or cut off while it was written
                     self._fill_child(run.info.run_id, point)
                 run_ids.append(run.info.run_id)
         if not running and parent.info.lifecycle_stage == "active":
-            self._finish_parent(parent_id, statuses)
+            self._finish_parent(parent_id, records)
         return LoggedSweep(self._experiment_id, parent_id, run_ids)
 
     def _experiment(self, artifact_dir: Path | None) -> str:
@@ -102,19 +101,19 @@ class SweepWriter:
         return self._client.create_run(self._experiment_id, start_ms, tags, name[:_MAX_KEY_LENGTH])
 
     def _create_parent(self) -> Run:
-        start_ms = int(datetime.fromisoformat(self._sweep.plan["created"]).timestamp() * 1000)
+        start_ms = _epoch_ms(self._sweep.plan["created"])
         return self._create_run(self._sweep.path.name, ".", start_ms, {})
 
     def _create_child(self, parent_id: str, point: FinishedPoint) -> Run:
         record = point.record
         name = record.point + (f" #{record.repeat}" if record.config["repeats"] > 1 else "")
-        start_ms = int(datetime.fromisoformat(record.environment["started"]).timestamp() * 1000)
+        start_ms = _epoch_ms(record.environment["started"])
         tags = {"mlflow.parentRunId": parent_id}
         return self._create_run(name, point.folder.name, start_ms, tags)
 
     def _fill_child(self, run_id: str, point: FinishedPoint) -> None:
         record = point.record
-        end_ms = int((point.folder / RESULT_FILE).stat().st_mtime * 1000)
+        end_ms = _epoch_ms(record.environment["ended"])
         metrics = [Metric(_key(name), value, end_ms, 0) for name, value in record.metrics.items()]
         metrics += _series(point.folder, end_ms)
         params = {k: v for k, v in flat_config(record).items() if not k.endswith("_target_")}
@@ -142,21 +141,24 @@ class SweepWriter:
         status = "FAILED" if record.status in FAILURE_STATUSES else "FINISHED"
         self._client.set_terminated(run_id, status, end_ms)
 
-    def _finish_parent(self, run_id: str, statuses: list[str]) -> None:
+    def _finish_parent(self, run_id: str, records: list[Record]) -> None:
         plan = self._sweep.plan
         params = {"overrides": " ".join(plan["overrides"]), "points": len(plan["points"])}
         self._client.log_batch(
             run_id, params=[Param(*item) for item in _texts(params).items()], synchronous=True
         )
-        files = [self._sweep.path / name for name in (PLAN_FILE, TABLE_FILE)]
-        files = [path for path in files if path.exists()]
-        for path in files:
-            self._client.log_artifact(run_id, str(path))
-        status = "FAILED" if set(statuses) & set(FAILURE_STATUSES) else "FINISHED"
-        if len(statuses) < len(plan["points"]):
+        for name in (PLAN_FILE, TABLE_FILE):
+            if (path := self._sweep.path / name).exists():
+                self._client.log_artifact(run_id, str(path))
+        status = "FAILED" if any(r.status in FAILURE_STATUSES for r in records) else "FINISHED"
+        if len(records) < len(plan["points"]):
             status = "KILLED"
-        end_ms = int(max(path.stat().st_mtime for path in files) * 1000)
-        self._client.set_terminated(run_id, status, end_ms)
+        times = [plan["created"], *(record.environment["ended"] for record in records)]
+        self._client.set_terminated(run_id, status, max(map(_epoch_ms, times)))
+
+
+def _epoch_ms(iso_time: str) -> int:
+    return int(datetime.fromisoformat(iso_time).timestamp() * 1000)
 
 
 def _series(folder: Path, end_ms: int) -> Iterator[Metric]:

@@ -10,7 +10,7 @@ from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.hardware.device import select_device
 from gpuexp.hardware.precision import flags_restored, read_flags, set_flags
 from gpuexp.results.record import Record
-from gpuexp.runner.environment import host_environment
+from gpuexp.runner.environment import host_environment, now
 from gpuexp.runner.measurement import describe_process, measure_step
 from gpuexp.runner.sweep import new_record
 from gpuexp.workloads.custom import as_step
@@ -61,6 +61,7 @@ def measure_callable(
             record.method["samples_s"] = [sample.time_s for sample in samples]
         except UnsupportedError as error:
             record.status, record.error = "unsupported", str(error)
+    record.environment["ended"] = now()
     return record
 
 

@@ -14,6 +14,7 @@ from gpuexp.hardware.host import oom_kill_count
 from gpuexp.processes import kill_group, module_command, module_environment
 from gpuexp.results.folder import LOG_FILE, RESULT_FILE, STARTED_FILE, read_record, write_json
 from gpuexp.results.record import Record
+from gpuexp.runner.environment import now
 
 _CLEAN_UP_LIMIT_S = 30
 
@@ -51,6 +52,7 @@ class Launcher:
             if (folder / STARTED_FILE).exists():
                 record = read_record(folder / STARTED_FILE)
             record.status, record.error = failure
+            record.environment["ended"] = now()
             write_json(folder / RESULT_FILE, record.to_dict())
         (folder / STARTED_FILE).unlink(missing_ok=True)
         return read_record(folder / RESULT_FILE)

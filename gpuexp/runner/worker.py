@@ -16,6 +16,7 @@ from gpuexp.hardware.precision import set_flags
 from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, write_json, write_raw_data
 from gpuexp.results.record import Record
 from gpuexp.runner.components import build_component
+from gpuexp.runner.environment import now
 from gpuexp.runner.measurement import describe_process, measure_step
 from gpuexp.workloads.base import Context, Step
 
@@ -45,6 +46,7 @@ def run_point(job: dict[str, Any]) -> None:
         record.metrics, record.findings = {}, []
         if record.status != "unsupported":
             traceback.print_exc()
+    record.environment["ended"] = now()
     write_json(folder / RESULT_FILE, record.to_dict())
 
 

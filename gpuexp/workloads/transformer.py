@@ -48,9 +48,7 @@ class Transformer:
         weights = [empty(size).normal_(std=size[1] ** -0.5) for size in sizes]
         leaves = [tensor.requires_grad_(training) for tensor in (x, *weights)]
         output_gradient = torch.randn_like(x) if training else None
-        function: Callable[..., torch.Tensor]
-        function = _compiled_block(context.device) if self.compile else _block
-        block = partial(function, *leaves, heads, self.causal)
+        block = partial(self._block_function(context.device), *leaves, heads, self.causal)
         last: list[torch.Tensor] = []
 
         def run() -> None:
@@ -68,6 +66,14 @@ class Transformer:
             observe=lambda: Arithmetic(dtype_of_products(context)),
             resolved={**resolved_shape(shape), "workload.heads": heads},
         )
+
+    def _block_function(self, device: torch.device) -> Callable[..., torch.Tensor]:
+        if not self.compile:
+            return _block
+        if device.type == "cpu":
+            # Inductor's cache would hand loops written for one vector width to a CPU with another.
+            torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
+        return torch.compile(_block)
 
     def _flops(self, shape: Shape, weight_elements: int) -> int:
         """Model FLOPs: products only, with no masked pair and nothing that a kernel recomputes."""
@@ -106,13 +112,6 @@ def _block(
     x = x + functional.linear(attended.transpose(1, 2).reshape(x.shape), out)
     hidden = functional.gelu(functional.linear(functional.layer_norm(x, [width]), up))
     return x + functional.linear(hidden, down)
-
-
-def _compiled_block(device: torch.device) -> Callable[..., torch.Tensor]:
-    if device.type == "cpu":
-        # Inductor's cache would hand loops that were written for one vector width to another CPU.
-        torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
-    return torch.compile(_block)
 
 
 @torch.no_grad()
