@@ -92,6 +92,7 @@ def test_each_way_to_end_is_that_points_status(workdir):
     assert "SIGSEGV" in records[1].error
     assert records[1].environment["device"]["type"] == "cpu"
     assert [bool(record.metrics) for record in records] == [False, False, False, True]
+    assert all(record.environment["started"] < record.environment["ended"] for record in records)
     crash_log = (list(workdir.sweep().finished())[1].folder / "output.log").read_text()
     assert "about to crash" in crash_log
     assert "steps.py" in crash_log
