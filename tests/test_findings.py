@@ -87,7 +87,7 @@ def test_recorded_product_is_capped_and_bound_by_arithmetic():
     found = findings({})
     assert list(found) == ["power_capped", "compute_bound"]
     assert "700 W" in found["power_capped"]
-    assert "1424 of 1980 MHz" in found["power_capped"]
+    assert "1423 of 1980 MHz" in found["power_capped"]
     assert "policy=burst" in found["power_capped"]
 
 

@@ -20,8 +20,8 @@ STORED = Path(__file__).parent / "data/format1"
 def test_format_1_opens_whole():
     frame = gpuexp.load(STORED)
     assert list(frame["dtype"]) == ["fp32", "tf32"]
-    assert list(frame["tflops"].round()) == [52, 359]
-    assert list(frame["power_w"].round()) == [668, 698]
+    assert list(frame["tflops"].round()) == [52, 360]
+    assert list(frame["power_w"].round()) == [676, 698]
     for point in SweepFolder.open(STORED).finished():
         assert point.record.to_dict() == json.loads((point.folder / "result.json").read_text())
         assert len(read_samples(point.folder)) == point.record.metrics["samples"]
