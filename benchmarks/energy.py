@@ -1,4 +1,4 @@
-"""gpuexp's energy beside Zeus and a 10 s NVML reference, in one run of about three minutes.
+"""gpuexp's energy beside Zeus and a 10 s NVML reference, in one run of about two minutes.
 
 pip install zeus==0.16.0
 python benchmarks/energy.py

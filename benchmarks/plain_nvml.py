@@ -1,12 +1,10 @@
 """Energy per step by plain NVML over 10 s, and by Zeus. Nothing here comes from gpuexp."""
 
 import time
-from collections.abc import Callable
 
 import pynvml
 import torch
-
-Step = Callable[[], object]
+from plain_torch import Step, wall_s
 
 
 def product(size: int) -> Step:
@@ -28,15 +26,6 @@ def as_graph(step: Step, calls: int) -> Step:
     return lambda: (graph.replay(), step)  # the step owns the tensors
 
 
-def call_s(step: Step, calls: int) -> float:
-    torch.cuda.synchronize()
-    start_s = time.perf_counter()
-    for _ in range(calls):
-        step()
-    torch.cuda.synchronize()
-    return (time.perf_counter() - start_s) / calls
-
-
 def reference_j(step: Step) -> float:
     """Mean power over 10 s of a settled load, times the time per call.
 
@@ -45,7 +34,7 @@ def reference_j(step: Step) -> float:
     pynvml.nvmlInit()
     handle = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{torch.cuda.get_device_properties(0).uuid}")
     step()
-    settled_s = call_s(step, round(1.5 / call_s(step, 5)))
+    settled_s = wall_s(step, round(1.5 / wall_s(step, 5)))
 
     def at_next_update() -> tuple[float, float]:
         for _ in range(round(0.2 / settled_s)):
@@ -57,7 +46,7 @@ def reference_j(step: Step) -> float:
                 return time_s, new_mj / 1000
 
     start_s, start_j = at_next_update()
-    per_call_s = call_s(step, round(10 / settled_s))
+    per_call_s = wall_s(step, round(10 / settled_s))
     end_s, end_j = at_next_update()
     torch.cuda.synchronize()
     return (end_j - start_j) / (end_s - start_s) * per_call_s
@@ -67,7 +56,7 @@ def zeus_j(step: Step, durations_s: list[float]) -> list[float]:
     """A window of Zeus's around each duration of calls, from idle."""
     from zeus.monitor import ZeusMonitor
 
-    monitor, per_call_s, energies_j = ZeusMonitor([0], cpu_indices=[]), call_s(step, 20), []
+    monitor, per_call_s, energies_j = ZeusMonitor([0], cpu_indices=[]), wall_s(step, 20), []
     for duration_s in durations_s:
         calls = round(duration_s / per_call_s)
         time.sleep(0.5)

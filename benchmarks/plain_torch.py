@@ -48,7 +48,7 @@ def _operand(dtype: str, layout: str) -> torch.Tensor:
     return values if layout == "row" else values.T
 
 
-def _wall_s(step: Step, calls: int) -> float:
+def wall_s(step: Step, calls: int) -> float:
     torch.cuda.synchronize()
     start_s = time.perf_counter()
     for _ in range(calls):
@@ -60,11 +60,11 @@ def _wall_s(step: Step, calls: int) -> float:
 def burst_s(step: Step, idle_s: float) -> float:
     """The median kernel time, by CUPTI, of 15 ms of calls in a row after an idle gap."""
     step()
-    calls = max(1, round(0.015 / _wall_s(step, 1)))
+    calls = max(1, round(0.015 / wall_s(step, 1)))
     time.sleep(idle_s)
     with torch.autograd.profiler.profile(use_device="cuda", use_cpu=False, use_kineto=True) as run:
         time.sleep(0.001)
-        _wall_s(step, calls)
+        wall_s(step, calls)
         time.sleep(0.001)
     events = run.kineto_results.events()
     on_gpu = [e.duration_ns() for e in events if e.device_type() == torch.autograd.DeviceType.CUDA]
@@ -75,5 +75,5 @@ def sustained_s(step: Step) -> float:
     """The wall time per call of a 2 s loop that follows 1.2 s of the same."""
     step()
     time.sleep(0.3)
-    settled_s = _wall_s(step, round(1.2 / _wall_s(step, 3)))
-    return _wall_s(step, round(2 / settled_s))
+    settled_s = wall_s(step, round(1.2 / wall_s(step, 3)))
+    return wall_s(step, round(2 / settled_s))

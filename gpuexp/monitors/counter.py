@@ -5,7 +5,6 @@ sightings would turn that into an error in watts, so sightings are put back on t
 """
 
 import math
-from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean, linear_regression, median
@@ -21,15 +20,11 @@ _EARLY_SHARE = 0.4
 _FOLLOW_SHARE = 0.1
 
 
-@dataclass(frozen=True)
-class Updates:
-    times_s: list[float]
-    energies_j: list[float]
-    period_s: float | None
+@dataclass
+class Updates(Series):
+    """The counter's joules, at the moments when it updated."""
 
-    def between(self, start_s: float, end_s: float) -> "Updates":
-        low, high = bisect_left(self.times_s, start_s), bisect_right(self.times_s, end_s)
-        return Updates(self.times_s[low:high], self.energies_j[low:high], self.period_s)
+    period_s: float | None = None
 
 
 def find_updates(counter: Series) -> Updates:

@@ -84,8 +84,8 @@ def _from_counter(observation: Observation, start_s: float, end_s: float, report
         ("power_w", "power_ci", updates.times_s),
         ("energy_j", "energy_ci", steps),
     ):
-        report.metrics[name] = _rise(updates.energies_j) / _rise(progress)
-        pairs = zip(updates.energies_j, progress, strict=True)
+        report.metrics[name] = _rise(updates.values) / _rise(progress)
+        pairs = zip(updates.values, progress, strict=True)
         _add_ci(report, ci, [(e1 - e0) / (p1 - p0) for (e0, p0), (e1, p1) in pairwise(pairs)])
     report.method["energy"] = {
         "source": "counter",

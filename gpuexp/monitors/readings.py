@@ -1,9 +1,10 @@
 """What the sensors said, and when."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from statistics import median
+from typing import Self
 
 from gpuexp.errors import UnsupportedError
 
@@ -18,9 +19,9 @@ class Series:
     times_s: list[float] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
 
-    def between(self, start_s: float, end_s: float) -> "Series":
+    def between(self, start_s: float, end_s: float) -> Self:
         low, high = bisect_left(self.times_s, start_s), bisect_right(self.times_s, end_s)
-        return Series(self.times_s[low:high], self.values[low:high])
+        return replace(self, times_s=self.times_s[low:high], values=self.values[low:high])
 
 
 @dataclass

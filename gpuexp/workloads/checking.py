@@ -8,8 +8,11 @@ import torch
 from gpuexp.errors import WrongResultError
 
 CHUNK_ELEMENTS = 2**24
-# What checking one chunk allocates, at most.
-CHUNK_SCRATCH_BYTES = 5 * 8 * CHUNK_ELEMENTS
+
+
+def chunk_scratch_bytes(elements: int) -> int:
+    """What checking this many elements allocates, at most: five float64 copies of a chunk."""
+    return 5 * 8 * min(elements, CHUNK_ELEMENTS)
 
 
 def norm(tensor: torch.Tensor) -> float:
@@ -24,6 +27,15 @@ def require_finite(error: float, what: str) -> None:
         )
 
 
+def require_close(what: str, error: float, size: float, tolerance: float, hint: str = "") -> None:
+    require_finite(error, what)
+    if error > tolerance * size:
+        raise WrongResultError(
+            f"{what} differs from its float64 reference by {error / (size or 1):.1e}, "
+            f"where rounding explains {tolerance:.1e}.{hint}"
+        )
+
+
 def check_close(
     what: str, chunks: Iterable[tuple[torch.Tensor, torch.Tensor]], tolerance: float
 ) -> float:
@@ -32,10 +44,5 @@ def check_close(
     for result, reference in chunks:
         error = math.hypot(error, norm(result.double() - reference))
         size = math.hypot(size, norm(reference))
-    require_finite(error, what)
-    if error > tolerance * size:
-        raise WrongResultError(
-            f"{what} differs from its float64 reference by {error / (size or 1):.1e}, "
-            f"where rounding explains {tolerance:.1e}."
-        )
+    require_close(what, error, size, tolerance)
     return error / size if error else 0.0

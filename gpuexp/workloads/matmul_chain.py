@@ -12,7 +12,7 @@ from gpuexp.config.chains import Link, parse_chain
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.device import require_memory
 from gpuexp.workloads.base import Arithmetic, Context, Shape, Step, resolved_shape
-from gpuexp.workloads.checking import CHUNK_ELEMENTS, CHUNK_SCRATCH_BYTES, check_close
+from gpuexp.workloads.checking import CHUNK_ELEMENTS, check_close, chunk_scratch_bytes
 from gpuexp.workloads.counting import dtype_of_products
 from gpuexp.workloads.product_check import check_product, scratch_bytes
 
@@ -37,7 +37,7 @@ class MatmulChain:
             )
         links, shape, itemsize = parse_chain(self.steps), context.shape(), context.dtype.itemsize
         m, n, k, batch = shape.m, shape.n, shape.k, shape.batch
-        scratch = max(scratch_bytes(shape), min(CHUNK_SCRATCH_BYTES, 40 * batch * m * max(n, k)))
+        scratch = max(scratch_bytes(shape), chunk_scratch_bytes(batch * m * max(n, k)))
         require_memory(context.device, itemsize * _peak_elements(links, shape) + scratch)
         a = torch.empty(batch, m, k, dtype=context.dtype, device=context.device)
         b = torch.empty(batch, k, n, dtype=context.dtype, device=context.device)

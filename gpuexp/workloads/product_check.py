@@ -8,9 +8,8 @@ import math
 
 import torch
 
-from gpuexp.errors import WrongResultError
 from gpuexp.workloads.base import Shape
-from gpuexp.workloads.checking import norm, require_finite
+from gpuexp.workloads.checking import norm, require_close
 
 _VECTORS = 8
 _BLOCK_ELEMENTS = 2**24
@@ -43,14 +42,8 @@ def check_product(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> float:
     # A small product can cancel to nearly nothing, so judge it by the size of its terms too.
     typical_norm = a_norm * b_norm / math.sqrt(k * batch) * norm(x) / math.sqrt(n * batch)
     scale = max(expected_norm, typical_norm)
-    tolerance = _tolerance(a.dtype, c.dtype, k)
-    require_finite(error, "The product")
-    if error > tolerance * scale:
-        hint = _FP8_HINT if a.dtype == torch.float8_e4m3fn else ""
-        raise WrongResultError(
-            f"The product differs from its float64 reference by {error / (scale or 1):.1e}, "
-            f"where rounding explains {tolerance:.1e}.{hint}"
-        )
+    hint = _FP8_HINT if a.dtype == torch.float8_e4m3fn else ""
+    require_close("The product", error, scale, _tolerance(a.dtype, c.dtype, k), hint)
     return error / (expected_norm or scale) if error else 0.0
 
 

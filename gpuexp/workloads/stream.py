@@ -10,7 +10,7 @@ import torch
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.device import require_memory
 from gpuexp.workloads.base import Arithmetic, Context, Step
-from gpuexp.workloads.checking import CHUNK_ELEMENTS, CHUNK_SCRATCH_BYTES, check_close
+from gpuexp.workloads.checking import CHUNK_ELEMENTS, check_close, chunk_scratch_bytes
 
 # Several times the last cache of each kind of device.
 _GPU_ARRAY_BYTES, _CPU_ARRAY_BYTES = 2**30, 2**27
@@ -47,7 +47,7 @@ class Stream:
             raise UnsupportedError(f"shape.bytes is less than one element of {context.dtype_name}.")
         array_bytes = elements * dtype.itemsize
         moved_bytes = (op.inputs + 1) * array_bytes
-        require_memory(device, moved_bytes + min(CHUNK_SCRATCH_BYTES, 40 * elements))
+        require_memory(device, moved_bytes + chunk_scratch_bytes(elements))
         *inputs, out = (
             torch.empty(elements, dtype=dtype, device=device) for _ in range(op.inputs + 1)
         )
