@@ -17,3 +17,4 @@ output_dir: outputs
 seed: 0
 repeats: 1
 timeout_s: 600
+rest_s: null

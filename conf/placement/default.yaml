@@ -4,3 +4,4 @@ defaults:
   - _self_
 
 device: auto
+sms: null

@@ -6,6 +6,8 @@ defaults:
 _target_: gpuexp.policies.fixed.Fixed
 cache: hot
 warmup: 3
+warmup_s: null
 iterations: 20
 pause_s: 0.0
 sync: each
+use_mean: false

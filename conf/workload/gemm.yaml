@@ -7,3 +7,5 @@ _target_: gpuexp.workloads.gemm.Gemm
 layout_a: auto
 layout_b: auto
 fp8_fast_accum: true
+fp8_output: false
+refill_output: false

@@ -19,6 +19,11 @@ def key(meaning: str, check: Check | None = None) -> Any:
     return field(metadata={"meaning": meaning, "check": check})
 
 
+def optional_key(default: bool | None, meaning: str, check: Check | None = None) -> Any:
+    """Off by default, so that an option file or a stored config without it means the same."""
+    return field(default=default, kw_only=True, metadata={"meaning": meaning, "check": check})
+
+
 @dataclass
 class EmptySchema:
     pass
@@ -37,6 +42,10 @@ class GemmSchema(ComponentSchema):
         one_of("auto", "row", "col"),
     )
     fp8_fast_accum: bool = key("Leave fp8 sums in the tensor cores' narrow accumulator")
+    fp8_output: bool = optional_key(False, "An fp8 product comes out as fp8, and not as bf16")
+    refill_output: bool = optional_key(
+        False, "Overwrite the output with random values before each call, untimed"
+    )
 
 
 @dataclass
@@ -148,9 +157,11 @@ class BurstSchema(PolicySchema):
 @dataclass
 class FixedSchema(PolicySchema):
     warmup: int = key("Untimed calls", at_least(0))
+    warmup_s: float | None = optional_key(None, "Further untimed calls, for this long", positive)
     iterations: int = key("Timed calls", positive)
     pause_s: float = key("Idle gap between the warm-up and the timed calls", at_least(0))
     sync: str = key("Wait for the device after each call, or at the end", one_of("each", "end"))
+    use_mean: bool = optional_key(False, "time_s is the mean of the samples, and not their median")
 
 
 @dataclass
@@ -177,6 +188,9 @@ class PolledPowerSchema(ComponentSchema):
 @dataclass
 class PlacementSchema:
     device: str = key("auto, cpu, cuda, cuda:N or a GPU's number", device_name)
+    sms: int | None = optional_key(
+        None, "Limit the point to this many SMs, rounded up by the driver", positive
+    )
 
 
 @dataclass
@@ -216,6 +230,9 @@ class RootSchema:
     seed: int = key("Seeds the inputs and the order of repeats", between(0, 2**32 - 1))
     repeats: int = key("Fresh processes per point", positive)
     timeout_s: float = key("A point is killed after this long", positive)
+    rest_s: float | None = optional_key(
+        None, "Idle time from a point's start to its first call", positive
+    )
 
 
 SCHEMAS: dict[str, type] = {

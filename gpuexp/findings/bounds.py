@@ -2,6 +2,7 @@
 
 from gpuexp.findings.rates import may_stay_in_l2
 from gpuexp.findings.workload import how_to_fill_the_gpu
+from gpuexp.results.metrics import granted_share
 from gpuexp.results.record import Record
 from gpuexp.units import format_seconds
 
@@ -30,7 +31,9 @@ def _shares(record: Record) -> dict[str, tuple[float, str]]:
     metrics, shares = record.metrics, {}
     if "mfu" in metrics or "tensor_active" in metrics:
         name = max(("mfu", "tensor_active"), key=lambda name: metrics.get(name, -1))
-        shares["compute"] = metrics[name], "MFU" if name == "mfu" else name
+        granted = granted_share(record)
+        label = ("MFU" if name == "mfu" else name) + " of the SMs granted" * (granted < 1)
+        shares["compute"] = metrics[name] / granted, label
     if "dram_active" in metrics:
         shares["memory"] = metrics["dram_active"], "dram_active"
     elif "peak_bandwidth_gb_s" in metrics and not may_stay_in_l2(record):
@@ -79,7 +82,8 @@ def latency_bound(record: Record) -> str | None:
     # Without an MFU, arithmetic outside the tensor cores would go unseen.
     if "mfu" not in record.metrics or "memory" not in shares or not _device_sets_the_pace(record):
         return None
-    if any(share >= _IDLE_SHARE for share, _ in shares.values()):
+    # A part of the SMs cannot draw the whole bandwidth.
+    if max(shares["compute"][0], shares["memory"][0] / granted_share(record)) >= _IDLE_SHARE:
         return None
     return (
         f"Neither arithmetic nor memory is near its peak: {shares['compute'][1]}, and "

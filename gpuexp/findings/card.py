@@ -1,6 +1,7 @@
 """Did the card's state decide the result?"""
 
 from gpuexp.findings.workload import how_to_fill_the_gpu
+from gpuexp.results.metrics import granted_share
 from gpuexp.results.record import Record
 
 _THROTTLED_SHARE = 0.1
@@ -59,7 +60,7 @@ def gpu_shared(record: Record) -> str | None:
 
 def busy_but_empty(record: Record) -> str | None:
     busy, active = record.metrics.get("gpu_busy", 0), record.metrics.get("sm_active")
-    if active is None or busy < _BUSY_SHARE or active > _EMPTY_SHARE * busy:
+    if active is None or busy < _BUSY_SHARE or active > _EMPTY_SHARE * busy * granted_share(record):
         return None
     sms = record.environment["device"]["sm_count"]
     return (

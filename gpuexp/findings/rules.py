@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gpuexp.findings import bounds, card, power, precision, rates, timing, workload
+from gpuexp.findings import bounds, card, placement, power, precision, rates, timing, workload
 from gpuexp.results.record import Record
 
 RULES: tuple[Callable[[Record], str | None], ...] = (
@@ -10,6 +10,8 @@ RULES: tuple[Callable[[Record], str | None], ...] = (
     precision.precision_not_applied,
     precision.tf32_available,
     timing.no_gpu_work,
+    placement.sms_not_applied,
+    placement.sms_rounded,
     card.gpu_shared,
     card.thermal_throttled,
     card.power_capped,

@@ -6,26 +6,7 @@ from pathlib import Path
 
 import torch
 
-from gpuexp.errors import UnsupportedError
-
-
-@cache
-def _driver() -> ctypes.CDLL:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError as error:
-        raise UnsupportedError(f"NVIDIA's driver library cannot be loaded: {error}") from error
-    pointer = ctypes.c_void_p
-    driver.cuLaunchKernel.argtypes = [pointer, *[ctypes.c_uint] * 7, pointer, pointer, pointer]
-    driver.cuGraphUpload.argtypes = [pointer, pointer]
-    return driver
-
-
-def _check(status: int) -> None:
-    if status != 0:
-        text = ctypes.c_char_p()
-        _driver().cuGetErrorString(status, ctypes.byref(text))
-        raise RuntimeError(f"CUDA error: {(text.value or b'unknown').decode()} ({status})")
+from gpuexp.hardware.driver import check, driver
 
 
 @cache
@@ -35,7 +16,7 @@ def _module(device_index: int) -> ctypes.c_void_p:
     with torch.cuda.device(device_index):
         # Any runtime call makes torch's context current, and the module loads into that.
         torch.cuda.synchronize()
-        _check(_driver().cuModuleLoadData(ctypes.byref(module), source))
+        check(driver().cuModuleLoadData(ctypes.byref(module), source))
     return module
 
 
@@ -46,7 +27,7 @@ class Kernel:
         self._device = device
         self._function = ctypes.c_void_p()
         module = _module(device.index)
-        _check(_driver().cuModuleGetFunction(ctypes.byref(self._function), module, name.encode()))
+        check(driver().cuModuleGetFunction(ctypes.byref(self._function), module, name.encode()))
         self._values = (ctypes.c_uint64 * 3)()
         base = ctypes.addressof(self._values)
         self._addresses = (ctypes.c_void_p * 3)(base, base + 8, base + 16)
@@ -54,11 +35,11 @@ class Kernel:
     def __call__(self, *arguments: int) -> None:
         self._values[: len(arguments)] = list(arguments)
         stream = torch.cuda.current_stream(self._device).cuda_stream
-        launch = _driver().cuLaunchKernel
-        _check(launch(self._function, 1, 1, 1, 1, 1, 1, 0, stream, self._addresses, None))
+        launch = driver().cuLaunchKernel
+        check(launch(self._function, 1, 1, 1, 1, 1, 1, 0, stream, self._addresses, None))
 
 
 def upload_graph(graph: torch.cuda.CUDAGraph) -> None:
     """Moves a graph to the GPU without running it; otherwise its first replay pays for that."""
     stream = torch.cuda.current_stream().cuda_stream
-    _check(_driver().cuGraphUpload(graph.raw_cuda_graph_exec(), stream))
+    check(driver().cuGraphUpload(graph.raw_cuda_graph_exec(), stream))

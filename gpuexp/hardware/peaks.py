@@ -1,5 +1,6 @@
 """A device's peak rates, from the table or from the user."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +18,7 @@ class Card:
     bandwidth_gb_s: float
     tflops: dict[str, float]
     tensor_clock_mhz: float | None = None
+    memory_gib: float | None = None
 
     def rated_clock_mhz(self, dtype: str) -> float:
         if dtype in ("fp64", "fp32") or self.tensor_clock_mhz is None:
@@ -50,6 +52,18 @@ def find_card(device: Mapping[str, Any]) -> Card | None:
         if named and device.get("sm_count") == card.sms:
             return card
     return None
+
+
+def name_includes(name: str, part: str) -> bool:
+    """By whole words, so that an A100 is no A10."""
+    name_words, words = (set(re.findall(r"[a-z0-9]+", _product(text))) for text in (name, part))
+    return bool(words) and words <= name_words
+
+
+def cards_named(typed: str) -> list[Card]:
+    """The card of this name, or else all whose names hold its words."""
+    exact = [card for card in cards() if _product(typed) in map(_product, card.names)]
+    return exact or [c for c in cards() if any(name_includes(name, typed) for name in c.names)]
 
 
 def _users_value(device: Mapping[str, Any], overrides: Mapping[str, Any], key: str) -> float | None:

@@ -2,89 +2,111 @@
 # Each is sms × clock × a power of two, which a test checks. tensor_clock_mhz is given where the
 # datasheet rates the 32-bit and narrower tensor-core types at another clock. fp64 is the
 # tensor-core rate where there is one. fp16_accumulate is the rate with fp16 accumulation.
+# memory_gib is the advertised size, of which ECC and the driver take a part.
 - names: [Tesla P100-PCIE-16GB]
+  memory_gib: 16
   sms: 56
   clock_mhz: 1303
   bandwidth_gb_s: 732
   tflops: {fp64: 4.7, fp32: 9.3, fp16: 18.7}
-- names: [Tesla V100-SXM2-16GB, Tesla V100-SXM2-32GB]
+- &v100
+  names: [Tesla V100-SXM2-16GB]
+  memory_gib: 16
   sms: 80
   clock_mhz: 1530
   bandwidth_gb_s: 900
   tflops: {fp64: 7.8, fp32: 15.7, fp16: 125}
+- <<: *v100
+  names: [Tesla V100-SXM2-32GB]
+  memory_gib: 32
 - names: [Tesla T4]
+  memory_gib: 16
   sms: 40
   clock_mhz: 1590
   bandwidth_gb_s: 320
   tflops: {fp64: 0.254, fp32: 8.1, fp16: 65, int8: 130}
 - names: [TITAN RTX]
+  memory_gib: 24
   sms: 72
   clock_mhz: 1770
   bandwidth_gb_s: 672
   tflops: {fp64: 0.51, fp32: 16.3, fp16: 130, int8: 261}
 - names: [Quadro RTX 5000]
+  memory_gib: 16
   sms: 48
   clock_mhz: 1815
   bandwidth_gb_s: 448
   tflops: {fp64: 0.35, fp32: 11.2, fp16: 89.2, int8: 178}
 - &a100
   names: [A100-SXM4-40GB, A100-PCIE-40GB]
+  memory_gib: 40
   sms: 108
   clock_mhz: 1410
   bandwidth_gb_s: 1555
   tflops: {fp64: 19.5, fp32: 19.5, tf32: 156, fp16: 312, bf16: 312, int8: 624}
 - <<: *a100
   names: [A100 80GB PCIe]
+  memory_gib: 80
   bandwidth_gb_s: 1935
 - <<: *a100
   names: [A100-SXM4-80GB]
+  memory_gib: 80
   bandwidth_gb_s: 2039
 - names: [A10]
+  memory_gib: 24
   sms: 72
   clock_mhz: 1695
   bandwidth_gb_s: 600
   tflops: {fp32: 31.2, tf32: 62.5, fp16: 125, bf16: 125, int8: 250}
 - names: [L4]
+  memory_gib: 24
   sms: 58
   clock_mhz: 2040
   bandwidth_gb_s: 300
   tflops: {fp64: 0.473, fp32: 30.3, tf32: 60.6, fp16: 121, bf16: 121, fp8: 242, int8: 242}
 # The 362 that is published for 16 bits fits neither the clock nor the row's other figures.
 - names: [L40S]
+  memory_gib: 48
   sms: 142
   clock_mhz: 2520
   bandwidth_gb_s: 864
   tflops: {fp64: 1.43, fp32: 91.6, tf32: 183, fp16: 366, bf16: 366, fp8: 733, int8: 733}
 - names: [GeForce RTX 3080]
+  memory_gib: 10
   sms: 68
   clock_mhz: 1710
   bandwidth_gb_s: 760
   tflops: {fp64: 0.465, fp32: 29.8, tf32: 29.8, fp16: 59.5, fp16_accumulate: 119, bf16: 59.5,
            int8: 238}
 - names: [GeForce RTX 3090]
+  memory_gib: 24
   sms: 82
   clock_mhz: 1695
   bandwidth_gb_s: 936
   tflops: {fp64: 0.556, fp32: 35.6, tf32: 35.6, fp16: 71, fp16_accumulate: 142, bf16: 71, int8: 284}
 - names: [GeForce RTX 4090]
+  memory_gib: 24
   sms: 128
   clock_mhz: 2520
   bandwidth_gb_s: 1008
   tflops: {fp64: 1.29, fp32: 82.6, tf32: 82.6, fp16: 165.2, fp16_accumulate: 330.3, bf16: 165.2,
            fp8: 330.3, int8: 660.6}
 - names: [GeForce RTX 5090]
+  memory_gib: 32
   sms: 170
   clock_mhz: 2407
   bandwidth_gb_s: 1792
   tflops: {fp64: 1.64, fp32: 104.8, tf32: 104.8, fp16: 209.5, fp16_accumulate: 419, bf16: 209.5,
            fp8: 419, int8: 838}
 - names: [H100 PCIe]
+  memory_gib: 80
   sms: 114
   clock_mhz: 1755
   tensor_clock_mhz: 1620
   bandwidth_gb_s: 2000
   tflops: {fp64: 51.2, fp32: 51.2, tf32: 378, fp16: 756, bf16: 756, fp8: 1513, int8: 1513}
 - names: [H100 NVL]
+  memory_gib: 94
   sms: 132
   clock_mhz: 1785
   tensor_clock_mhz: 1545
@@ -92,6 +114,7 @@
   tflops: {fp64: 60, fp32: 60, tf32: 417.5, fp16: 835.5, bf16: 835.5, fp8: 1670.5, int8: 1670.5}
 - &h100
   names: [H100 80GB HBM3]
+  memory_gib: 80
   sms: 132
   clock_mhz: 1980
   tensor_clock_mhz: 1830
@@ -99,9 +122,11 @@
   tflops: {fp64: 66.9, fp32: 66.9, tf32: 494.7, fp16: 989.4, bf16: 989.4, fp8: 1978.9, int8: 1978.9}
 - <<: *h100
   names: [H200]
+  memory_gib: 141
   bandwidth_gb_s: 4800
 # The clocks are those that the published rates imply.
 - names: [B200]
+  memory_gib: 180
   sms: 148
   clock_mhz: 1965
   tensor_clock_mhz: 1856

@@ -1,8 +1,9 @@
 """Exact counts, to run a published protocol as it was written."""
 
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.policies.base import Measurement, Phase
@@ -10,6 +11,8 @@ from gpuexp.results.statistics import confidence_interval, consecutive_blocks
 from gpuexp.timers.base import Sampling, Task, Timer
 
 _BLOCKS = 10
+# Long enough that the waits between batches leave the device loaded.
+_WARMUP_BATCH_S = 0.02
 
 
 @dataclass
@@ -18,6 +21,8 @@ class Fixed:
     iterations: int
     sync: str
     pause_s: float = 0.0
+    warmup_s: float | None = None
+    use_mean: bool = False
     style = "exact"
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
@@ -30,17 +35,29 @@ class Fixed:
                 "policy.sync=end would time the step's prepare too. Use policy.sync=each."
             )
         start_s = time.monotonic()
-        task.run_untimed(self.warmup)
-        phases = [Phase.since(start_s, "warmup", self.warmup)]
+        phases = [Phase.since(start_s, "warmup", self._warm_up(task))]
         if self.pause_s:
             time.sleep(self.pause_s)
         start_s = time.monotonic()
         samples = timer.time(task, sampling)
         phases.append(Phase.since(start_s, "window", self.iterations))
 
-        time_s = median(samples)
+        statistic: Callable[[Sequence[float]], float] = fmean if self.use_mean else median
+        time_s = statistic(samples)
         blocks = consecutive_blocks(samples, _BLOCKS)
-        interval = confidence_interval(time_s, [median(block) for block in blocks])
+        interval = confidence_interval(time_s, [statistic(block) for block in blocks])
         return Measurement(
             time_s, [samples], interval, "iterations_complete", phases, sampling.calls
         )
+
+    def _warm_up(self, task: Task) -> int:
+        """Returns the number of calls made."""
+        task.run_untimed(self.warmup)
+        calls, batch = self.warmup, 1
+        deadline_s = time.monotonic() + (self.warmup_s or 0)
+        while self.warmup_s and (start_s := time.monotonic()) < deadline_s:
+            task.run_untimed(batch)
+            calls += batch
+            if time.monotonic() - start_s < _WARMUP_BATCH_S:
+                batch *= 2
+        return calls

@@ -45,12 +45,14 @@ METRICS = {
     "rel_error": Metric("Against a float64 reference", Column("rel. error", "{:.1e}".format)),
     "time_ci_low_s": Metric("The low end of the 95% interval of time_s"),
     "time_ci_high_s": Metric("The high end of the 95% interval of time_s"),
+    "time_first_s": Metric("The first sample"),
     "time_min_s": Metric("The fastest sample"),
     "time_mean_s": Metric("The mean of the samples"),
     "time_p99_s": Metric("The 99th percentile of the samples"),
     "time_max_s": Metric("The slowest sample"),
     "samples": Metric("How many samples there were"),
     "calls_per_sample": Metric("A sample is the mean of this many calls in a row"),
+    "timed_s": Metric("All the timed calls together"),
     "call_time_s": Metric("Per step for an eager caller, launch cost included"),
     "host_time_s": Metric("The part of call_time_s that the host spends inside the step"),
     "device_time_s": Metric("Per step, the time for which any of its work runs on the GPU"),
@@ -67,6 +69,8 @@ METRICS = {
     "sampled_power_w": Metric("The mean of power samples, which cross-checks power_w"),
     "gpu_busy": Metric("The share of time in which any kernel ran: nvidia-smi's utilization"),
     "sm_active": Metric("The share of SMs with a warp on them, over time"),
+    "active_sms": Metric("sm_active as a number of SMs"),
+    "sm_count": Metric("The SMs that the point was granted"),
     "sm_occupancy": Metric("Resident warps, as a share of the most that the SMs hold"),
     "tensor_active": Metric("The share of time in which the tensor cores worked"),
     "dram_active": Metric("Memory traffic, as a share of the peak"),
@@ -92,6 +96,7 @@ def add_time_metrics(
 ) -> None:
     record.metrics.update(
         time_s=time_s,
+        time_first_s=samples[0],
         time_min_s=min(samples),
         time_mean_s=fmean(samples),
         time_p99_s=percentile(samples, 99),
@@ -130,6 +135,16 @@ def add_rates(record: Record) -> None:
         else:
             unavailable["gflop_per_j"] = unavailable["flops"]
     _add_mfu_at_clock(record)
+    if "sm_active" in metrics:
+        metrics["active_sms"] = metrics["sm_active"] * record.environment["device"]["sm_count"]
+    elif "sm_active" in unavailable:
+        unavailable["active_sms"] = unavailable["sm_active"]
+
+
+def granted_share(record: Record) -> float:
+    """Of the GPU's SMs, under placement.sms."""
+    granted = record.metrics.get("sm_count")
+    return float(granted / record.environment["device"]["sm_count"]) if granted else 1.0
 
 
 def _add_mfu_at_clock(record: Record) -> None:

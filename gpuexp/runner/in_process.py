@@ -38,6 +38,11 @@ def measure_callable(
             )
     record = new_record(plan.points[0], host_environment())
     config = record.config
+    if config["placement"].get("sms"):
+        raise ConfigError(
+            "placement.sms cannot limit streams that this process has made already. "
+            "Use gpuexp.run with workload=custom."
+        )
     record.point = getattr(call, "__name__", type(call).__name__)
     config["workload"] = {"name": "custom", "factory": None, "flops": flops, "bytes": size_bytes}
     config["inputs"], config["tracking"] = {"name": None}, {"name": "none"}

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -19,6 +18,7 @@ from gpuexp.results.record import RawData, Reading, Record, Sample
 from gpuexp.runner.components import build_component
 from gpuexp.runner.environment import now, relevant_variables
 from gpuexp.runner.monitoring import Monitors, Watched
+from gpuexp.runner.placement import placed
 from gpuexp.runner.timing import Timing, choose_timers, time_task
 from gpuexp.timers.base import Task
 from gpuexp.workloads.base import Arithmetic, Step
@@ -36,7 +36,7 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
     policy = build_component(config["policy"], "cache")
     timers = choose_timers(config["timer"], policy, device.type)
     monitors = Monitors.from_config(config["monitor"], record.environment["device"], policy.style)
-    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+    with placed(config["placement"], device) as placement:
         step = build()
         _require_positive_work(step)
         _settle(config, step.resolved)
@@ -74,7 +74,7 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
     else:
         record.metrics["rel_error"] = rel_error
     report = timing.watched.report
-    record.metrics.update(report.metrics)
+    record.metrics.update(report.metrics | placement)
     record.unavailable.update(report.unavailable)
     record.method.update(report.method)
     add_rates(record)
@@ -135,6 +135,7 @@ def _add_timing(record: Record, timing: Timing) -> None:
     record.metrics.update(
         measurement.metrics,
         calls_per_sample=measurement.calls_per_sample,
+        timed_s=sum(samples) * measurement.calls_per_sample,
         call_time_s=timing.pace.call_time_s,
         host_time_s=timing.pace.host_time_s,
     )

@@ -2,6 +2,7 @@
 
 import random
 import sys
+import time
 import traceback
 from pathlib import Path
 from typing import Any
@@ -33,14 +34,19 @@ _MAX_ERROR_LENGTH = 1000
 def run_point(job: dict[str, Any]) -> None:
     record, folder = Record.from_dict(job["record"]), Path(job["folder"])
     sys.path[:] = dict.fromkeys([*job["import_folders"], *sys.path])
+    rested_s = time.monotonic() + (record.config.get("rest_s") or 0)
+
+    def build() -> Step:
+        step = build_step(record.config, device)
+        time.sleep(max(0.0, rested_s - time.monotonic()))
+        return step
+
     try:
         device = select_device(record.config["placement"]["device"])
         describe_process(record, device)
         # If this process is killed, the runner can still say on what.
         write_json(folder / STARTED_FILE, record.to_dict())
-        write_raw_data(
-            folder, measure_step(record, device, lambda: build_step(record.config, device))
-        )
+        write_raw_data(folder, measure_step(record, device, build))
     except BaseException as error:  # a step that calls sys.exit has failed too
         record.status, record.error = status_of(error)
         record.metrics, record.findings = {}, []

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 if TYPE_CHECKING:
     import torch
 
+GPU_SIZE, CPU_SIZE = 8192, 512
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -70,7 +72,7 @@ class Context:
     inputs: Inputs
     requested_shape: dict[str, Any]
 
-    def shape(self, gpu_size: int = 8192, cpu_size: int = 512) -> Shape:
+    def shape(self, gpu_size: int = GPU_SIZE, cpu_size: int = CPU_SIZE) -> Shape:
         """The requested shape, with a default that suits the device for each size left out."""
         default = gpu_size if self.device.type == "cuda" else cpu_size
         m, n, k = (self.requested_shape.get(name) or default for name in "mnk")

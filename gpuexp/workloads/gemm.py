@@ -11,6 +11,7 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.device import require_memory
 from gpuexp.hardware.precision import measure_float32_mode
 from gpuexp.workloads.base import Arithmetic, Context, Shape, Step, resolved_shape
+from gpuexp.workloads.inputs import Normal
 from gpuexp.workloads.product_check import check_product, scratch_bytes
 
 _OUTPUT_DTYPES = {"fp8": torch.bfloat16, "int8": torch.int32}
@@ -22,6 +23,8 @@ class Gemm:
     layout_a: str
     layout_b: str
     fp8_fast_accum: bool
+    fp8_output: bool = False
+    refill_output: bool = False
 
     def build(self, context: Context) -> Step:
         shape, name = context.shape(), context.dtype_name
@@ -32,18 +35,21 @@ class Gemm:
             capability = torch.cuda.get_device_capability(context.device)
             require_gpu_support(name, shape, (layout_a, layout_b), capability)
 
-        output_dtype = _OUTPUT_DTYPES.get(name, context.dtype)
-        size_bytes = shape.batch * (
-            (shape.m + shape.n) * shape.k * context.dtype.itemsize
-            + shape.m * shape.n * output_dtype.itemsize
-        )
-        require_memory(context.device, size_bytes + scratch_bytes(shape))
+        output_dtype, scale = _OUTPUT_DTYPES.get(name, context.dtype), 1.0
+        if name == "fp8" and self.fp8_output:
+            # A sum of k terms would overflow fp8, which ends at 448.
+            output_dtype, scale = context.dtype, 2.0 ** -math.ceil(math.log2(shape.k) / 2)
+        output_bytes = shape.batch * shape.m * shape.n * output_dtype.itemsize
+        input_bytes = shape.batch * (shape.m + shape.n) * shape.k * context.dtype.itemsize
+        size_bytes = input_bytes + output_bytes
+        extra_bytes = scratch_bytes(shape) + self.refill_output * output_bytes
+        require_memory(context.device, size_bytes + extra_bytes)
         a = _operand(context, shape.batch, shape.m, shape.k, layout_a)
         b = _operand(context, shape.batch, shape.k, shape.n, layout_b)
         c = torch.empty(shape.batch, shape.m, shape.n, dtype=output_dtype, device=context.device)
         # An element that is never written must fail the check.
         c.fill_(math.nan if c.is_floating_point() else torch.iinfo(c.dtype).min)
-        multiply = self._multiplication(name, a, b, c)
+        multiply = self._multiplication(name, a, b, c, scale)
 
         def product() -> torch.Tensor:
             multiply()
@@ -58,7 +64,8 @@ class Gemm:
             multiply,
             flops=2 * shape.batch * shape.m * shape.n * shape.k,
             bytes=size_bytes,
-            check=partial(check_product, a, b, c),
+            prepare=_refill(c) if self.refill_output else None,
+            check=partial(check_product, a, b, c, factor=scale),
             observe=observe,
             resolved={
                 **resolved_shape(shape),
@@ -68,7 +75,7 @@ class Gemm:
         )
 
     def _multiplication(
-        self, dtype_name: str, a: torch.Tensor, b: torch.Tensor, c: torch.Tensor
+        self, dtype_name: str, a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, scale: float
     ) -> Callable[[], object]:
         multiply: Callable[..., object] = torch.mm
         if dtype_name == "int8":
@@ -77,7 +84,7 @@ class Gemm:
             one = torch.ones((), device=a.device)
             multiply = partial(
                 torch._scaled_mm,
-                scale_a=one,
+                scale_a=one * scale,
                 scale_b=one,
                 out_dtype=c.dtype,
                 use_fast_accum=self.fp8_fast_accum,
@@ -87,6 +94,12 @@ class Gemm:
         calls = [partial(multiply, a[i], b[i], out=c[i]) for i in range(len(c))]
         # torch has no batched 8-bit product.
         return calls[0] if len(calls) == 1 else lambda: [call() for call in calls]
+
+
+def _refill(output: torch.Tensor) -> Callable[[], object]:
+    values = torch.empty_like(output)
+    Normal().fill(values)
+    return partial(output.copy_, values)
 
 
 def _operand(context: Context, batch: int, rows: int, columns: int, layout: str) -> torch.Tensor:

@@ -28,8 +28,8 @@ def scratch_bytes(shape: Shape) -> int:
     return 8 * (2 * min(largest, _BLOCK_ELEMENTS) + projections)
 
 
-def check_product(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> float:
-    """The relative error of c = a·b, all three batched."""
+def check_product(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, *, factor: float = 1) -> float:
+    """The relative error of c = factor·a·b, all three batched."""
     (batch, m, k), n = a.shape, b.shape[2]
     vectors = min(_VECTORS, m, n, k)
     generator = torch.Generator().manual_seed(0)
@@ -37,7 +37,7 @@ def check_product(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor) -> float:
     x = x.mul_(1024).round_().to(c.device)  # whole numbers keep an integer product's check exact
     bx, b_norm = _project(b, x)
     expected, a_norm = _project(a, bx)
-    error, expected_norm = norm(_project(c, x)[0].sub_(expected)), norm(expected)
+    error, expected_norm = norm(_project(c, x)[0].div_(factor).sub_(expected)), norm(expected)
 
     # A small product can cancel to nearly nothing, so judge it by the size of its terms too.
     typical_norm = a_norm * b_norm / math.sqrt(k * batch) * norm(x) / math.sqrt(n * batch)
