@@ -6,15 +6,18 @@ from collections.abc import Iterable, Sequence
 import torch
 
 
+def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n{title}\n")
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
 class Report:
     def __init__(self) -> None:
         self.missed: list[str] = []
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
 
-    def table(self, title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        print(f"\n{title}\n")
-        for row in (headings, ["---"] * len(headings), *rows):
-            print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    table = staticmethod(print_table)
 
     def target(self, name: str, measured: float, limit: float, unit: str = "") -> None:
         met = measured <= limit

@@ -58,17 +58,22 @@ def run(
     texts = shlex.split(overrides) if isinstance(overrides, str) else overrides
     texts = [text for text in texts if text not in ("-m", "--multirun")]
     outcome = run_plan(build_plan(texts, [config_dir] if config_dir else []))
-    if outcome.tracking_problem:
-        warnings.warn(f"{outcome.tracking_problem} See {outcome.sweep.path}.", stacklevel=2)
+    for problem in filter(None, (outcome.report_problem, outcome.tracking_problem)):
+        warnings.warn(f"{problem} See {outcome.sweep.path}.", stacklevel=2)
     if outcome.interrupted:
         raise KeyboardInterrupt(f"The finished points are in {outcome.sweep.path}.")
     return load(outcome.sweep.path)
 
 
 def load(path: str | Path) -> pandas.DataFrame:
-    """Reads a sweep's folder, with the columns of its results.csv."""
+    """Reads a sweep's folder, with the columns of its results.csv.
+
+    A study's `attrs["claims"]` is what its claims.json holds.
+    """
     import pandas
 
+    from gpuexp.analysis.claims import judge_study
+    from gpuexp.analysis.points import pooled_points, stored_study
     from gpuexp.results.folder import SweepFolder
     from gpuexp.results.rows import sweep_rows
 
@@ -76,4 +81,6 @@ def load(path: str | Path) -> pandas.DataFrame:
     columns, rows = sweep_rows(sweep)
     frame = pandas.DataFrame(rows, columns=columns)
     frame.attrs["path"] = str(sweep.path)
+    if study := stored_study(sweep):
+        frame.attrs["claims"] = [j.to_dict() for j in judge_study(study, pooled_points(sweep))]
     return frame

@@ -1,5 +1,8 @@
 """The ways in which a request can end without a number."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ConfigError(ValueError):
     """Bad usage, config or input file. The message names the cause and the fix."""
@@ -15,3 +18,14 @@ class TimerRefusedError(UnsupportedError):
 
 class WrongResultError(RuntimeError):
     """The step computed something other than its reference."""
+
+
+@contextmanager
+def located(place: str | None) -> Iterator[None]:
+    """Says where a ConfigError in this block comes from."""
+    try:
+        yield
+    except ConfigError as error:
+        if not place:
+            raise
+        raise ConfigError(f"{place}: {error}") from error

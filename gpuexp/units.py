@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+import re
 
 
 def significant(value: float, digits: int = 3) -> str:
@@ -9,6 +10,11 @@ def significant(value: float, digits: int = 3) -> str:
         return "0"
     decimals = digits - 1 - math.floor(math.log10(abs(value)))
     return f"{value:.{max(decimals, 0)}f}"
+
+
+def without_trailing_zeros(text: str) -> str:
+    """For a number that is exact, such as a bound or a tick: "1.50 ms" becomes "1.5 ms"."""
+    return re.sub(r"(\.\d*[1-9])0+(?!\d)|\.0+(?!\d)", r"\1", text)
 
 
 def _with_prefix(value: float, unit: str, digits: int) -> str:

@@ -68,6 +68,8 @@ CAUSES = [
         "timer=wall",
     ),
     (metrics(throttled_thermal=0.3), "thermal_throttled", "30% of the window"),
+    (metrics(sm_count=128, active_sms=135), "sms_not_applied", "135.0 had work"),
+    ({"config.placement.sms": 125, "metrics.sm_count": 128}, "sms_rounded", "placement.sms=128"),
     (metrics(other_processes=2), "gpu_shared", "2 other processes"),
     (metrics(sm_active=1 / 132), "busy_but_empty", "1.0 of 132 SMs"),
     (metrics(dram_active=0.95), "memory_bound", "dram_active is 95%"),
@@ -112,6 +114,8 @@ def test_every_rule_has_a_case():
         as_dtype("fp32", 4) | {"environment.device.compute_capability": [7, 5]},
         metrics(gpu_busy=0.09, sm_active=0.001),  # idle, and not only empty
         metrics(sm_active=ABSENT),
+        # Full, for the 8 SMs that it was granted.
+        metrics(sm_count=8, sm_active=0.06, active_sms=7.9, mfu=0.055, tensor_active=0.055),
         polled(1, settled_s=2, timed_s=2),
     ],
 )

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from gpuexp.credentials import redact
@@ -15,6 +16,10 @@ EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
 COMMANDS = {
     "list": "show every option and key, with a line on what it is",
     "doctor": "show the device, the versions, and what can be measured here",
+    "report": "rebuild a sweep's report, verdicts and figures",
+    "compare": "say which points of sweep B are faster or slower than in A",
+    "rerun": "run a sweep's stored configs again, and compare",
+    "estimate": "give a range for a sweep's times on another GPU",
     "ui": "open the latest sweep in MLflow's UI",
     "sync": "log to MLflow whatever it lacks of the sweeps in a folder",
 }
@@ -38,6 +43,21 @@ def add_config_dir_option(parser: Parser) -> None:
         metavar="DIR",
         help="a folder with your own options, such as DIR/timer/mine.yaml",
     )
+
+
+def add_claims_gate(parser: Parser) -> None:
+    parser.add_argument("--fail-on-claim", action="store_true", help="exit with 1 if a claim fails")
+
+
+def add_run_options(parser: Parser) -> None:
+    parser.add_argument(
+        "--dry-run", action="store_true", help="list the points and the time; run none"
+    )
+    add_claims_gate(parser)
+
+
+def folder_path(text: str) -> Path:
+    return Path(text).expanduser()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,17 +1,14 @@
 """gpuexp [OVERRIDE ...] [-m]"""
 
 import argparse
-import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gpuexp.cli.main import (
     COMMANDS,
-    EXIT_FAILED,
-    EXIT_INTERRUPTED,
     Parser,
     add_config_dir_option,
-    print_error,
+    add_run_options,
 )
 from gpuexp.config.suggest import did_you_mean
 from gpuexp.credentials import redact_tree
@@ -24,11 +21,12 @@ if TYPE_CHECKING:
 _EXAMPLES = """examples:
   gpuexp workload=gemm dtype=fp32,tf32 -m
   gpuexp dtype=bf16 shape.size=1024,4096 policy=burst -m
-  gpuexp workload=custom workload.factory=my_model.make"""
+  gpuexp workload=custom workload.factory=my_model.make
+  gpuexp experiment=matmul_peak quick=true"""
 
 
 def _parser() -> Parser:
-    commands = "\n".join(f"  gpuexp {name:7} {summary}" for name, summary in COMMANDS.items())
+    commands = "\n".join(f"  gpuexp {name:9} {summary}" for name, summary in COMMANDS.items())
     parser = Parser(
         prog="gpuexp",
         description="Measures a workload, or a sweep of them, and logs the results to MLflow.",
@@ -39,6 +37,7 @@ def _parser() -> Parser:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="in Hydra's grammar")
     parser.add_argument("--multirun", "-m", action="store_true", help="sweep over KEY=A,B,...")
     add_config_dir_option(parser)
+    add_run_options(parser)
     parser.add_argument("--cfg", "-c", choices=["job"], help="print each point's config; run none")
     parser.add_argument("--package", "-p", metavar="GROUP", help="with --cfg, print this part")
     parser.add_argument("--resolve", action="store_true", help="as in Hydra; always in force")
@@ -54,10 +53,14 @@ def main(argv: Sequence[str]) -> int:
                 f"'{word}' is neither KEY=VALUE nor a command in first place."
                 f"{did_you_mean(word, COMMANDS)} See 'gpuexp --help'."
             )
-    from gpuexp.config.plan import build_plan  # after --help, which needs no library
+    # After --help, which needs no library.
+    from gpuexp.cli.execution import execute, print_dry_run
+    from gpuexp.config.plan import build_plan
 
     plan = build_plan(options.overrides, options.config_dir, options.multirun)
-    return _print_configs(plan, options.package) if options.cfg else _run(plan)
+    if options.cfg:
+        return _print_configs(plan, options.package)
+    return print_dry_run(plan) if options.dry_run else execute(plan, options.fail_on_claim)[1]
 
 
 def _print_configs(plan: "Plan", package: str | None) -> int:
@@ -69,32 +72,3 @@ def _print_configs(plan: "Plan", package: str | None) -> int:
     parts = [config[package] if package else config for config in configs]
     print(yaml.safe_dump_all(redact_tree(parts), sort_keys=False), end="")
     return 0
-
-
-def _run(plan: "Plan") -> int:
-    from gpuexp.cli.summary import print_progress, print_summary
-    from gpuexp.cli.terminal import make_console
-    from gpuexp.results.record import FAILURE_STATUSES
-    from gpuexp.runner.sweep import run_plan
-
-    progress, console, total = make_console(stderr=True), make_console(), len(plan.points)
-    counted = f"{total} points, each" if total > 1 else "1 point"
-    progress.print(f"Running {counted} in a fresh process", style="dim")
-    outcome = run_plan(plan, lambda update: print_progress(progress, update))
-    points = list(outcome.sweep.finished())
-    print_summary(console, points, plan.swept_keys)
-
-    output_dir = plan.points[0].config["output_dir"]
-    argument = "" if output_dir == "outputs" else f" {shlex.quote(output_dir)}"
-    console.print(f"\nResults: {output_dir.rstrip('/')}/{outcome.sweep.path.name}", soft_wrap=True)
-    if outcome.tracking_problem:
-        print_error(
-            f"{outcome.tracking_problem}\n"
-            f"No result is lost. Log them later with: gpuexp sync{argument}"
-        )
-    elif outcome.logged_to:
-        console.print(f"Compare in MLflow: gpuexp ui{argument}", soft_wrap=True)
-    if outcome.interrupted:
-        print_error(f"Interrupted. {len(points)} of {total} points finished, and are kept.")
-        return EXIT_INTERRUPTED
-    return EXIT_FAILED if any(point.record.status in FAILURE_STATUSES for point in points) else 0

@@ -1,11 +1,17 @@
-"""The console that every command prints to."""
+"""The console that every command prints to, and its tables."""
 
 import os
 import sys
+from typing import Literal
 
+from rich import box
 from rich.console import Console
+from rich.measure import Measurement
+from rich.table import Table
+from rich.text import Text
 
 _WIDE_ENOUGH = 10_000
+_Cells = dict[str, list[str]]
 
 
 def make_console(stderr: bool = False) -> Console:
@@ -15,3 +21,19 @@ def make_console(stderr: bool = False) -> Console:
     # Users' text stays text, and a pipe or a file has no width to wrap at.
     width = None if stream.isatty() or "COLUMNS" in os.environ else _WIDE_ENOUGH
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def plain_table(console: Console, labels: _Cells, metrics: _Cells, trailing: _Cells) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    sections: list[tuple[_Cells, Literal["left", "right"]]]
+    sections = [(labels, "left"), (metrics, "right"), (trailing, "left")]
+    for cells, justify in sections:
+        for heading in cells:
+            table.add_column(Text(heading), justify=justify, no_wrap=True)
+    for row in zip(*(column for cells, _ in sections for column in cells.values()), strict=True):
+        table.add_row(*map(Text, row))
+    # A narrow terminal may wrap the lines, but no digit is cut off.
+    table.width = Measurement.get(
+        console, console.options.update_width(_WIDE_ENOUGH), table
+    ).maximum
+    return table

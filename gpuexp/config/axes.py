@@ -1,7 +1,8 @@
-"""Turns overrides in Hydra's grammar into the axes of a sweep."""
+"""Turns overrides in Hydra's grammar, and a study's settings, into the axes of a sweep."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -11,10 +12,13 @@ from hydra.errors import HydraException
 
 from gpuexp.config.catalog import COMBINABLE_GROUP, Catalog
 from gpuexp.errors import ConfigError
+from gpuexp.results.record import flat_keys
 
 MAX_POINTS = 100_000
 # These describe the invocation, not a point.
-_UNSWEEPABLE = ("output_dir", "repeats", "tracking")
+SWEEP_WIDE = ("output_dir", "repeats", "tracking")
+# A list is one value of these, and no sweep.
+_LIST_KEYS = ("shape.shapes", "workload.steps")
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,26 @@ class Axis:
     is_group: bool
     adds: bool = False
     deletes: bool = False
+    forces: bool = False
+    # In a study: one of its cases sets the key.
+    in_case: bool = False
+    # In a study: a later layer chose another option of the key's group, which may lack the key.
+    outdated: bool = False
+
+    @property
+    def is_swept(self) -> bool:
+        return len(self.values) > 1 or self.in_case
+
+
+def refuse_above_limit(count: int) -> None:
+    if count > MAX_POINTS:
+        raise ConfigError(
+            f"This sweep has {count:,} points or more, and the limit is {MAX_POINTS:,}. Split it."
+        )
+
+
+def override_keys(overrides: Sequence[str]) -> list[str]:
+    return [text.lstrip("+~").partition("=")[0] for text in overrides]
 
 
 def parse_axes(overrides: Sequence[str], catalog: Catalog, multirun: bool) -> list[Axis]:
@@ -48,6 +72,24 @@ def parse_axes(overrides: Sequence[str], catalog: Catalog, multirun: bool) -> li
     return list(axes.values())
 
 
+def axes_of_mapping(section: dict[str, Any], catalog: Catalog) -> list[Axis]:
+    """A study's `key: value` lines. A list is swept, and text is read as on the command line."""
+    parser, axes = OverridesParser.create(), []
+    for typed_key, value in flat_keys(section).items():
+        key, text = typed_key.lstrip("+"), f"{typed_key}: {value}"
+        is_one_list = key in _LIST_KEYS or not isinstance(value, list)
+        values = [value] if is_one_list else value
+        if isinstance(value, str):
+            # What the grammar cannot read, such as a label in prose, is one value.
+            with suppress(HydraException):
+                [override] = parser.parse_overrides([f"{key}={value}"])
+                values = _values(override, list(catalog.files.get(key, [])))
+        axes.append(
+            _checked(Axis(key, values, key in catalog.files, key != typed_key), text, catalog)
+        )
+    return axes
+
+
 def _axis(override: Override, catalog: Catalog) -> Axis:
     key, text = override.key_or_group, override.input_line
     if override.is_hydra_override() or override.package is not None:
@@ -59,17 +101,23 @@ def _axis(override: Override, catalog: Catalog) -> Axis:
     if is_group and override.is_delete():
         raise ConfigError(f"'{text}': every point needs a {key}. Choose one with {key}=NAME.")
     values = _values(override, list(catalog.files[key]) if is_group else [])
+    forces = override.is_force_add()
+    axis = Axis(key, values, is_group, override.is_add() or forces, override.is_delete(), forces)
+    return _checked(axis, str(text), catalog)
+
+
+def _checked(axis: Axis, text: str, catalog: Catalog) -> Axis:
+    key, values = axis.key, axis.values
     if not values:
         raise ConfigError(f"'{text}' gives no values. Give at least one.")
-    if len(values) > 1 and key.split(".")[0] in _UNSWEEPABLE:
+    if len(values) > 1 and key.split(".")[0] in SWEEP_WIDE:
         raise ConfigError(f"'{text}': {key} holds for the whole sweep. Give one value.")
-    if is_group:
-        values = [_option(catalog, key, value) for value in values]
-    adds = override.is_add() or override.is_force_add()
-    return Axis(key, values, is_group, adds, override.is_delete())
+    if axis.is_group:
+        values = [option_named(catalog, key, value) for value in values]
+    return replace(axis, values=values)
 
 
-def _option(catalog: Catalog, group: str, value: Any) -> str:
+def option_named(catalog: Catalog, group: str, value: Any) -> str:
     """Monitors combine, as monitor=[a,b] or monitor=a+b."""
     if group != COMBINABLE_GROUP or not value:
         return catalog.option_named(group, str(value))

@@ -49,6 +49,7 @@ class Catalog:
     def __init__(self, config_dirs: Sequence[str | Path] = ()) -> None:
         folders = dict.fromkeys(Path(folder).expanduser().resolve() for folder in config_dirs)
         self.user_dirs = [folder for folder in folders if folder != BUILT_IN_DIR]
+        self._composed: dict[frozenset[tuple[str, str]], tuple[DictConfig, dict[str, str]]] = {}
         self.files: dict[str, dict[str, Path]] = {}
         for folder in (BUILT_IN_DIR, *self.user_dirs):
             self._add_options(folder)
@@ -89,7 +90,16 @@ class Catalog:
         return comment[1].strip() if comment else ""
 
     def compose(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
-        """The config for one choice of options, and the option in force in every group."""
+        """The config for one choice of options, and the option in force in every group.
+
+        Copy it before changing it: a study's arms share it.
+        """
+        key = frozenset(selection.items())
+        if key not in self._composed:
+            self._composed[key] = self._compose_combined(selection)
+        return self._composed[key]
+
+    def _compose_combined(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
         combined = selection.get(COMBINABLE_GROUP, "")
         if "+" not in combined:
             return self._compose(selection)

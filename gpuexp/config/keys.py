@@ -11,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 from gpuexp.config.axes import Axis
 from gpuexp.errors import ConfigError
 
-_TYPE_WORDS = {
+TYPE_WORDS = {
     int: "a whole number",
     float: "a number",
     bool: "true or false",
@@ -78,7 +78,7 @@ def set_key(config: DictConfig, axis: Axis, value: Any) -> Any:
     except OmegaConfBaseException as error:
         if kind is None or not isinstance(error, ValidationError):
             raise ConfigError(f"{axis.key}={value}: {str(error).splitlines()[0]}") from error
-        raise ConfigError(f"{axis.key}={value}: it must be {_TYPE_WORDS[kind]}.") from error
+        raise ConfigError(f"{axis.key}={value}: it must be {TYPE_WORDS[kind]}.") from error
     return value
 
 

@@ -1,11 +1,15 @@
-"""Every option and key, with a line on what it is."""
+"""Every option, key, study and metric, with a line on what it is."""
 
+from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.keys import schema_fields
+from gpuexp.config.study_files import read_study, study_paths
+from gpuexp.errors import ConfigError
+from gpuexp.results.metrics import METRICS
 
 
 def describe_config(catalog: Catalog) -> dict[str, Any]:
@@ -20,7 +24,19 @@ def describe_config(catalog: Catalog) -> dict[str, Any]:
             }
             for option in catalog.files[group]
         }
-    return {"groups": groups, "keys": _describe_keys(root, "")}
+    return {
+        "groups": groups,
+        "keys": _describe_keys(root, ""),
+        "experiments": {name: _question(path) for name, path in study_paths(catalog).items()},
+        "metrics": {name: metric.meaning for name, metric in METRICS.items()},
+    }
+
+
+def _question(path: Path) -> str:
+    try:
+        return read_study(path)[0].question
+    except ConfigError as error:  # the others are still worth listing
+        return f"Cannot read {path}: {error}"
 
 
 def _describe_keys(node: DictConfig, prefix: str) -> dict[str, Any]:

@@ -19,6 +19,15 @@ _SAMPLES_PER_WINDOW = 50
 _FIRST_GUESS_SHARE = 0.8
 
 
+def default_durations_s(
+    on_gpu: bool, settle_s: float | None, window_s: float | None
+) -> tuple[float, float]:
+    """The two durations, with the device's default for each that is None."""
+    if settle_s is None:
+        settle_s = _GPU_SETTLE_S if on_gpu else _CPU_SETTLE_S
+    return settle_s, window_s or (_GPU_WINDOW_S if on_gpu else _CPU_WINDOW_S)
+
+
 @dataclass
 class Sustained:
     settle_s: float | None
@@ -29,10 +38,7 @@ class Sustained:
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
         on_gpu = task.device.type == "cuda"
-        settle_s = self.settle_s
-        if settle_s is None:
-            settle_s = _GPU_SETTLE_S if on_gpu else _CPU_SETTLE_S
-        window_s = self.window_s or (_GPU_WINDOW_S if on_gpu else _CPU_WINDOW_S)
+        settle_s, window_s = default_durations_s(on_gpu, self.settle_s, self.window_s)
         sample_s = self.sample_s or window_s / _SAMPLES_PER_WINDOW
         if self.duty_cycle < 1:
             if task.prepare:

@@ -23,13 +23,19 @@ SAMPLES_FILE = "samples.csv"
 READINGS_FILE = "readings.csv"
 LOG_FILE = "output.log"
 TABLE_FILE = "results.csv"
+CLAIMS_FILE = "claims.json"
+REPORT_FILE = "report.html"
+FIGURES_DIR = "figures"
+_PLAN_KEYS = {"id", "created", "overrides", "swept_keys", "import_folders", "points"}
+_POINT_KEYS = {"index", "label", "folder", "swept", "config", "repeat", "arm"}
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            file.write(text)
+        with partial.open("wb") as file:
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -37,7 +43,7 @@ def write_atomically(path: Path, text: str) -> None:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, data: dict[str, Any]) -> None:
+def write_json(path: Path, data: dict[str, Any] | list[Any]) -> None:
     write_atomically(path, json.dumps(redact_tree(data), indent=2, allow_nan=False) + "\n")
 
 
@@ -123,13 +129,18 @@ class SweepFolder:
             hint = f" The latest sweep in it is {inner[-1]}." if inner else ""
             raise ConfigError(f"{path} is not a sweep's folder: it has no {PLAN_FILE}.{hint}")
         plan = read_json(path / PLAN_FILE)
-        if not {"id", "created", "points", "swept_keys"} <= plan.keys():
+        if not _is_plan(plan):
             raise ConfigError(f"Cannot read {path / PLAN_FILE}: gpuexp did not write it.")
         return cls(path.absolute(), plan)
 
     @property
     def tracking(self) -> dict[str, Any]:
         return dict(self.plan["points"][0]["config"]["tracking"])
+
+    @property
+    def config_dirs(self) -> list[str]:
+        # A plan without the key has them after the current folder, among its import folders.
+        return list(self.plan.get("config_dirs", self.plan["import_folders"][1:]))
 
     def finished(self) -> Iterator[FinishedPoint]:
         """In the order of the sweep's axes, with the repeats of a point together."""
@@ -138,6 +149,16 @@ class SweepFolder:
             folder = self.path / point["folder"]
             if (folder / RESULT_FILE).exists():
                 yield FinishedPoint(folder, point["swept"], read_record(folder / RESULT_FILE))
+
+
+def _is_plan(data: dict[str, Any]) -> bool:
+    points = data.get("points")
+    return (
+        data.keys() >= _PLAN_KEYS
+        and isinstance(points, list)
+        and bool(points)
+        and all(isinstance(point, dict) and point.keys() >= _POINT_KEYS for point in points)
+    )
 
 
 def sweep_paths(output_dir: Path) -> list[Path]:

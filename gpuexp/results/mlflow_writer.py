@@ -23,7 +23,10 @@ from sqlalchemy.engine import make_url
 
 from gpuexp.credentials import redact
 from gpuexp.results.folder import (
+    CLAIMS_FILE,
+    FIGURES_DIR,
     PLAN_FILE,
+    REPORT_FILE,
     TABLE_FILE,
     FinishedPoint,
     SweepFolder,
@@ -121,6 +124,7 @@ class SweepWriter:
             name: value for name, value in record.method.items() if name not in ("phases", "idle")
         }
         tags = {
+            "arm": record.arm,
             "status": record.status,
             "error": record.error,
             "findings": " ".join(record.finding_codes),
@@ -130,6 +134,14 @@ class SweepWriter:
             **flatten(record.environment, "environment."),
             "mlflow.source.git.commit": record.environment.get("git", {}).get("commit"),
         }
+        self._log_batch(run_id, metrics, params, tags)
+        self._client.log_artifacts(run_id, str(point.folder))
+        status = "FAILED" if record.status in FAILURE_STATUSES else "FINISHED"
+        self._client.set_terminated(run_id, status, end_ms)
+
+    def _log_batch(
+        self, run_id: str, metrics: list[Metric], params: dict[str, Any], tags: dict[str, Any]
+    ) -> None:
         self._client.log_batch(
             run_id,
             metrics,
@@ -137,19 +149,23 @@ class SweepWriter:
             [RunTag(key, value) for key, value in _texts(tags).items()],
             synchronous=True,
         )
-        self._client.log_artifacts(run_id, str(point.folder))
-        status = "FAILED" if record.status in FAILURE_STATUSES else "FINISHED"
-        self._client.set_terminated(run_id, status, end_ms)
 
     def _finish_parent(self, run_id: str, records: list[Record]) -> None:
         plan = self._sweep.plan
         params = {"overrides": " ".join(plan["overrides"]), "points": len(plan["points"])}
-        self._client.log_batch(
-            run_id, params=[Param(*item) for item in _texts(params).items()], synchronous=True
-        )
-        for name in (PLAN_FILE, TABLE_FILE):
+        claims_path = self._sweep.path / CLAIMS_FILE
+        claims = json.loads(claims_path.read_text(encoding="utf-8")) if claims_path.exists() else []
+        tags = {
+            "question": (plan.get("study") or {}).get("question"),
+            "rerun_of": plan.get("rerun_of"),
+            **{f"claim.{claim['name']}": claim["verdict"] for claim in claims},
+        }
+        self._log_batch(run_id, [], params, tags)
+        for name in (PLAN_FILE, TABLE_FILE, CLAIMS_FILE, REPORT_FILE):
             if (path := self._sweep.path / name).exists():
                 self._client.log_artifact(run_id, str(path))
+        if (figures := self._sweep.path / FIGURES_DIR).is_dir():
+            self._client.log_artifacts(run_id, str(figures), FIGURES_DIR)
         status = "FAILED" if any(r.status in FAILURE_STATUSES for r in records) else "FINISHED"
         if len(records) < len(plan["points"]):
             status = "KILLED"

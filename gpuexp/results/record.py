@@ -86,7 +86,11 @@ def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def flat_config(record: Record) -> dict[str, Any]:
+def flat_keys(config: dict[str, Any]) -> dict[str, Any]:
     """Keys as they are typed in overrides: a group's option stands under the group's name."""
-    groups = {f"{group}.name": group for group in record.config}
-    return {groups.get(key, key): value for key, value in flatten(record.config).items()}
+    groups = {f"{group}.name": str(group) for group in config}
+    return {groups.get(key, key): value for key, value in flatten(config).items()}
+
+
+def flat_config(record: Record) -> dict[str, Any]:
+    return flat_keys(record.config)

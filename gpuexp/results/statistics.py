@@ -78,3 +78,25 @@ def consecutive_blocks(samples: Sequence[float], count: int) -> list[Sequence[fl
 def percentile(samples: Sequence[float], percent: int) -> float:
     """The smallest sample that at least this share of the samples does not exceed."""
     return sorted(samples)[max(0, math.ceil(percent * len(samples) / 100) - 1)]
+
+
+def ratio_interval(numerators: Sequence[float], denominators: Sequence[float]) -> Interval | None:
+    """For the ratio of two geometric means of independent values, by Welch's method."""
+    if min(len(numerators), len(denominators)) < 2:
+        return None
+    sides = [[math.log(value) for value in side] for side in (numerators, denominators)]
+    variances = [statistics.variance(side) / len(side) for side in sides]
+    ratio, total = math.exp(statistics.fmean(sides[0]) - statistics.fmean(sides[1])), sum(variances)
+    if total == 0:
+        return Interval(ratio, ratio)
+    spread = sum((v / total) ** 2 / (len(s) - 1) for v, s in zip(variances, sides, strict=True))
+    # Rounding the degrees of freedom down can only widen the interval.
+    return _around(ratio, t_quantile(max(1, int(1 / spread))) * math.sqrt(total))
+
+
+def correlation_interval(r: float, count: int) -> tuple[float, float]:
+    """The 95% interval of Pearson's r over at least four points, by Fisher's transformation."""
+    if abs(r) == 1:
+        return r, r
+    z, margin = math.atanh(r), _NORMAL_QUANTILE / math.sqrt(count - 3)
+    return math.tanh(z - margin), math.tanh(z + margin)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from gpuexp.config.axes import override_keys
 from gpuexp.config.plan import build_plan
 from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.hardware.device import select_device
@@ -26,7 +27,7 @@ def measure_callable(
     size_bytes: float | None,
     prepare: Callable[[], object] | None,
 ) -> Record:
-    keys = {override.lstrip("+~").partition("=")[0] for override in overrides}
+    keys = set(override_keys(overrides))
     plan = build_plan(overrides, config_dirs)
     if len(plan.points) > 1:
         raise ConfigError("gpuexp.measure measures one point. Use gpuexp.run for a sweep.")

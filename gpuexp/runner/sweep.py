@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from gpuexp.config.plan import Plan, Point, file_name
+from gpuexp.config.labels import file_name
+from gpuexp.config.plan import Plan, Point
 from gpuexp.credentials import redact
 from gpuexp.results.folder import SweepFolder
 from gpuexp.results.record import Record
@@ -33,17 +34,19 @@ class Outcome:
     interrupted: bool = False
     logged_to: str | None = None
     tracking_problem: str | None = None
+    report_problem: str | None = None
 
 
 def run_plan(plan: Plan, on_progress: Callable[[Progress], None] = lambda _: None) -> Outcome:
     workloads = dict.fromkeys(point.config["workload"]["name"] for point in plan.points)
-    name = file_name("-".join(workloads))
+    name = file_name(plan.study.name if plan.study else "-".join(workloads))
     outcome = Outcome(SweepFolder.create(plan.output_dir, name, asdict(plan)))
     try:
         _run_points(plan, outcome, on_progress)
     except KeyboardInterrupt:
         outcome.interrupted = True
     write_results_csv(outcome.sweep)
+    _report(outcome)
     try:
         _log(plan, outcome, running=False)
     except KeyboardInterrupt:
@@ -83,6 +86,17 @@ def _modules_to_preload(plan: Plan) -> list[str]:
     targets = {option.get("_target_", "") for option in options if isinstance(option, dict)}
     modules = {target.rpartition(".")[0] for target in targets if target.startswith("gpuexp.")}
     return sorted(modules)
+
+
+def _report(outcome: Outcome) -> None:
+    try:
+        from gpuexp.analysis.report import write_report  # matplotlib would delay the first point
+
+        write_report(outcome.sweep)
+    except KeyboardInterrupt:
+        outcome.interrupted, outcome.report_problem = True, "The report was interrupted."
+    except Exception as error:  # the table and MLflow must not depend on a figure
+        outcome.report_problem = f"The report failed ({type(error).__name__}: {error})."
 
 
 def _log(plan: Plan, outcome: Outcome, running: bool) -> None:

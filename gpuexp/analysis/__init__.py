@@ -1,0 +1,1 @@
+"""Reads sweeps' folders: claims, comparisons, estimates, figures and the report."""

@@ -1,0 +1,113 @@
+"""Gives each pair of matching points a ratio, an interval and a verdict."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gpuexp.analysis.matching import Matching, match_points
+from gpuexp.analysis.points import PooledPoint, pooled_points
+from gpuexp.config.labels import value_text
+from gpuexp.results.folder import SweepFolder
+from gpuexp.results.record import FAILURE_STATUSES, flatten
+from gpuexp.results.statistics import ratio_interval
+
+DEFAULT_THRESHOLD = 0.01
+_NEEDS_REPEATS = "One process cannot show the noise between processes. Run both with repeats=3."
+_ALWAYS_DIFFERENT = ("started", "ended")
+
+
+@dataclass(frozen=True)
+class Pair:
+    point: str
+    # B's time over A's.
+    ratio: float | None
+    verdict: str
+    interval: list[float] | None
+    reason: str
+    time_a_s: float | None
+    time_b_s: float | None
+    processes: list[int]
+    # A gave a time, and a process of B crashed, ran out of memory or time, or gave none.
+    broke: bool
+
+    @property
+    def lacks_repeats(self) -> bool:
+        return min(self.processes) == 1
+
+
+@dataclass(frozen=True)
+class Comparison:
+    pairs: list[Pair]
+    matching: Matching
+    # By dotted name: its values in A and in B.
+    differences: dict[str, tuple[str, str]]
+
+
+def compare_sweeps(
+    a: SweepFolder, b: SweepFolder, ignore: Sequence[str] = (), threshold: float = DEFAULT_THRESHOLD
+) -> Comparison:
+    points_a, points_b = pooled_points(a), pooled_points(b)
+    matching = match_points(points_a, points_b, ignore)
+    facts_a, facts_b = environment_facts(points_a), environment_facts(points_b)
+    differences = {
+        name: (facts_a.get(name, "none"), facts_b.get(name, "none"))
+        for name in facts_a | facts_b
+        if facts_a.get(name) != facts_b.get(name)
+    }
+    return Comparison(
+        [judge_pair(*pair, threshold) for pair in matching.pairs], matching, differences
+    )
+
+
+def judge_pair(a: PooledPoint, b: PooledPoint, threshold: float) -> Pair:
+    label = a.label if a.label == b.label else f"{a.label} → {b.label}"
+    times_a, times_b = a.values("time_s"), b.values("time_s")
+    in_a, in_b = a.estimate("time_s"), b.estimate("time_s")
+    ratio, interval, verdict = None, None, "inconclusive"
+    if in_a is None or in_b is None:
+        reason = (
+            f"In A, {a.why_lacking('time_s')}"
+            if in_a is None
+            else f"In B, {b.why_lacking('time_s')}"
+        )
+    elif between := ratio_interval(times_b, times_a):
+        ratio, interval = in_b.value / in_a.value, [between.low, between.high]
+        verdict, reason = _verdict(between.low, between.high, threshold)
+    else:
+        ratio, reason = in_b.value / in_a.value, _NEEDS_REPEATS
+        if in_a.interval and in_b.interval:
+            interval = [in_b.low / in_a.high, in_b.high / in_a.low]
+    crashed = any(point.record.status in FAILURE_STATUSES for point in b.finished)
+    time_a_s, time_b_s = (estimate.value if estimate else None for estimate in (in_a, in_b))
+    broke = bool(times_a) and (crashed or not times_b)
+    processes = [len(times_a), len(times_b)]
+    return Pair(label, ratio, verdict, interval, reason, time_a_s, time_b_s, processes, broke)
+
+
+def _verdict(low: float, high: float, threshold: float) -> tuple[str, str]:
+    limit, share = 1 + threshold, f"{100 * threshold:g}%"
+    if low > limit:
+        return "slower", f"The whole interval is more than {share} slower."
+    if high < 1 / limit:
+        return "faster", f"The whole interval is more than {share} faster."
+    if 1 / limit <= low and high <= limit:
+        return "same", f"The whole interval is within {share}."
+    return (
+        "inconclusive",
+        f"The interval is neither within {share} nor beyond it. Use more repeats.",
+    )
+
+
+def environment_facts(points: Sequence[PooledPoint]) -> dict[str, str]:
+    """By dotted name, with every value that the sweep's records hold for it."""
+    seen: dict[str, set[Any]] = defaultdict(set)
+    for point in points:
+        for finished in point.finished:
+            for name, value in flatten(finished.record.environment).items():
+                if name not in _ALWAYS_DIFFERENT and value is not None:
+                    text = (
+                        ".".join(map(str, value)) if isinstance(value, list) else value_text(value)
+                    )
+                    seen[name].add(text)
+    return {name: ", ".join(sorted(values)) for name, values in seen.items()}

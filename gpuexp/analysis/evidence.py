@@ -1,0 +1,128 @@
+"""Gathers the numbers on which a claim is judged."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from gpuexp.analysis.points import Estimate, PooledPoint
+from gpuexp.config.claim import Claim
+from gpuexp.config.selection import Selection, selection_text
+from gpuexp.results.statistics import correlation_interval
+
+_FEWEST_POINTS = {"value": 1, "ratio": 1, "trend": 3, "correlation": 5}
+_REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
+    "median": statistics.median,
+    "mean": statistics.fmean,
+    "min": min,
+    "max": max,
+}
+
+
+class TooLittleDataError(Exception):
+    """The message says what is missing."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    # With the label of each. A trend's are in the order of x.
+    estimates: list[tuple[str, Estimate]]
+    # What they rest on.
+    basis: str
+    # Set if a point that the claim needs gave no number.
+    lacking: str | None
+
+
+def gather(claim: Claim, points: Sequence[PooledPoint]) -> Evidence:
+    selected = _selected(claim.selections[0], points)
+    partners = _selected(claim.selections[1], points) if claim.kind == "ratio" else []
+    if partners and claim.of != claim.to:  # one side may cover only a part of the other
+        selected = [point for point in selected if _partners(claim, point, partners)] or selected
+    found, reasons = [], []
+    for point in selected:
+        try:
+            found.append((point, _estimate_for(claim, point, partners), _x(claim, point)))
+        except TooLittleDataError as error:
+            reasons.append(str(error))
+    is_pooled = claim.reduce != "each" or claim.kind == "correlation"
+    needed = max(_FEWEST_POINTS[claim.kind], claim.min_points or is_pooled * len(selected))
+    if len(found) < needed:
+        count = f"It needs {needed} points, and has {len(found)}." * (needed > 1)
+        raise TooLittleDataError(" ".join([count, *reasons[:1]]).strip())
+
+    found.sort(key=lambda item: item[2])
+    xs, estimates = [x for *_, x in found], [(point.label, y) for point, y, _ in found]
+    if claim.kind == "trend" and len(set(xs)) < len(xs):
+        raise TooLittleDataError(f"Several points have the same {claim.x}. Narrow 'where'.")
+    if claim.kind == "correlation":
+        estimates = [("all", _correlation(xs, [y.value for _, y in estimates]))]
+    elif is_pooled:
+        columns = zip(*((y.value, y.low, y.high) for _, y in estimates), strict=True)
+        estimates = [("all", Estimate(*map(_REDUCERS[claim.reduce], columns)))]
+    lacking = reasons[0] if reasons and not claim.min_points else None
+    return Evidence(
+        estimates, _basis(claim, [point for point, *_ in found], len(selected)), lacking
+    )
+
+
+def _selected(selection: Selection, points: Sequence[PooledPoint]) -> list[PooledPoint]:
+    selected = [point for point in points if point.is_in(selection)]
+    if not selected:
+        raise TooLittleDataError(f"No point of this run has {selection_text(selection)}.")
+    return selected
+
+
+def _require(point: PooledPoint, name: str) -> Estimate:
+    if (estimate := point.estimate(name)) is None:
+        raise TooLittleDataError(point.why_lacking(name))
+    return estimate
+
+
+def _x(claim: Claim, point: PooledPoint) -> float:
+    x = _require(point, claim.x).value if claim.x else 0.0
+    if claim.log_x and x <= 0:
+        raise TooLittleDataError(f"{point.label} has {claim.x}={x:g}, which has no logarithm.")
+    return math.log(x) if claim.log_x else x
+
+
+def _estimate_for(claim: Claim, point: PooledPoint, partners: list[PooledPoint]) -> Estimate:
+    top = _require(point, claim.metric)
+    if claim.kind != "ratio":
+        return top
+    if len(found := _partners(claim, point, partners)) != 1:
+        raise TooLittleDataError(
+            f"{point.label} has {len(found)} partners under 'to', and needs one."
+        )
+    partner, name = found[0], claim.to_metric or claim.metric
+    bottom = _require(partner, name)
+    if bottom.low <= 0:
+        raise TooLittleDataError(f"The {name} of {partner.label} may be 0, so there is no ratio.")
+    ends = [a / b for a in (top.low, top.high) for b in (bottom.low, bottom.high)]
+    return Estimate(top.value / bottom.value, min(ends), max(ends))
+
+
+def _partners(claim: Claim, point: PooledPoint, candidates: list[PooledPoint]) -> list[PooledPoint]:
+    """Those that agree on every swept key that the two sides do not name."""
+
+    def agrees(other: PooledPoint) -> bool:
+        keys = (point.swept.keys() & other.swept.keys()) - claim.of.keys() - claim.to.keys()
+        return all(point.swept[key] == other.swept[key] for key in keys)
+
+    return [point] if claim.of == claim.to else list(filter(agrees, candidates))
+
+
+def _correlation(xs: list[float], ys: list[float]) -> Estimate:
+    if min(xs) == max(xs) or min(ys) == max(ys):
+        raise TooLittleDataError("One of the two quantities is the same at every point.")
+    r = max(-1.0, min(1.0, statistics.correlation(xs, ys)))
+    return Estimate(r, *correlation_interval(r, len(xs)))
+
+
+def _basis(claim: Claim, used: list[PooledPoint], selected: int) -> str:
+    count = f"{len(used)} of {selected}" if len(used) < selected else str(selected)
+    noun = ("pair" if claim.kind == "ratio" and claim.of != claim.to else "point") + "s" * (
+        selected > 1
+    )
+    processes = min(len(point.records) for point in used)
+    lead = {"each": "From"}.get(claim.reduce, f"The {claim.reduce} of")
+    return f"{lead} {count} {noun}, with {processes} process{'es' * (processes > 1)} a point."

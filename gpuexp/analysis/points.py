@@ -1,0 +1,145 @@
+"""A sweep's points, each with its repeats pooled."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean, geometric_mean, stdev
+from typing import Any
+
+from gpuexp.analysis.table import shape_text
+from gpuexp.config.labels import point_label
+from gpuexp.config.sections import read_section
+from gpuexp.config.selection import Selection, selects
+from gpuexp.config.study import Study
+from gpuexp.errors import located
+from gpuexp.results.folder import PLAN_FILE, FinishedPoint, SweepFolder
+from gpuexp.results.record import Record, flat_keys
+from gpuexp.results.statistics import confidence_interval, t_quantile
+
+# The metric that holds the relative half-width of another's interval within one process.
+_INTERVAL_METRICS = {
+    **dict.fromkeys(("time_s", "tflops", "mfu", "mfu_at_clock", "bandwidth_gb_s"), "time_ci"),
+    **dict.fromkeys(("energy_j", "gflop_per_j"), "energy_ci"),
+    "power_w": "power_ci",
+}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval, which has no width where none is known."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def interval(self) -> list[float] | None:
+        return [self.low, self.high] if self.low < self.high else None
+
+
+@dataclass(frozen=True)
+class PooledPoint:
+    label: str
+    arm: str | None
+    swept: dict[str, Any]
+    planned: dict[str, Any]
+    finished: list[FinishedPoint]
+
+    @cached_property
+    def measured(self) -> list[FinishedPoint]:
+        return [point for point in self.finished if point.record.status == "ok"]
+
+    @property
+    def records(self) -> list[Record]:
+        """One for each process that gave numbers."""
+        return [point.record for point in self.measured]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """With the final numbers, if the point got as far as settling them."""
+        return self.records[0].config if self.records else self.planned
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return flat_keys(self.config) | {"arm": self.arm}
+
+    @property
+    def device(self) -> dict[str, Any] | None:
+        devices = (point.record.environment.get("device") for point in self.finished)
+        return next(filter(None, devices), None)
+
+    @property
+    def description(self) -> str:
+        """Its label, its shape and its dtype."""
+        shape = shape_text(self.records[0]) if self.records else None
+        return " · ".join(filter(None, [self.label, shape, self.settings.get("dtype")]))
+
+    def label_without(self, *keys: str) -> str:
+        return point_label({k: v for k, v in self.swept.items() if k not in keys}, self.arm)
+
+    def is_in(self, selection: Selection) -> bool:
+        return selects(selection, self.settings, self._planned_settings)
+
+    @cached_property
+    def _planned_settings(self) -> dict[str, Any]:
+        return flat_keys(self.planned)
+
+    def values(self, metric: str) -> list[float]:
+        return [record.metrics[metric] for record in self.records if metric in record.metrics]
+
+    def estimate(self, name: str) -> Estimate | None:
+        """Of a metric or a numeric key. Repeats give the interval; one process gives its own."""
+        setting, values = self.settings.get(name), self.values(name)
+        if isinstance(setting, int | float) and not isinstance(setting, bool):
+            return Estimate(setting, setting, setting)
+        if len(values) != 1:
+            return _across_processes(values) if values else None
+        factor = 1 + sum(self.values(_INTERVAL_METRICS.get(name, ""))[:1])
+        return Estimate(values[0], values[0] / factor, values[0] * factor)
+
+    def value(self, name: str) -> float:
+        """NaN if the point lacks it."""
+        estimate = self.estimate(name)
+        return estimate.value if estimate else math.nan
+
+    def why_lacking(self, name: str) -> str:
+        if not self.finished:
+            return f"{self.label} did not run."
+        if not self.records:
+            record = self.finished[0].record
+            return f"{self.label} is {record.status}: {str(record.error).splitlines()[0]}"
+        return f"{self.label} has no {name}. {self.records[0].unavailable.get(name, '')}".strip()
+
+
+def _across_processes(values: list[float]) -> Estimate:
+    if min(values) == max(values):
+        return Estimate(values[0], values[0], values[0])
+    if min(values) > 0 and (interval := confidence_interval(geometric_mean(values), values)):
+        return Estimate(geometric_mean(values), interval.low, interval.high)
+    mean, margin = (
+        fmean(values),
+        t_quantile(len(values) - 1) * stdev(values) / math.sqrt(len(values)),
+    )
+    return Estimate(mean, mean - margin, mean + margin)
+
+
+def pooled_points(sweep: SweepFolder) -> list[PooledPoint]:
+    """Every planned point, finished or not."""
+    finished = {point.folder: point for point in sweep.finished()}
+    repeats = defaultdict(list)
+    for planned in sweep.plan["points"]:
+        repeats[planned["index"]].append(planned)
+    points = []
+    for _, group in sorted(repeats.items()):
+        first, folders = group[0], (sweep.path / planned["folder"] for planned in group)
+        done = [finished[folder] for folder in folders if folder in finished]
+        points.append(
+            PooledPoint(first["label"], first["arm"], first["swept"], first["config"], done)
+        )
+    return points
+
+
+def stored_study(sweep: SweepFolder) -> Study | None:
+    with located(f"Cannot read the study in {sweep.path / PLAN_FILE}"):
+        return read_section(Study, sweep.plan["study"]) if sweep.plan.get("study") else None

@@ -1,0 +1,141 @@
+"""A sweep's table and its notes as text, for the terminal and the report alike."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from gpuexp.config.labels import value_text
+from gpuexp.results.folder import FinishedPoint
+from gpuexp.results.metrics import METRICS
+from gpuexp.results.record import Record, flat_config
+from gpuexp.units import format_bytes, format_seconds
+
+MAX_NOTES_PER_CODE = 3
+_VARIANT_KEYS = ("op", "pipeline", "mode")
+# Columns, by heading.
+Cells = dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Summary:
+    row_count: int
+    # How the numbers were taken: what all rows share, and what varies.
+    shared: list[str]
+    varying: Cells
+    labels: Cells
+    metrics: Cells
+    findings: Cells
+
+
+def summarize(points: Sequence[FinishedPoint], swept: Sequence[str]) -> Summary:
+    records = [point.record for point in points]
+    labels = (
+        {"arm": [record.arm or "" for record in records]} if any(r.arm for r in records) else {}
+    )
+    # An arm may hold constant a key that another one sweeps.
+    settings = [
+        {k: v for k, v in flat_config(p.record).items() if v is not None} | p.swept for p in points
+    ]
+    for key in swept:
+        labels[key] = [value_text(row[key]) if key in row else "" for row in settings]
+    if any(record.repeat for record in records):
+        labels["repeat"] = [str(record.repeat) for record in records]
+    if any(record.status != "ok" for record in records):
+        labels["status"] = [record.status for record in records]
+    codes = [", ".join(record.finding_codes) for record in records]
+    findings = {"findings": codes} if any(codes) else {}
+    shared, varying = _conditions(records, swept)
+    return Summary(len(records), shared, varying, labels, _metric_cells(records), findings)
+
+
+def shape_text(record: Record) -> str | None:
+    shape, used = record.config["shape"], record.method.get("shape_keys", [])
+    if "bytes" in used:
+        return format_bytes(shape["bytes"])
+    if "m" not in used:
+        return None
+    batch = f"{shape['batch']} of " if shape["batch"] > 1 else ""
+    return batch + "×".join(str(shape[name]) for name in "mnk")
+
+
+def _variant(record: Record) -> str | None:
+    workload = record.config["workload"]
+    return next((str(workload[key]) for key in _VARIANT_KEYS if workload.get(key)), None)
+
+
+def _duty_cycle(record: Record) -> str | None:
+    duty_cycle = record.config["policy"].get("duty_cycle", 1)
+    return f"{duty_cycle:g}" if duty_cycle < 1 else None
+
+
+# How the numbers were taken: above the table if all points agree, and else in a column.
+_CONDITIONS: dict[str, tuple[str, Callable[[Record], str | None]]] = {
+    "device": ("{}", lambda record: record.environment.get("device", {}).get("name")),
+    "workload": ("{}", lambda record: record.config["workload"]["name"]),
+    "variant": ("{}", _variant),
+    "sizes": ("{}", shape_text),
+    "dtype": ("{}", lambda record: record.config["dtype"]["name"]),
+    "policy": ("policy {}", lambda record: record.config["policy"]["name"]),
+    "policy.duty_cycle": ("duty cycle {}", _duty_cycle),
+    "policy.cache": ("{} cache", lambda record: record.config["policy"].get("cache")),
+    "timed by": ("timer {}", lambda record: record.method.get("timer")),
+}
+
+
+def _conditions(records: Sequence[Record], swept: Sequence[str]) -> tuple[list[str], Cells]:
+    shared, varying = [], {}
+    for heading, (phrase, read) in _CONDITIONS.items():
+        values = [read(record) for record in records]
+        known = set(filter(None, values))
+        shown = [f"workload.{key}" for key in _VARIANT_KEYS] if heading == "variant" else [heading]
+        if set(shown) & set(swept) or not known:
+            continue
+        measured = [value for value, r in zip(values, records, strict=True) if r.status == "ok"]
+        if len(known) == 1 and all(measured):
+            shared.append(phrase.format(*known))
+        else:
+            varying[heading] = [value or "" for value in values]
+    return shared, varying
+
+
+def _metric_cells(records: Sequence[Record]) -> Cells:
+    columns = {name: metric.column for name, metric in METRICS.items() if metric.column}
+    formats = {name: (column.heading, column.format) for name, column in columns.items()}
+    if any("busy_but_empty" in record.finding_codes for record in records):
+        formats.update({name: (name, "{:.1%}".format) for name in ("gpu_busy", "sm_active")})
+    if any("launch_bound" in record.finding_codes for record in records):
+        formats["device_time_s"] = "on GPU", format_seconds
+        formats["call_time_s"] = "eager call", format_seconds
+    return {
+        heading: [text(r.metrics[name]) if name in r.metrics else "-" for r in records]
+        for name, (heading, text) in formats.items()
+        if any(name in record.metrics for record in records)
+    }
+
+
+def notes_by_code(records: Sequence[Record]) -> dict[str, list[tuple[str, str]]]:
+    """Errors, findings and missing figures. Each is the points that it concerns, and its text."""
+    notes: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for record in records:
+        if record.error:
+            notes[record.status][record.error.partition("\n")[0]].append(record.point)
+        for finding in record.findings:
+            notes[finding["code"]][finding["message"]].append(record.point)
+        if "tflops" in record.metrics and "mfu" in record.unavailable:
+            notes["no MFU"][record.unavailable["mfu"]].append(record.point)
+        elif "factory" in record.config["workload"] and "flops" in record.unavailable:
+            notes["no TFLOP/s"][record.unavailable["flops"]].append(record.point)
+        if (
+            record.environment.get("device", {}).get("type") == "cuda"
+            and "power_w" in record.unavailable
+        ):
+            notes["no watts"][record.unavailable["power_w"]].append(record.point)
+    return {
+        code: [(some_points(points), message) for message, points in messages.items()]
+        for code, messages in notes.items()
+    }
+
+
+def some_points(labels: Sequence[str]) -> str:
+    first, *others = dict.fromkeys(labels)
+    return f"{first} and {len(others)} more" if others else first
