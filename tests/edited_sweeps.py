@@ -13,7 +13,7 @@ RECORDED = Path(__file__).parent / "data/format1/001_dtype=tf32"
 
 
 def edited_sweep(overrides, metrics_of, device=None, method=None):
-    """`metrics_of(settings, repeat)` gives metrics (None drops one), a status, or None for no record."""
+    """`metrics_of(settings, repeat)` gives metrics (None drops one), a status, or no record."""
     plan = build_plan([*overrides, "tracking=none"])
     sweep = SweepFolder.create(plan.output_dir, "edited", asdict(plan))
     for point in plan.points:
@@ -26,7 +26,8 @@ def edited_sweep(overrides, metrics_of, device=None, method=None):
         record.environment["device"].update(device or {})
         record.method.update({"dtype_ran": point.config["dtype"]["name"], **(method or {})})
         if isinstance(changes, str):
-            record.status, record.error, record.metrics = changes, "It went wrong.", {}
+            record.status, record.error = changes, "It went wrong."
+            record.metrics, record.method, record.findings = {}, {}, []
         else:
             merged = record.metrics | changes
             record.metrics = {name: value for name, value in merged.items() if value is not None}

@@ -40,7 +40,7 @@ def run_examples(workdir, name):
         assert program == "gpuexp"
         result = workdir.cli(*arguments, "tracking=none")
         assert result.returncode == 0, result.stdout + result.stderr
-        if "--cfg" not in arguments:
+        if not {"--cfg", "--dry-run"} & set(arguments):
             sweeps.append(workdir.records())
     return sweeps
 
@@ -55,7 +55,7 @@ def test_plugins_are_one_class_and_one_file_each(workdir):
     assert "Any clock of" in workdir.cli("list", "timer", "--config-dir", "my_conf").stdout
 
 
-@pytest.mark.parametrize("name", ["configuration.md", "workloads.md", "power.md"])
+@pytest.mark.parametrize("name", ["configuration.md", "workloads.md", "power.md", "studies.md"])
 def test_commands_run(workdir, name):
     sweeps = run_examples(workdir, name)
     assert {record.status for records in sweeps for record in records} == {"ok"}

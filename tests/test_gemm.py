@@ -129,3 +129,16 @@ def test_eight_bit_types_default_to_their_fast_layout():
 def test_what_a_gpu_cannot_multiply(dtype, shape, layouts, capability, expected):
     with pytest.raises(UnsupportedError, match=expected):
         require_gpu_support(dtype, shape, layouts, capability)
+
+
+@pytest.mark.parametrize("inputs", [Normal(), Uniform(), Constant(1)])
+def test_fp8_output_stays_in_range_and_a_refill_overwrites_it(inputs):
+    shape = {"m": 16, "n": 16, "k": 4096}
+    context = Context(torch.device("cpu"), torch.float8_e4m3fn, "fp8", inputs, shape)
+    step = Gemm("auto", "auto", False, fp8_output=True, refill_output=True).build(context)
+    assert step.bytes == 2 * 16 * 4096 + 16 * 16
+    step.run()
+    assert step.check() < 0.05
+    step.prepare()
+    with pytest.raises(WrongResultError):
+        step.check()

@@ -21,5 +21,7 @@ def test_wheel_runs_from_an_empty_folder(tmp_path):
     where = "from gpuexp.config.catalog import BUILT_IN_DIR; print(BUILT_IN_DIR)"
     assert run("-c", where).strip() == str(site / "gpuexp/conf")
     assert (site / "gpuexp/hardware/kernels.ptx").exists()
+    assert "experiment=matmul_peak" in run(site / "bin/gpuexp", "list")
     assert "TFLOP/s" in run(site / "bin/gpuexp", "dtype=fp32,tf32", "policy=fixed", "-m")
     assert (empty / "outputs/mlflow.db").exists()
+    assert list(empty.glob("outputs/*/report.html"))

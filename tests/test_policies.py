@@ -137,3 +137,14 @@ def test_timers_nonsense_never_becomes_a_number(clock, seconds):
         time_task(
             clock.task(lambda: 1e-3), Fixed(0, 2, "each"), TimerChoice({"mine": Broken()}, "")
         )
+
+
+def test_fixed_can_warm_up_for_a_time_and_take_the_mean(clock):
+    warmup, _ = Fixed(2, 1, "end", warmup_s=3).measure(clock.task(lambda: 1e-3), WallTimer()).phases
+    assert 3 <= warmup.end_s - warmup.start_s < 3.05
+    assert warmup.steps == clock.log.count("step") - 1
+    durations_s = iter([1.0, 0.1, 0.1])
+    task = clock.task(lambda: next(durations_s))
+    assert Fixed(0, 3, "each", use_mean=True).measure(task, WallTimer()).time_s == pytest.approx(
+        0.4
+    )

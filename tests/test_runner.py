@@ -196,3 +196,12 @@ def test_git_commit_of_the_users_folder_is_recorded(workdir):
     [record] = workdir.run("workload=spin", *QUICK)
     assert record.environment["git"] == {"commit": commit, "dirty": False}
     assert record.metrics["time_min_s"] >= 100e-6
+
+
+def test_point_rests_before_its_first_call_and_a_cpu_has_no_sms(workdir):
+    start_s = time.monotonic()
+    rested, limited = workdir.run(
+        "policy=fixed", "shape.size=8", "rest_s=5", "placement.sms=null,8"
+    )
+    assert rested.method["phases"][0]["start_s"] >= start_s + 5
+    assert (limited.status, "needs a GPU" in limited.error) == ("unsupported", True)

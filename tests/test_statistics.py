@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from gpuexp.results.statistics import (
     confidence_interval,
     consecutive_blocks,
+    correlation_interval,
     mean_interval,
     percentile,
+    ratio_interval,
     t_quantile,
 )
 
@@ -64,3 +66,26 @@ def test_percentile_is_the_nearest_rank(times, percent):
     value = percentile(times, percent)
     assert sum(time < value for time in times) * 100 < percent * len(times)
     assert sum(time <= value for time in times) * 100 >= percent * len(times)
+
+
+SPREAD_TIMES = st.lists(st.integers(100, 200), min_size=2, max_size=8, unique=True)
+
+
+@given(SPREAD_TIMES, SPREAD_TIMES)
+def test_ratio_interval_holds_welchs_and_inverts(a, b):
+    logs = [[math.log(value) for value in side] for side in (a, b)]
+    welch = scipy.stats.ttest_ind(*logs, equal_var=False).confidence_interval()
+    interval, inverse = ratio_interval(a, b), ratio_interval(b, a)
+    assert math.log(interval.low * interval.high) == pytest.approx(welch.low + welch.high, abs=1e-9)
+    widening = math.log(interval.high / interval.low) / (welch.high - welch.low)
+    assert 0.998 < widening < t_quantile(1) / t_quantile(2) + 1e-3
+    assert (inverse.low, inverse.high) == pytest.approx((1 / interval.high, 1 / interval.low))
+
+
+@given(st.integers(5, 60), st.integers(0, 1000))
+def test_correlation_interval_matches_scipy(count, seed):
+    generator = random.Random(seed)
+    xs = [generator.random() for _ in range(count)]
+    result = scipy.stats.pearsonr(xs, [x + generator.random() for x in xs])
+    expected = tuple(result.confidence_interval())
+    assert correlation_interval(result.statistic, count) == pytest.approx(expected)

@@ -35,10 +35,9 @@ class Gemm:
             capability = torch.cuda.get_device_capability(context.device)
             require_gpu_support(name, shape, (layout_a, layout_b), capability)
 
-        output_dtype, scale = _OUTPUT_DTYPES.get(name, context.dtype), 1.0
+        output_dtype = _OUTPUT_DTYPES.get(name, context.dtype)
         if name == "fp8" and self.fp8_output:
-            # A sum of k terms would overflow fp8, which ends at 448.
-            output_dtype, scale = context.dtype, 2.0 ** -math.ceil(math.log2(shape.k) / 2)
+            output_dtype = context.dtype
         output_bytes = shape.batch * shape.m * shape.n * output_dtype.itemsize
         input_bytes = shape.batch * (shape.m + shape.n) * shape.k * context.dtype.itemsize
         size_bytes = input_bytes + output_bytes
@@ -49,7 +48,7 @@ class Gemm:
         c = torch.empty(shape.batch, shape.m, shape.n, dtype=output_dtype, device=context.device)
         # An element that is never written must fail the check.
         c.fill_(math.nan if c.is_floating_point() else torch.iinfo(c.dtype).min)
-        multiply = self._multiplication(name, a, b, c, scale)
+        multiply = self._multiplication(name, a, b, c)
 
         def product() -> torch.Tensor:
             multiply()
@@ -65,7 +64,7 @@ class Gemm:
             flops=2 * shape.batch * shape.m * shape.n * shape.k,
             bytes=size_bytes,
             prepare=_refill(c) if self.refill_output else None,
-            check=partial(check_product, a, b, c, factor=scale),
+            check=partial(check_product, a, b, c, factor=_output_scale(a, c)),
             observe=observe,
             resolved={
                 **resolved_shape(shape),
@@ -75,7 +74,7 @@ class Gemm:
         )
 
     def _multiplication(
-        self, dtype_name: str, a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, scale: float
+        self, dtype_name: str, a: torch.Tensor, b: torch.Tensor, c: torch.Tensor
     ) -> Callable[[], object]:
         multiply: Callable[..., object] = torch.mm
         if dtype_name == "int8":
@@ -84,7 +83,7 @@ class Gemm:
             one = torch.ones((), device=a.device)
             multiply = partial(
                 torch._scaled_mm,
-                scale_a=one * scale,
+                scale_a=one * _output_scale(a, c),
                 scale_b=one,
                 out_dtype=c.dtype,
                 use_fast_accum=self.fp8_fast_accum,
@@ -94,6 +93,11 @@ class Gemm:
         calls = [partial(multiply, a[i], b[i], out=c[i]) for i in range(len(c))]
         # torch has no batched 8-bit product.
         return calls[0] if len(calls) == 1 else lambda: [call() for call in calls]
+
+
+def _output_scale(a: torch.Tensor, c: torch.Tensor) -> float:
+    """A sum of k terms would overflow an fp8 output, which ends at 448."""
+    return 2.0 ** -math.ceil(math.log2(a.shape[-1]) / 2) if c.element_size() == 1 else 1.0
 
 
 def _refill(output: torch.Tensor) -> Callable[[], object]:

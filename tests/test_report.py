@@ -1,0 +1,143 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import matplotlib
+import pytest
+from conftest import ROOT
+from edited_sweeps import edited_sweep
+
+import gpuexp
+from gpuexp.analysis.figures.choice import choose_figures
+from gpuexp.analysis.points import pooled_points
+from gpuexp.analysis.report import write_report
+from gpuexp.results.folder import SweepFolder
+
+STORED = ROOT / "tests/data/format1"
+
+
+def unchanged(*_):
+    return {}
+
+
+def test_report_leads_with_the_answer_and_needs_no_other_file(tmp_path):
+    before = dict(matplotlib.rcParams)
+    page = write_report(SweepFolder.open(STORED), tmp_path).read_text()
+    assert dict(matplotlib.rcParams) == before
+    parts = ["fastest is dtype=tf32: 360 TFLOP/s", "6.99×", "<svg", "power_capped", "21.32 ms"]
+    parts += ["580.178.04", "gpuexp workload=gemm dtype=fp32,tf32 -m"]
+    places = [page.index(part) for part in parts]
+    assert places == sorted(places)
+    assert not re.search(r'(src|href)="(?!#)|url\((?!#)|@import', page)
+    for name in ("1_bars", "2_roofline", "3_timeline"):
+        assert ElementTree.parse(tmp_path / f"figures/{name}.svg").getroot().tag.endswith("svg")
+        pdf = (tmp_path / f"figures/{name}.pdf").read_bytes()
+        assert pdf.startswith(b"%PDF")
+        assert b"/Type3" not in pdf
+        assert b"hover:" not in pdf
+
+
+@pytest.mark.parametrize(
+    ("overrides", "kind"),
+    [
+        ([], "samples"),
+        (["dtype=fp32,bf16"], "bars"),
+        (["seed=1,2,3"], "bars"),
+        (["dtype=fp32,bf16", "shape.size=64,128,256"], "lines"),
+        (["shape=uniform", "dtype=fp32,bf16"], "scatter"),
+        (["seed=range(45)"], "scatter"),
+    ],
+)
+def test_figure_follows_the_swept_axes(workdir, overrides, kind):
+    sweep = edited_sweep(overrides, unchanged)
+    assert choose_figures(pooled_points(sweep))[0].kind == kind
+    write_report(sweep)
+    assert (sweep.path / f"figures/1_{kind}.svg").exists()
+
+
+def test_each_mark_shows_its_own_shape_on_hover(workdir):
+    workdir.write(
+        "study.yaml",
+        """
+        question: Where are they?
+        sweep:
+          shape: {name: list, shapes: [[10, 1, 1], [30, 2, 2], [20, 3, 3]]}
+          dtype: [fp32, bf16]
+        figures: [{kind: scatter, x: shape.m, y: tflops, color: bytes, marker: dtype}]
+        """,
+    )
+    sweep = edited_sweep(["experiment=study.yaml"], lambda s, _: {"bytes": 100 ** s["shape.n"]})
+    write_report(sweep)
+    groups = ElementTree.parse(sweep.path / "figures/1_scatter.svg").iterfind(".//{*}g[{*}title]")
+    marks = [
+        (float(g.find(".//{*}path").get("d").split()[1]), g.find("{*}title").text) for g in groups
+    ]
+    shapes = [re.search(r"\d+×\d+×\d+", text)[0] for _, text in sorted(marks)]
+    assert shapes == ["10×1×1"] * 2 + ["20×3×3"] * 2 + ["30×2×2"] * 2
+
+
+def test_hostile_text_stays_text_everywhere(workdir):
+    text = r"</svg><script>$\frac{$</script>_漢" + "\x07"
+    study = {
+        "question": text,
+        "source": text,
+        "answer": text,
+        "arms": {text: {"about": text, "+label": [text, "b"]}},
+        "claims": [{"name": "a", "says": text, "published": text, "metric": "mfu", "above": 1}],
+        "figures": [
+            {"kind": "bars", "y": "mfu", "title": text},
+            {"kind": "scatter", "x": "mfu", "y": "tflops", "color": "label", "marker": "label"},
+        ],
+    }
+    workdir.write("study.yaml", json.dumps(study, ensure_ascii=False))
+    sweep = edited_sweep(["experiment=study.yaml"], unchanged)
+    page = write_report(sweep).read_text()
+    assert "<script" not in page
+    assert page.count("</svg>") == 2
+    for path in sweep.path.glob("figures/*.svg"):
+        assert "<script>" in "".join(ElementTree.parse(path).getroot().itertext())
+
+
+@pytest.mark.parametrize(("outcome", "expected"), [("oom", "2 oom"), (None, "2 not run")])
+def test_sweep_without_numbers_still_has_a_report(workdir, outcome, expected):
+    page = write_report(edited_sweep(["dtype=fp32,bf16"], lambda *_: outcome)).read_text()
+    assert "No point gave a number." in page
+    assert expected in page
+
+
+def test_failing_report_costs_no_result(workdir, monkeypatch):
+    monkeypatch.setattr("gpuexp.analysis.report.render", None)
+    with pytest.warns(UserWarning, match="The report failed"):
+        frame = gpuexp.run(["workload=spin", "policy=fixed", "tracking=none"])
+    assert list(frame.status) == ["ok"]
+
+
+def test_reading_results_imports_neither_torch_nor_what_they_name(workdir):
+    shutil.copytree(STORED, "sweep")
+    workdir.write("trap.py", "open('sprung', 'w')\nGemm = None")
+    for path in workdir.path.glob("sweep/**/*.json"):
+        path.write_text(path.read_text().replace("gpuexp.workloads.gemm", "trap"))
+    script = """
+        import sys
+        import gpuexp
+        from gpuexp.cli.main import main
+
+        gpuexp.load("sweep")
+        for command in ("report sweep", "compare sweep sweep", "estimate sweep --on H200"):
+            assert main(command.split()) == 0
+        assert not {"torch", "trap", "mlflow"} & sys.modules.keys()
+    """
+    subprocess.run([sys.executable, workdir.write("read.py", script)], check=True)
+    assert not (workdir.path / "sprung").exists()
+
+
+@pytest.mark.parametrize("change", [{"points": []}, {"points": [{}]}, {"study": {"name": "x"}}])
+def test_damaged_plan_is_named(workdir, change):
+    plan = shutil.copytree(STORED, workdir.path / "sweep") / "plan.json"
+    plan.write_text(json.dumps(json.loads(plan.read_text()) | change))
+    result = workdir.cli("report", "sweep")
+    assert result.returncode == 2
+    assert "plan.json" in result.stderr
