@@ -6,12 +6,16 @@ answer:
   - >-
     Not for large products. Once the load has settled, every one draws at least
     {large_shapes_sit_at_limit} the power limit, whatever its MFU.
-  - For products small enough to stay below the limit, they do ({below_limit_follows_mfu}).
+  - >-
+    Watts do follow MFU in products small enough to stay below the power limit
+    ({below_limit_follows_mfu}).
   - >-
     A published script sees varied watts because its sensor lags. Its first version reads
     {version_1_reads_low} the settled draw, and its watts follow the length of the run
     ({version_1_follows_length}).
-  - So do those of its second version ({version_2_follows_length}).
+  - >-
+    In the script's second version, too, the watts follow the length of the run
+    ({version_2_follows_length}).
 
 sweep:
   dtype: bf16
@@ -100,6 +104,7 @@ claims:
     to_metric: power_w
     to: {arm: large}
     reduce: median
+    min_points: 20
     below: 0.75
     hardware: gpu
   - name: version_1_follows_mfu

@@ -9,7 +9,7 @@ answer:
   - >-
     A product that fills the GPU for a tenth of the time shows {tenth_looks_like_a_tenth}. On 16 SMs,
     it takes {tenth_of_sms_is_slower} as long.
-  - With 88 SMs, two thirds of an H100's, it takes {two_thirds_is_slower} as long.
+  - On 88 SMs, two thirds of an H100's, such a product takes {two_thirds_is_slower} as long.
 
 sweep:
   policy: sustained

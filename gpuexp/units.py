@@ -28,8 +28,8 @@ def format_seconds(seconds: float, digits: int = 3) -> str:
     return _with_prefix(seconds, "s", digits)
 
 
-def format_joules(joules: float) -> str:
-    return _with_prefix(joules, "J", 3)
+def format_joules(joules: float, digits: int = 3) -> str:
+    return _with_prefix(joules, "J", digits)
 
 
 def format_bytes(count: float) -> str:

@@ -69,7 +69,10 @@ LOG_R = pearsonr([math.log(size) for size in SIZES], SIZES).statistic
         (TREND | {"direction": "rises"}, "holds", 6),
         (TREND | {"direction": "falls"}, "fails", 6),
         (TREND | {"metric": "gpu_busy", "direction": "rises"}, "fails", 1),
-        (TREND | {"metric": "time_s", "direction": "rises"}, "inconclusive", 1),
+        (TREND | {"metric": "time_s", "direction": "rises"}, "fails", 1),
+        (TREND | {"metric": "energy_j", "direction": "rises"}, "inconclusive", 1),
+        (ONE | {"metric": "gpu_busy", "above": 0.995}, "inconclusive", 1),  # it has no interval
+        (ONE | {"metric": "samples", "near": 44, "within": 0}, "holds", 44),
         (TREND | {"where": {}, "direction": "rises"}, "inconclusive", None),
         (CORRELATION | FP32 | {"above": 0.9}, "holds", 1),
         (CORRELATION | FP32 | {"metric": "power_w", "above": 0}, "fails", -1),
@@ -78,6 +81,7 @@ LOG_R = pearsonr([math.log(size) for size in SIZES], SIZES).statistic
         (CORRELATION | FP32 | {"metric": "gpu_busy", "above": 0}, "inconclusive", None),
         (ONE | {"above": 1, "hardware": ["A100", "h100"]}, "holds", 10),
         (ONE | {"above": 1, "hardware": "gpu", "min_compute_capability": 8.9}, "holds", 10),
+        (ONE | {"above": 1, "hardware": "H100 SXM"}, "holds", 10),
         (ONE | {"above": 1, "hardware": "H10"}, "not_applicable", None),
         (ONE | {"above": 1, "hardware": "cpu"}, "not_applicable", None),
         (ONE | {"above": 1, "min_compute_capability": 10}, "not_applicable", None),
@@ -102,6 +106,33 @@ def test_claim_cannot_hold_without_all_its_points_but_can_fail(judged, lost):
     assert judged(FP32 | {"above": 5, "min_points": 5}, metrics_of=metrics_of).verdict == "holds"
 
 
+def test_ratio_never_pairs_other_shapes_nor_hides_a_lone_point(workdir):
+    arms = {"new": {"shape.size": [100, 200]}, "old": {"shape": {"m": 200, "n": 200, "k": 200}}}
+    claim = {"kind": "ratio", "metric": "tflops", "of": {"arm": "new"}, "to": {"arm": "old"}}
+    claim |= {"near": 1, "within": "5%"}
+    claims = [claim | {"name": "all"}, claim | {"name": "any", "min_points": 1}]
+    workdir.write("study.yaml", yaml.safe_dump({"question": "?", "arms": arms, "claims": claims}))
+    sweep = edited_sweep(["experiment=study.yaml"], lambda s, _: {"tflops": s["shape.m"]})
+    every, one = judge_study(stored_study(sweep), pooled_points(sweep))
+    assert (every.verdict, one.verdict, one.measured.value) == ("inconclusive", "holds", 1)
+    assert "1 of 2 points" in one.reason
+
+
+def test_failed_repeat_keeps_a_claim_from_holding(judged):
+    def metrics_of(settings, repeat):
+        return "timeout" if repeat else rates(settings, repeat)
+
+    judgement = judged(ONE | {"above": 1}, "repeats=2", metrics_of=metrics_of)
+    assert (judgement.verdict, "ended timeout" in judgement.reason) == ("inconclusive", True)
+
+
+def test_value_near_a_bound_gets_the_digits_that_part_them(judged):
+    judgement = judged(
+        ONE | {"above": 100}, metrics_of=lambda *_: {"tflops": 99.97, "time_ci": 1e-5}
+    )
+    assert (judgement.verdict, judgement.measured_text) == ("fails", "99.97 TFLOP/s")
+
+
 def test_trend_that_turns_back_fails(judged):
     def metrics_of(settings, repeat):
         return {"tflops": 15} if settings["shape.size"] == 400 else rates(settings, repeat)
@@ -123,6 +154,10 @@ def test_repeats_give_the_interval_whatever_each_process_claims(judged):
     ("claim", "override", "verdict"),
     [
         (ONE, "dtype=bf16", "inconclusive"),
+        (FP32, "shape.size=100", "inconclusive"),
+        (FP32 | {"reduce": "min"}, "shape.size=100", "inconclusive"),
+        (FP32 | {"min_points": 1}, "shape.size=100", "holds"),
+        (ONE | {"full_only": True}, "inputs=normal", "holds"),
         (ONE | {"full_only": True}, "dtype=fp32", "holds"),
         (ONE | {"full_only": True}, "quick=true", "inconclusive"),
         (ONE | {"full_only": True}, "inputs=zeros", "inconclusive"),

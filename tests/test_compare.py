@@ -69,6 +69,15 @@ def test_ignoring_may_set_one_point_against_several_but_never_guesses(workdir):
         compare_sweeps(one, two, ["dtyp"])
 
 
+def test_point_that_crashed_still_finds_its_partner(workdir):
+    b = edited_sweep(["dtype=bf16,fp16"], lambda s, _: "failed" if s["dtype"] == "fp16" else {})
+    pairs = compare_sweeps(sweep_of(STEADY), b, ["dtype"]).pairs
+    assert [(p.point, p.broke) for p in pairs] == [
+        ("gemm → dtype=bf16", False),
+        ("gemm → dtype=fp16", True),
+    ]
+
+
 def test_lone_points_and_other_environments_are_listed(workdir):
     a = sweep_of(STEADY, "inputs=normal,ones")
     b = sweep_of(STEADY, "inputs=normal,uniform", device={"driver": "999.1"})
@@ -111,8 +120,9 @@ def test_rerun_takes_the_stored_configs_and_not_todays_files(workdir):
     assert workdir.sweep().plan["rerun_of"] == original.path.name
     assert "B / A" in result.stdout
     assert "Only in" not in result.stdout
-    refused = workdir.cli("rerun", original.path, "dtype=bf16")
-    assert (refused.returncode, "stored value of 'dtype'" in refused.stderr) == (2, True)
+    for override, why in (("dtype=bf16", "stored value"), ("tracking.timeout_s=9", "=mlflow")):
+        refused = workdir.cli("rerun", original.path, override)
+        assert (refused.returncode, why in refused.stderr) == (2, True)
 
 
 def test_format_1_reruns_and_matches_although_it_lacks_later_keys(workdir):

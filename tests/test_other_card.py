@@ -24,7 +24,7 @@ def test_range_spans_the_two_ratios_but_not_past_the_peak(workdir):
     assert (result.compute_ratio, result.bandwidth_ratio) == pytest.approx((compute, bandwidth))
     expected_s = TIME_S * bandwidth / 1.05, TIME_S * compute * 1.05
     assert (result.low_s, result.high_s) == pytest.approx(expected_s, rel=1e-4)
-    assert estimate({}).low_s == pytest.approx(2 * 8192**3 / (156e12 * 1.25))
+    assert estimate({}).low_s == pytest.approx(2 * 8192**3 / 156e12)
 
 
 def test_only_the_busy_time_scales(workdir):

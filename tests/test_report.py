@@ -58,6 +58,23 @@ def test_figure_follows_the_swept_axes(workdir, overrides, kind):
     assert (sweep.path / f"figures/1_{kind}.svg").exists()
 
 
+def test_line_runs_along_the_key_that_moves_x(workdir):
+    sweep = {"shape.size": [1, 2, 4], "dtype": ["fp32", "bf16"]}
+    figure = {"kind": "lines", "x": "flops", "y": "tflops"}
+    workdir.write("study.yaml", json.dumps({"question": "?", "sweep": sweep, "figures": [figure]}))
+    sweep = edited_sweep(["experiment=study.yaml"], lambda s, _: {"flops": s["shape.m"]})
+    assert re.findall(r">(\S+=\S+)</text>", write_report(sweep).read_text()) == [
+        "dtype=fp32",
+        "dtype=bf16",
+    ]
+
+
+def _x_of(group):
+    """Matplotlib writes a mark as a path of its own, or as a use of a shared one."""
+    use = group.find(".//{*}use")
+    return float(group.find(".//{*}path").get("d").split()[1] if use is None else use.get("x"))
+
+
 def test_each_mark_shows_its_own_shape_on_hover(workdir):
     workdir.write(
         "study.yaml",
@@ -72,9 +89,7 @@ def test_each_mark_shows_its_own_shape_on_hover(workdir):
     sweep = edited_sweep(["experiment=study.yaml"], lambda s, _: {"bytes": 100 ** s["shape.n"]})
     write_report(sweep)
     groups = ElementTree.parse(sweep.path / "figures/1_scatter.svg").iterfind(".//{*}g[{*}title]")
-    marks = [
-        (float(g.find(".//{*}path").get("d").split()[1]), g.find("{*}title").text) for g in groups
-    ]
+    marks = [(_x_of(group), group.find("{*}title").text) for group in groups]
     shapes = [re.search(r"\d+×\d+×\d+", text)[0] for _, text in sorted(marks)]
     assert shapes == ["10×1×1"] * 2 + ["20×3×3"] * 2 + ["30×2×2"] * 2
 

@@ -154,6 +154,13 @@ def test_file_as_people_save_and_type_it_gives_the_same_plan(plan_of, text):
         ("above: 1", "above: 0, kind: correlation, x: shape.mm", "Did you mean 'shape.m'"),
         ("where: {dtype: bf16}", "where: {dtyp: bf16}", "Did you mean 'dtype'"),
         ("where: {dtype: bf16}", "where: {dtype: fp64}", "No point of the study has dtype=fp64"),
+        ("shape.size: 32", "shape.sze: 32", "quick: No point of this run has the key"),
+        ("seed: 7", "seed: abc", "quick_cpu: arm published: seed=abc"),
+        ("metric: tflops", "metric: mfu, below: 50", "Write 50% as 0.5"),
+        ("above: 1", "above: 50%", "Write 50% as 0.5"),
+        ("above: 1", "kind: trend, x: dtype, direction: rises", "x must be a number"),
+        ("kind: bars", "kind: bars, color: mfu", "No point has the key 'mfu'"),
+        ("  published:", "  on:", "Quote it"),
         ("{arm: sound}", "{arm: sond}", "Did you mean 'sound'"),
         ("kind: bars", "kind: pie", "one of bars"),
         ("{fast}", "{fats}", "no claim"),
@@ -180,7 +187,8 @@ def test_mistake_gets_the_file_and_the_cause(plan_of, old, new, expected):
         (["quick=true"], "Add experiment="),
         (["experiment=utilization", "quick=maybe"], "true or false"),
         (["experiment=utilization", "arm=tent"], "Did you mean 'tenth'"),
-        (["experiment=utilization", "arm=one_thread", "dtype=fp16"], "No point has"),
+        (["experiment=utilization", "arm=one_thread", "workload.layout_a=col"], "Drop it"),
+        (["experiment=matmul_peak", "dtype=fp16", "timer=graph"], "No point has"),
     ],
 )
 def test_bad_command_line_is_named(overrides, expected):
@@ -195,13 +203,21 @@ def test_study_is_found_by_path_and_in_a_config_dir(workdir):
         assert len(build_plan([typed], ["conf"]).points) == 5
 
 
+def test_study_can_name_a_module_beside_it(workdir):
+    workdir.write("sub/mine.py", "def make(device, dtype):\n    return lambda: None\n")
+    workdir.write(
+        "sub/s.yaml", "question: a\nsweep: {workload: {name: custom, factory: mine.make}}"
+    )
+    assert [r.status for r in workdir.run("experiment=sub/s.yaml", "policy=fixed")] == ["ok"]
+
+
 def test_hydras_own_experiment_files_and_labels_are_no_studies(workdir):
     workdir.write("conf/experiment/matmul_peak.yaml", "# @package _global_\nseed: 5\n")
     for typed in ("+experiment=matmul_peak", "experiment=matmul_peak"):
         plan = build_plan([typed], ["conf"])
         assert (plan.study, plan.points[0].config["seed"]) == (None, 5)
-    [point] = build_plan(["+experiment=baseline", "+arm=left", "+quick=true"]).points
-    assert (point.config["experiment"], point.config["arm"]) == ("baseline", "left")
+    [point] = build_plan(["+experiment=utilization", "+arm=left", "+quick=true"]).points
+    assert (point.config["experiment"], point.config["arm"]) == ("utilization", "left")
 
 
 def test_option_file_without_the_optional_keys_still_composes(workdir):

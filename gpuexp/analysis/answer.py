@@ -43,7 +43,8 @@ def unconfirmed(judgements: Sequence[Judgement]) -> dict[str, list[str]]:
         if j.verdict == "fails" or (j.verdict == "inconclusive" and j.measured):
             heading = "Not so on this machine" if j.verdict == "fails" else "Undecided"
             figures = f"measured {j.measured_text or 'otherwise'}, expected {j.expected_text}"
-            lines[heading].append(f"“{j.statement}”: {figures}.")
+            why = j.reason if j.verdict == "inconclusive" else ""
+            lines[heading].append(f"“{j.statement}”: {figures}. {why}".strip())
     return dict(lines)
 
 

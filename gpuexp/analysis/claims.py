@@ -1,8 +1,8 @@
 """Judges a study's claims on what was measured."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 from gpuexp.analysis.evidence import TooLittleDataError, gather
@@ -10,11 +10,15 @@ from gpuexp.analysis.points import Estimate, PooledPoint
 from gpuexp.analysis.quantities import format_quantity
 from gpuexp.config.claim import Claim
 from gpuexp.config.study import Study
-from gpuexp.hardware.peaks import name_includes
+from gpuexp.hardware.peaks import find_card, name_includes
 from gpuexp.units import significant, without_trailing_zeros
 
 VERDICTS = ("holds", "fails", "inconclusive", "not_applicable")
-_DEVICE_TYPES = {"gpu": "cuda", "cpu": "cpu"}
+_DEVICE_TYPES = {"gpu": "cuda", "cuda": "cuda", "cpu": "cpu"}
+# A measurement without an interval decides nothing that is closer than this. Counts are exact.
+_TOO_CLOSE = 0.01
+_COUNTS = ("flops", "bytes", "samples", "calls_per_sample", "sm_count", "other_processes")
+_FLAT_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,14 @@ class Judgement:
 
     @property
     def measured_text(self) -> str:
-        prefix = "r = " if self.claim.kind == "correlation" else ""
-        return prefix + _text(self.claim, self.measured.value) if self.measured else ""
+        if self.measured is None:
+            return ""
+        claim, value = self.claim, self.measured.value
+        # Rounding must not make it read as a bound that it differs from.
+        bounds = {_stated(claim, b) for b in (claim.above, claim.below) if b not in (None, value)}
+        texts = [_text(claim, value, digits) for digits in range(3, 7)]
+        text = next((t for t in texts if without_trailing_zeros(t) not in bounds), texts[0])
+        return f"r = {text}" if claim.kind == "correlation" else text
 
     @property
     def interval_text(self) -> str:
@@ -74,7 +84,11 @@ class Judgement:
 def _text(claim: Claim, value: float, digits: int = 3) -> str:
     if claim.kind == "value":
         return format_quantity(claim.metric, value, digits)
-    return f"{value:.2f}" if claim.kind == "correlation" else f"{significant(value, digits)}×"
+    return (
+        f"{value:.{digits - 1}f}"
+        if claim.kind == "correlation"
+        else f"{significant(value, digits)}×"
+    )
 
 
 def _stated(claim: Claim, value: float | None) -> str:
@@ -97,7 +111,7 @@ def judge(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgemen
         cause = "is the quick form" if study.quick else f"has {' '.join(study.changed)}"
         return Judgement(claim, "inconclusive", f"It needs the study as written; this run {cause}.")
     try:
-        evidence = gather(claim, points)
+        evidence = gather(claim, points, claim.name in study.cut_claims)
     except TooLittleDataError as error:
         return Judgement(claim, "inconclusive", str(error))
     if claim.direction:
@@ -105,7 +119,7 @@ def judge(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgemen
     else:
         verdict, reason, measured = _judge_bounds(claim, evidence.estimates)
     if evidence.lacking and verdict == "holds":
-        verdict, reason = "inconclusive", "The points that have it agree, but others lack it."
+        verdict, reason = "inconclusive", "What was measured agrees, but it is not all."
     reason = " ".join(filter(None, [reason, evidence.basis, evidence.lacking]))
     return Judgement(claim, verdict, reason, measured)
 
@@ -114,10 +128,11 @@ def _hardware_needed(claim: Claim, device: dict[str, Any]) -> str | None:
     def matches(name: str) -> bool:
         if name.lower() in _DEVICE_TYPES:
             return bool(device["type"] == _DEVICE_TYPES[name.lower()])
-        return name_includes(device["name"], name)
+        card = find_card(device)
+        return any(name_includes(own, name) for own in (device["name"], card and card.alias) if own)
 
     if claim.hardware and not any(map(matches, claim.hardware)):
-        names = (f"a {n.upper()}" if n.lower() in _DEVICE_TYPES else n for n in claim.hardware)
+        names = (f"a {n.upper()}" if n.lower() in ("gpu", "cpu") else n for n in claim.hardware)
         return " or ".join(names)
     major, minor = device.get("compute_capability", (0, 0))
     if claim.min_compute_capability and float(f"{major}.{minor}") < claim.min_compute_capability:
@@ -128,11 +143,19 @@ def _hardware_needed(claim: Claim, device: dict[str, Any]) -> str | None:
 _Outcome = tuple[str, str, Estimate | None]
 
 
+def _reach(claim: Claim, estimate: Estimate) -> tuple[float, float]:
+    """The values that the measurement does not rule out."""
+    is_exact = claim.kind == "correlation" or {claim.metric, claim.to_metric} <= {*_COUNTS, None}
+    margin = 0 if is_exact or estimate.interval else _TOO_CLOSE * abs(estimate.value)
+    return estimate.low - margin, estimate.high + margin
+
+
 def _judge_bounds(claim: Claim, estimates: list[tuple[str, Estimate]]) -> _Outcome:
     """Every interval must lie inside; one that lies wholly outside is enough to fail."""
     low, high = claim.bounds
-    outside = [item for item in estimates if item[1].high < low or item[1].low > high]
-    unsure = [item for item in estimates if item[1].low < low or item[1].high > high]
+    reaches = [(item, *_reach(claim, item[1])) for item in estimates]
+    outside = [item for item, least, most in reaches if most < low or least > high]
+    unsure = [item for item, least, most in reaches if least < low or most > high]
     label, worst = min(
         outside or unsure or estimates, key=lambda i: min(i[1].value - low, high - i[1].value)
     )
@@ -142,33 +165,32 @@ def _judge_bounds(claim: Claim, estimates: list[tuple[str, Estimate]]) -> _Outco
         side = "below" if worst.high < low else "above"
         return "fails", f"It is {side} what was expected{count}.{which}", worst
     if unsure:
+        cause = "The 95% interval reaches past" if worst.interval else "It is within 1% of"
         more = "points" if claim.kind == "correlation" else "repeats"
-        reason = f"The 95% interval reaches past a bound; more {more} may decide it."
-        return "inconclusive", reason + which, worst
+        return "inconclusive", f"{cause} a bound; more {more} may decide it.{which}", worst
     return "holds", which.strip(), worst
 
 
 def _judge_trend(claim: Claim, estimates: list[tuple[str, Estimate]]) -> _Outcome:
     """No later point may go clearly the other way, and the last must be clearly past the first."""
+    first, last = estimates[0][1].value, estimates[-1][1].value
+    measured = Estimate(*[last / first] * 3) if first else None
+    verdict, reason = _trend(claim, {label: _reach(claim, y) for label, y in estimates})
+    return verdict, f"{reason} The figure is the last point's value over the first's.", measured
 
-    def goes(direction: str | None, earlier: Estimate, later: Estimate) -> bool:
-        return later.low > earlier.high if direction == "rises" else later.high < earlier.low
 
-    (_, first), (_, last) = estimates[0], estimates[-1]
-    ratio = last.value / first.value if first.value else math.inf
-    measured = Estimate(ratio, ratio, ratio) if math.isfinite(ratio) else None
-    meaning = "The figure is the last point's value over the first's."
-    opposite = "falls" if claim.direction == "rises" else "rises"
-    for index, (label, later) in enumerate(estimates):
-        for earlier_label, earlier in estimates[:index]:
-            if goes(opposite, earlier, later):
-                return (
-                    "fails",
-                    f"It {opposite} from {earlier_label} to {label}. {meaning}",
-                    measured,
-                )
-    if goes(claim.direction, first, last):
-        return "holds", f"It {claim.direction}, and never turns back. {meaning}", measured
-    if first == last and first.interval is None:
-        return "fails", f"It does not change. {meaning}", measured
-    return "inconclusive", f"The first and last intervals overlap. {meaning}", measured
+def _trend(claim: Claim, reaches: dict[str, tuple[float, float]]) -> tuple[str, str]:
+    def direction(earlier: str, later: str) -> str | None:
+        (low, high), (later_low, later_high) = reaches[earlier], reaches[later]
+        return "rises" if later_low > high else "falls" if later_high < low else None
+
+    for earlier, later in combinations(reaches, 2):
+        if (seen := direction(earlier, later)) not in (None, claim.direction):
+            return "fails", f"It {seen} from {earlier} to {later}."
+    first, *_, last = reaches
+    if direction(first, last):
+        return "holds", f"It {claim.direction}, and never turns back."
+    ends = [end for reach in reaches.values() for end in reach]
+    if max(ends) - min(ends) <= _FLAT_SHARE * abs(max(ends)):
+        return "fails", f"It is flat to within {_FLAT_SHARE:.0%}."
+    return "inconclusive", "The first and last intervals overlap."

@@ -9,7 +9,7 @@ from gpuexp.analysis.matching import Matching, match_points
 from gpuexp.analysis.points import PooledPoint, pooled_points
 from gpuexp.config.labels import value_text
 from gpuexp.results.folder import SweepFolder
-from gpuexp.results.record import FAILURE_STATUSES, flatten
+from gpuexp.results.record import flatten
 from gpuexp.results.statistics import ratio_interval
 
 DEFAULT_THRESHOLD = 0.01
@@ -78,9 +78,10 @@ def judge_pair(a: PooledPoint, b: PooledPoint, threshold: float) -> Pair:
         ratio, reason = in_b.value / in_a.value, _NEEDS_REPEATS
         if in_a.interval and in_b.interval:
             interval = [in_b.low / in_a.high, in_b.high / in_a.low]
-    crashed = any(point.record.status in FAILURE_STATUSES for point in b.finished)
+    if times_b and b.failures:
+        verdict, reason = "inconclusive", f"In B, a process of {b.label} ended {b.failures[0]}."
     time_a_s, time_b_s = (estimate.value if estimate else None for estimate in (in_a, in_b))
-    broke = bool(times_a) and (crashed or not times_b)
+    broke = bool(times_a) and (bool(b.failures) or not times_b)
     processes = [len(times_a), len(times_b)]
     return Pair(label, ratio, verdict, interval, reason, time_a_s, time_b_s, processes, broke)
 

@@ -29,40 +29,51 @@ class Evidence:
     estimates: list[tuple[str, Estimate]]
     # What they rest on.
     basis: str
-    # Set if a point that the claim needs gave no number.
+    # Set if they are not all that the claim covers.
     lacking: str | None
 
 
-def gather(claim: Claim, points: Sequence[PooledPoint]) -> Evidence:
+def gather(claim: Claim, points: Sequence[PooledPoint], is_cut: bool) -> Evidence:
+    """`is_cut`: the command line left out points that the claim covers."""
     selected = _selected(claim.selections[0], points)
     partners = _selected(claim.selections[1], points) if claim.kind == "ratio" else []
-    if partners and claim.of != claim.to:  # one side may cover only a part of the other
-        selected = [point for point in selected if _partners(claim, point, partners)] or selected
     found, reasons = [], []
     for point in selected:
         try:
             found.append((point, _estimate_for(claim, point, partners), _x(claim, point)))
         except TooLittleDataError as error:
             reasons.append(str(error))
-    is_pooled = claim.reduce != "each" or claim.kind == "correlation"
-    needed = max(_FEWEST_POINTS[claim.kind], claim.min_points or is_pooled * len(selected))
+    reasons += ["The command line left out some of its points."] * is_cut
+    lacking = reasons[0] if reasons and not claim.min_points else None
+    needed = max(_FEWEST_POINTS[claim.kind], claim.min_points or 0)
     if len(found) < needed:
         count = f"It needs {needed} points, and has {len(found)}." * (needed > 1)
         raise TooLittleDataError(" ".join([count, *reasons[:1]]).strip())
+    if lacking and (claim.reduce != "each" or claim.kind == "correlation"):
+        raise TooLittleDataError(f"It needs all of its points, or min_points. {lacking}")
+    used = [point for point, *_ in found]
+    failures = (
+        f"A process of {p.label} ended {s}."
+        for p in (*used, *partners)
+        if p.records
+        for s in p.failures
+    )
+    estimates = _combined(claim, sorted(found, key=lambda item: item[2]))
+    return Evidence(estimates, _basis(claim, used, len(selected)), lacking or next(failures, None))
 
-    found.sort(key=lambda item: item[2])
-    xs, estimates = [x for *_, x in found], [(point.label, y) for point, y, _ in found]
+
+def _combined(
+    claim: Claim, found: list[tuple[PooledPoint, Estimate, float]]
+) -> list[tuple[str, Estimate]]:
+    points, ys, xs = zip(*found, strict=True)
     if claim.kind == "trend" and len(set(xs)) < len(xs):
         raise TooLittleDataError(f"Several points have the same {claim.x}. Narrow 'where'.")
     if claim.kind == "correlation":
-        estimates = [("all", _correlation(xs, [y.value for _, y in estimates]))]
-    elif is_pooled:
-        columns = zip(*((y.value, y.low, y.high) for _, y in estimates), strict=True)
-        estimates = [("all", Estimate(*map(_REDUCERS[claim.reduce], columns)))]
-    lacking = reasons[0] if reasons and not claim.min_points else None
-    return Evidence(
-        estimates, _basis(claim, [point for point, *_ in found], len(selected)), lacking
-    )
+        return [("all", _correlation(list(xs), [y.value for y in ys]))]
+    if claim.reduce != "each":
+        columns = zip(*((y.value, y.low, y.high) for y in ys), strict=True)
+        return [("all", Estimate(*map(_REDUCERS[claim.reduce], columns)))]
+    return [(point.label, y) for point, y in zip(points, ys, strict=True)]
 
 
 def _selected(selection: Selection, points: Sequence[PooledPoint]) -> list[PooledPoint]:
@@ -102,13 +113,22 @@ def _estimate_for(claim: Claim, point: PooledPoint, partners: list[PooledPoint])
 
 
 def _partners(claim: Claim, point: PooledPoint, candidates: list[PooledPoint]) -> list[PooledPoint]:
-    """Those that agree on every swept key that the two sides do not name."""
+    """Those that agree on every key that either side sweeps, and that the claim does not name."""
+    named = _with_sizes({*claim.of, *claim.to})
 
     def agrees(other: PooledPoint) -> bool:
-        keys = (point.swept.keys() & other.swept.keys()) - claim.of.keys() - claim.to.keys()
-        return all(point.swept[key] == other.swept[key] for key in keys)
+        keys = _with_sizes({*point.swept, *other.swept}) - named
+        shared = keys & point.settings.keys() & other.settings.keys()
+        return all(point.settings[key] == other.settings[key] for key in shared)
 
     return [point] if claim.of == claim.to else list(filter(agrees, candidates))
+
+
+def _with_sizes(keys: set[str]) -> set[str]:
+    """Shapes agree by their sizes, however those were given."""
+    if keys & {"shape.size", "shape.index"}:
+        return keys - {"shape.size"} | {"shape.m", "shape.n", "shape.k"}
+    return keys
 
 
 def _correlation(xs: list[float], ys: list[float]) -> Estimate:
@@ -120,9 +140,7 @@ def _correlation(xs: list[float], ys: list[float]) -> Estimate:
 
 def _basis(claim: Claim, used: list[PooledPoint], selected: int) -> str:
     count = f"{len(used)} of {selected}" if len(used) < selected else str(selected)
-    noun = ("pair" if claim.kind == "ratio" and claim.of != claim.to else "point") + "s" * (
-        selected > 1
-    )
+    noun = "point" + "s" * (selected > 1)
     processes = min(len(point.records) for point in used)
     lead = {"each": "From"}.get(claim.reduce, f"The {claim.reduce} of")
     return f"{lead} {count} {noun}, with {processes} process{'es' * (processes > 1)} a point."

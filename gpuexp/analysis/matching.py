@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from gpuexp.analysis.points import PooledPoint
@@ -43,13 +44,18 @@ def match_points(
 ) -> Matching:
     _require_known(ignore, [*a, *b])
     ignore = [*ignore, *(key for name in ignore for key in _FOLLOWS.get(name, ()))]
-    pairs, left_a, left_b = _pair_up(_merged(a), _merged(b), ignore, as_planned=False)
+    a, b = _merged(a), _merged(b)
+    pairs = _pair_up(a, b, ignore)
     # A point without numbers never settled its defaults, so only its plan can find its partner.
-    late, *_ = _pair_up(left_a, left_b, ignore, as_planned=True)
-    late = [pair for pair in late if not all(point.records for point in pair)]
-    paired = {id(point) for pair in late for point in pair}
-    left_a, left_b = ([p for p in left if id(p) not in paired] for left in (left_a, left_b))
-    return Matching(pairs + late, _unmatched(left_a, b, ignore), _unmatched(left_b, a, ignore))
+    planned_a, planned_b = (_grouped(points, ignore, as_planned=True) for points in (a, b))
+    paired = {id(point) for pair in pairs for point in pair}
+    for key in (key for key in planned_a if key in planned_b):
+        for pair in product(planned_a[key], planned_b[key]):
+            if any(not point.records and id(point) not in paired for point in pair):
+                pairs.append(pair)
+    paired = {id(point) for pair in pairs for point in pair}
+    left_a, left_b = ([p for p in points if id(p) not in paired] for points in (a, b))
+    return Matching(pairs, _unmatched(left_a, b, ignore), _unmatched(left_b, a, ignore))
 
 
 def _is_under(key: str, names: Sequence[str]) -> bool:
@@ -95,21 +101,19 @@ def _merged(points: Sequence[PooledPoint]) -> list[PooledPoint]:
 
 
 def _pair_up(
-    a: Sequence[PooledPoint], b: Sequence[PooledPoint], ignore: Sequence[str], as_planned: bool
-) -> tuple[list[tuple[PooledPoint, PooledPoint]], list[PooledPoint], list[PooledPoint]]:
-    """The pairs, and what is left of A and of B. One point may stand against several."""
-    groups_a, groups_b = _grouped(a, ignore, as_planned), _grouped(b, ignore, as_planned)
-    pairs, left_a = [], []
-    for key, in_a in groups_a.items():
-        in_b = groups_b.pop(key, [])
+    a: Sequence[PooledPoint], b: Sequence[PooledPoint], ignore: Sequence[str]
+) -> list[tuple[PooledPoint, PooledPoint]]:
+    """One point may stand against several."""
+    groups_b, pairs = _grouped(b, ignore), list[tuple[PooledPoint, PooledPoint]]()
+    for key, in_a in _grouped(a, ignore).items():
+        in_b = groups_b.get(key, [])
         if len(in_a) > 1 and len(in_b) > 1:
             raise ConfigError(
                 f"With those keys ignored, '{in_a[0].label}' and '{in_a[1].label}' are alike, "
                 "as are points of the other sweep, so the pairs are unclear. Ignore fewer keys."
             )
-        pairs += [(point, partner) for point in in_a for partner in in_b]
-        left_a += [] if in_b else in_a
-    return pairs, left_a, [point for group in groups_b.values() for point in group]
+        pairs += product(in_a, in_b)
+    return pairs
 
 
 def _unmatched(

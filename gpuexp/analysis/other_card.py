@@ -16,8 +16,10 @@ from gpuexp.units import format_bytes
 _MARGIN = 0.05
 # A step that uses less than this of both peaks may scale with neither.
 _FILLED_SHARE = 0.3
-# No card in the table has a larger L2, or boosts further past its rated clock.
-_LARGEST_CACHE_BYTES, _LARGEST_BOOST = 2**27, 1.25
+# No card in the table has a larger L2.
+_LARGEST_CACHE_BYTES = 2**27
+# Desktop cards boost past the clock on their datasheet, by up to about this.
+_DESKTOP_BOOST = 1.25
 # What ECC, the driver and a CUDA context leave of the advertised memory.
 _USABLE_SHARE = 0.9
 
@@ -28,7 +30,7 @@ ASSUMPTIONS = (
     "The other card's kernels are as efficient as these, and its power limit and caches matter as "
     "much. Across architectures that is often not so.",
     "Each end is widened by 5%, by which cards of one model differ. The low end is never faster "
-    "than the other card's peaks allow.",
+    "than the other card's peaks allow at its top clock.",
 )
 
 
@@ -87,7 +89,8 @@ def _add_range(result: Range, record: Record, card: Card) -> None:
         raise UnsupportedError(f"No peaks are known for {device['name']}, on which it ran.")
     loaded_s = metrics.get("loaded_time_s", metrics["time_s"])
     busy_s = result.busy_s = _busy_s(record, loaded_s)
-    here_tflops, there_tflops = _peak_rates(record, source, card, result.notes)
+    dtype, there_dtype = _dtypes(record, source, card, result.notes)
+    here_tflops, there_tflops = source.tflops[dtype], card.tflops[there_dtype]
     compute = result.compute_ratio = here_tflops * granted_share(record) / there_tflops
     bandwidth = result.bandwidth_ratio = source.bandwidth_gb_s / card.bandwidth_gb_s
     ratios = [compute, bandwidth]
@@ -105,7 +108,7 @@ def _add_range(result: Range, record: Record, card: Card) -> None:
             "It is not known to fill this GPU, so it may scale with the clock alone."
         )
     floor_s = max(
-        flops / (there_tflops * _LARGEST_BOOST * 1e12),
+        flops / (there_tflops * _boost(card, there_dtype) * 1e12),
         (size_bytes - _LARGEST_CACHE_BYTES) / (card.bandwidth_gb_s * 1e9),
     )
     low_s, high_s = busy_s * min(ratios), busy_s * max(ratios)
@@ -116,6 +119,13 @@ def _add_range(result: Range, record: Record, card: Card) -> None:
         high_s = max(host_s + high_s, loaded_s)
     result.high_s = idle_s + high_s * (1 + _MARGIN)
     result.low_s = idle_s + max(low_s / (1 + _MARGIN), min(floor_s, high_s))
+
+
+def _boost(card: Card, dtype: str) -> float:
+    """The card's top clock over that at which its peak is rated."""
+    return (
+        _DESKTOP_BOOST if "RTX" in card.names[0] else card.clock_mhz / card.rated_clock_mhz(dtype)
+    )
 
 
 def _busy_s(record: Record, loaded_s: float) -> float:
@@ -130,7 +140,8 @@ def _busy_s(record: Record, loaded_s: float) -> float:
     return min(metrics["device_time_s"], loaded_s)
 
 
-def _peak_rates(record: Record, source: Card, card: Card, notes: list[str]) -> tuple[float, float]:
+def _dtypes(record: Record, source: Card, card: Card, notes: list[str]) -> tuple[str, str]:
+    """Those whose peaks count, here and on the other card."""
     ran = record.method["dtype_ran"] or record.config["dtype"]["name"]
     if not record.method["has_products"] and ran != "fp64":
         ran = "fp32"  # elementwise work stays off the tensor cores
@@ -145,7 +156,7 @@ def _peak_rates(record: Record, source: Card, card: Card, notes: list[str]) -> t
                 f"{which.names[0]} has no {dtype} peak. Measure a dtype that both cards have: "
                 f"{', '.join(shared)}."
             )
-    return source.tflops[ran], card.tflops[there]
+    return ran, there
 
 
 def _add_fit(result: Range, record: Record, card: Card) -> None:

@@ -14,7 +14,7 @@ from gpuexp.config.selection import Selection, selects
 from gpuexp.config.study import Study
 from gpuexp.errors import located
 from gpuexp.results.folder import PLAN_FILE, FinishedPoint, SweepFolder
-from gpuexp.results.record import Record, flat_keys
+from gpuexp.results.record import FAILURE_STATUSES, Record, flat_keys
 from gpuexp.results.statistics import confidence_interval, t_quantile
 
 # The metric that holds the relative half-width of another's interval within one process.
@@ -54,6 +54,12 @@ class PooledPoint:
     def records(self) -> list[Record]:
         """One for each process that gave numbers."""
         return [point.record for point in self.measured]
+
+    @property
+    def failures(self) -> list[str]:
+        """The status of each process that crashed, or ran out of memory or time."""
+        statuses = (point.record.status for point in self.finished)
+        return [status for status in statuses if status in FAILURE_STATUSES]
 
     @property
     def config(self) -> dict[str, Any]:

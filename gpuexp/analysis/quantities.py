@@ -1,8 +1,8 @@
 """How a metric or a key is named on an axis, and how its values are written."""
 
+from gpuexp.results.metrics import is_share
 from gpuexp.units import format_bytes, format_joules, format_seconds, significant
 
-_SHARES = ("mfu", "gpu_busy", "sm_occupancy", "loaded_share")
 _UNITS = {
     "tflops": "TFLOP/s",
     "_gb_s": "GB/s",
@@ -31,14 +31,6 @@ def _unit(name: str) -> str | None:
     return next((unit for suffix, unit in _UNITS.items() if name.endswith(suffix)), None)
 
 
-def is_share(name: str) -> bool:
-    return (
-        name in _SHARES
-        or name.startswith(("mfu_", "throttled_"))
-        or name.endswith(("_active", "_ci"))
-    )
-
-
 def title(name: str) -> str:
     return _TITLES.get(name, name)
 
@@ -58,7 +50,7 @@ def format_quantity(name: str, value: float, digits: int = 3, with_unit: bool = 
     if value > 0 and name.endswith("_s"):
         return format_seconds(value, digits)
     if value > 0 and name.endswith("_j"):
-        return format_joules(value)
+        return format_joules(value, digits)
     if name.endswith("bytes"):
         return format_bytes(value)
     if value and not 1e-3 <= abs(value) < 1e6:

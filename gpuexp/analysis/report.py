@@ -49,6 +49,7 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
             write_atomically(folder / FIGURES_DIR / f"{figure.name}.svg", figure.svg)
             write_atomically(folder / FIGURES_DIR / f"{figure.name}.pdf", figure.pdf)
     finished = [done for point in points for done in point.finished]
+    output_dir = points[0].planned["output_dir"]
     page = _TEMPLATES.get_template("report.html.j2").render(
         _lead(sweep, study, points, judgements),
         study=study,
@@ -60,7 +61,8 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
         rows_left_out=len(finished[_MAX_ROWS:]),
         machine=_machine(points),
         command=_command(sweep),
-        rerun=shlex.join(["gpuexp", "rerun", sweep.path.name]),
+        rerun=shlex.join(["gpuexp", "rerun", str(Path(output_dir, sweep.path.name))]),
+        rerun_of=sweep.plan.get("rerun_of"),
     )
     write_atomically(folder / REPORT_FILE, page)
     return folder / REPORT_FILE

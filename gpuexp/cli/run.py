@@ -9,6 +9,7 @@ from gpuexp.cli.main import (
     Parser,
     add_config_dir_option,
     add_run_options,
+    print_error,
 )
 from gpuexp.config.suggest import did_you_mean
 from gpuexp.credentials import redact_tree
@@ -58,6 +59,8 @@ def main(argv: Sequence[str]) -> int:
     from gpuexp.config.plan import build_plan
 
     plan = build_plan(options.overrides, options.config_dir, options.multirun)
+    if label := plan.points[0].config.get("experiment"):
+        print_error(f"+experiment={label} is only a label. To run a study, leave out the +.")
     if options.cfg:
         return _print_configs(plan, options.package)
     return print_dry_run(plan) if options.dry_run else execute(plan, options.fail_on_claim)[1]

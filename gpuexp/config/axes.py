@@ -113,11 +113,11 @@ def _checked(axis: Axis, text: str, catalog: Catalog) -> Axis:
     if len(values) > 1 and key.split(".")[0] in SWEEP_WIDE:
         raise ConfigError(f"'{text}': {key} holds for the whole sweep. Give one value.")
     if axis.is_group:
-        values = [option_named(catalog, key, value) for value in values]
+        values = [_option(catalog, key, value) for value in values]
     return replace(axis, values=values)
 
 
-def option_named(catalog: Catalog, group: str, value: Any) -> str:
+def _option(catalog: Catalog, group: str, value: Any) -> str:
     """Monitors combine, as monitor=[a,b] or monitor=a+b."""
     if group != COMBINABLE_GROUP or not value:
         return catalog.option_named(group, str(value))

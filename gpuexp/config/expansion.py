@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
@@ -18,6 +19,7 @@ from gpuexp.config.shapes import expand_shape
 from gpuexp.config.suggest import did_you_mean
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError, located
+from gpuexp.results.record import flat_keys
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Variant:
     swept: dict[str, Any]
     config: dict[str, Any]
     arm: str | None = None
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return flat_keys(self.config) | {"arm": self.arm}
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def build_plan(
     catalog = Catalog(config_dirs)
     request, rest = take_study_request(overrides, catalog)
     axes = parse_axes(rest, catalog, multirun or request is not None)
-    folders = import_folders(catalog.user_dirs)
+    folders = import_folders([*catalog.user_dirs, *(request.code_folders if request else [])])
     targets = TargetChecker(folders)
     if request:
         study, variants = expand_study(request, axes, catalog, targets)

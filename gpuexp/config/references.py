@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from gpuexp.config.axes import axes_of_mapping
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.claim import Claim
 from gpuexp.config.figure import FigureSpec
-from gpuexp.config.selection import Selection, canonical_values, selection_text
+from gpuexp.config.selection import Selection, canonical_values, may_select, selection_text
 from gpuexp.config.suggest import did_you_mean
-from gpuexp.errors import ConfigError
-from gpuexp.results.metrics import METRICS
-from gpuexp.results.record import flat_keys
+from gpuexp.errors import ConfigError, located
+from gpuexp.results.metrics import METRICS, is_share
 
-# The worker settles these.
-_UNDECIDED = (None, "auto")
+# An MFU can be a little above 1. A bound far above it was meant as a percentage.
+_LARGEST_SHARE = 2
 
 
 @dataclass(frozen=True)
@@ -25,27 +25,51 @@ class References:
     own_metrics: Sequence[str]
     # The flat config of each point, with its arm.
     settings: Sequence[dict[str, Any]]
-    # A quick or a changed study may lack the points that its file refers to.
+    # A changed study may lack the points that its file refers to.
     is_whole: bool
 
-    def checked_claim(self, claim: Claim) -> Claim:
+    def checked(
+        self, claims: Sequence[Claim], figures: Sequence[FigureSpec]
+    ) -> tuple[list[Claim], list[FigureSpec]]:
         """With each selection's values as a config holds them."""
+        checked_claims, checked_figures = [], []
+        for claim in claims:
+            with located(f"claim {claim.name}"):
+                checked_claims.append(self._claim(claim))
+        for number, figure in enumerate(figures, start=1):
+            with located(f"figure {number}"):
+                checked_figures.append(self._figure(figure))
+        return checked_claims, checked_figures
+
+    def _claim(self, claim: Claim) -> Claim:
         for metric in filter(None, (claim.metric, claim.to_metric)):
             self._require_metric(metric)
-        self._require_quantities(claim.x)
+        self._require_number(claim.x)
+        stated = [abs(bound) for bound in (claim.near, claim.above, claim.below) if bound]
+        if claim.kind == "value" and is_share(claim.metric) and max([0, *stated]) > _LARGEST_SHARE:
+            raise ConfigError(f"{claim.metric} is a share from 0 to 1. Write 50% as 0.5.")
+        if claim.kind == "correlation" and max([0, *stated]) > 1:
+            raise ConfigError("A correlation runs from -1 to 1. Correct the bound.")
         where, of, to = map(self._selection, (claim.where, claim.of, claim.to))
         claim = replace(claim, where=where, of=of, to=to)
         for selection in claim.selections:
             self._require_a_point(selection)
         return claim
 
-    def checked_figure(self, figure: FigureSpec) -> FigureSpec:
+    def _figure(self, figure: FigureSpec) -> FigureSpec:
         for metric in figure.y:
             self._require_metric(metric)
-        self._require_quantities(figure.x, figure.color, figure.marker)
+        self._require_number(figure.x)
+        is_shade = figure.kind != "bars" and figure.color in self._metrics
+        for key in filter(None, (figure.marker, None if is_shade else figure.color)):
+            self._require_key(key)
         where = self._selection(figure.where)
         self._require_a_point(where)
         return replace(figure, where=where)
+
+    @property
+    def _metrics(self) -> list[str]:
+        return [*METRICS, *self.own_metrics]
 
     @cached_property
     def _keys(self) -> set[str]:
@@ -55,36 +79,35 @@ class References:
         in_a_group = name.partition(".")[0] in self.catalog.files
         return name in self._keys or (in_a_group and not self.is_whole)
 
+    def _require_key(self, name: str) -> None:
+        if not self._is_key(name):
+            hint = did_you_mean(name, sorted(self._keys)) or " Name a config key, or arm."
+            raise ConfigError(f"No point has the key '{name}'.{hint}")
+
     def _require_metric(self, name: str) -> None:
-        known = [*METRICS, *self.own_metrics]
-        if name not in known:
+        if name not in self._metrics:
             raise ConfigError(
-                f"There is no metric '{name}'.{did_you_mean(name, known)} 'gpuexp list metrics' "
-                "shows all. Declare a plugin's own under 'metrics:'."
+                f"There is no metric '{name}'.{did_you_mean(name, self._metrics)} 'gpuexp list "
+                "metrics' shows all. Declare a plugin's own under 'metrics:'."
             )
 
-    def _require_quantities(self, *names: str | None) -> None:
-        metrics = [*METRICS, *self.own_metrics]
-        for name in filter(None, names):
-            if name not in metrics and not self._is_key(name):
-                hint = did_you_mean(name, [*metrics, *sorted(self._keys)])
-                raise ConfigError(f"'{name}' is neither a metric nor a key of any point.{hint}")
+    def _require_number(self, name: str | None) -> None:
+        if name is None or name in self._metrics:
+            return
+        if not self._is_key(name):
+            hint = did_you_mean(name, [*self._metrics, *sorted(self._keys)])
+            raise ConfigError(f"'{name}' is neither a metric nor a key of any point.{hint}")
+        if any(isinstance(settings.get(name), str | bool) for settings in self.settings):
+            raise ConfigError(f"x must be a number, and '{name}' is none. Use a ratio, or bars.")
 
     def _selection(self, typed: dict[str, Any]) -> dict[str, list[Any]]:
-        flat = flat_keys(typed)
-        for key in flat:
-            if not self._is_key(key):
-                hint = did_you_mean(key, sorted(self._keys))
-                raise ConfigError(f"No point has the key '{key}'.{hint}")
-        return {
-            k: canonical_values(k, values, self.catalog, self.arms) for k, values in flat.items()
-        }
+        axes = axes_of_mapping(typed, self.catalog)
+        for axis in axes:
+            self._require_key(axis.key)
+        return {axis.key: canonical_values(axis.key, axis.values, self.arms) for axis in axes}
 
     def _require_a_point(self, selection: Selection) -> None:
-        def may_have(settings: dict[str, Any], key: str) -> bool:
-            return key in settings and settings[key] in (*selection[key], *_UNDECIDED)
-
-        if self.is_whole and not any(all(may_have(s, k) for k in selection) for s in self.settings):
+        if self.is_whole and not may_select(selection, self.settings):
             raise ConfigError(
                 f"No point of the study has {selection_text(selection)}. "
                 "Correct the selection, or add the point to the sweep."

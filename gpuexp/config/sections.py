@@ -40,7 +40,9 @@ def _converted(name: str, value: Any, annotation: Any) -> Any:
     for option in (kind, *others):
         if (converted := _as_kind(value, get_origin(option) or option)) is not None:
             return converted
-    raise ConfigError(f"{name} is {value!r}, and must be {TYPE_WORDS[get_origin(kind) or kind]}.")
+    hint = " Quote it." if kind is str else " Write 50% as 0.5." * str(value).endswith("%")
+    expected = TYPE_WORDS[get_origin(kind) or kind]
+    raise ConfigError(f"{name} is {value!r}, and must be {expected}.{hint}")
 
 
 def _items(name: str, values: list[Any], kind: Any) -> list[Any]:

@@ -1,16 +1,21 @@
 """Selections: mappings from a config key, or `arm`, to the values that it may have."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from gpuexp.config.axes import option_named
-from gpuexp.config.catalog import Catalog
 from gpuexp.config.labels import value_text
 from gpuexp.config.shapes import parse_bytes
 from gpuexp.config.suggest import did_you_mean
 from gpuexp.errors import ConfigError
 
 Selection = Mapping[str, list[Any]]
+# The values that leave a key to the workload or the policy.
+_UNDECIDED: dict[str, list[Any]] = {
+    **{f"shape.{name}": [None] for name in ("m", "n", "k", "batch", "bytes")},
+    **{f"policy.{name}_s": [None] for name in ("settle", "window", "sample")},
+    **{f"workload.layout_{operand}": ["auto"] for operand in "ab"},
+    "workload.heads": [None],
+}
 
 
 def selects(selection: Selection, *settings: Mapping[str, Any]) -> bool:
@@ -21,23 +26,29 @@ def selects(selection: Selection, *settings: Mapping[str, Any]) -> bool:
     )
 
 
+def may_select(selection: Selection, planned: Iterable[Mapping[str, Any]]) -> bool:
+    """Whether any of these planned points is in it, or may be once the worker has settled it."""
+
+    def may_have(settings: Mapping[str, Any], key: str) -> bool:
+        undecided = _UNDECIDED.get(key, [])
+        return key in settings and settings[key] in (*selection[key], *undecided)
+
+    return any(all(may_have(settings, key) for key in selection) for settings in planned)
+
+
 def selection_text(selection: Selection) -> str:
     parts = (f"{key}={','.join(map(value_text, values))}" for key, values in selection.items())
     return " ".join(parts) or "every point"
 
 
-def canonical_values(key: str, typed: Any, catalog: Catalog, arms: Collection[str]) -> list[Any]:
-    """The values as a point's config holds them, however they were typed."""
-    values = typed if isinstance(typed, list) else [typed]
-    if key == "arm" or key in catalog.files:
-        values = [name.strip() for value in values for name in str(value).split(",")]
-    if key == "arm":
-        for name in values:
-            if name not in arms:
-                known = f"The arms are {', '.join(arms)}." if arms else "The study has none."
-                raise ConfigError(f"There is no arm '{name}'.{did_you_mean(name, arms)} {known}")
-    elif key in catalog.files:
-        return [option_named(catalog, key, value) for value in values]
-    elif key == "shape.bytes":
+def canonical_values(key: str, values: list[Any], arms: Collection[str] = ()) -> list[Any]:
+    """An axis's values as a point's config holds them."""
+    if key == "shape.bytes":
         return [value and parse_bytes(str(value)) for value in values]
-    return values
+    if key != "arm":
+        return values
+    for name in map(str, values):
+        if name not in arms:
+            known = f"The arms are {', '.join(arms)}." if arms else "The study has none."
+            raise ConfigError(f"There is no arm '{name}'.{did_you_mean(name, arms)} {known}")
+    return list(map(str, values))

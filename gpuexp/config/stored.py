@@ -68,10 +68,12 @@ def _adjusted(
     config["output_dir"] = str(beside)
     if _REDACTED.search(str(config["tracking"].get("uri"))):
         config["tracking"]["uri"] = None  # then MLFLOW_TRACKING_URI names it
-    for key in keys:
+    for key in sorted(keys):
         group, _, name = key.partition(".")
-        if group == "placement":
+        if not name:
+            config[group] = fresh[group]
+        elif name in config[group]:
             config[group][name] = fresh[group][name]
         else:
-            config[group] = fresh[group]
+            raise ConfigError(f"The sweep ran without '{key}'. Add {group}={fresh[group]['name']}.")
     return config

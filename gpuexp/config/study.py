@@ -54,4 +54,6 @@ class Study(_Inquiry):
     # Overrides that replaced the study's settings, and those that only left points out.
     changed: list[str] = field(default_factory=list)
     narrowed: list[str] = field(default_factory=list)
+    # The claims that cover a point that was left out.
+    cut_claims: list[str] = field(default_factory=list)
     text: str = ""

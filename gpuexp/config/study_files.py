@@ -19,6 +19,7 @@ from gpuexp.errors import ConfigError
 _SHIPPED_DIR = BUILT_IN_DIR.parent / "experiments"
 _SUFFIXES = (".yaml", ".yml")
 _CONTROL = re.compile(r"(\+*)(experiment|quick|arm)=(.*)", re.DOTALL)
+_PACKAGE_HEADER = re.compile(rb"(\xef\xbb\xbf)?(\s*#.*\n)*\s*#\s*@package")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class StudyRequest:
     # None runs all.
     arms: list[str] | None
 
+    @property
+    def code_folders(self) -> list[Path]:
+        """A study's own modules may lie beside it."""
+        return [] if self.path.parent == _SHIPPED_DIR else [self.path.parent.resolve()]
+
 
 def take_study_request(
     overrides: Sequence[str], catalog: Catalog
@@ -35,7 +41,11 @@ def take_study_request(
     """The study asked for, if any, and the overrides that are left."""
     controls = {found[2]: found for text in overrides if (found := _CONTROL.fullmatch(text))}
     values = {key: found[3].strip("'\"") for key, found in controls.items()}
-    path = _find(values["experiment"], catalog) if "experiment" in values else None
+    # With a +, it is a label of the user's own, unless Hydra would find it as an option.
+    names_one = "experiment" in values and (
+        not controls["experiment"][1] or values["experiment"] in catalog.files.get("experiment", {})
+    )
+    path = _find(values["experiment"], catalog) if names_one else None
     if path is None:
         # These stay what they are in Hydra: an option of a group, or with a + a key of one's own.
         for key, found in controls.items():
@@ -59,7 +69,7 @@ def study_paths(catalog: Catalog) -> dict[str, Path]:
 
 
 def _is_hydra_option(path: Path) -> bool:
-    return path.is_file() and bool(re.search(rb"#\s*@package", path.read_bytes()))
+    return path.is_file() and bool(_PACKAGE_HEADER.match(path.read_bytes()))
 
 
 def _is_plain_group(group: str, catalog: Catalog) -> bool:
@@ -68,7 +78,7 @@ def _is_plain_group(group: str, catalog: Catalog) -> bool:
 
 def _find(typed: str, catalog: Catalog) -> Path | None:
     path = Path(typed).expanduser()
-    if path.suffix in _SUFFIXES and path.is_file():
+    if path.suffix.lower() in _SUFFIXES and path.is_file():
         return path
     name = path.stem if path.suffix in _SUFFIXES and path.name == typed else typed
     own = catalog.files.get("experiment", {}).get(name)

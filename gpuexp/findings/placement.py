@@ -2,13 +2,13 @@
 
 from gpuexp.results.record import Record
 
-# sm_active is a mean of readings, and a little noisy.
-_TOLERANCE = 1.05
+# Hopper may lend a green context two more SMs, and sm_active is a little noisy.
+_SPARE_SMS = 3
 
 
 def sms_not_applied(record: Record) -> str | None:
     granted, active = record.metrics.get("sm_count"), record.metrics.get("active_sms", 0)
-    if not granted or active <= _TOLERANCE * granted:
+    if not granted or active <= granted + _SPARE_SMS:
         return None
     return (
         f"{granted:.0f} SMs were granted, but on average {active:.1f} had work. Another process "

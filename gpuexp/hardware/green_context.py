@@ -45,18 +45,23 @@ def limited_sms(device: torch.device, wanted: int | None) -> Iterator[int]:
             f"The driver grants no green context of {wanted} of {total} SMs ({error}). "
             "Try a multiple of 8 for placement.sms."
         ) from error
-    # The context limits the streams made later, such as a graph's. The stream limits autograd's
-    # threads, which keep torch's context and take their stream from the forward pass.
+    # The streams carry the limit. Autograd's threads keep torch's own context, and compiled
+    # code returns to it, but both stay on this stream.
     check(driver().cuCtxSetCurrent(context))
     torch.cuda.set_stream(torch.cuda.ExternalStream(stream, device))
+    torch.cuda.Stream(device)  # makes torch's pool of streams, which graphs use, in this context
     yield granted
-    current = c_void_p()
-    check(driver().cuCtxGetCurrent(byref(current)))
-    if current.value != context.value:
+    if not all(map(_is_limited, (torch.cuda.current_stream(device), torch.cuda.Stream(device)))):
         raise UnsupportedError(
-            "The step left the green context, so it may have used every SM. With placement.sms, "
-            "it must not call torch.cuda.set_device."
+            "The step left the streams of the green context, so it may have used every SM. "
+            "With placement.sms, it must not switch to the default stream."
         )
+
+
+def _is_limited(stream: torch.cuda.Stream) -> bool:
+    green = c_void_p()
+    check(driver().cuStreamGetGreenCtx(c_void_p(stream.cuda_stream), byref(green)))
+    return green.value is not None
 
 
 def _create(device_index: int, wanted: int) -> tuple[c_void_p, int, int]:

@@ -19,6 +19,8 @@ class Card:
     tflops: dict[str, float]
     tensor_clock_mhz: float | None = None
     memory_gib: float | None = None
+    # What people call it, where the driver's name does not say.
+    alias: str | None = None
 
     def rated_clock_mhz(self, dtype: str) -> float:
         if dtype in ("fp64", "fp32") or self.tensor_clock_mhz is None:
@@ -62,8 +64,10 @@ def name_includes(name: str, part: str) -> bool:
 
 def cards_named(typed: str) -> list[Card]:
     """The card of this name, or else all whose names hold its words."""
-    exact = [card for card in cards() if _product(typed) in map(_product, card.names)]
-    return exact or [c for c in cards() if any(name_includes(name, typed) for name in c.names)]
+    named = [(card, name) for card in cards() for name in (*card.names, card.alias) if name]
+    exact = [card for card, name in named if _product(typed) == _product(name)]
+    found = exact or [card for card, name in named if name_includes(name, typed)]
+    return [card for card in cards() if card in found]
 
 
 def _users_value(device: Mapping[str, Any], overrides: Mapping[str, Any], key: str) -> float | None:

@@ -114,6 +114,7 @@
   tflops: {fp64: 60, fp32: 60, tf32: 417.5, fp16: 835.5, bf16: 835.5, fp8: 1670.5, int8: 1670.5}
 - &h100
   names: [H100 80GB HBM3]
+  alias: H100 SXM
   memory_gib: 80
   sms: 132
   clock_mhz: 1980
@@ -122,6 +123,7 @@
   tflops: {fp64: 66.9, fp32: 66.9, tf32: 494.7, fp16: 989.4, bf16: 989.4, fp8: 1978.9, int8: 1978.9}
 - <<: *h100
   names: [H200]
+  alias: H200 SXM
   memory_gib: 141
   bandwidth_gb_s: 4800
 # The clocks are those that the published rates imply.

@@ -89,6 +89,15 @@ METRICS = {
     ),
     "other_processes": Metric("The most other processes seen on the GPU"),
 }
+_SHARES = ("mfu", "gpu_busy", "sm_occupancy", "loaded_share")
+
+
+def is_share(name: str) -> bool:
+    return (
+        name in _SHARES
+        or name.startswith(("mfu_", "throttled_"))
+        or name.endswith(("_active", "_ci"))
+    )
 
 
 def add_time_metrics(

@@ -102,7 +102,10 @@ def _output_scale(a: torch.Tensor, c: torch.Tensor) -> float:
 
 def _refill(output: torch.Tensor) -> Callable[[], object]:
     values = torch.empty_like(output)
-    Normal().fill(values)
+    if values.is_floating_point():
+        Normal().fill(values)
+    else:
+        values.random_()
     return partial(output.copy_, values)
 
 

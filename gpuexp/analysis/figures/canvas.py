@@ -16,7 +16,8 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, NullLocator
 
-from gpuexp.analysis.quantities import axis_title, format_quantity, is_share
+from gpuexp.analysis.quantities import axis_title, format_quantity
+from gpuexp.results.metrics import is_share
 from gpuexp.units import without_trailing_zeros
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.

@@ -99,10 +99,19 @@ def _published(point: PooledPoint, metric: str, claims: Sequence[Claim]) -> list
     return [claim.published for claim in about if isinstance(claim.published, float)]
 
 
+def _keys_that_move(x_name: str, points: Sequence[PooledPoint]) -> list[str]:
+    """The swept keys that change x when nothing else changes. A line runs along them."""
+    xs = defaultdict(set)
+    for point in points:
+        for key in point.swept:
+            xs[key, point.label_without(key)].add(point.value(x_name))
+    moving = [key for (key, _), seen in xs.items() if len(seen) > 1]
+    return moving or [key for key, _ in xs]
+
+
 def draw_lines(canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint]) -> None:
     values, series, x_name = values_of(spec, points), defaultdict(list), str(spec.x)
-    # A metric along x, such as the SMs granted, stands for the key that drives it.
-    keys = [x_name] if x_name in values[0][0].settings else list(values[0][0].swept)[-1:]
+    keys = _keys_that_move(x_name, [point for point, *_ in values])
     for point, metric, y in values:
         name = [point.label_without(*keys), title(metric) * (len(spec.y) > 1)]
         series[", ".join(filter(None, name))].append((point.value(x_name), y, point))
