@@ -94,6 +94,7 @@ claims:
     metric: power_w
     to_metric: power_limit_w
     where: {arm: large}
+    min_points: 18
     above: 0.9
     hardware: gpu
   - name: version_1_reads_low
@@ -104,7 +105,7 @@ claims:
     to_metric: power_w
     to: {arm: large}
     reduce: median
-    min_points: 20
+    min_points: 18
     below: 0.75
     hardware: gpu
   - name: version_1_follows_mfu

@@ -56,8 +56,8 @@ def expand_study(
         changes = _changes(expander, form, replacing, variants)
         # A mistake in a form that does not run today should show today too.
         neutral = [axis for axis in replacing if not _may_change(axis)]
-        forms = {} if changes else {name: expander.variants(name, neutral) for name in FORMS}
-        settings = [variant.settings for variant in forms.get("full", variants)]
+        others = {f: expander.variants(f, neutral) for f in FORMS if f != form and not changes}
+        settings = [variant.settings for variant in others.get("full", variants)]
         references = References(catalog, arms, file.metrics, settings, is_whole=not changes)
         claims, figures = references.checked(file.claims, file.figures)
         kept = _kept(variants, wanted, replacing)
