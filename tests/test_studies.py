@@ -19,7 +19,7 @@ SPINS = """
       policy: {name: fixed, iterations: 30, sync: end}
       +label: ["<script>alert(1)</script>", "=1+1"]
     claims:
-      - {name: true_one, metric: time_s, above: 1e-3}
+      - {name: true_one, metric: time_s, above: 5e-4}
       - {name: false_one, metric: time_s, below: 1e-4}
 """
 

@@ -97,7 +97,7 @@ def test_store_that_is_down_costs_no_result_and_leaks_no_password(workdir, liste
     assert result.returncode == 0
     assert "gpuexp sync" in result.stderr
     assert workdir.records()[0].status == "ok"
-    files = [path.read_text() for path in workdir.path.rglob("*") if path.is_file()]
+    files = [path.read_text("latin-1") for path in workdir.path.rglob("*") if path.is_file()]
     assert PASSWORD not in "".join([result.stdout, result.stderr, *files])
 
 
