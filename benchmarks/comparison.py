@@ -1,4 +1,4 @@
-"""How often `gpuexp compare` cries wolf, and whether it sees 2%. It takes under three minutes.
+"""How often `gpuexp compare` cries wolf, and whether it sees 2%. It takes under four minutes.
 
 python benchmarks/comparison.py [OUTPUT_DIR]
 """
@@ -11,6 +11,7 @@ from reporting import Report
 from sweeps import OUTPUT_DIR, command_json, sweep
 
 STUDY = [f"experiment={Path(__file__).with_name('points.yaml')}", "repeats=3"]
+TWENTY_POINTS = ["arm=gemm,stream,transformer,spin,other_spins", "workload.mode=forward"]
 
 
 def run(*overrides: str) -> str:
@@ -21,10 +22,11 @@ def run(*overrides: str) -> str:
 if __name__ == "__main__":
     report = Report()
     with OUTPUT_DIR:
-        before, after = (run("arm=gemm,stream,transformer,spin") for _ in range(2))
+        before, after = (run(*TWENTY_POINTS) for _ in range(2))
         longer = run("arm=spin", "workload.duration_us=102")
         unchanged = command_json("compare", before, after)
-        [planted] = command_json("compare", before, longer, "--ignore", "workload.duration_us")
+        spins = command_json("compare", before, longer, "--ignore", "workload.duration_us")
+    [planted] = [row for row in spins if row["point"] == "spin"]
     rows = [*unchanged, planted | {"point": "spin, made 2% longer"}]
     report.table(
         "The second sweep over the first, with three processes a point",

@@ -24,6 +24,8 @@ arms:
     shape.m: [64, 2048]
   spin:
     workload: {name: spin, duration_us: 100}
+  other_spins:
+    workload: {name: spin, duration_us: [10, 1000]}
   sustained:
     workload: [gemm, stream, transformer]
     policy: sustained

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gpuexp.analysis.claims import VERDICTS, Judgement
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.analysis.quantities import format_quantity
+from gpuexp.analysis.quantities import format_quantity, title
 from gpuexp.analysis.table import some_points
 from gpuexp.config.study import CITATION, Study
 from gpuexp.units import significant
@@ -100,7 +100,8 @@ def sweep_answer(points: Sequence[PooledPoint]) -> list[str]:
     factor = significant(max(best, worst) / min(best, worst))
     return [
         f"The fastest is {fastest.label}: {_figures(fastest, metric)}.",
-        f"That is {factor}× as fast as the slowest, {slowest.label}: {_figures(slowest, metric)}.",
+        f"The slowest is {slowest.label}: {_figures(slowest, metric)}.",
+        f"They are {factor}× apart in {title(metric).lower()}.",
     ]
 
 

@@ -14,7 +14,7 @@ from gpuexp.workloads.base import CPU_SIZE, GPU_SIZE
 # Importing torch, the report and MLflow.
 _PER_SWEEP_S = 8.0
 # A point's process, with its CUDA context and its check.
-_PER_GPU_POINT_S, _PER_CPU_POINT_S = 0.8, 0.1
+_PER_GPU_POINT_S, _PER_CPU_POINT_S = 1.0, 0.1
 # Calls that no policy times: for the warm-up, the pace, the trace and the check.
 _EXTRA_CALLS = 4
 _SHARE_OF_PEAK = 0.7

@@ -68,7 +68,7 @@ def draw_roofline(canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint
     for ((tflops, tb_s), dtypes), ridge in zip(roofs.items(), ridges, strict=True):
         axes.plot([left, ridge, right], [left * tb_s, tflops, tflops], color=INK, linewidth=0.9)
         label = f"{', '.join(dict.fromkeys(dtypes))} peak"
-        axes.annotate(label, (right, tflops), (0, 3), textcoords="offset points", ha="right")
+        axes.text(1.01, tflops, label, transform=axes.get_yaxis_transform(), va="center")
     legend = _draw_marks(canvas, axes, spec, marks, "Operations per byte")
     axes.margins(x=0, y=0.1)
     set_up_axis(axes, "x", ["Operations per byte"], [left, right], log=True)

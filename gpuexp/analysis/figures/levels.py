@@ -85,6 +85,7 @@ def draw_bars(
     axes.invert_yaxis()
     axes.margins(y=0.02)
     axes.grid(False, axis="y")
+    axes.locator_params("x", nbins=5)
     set_up_axis(axes, "x", spec.y, [y.value for *_, y in values], log=False)
     canvas.legend(legend | marks)
 
