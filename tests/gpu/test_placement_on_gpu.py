@@ -35,7 +35,7 @@ def test_only_the_granted_sms_work_eagerly_in_a_graph_and_in_a_backward_pass(wor
         sweep: {placement.sms: 13}
         arms:
           product: {shape.size: 2048, timer: [event, graph]}
-          training: {workload: {name: transformer, mode: train}, shape: {size: 1024, batch: 2}}
+          training: {workload: {name: transformer, mode: train}, shape: {size: 2048, batch: 2}}
           sets_device: {workload: {name: custom, factory: limited.make}, timer: [event, graph]}
           too_many: {placement.sms: 1000}
         """,
