@@ -7,6 +7,7 @@ from edited_sweeps import edited_sweep
 from gpuexp import ConfigError
 from gpuexp.analysis.other_card import card_named, estimate_sweep
 from gpuexp.hardware.peaks import cards
+from gpuexp.results.folder import SweepFolder
 
 STORED = ROOT / "tests/data/format1"
 # The recorded product keeps the GPU busy for all of its time.
@@ -25,6 +26,15 @@ def test_range_spans_the_two_ratios_but_not_past_the_peak(workdir):
     expected_s = TIME_S * bandwidth / 1.05, TIME_S * compute * 1.05
     assert (result.low_s, result.high_s) == pytest.approx(expected_s, rel=1e-4)
     assert estimate({}).low_s == pytest.approx(2 * 8192**3 / 156e12)
+
+
+def test_ranges_from_an_h100_hold_what_an_h200_measured():
+    on_h200_s = {"gemm": 1.6434e-3, "stream": 0.5060e-3, "transformer": 5.7714e-3}
+    sweep = SweepFolder.open(STORED.with_name("h100_sustained"))
+    ranges = estimate_sweep(sweep, card_named("H200"))
+    for result, (workload, real_s) in zip(ranges, on_h200_s.items(), strict=True):
+        assert result.point.endswith(workload)
+        assert result.low_s < real_s < result.high_s < 1.6 * result.low_s
 
 
 def test_only_the_busy_time_scales(workdir):

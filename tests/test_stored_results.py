@@ -1,4 +1,4 @@
-"""data/format1 is the main command's folder from an H100. Every release must open it as it is."""
+"""data/format1 and data/format1_study are folders from an H100. Every release must open them."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import gpuexp
+from gpuexp.analysis.report import write_report
 from gpuexp.monitors.base import Observation
 from gpuexp.monitors.readings import Readings
 from gpuexp.monitors.timeline import Timeline
@@ -15,18 +16,39 @@ from gpuexp.results.folder import SweepFolder, read_readings, read_samples
 from gpuexp.runner.monitoring import Monitors
 
 STORED = Path(__file__).parent / "data/format1"
+STUDY = STORED.with_name("format1_study")
 
 
-def test_format_1_opens_whole():
-    frame = gpuexp.load(STORED)
-    assert list(frame["dtype"]) == ["fp32", "tf32"]
-    assert list(frame["tflops"].round()) == [52, 360]
-    assert list(frame["power_w"].round()) == [676, 698]
-    for point in SweepFolder.open(STORED).finished():
+def test_stored_study_gives_its_verdicts_and_its_report_again(tmp_path):
+    page = write_report(SweepFolder.open(STUDY), tmp_path).read_text()
+    stored, rebuilt = (json.loads((path / "claims.json").read_text()) for path in (STUDY, tmp_path))
+    assert {claim["verdict"] for claim in stored} == {"holds", "fails", "inconclusive"}
+    for then, now in zip(stored, rebuilt, strict=True):
+        assert (now["name"], now["verdict"]) == (then["name"], then["verdict"])
+        assert now["measured"] == pytest.approx(then["measured"])
+    assert page.count("<svg") == 3
+    assert list(gpuexp.load(STUDY).tflops.round()) == [758, 1298, 773, 1295, 684, 822]
+
+
+def test_stored_study_can_be_rerun(workdir):
+    result = workdir.cli("rerun", STUDY, "--dry-run")
+    assert "6 points. It should take" in result.stdout, result.stderr
+
+
+@pytest.mark.parametrize("path", [STORED, STUDY], ids=lambda path: path.name)
+def test_every_record_opens_whole(path):
+    for point in SweepFolder.open(path).finished():
         assert point.record.to_dict() == json.loads((point.folder / "result.json").read_text())
         assert len(read_samples(point.folder)) == point.record.metrics["samples"]
         lines = (point.folder / "readings.csv").read_text().splitlines()
         assert len(read_readings(point.folder)) == len(lines) - 1
+
+
+def test_format_1_loads():
+    frame = gpuexp.load(STORED)
+    assert list(frame["dtype"]) == ["fp32", "tf32"]
+    assert list(frame["tflops"].round()) == [52, 360]
+    assert list(frame["power_w"].round()) == [676, 698]
 
 
 @pytest.mark.parametrize("point", [*SweepFolder.open(STORED).finished()], ids=["fp32", "tf32"])
@@ -64,6 +86,7 @@ def test_damaged_or_newer_record_is_named(tmp_path, text, expected):
         gpuexp.load(tmp_path / "sweep")
 
 
-def test_output_dir_in_place_of_a_sweep_points_to_the_sweep():
+def test_output_dir_in_place_of_a_sweep_points_to_the_sweep(tmp_path):
+    shutil.copytree(STORED, tmp_path / "format1")
     with pytest.raises(gpuexp.ConfigError, match=r"latest sweep in it is .*format1"):
-        gpuexp.load(STORED.parent)
+        gpuexp.load(tmp_path)
