@@ -10,6 +10,7 @@ defaults:
   - timer: auto
   - monitor: auto
   - placement: default
+  - disturbance: none
   - peaks: datasheet
   - tracking: mlflow
 

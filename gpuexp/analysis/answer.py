@@ -21,6 +21,8 @@ _DOUBTS = {
     "above_peak": "A rate is above the device's peak",
     "precision_not_applied": "Another precision ran than was asked for",
     "gpu_shared": "Another process had the GPU",
+    "placement_not_applied": "Threads or pages were not where they were placed",
+    "host_to_host": "Copies went from host to host, for want of a GPU,",
     "sms_not_applied": "More SMs worked than were granted",
 }
 
@@ -77,6 +79,8 @@ def run_caveats(study: Study | None, points: Sequence[PooledPoint], planned: int
 def headline_metric(points: Sequence[PooledPoint]) -> str:
     """The one that compares these points best."""
     records = [record for point in points for record in point.records]
+    if any("spikes" in record.metrics for record in records):
+        return "time_s"
     has_products = any(record.method.get("has_products") for record in records)
     for metric in ("tflops",) * has_products + ("bandwidth_gb_s", "tflops"):
         if records and all(metric in record.metrics for record in records):
@@ -107,6 +111,8 @@ def sweep_answer(points: Sequence[PooledPoint]) -> list[str]:
 
 def _figures(point: PooledPoint, metric: str) -> str:
     phrases = {metric: "{}", "time_s": "{} a step", "mfu": "{} of the peak", "power_w": "{}"}
+    if point.values("spikes"):
+        phrases |= {"time_p99_s": "{} at the 99th percentile", "time_max_s": "{} at most"}
     return ", ".join(
         phrase.format(format_quantity(name, estimate.value))
         for name, phrase in phrases.items()

@@ -17,7 +17,16 @@ VERDICTS = ("holds", "fails", "inconclusive", "not_applicable")
 _DEVICE_TYPES = {"gpu": "cuda", "cuda": "cuda", "cpu": "cpu"}
 # A measurement without an interval decides nothing that is closer than this. Counts are exact.
 _TOO_CLOSE = 0.01
-_COUNTS = ("flops", "bytes", "samples", "calls_per_sample", "sm_count", "other_processes")
+_COUNTS = (
+    "flops",
+    "bytes",
+    "samples",
+    "calls_per_sample",
+    "sm_count",
+    "other_processes",
+    "spikes",
+    "missed_deadlines",
+)
 _FLAT_SHARE = 0.03
 
 

@@ -76,6 +76,7 @@ def _identity(config: dict[str, Any], ignore: Sequence[str]) -> dict[str, Any]:
         for key, value in flat_keys(config).items()
         if value is not None
         and value is not False
+        and (key, value) != ("disturbance", "none")
         and not key.endswith("._target_")
         and not _is_under(key, (*_NEVER_MATTER, *ignore))
         and (key in _SIZES or not _is_under(key, ["shape"]))

@@ -8,7 +8,7 @@ from gpuexp.config.suggest import did_you_mean
 from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.hardware.peaks import Card, cards, cards_named, find_card
 from gpuexp.results.folder import SweepFolder
-from gpuexp.results.metrics import granted_share
+from gpuexp.results.metrics import crosses_link, granted_share
 from gpuexp.results.record import Record
 from gpuexp.units import format_bytes
 
@@ -85,6 +85,8 @@ def _add_range(result: Range, record: Record, card: Card) -> None:
     metrics, device = record.metrics, record.environment["device"]
     if device["type"] != "cuda":
         raise UnsupportedError("It ran on a CPU, whose times say nothing of a GPU's.")
+    if crosses_link(record):
+        raise UnsupportedError("Its time is set by a link, which a card's peaks say nothing of.")
     if (source := find_card(device)) is None:
         raise UnsupportedError(f"No peaks are known for {device['name']}, on which it ran.")
     loaded_s = metrics.get("loaded_time_s", metrics["time_s"])

@@ -8,10 +8,18 @@ from gpuexp.config.labels import value_text
 from gpuexp.results.folder import FinishedPoint
 from gpuexp.results.metrics import METRICS
 from gpuexp.results.record import Record, flat_config
-from gpuexp.units import format_bytes, format_seconds
+from gpuexp.units import format_bytes, format_seconds, without_trailing_zeros
 
 MAX_NOTES_PER_CODE = 3
-_VARIANT_KEYS = ("op", "pipeline", "mode")
+_VARIANT_KEYS = ("op", "pipeline", "mode", "direction")
+_LATENCY_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "time_p99_s": ("p99", format_seconds),
+    "time_p999_s": ("p99.9", format_seconds),
+    "time_max_s": ("max", format_seconds),
+    "scheduled_p99_s": ("p99 from due", format_seconds),
+    "missed_deadlines": ("missed", "{:.0f}".format),
+    "spikes": ("spikes", "{:.0f}".format),
+}
 # Columns, by heading.
 Cells = dict[str, list[str]]
 
@@ -68,6 +76,16 @@ def _duty_cycle(record: Record) -> str | None:
     return f"{duty_cycle:g}" if duty_cycle < 1 else None
 
 
+def _period(record: Record) -> str | None:
+    period_us = record.config["policy"].get("period_us")
+    return without_trailing_zeros(format_seconds(period_us / 1e6)) if period_us else None
+
+
+def _disturbance(record: Record) -> str | None:
+    name = record.config.get("disturbance", {}).get("name")
+    return None if name == "none" else name
+
+
 # How the numbers were taken: above the table if all points agree, and else in a column.
 _CONDITIONS: dict[str, tuple[str, Callable[[Record], str | None]]] = {
     "device": ("{}", lambda record: record.environment.get("device", {}).get("name")),
@@ -77,8 +95,10 @@ _CONDITIONS: dict[str, tuple[str, Callable[[Record], str | None]]] = {
     "dtype": ("{}", lambda record: record.config["dtype"]["name"]),
     "policy": ("policy {}", lambda record: record.config["policy"]["name"]),
     "policy.duty_cycle": ("duty cycle {}", _duty_cycle),
+    "policy.period_us": ("every {}", _period),
     "policy.cache": ("{} cache", lambda record: record.config["policy"].get("cache")),
     "timed by": ("timer {}", lambda record: record.method.get("timer")),
+    "disturbance": ("disturbance {}", _disturbance),
 }
 
 
@@ -101,6 +121,10 @@ def _conditions(records: Sequence[Record], swept: Sequence[str]) -> tuple[list[s
 def _metric_cells(records: Sequence[Record]) -> Cells:
     columns = {name: metric.column for name, metric in METRICS.items() if metric.column}
     formats = {name: (column.heading, column.format) for name, column in columns.items()}
+    if any("spikes" in record.metrics for record in records):
+        formats = (
+            {name: formats[name] for name in ("time_s", "time_ci")} | _LATENCY_COLUMNS | formats
+        )
     if any("busy_but_empty" in record.finding_codes for record in records):
         formats.update({name: (name, "{:.1%}".format) for name in ("gpu_busy", "sm_active")})
     if any("launch_bound" in record.finding_codes for record in records):

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from gpuexp.cli.main import command_parser
 from gpuexp.cli.terminal import make_console
+from gpuexp.cli.topology import topology_tree
 from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.results.record import flatten
 from gpuexp.units import format_bytes
@@ -43,6 +44,7 @@ def _print_diagnosis(diagnosis: dict[str, Any]) -> None:
         if table.row_count:
             console.print(section.capitalize(), style="bold")
             console.print(table)
+    console.print(topology_tree(diagnosis["topology"]))
     console.print("What can be measured here", style="bold")
     table = Table.grid(padding=(0, 2))
     for name, check in diagnosis["checks"].items():

@@ -18,7 +18,7 @@ MAX_POINTS = 100_000
 # These describe the invocation, not a point.
 SWEEP_WIDE = ("output_dir", "repeats", "tracking")
 # A list is one value of these, and no sweep.
-_LIST_KEYS = ("shape.shapes", "workload.steps")
+_LIST_KEYS = ("shape.shapes", "workload.steps", "placement.cpus")
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from gpuexp.hardware.locality import RELATIVE_NODES, named_cpus
+
 Check = Callable[[Any], str | None]
 
 
@@ -35,3 +37,16 @@ def not_blank(value: str) -> str | None:
 def device_name(value: str) -> str | None:
     valid = re.fullmatch(r"auto|cpu|cuda|(cuda:)?[0-9]+", value)
     return None if valid else "auto, cpu, cuda, cuda:N or a GPU's number"
+
+
+def numa_node(value: Any) -> str | None:
+    valid = value in RELATIVE_NODES or (type(value) is int and value >= 0)
+    return None if valid else "local, remote or a node's number"
+
+
+def cpu_ids(value: Any) -> str | None:
+    try:
+        named_cpus(value)
+    except ValueError:
+        return "CPU ids such as 3, 0-3 or [0,2], or last"
+    return None

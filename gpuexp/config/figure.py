@@ -12,6 +12,8 @@ _NEEDS = {
     "roofline": "",
     "timeline": "",
     "samples": "",
+    "latency": "",
+    "tail": "",
 }
 _TAKES = {
     "bars": "color",
@@ -20,6 +22,8 @@ _TAKES = {
     "roofline": "color marker",
     "timeline": "",
     "samples": "",
+    "latency": "",
+    "tail": "",
 }
 
 

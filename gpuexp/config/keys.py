@@ -83,7 +83,9 @@ def set_key(config: DictConfig, axis: Axis, value: Any) -> Any:
 
 
 def _kind(annotation: Any) -> Any:
-    """`list` for `list[Any] | None`."""
+    """`list` for `list[Any] | None`, and None where a check decides instead."""
+    if annotation is Any:
+        return None
     if isinstance(annotation, UnionType):
         annotation = get_args(annotation)[0]
     return get_origin(annotation) or annotation

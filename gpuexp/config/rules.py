@@ -1,11 +1,14 @@
 """Rules that span several keys of one point."""
 
 import json
+from functools import cache
 from typing import Any
 
 from gpuexp.config.chains import choose_steps
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError
+from gpuexp.hardware.locality import binds_host, require_existing
+from gpuexp.hardware.topology import Topology
 
 _COMPONENT_GROUPS = ("workload", "inputs", "policy", "timer")
 
@@ -21,6 +24,9 @@ def finish_point(config: dict[str, Any], targets: TargetChecker) -> None:
             "policy.sync=end times all calls as one, so it would time the flushes of "
             "policy.cache=cold too. Use policy.sync=each."
         )
+    _require_time_for_schedule(policy, config["timeout_s"])
+    if binds_host(config["placement"]):
+        require_existing(config["placement"], _this_machine())
     _check_targets(config, targets)
     try:
         json.dumps(config, allow_nan=False)
@@ -28,6 +34,20 @@ def finish_point(config: dict[str, Any], targets: TargetChecker) -> None:
         raise ConfigError(
             f"The config cannot be stored as JSON ({error}). Quote the value to pass it as text."
         ) from error
+
+
+@cache
+def _this_machine() -> Topology:
+    return Topology()
+
+
+def _require_time_for_schedule(policy: dict[str, Any], timeout_s: float) -> None:
+    period_us, steps = policy.get("period_us"), policy.get("iterations")
+    if policy["name"] == "paced" and period_us and steps * period_us / 1e6 >= timeout_s:
+        raise ConfigError(
+            f"{steps:,} steps, one every {period_us:g} µs, take {steps * period_us / 1e6:g} s, "
+            f"and timeout_s is {timeout_s:g}. Raise it, or lower policy.iterations."
+        )
 
 
 def _derive_tf32(dtype: str, precision: dict[str, Any]) -> None:
@@ -44,7 +64,8 @@ def _derive_tf32(dtype: str, precision: dict[str, Any]) -> None:
 
 
 def _check_targets(config: dict[str, Any], targets: TargetChecker) -> None:
-    for group in _COMPONENT_GROUPS:
+    is_disturbed = config.get("disturbance", {}).get("name", "none") != "none"
+    for group in (*_COMPONENT_GROUPS, *["disturbance"] * is_disturbed):
         option = config[group]
         if not isinstance(option.get("_target_"), str):
             raise ConfigError(

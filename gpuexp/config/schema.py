@@ -7,12 +7,17 @@ from gpuexp.config.checks import (
     Check,
     at_least,
     between,
+    cpu_ids,
     device_name,
     finite,
     not_blank,
+    numa_node,
     one_of,
     positive,
 )
+
+# Their log takes 72 bytes a step.
+MAX_PACED_STEPS = 10**8
 
 
 def key(meaning: str, check: Check | None = None) -> Any:
@@ -64,6 +69,25 @@ class CustomSchema(ComponentSchema):
 @dataclass
 class StreamSchema(ComponentSchema):
     op: str = key("copy, scale, add or triad", one_of("copy", "scale", "add", "triad"))
+
+
+@dataclass
+class CopySchema(ComponentSchema):
+    direction: str = key(
+        "h2d (host to device), d2h, both (at once), d2d (within a device) or peer",
+        one_of("h2d", "d2h", "both", "d2d", "peer"),
+    )
+    pinned: bool = key("The host's buffer is pinned, and not pageable")
+    peer: int | None = key("The GPU that direction=peer copies to; null is the next", at_least(0))
+
+
+@dataclass
+class RoundTripSchema(ComponentSchema):
+    copy_out: bool = key("Copy the result back to the host")
+    blocking: bool = key("Each copy returns only when it is done")
+    graph: bool = key("Launch the copies and the kernel as one CUDA graph")
+    pinned: bool = key("The host's buffers are pinned, and not pageable")
+    refill_input: bool = key("Draw fresh input before each call, untimed")
 
 
 @dataclass
@@ -165,6 +189,18 @@ class FixedSchema(PolicySchema):
 
 
 @dataclass
+class PacedSchema(PolicySchema):
+    period_us: float | None = key(
+        "From one step's start to the next's; null or 0 is back to back", at_least(0)
+    )
+    iterations: int = key("Timed calls, each a sample", between(1, MAX_PACED_STEPS))
+    warmup: int = key("Untimed calls, back to back", between(0, MAX_PACED_STEPS))
+    wait: str = key("Until a step is due: spin or sleep", one_of("spin", "sleep"))
+    disable_gc: bool = key("Switch Python's garbage collection off meanwhile")
+    spike_factor: float = key("A spike takes this many times the median", between(1.1, 1e6))
+
+
+@dataclass
 class EventSchema(ComponentSchema):
     blocking_kernel: bool = key("Hold the GPU until the whole step is queued")
 
@@ -191,6 +227,23 @@ class PlacementSchema:
     sms: int | None = optional_key(
         None, "Limit the point to this many SMs, rounded up by the driver", positive
     )
+    numa: Any = optional_key(None, "The node of CPUs and memory: local, remote or N", numa_node)
+    cpu_numa: Any = optional_key(None, "The node of the CPUs, if not placement.numa", numa_node)
+    memory_numa: Any = optional_key(None, "The node of memory, if not placement.numa", numa_node)
+    l3: int | None = optional_key(None, "The CPUs of this L3 domain (chiplet)", at_least(0))
+    cpus: Any = optional_key(None, "CPU ids, as 3, 0-3 or [0,2], or last for one CPU", cpu_ids)
+
+
+@dataclass
+class DisturbanceSchema(ComponentSchema):
+    period_s: float = key("From one burst's start to the next's", between(1e-4, 3600))
+    duty_cycle: float = key("A burst's share of it; 0 is one piece of work", between(0, 1))
+
+
+@dataclass
+class MemoryTrafficSchema(DisturbanceSchema):
+    threads: int = key("Threads that read and write", between(1, 256))
+    buffer_mib: int = key("What they stream through", between(1, 2**16))
 
 
 @dataclass
@@ -224,6 +277,7 @@ class RootSchema:
     timer: Any
     monitor: Any
     placement: Any
+    disturbance: Any
     peaks: Any
     tracking: Any
     output_dir: str = key("Where sweeps and mlflow.db go", not_blank)
@@ -243,6 +297,8 @@ SCHEMAS: dict[str, type] = {
     "spin": SpinSchema,
     "custom": CustomSchema,
     "stream": StreamSchema,
+    "copy": CopySchema,
+    "round_trip": RoundTripSchema,
     "matmul_chain": MatmulChainSchema,
     "transformer": TransformerSchema,
     "shape": ShapeSchema,
@@ -256,8 +312,11 @@ SCHEMAS: dict[str, type] = {
     "sustained": SustainedSchema,
     "burst": BurstSchema,
     "fixed": FixedSchema,
+    "paced": PacedSchema,
     "event": EventSchema,
     "placement": PlacementSchema,
+    "disturbance": DisturbanceSchema,
+    "memory_traffic": MemoryTrafficSchema,
     "peaks": PeaksSchema,
     "mlflow": MlflowSchema,
 }

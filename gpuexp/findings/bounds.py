@@ -19,10 +19,15 @@ def launch_bound(record: Record) -> str | None:
     # Throttling can also stretch a call, but then the host is not what holds it up.
     if call_s < _LAUNCH_BOUND_RATIO * device_s or host_s < device_s:
         return None
+    remedy = (
+        "Try timer=graph for the rate without launches, policy=burst for the kernels alone, or a "
+        "larger shape."
+    )
+    if record.config["workload"].get("graph") is False:
+        remedy = "Try workload.graph=true, which launches all of it at once."
     return (
         f"An eager call takes {format_seconds(call_s)}, but the GPU works for only "
-        f"{format_seconds(device_s)} of it: the host sets the pace. Try timer=graph for the rate "
-        "without launches, policy=burst for the kernels alone, or a larger shape."
+        f"{format_seconds(device_s)} of it: the host sets the pace. {remedy}"
     )
 
 

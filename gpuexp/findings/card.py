@@ -1,12 +1,13 @@
 """Did the card's state decide the result?"""
 
 from gpuexp.findings.workload import how_to_fill_the_gpu
-from gpuexp.results.metrics import granted_share
+from gpuexp.results.metrics import crosses_link, granted_share
 from gpuexp.results.record import Record
 
 _THROTTLED_SHARE = 0.1
 # Near the limit the card reports throttling while it still holds its top clock.
 _FULL_CLOCK_SHARE = 0.99
+_AT_LIMIT_SHARE = 0.9
 _BUSY_SHARE, _EMPTY_SHARE = 0.5, 0.1
 
 
@@ -26,6 +27,13 @@ def power_capped(record: Record) -> str | None:
     if share < _THROTTLED_SHARE or _held_full_clock(record):
         return None
     limit_w = record.metrics.get("power_limit_w")
+    draw_w = record.metrics.get("power_w")
+    if limit_w and draw_w and draw_w < _AT_LIMIT_SHARE * limit_w:
+        return (
+            f"The driver named its power cap for {share:.0%} of the window{_clock(record)}, "
+            f"though the card drew only {draw_w:.0f} of {limit_w:.0f} W on average. So it was not "
+            "the mean draw that held the clock down. Try policy=burst."
+        )
     limit = f"{limit_w:.0f} W power limit" if limit_w else "power limit"
     return (
         f"The {limit} held the card back for {share:.0%} of the window{_clock(record)}. That is "
@@ -60,7 +68,9 @@ def gpu_shared(record: Record) -> str | None:
 
 def busy_but_empty(record: Record) -> str | None:
     busy, active = record.metrics.get("gpu_busy", 0), record.metrics.get("sm_active")
-    if active is None or busy < _BUSY_SHARE or active > _EMPTY_SHARE * busy * granted_share(record):
+    if active is None or crosses_link(record):  # a copy engine needs no SM
+        return None
+    if busy < _BUSY_SHARE or active > _EMPTY_SHARE * busy * granted_share(record):
         return None
     sms = record.environment["device"]["sm_count"]
     return (

@@ -1,5 +1,6 @@
 """Can the rate be what it seems?"""
 
+from gpuexp.results.metrics import crosses_link
 from gpuexp.results.record import Record
 from gpuexp.units import format_bytes, significant
 
@@ -7,7 +8,7 @@ from gpuexp.units import format_bytes, significant
 def may_stay_in_l2(record: Record) -> bool:
     l2_bytes = record.environment["device"].get("l2_bytes", 0)
     hot = record.config["policy"].get("cache", "hot") == "hot"
-    return hot and 0 < record.metrics.get("bytes", 0) <= l2_bytes
+    return hot and not crosses_link(record) and 0 < record.metrics.get("bytes", 0) <= l2_bytes
 
 
 def fits_in_l2(record: Record) -> str | None:

@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from gpuexp.findings import bounds, card, placement, power, precision, rates, timing, workload
+from gpuexp.findings import (
+    bounds,
+    card,
+    latency,
+    placement,
+    power,
+    precision,
+    rates,
+    timing,
+    transfers,
+    workload,
+)
 from gpuexp.results.record import Record
 
 RULES: tuple[Callable[[Record], str | None], ...] = (
@@ -10,9 +21,15 @@ RULES: tuple[Callable[[Record], str | None], ...] = (
     precision.precision_not_applied,
     precision.tf32_available,
     timing.no_gpu_work,
+    transfers.host_to_host,
+    placement.placement_not_applied,
     placement.sms_not_applied,
     placement.sms_rounded,
     card.gpu_shared,
+    latency.latency_spikes,
+    latency.missed_deadlines,
+    transfers.far_from_gpu,
+    transfers.pageable_copy,
     card.thermal_throttled,
     card.power_capped,
     card.busy_but_empty,

@@ -8,6 +8,7 @@ _MORE_SAMPLES = {
     "burst": "a longer policy.time_limit_s",
     "sustained": "a longer policy.window_s",
     "fixed": "more policy.iterations and policy.warmup",
+    "paced": "more policy.iterations",
 }
 
 

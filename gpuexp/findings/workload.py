@@ -54,7 +54,7 @@ def slow_layout(record: Record) -> str | None:
 
 def constant_inputs(record: Record) -> str | None:
     inputs = record.config["inputs"]
-    uses_inputs = record.config["workload"]["name"] not in ("custom", "spin")
+    uses_inputs = record.config["workload"]["name"] not in ("custom", "spin", "copy", "round_trip")
     if "value" not in inputs or not uses_inputs or record.environment["device"]["type"] != "cuda":
         return None
     return (

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.hardware import host, nvml
+from gpuexp.hardware import host, nvml, pcie
 from gpuexp.units import format_bytes
 
 
@@ -46,6 +46,11 @@ def describe_device(device: torch.device) -> dict[str, Any]:
         "memory_bytes": properties.total_memory,
         **nvml.card_facts(uuid),
     }
+
+
+def pci_address(device: torch.device) -> str:
+    card: Any = torch.cuda.get_device_properties(device)
+    return pcie.address_text(card.pci_domain_id, card.pci_bus_id, card.pci_device_id)
 
 
 def require_memory(device: torch.device, needed_bytes: int) -> None:

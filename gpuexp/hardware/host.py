@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 
-def _read(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         return path.read_text()
     except OSError:
@@ -17,12 +17,12 @@ def _read(path: Path) -> str:
 
 
 def _counter(path: Path, name: str) -> int:
-    found = re.search(rf"^{name} (\d+)$", _read(path), re.MULTILINE)
+    found = re.search(rf"^{name} (\d+)$", read_text(path), re.MULTILINE)
     return int(found[1]) if found else 0
 
 
 def cpu_name() -> str:
-    found = re.search(r"^model name\s*: (.+)$", _read(Path("/proc/cpuinfo")), re.MULTILINE)
+    found = re.search(r"^model name\s*: (.+)$", read_text(Path("/proc/cpuinfo")), re.MULTILINE)
     return found[1] if found else platform.processor() or platform.machine()
 
 
@@ -34,8 +34,10 @@ def last_level_cache_bytes(root: Path = Path("/")) -> int | None:
     """All caches of the last level together, since a step's threads spread over them."""
     caches = {}
     for index in root.glob("sys/devices/system/cpu/cpu[0-9]*/cache/index*"):
-        if size := re.fullmatch(r"(\d+)K", _read(index / "size").strip()):
-            caches[_read(index / "level"), _read(index / "shared_cpu_list")] = int(size[1]) * 1024
+        if size := re.fullmatch(r"(\d+)K", read_text(index / "size").strip()):
+            caches[read_text(index / "level"), read_text(index / "shared_cpu_list")] = (
+                int(size[1]) * 1024
+            )
     last_level = max((level for level, _ in caches), default=None)
     return sum(size for (level, _), size in caches.items() if level == last_level) or None
 
@@ -46,7 +48,7 @@ def available_memory_bytes(root: Path = Path("/")) -> int:
 
 
 def _cgroup_room_bytes(root: Path) -> Iterator[int]:
-    for line in _read(root / "proc/self/cgroup").splitlines():
+    for line in read_text(root / "proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if controllers == "":
             mount, files = "", ("memory.max", "memory.current", "inactive_file")
@@ -58,7 +60,7 @@ def _cgroup_room_bytes(root: Path) -> Iterator[int]:
         own = Path(group.lstrip("/"))
         for ancestor in (own, *own.parents):
             folder = root / "sys/fs/cgroup" / mount / ancestor
-            limit, used = (_read(folder / name).strip() for name in files[:2])
+            limit, used = (read_text(folder / name).strip() for name in files[:2])
             if limit.isdigit() and used.isdigit():
                 yield int(limit) - int(used) + _counter(folder / "memory.stat", files[2])
 

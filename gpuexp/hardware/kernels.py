@@ -1,42 +1,28 @@
-"""Loads kernels.ptx through the CUDA driver and launches its kernels on torch's current stream."""
+"""Launches the kernels of kernels.ptx on torch's current stream."""
 
 import ctypes
 from functools import cache
-from pathlib import Path
 
 import torch
 
-from gpuexp.hardware.driver import check, driver
+from gpuexp.hardware.driver import DriverKernel, check, driver, load_kernels
 
 
 @cache
 def _module(device_index: int) -> ctypes.c_void_p:
-    module = ctypes.c_void_p()
-    source = Path(__file__).with_name("kernels.ptx").read_bytes()
     with torch.cuda.device(device_index):
         # Any runtime call makes torch's context current, and the module loads into that.
         torch.cuda.synchronize()
-        check(driver().cuModuleLoadData(ctypes.byref(module), source))
-    return module
+        return load_kernels()
 
 
-class Kernel:
-    """A one-thread kernel whose arguments are all 64-bit unsigned integers."""
-
+class Kernel(DriverKernel):
     def __init__(self, name: str, device: torch.device) -> None:
+        super().__init__(name, _module(device.index))
         self._device = device
-        self._function = ctypes.c_void_p()
-        module = _module(device.index)
-        check(driver().cuModuleGetFunction(ctypes.byref(self._function), module, name.encode()))
-        self._values = (ctypes.c_uint64 * 3)()
-        base = ctypes.addressof(self._values)
-        self._addresses = (ctypes.c_void_p * 3)(base, base + 8, base + 16)
 
     def __call__(self, *arguments: int) -> None:
-        self._values[: len(arguments)] = list(arguments)
-        stream = torch.cuda.current_stream(self._device).cuda_stream
-        launch = driver().cuLaunchKernel
-        check(launch(self._function, 1, 1, 1, 1, 1, 1, 0, stream, self._addresses, None))
+        self.launch(torch.cuda.current_stream(self._device).cuda_stream, *arguments)
 
 
 def upload_graph(graph: torch.cuda.CUDAGraph) -> None:

@@ -15,7 +15,8 @@ class Sensor:
     """Something for the polling process to read.
 
     `target` names a function that takes the device's description and returns a function that
-    reads a value for each channel.
+    reads a value for each channel. With an infinite period, it is read only before the policy
+    and after it.
     """
 
     target: str

@@ -1,7 +1,7 @@
 """The polling process. A thread would contend for the interpreter with the step that it watches.
 
-It reads a line of JSON that says what to poll, and polls until its standard input closes. Each
-reading is a line of JSON in the file that it was given.
+It reads a line of JSON that says what to poll, and polls until standard input says more or
+closes. Each reading is a line of JSON in the file that it was given.
 """
 
 import json
@@ -42,9 +42,13 @@ class _Poller:
             if (now_s := time.monotonic()) >= sensor.due_s:
                 self._poll(sensor, now_s)
                 sensor.due_s = now_s + sensor.period_s
-        if not self._sensors:
-            return None
-        return max(0.0, min(sensor.due_s for sensor in self._sensors) - time.monotonic())
+        due_s = min((sensor.due_s for sensor in self._sensors), default=math.inf)
+        return max(0.0, due_s - time.monotonic()) if due_s < math.inf else None
+
+    def poll_last(self) -> None:
+        for sensor in self._sensors:
+            if sensor.period_s == math.inf:
+                self._poll(sensor, time.monotonic())
 
     def _poll(self, sensor: _OpenSensor, now_s: float) -> None:
         try:
@@ -73,6 +77,7 @@ def main() -> None:
             ready.write("ready")
         while not select.select([sys.stdin], [], [], wait_s)[0]:
             wait_s = poller.poll_due()
+        poller.poll_last()
 
 
 if __name__ == "__main__":

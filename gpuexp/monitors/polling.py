@@ -1,21 +1,15 @@
 """Starts and stops the polling process, from the measuring one."""
 
 import json
-import os
-import select
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
-from typing import IO, Any
+from typing import Any
 
 from gpuexp.monitors.base import Sensor
 from gpuexp.monitors.readings import Readings
-from gpuexp.processes import module_command, module_environment
-
-_START_LIMIT_S, _STOP_LIMIT_S = 20, 2
+from gpuexp.processes import helper_process
 
 
 @contextmanager
@@ -25,13 +19,9 @@ def polling(sensors: Sequence[Sensor], device: dict[str, Any]) -> Iterator[Readi
     if not sensors:
         yield readings
         return
-    request = {
-        "sensors": [asdict(sensor) for sensor in sensors],
-        "device": device,
-        "import_folders": [os.path.abspath(folder) for folder in sys.path],
-    }
+    request = {"sensors": [asdict(sensor) for sensor in sensors], "device": device}
     with tempfile.TemporaryFile("w+") as output:
-        with _poller(request, output):
+        with helper_process("gpuexp.monitors.poller", request, output):
             yield readings
         output.seek(0)
         for line in output:
@@ -42,34 +32,3 @@ def polling(sensors: Sequence[Sensor], device: dict[str, Any]) -> Iterator[Readi
     for channel in (channel for sensor in sensors for channel in sensor.channels):
         if channel not in readings.series:
             readings.errors.setdefault(channel, "The polling process hung, died or read nothing.")
-
-
-@contextmanager
-def _poller(request: dict[str, Any], output: IO[str]) -> Iterator[None]:
-    ready_read, ready_write = os.pipe()
-    descriptors = output.fileno(), ready_write
-    with open(ready_read, "rb") as ready:
-        try:
-            process = subprocess.Popen(
-                module_command("gpuexp.monitors.poller", *map(str, descriptors)),
-                env=module_environment(),
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                pass_fds=descriptors,
-            )
-        finally:
-            os.close(ready_write)
-        assert process.stdin is not None
-        try:
-            with suppress(BrokenPipeError):
-                process.stdin.write(json.dumps(request).encode() + b"\n")
-            select.select([ready], [], [], _START_LIMIT_S)
-            yield
-        finally:
-            process.stdin.close()
-            try:
-                process.wait(_STOP_LIMIT_S)
-            except subprocess.TimeoutExpired:  # stuck in a sensor; what it read before is safe
-                process.kill()
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_STOP_LIMIT_S)

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.policies.base import Phase
+from gpuexp.policies.base import TIMED_PHASES, Phase
 
 # A longer gap between two phases lets the card recover, so settling starts again.
 _LONGEST_GAP_S = 0.02
@@ -27,7 +27,7 @@ class Timeline:
 
     @property
     def timed_phases(self) -> list[Phase]:
-        return [phase for phase in self.phases if phase.name in ("window", "burst")]
+        return [phase for phase in self.phases if phase.name in TIMED_PHASES]
 
     @property
     def window(self) -> Phase:
@@ -62,7 +62,8 @@ class Timeline:
         if step_alone and timed_share < _MIN_TIMED_SHARE:
             raise UnsupportedError(
                 f"Only {timed_share:.0%} of the window is the step; the rest is a cache flush, a "
-                "prepare or the timer's own work. Use policy=sustained policy.cache=hot timer=auto."
+                "prepare, a wait for the schedule or the timer's own work. "
+                "Use policy=sustained policy.cache=hot timer=auto."
             )
         return start_s, window.end_s
 

@@ -7,7 +7,10 @@ from typing import Any, Protocol
 
 from gpuexp.policies.pace import Pace
 from gpuexp.results.statistics import Interval
+from gpuexp.results.step_log import StepLog
 from gpuexp.timers.base import Task, Timer
+
+TIMED_PHASES = ("window", "burst")
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,13 @@ class Measurement:
     resolved: dict[str, Any] = field(default_factory=dict)
     # Further metrics that only this policy has.
     metrics: dict[str, float] = field(default_factory=dict)
+    # What happened beside each sample, from which the runner explains spikes.
+    steps: StepLog | None = None
 
 
 class Policy(Protocol):
-    # Guides timer=auto. "isolated": single calls; "continuous": a window; "exact": set counts.
+    # Guides timer=auto. "isolated": single calls; "continuous": a window; "exact": set counts;
+    # "paced": the latency of single calls.
     style: str
 
     def measure(self, task: Task, timer: Timer) -> Measurement:

@@ -7,10 +7,11 @@ import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from gpuexp.credentials import redact_tree
 from gpuexp.errors import ConfigError
@@ -32,10 +33,16 @@ _POINT_KEYS = {"index", "label", "folder", "swept", "config", "repeat", "arm"}
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    with atomic_file(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with partial.open("wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
@@ -78,6 +85,10 @@ def write_raw_data(point_dir: Path, raw: RawData) -> None:
         if rows:
             values = (list(vars(row).values()) for row in rows)
             write_csv(point_dir / name, itertools.chain([list(vars(rows[0]))], values))
+    if raw.steps:
+        from gpuexp.results.sample_file import write_step_log  # which imports this module
+
+        write_step_log(point_dir, raw.steps)
 
 
 def _read_rows(path: Path) -> list[dict[str, str]]:

@@ -49,7 +49,25 @@ METRICS = {
     "time_min_s": Metric("The fastest sample"),
     "time_mean_s": Metric("The mean of the samples"),
     "time_p99_s": Metric("The 99th percentile of the samples"),
+    "time_p999_s": Metric("Under paced, the 99.9th percentile of the samples"),
     "time_max_s": Metric("The slowest sample"),
+    "scheduled_p50_s": Metric("From a step's scheduled start to its end: the median"),
+    "scheduled_p99_s": Metric("From a step's scheduled start to its end: the 99th percentile"),
+    "scheduled_p999_s": Metric("From a step's scheduled start to its end: the 99.9th percentile"),
+    "scheduled_max_s": Metric("From a step's scheduled start to its end: the longest"),
+    "missed_deadlines": Metric("The steps that ended after the next one was due"),
+    "spikes": Metric("The steps that took policy.spike_factor times the median, or longer"),
+    "spike_period_s": Metric("The interval at which spikes recur"),
+    "spikes_gc_share": Metric("The spikes that garbage collection explains"),
+    "spikes_preempted_share": Metric("The spikes that another task on the CPU explains"),
+    "spikes_page_fault_share": Metric("The spikes that page faults explain"),
+    "spikes_blocked_share": Metric("The spikes that sleeping, a lock or I/O explains"),
+    "spikes_gpu_process_share": Metric("The spikes that another process on the GPU explains"),
+    "spikes_cpu_change_share": Metric("The spikes that a move to another CPU explains"),
+    "spikes_disturbance_share": Metric("The spikes that the disturbance's bursts explain"),
+    "spikes_unexplained_share": Metric("The spikes that no named cause explains"),
+    "disturbed_share": Metric("The share of the timed phases in which the disturbance worked"),
+    "gpu_taken_share": Metric("Just after a paced run, the share of GPU time that others took"),
     "samples": Metric("How many samples there were"),
     "calls_per_sample": Metric("A sample is the mean of this many calls in a row"),
     "timed_s": Metric("All the timed calls together"),
@@ -60,6 +78,7 @@ METRICS = {
     "bytes": Metric("Bytes per step, each operand read or written once"),
     "peak_tflops": Metric("The device's dense peak for the dtype that really ran"),
     "peak_bandwidth_gb_s": Metric("The device's peak memory bandwidth"),
+    "link_peak_gb_s": Metric("The PCIe link's rate before packet headers; twice for both ways"),
     "loaded_time_s": Metric("Under a duty cycle, per step without the idle time"),
     "loaded_share": Metric("The duty cycle that was achieved"),
     "power_ci": Metric("Half the width of the 95% interval of power_w, as a share of it"),
@@ -89,14 +108,14 @@ METRICS = {
     ),
     "other_processes": Metric("The most other processes seen on the GPU"),
 }
-_SHARES = ("mfu", "gpu_busy", "sm_occupancy", "loaded_share")
+_SHARES = ("mfu", "gpu_busy", "sm_occupancy")
 
 
 def is_share(name: str) -> bool:
     return (
         name in _SHARES
         or name.startswith(("mfu_", "throttled_"))
-        or name.endswith(("_active", "_ci"))
+        or name.endswith(("_active", "_ci", "_share"))
     )
 
 
@@ -126,7 +145,9 @@ def add_rates(record: Record) -> None:
     metrics, unavailable = record.metrics, record.unavailable
     if "bytes" in metrics:
         metrics["bandwidth_gb_s"] = metrics["bytes"] / metrics["time_s"] / 1e9
-        if peak := peak_bandwidth_gb_s(record.environment["device"], record.config["peaks"]):
+        if crosses_link(record):
+            unavailable["peak_bandwidth_gb_s"] = "The bytes cross a link, and not only memory."
+        elif peak := peak_bandwidth_gb_s(record.environment["device"], record.config["peaks"]):
             metrics["peak_bandwidth_gb_s"] = peak
     else:
         unavailable["bandwidth_gb_s"] = unavailable.setdefault(
@@ -148,6 +169,11 @@ def add_rates(record: Record) -> None:
         metrics["active_sms"] = metrics["sm_active"] * record.environment["device"]["sm_count"]
     elif "sm_active" in unavailable:
         unavailable["active_sms"] = unavailable["sm_active"]
+
+
+def crosses_link(record: Record) -> bool:
+    """Then the GPU's memory, its cache and its SMs do not set the rate."""
+    return record.method.get("route", {}).get("kind") in ("host_link", "peer")
 
 
 def granted_share(record: Record) -> float:

@@ -31,9 +31,9 @@ from gpuexp.results.folder import (
     FinishedPoint,
     SweepFolder,
     read_readings,
-    read_samples,
 )
 from gpuexp.results.record import FAILURE_STATUSES, Record, flat_config, flatten
+from gpuexp.results.sample_file import extremes, read_sample_columns
 from gpuexp.results.tracking import LoggedSweep
 
 _SWEEP_TAG, _FOLDER_TAG = "gpuexp.sweep_id", "gpuexp.folder"
@@ -179,7 +179,10 @@ def _epoch_ms(iso_time: str) -> int:
 
 def _series(folder: Path, end_ms: int) -> Iterator[Metric]:
     """Samples by their number, and sensors by the milliseconds since polling began."""
-    series = {"sample_time_s": list(enumerate(sample.time_s for sample in read_samples(folder)))}
+    series: dict[str, list[tuple[int, float]]] = {}
+    for times_s in read_sample_columns(folder, "time_s").values():
+        slowest = extremes(times_s, _MAX_SERIES_POINTS)[1]  # thinning must not hide a spike
+        series["sample_time_s"] = [(index, float(times_s[index])) for index in slowest]
     readings = read_readings(folder)
     start_s = min((reading.time_s for reading in readings), default=0.0)
     for reading in readings:

@@ -1,9 +1,12 @@
 """The record of one point: its numbers, and how they were taken."""
 
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpuexp.errors import ConfigError
+
+if TYPE_CHECKING:
+    from gpuexp.results.step_log import StepLog
 
 FORMAT = 1
 # An unsupported point is an answer, so it is not among these.
@@ -74,6 +77,14 @@ class Reading:
 class RawData:
     samples: list[Sample]
     readings: list[Reading]
+    # In place of the samples, where a policy has one.
+    steps: "StepLog | None" = None
+
+    @property
+    def times_s(self) -> list[float]:
+        if self.steps:
+            return list(self.steps.time_s.tolist())
+        return [sample.time_s for sample in self.samples]
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

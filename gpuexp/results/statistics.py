@@ -2,8 +2,10 @@
 
 import math
 import statistics
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from itertools import accumulate, pairwise
 
 # Student's t at 97.5%, from 1 degree of freedom. SciPy would add a second to every sweep.
@@ -75,9 +77,25 @@ def consecutive_blocks(samples: Sequence[float], count: int) -> list[Sequence[fl
     return [samples[start:end] for start, end in pairwise(edges)]
 
 
-def percentile(samples: Sequence[float], percent: int) -> float:
+def percentile(samples: Sequence[float], percent: float) -> float:
     """The smallest sample that at least this share of the samples does not exceed."""
-    return sorted(samples)[max(0, math.ceil(percent * len(samples) / 100) - 1)]
+    return sorted(samples)[rank_of(len(samples), percent)]
+
+
+def rank_of(count: int, percent: float) -> int:
+    """The index of a percentile among sorted values. As a float, 99.9% of 1,000 is over 999."""
+    return max(0, math.ceil(Fraction(str(percent)) * count / 100) - 1)
+
+
+def is_beyond_chance(hits: int, tries: int, chance: float, limit: float) -> bool:
+    """Whether so many hits are less likely than `limit`, by Chernoff's bound, which errs to no."""
+    if hits <= chance * tries:
+        return False
+    share, chance = hits / tries, max(chance, sys.float_info.min)
+    divergence = share * math.log(share / chance)
+    if share < 1:
+        divergence += (1 - share) * math.log((1 - share) / (1 - chance))
+    return tries * divergence > -math.log(limit)
 
 
 def ratio_interval(numerators: Sequence[float], denominators: Sequence[float]) -> Interval | None:

@@ -1,6 +1,8 @@
 """Finds out what can be measured on this machine, by trying it."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -9,9 +11,12 @@ import torch
 
 from gpuexp.config.plan import build_plan
 from gpuexp.errors import UnsupportedError
-from gpuexp.hardware import nvml
+from gpuexp.hardware import numa, nvml
 from gpuexp.hardware.device import describe_device, select_device, why_no_gpu
+from gpuexp.hardware.layout import describe_layout
+from gpuexp.hardware.pcie import gpu_slots
 from gpuexp.hardware.peaks import find_card
+from gpuexp.hardware.topology import Topology
 from gpuexp.results.record import Record
 from gpuexp.runner.environment import host_environment
 from gpuexp.runner.measurement import describe_process, measure_step
@@ -37,6 +42,7 @@ def diagnose(device_name: str) -> dict[str, Any]:
         "nvml": _attempt(lambda: ", ".join(nvml.card_names())),
         "mfu": _attempt(partial(_check_peaks, description)),
         "mlflow": _attempt(_check_mlflow),
+        "numa": _attempt(_check_numa),
     }
     for plan in plans.values():
         for point in plan.points:
@@ -45,7 +51,11 @@ def diagnose(device_name: str) -> dict[str, Any]:
             )
     [point] = build_plan([placement, *_WATCHED_POINT]).points
     checks.update(_try_monitors(new_record(point, environment), device))
-    return {**environment, "device": description, "checks": checks}
+    slots = []
+    with suppress(UnsupportedError):  # the check of NVML says why
+        slots = gpu_slots()
+    topology = describe_layout(Topology(), slots)
+    return {**environment, "device": description, "topology": topology, "checks": checks}
 
 
 def _attempt(check: Callable[[], str]) -> dict[str, Any]:
@@ -74,6 +84,18 @@ def _check_mlflow() -> str:
         if find_spec(module) is None:
             raise UnsupportedError(f"{module} is not installed. Install it, or use tracking=none.")
     return "installed"
+
+
+def _check_numa() -> str:
+    def bind_and_look() -> str:
+        node = min(Topology().allowed_memory_nodes, default=0)
+        numa.bind_memory(node)
+        page = torch.ones(1)
+        numa.bytes_by_node(page.data_ptr(), page.nbytes)
+        return "memory can be bound to a node, and its pages found"
+
+    with ThreadPoolExecutor(1) as pool:  # a memory policy ends with its thread
+        return pool.submit(bind_and_look).result()
 
 
 def _try_point(record: Record, device: torch.device) -> str:

@@ -72,7 +72,8 @@ def _point_s(config: dict[str, Any], on_gpu: bool, step_s: float) -> float:
     policy = config["policy"]
     if "iterations" in policy:
         calls = policy.get("warmup", 0) + policy["iterations"]
-        policy_s = calls * step_s + (policy.get("pause_s") or 0) + (policy.get("warmup_s") or 0)
+        policy_s = calls * max(step_s, (policy.get("period_us") or 0) / 1e6)
+        policy_s += (policy.get("pause_s") or 0) + (policy.get("warmup_s") or 0)
     elif "window_s" in policy:
         settle_s, window_s = default_durations_s(on_gpu, policy.get("settle_s"), policy["window_s"])
         policy_s = settle_s + max(window_s, 3 * step_s)

@@ -9,6 +9,7 @@ from gpuexp.config.axes import override_keys
 from gpuexp.config.plan import build_plan
 from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.hardware.device import select_device
+from gpuexp.hardware.locality import binds_host
 from gpuexp.hardware.precision import flags_restored, read_flags, set_flags
 from gpuexp.results.record import Record
 from gpuexp.runner.environment import host_environment, now
@@ -16,7 +17,16 @@ from gpuexp.runner.measurement import describe_process, measure_step
 from gpuexp.runner.sweep import new_record
 from gpuexp.workloads.custom import as_step
 
-_GROUPS_THAT_APPLY = ("dtype", "precision", "policy", "timer", "monitor", "placement", "peaks")
+_GROUPS_THAT_APPLY = (
+    "dtype",
+    "precision",
+    "policy",
+    "timer",
+    "monitor",
+    "placement",
+    "disturbance",
+    "peaks",
+)
 
 
 def measure_callable(
@@ -44,6 +54,11 @@ def measure_callable(
             "placement.sms cannot limit streams that this process has made already. "
             "Use gpuexp.run with workload=custom."
         )
+    if binds_host(config["placement"]):
+        raise ConfigError(
+            "This process has its threads and memory already, so it cannot be placed on CPUs or "
+            "nodes. Use gpuexp.run with workload=custom."
+        )
     record.point = getattr(call, "__name__", type(call).__name__)
     config["workload"] = {"name": "custom", "factory": None, "flops": flops, "bytes": size_bytes}
     config["inputs"], config["tracking"] = {"name": None}, {"name": "none"}
@@ -63,8 +78,7 @@ def measure_callable(
             device = select_device(config["placement"]["device"])
             describe_process(record, device)
             step = as_step(call, device, config["dtype"]["name"], flops, size_bytes, prepare)
-            samples = measure_step(record, device, lambda: step).samples
-            record.method["samples_s"] = [sample.time_s for sample in samples]
+            record.method["samples_s"] = measure_step(record, device, lambda: step).times_s
         except UnsupportedError as error:
             record.status, record.error = "unsupported", str(error)
     record.environment["ended"] = now()

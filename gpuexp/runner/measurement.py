@@ -1,27 +1,35 @@
 """Measures one step in this process, and fills in its record."""
 
 import math
+from array import array
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import torch
 
-from gpuexp.errors import WrongResultError
+from gpuexp.errors import UnsupportedError, WrongResultError
 from gpuexp.findings.rules import explain
 from gpuexp.hardware.cache import make_cache_flush
 from gpuexp.hardware.device import describe_device
+from gpuexp.hardware.gpu_sharing import gpu_taken_share
+from gpuexp.hardware.pcie import host_link
 from gpuexp.hardware.precision import read_flags
+from gpuexp.policies.base import TIMED_PHASES
+from gpuexp.results.latency import add_latency
 from gpuexp.results.metrics import add_rates, add_time_metrics
 from gpuexp.results.record import RawData, Reading, Record, Sample
+from gpuexp.runner.binding import achieved_placement
 from gpuexp.runner.components import build_component
+from gpuexp.runner.disturbing import disturbed, disturbed_share
 from gpuexp.runner.environment import now, relevant_variables
 from gpuexp.runner.monitoring import Monitors, Watched
 from gpuexp.runner.placement import placed
 from gpuexp.runner.timing import Timing, choose_timers, time_task
 from gpuexp.timers.base import Task
-from gpuexp.workloads.base import Arithmetic, Step
+from gpuexp.workloads.base import Arithmetic, Route, Step
 
 
 def describe_process(record: Record, device: torch.device) -> None:
@@ -41,7 +49,11 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
         _require_positive_work(step)
         _settle(config, step.resolved)
         task = _task(step, device, config["policy"].get("cache"))
-        timing = time_task(task, policy, timers, monitors)
+        with disturbed(config.get("disturbance"), record.environment["device"]) as bursts:
+            timing = time_task(task, policy, timers, monitors)
+            if timing.watched.measurement.steps and device.type == "cuda":
+                placement["gpu_taken_share"] = gpu_taken_share(device)
+        achieved = achieved_placement(device, step.buffers)
         flags = read_flags()
         rel_error = float(step.check()) if step.check else None
         if rel_error is not None and not math.isfinite(rel_error):
@@ -63,7 +75,10 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
             key.removeprefix("shape.") for key in step.resolved if key.startswith("shape.")
         ],
         phases=[asdict(phase) for phase in measurement.phases],
+        placement=record.method.get("placement", {}) | achieved,
     )
+    if step.route:
+        _add_route(record, step.route)
     _add_timing(record, timing)
     record.metrics.update({name: _plain(amount) for name, amount in work.items() if amount})
     record.unavailable.update(
@@ -77,6 +92,12 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
     record.metrics.update(report.metrics | placement)
     record.unavailable.update(report.unavailable)
     record.method.update(report.method)
+    if bursts:
+        timed = [phase for phase in measurement.phases if phase.name in TIMED_PHASES]
+        if phases := timed or measurement.phases:
+            record.metrics["disturbed_share"] = disturbed_share(bursts, phases)
+    if measurement.steps:
+        add_latency(record, measurement.steps, bursts)
     add_rates(record)
     record.findings = explain(record)
     return _raw_data(timing.watched)
@@ -86,7 +107,7 @@ def _raw_data(watched: Watched) -> RawData:
     measurement = watched.measurement
     samples = [
         Sample(index, measurement.calls_per_sample, time_s)
-        for index, block in enumerate(measurement.blocks)
+        for index, block in enumerate([] if measurement.steps else measurement.blocks)
         for time_s in block
     ]
     readings = [
@@ -94,7 +115,21 @@ def _raw_data(watched: Watched) -> RawData:
         for channel, series in watched.readings.series.items()
         for time_s, value in zip(series.times_s, series.values, strict=True)
     ]
-    return RawData(samples, readings)
+    return RawData(samples, readings, measurement.steps)
+
+
+def _add_route(record: Record, route: Route) -> None:
+    record.method["route"] = asdict(route)
+    if route.kind != "host_link":
+        return
+    try:
+        link = host_link(record.environment["device"]["uuid"])
+    except UnsupportedError as error:
+        record.unavailable["link_peak_gb_s"] = str(error)
+        return
+    record.method["route"]["link"] = asdict(link)
+    if link.peak_gb_s:
+        record.metrics["link_peak_gb_s"] = link.peak_gb_s * (1 + route.both_ways_at_once)
 
 
 def _require_positive_work(step: Step) -> None:
@@ -130,7 +165,7 @@ def _settle(config: dict[str, Any], resolved: dict[str, Any]) -> None:
 
 def _add_timing(record: Record, timing: Timing) -> None:
     measurement = timing.watched.measurement
-    samples = [time_s for block in measurement.blocks for time_s in block]
+    samples = array("d", chain(*measurement.blocks))
     add_time_metrics(record, measurement.time_s, samples, measurement.interval)
     record.metrics.update(
         measurement.metrics,

@@ -2,8 +2,10 @@
 
 import math
 import time
+from array import array
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from gpuexp.hardware.device import why_no_gpu
@@ -29,6 +31,8 @@ class Monitors:
     active: dict[str, Monitor] = field(default_factory=dict)
     # Metric to reason, for the monitors that stay off.
     left_off: dict[str, str] = field(default_factory=dict)
+    # Those that nobody named, under a policy whose tail any polling would lengthen.
+    never_polling: set[str] = field(default_factory=set)
 
     @classmethod
     def from_config(cls, option: dict[str, Any], device: dict[str, Any], style: str) -> "Monitors":
@@ -51,12 +55,18 @@ class Monitors:
                 monitors.left_off.update(dict.fromkeys(monitor.metrics, reason))
             else:
                 monitors.active[name] = monitor
+                if follows_policy and name not in named and style == "paced":
+                    monitors.never_polling.add(name)
         return monitors
 
     def watch(self, task: Task, measure: Callable[[], Measurement]) -> Watched:
         monitors = self.active.values()
         lead_in_s = max((getattr(monitor, "lead_in_s", 0) for monitor in monitors), default=0)
-        sensors = [sensor for monitor in monitors for sensor in monitor.start(self.device)]
+        sensors = [
+            replace(sensor, period_s=math.inf) if name in self.never_polling else sensor
+            for name, monitor in self.active.items()
+            for sensor in monitor.start(self.device)
+        ]
         task.synchronize()
         with polling(sensors, self.device) as readings:
             idle_start_s = time.monotonic()
@@ -65,7 +75,7 @@ class Monitors:
             idle_end_s = time.monotonic()
             measurement = measure()
         calls = measurement.calls_per_sample
-        durations_s = [time_s * calls for block in measurement.blocks for time_s in block]
+        durations_s = array("d", (time_s * calls for time_s in chain(*measurement.blocks)))
         timeline = Timeline(idle_start_s, idle_end_s, measurement.phases, durations_s)
         return Watched(
             measurement, self.report(Observation(self.device, timeline, readings)), readings

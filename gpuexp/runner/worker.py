@@ -16,6 +16,7 @@ from gpuexp.hardware.device import select_device
 from gpuexp.hardware.precision import set_flags
 from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, write_json, write_raw_data
 from gpuexp.results.record import Record
+from gpuexp.runner.binding import bind_process
 from gpuexp.runner.components import build_component
 from gpuexp.runner.environment import now
 from gpuexp.runner.measurement import describe_process, measure_step
@@ -42,6 +43,7 @@ def run_point(job: dict[str, Any]) -> None:
         return step
 
     try:
+        record.method["placement"] = {"asked": bind_process(record.config["placement"])}
         device = select_device(record.config["placement"]["device"])
         describe_process(record, device)
         # If this process is killed, the runner can still say on what.

@@ -15,6 +15,8 @@ class AutoTimer:
             return {"wall": WallTimer()}, "a CPU has no other clock"
         if policy_style == "exact":
             return {"wall": WallTimer()}, "it accepts any step, so no call is ever repeated"
+        if policy_style == "paced":
+            return {"wall": WallTimer()}, "latency is what the caller waits for"
         timers: dict[str, Timer] = {"event": EventTimer(), "wall": WallTimer()}
         if policy_style == "continuous":
             return timers, "events time a window without pausing or slowing it"

@@ -53,6 +53,8 @@ class Traits:
     eager: bool = True
     # Its overhead needs samples this long, of several calls, to vanish.
     min_sample_s: float = 0.0
+    # It reads the host's clock around a call and a wait, which a policy may then do itself.
+    is_host_clock: bool = False
 
 
 class Timer(Protocol):

@@ -2,11 +2,13 @@
 
 from time import perf_counter
 
-from gpuexp.timers.base import Sampling, Task
+from gpuexp.timers.base import Sampling, Task, Traits
 
 
 class WallTimer:
     """Right for any step, but it includes launching it and waiting for it."""
+
+    traits = Traits(is_host_clock=True)
 
     def time(self, task: Task, sampling: Sampling) -> list[float]:
         run, synchronize, calls = task.run, task.synchronize, range(sampling.calls)

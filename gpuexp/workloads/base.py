@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -37,12 +37,23 @@ class Arithmetic:
 
 
 @dataclass(frozen=True)
+class Route:
+    """The way that a step's bytes take, if that is not within the device's own memory."""
+
+    # "host_link", "peer", or "host_to_host" where a CPU stands in for the GPU.
+    kind: str
+    both_ways_at_once: bool = False
+    pinned: bool = False
+
+
+@dataclass(frozen=True)
 class Step:
     """One unit of work.
 
     `prepare` runs untimed before each call. After the timing, `check` returns the relative error
     of the last call's result or raises WrongResultError; then `observe` may call the step again.
     `resolved` holds the final value of each config key that the workload settled, by dotted name.
+    The record says on which NUMA nodes the `buffers` in host memory lie.
     """
 
     run: Callable[[], object]
@@ -52,6 +63,8 @@ class Step:
     check: Callable[[], float] | None = None
     observe: Callable[[], Arithmetic] | None = None
     resolved: dict[str, Any] = field(default_factory=dict)
+    buffers: Sequence[torch.Tensor] = ()
+    route: Route | None = None
 
     def __call__(self) -> object:
         return self.run()

@@ -71,6 +71,7 @@ class Gemm:
                 "workload.layout_a": layout_a,
                 "workload.layout_b": layout_b,
             },
+            buffers=[a, b, c],
         )
 
     def _multiplication(

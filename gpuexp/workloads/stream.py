@@ -64,6 +64,7 @@ class Stream:
             check=lambda: check_close("The result", _chunks(op, inputs, out), tolerance),
             observe=lambda: Arithmetic(ran, has_products=False),
             resolved={"shape.bytes": array_bytes},
+            buffers=[*inputs, out],
         )
 
 

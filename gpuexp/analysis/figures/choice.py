@@ -17,6 +17,9 @@ def choose_figures(points: Sequence[PooledPoint]) -> list[FigureSpec]:
         return []
     metrics = {name for point in measured for name in point.records[0].metrics}
     figures = [_overview(measured)] if len(measured) > 1 else [FigureSpec("samples")]
+    if paced := {point.settings["policy"] for point in measured if point.values("spikes")}:
+        latency = [FigureSpec(kind, where={"policy": [*paced]}) for kind in ("latency", "tail")]
+        figures = figures * (len(measured) > 1) + latency
     if {"peak_tflops", "peak_bandwidth_gb_s"} <= metrics:
         figures.append(FigureSpec("roofline", color=next(iter(_categories(measured)), None)))
     if metrics & {"power_w", "polled_power_w", "sm_clock_mhz"}:

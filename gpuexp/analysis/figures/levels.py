@@ -24,9 +24,9 @@ from gpuexp.config.figure import FigureSpec
 from gpuexp.config.labels import value_text
 
 _LIMITS = {
-    "tflops": ("peak_tflops", "datasheet peak"),
-    "bandwidth_gb_s": ("peak_bandwidth_gb_s", "datasheet peak"),
-    "power_w": ("power_limit_w", "power limit"),
+    "tflops": {"peak_tflops": "datasheet peak"},
+    "bandwidth_gb_s": {"peak_bandwidth_gb_s": "datasheet peak", "link_peak_gb_s": "PCIe link"},
+    "power_w": {"power_limit_w": "power limit"},
 }
 _INTERVALS = "Whiskers are 95% intervals: across repeats, or else within the one process."
 Value = tuple[PooledPoint, str, Estimate]
@@ -41,13 +41,15 @@ def values_of(spec: FigureSpec, points: Sequence[PooledPoint]) -> list[Value]:
     return values
 
 
-def limit_of(point: PooledPoint, metric: str) -> float | None:
-    return next(iter(point.values(_LIMITS[metric][0])), None) if metric in _LIMITS else None
+def limits_of(point: PooledPoint, metric: str) -> dict[float, str]:
+    """The label of each height that the metric cannot pass."""
+    names = _LIMITS.get(metric, {})
+    return {height: names[name] for name in names for height in point.values(name)[:1]}
 
 
 def draw_limits(axes: Axes, values: Sequence[Value]) -> tuple[dict[str, Artist], list[float]]:
     """A level line for each peak. Returns their legend entries and their heights."""
-    limits = {limit: _LIMITS[name][1] for p, name, _ in values if (limit := limit_of(p, name))}
+    limits = {y: label for p, name, _ in values for y, label in limits_of(p, name).items()}
     lines = ((label, axes.axhline(y, color=INK, ls="--", lw=0.8)) for y, label in limits.items())
     return dict(lines), list(limits)
 
@@ -75,8 +77,8 @@ def draw_bars(
         if len(spec.y) > 1 or (spec.color and spec.color not in ("arm", *point.swept)):
             legend[name] = bar
         axes.plot([y.low, y.high], [row, row], color=INK, linewidth=1)
-        if limit := limit_of(point, metric):
-            [marks[_LIMITS[metric][1]]] = axes.plot(limit, row, "|", color=INK, ms=13, mew=1.6)
+        for limit, label in limits_of(point, metric).items():
+            [marks[label]] = axes.plot(limit, row, "|", color=INK, ms=13, mew=1.6)
         for value in _published(point, metric, claims):
             [marks["published"]] = axes.plot(value, row, "D", color="white", mec="black", ms=5)
         text = format_quantity(metric, y.value, with_unit=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gpuexp.analysis.figures.canvas import Canvas, NothingToDrawError, new_canvas
 from gpuexp.analysis.figures.clouds import draw_roofline, draw_scatter
+from gpuexp.analysis.figures.latency import draw_latency, draw_tail
 from gpuexp.analysis.figures.levels import draw_bars, draw_lines
 from gpuexp.analysis.figures.series import draw_samples, draw_timeline
 from gpuexp.analysis.points import PooledPoint
@@ -13,7 +14,19 @@ from gpuexp.config.claim import Claim
 from gpuexp.config.figure import FigureSpec
 from gpuexp.config.selection import selection_text
 
-_TITLES = {"roofline": "Roofline", "timeline": "Power and clock", "samples": "Samples in order"}
+_TITLES = {
+    "roofline": "Roofline",
+    "timeline": "Power and clock",
+    "samples": "Samples in order",
+    "latency": "Latency in order",
+    "tail": "The tail of the latency",
+}
+_WITHIN_POINTS = {
+    "timeline": draw_timeline,
+    "samples": draw_samples,
+    "latency": draw_latency,
+    "tail": draw_tail,
+}
 
 
 @dataclass(frozen=True)
@@ -47,8 +60,8 @@ def _draw(
         raise NothingToDrawError(f"No point of this run has {selection_text(spec.where)}.")
     if spec.kind == "bars":
         draw_bars(canvas, spec, points, claims)
-    elif spec.kind in ("timeline", "samples"):
-        (draw_timeline if spec.kind == "timeline" else draw_samples)(canvas, points)
+    elif spec.kind in _WITHIN_POINTS:
+        _WITHIN_POINTS[spec.kind](canvas, points)
     else:
         draw = {"lines": draw_lines, "scatter": draw_scatter, "roofline": draw_roofline}[spec.kind]
         draw(canvas, spec, points)

@@ -3,13 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy
 from matplotlib.artist import Artist
 
 from gpuexp.analysis.figures.canvas import COLORS, INK, Canvas, NothingToDrawError, set_up_axis
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.results.folder import read_readings, read_samples
+from gpuexp.policies.base import TIMED_PHASES
+from gpuexp.results.folder import read_readings
+from gpuexp.results.sample_file import extremes, read_sample_columns
+from gpuexp.results.step_log import Floats
 
 _MAX_POINTS = 6
+# About a figure's width in pixels.
+MAX_MARKS = 600
 _MAX_DOTTED_SAMPLES = 300
 # For each panel, the channels that can fill it, best first.
 _PANELS = {
@@ -50,7 +56,7 @@ def _traces(point: PooledPoint) -> dict[str, list[tuple[float, float]]]:
     """By panel, from the point's first process."""
     first = point.measured[0]
     phases = first.record.method["phases"]
-    timed = (phase for phase in phases if phase["name"] in ("window", "burst"))
+    timed = (phase for phase in phases if phase["name"] in TIMED_PHASES)
     start_s = next(timed, phases[0])["start_s"]
     channels = defaultdict(list)
     for reading in read_readings(first.folder):
@@ -59,19 +65,26 @@ def _traces(point: PooledPoint) -> dict[str, list[tuple[float, float]]]:
     return {panel: channels[names[0]] for panel, names in best.items() if names}
 
 
-def draw_samples(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
+def load_samples(canvas: Canvas, points: Sequence[PooledPoint]) -> dict[str, dict[str, Floats]]:
+    """By label, the columns of each point's first process."""
     measured = _a_few(canvas, [point for point in points if point.records])
-    series = {p.label: [s.time_s for s in read_samples(p.measured[0].folder)] for p in measured}
-    if not any(series.values()):
+    each = {
+        p.label: read_sample_columns(p.measured[0].folder, "time_s", "late_s") for p in measured
+    }
+    if not any(each.values()):
         raise NothingToDrawError(points[0].why_lacking("samples"))
-    axes, legend = canvas.figure.add_subplot(), dict[str, Artist]()
+    return {label: columns for label, columns in each.items() if columns}
+
+
+def draw_samples(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
+    series = {label: columns["time_s"] for label, columns in load_samples(canvas, points).items()}
+    axes, legend, drawn_s = canvas.figure.add_subplot(), dict[str, Artist](), list[float]()
     for (label, times_s), color in zip(series.items(), COLORS, strict=False):
         marker = "." * (len(times_s) <= _MAX_DOTTED_SAMPLES)
-        numbers = range(1, len(times_s) + 1)
-        [legend[label]] = axes.plot(numbers, times_s, color=color, linewidth=0.9, marker=marker)
+        kept = numpy.union1d(*extremes(times_s, MAX_MARKS))
+        [legend[label]] = axes.plot(kept + 1, times_s[kept], color=color, lw=0.9, marker=marker)
+        drawn_s += times_s[kept].tolist()
     axes.set_xlabel("Sample")
     axes.locator_params("x", integer=True)
-    set_up_axis(
-        axes, "y", ["time_s"], [time_s for times_s in series.values() for time_s in times_s]
-    )
+    set_up_axis(axes, "y", ["time_s"], drawn_s)
     canvas.legend(legend if len(legend) > 1 else {})

@@ -1,0 +1,2 @@
+# Nothing is started beside the point.
+{}

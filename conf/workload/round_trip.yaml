@@ -1,0 +1,11 @@
+# A copy to the GPU, a multiplication by 3 and a copy back, of 709 floats or shape.bytes.
+defaults:
+  - /gpuexp_schema/round_trip@_here_
+  - _self_
+
+_target_: gpuexp.workloads.round_trip.RoundTrip
+copy_out: true
+blocking: false
+graph: false
+pinned: true
+refill_input: false

@@ -1,0 +1,1 @@
+"""Load that runs beside a point on purpose, so that a suspect can be tested."""

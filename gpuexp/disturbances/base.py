@@ -1,0 +1,21 @@
+"""The disturbance protocol."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class Victim:
+    """The measuring thread, and the description of its device."""
+
+    pid: int
+    thread_id: int
+    device: dict[str, Any]
+
+
+class Disturbance(Protocol):
+    """It runs in a process of its own. With `needs_gpu = True`, a CPU point is unsupported."""
+
+    def open(self, victim: Victim) -> Callable[[], object]:
+        """Returns a piece of work of a few milliseconds at most, which is called over and over."""

@@ -1,0 +1,29 @@
+"""A process with which the point has to share the GPU's time."""
+
+from collections.abc import Callable
+from ctypes import byref, c_int, c_void_p
+
+from gpuexp.disturbances.base import Victim
+from gpuexp.hardware.driver import DriverKernel, check, driver, load_kernels
+
+_KERNEL_NS = 1_000_000
+
+
+class GpuProcess:
+    """It speaks to the driver itself, since importing torch would take seconds."""
+
+    needs_gpu = True
+
+    def open(self, victim: Victim) -> Callable[[], object]:
+        cuda, handle, context = driver(), c_int(), c_void_p()
+        check(cuda.cuInit(0))
+        check(cuda.cuDeviceGet(byref(handle), victim.device["index"]))
+        check(cuda.cuDevicePrimaryCtxRetain(byref(context), handle))
+        check(cuda.cuCtxSetCurrent(context))
+        spin = DriverKernel("gpuexp_spin", load_kernels())
+
+        def run() -> None:
+            spin.launch(0, _KERNEL_NS)
+            check(cuda.cuCtxSynchronize())
+
+        return run

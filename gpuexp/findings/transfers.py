@@ -1,0 +1,36 @@
+"""Did a copy take the way that its reader will assume?"""
+
+from gpuexp.results.record import Record
+
+_FAR_SHARE = 0.1
+
+
+def host_to_host(record: Record) -> str | None:
+    if record.method.get("route", {}).get("kind") != "host_to_host":
+        return None
+    return (
+        "The point ran on a CPU, so its copies went from host to host, and nothing was pinned. "
+        "That says nothing of a GPU or its link. 'gpuexp doctor' says whether there is one."
+    )
+
+
+def pageable_copy(record: Record) -> str | None:
+    route = record.method.get("route", {})
+    if route.get("kind") != "host_link" or route["pinned"]:
+        return None
+    return (
+        "The host's buffer is pageable, so a CPU moves every byte through a pinned buffer of the "
+        "driver's, and copies cannot overlap. Try workload.pinned=true."
+    )
+
+
+def far_from_gpu(record: Record) -> str | None:
+    placement = record.method.get("placement", {})
+    nearest, shares = placement.get("node_nearest_gpu"), placement.get("buffer_nodes", {})
+    far_share = sum(share for node, share in shares.items() if int(node) != nearest)
+    if nearest is None or far_share < _FAR_SHARE:
+        return None
+    return (
+        f"{far_share:.0%} of the host's buffers lie away from node {nearest}, which is nearest "
+        "to the GPU, so copies also cross the link between nodes. Try placement.numa=local."
+    )

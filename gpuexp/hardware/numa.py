@@ -1,0 +1,50 @@
+"""The kernel's calls for binding memory and finding pages. libnuma is often not installed."""
+
+import ctypes
+import errno
+import mmap
+import os
+import platform
+from collections import Counter
+
+from gpuexp.errors import UnsupportedError
+
+_CALL_NUMBERS = {
+    "x86_64": {"set_mempolicy": 238, "move_pages": 279},
+    "aarch64": {"set_mempolicy": 237, "move_pages": 239},
+}
+_MPOL_BIND = 2
+_MASK_BITS = 64
+# A quarter of a GiB in small pages. A larger buffer is sampled.
+_MAX_PAGES = 2**16
+
+
+def _call(name: str, *arguments: object) -> None:
+    if (number := _CALL_NUMBERS.get(platform.machine(), {}).get(name)) is None:
+        raise UnsupportedError(f"The number of {name} on {platform.machine()} is not known.")
+    wide = (ctypes.c_long(a) if isinstance(a, int) else a for a in (number, *arguments))
+    if ctypes.CDLL(None, use_errno=True).syscall(*wide) < 0:
+        code = ctypes.get_errno()
+        hint = " A container may need --cap-add SYS_NICE, or another seccomp profile."
+        raise UnsupportedError(
+            f"The kernel refused {name}: {os.strerror(code)}.{hint * (code == errno.EPERM)}"
+        )
+
+
+def bind_memory(node: int) -> None:
+    """Holds for this thread, and for the threads and processes that it starts afterwards."""
+    mask = (ctypes.c_uint64 * (node // _MASK_BITS + 1))()
+    mask[-1] = 1 << node % _MASK_BITS
+    # The kernel reads one bit fewer than it is told to.
+    _call("set_mempolicy", _MPOL_BIND, mask, len(mask) * _MASK_BITS + 1)
+
+
+def bytes_by_node(address: int, size_bytes: int) -> dict[int, float]:
+    """Where a buffer lies. A page that was never written lies nowhere, and is left out."""
+    pages = range(address - address % mmap.PAGESIZE, address + size_bytes, mmap.PAGESIZE)
+    asked = pages[:: len(pages) // _MAX_PAGES + 1]
+    nodes = (ctypes.c_int * len(asked))()
+    # Without target nodes it moves nothing, and only reports.
+    _call("move_pages", 0, len(asked), (ctypes.c_void_p * len(asked))(*asked), None, nodes, 0)
+    counts = Counter(node for node in nodes if node >= 0)
+    return {node: size_bytes * count / len(asked) for node, count in counts.items()}

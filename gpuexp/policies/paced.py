@@ -1,0 +1,119 @@
+"""One step at a time, as a service would run it: the latency of each, and its tail."""
+
+import gc
+import time
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy
+
+from gpuexp.hardware.thread_events import ThreadEvents
+from gpuexp.policies.base import Measurement, Phase
+from gpuexp.results.statistics import confidence_interval
+from gpuexp.results.step_log import StepLog
+from gpuexp.timers.base import Sampling, Task, Timer, traits_of
+
+_BLOCKS = 10
+# Runs one step. Returns when it started, how long it took, and the host's part of that.
+_TimeOne = Callable[[], tuple[float, float, float]]
+
+
+@dataclass
+class Paced:
+    period_us: float | None
+    iterations: int
+    warmup: int
+    wait: str
+    disable_gc: bool
+    # For whoever reads the steps.
+    spike_factor: float
+    style = "paced"
+
+    def measure(self, task: Task, timer: Timer) -> Measurement:
+        time_one = _by_host_clock(task) if traits_of(timer).is_host_clock else _by(timer, task)
+        warmup, log, phases = StepLog.allocate(self.warmup), StepLog.allocate(self.iterations), []
+        with _collection_disabled(self.disable_gc), ThreadEvents() as events:
+            task.synchronize()
+            for name, steps, period_us in (("warmup", warmup, 0), ("window", log, self.period_us)):
+                start_s = time.monotonic()
+                self._run(task, time_one, events, steps, (period_us or 0) / 1e6)
+                phases.append(Phase.since(start_s, name, len(steps)))
+        time_s = float(numpy.median(log.time_s))
+        blocks = numpy.array_split(log.time_s, min(_BLOCKS, len(log)))
+        interval = confidence_interval(time_s, [float(numpy.median(block)) for block in blocks])
+        # A list of a million floats would take four times the memory.
+        samples = array("d", log.time_s.tobytes())
+        return Measurement(time_s, [samples], interval, "iterations_complete", phases, steps=log)
+
+    def _run(
+        self, task: Task, time_one: _TimeOne, events: ThreadEvents, log: StepLog, period_s: float
+    ) -> None:
+        """A late step does not move the schedule, so the steps behind it start late too."""
+        now_s, prepare, sleeps = time.monotonic, task.prepare, self.wait == "sleep"
+        events.restart()
+        first_due_s = now_s() + period_s
+        for index in range(len(log)):
+            if prepare:
+                prepare()
+                task.synchronize()
+                events.restart()
+            if period_s:
+                ready_s, due_s = now_s(), first_due_s + index * period_s
+                if sleeps and ready_s < due_s:
+                    time.sleep(due_s - ready_s)
+                while now_s() < due_s:
+                    pass
+            start_s, time_s, host_s = time_one()
+            events.move_into(log, index)
+            log.start_s[index], log.time_s[index], log.host_s[index] = start_s, time_s, host_s
+            if period_s:
+                log.late_s[index] = start_s - due_s
+                log.stall_s[index] = start_s - max(due_s, ready_s)
+
+
+def _by_host_clock(task: Task) -> _TimeOne:
+    """timer=wall, without the cost of asking it for each sample."""
+    run, synchronize, now_s = task.run, task.synchronize, time.monotonic
+
+    def time_one() -> tuple[float, float, float]:
+        start_s = now_s()
+        run()
+        returned_s = now_s()
+        synchronize()
+        return start_s, now_s() - start_s, returned_s - start_s
+
+    return time_one
+
+
+def _by(timer: Timer, task: Task) -> _TimeOne:
+    host_s = 0.0
+
+    def run() -> None:
+        nonlocal host_s
+        start_s = time.monotonic()
+        task.run()
+        host_s = time.monotonic() - start_s
+
+    watched, sampling = replace(task, run=run, prepare=None), Sampling(1)
+
+    def time_one() -> tuple[float, float, float]:
+        nonlocal host_s
+        start_s, host_s = time.monotonic(), 0.0  # a graph's replay does not call the step
+        [time_s] = timer.time(watched, sampling)
+        return start_s, time_s, host_s
+
+    return time_one
+
+
+@contextmanager
+def _collection_disabled(wanted: bool) -> Iterator[None]:
+    changes = wanted and gc.isenabled()
+    if changes:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if changes:
+            gc.enable()

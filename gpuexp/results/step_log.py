@@ -1,0 +1,44 @@
+"""What policy=paced knows about each of its steps."""
+
+from dataclasses import dataclass, fields
+
+import numpy
+from numpy.typing import NDArray
+
+Floats = NDArray[numpy.float64]
+Counts = NDArray[numpy.int32]
+Flags = NDArray[numpy.bool_]
+
+
+@dataclass(frozen=True)
+class StepLog:
+    """A column for each field. Events are counted from the end of the step before."""
+
+    # From the step's actual start to its end.
+    time_s: Floats
+    # On the time.monotonic clock.
+    start_s: Floats
+    # From its scheduled start to its actual one.
+    late_s: Floats
+    # The part of late_s that no earlier step and no prepare explains.
+    stall_s: Floats
+    # Inside the step's call. The rest of time_s is the wait for the device.
+    host_s: Floats
+    # The thread was ready to run, and had no CPU. NaN if the kernel does not say.
+    queued_s: Floats
+    gc_s: Floats
+    # Involuntary context switches, and voluntary ones.
+    preemptions: Counts
+    blocks: Counts
+    page_faults: Counts
+    # Where the step ended.
+    cpu: Counts
+
+    @classmethod
+    def allocate(cls, steps: int) -> "StepLog":
+        """Written once already, so that filling it in causes no page fault."""
+        kinds = (numpy.float64 if field.type is Floats else numpy.int32 for field in fields(cls))
+        return cls(*(numpy.full(steps, 0, kind) for kind in kinds))  # type: ignore[arg-type]
+
+    def __len__(self) -> int:
+        return len(self.time_s)

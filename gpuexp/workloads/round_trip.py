@@ -1,0 +1,89 @@
+"""A request to a GPU: a copy in, a small kernel, and a copy out."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+from gpuexp.errors import UnsupportedError
+from gpuexp.hardware.device import require_memory
+from gpuexp.hardware.kernels import upload_graph
+from gpuexp.workloads.base import Arithmetic, Context, Route, Step
+from gpuexp.workloads.checking import CHUNK_ELEMENTS, check_close, chunk_scratch_bytes
+from gpuexp.workloads.transfers import on_host, require_host_memory
+
+_ELEMENTS, _FACTOR = 709, 3
+
+
+@dataclass
+class RoundTrip:
+    copy_out: bool
+    blocking: bool
+    graph: bool
+    pinned: bool
+    refill_input: bool
+
+    def build(self, context: Context) -> Step:
+        device, dtype, on_gpu = context.device, context.dtype, context.device.type == "cuda"
+        self._require_support(context)
+        asked_bytes = context.requested_shape.get("bytes")
+        elements = asked_bytes // dtype.itemsize if asked_bytes else _ELEMENTS
+        if elements == 0:
+            raise UnsupportedError(f"shape.bytes is less than one element of {context.dtype_name}.")
+        size_bytes, pinned = elements * dtype.itemsize, self.pinned and on_gpu
+        require_memory(device, (2 if on_gpu else 4) * size_bytes + chunk_scratch_bytes(elements))
+        require_host_memory(2, size_bytes, pinned)
+        # A stage that is skipped leaves NaN, which fails the check.
+        x, y = (torch.full((elements,), math.nan, dtype=dtype, device=device) for _ in range(2))
+        request = on_host(x, pinned)
+        context.inputs.fill(request)
+        reply = on_host(y, pinned) if self.copy_out else y
+        copy_out, non_blocking = self.copy_out, not self.blocking
+
+        def run() -> None:
+            x.copy_(request, non_blocking=non_blocking)
+            torch.mul(x, _FACTOR, out=y)
+            if copy_out:
+                reply.copy_(y, non_blocking=non_blocking)
+
+        return Step(
+            _captured(run) if self.graph else run,
+            bytes=size_bytes * (1 + copy_out),
+            prepare=partial(context.inputs.fill, request) if self.refill_input else None,
+            check=partial(_check, request, reply),
+            observe=lambda: Arithmetic(context.dtype_name, has_products=False),
+            resolved={"shape.bytes": size_bytes},
+            # A graph holds addresses only, so these also keep its tensors alive.
+            buffers=[request, x, y, reply],
+            route=Route("host_link", pinned=pinned) if on_gpu else Route("host_to_host"),
+        )
+
+    def _require_support(self, context: Context) -> None:
+        if context.dtype.itemsize == 1 or context.dtype_name == "tf32":
+            raise UnsupportedError(
+                f"The kernel scales floats, which {context.dtype_name} is not for. "
+                "Use dtype=fp16, bf16, fp32 or fp64."
+            )
+        if self.graph and context.device.type != "cuda":
+            raise UnsupportedError("workload.graph=true needs a GPU; this point runs on a CPU.")
+        if self.graph and (self.blocking or not self.pinned):
+            raise UnsupportedError(
+                "A graph can hold only asynchronous copies of pinned memory. "
+                "Use workload.blocking=false workload.pinned=true."
+            )
+
+
+def _captured(run: Callable[[], None]) -> Callable[[], None]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        run()
+    upload_graph(graph)
+    return graph.replay
+
+
+def _check(request: torch.Tensor, reply: torch.Tensor) -> float:
+    parts = zip(reply.split(CHUNK_ELEMENTS), request.split(CHUNK_ELEMENTS), strict=True)
+    chunks = ((got.cpu(), _FACTOR * sent.double()) for got, sent in parts)
+    return check_close("The reply", chunks, torch.finfo(request.dtype).eps)
