@@ -50,14 +50,20 @@ def run(
 ) -> pandas.DataFrame:
     """Runs a sweep as the command line does, with or without "-m", and returns a row per record.
 
-    A point that fails is a row with its status. `attrs["path"]` is the sweep's folder.
+    A point that fails is a row with its status. `attrs["path"]` is the sweep's folder. Under
+    torchrun, a collective's rows go to rank 0 alone.
     """
     from gpuexp.config.plan import build_plan
-    from gpuexp.runner.sweep import run_plan
+    from gpuexp.runner.sweep import follow_rank_zero, run_plan
 
     texts = shlex.split(overrides) if isinstance(overrides, str) else overrides
     texts = [text for text in texts if text not in ("-m", "--multirun")]
-    outcome = run_plan(build_plan(texts, [config_dir] if config_dir else []))
+    plan = build_plan(texts, [config_dir] if config_dir else [])
+    if follow_rank_zero(plan):
+        import pandas
+
+        return pandas.DataFrame()
+    outcome = run_plan(plan)
     for problem in filter(None, (outcome.report_problem, outcome.tracking_problem)):
         warnings.warn(f"{problem} See {outcome.sweep.path}.", stacklevel=2)
     if outcome.interrupted:

@@ -1,4 +1,4 @@
-# Every monitor but polled_power, as far as the machine and the policy allow.
+# Energy, utilization, clocks, memory and neighbours, as far as the machine and the policy allow.
 defaults:
   - energy
   - utilization

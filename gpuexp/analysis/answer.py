@@ -23,6 +23,7 @@ _DOUBTS = {
     "gpu_shared": "Another process had the GPU",
     "placement_not_applied": "Threads or pages were not where they were placed",
     "host_to_host": "Copies went from host to host, for want of a GPU,",
+    "no_interconnect": "No interconnect between GPUs was measured",
     "sms_not_applied": "More SMs worked than were granted",
 }
 
@@ -82,7 +83,7 @@ def headline_metric(points: Sequence[PooledPoint]) -> str:
     if any("spikes" in record.metrics for record in records):
         return "time_s"
     has_products = any(record.method.get("has_products") for record in records)
-    for metric in ("tflops",) * has_products + ("bandwidth_gb_s", "tflops"):
+    for metric in ("tflops",) * has_products + ("busbw_gb_s", "bandwidth_gb_s", "tflops"):
         if records and all(metric in record.metrics for record in records):
             return metric
     return "time_s"

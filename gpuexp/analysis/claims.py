@@ -11,22 +11,13 @@ from gpuexp.analysis.quantities import format_quantity
 from gpuexp.config.claim import Claim
 from gpuexp.config.study import Study
 from gpuexp.hardware.peaks import find_card, name_includes
+from gpuexp.results.metrics import is_count
 from gpuexp.units import significant, without_trailing_zeros
 
 VERDICTS = ("holds", "fails", "inconclusive", "not_applicable")
 _DEVICE_TYPES = {"gpu": "cuda", "cuda": "cuda", "cpu": "cpu"}
 # A measurement without an interval decides nothing that is closer than this. Counts are exact.
 _TOO_CLOSE = 0.01
-_COUNTS = (
-    "flops",
-    "bytes",
-    "samples",
-    "calls_per_sample",
-    "sm_count",
-    "other_processes",
-    "spikes",
-    "missed_deadlines",
-)
 _FLAT_SHARE = 0.03
 
 
@@ -154,7 +145,8 @@ _Outcome = tuple[str, str, Estimate | None]
 
 def _reach(claim: Claim, estimate: Estimate) -> tuple[float, float]:
     """The values that the measurement does not rule out."""
-    is_exact = claim.kind == "correlation" or {claim.metric, claim.to_metric} <= {*_COUNTS, None}
+    names = filter(None, (claim.metric, claim.to_metric))
+    is_exact = claim.kind == "correlation" or all(map(is_count, names))
     margin = 0 if is_exact or estimate.interval else _TOO_CLOSE * abs(estimate.value)
     return estimate.low - margin, estimate.high + margin
 

@@ -20,6 +20,7 @@ from gpuexp.results.statistics import confidence_interval, t_quantile
 # The metric that holds the relative half-width of another's interval within one process.
 _INTERVAL_METRICS = {
     **dict.fromkeys(("time_s", "tflops", "mfu", "mfu_at_clock", "bandwidth_gb_s"), "time_ci"),
+    **dict.fromkeys(("algbw_gb_s", "busbw_gb_s"), "time_ci"),
     **dict.fromkeys(("energy_j", "gflop_per_j"), "energy_ci"),
     "power_w": "power_ci",
 }

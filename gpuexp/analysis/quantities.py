@@ -21,11 +21,15 @@ _TITLES = {
     "tflops": "Rate",
     "mfu": "MFU",
     "bandwidth_gb_s": "Bandwidth",
+    "algbw_gb_s": "Algorithm bandwidth",
+    "busbw_gb_s": "Bus bandwidth",
     "power_w": "Settled power",
     "polled_power_w": "Polled power",
     "energy_j": "Energy per step",
     "flops": "Operations per step",
     "bytes": "Bytes per step",
+    "trace_device_copy_bytes": "Copies within or between GPUs",
+    "trace_collective_bytes": "Collectives",
     "sm_count": "SMs granted",
 }
 

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from gpuexp.config.labels import value_text
+from gpuexp.config.ranks import has_ranks
 from gpuexp.results.folder import FinishedPoint
 from gpuexp.results.metrics import METRICS
 from gpuexp.results.record import Record, flat_config
-from gpuexp.units import format_bytes, format_seconds, without_trailing_zeros
+from gpuexp.units import format_bytes, format_seconds, significant, without_trailing_zeros
 
 MAX_NOTES_PER_CODE = 3
 _VARIANT_KEYS = ("op", "pipeline", "mode", "direction")
@@ -19,6 +21,15 @@ _LATENCY_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "scheduled_p99_s": ("p99 from due", format_seconds),
     "missed_deadlines": ("missed", "{:.0f}".format),
     "spikes": ("spikes", "{:.0f}".format),
+}
+_MONITOR_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "pcie_tx_gb_s": ("PCIe out", significant),
+    "pcie_rx_gb_s": ("PCIe in", significant),
+    "nvlink_tx_gb_s": ("NVLink out", significant),
+    "nvlink_rx_gb_s": ("NVLink in", significant),
+    "trace_kernels": ("kernels", "{:g}".format),
+    "trace_copy_bytes": ("in copies", format_bytes),
+    "trace_collective_bytes": ("in collectives", format_bytes),
 }
 # Columns, by heading.
 Cells = dict[str, list[str]]
@@ -66,14 +77,28 @@ def shape_text(record: Record) -> str | None:
     return batch + "×".join(str(shape[name]) for name in "mnk")
 
 
+def _variant_key(record: Record) -> str | None:
+    return next((key for key in _VARIANT_KEYS if record.config["workload"].get(key)), None)
+
+
 def _variant(record: Record) -> str | None:
-    workload = record.config["workload"]
-    return next((str(workload[key]) for key in _VARIANT_KEYS if workload.get(key)), None)
+    key = _variant_key(record)
+    return str(record.config["workload"][key]) if key else None
 
 
 def _duty_cycle(record: Record) -> str | None:
     duty_cycle = record.config["policy"].get("duty_cycle", 1)
     return f"{duty_cycle:g}" if duty_cycle < 1 else None
+
+
+def _of_ranks(record: Record, key: str) -> str | None:
+    value = record.config["workload"].get(key) if has_ranks(record.config) else None
+    return None if value is None else str(value).replace("_", " ")
+
+
+def _transport(record: Record) -> str | None:
+    collective = record.method.get("collective", {})
+    return ", ".join(collective.get("transports", [])) or collective.get("backend")
 
 
 def _period(record: Record) -> str | None:
@@ -91,6 +116,9 @@ _CONDITIONS: dict[str, tuple[str, Callable[[Record], str | None]]] = {
     "device": ("{}", lambda record: record.environment.get("device", {}).get("name")),
     "workload": ("{}", lambda record: record.config["workload"]["name"]),
     "variant": ("{}", _variant),
+    "workload.ranks": ("{} ranks", partial(_of_ranks, key="ranks")),
+    "workload.mode": ("{}", partial(_of_ranks, key="mode")),
+    "transport": ("over {}", _transport),
     "sizes": ("{}", shape_text),
     "dtype": ("{}", lambda record: record.config["dtype"]["name"]),
     "policy": ("policy {}", lambda record: record.config["policy"]["name"]),
@@ -107,7 +135,9 @@ def _conditions(records: Sequence[Record], swept: Sequence[str]) -> tuple[list[s
     for heading, (phrase, read) in _CONDITIONS.items():
         values = [read(record) for record in records]
         known = set(filter(None, values))
-        shown = [f"workload.{key}" for key in _VARIANT_KEYS] if heading == "variant" else [heading]
+        shown = [heading]
+        if heading == "variant":
+            shown = [f"workload.{key}" for key in map(_variant_key, records) if key]
         if set(shown) & set(swept) or not known:
             continue
         measured = [value for value, r in zip(values, records, strict=True) if r.status == "ok"]
@@ -121,6 +151,11 @@ def _conditions(records: Sequence[Record], swept: Sequence[str]) -> tuple[list[s
 def _metric_cells(records: Sequence[Record]) -> Cells:
     columns = {name: metric.column for name, metric in METRICS.items() if metric.column}
     formats = {name: (column.heading, column.format) for name, column in columns.items()}
+    if all("algbw_gb_s" in r.metrics for r in records if "bandwidth_gb_s" in r.metrics):
+        del formats["bandwidth_gb_s"]
+    if any("rank_skew_s" in record.metrics for record in records):
+        formats["rank_skew_s"] = "skew", format_seconds
+    formats |= _MONITOR_COLUMNS
     if any("spikes" in record.metrics for record in records):
         formats = (
             {name: formats[name] for name in ("time_s", "time_ci")} | _LATENCY_COLUMNS | formats

@@ -19,6 +19,7 @@ from gpuexp.config.expansion import Variant
 from gpuexp.config.stored import ADJUSTABLE, plan_from_stored
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder import SweepFolder
+from gpuexp.runner.sweep import follow_rank_zero
 
 
 def main(argv: Sequence[str]) -> int:
@@ -39,6 +40,8 @@ def main(argv: Sequence[str]) -> int:
         )
     if options.dry_run:
         return print_dry_run(plan)
+    if follow_rank_zero(plan):
+        return 0
     sweep, exit_code = execute(plan, options.fail_on_claim)
     if exit_code == EXIT_INTERRUPTED:
         return exit_code

@@ -57,13 +57,17 @@ def main(argv: Sequence[str]) -> int:
     # After --help, which needs no library.
     from gpuexp.cli.execution import execute, print_dry_run
     from gpuexp.config.plan import build_plan
+    from gpuexp.runner.sweep import follow_rank_zero
 
     plan = build_plan(options.overrides, options.config_dir, options.multirun)
     if label := plan.points[0].config.get("experiment"):
         print_error(f"+experiment={label} is only a label. To run a study, leave out the +.")
     if options.cfg:
         return _print_configs(plan, options.package)
-    return print_dry_run(plan) if options.dry_run else execute(plan, options.fail_on_claim)[1]
+    if options.dry_run:
+        return print_dry_run(plan)
+    # torchrun would end rank 0, and its report, for another rank's exit code.
+    return 0 if follow_rank_zero(plan) else execute(plan, options.fail_on_claim)[1]
 
 
 def _print_configs(plan: "Plan", package: str | None) -> int:

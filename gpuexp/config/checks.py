@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from gpuexp.hardware.locality import RELATIVE_NODES, named_cpus
@@ -50,3 +50,9 @@ def cpu_ids(value: Any) -> str | None:
     except ValueError:
         return "CPU ids such as 3, 0-3 or [0,2], or last"
     return None
+
+
+def variables(values: Mapping[str, Any]) -> str | None:
+    named = all(re.fullmatch(r"(TORCH_)?(NCCL|GLOO)_[A-Z0-9_]+", str(name)) for name in values)
+    plain = all(isinstance(value, str | int | float | None) for value in values.values())
+    return None if named and plain else "NCCL_, TORCH_NCCL_ or GLOO_ variables, with one value each"

@@ -45,8 +45,8 @@ def applies(axis: Axis, config: DictConfig) -> bool:
         return True
     if axis.deletes:
         return False
-    if axis.key.startswith("workload.args."):
-        return "args" in config.workload
+    if axis.key.startswith(("workload.args.", "workload.env.")):
+        return axis.key.split(".")[1] in config.workload
     group, _, rest = axis.key.partition(".")
     if not axis.adds or rest == "name":
         return False

@@ -14,10 +14,20 @@ from gpuexp.config.checks import (
     numa_node,
     one_of,
     positive,
+    variables,
 )
 
 # Their log takes 72 bytes a step.
 MAX_PACED_STEPS = 10**8
+_COLLECTIVES = (
+    "all_reduce",
+    "all_gather",
+    "reduce_scatter",
+    "broadcast",
+    "reduce",
+    "all_to_all",
+    "send_recv",
+)
 
 
 def key(meaning: str, check: Check | None = None) -> Any:
@@ -88,6 +98,24 @@ class RoundTripSchema(ComponentSchema):
     graph: bool = key("Launch the copies and the kernel as one CUDA graph")
     pinned: bool = key("The host's buffers are pinned, and not pageable")
     refill_input: bool = key("Draw fresh input before each call, untimed")
+
+
+@dataclass
+class CollectiveSchema(ComponentSchema):
+    op: str = key(", ".join(_COLLECTIVES), one_of(*_COLLECTIVES))
+    reduction: str = key("sum, product, min or max", one_of("sum", "product", "min", "max"))
+    ranks: int | None = key("null is torchrun's, else every GPU, and 2 at least", between(2, 65536))
+    mode: str = key(
+        "back_to_back, single (ranks line up before each call), or auto by the policy",
+        one_of("auto", "back_to_back", "single"),
+    )
+    share_gpu: bool = key("For testing: where GPUs are too few, ranks may share them")
+    algorithm: str | None = key("NCCL_ALGO, such as Ring, Tree or NVLS", not_blank)
+    protocol: str | None = key("NCCL_PROTO: Simple, LL or LL128", not_blank)
+    p2p: bool | None = key("false sets NCCL_P2P_DISABLE; null leaves it as it is")
+    env: dict[str, Any] = key(
+        "Further variables, as in workload.env.NCCL_BUFFSIZE=8388608", variables
+    )
 
 
 @dataclass
@@ -222,6 +250,11 @@ class PolledPowerSchema(ComponentSchema):
 
 
 @dataclass
+class TraceSchema(ComponentSchema):
+    calls: int = key("Calls to trace; a step with a prepare gets one", between(1, 10_000))
+
+
+@dataclass
 class PlacementSchema:
     device: str = key("auto, cpu, cuda, cuda:N or a GPU's number", device_name)
     sms: int | None = optional_key(
@@ -297,6 +330,7 @@ SCHEMAS: dict[str, type] = {
     "spin": SpinSchema,
     "custom": CustomSchema,
     "stream": StreamSchema,
+    "collective": CollectiveSchema,
     "copy": CopySchema,
     "round_trip": RoundTripSchema,
     "matmul_chain": MatmulChainSchema,
@@ -306,6 +340,7 @@ SCHEMAS: dict[str, type] = {
     "shape_sampler": ShapeSamplerSchema,
     "energy": EnergySchema,
     "polled_power": PolledPowerSchema,
+    "trace": TraceSchema,
     "dtype": DtypeSchema,
     "precision": PrecisionSchema,
     "constant": ConstantSchema,

@@ -15,6 +15,7 @@ _UNDECIDED: dict[str, list[Any]] = {
     **{f"policy.{name}_s": [None] for name in ("settle", "window", "sample")},
     **{f"workload.layout_{operand}": ["auto"] for operand in "ab"},
     "workload.heads": [None],
+    "workload.ranks": [None],
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from gpuexp.findings import (
     bounds,
     card,
+    collective,
     latency,
     placement,
     power,
@@ -22,6 +23,8 @@ RULES: tuple[Callable[[Record], str | None], ...] = (
     precision.tf32_available,
     timing.no_gpu_work,
     transfers.host_to_host,
+    collective.no_interconnect,
+    collective.ranks_skewed,
     placement.placement_not_applied,
     placement.sms_not_applied,
     placement.sms_rounded,

@@ -54,7 +54,8 @@ def slow_layout(record: Record) -> str | None:
 
 def constant_inputs(record: Record) -> str | None:
     inputs = record.config["inputs"]
-    uses_inputs = record.config["workload"]["name"] not in ("custom", "spin", "copy", "round_trip")
+    computes = "route" not in record.method and record.config["workload"]["name"] != "copy"
+    uses_inputs = computes and record.config["workload"]["name"] not in ("custom", "spin")
     if "value" not in inputs or not uses_inputs or record.environment["device"]["type"] != "cuda":
         return None
     return (

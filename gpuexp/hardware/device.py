@@ -22,6 +22,12 @@ def select_device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
+def visible_gpus(name: str) -> list[int]:
+    """From the one that this name means to the last. Empty if it means the CPU."""
+    first = select_device(name)
+    return list(range(first.index, torch.cuda.device_count())) if first.type == "cuda" else []
+
+
 def why_no_gpu() -> str | None:
     if torch.version.cuda is None:
         return f"torch {torch.__version__} was built without CUDA"

@@ -11,7 +11,7 @@ import psutil
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text()
+        return path.read_text(errors="replace")
     except OSError:
         return ""
 
@@ -24,6 +24,11 @@ def _counter(path: Path, name: str) -> int:
 def cpu_name() -> str:
     found = re.search(r"^model name\s*: (.+)$", read_text(Path("/proc/cpuinfo")), re.MULTILINE)
     return found[1] if found else platform.processor() or platform.machine()
+
+
+def boot_id() -> str:
+    """The same for all processes that share a kernel, and so a clock."""
+    return read_text(Path("/proc/sys/kernel/random/boot_id")).strip()
 
 
 def usable_cpu_count() -> int | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gpuexp.errors import ConfigError, UnsupportedError
@@ -59,15 +60,21 @@ def _refuse(key: str, value: object, noun: str, existing: str) -> None:
     )
 
 
-def choose_binding(placement: Placement, topology: Topology, gpu_address: str | None) -> Binding:
-    """`local` and `remote` are seen from the GPU, or without one from the point's first CPU."""
+def choose_binding(
+    placement: Placement, topology: Topology, gpu_address: str | None, turn: int = 0, ranks: int = 1
+) -> Binding:
+    """`local` and `remote` are seen from the GPU, or without one from the point's first CPU.
+
+    A host's `ranks` divide placement.cpus among themselves, and this one has that `turn`.
+    """
     cpu_node, memory_node = (
         placement.get("numa") if placement.get(key) is None else placement[key]
         for key in ("cpu_numa", "memory_numa")
     )
+    cpus_on = partial(_cpus, placement, topology, turn, ranks)
     if cpu_node in RELATIVE_NODES or memory_node in RELATIVE_NODES:
         fixed_node = None if cpu_node in RELATIVE_NODES else cpu_node
-        home = _home_node(topology, gpu_address, lambda: _cpus(placement, topology, fixed_node))
+        home = _home_node(topology, gpu_address, partial(cpus_on, fixed_node))
         if cpu_node in RELATIVE_NODES:
             cpu_node = _relative_node(cpu_node, topology, home, topology.cpu_nodes)
         if memory_node in RELATIVE_NODES:
@@ -75,7 +82,7 @@ def choose_binding(placement: Placement, topology: Topology, gpu_address: str | 
     if memory_node is not None:
         _require_usable_memory(topology, memory_node)
     binds_cpus = any(v is not None for v in (cpu_node, placement.get("l3"), placement.get("cpus")))
-    return Binding(_cpus(placement, topology, cpu_node) if binds_cpus else None, memory_node)
+    return Binding(cpus_on(cpu_node) if binds_cpus else None, memory_node)
 
 
 def _home_node(topology: Topology, gpu_address: str | None, own_cpus: Callable[[], Ids]) -> int:
@@ -117,7 +124,7 @@ def _require_usable_memory(topology: Topology, number: int) -> None:
         )
 
 
-def _cpus(placement: Placement, topology: Topology, node: int | None) -> Ids:
+def _cpus(placement: Placement, topology: Topology, turn: int, ranks: int, node: int | None) -> Ids:
     """A node or a domain shrinks to the allowed CPUs. CPUs named by id are all given, or none."""
     limits = {}
     if node is not None:
@@ -129,9 +136,18 @@ def _cpus(placement: Placement, topology: Topology, node: int | None) -> Ids:
             raise UnsupportedError("This host reports no L3 cache. Use placement.cpus.")
         limits[f"L3 domain {l3}"] = topology.l3_domains[l3]
     limits["this process's cpuset"] = topology.allowed_cpus
-    shared, named = topology.cpus.intersection(*limits.values()), named_cpus(placement.get("cpus"))
+    shared = topology.cpus.intersection(*limits.values())
+    named = _part_of(named_cpus(placement.get("cpus")), turn, ranks)
     if not shared or not named <= shared:
         where = " and ".join(f"{name} (CPUs {format_ids(cpus)})" for name, cpus in limits.items())
         problem = f"CPU {format_ids(named - shared)} is not" if named else "No CPU is"
         raise UnsupportedError(f"{problem} within {where}. 'gpuexp doctor' shows what is.")
-    return frozenset([max(shared)]) if placement.get("cpus") == LAST_CPU else named or shared
+    if placement.get("cpus") == LAST_CPU:
+        return frozenset([sorted(shared)[-1 - turn % len(shared)]])
+    return named or shared
+
+
+def _part_of(cpus: Ids, turn: int, ranks: int) -> Ids:
+    """With fewer CPUs than ranks, neighbours share one."""
+    start, end = (len(cpus) * edge // ranks for edge in (turn, turn + 1))
+    return frozenset(sorted(cpus)[start : max(end, start + 1)])

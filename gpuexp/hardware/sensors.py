@@ -38,7 +38,7 @@ _FIELD_MEMBERS = {
 
 
 @cache
-def _handle(uuid: str) -> Any:
+def handle_of(uuid: str) -> Any:
     """By UUID, because NVML's indices ignore CUDA_VISIBLE_DEVICES."""
     pynvml.nvmlInit()
     try:
@@ -63,12 +63,12 @@ def describe_error(error: Exception) -> str:
 
 
 def energy_j(device: Device) -> Read:
-    handle = _handle(device["uuid"])
+    handle = handle_of(device["uuid"])
     return lambda: [pynvml.nvmlDeviceGetTotalEnergyConsumption(handle) / 1000]
 
 
 def power_usage_w(device: Device) -> Read:
-    handle = _handle(device["uuid"])
+    handle = handle_of(device["uuid"])
     return lambda: [pynvml.nvmlDeviceGetPowerUsage(handle) / 1000]
 
 
@@ -78,39 +78,41 @@ def power_usage_lag_s(device: Device) -> float:
 
 
 def power_instant_w(device: Device) -> Read:
-    handle = _handle(device["uuid"])
+    handle = handle_of(device["uuid"])
+    return lambda: [field_values(handle, [pynvml.NVML_FI_DEV_POWER_INSTANT])[0] / 1000]
 
-    def read() -> list[float]:
-        [field] = pynvml.nvmlDeviceGetFieldValues(handle, [pynvml.NVML_FI_DEV_POWER_INSTANT])
+
+def field_values(handle: Any, ids: Sequence[int | tuple[int, int]]) -> list[float]:
+    """An id may come with its scope."""
+    fields = pynvml.nvmlDeviceGetFieldValues(handle, ids)
+    for field in fields:
         if field.nvmlReturn != pynvml.NVML_SUCCESS:  # each field has its own return code
             raise pynvml.NVMLError(field.nvmlReturn)
-        return [getattr(field.value, _FIELD_MEMBERS[field.valueType]) / 1000]
-
-    return read
+    return [getattr(field.value, _FIELD_MEMBERS[field.valueType]) for field in fields]
 
 
 def power_limit_w(device: Device) -> Read:
-    handle = _handle(device["uuid"])
+    handle = handle_of(device["uuid"])
     return lambda: [pynvml.nvmlDeviceGetEnforcedPowerLimit(handle) / 1000]
 
 
 def sm_clock_mhz(device: Device) -> Read:
-    handle = _handle(device["uuid"])
+    handle = handle_of(device["uuid"])
     return lambda: [pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_SM)]
 
 
 def memory_clock_mhz(device: Device) -> Read:
-    handle = _handle(device["uuid"])
+    handle = handle_of(device["uuid"])
     return lambda: [pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_MEM)]
 
 
 def temperature_c(device: Device) -> Read:
-    handle = _handle(device["uuid"])
+    handle = handle_of(device["uuid"])
     return lambda: [pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU)]
 
 
 def throttling(device: Device) -> Read:
-    handle = _handle(device["uuid"])
+    handle = handle_of(device["uuid"])
 
     def read() -> list[float]:
         reasons = pynvml.nvmlDeviceGetCurrentClocksEventReasons(handle)
@@ -120,15 +122,26 @@ def throttling(device: Device) -> Read:
 
 
 def gpu_busy(device: Device) -> Read:
-    handle = _handle(device["uuid"])
+    handle = handle_of(device["uuid"])
     return lambda: [pynvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100]
 
 
 def gpm(device: Device) -> Read:
-    """Each reading covers the time since the one before, which must be over 100 ms."""
-    handle = _handle(device["uuid"])
-    if not pynvml.nvmlGpmQueryDeviceSupport(handle).isSupportedDevice:
+    handle = handle_of(device["uuid"])
+    if not has_gpm(handle):
         raise LookupError("This card has no GPM counters; they came with Hopper.")
+    return gpm_reader(handle, list(GPM_METRICS.values()), scale=0.01)
+
+
+def has_gpm(handle: Any) -> bool:
+    try:
+        return bool(pynvml.nvmlGpmQueryDeviceSupport(handle).isSupportedDevice)
+    except (pynvml.NVMLError_NotSupported, pynvml.NVMLError_FunctionNotFound):
+        return False
+
+
+def gpm_reader(handle: Any, metric_ids: Sequence[int], scale: float) -> Read:
+    """Each reading covers the time since the one before, which must be over 100 ms."""
     samples = [pynvml.nvmlGpmSampleAlloc(), pynvml.nvmlGpmSampleAlloc()]
     has_earlier = False
 
@@ -140,16 +153,16 @@ def gpm(device: Device) -> Read:
             has_earlier = True
             return None
         request = pynvml.c_nvmlGpmMetricsGet_t()
-        request.version, request.numMetrics = pynvml.NVML_GPM_METRICS_GET_VERSION, len(GPM_METRICS)
+        request.version, request.numMetrics = pynvml.NVML_GPM_METRICS_GET_VERSION, len(metric_ids)
         request.sample1, request.sample2 = samples
-        for index, metric_id in enumerate(GPM_METRICS.values()):
+        for index, metric_id in enumerate(metric_ids):
             request.metrics[index].metricId = metric_id
         pynvml.nvmlGpmMetricsGet(request)
         return [
-            metric.value / 100
+            metric.value * scale
             if metric.nvmlReturn == pynvml.NVML_SUCCESS
             else describe_error(pynvml.NVMLError(metric.nvmlReturn))
-            for metric in request.metrics[: len(GPM_METRICS)]
+            for metric in request.metrics[: len(metric_ids)]
         ]
 
     return read
@@ -157,7 +170,7 @@ def gpm(device: Device) -> Read:
 
 def other_processes(device: Device) -> Read:
     """Counts, since the ids may come from another PID namespace."""
-    handle = _handle(device["uuid"])
+    handle = handle_of(device["uuid"])
 
     def read() -> list[float | str]:
         compute = [process.pid for process in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)]

@@ -57,6 +57,7 @@ class Monitor(Protocol):
     needs_gpu (False): on a CPU, its metrics are unavailable.
     needs_window (True): `monitor=auto` leaves it off under a policy without continuous load.
     lead_in_s (0): how long the device must be idle, and polled, before the policy starts.
+    run_pass(task, folder, report): called after the timing, to run the step further by itself.
     """
 
     @property

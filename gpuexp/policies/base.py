@@ -50,6 +50,10 @@ class Measurement:
 
 
 class Policy(Protocol):
+    """With `agrees = True` it may run on several ranks. Every rank must then make the same calls,
+    so each time that decides how many has to pass through `task.agree`.
+    """
+
     # Guides timer=auto. "isolated": single calls; "continuous": a window; "exact": set counts;
     # "paced": the latency of single calls.
     style: str

@@ -24,6 +24,7 @@ class Burst:
     target_ci: float
     time_limit_s: float
     style = "isolated"
+    agrees = True
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
         start_s = time.monotonic()
@@ -41,9 +42,10 @@ class Burst:
             time_s = median(chain(*bursts))
             # Calls within a burst share a clock and a temperature, so each burst counts once.
             interval = confidence_interval(time_s, [median(burst) for burst in bursts])
-            if len(bursts) >= self.min_bursts and interval and interval.within(self.target_ci):
+            is_unsure = task.agree(not (interval and interval.within(self.target_ci)))
+            if len(bursts) >= self.min_bursts and not is_unsure:
                 stop_reason = "confidence_reached"
-            elif time.monotonic() >= deadline_s:
+            elif task.agree(time.monotonic() >= deadline_s):
                 stop_reason = "time_limit"
         return Measurement(time_s, bursts, interval, stop_reason, phases, sampling.calls, pace)
 

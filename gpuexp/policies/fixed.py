@@ -24,6 +24,7 @@ class Fixed:
     warmup_s: float | None = None
     use_mean: bool = False
     style = "exact"
+    agrees = True
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
         if self.sync == "each":
@@ -38,6 +39,7 @@ class Fixed:
         phases = [Phase.since(start_s, "warmup", self._warm_up(task))]
         if self.pause_s:
             time.sleep(self.pause_s)
+        task.agree(0)
         start_s = time.monotonic()
         samples = timer.time(task, sampling)
         phases.append(Phase.since(start_s, "window", self.iterations))
@@ -55,9 +57,9 @@ class Fixed:
         task.run_untimed(self.warmup)
         calls, batch = self.warmup, 1
         deadline_s = time.monotonic() + (self.warmup_s or 0)
-        while self.warmup_s and (start_s := time.monotonic()) < deadline_s:
+        while self.warmup_s and not task.agree((start_s := time.monotonic()) >= deadline_s):
             task.run_untimed(batch)
             calls += batch
-            if time.monotonic() - start_s < _WARMUP_BATCH_S:
+            if task.agree(time.monotonic() - start_s) < _WARMUP_BATCH_S:
                 batch *= 2
         return calls

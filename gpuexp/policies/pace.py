@@ -1,7 +1,7 @@
 """Warm-up, and how fast a plain loop gets through the step."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpuexp.timers.base import Task
 
@@ -27,7 +27,7 @@ def warm_up(task: Task) -> int:
     """Returns the number of calls made."""
     task.run_untimed(1)
     calls, deadline_s = 1, time.monotonic() + _WARMUP_LIMIT_S
-    while calls < _MAX_WARMUP_CALLS and time.monotonic() < deadline_s:
+    while calls < _MAX_WARMUP_CALLS and not task.agree(time.monotonic() >= deadline_s):
         task.run_untimed(1)
         calls += 1
     return calls
@@ -41,7 +41,8 @@ def measure_pace(task: Task) -> Pace:
         calls = min(8 * calls, round(_PACE_LOAD_S / pace.cycle_s))
         pace = _loop(task, calls)
     rounds = [pace, *(_loop(task, calls) for _ in range(_PACE_ROUNDS - 1))]
-    return sorted(rounds, key=lambda pace: pace.call_time_s)[_PACE_ROUNDS // 2]
+    pace = sorted(rounds, key=lambda pace: pace.call_time_s)[_PACE_ROUNDS // 2]
+    return replace(pace, cycle_s=task.agree(pace.cycle_s))  # each rank has its own middle round
 
 
 def _loop(task: Task, calls: int) -> Pace:
@@ -60,4 +61,5 @@ def _loop(task: Task, calls: int) -> Pace:
         host_s += time.perf_counter() - start_s
         task.synchronize()
         call_s += time.perf_counter() - start_s
-    return Pace(call_s / calls, host_s / calls, (time.perf_counter() - loop_start_s) / calls)
+    loop_s = task.agree(time.perf_counter() - loop_start_s)
+    return Pace(call_s / calls, host_s / calls, loop_s / calls)

@@ -35,6 +35,7 @@ class Sustained:
     sample_s: float | None = None
     duty_cycle: float = 1.0
     style = "continuous"
+    agrees = True
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
         on_gpu = task.device.type == "cuda"
@@ -106,4 +107,5 @@ class _Load:
             else:  # the timer also spends time on capturing, or on its trace, with the GPU idle
                 spent_s += sum(batch) * self.calls
             samples += batch
+            spent_s = self.task.agree(spent_s)
             self.sample_s, share = spent_s / len(samples), 1.0

@@ -21,6 +21,7 @@ PLAN_FILE = "plan.json"
 RESULT_FILE = "result.json"
 STARTED_FILE = "started.json"
 SAMPLES_FILE = "samples.csv"
+RANK_SAMPLES_FILE = "rank_samples.csv"
 READINGS_FILE = "readings.csv"
 LOG_FILE = "output.log"
 TABLE_FILE = "results.csv"
@@ -81,7 +82,12 @@ def read_record(path: Path) -> Record:
 
 
 def write_raw_data(point_dir: Path, raw: RawData) -> None:
-    for name, rows in ((SAMPLES_FILE, raw.samples), (READINGS_FILE, raw.readings)):
+    tables: dict[str, Sequence[object]] = {
+        SAMPLES_FILE: raw.samples,
+        READINGS_FILE: raw.readings,
+        RANK_SAMPLES_FILE: raw.rank_samples,
+    }
+    for name, rows in tables.items():
         if rows:
             values = (list(vars(row).values()) for row in rows)
             write_csv(point_dir / name, itertools.chain([list(vars(rows[0]))], values))

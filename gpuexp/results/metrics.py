@@ -42,6 +42,14 @@ METRICS = {
     "polled_power_w": Metric("As a script would poll it", Column("polled W", "{:.0f}".format)),
     "energy_j": Metric("Per step, idle power included", Column("energy", format_joules)),
     "bandwidth_gb_s": Metric("bytes / time_s, in 10⁹ a second", Column("GB/s", significant)),
+    "algbw_gb_s": Metric(
+        "A collective's size over time_s, as nccl-tests counts it",
+        Column("algbw GB/s", significant),
+    ),
+    "busbw_gb_s": Metric(
+        "algbw_gb_s times nccl-tests' factor for the collective and its ranks",
+        Column("busbw GB/s", significant),
+    ),
     "rel_error": Metric("Against a float64 reference", Column("rel. error", "{:.1e}".format)),
     "time_ci_low_s": Metric("The low end of the 95% interval of time_s"),
     "time_ci_high_s": Metric("The high end of the 95% interval of time_s"),
@@ -68,6 +76,9 @@ METRICS = {
     "spikes_unexplained_share": Metric("The spikes that no named cause explains"),
     "disturbed_share": Metric("The share of the timed phases in which the disturbance worked"),
     "gpu_taken_share": Metric("Just after a paced run, the share of GPU time that others took"),
+    "rank_time_min_s": Metric("The time_s of the fastest rank"),
+    "rank_time_max_s": Metric("The time_s of the slowest rank"),
+    "rank_skew_s": Metric("The difference between those two"),
     "samples": Metric("How many samples there were"),
     "calls_per_sample": Metric("A sample is the mean of this many calls in a row"),
     "timed_s": Metric("All the timed calls together"),
@@ -107,8 +118,33 @@ METRICS = {
         "The most that torch's tensors held, a cold cache's buffer included"
     ),
     "other_processes": Metric("The most other processes seen on the GPU"),
+    "pcie_tx_gb_s": Metric("What the GPU sent over PCIe, packet headers included"),
+    "pcie_rx_gb_s": Metric("What the GPU received over PCIe, packet headers included"),
+    "nvlink_tx_gb_s": Metric("The data that the GPU sent over all its NVLinks"),
+    "nvlink_rx_gb_s": Metric("The data that the GPU received over all its NVLinks"),
+    "trace_kernels": Metric("Kernels per step, in a trace"),
+    "trace_nccl_kernels": Metric("Those of them that are NCCL's"),
+    "trace_collectives": Metric("Collective calls per step, in a trace"),
+    "trace_collective_bytes": Metric("Their sizes together, as nccl-tests counts size"),
+    "trace_copy_bytes": Metric("Bytes per step that a trace lists as copies"),
+    "trace_device_copy_bytes": Metric("Those of them copied within a GPU or between two"),
 }
 _SHARES = ("mfu", "gpu_busy", "sm_occupancy")
+_COUNTS = (
+    "flops",
+    "bytes",
+    "samples",
+    "calls_per_sample",
+    "sm_count",
+    "other_processes",
+    "spikes",
+    "missed_deadlines",
+)
+
+
+def is_count(name: str) -> bool:
+    """Then it has no error of measurement."""
+    return name in _COUNTS or (name in METRICS and name.startswith("trace_"))
 
 
 def is_share(name: str) -> bool:
@@ -173,7 +209,7 @@ def add_rates(record: Record) -> None:
 
 def crosses_link(record: Record) -> bool:
     """Then the GPU's memory, its cache and its SMs do not set the rate."""
-    return record.method.get("route", {}).get("kind") in ("host_link", "peer")
+    return record.method.get("route", {}).get("kind") in ("host_link", "peer", "ranks")
 
 
 def granted_share(record: Record) -> float:

@@ -65,6 +65,13 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class RankSample:
+    rank: int
+    sample: int
+    time_s: float
+
+
+@dataclass(frozen=True)
 class Reading:
     """One value of a sensor, on the same clock as the phases in the record's `method`."""
 
@@ -79,6 +86,7 @@ class RawData:
     readings: list[Reading]
     # In place of the samples, where a policy has one.
     steps: "StepLog | None" = None
+    rank_samples: list[RankSample] = field(default_factory=list)
 
     @property
     def times_s(self) -> list[float]:

@@ -1,61 +1,45 @@
 """Binds a point's process to its CPUs and memory, and finds out afterwards what held."""
 
-import multiprocessing
 from collections import defaultdict
 from collections.abc import Sequence
-from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
 
+from gpuexp.config.ranks import Seat
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware import affinity, numa
 from gpuexp.hardware.device import pci_address, select_device
 from gpuexp.hardware.id_lists import format_ids
 from gpuexp.hardware.locality import binds_host, choose_binding, is_relative
 from gpuexp.hardware.topology import Topology
+from gpuexp.processes import in_child
 
 
-def bind_process(placement: dict[str, Any]) -> dict[str, Any]:
+def bind_process(placement: dict[str, Any], seat: Seat | None = None) -> dict[str, Any]:
     """Returns what the placement comes to on this machine. Call it before CUDA starts threads."""
-    if not binds_host(placement):
+    turn, neighbours = (seat.local_rank, seat.local_size) if seat else (0, 1)
+    if not binds_host(placement) and neighbours == 1:
         return {}
-    address = gpu_address_without_cuda(placement["device"]) if is_relative(placement) else None
+    address = in_child(_gpu_address, placement["device"]) if is_relative(placement) else None
     topology = Topology()
-    binding = choose_binding(placement, topology, address)
+    binding = choose_binding(placement, topology, address, turn, neighbours)
+    # torch sized its pool before the fork, for every core of the machine.
+    cores = topology.core_count(binding.cpus or topology.allowed_cpus)
+    cores //= 1 if placement.get("cpus") is not None else neighbours
     if binding.cpus is not None:
         affinity.bind_cpus(binding.cpus)
-        # torch sized its pool before the fork, for every core of the machine.
-        torch.set_num_threads(min(torch.get_num_threads(), topology.core_count(binding.cpus)))
+    if binding.cpus is not None or neighbours > 1:
+        torch.set_num_threads(max(1, min(torch.get_num_threads(), cores)))
     if binding.memory_node is not None:
         numa.bind_memory(binding.memory_node)
     return {"cpus": binding.cpus and format_ids(binding.cpus), "memory_node": binding.memory_node}
 
 
-def gpu_address_without_cuda(device_name: str) -> str | None:
-    """Only CUDA knows which card a name means, so a child that is thrown away asks it."""
-    context = multiprocessing.get_context("fork")
-    answers, theirs = context.Pipe(duplex=False)
-    child = context.Process(target=_send_address, args=(device_name, theirs))
-    child.start()
-    theirs.close()
-    try:
-        answer: str | Exception | None = answers.recv()
-    except EOFError as error:
-        raise RuntimeError("The process that looks for the GPU died.") from error
-    finally:
-        child.join()
-    if isinstance(answer, Exception):
-        raise answer
-    return answer
-
-
-def _send_address(device_name: str, parent: Connection) -> None:
-    try:
-        device = select_device(device_name)
-        parent.send(pci_address(device) if device.type == "cuda" else None)
-    except UnsupportedError as error:
-        parent.send(error)
+def _gpu_address(device_name: str) -> str | None:
+    """Only CUDA knows which card a name means."""
+    device = select_device(device_name)
+    return pci_address(device) if device.type == "cuda" else None
 
 
 def achieved_placement(device: torch.device, buffers: Sequence[torch.Tensor]) -> dict[str, Any]:

@@ -20,8 +20,8 @@ from gpuexp.hardware.topology import Topology
 from gpuexp.results.record import Record
 from gpuexp.runner.environment import host_environment
 from gpuexp.runner.measurement import describe_process, measure_step
+from gpuexp.runner.point import build_step
 from gpuexp.runner.sweep import new_record
-from gpuexp.runner.worker import build_step
 
 _SMALL_POINT = ["shape.size=256", "policy=fixed", "policy.warmup=1", "policy.iterations=2"]
 _SENSOR_METRICS = ("power_w", "gpu_busy", "sm_active", "sm_clock_mhz", "throttled_power")

@@ -5,7 +5,6 @@ This one reads jobs as lines of JSON from a socket. When the socket closes, howe
 ended, it kills every process below it.
 """
 
-import ctypes
 import faulthandler
 import importlib
 import json
@@ -23,16 +22,10 @@ from typing import Any, NoReturn
 
 import psutil
 
-from gpuexp.processes import kill_group
+from gpuexp.processes import adopt_orphans, die_with_parent, kill_group
 from gpuexp.results.folder import LOG_FILE
 
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _LONGEST_WAIT_S = 3600
-
-
-def _prctl(option: int, value: int) -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), *[ctypes.c_ulong(0)] * 3)
 
 
 class Server:
@@ -43,7 +36,7 @@ class Server:
         signal.set_wakeup_fd(self._signal_sink.fileno())
         signal.signal(signal.SIGCHLD, lambda *_: None)
         # Orphans come to this process, so even a daemon that a step started can be found.
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        adopt_orphans()
 
     def serve(self) -> None:
         self._send(ready=True)
@@ -81,7 +74,7 @@ class Server:
         exit_code = 1
         try:
             os.setsid()
-            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            die_with_parent()
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for channel in (self._runner, self._signals, self._signal_sink):

@@ -1,7 +1,6 @@
 """Runs each point in a fresh process, and makes sure that it ends with a record."""
 
 import json
-import signal
 import socket
 import subprocess
 import sys
@@ -11,8 +10,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from gpuexp.hardware.host import oom_kill_count
-from gpuexp.processes import kill_group, module_command, module_environment
-from gpuexp.results.folder import LOG_FILE, RESULT_FILE, STARTED_FILE, read_record, write_json
+from gpuexp.processes import describe_end, kill_group, module_command, module_environment
+from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, read_record, write_json
 from gpuexp.results.record import Record
 from gpuexp.runner.environment import now
 
@@ -123,10 +122,4 @@ def _describe_end(exit_code: int | None, timeout_s: float, oom_killer_ran: bool)
     """The status and the error of a worker that left no record."""
     if exit_code is None:
         return "timeout", f"Killed after {timeout_s:g} s. If it needs longer, raise timeout_s."
-    if exit_code == -signal.SIGKILL and oom_killer_ran:
-        return "oom", "The host ran out of memory, and its kernel killed the process."
-    if exit_code >= 0:
-        return "failed", f"The process exited with code {exit_code} and no result. See {LOG_FILE}."
-    names = {member.value: member.name for member in signal.Signals}
-    cause = f"{names.get(-exit_code, -exit_code)} ({signal.strsignal(-exit_code)})"
-    return "failed", f"The process was killed by signal {cause}. See {LOG_FILE}."
+    return describe_end(exit_code, oom_killer_ran)

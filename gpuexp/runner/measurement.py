@@ -3,9 +3,10 @@
 import math
 from array import array
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -29,7 +30,7 @@ from gpuexp.runner.monitoring import Monitors, Watched
 from gpuexp.runner.placement import placed
 from gpuexp.runner.timing import Timing, choose_timers, time_task
 from gpuexp.timers.base import Task
-from gpuexp.workloads.base import Arithmetic, Route, Step
+from gpuexp.workloads.base import Arithmetic, Group, Route, Step
 
 
 def describe_process(record: Record, device: torch.device) -> None:
@@ -38,21 +39,44 @@ def describe_process(record: Record, device: torch.device) -> None:
     environment["versions"].update(torch=str(torch.__version__), cuda=torch.version.cuda)
 
 
-def measure_step(record: Record, device: torch.device, build: Callable[[], Step]) -> RawData:
-    """If it raises, the record holds no metric."""
+def measure_step(
+    record: Record, device: torch.device, build: Callable[[], Step], folder: Path | None = None
+) -> RawData:
+    """If it raises, the record holds no metric. Monitors may leave files in the folder."""
+    raw = take_measurement(record, device, build, folder)
+    conclude(record)
+    return raw
+
+
+def conclude(record: Record) -> None:
+    add_rates(record)
+    record.findings = explain(record)
+
+
+def take_measurement(
+    record: Record,
+    device: torch.device,
+    build: Callable[[], Step],
+    folder: Path | None = None,
+    group: Group | None = None,
+) -> RawData:
     config = record.config
     policy = build_component(config["policy"], "cache")
-    timers = choose_timers(config["timer"], policy, device.type)
+    timers = choose_timers(config["timer"], policy, device.type, among_ranks=bool(group))
     monitors = Monitors.from_config(config["monitor"], record.environment["device"], policy.style)
     with placed(config["placement"], device) as placement:
         step = build()
         _require_positive_work(step)
         _settle(config, step.resolved)
         task = _task(step, device, config["policy"].get("cache"))
-        with disturbed(config.get("disturbance"), record.environment["device"]) as bursts:
+        if group:
+            task = replace(task, agree=group.agree)
+        disturbance = None if group and group.rank else config.get("disturbance")
+        with disturbed(disturbance, record.environment["device"]) as bursts:
             timing = time_task(task, policy, timers, monitors)
             if timing.watched.measurement.steps and device.type == "cuda":
                 placement["gpu_taken_share"] = gpu_taken_share(device)
+        monitors.run_passes(task, folder, timing.watched.report)
         achieved = achieved_placement(device, step.buffers)
         flags = read_flags()
         rel_error = float(step.check()) if step.check else None
@@ -98,8 +122,6 @@ def measure_step(record: Record, device: torch.device, build: Callable[[], Step]
             record.metrics["disturbed_share"] = disturbed_share(bursts, phases)
     if measurement.steps:
         add_latency(record, measurement.steps, bursts)
-    add_rates(record)
-    record.findings = explain(record)
     return _raw_data(timing.watched)
 
 

@@ -1,11 +1,14 @@
 """Runs a policy under the eyes of the point's monitors."""
 
 import math
+import tempfile
 import time
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from gpuexp.hardware.device import why_no_gpu
@@ -69,6 +72,7 @@ class Monitors:
         ]
         task.synchronize()
         with polling(sensors, self.device) as readings:
+            task.agree(0)  # no rank starts while another's sensors are still opening
             idle_start_s = time.monotonic()
             if lead_in_s:
                 time.sleep(lead_in_s)
@@ -86,16 +90,27 @@ class Monitors:
         timeline = observation.timeline
         report.method["idle"] = {"start_s": timeline.idle_start_s, "end_s": timeline.idle_end_s}
         for name, monitor in self.active.items():
-            try:
-                with report.trying(*monitor.metrics):
-                    monitor.report(observation, report)
-            except Exception as error:  # a plugin's bug must not cost the timing
-                reason = f"The monitor {name} failed ({type(error).__name__}: {error})."
-                report.unavailable.update(
-                    {m: reason for m in monitor.metrics if m not in report.metrics}
-                )
-        for name, value in list(report.metrics.items()):
-            report.metrics[name] = float(value)
-            if not math.isfinite(value):
-                report.unavailable[name] = f"It came out as {report.metrics.pop(name)}."
+            with _reporting(name, monitor, report):
+                monitor.report(observation, report)
         return report
+
+    def run_passes(self, task: Task, folder: Path | None, report: Report) -> None:
+        for name, monitor in self.active.items():
+            if run_pass := getattr(monitor, "run_pass", None):
+                place = nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory()
+                with place as path, _reporting(name, monitor, report):
+                    run_pass(task, Path(path), report)
+
+
+@contextmanager
+def _reporting(name: str, monitor: Monitor, report: Report) -> Iterator[None]:
+    try:
+        with report.trying(*monitor.metrics):
+            yield
+    except Exception as error:  # a plugin's bug must not cost the timing
+        reason = f"The monitor {name} failed ({type(error).__name__}: {error})."
+        report.unavailable.update({m: reason for m in monitor.metrics if m not in report.metrics})
+    for metric, value in list(report.metrics.items()):
+        report.metrics[metric] = float(value)
+        if not math.isfinite(value):
+            report.unavailable[metric] = f"It came out as {report.metrics.pop(metric)}."

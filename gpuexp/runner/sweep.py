@@ -1,13 +1,16 @@
 """Runs a plan, one point at a time."""
 
 import copy
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from gpuexp.config.labels import file_name
 from gpuexp.config.plan import Plan, Point
+from gpuexp.config.ranks import seat_in_sweep
 from gpuexp.credentials import redact
 from gpuexp.results.folder import SweepFolder
 from gpuexp.results.record import Record
@@ -35,6 +38,24 @@ class Outcome:
     logged_to: str | None = None
     tracking_problem: str | None = None
     report_problem: str | None = None
+
+
+def follow_rank_zero(plan: Plan) -> bool:
+    """Under torchrun, any rank but the first takes part in each point, and keeps nothing.
+
+    Returns whether this process was such a rank.
+    """
+    seat = seat_in_sweep(point.config for point in plan.points)
+    if seat is None or seat.rank == 0:
+        return False
+    environment = host_environment()
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Launcher(plan.import_folders, _modules_to_preload(plan)) as launcher,
+    ):
+        for point in plan.points:
+            launcher.run(new_record(point, environment), Path(scratch, point.folder))
+    return True
 
 
 def run_plan(plan: Plan, on_progress: Callable[[Progress], None] = lambda _: None) -> Outcome:

@@ -13,6 +13,7 @@ from gpuexp.runner.monitoring import Monitors, Watched
 from gpuexp.timers.auto import AutoTimer
 from gpuexp.timers.base import Sampling, Task, Timer, traits_of
 from gpuexp.timers.inspection import Inspection, inspect_step
+from gpuexp.timers.wall import WallTimer
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,23 @@ class Timing:
 class TimerChoice:
     candidates: dict[str, Timer]
     reason: str
+    # A rank may neither try a second timer nor trace its step, since the others would not follow.
+    among_ranks: bool = False
 
 
-def choose_timers(option: dict[str, Any], policy: Policy, device_type: str) -> TimerChoice:
+def choose_timers(
+    option: dict[str, Any], policy: Policy, device_type: str, among_ranks: bool = False
+) -> TimerChoice:
     timer = build_component(option)
+    if isinstance(timer, AutoTimer) and among_ranks:
+        return TimerChoice({"wall": WallTimer()}, "nccl-tests reads the host's clock too", True)
     if isinstance(timer, AutoTimer):
         return TimerChoice(*timer.candidates(device_type, policy.style))
     if traits_of(timer).needs_gpu and device_type != "cuda":
         raise UnsupportedError(
             f"timer={option['name']} needs a GPU, and this point runs on a CPU. Use timer=wall."
         )
-    return TimerChoice({option["name"]: timer}, "it was asked for")
+    return TimerChoice({option["name"]: timer}, "it was asked for", among_ranks)
 
 
 def time_task(task: Task, policy: Policy, choice: TimerChoice, monitors: Monitors) -> Timing:
@@ -47,17 +54,18 @@ def time_task(task: Task, policy: Policy, choice: TimerChoice, monitors: Monitor
     reason, refusals = choice.reason, []
     for name in preferred:
         try:
-            return _time_with(task, policy, name, choice.candidates[name], reason, monitors)
+            return _time_with(task, policy, name, choice, reason, monitors)
         except TimerRefusedError as refusal:
             task.synchronize()
             refusals.append(f"{name} refused: {refusal}")
             reason = " ".join(refusals)
-    return _time_with(task, policy, last, choice.candidates[last], reason, monitors)
+    return _time_with(task, policy, last, choice, reason, monitors)
 
 
 def _time_with(
-    task: Task, policy: Policy, name: str, timer: Timer, reason: str, monitors: Monitors
+    task: Task, policy: Policy, name: str, choice: TimerChoice, reason: str, monitors: Monitors
 ) -> Timing:
+    timer = choice.candidates[name]
     watched = monitors.watch(task, lambda: policy.measure(task, _CheckedTimer(name, timer)))
     measurement = watched.measurement
     notes: dict[str, Any] = {"timer": name, "timer_reason": reason}
@@ -67,6 +75,10 @@ def _time_with(
         return Timing(watched, Pace(time_s, time_s, time_s), None, "There is no GPU.", notes)
 
     pace, traits = measurement.pace or measure_pace(task), traits_of(timer)
+    if choice.among_ranks:
+        return Timing(
+            watched, pace, None, "A collective's kernel also waits for other ranks.", notes
+        )
     try:
         inspection = inspect_step(task, pace.call_time_s)
     except TimerRefusedError as refusal:

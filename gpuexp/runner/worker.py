@@ -1,87 +1,58 @@
 """One point, in the fresh process that the fork server made for it."""
 
-import random
 import sys
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy
 import torch
 
-from gpuexp.credentials import redact
-from gpuexp.errors import UnsupportedError, WrongResultError
-from gpuexp.hardware.device import select_device
-from gpuexp.hardware.precision import set_flags
-from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, write_json, write_raw_data
+from gpuexp.config.ranks import has_ranks
+from gpuexp.errors import UnsupportedError
+from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, read_record, write_json
 from gpuexp.results.record import Record
-from gpuexp.runner.binding import bind_process
-from gpuexp.runner.components import build_component
-from gpuexp.runner.environment import now
-from gpuexp.runner.measurement import describe_process, measure_step
-from gpuexp.workloads.base import Context, Step
+from gpuexp.runner.measurement import measure_step
+from gpuexp.runner.point import build_step, finish, place, resting_builder, status_of
 
-_OUT_OF_MEMORY_TEXTS = (
-    "CUDA error: out of memory",
-    "CUBLAS_STATUS_ALLOC_FAILED",
-    "DefaultCPUAllocator: ",
-    "Storage size calculation overflowed",
-    "std::bad_alloc",
-)
-_MAX_ERROR_LENGTH = 1000
+__all__ = ["build_step", "run_point", "status_of"]
 
 
 def run_point(job: dict[str, Any]) -> None:
     record, folder = Record.from_dict(job["record"]), Path(job["folder"])
     sys.path[:] = dict.fromkeys([*job["import_folders"], *sys.path])
-    rested_s = time.monotonic() + (record.config.get("rest_s") or 0)
-
-    def build() -> Step:
-        step = build_step(record.config, device)
-        time.sleep(max(0.0, rested_s - time.monotonic()))
-        return step
-
     try:
-        record.method["placement"] = {"asked": bind_process(record.config["placement"])}
-        device = select_device(record.config["placement"]["device"])
-        describe_process(record, device)
-        # If this process is killed, the runner can still say on what.
-        write_json(folder / STARTED_FILE, record.to_dict())
-        write_raw_data(folder, measure_step(record, device, build))
+        (_run_ranks if has_ranks(record.config) else _run_alone)(record, folder)
     except BaseException as error:  # a step that calls sys.exit has failed too
         record.status, record.error = status_of(error)
         record.metrics, record.findings = {}, []
         if record.status != "unsupported":
             traceback.print_exc()
-    record.environment["ended"] = now()
-    write_json(folder / RESULT_FILE, record.to_dict())
+        finish(record, folder)
 
 
-def build_step(config: dict[str, Any], device: torch.device) -> Step:
-    random.seed(config["seed"])
-    numpy.random.seed(config["seed"])
-    torch.manual_seed(config["seed"])
-    set_flags(config["precision"])
-    context = Context(
-        device,
-        dtype=getattr(torch, config["dtype"]["storage"]),
-        dtype_name=config["dtype"]["name"],
-        inputs=build_component(config["inputs"]),
-        requested_shape=config["shape"],
-    )
-    step: Step = build_component(config["workload"]).build(context)
-    return step
+def _run_alone(record: Record, folder: Path) -> None:
+    started_s = time.monotonic()
+    device = place(record, record.config["placement"])
+    # If this process is killed, the runner can still say on what.
+    write_json(folder / STARTED_FILE, record.to_dict())
+    build = resting_builder(record, device, started_s)
+    finish(record, folder, measure_step(record, device, build, folder))
 
 
-def status_of(error: BaseException) -> tuple[str, str]:
-    text = redact(str(error)).strip()[:_MAX_ERROR_LENGTH]
-    if isinstance(error, UnsupportedError):
-        return "unsupported", text
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
-        sign in text for sign in _OUT_OF_MEMORY_TEXTS
-    ):
-        return "oom", text or "The host ran out of memory."
-    if isinstance(error, WrongResultError):
-        return "failed", f"Wrong result. {text}"
-    return "failed", f"{type(error).__name__}: {text}"
+def _run_ranks(record: Record, folder: Path) -> None:
+    """Rank 0 writes the record if all goes well."""
+    if not torch.distributed.is_available():
+        raise UnsupportedError("This build of torch has no torch.distributed.")
+    from gpuexp.runner.ranks.rank import run_rank
+    from gpuexp.runner.ranks.supervisor import supervise
+
+    failure = supervise(record, folder, partial(run_rank, record, folder))
+    if (folder / RESULT_FILE).exists():
+        return
+    if (folder / STARTED_FILE).exists():
+        record = read_record(folder / STARTED_FILE)
+    # Without a failure, this is one of torchrun's other processes, whose folder is thrown away.
+    record.status, record.error = failure or ("ok", None)
+    finish(record, folder)

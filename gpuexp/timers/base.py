@@ -20,6 +20,8 @@ class Task:
     synchronize: Callable[[], object]
     # Runs untimed before each call, the flush for a cold cache included.
     prepare: Callable[[], object] | None = None
+    # Among several ranks, waits for all and returns the largest of their values.
+    agree: Callable[[float], float] = float
 
     def run_untimed(self, calls: int) -> None:
         for _ in range(calls):

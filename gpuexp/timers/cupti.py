@@ -12,7 +12,7 @@ from gpuexp.timers.activity import BEGIN, END, Activity, Bracket, elapsed_s, spl
 from gpuexp.timers.base import Sampling, Task, Traits
 
 # The profiler drops activities that its estimate of the GPU's clock puts outside the session.
-_SESSION_MARGIN_S = 1e-3
+SESSION_MARGIN_S = 1e-3
 
 
 class CuptiTimer:
@@ -69,10 +69,10 @@ def recording(device: torch.device) -> Iterator[list[Activity]]:
     with profile:
         # A session's first launch stalls the host for a millisecond or two.
         Kernel(END, device)()
-        time.sleep(_SESSION_MARGIN_S)
+        time.sleep(SESSION_MARGIN_S)
         yield activities
         torch.cuda.synchronize()
-        time.sleep(_SESSION_MARGIN_S)
+        time.sleep(SESSION_MARGIN_S)
     assert profile.kineto_results is not None
     activities.extend(
         Activity(

@@ -40,7 +40,7 @@ class Arithmetic:
 class Route:
     """The way that a step's bytes take, if that is not within the device's own memory."""
 
-    # "host_link", "peer", or "host_to_host" where a CPU stands in for the GPU.
+    # "host_link", "peer", "ranks", or "host_to_host" where a CPU stands in for the GPU.
     kind: str
     both_ways_at_once: bool = False
     pinned: bool = False
@@ -75,6 +75,22 @@ class Inputs(Protocol):
         """Overwrites a contiguous tensor of any dtype with input values."""
 
 
+class Group(Protocol):
+    """The ranks of a point. torch.distributed's default process group joins them."""
+
+    rank: int
+    size: int
+    # On this rank's GPU, or on its host if it has none.
+    ranks_on_device: int
+    shares_a_device: bool
+
+    def agree(self, value: float) -> float:
+        """Waits for every rank, and returns the largest of their values."""
+
+    def line_up(self) -> None:
+        """Returns on every rank at the same time, as nearly as can be, with the devices idle."""
+
+
 @dataclass(frozen=True)
 class Context:
     """What a workload builds its step from. torch's generators are seeded already."""
@@ -84,6 +100,7 @@ class Context:
     dtype_name: str
     inputs: Inputs
     requested_shape: dict[str, Any]
+    group: Group | None = None
 
     def shape(self, gpu_size: int = GPU_SIZE, cpu_size: int = CPU_SIZE) -> Shape:
         """The requested shape, with a default that suits the device for each size left out."""

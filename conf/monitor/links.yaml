@@ -1,0 +1,7 @@
+# The traffic on PCIe and NVLink, from the card's counters.
+defaults:
+  - /gpuexp_schema/component@links
+  - _self_
+
+links:
+  _target_: gpuexp.monitors.links.LinkMonitor

@@ -1,0 +1,39 @@
+"""Does a collective's time say anything about an interconnect?"""
+
+from gpuexp.results.record import Record
+from gpuexp.units import format_seconds
+
+_SKEW_SHARE = 0.2
+
+
+def no_interconnect(record: Record) -> str | None:
+    if not (collective := record.method.get("collective")):
+        return None
+    ranks, gpus = len(collective["ranks"]), collective["gpus"]
+    if gpus == 0:
+        return (
+            f"The {ranks} ranks ran on CPUs and spoke through Gloo's sockets, so this measures no "
+            "interconnect between GPUs. 'gpuexp doctor' says whether there is a GPU."
+        )
+    if gpus == ranks:
+        return None
+    return (
+        f"The {ranks} ranks took turns on {gpus} GPU{'s' * (gpus > 1)} and spoke through the "
+        "host's network stack. That tests the results, and measures no interconnect. Give each "
+        "rank a GPU, with workload.share_gpu=false."
+    )
+
+
+def ranks_skewed(record: Record) -> str | None:
+    metrics = record.metrics
+    if metrics.get("rank_skew_s", 0) <= _SKEW_SHARE * metrics["time_s"]:
+        return None
+    ranks = sorted(record.method["collective"]["ranks"], key=lambda rank: rank["time_s"])
+    first, last = (
+        f"{format_seconds(r['time_s'])} on rank {r['rank']}" for r in (ranks[0], ranks[-1])
+    )
+    return (
+        f"A call took from {first} to {last}, and time_s is the mean over ranks. A rank's time "
+        "includes its wait for the others, and one that only sends may finish early. "
+        "Read rank_time_max_s, or try a larger shape.bytes."
+    )

@@ -1,0 +1,45 @@
+"""NVML's counters of link traffic, in GB/s as the GPU sends and receives it."""
+
+import time
+
+import pynvml
+
+from gpuexp.hardware.sensors import Device, Read, field_values, gpm_reader, handle_of, has_gpm
+
+PCIE_CHANNELS = ("pcie_tx_gb_s", "pcie_rx_gb_s")
+NVLINK_CHANNELS = ("nvlink_tx_gb_s", "nvlink_rx_gb_s")
+_KIB, _MIB, _GB = 2**10, 2**20, 1e9
+_ALL_LINKS = 0xFFFFFFFF
+
+
+def pcie(device: Device) -> Read:
+    """The fields that count PCIe's bytes wrap several times between two readings."""
+    handle = handle_of(device["uuid"])
+    if has_gpm(handle):
+        ids = pynvml.NVML_GPM_METRIC_PCIE_TX_PER_SEC, pynvml.NVML_GPM_METRIC_PCIE_RX_PER_SEC
+        return gpm_reader(handle, ids, scale=_MIB / _GB)
+    # Each of these watches the link for 20 ms.
+    counters = pynvml.NVML_PCIE_UTIL_TX_BYTES, pynvml.NVML_PCIE_UTIL_RX_BYTES
+    return lambda: [pynvml.nvmlDeviceGetPcieThroughput(handle, c) * _KIB / _GB for c in counters]
+
+
+def nvlink(device: Device) -> Read:
+    handle = handle_of(device["uuid"])
+    ids = pynvml.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, pynvml.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX
+    earlier: tuple[float, list[float]] | None = None
+
+    def read() -> list[float] | None:
+        nonlocal earlier
+        try:
+            counts_kib = field_values(handle, [(field, _ALL_LINKS) for field in ids])
+        except pynvml.NVMLError_NotSupported as error:
+            raise LookupError(
+                "This card has no NVLink that is up, or hides its counters."
+            ) from error
+        before, earlier = earlier, (time.monotonic(), counts_kib)
+        if before is None:
+            return None
+        pairs = zip(counts_kib, before[1], strict=True)
+        return [(now - then) * _KIB / _GB / (earlier[0] - before[0]) for now, then in pairs]
+
+    return read

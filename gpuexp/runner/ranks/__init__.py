@@ -1,0 +1,1 @@
+"""A point that is a group of processes."""

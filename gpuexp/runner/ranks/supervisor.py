@@ -1,0 +1,89 @@
+"""Starts this host's ranks of a point, and ends them all as soon as any rank fails."""
+
+import multiprocessing
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+from torch._C._distributed_c10d import Store
+
+from gpuexp.config.ranks import Seat, runs_back_to_back, torchrun_seat
+from gpuexp.errors import UnsupportedError
+from gpuexp.hardware.device import visible_gpus
+from gpuexp.hardware.host import oom_kill_count
+from gpuexp.processes import describe_end, in_child
+from gpuexp.results.record import Record
+from gpuexp.runner.components import build_component
+from gpuexp.runner.ranks.meeting import Meeting, meet_under_torchrun, post_failure, posted_failure
+
+_POLL_S = 0.2
+_MIN_RANKS, _MAX_LOCAL_RANKS = 2, 64
+RunRank = Callable[[Seat, Meeting], None]
+
+
+def supervise(record: Record, folder: Path, run_rank: RunRank) -> tuple[str, str] | None:
+    """Returns the status and the error of the first rank that failed, on any host."""
+    _require_support(record)
+    if seat := torchrun_seat():
+        return _run([seat], *meet_under_torchrun(record, seat), run_rank)
+    size = record.config["workload"]["ranks"] or _default_ranks(record)
+    if size > _MAX_LOCAL_RANKS:
+        raise UnsupportedError(
+            f"One host starts up to {_MAX_LOCAL_RANKS} ranks, not {size}. For more, use torchrun."
+        )
+    with tempfile.TemporaryDirectory(prefix=".ranks", dir=folder) as scratch:
+        meeting = Meeting(timedelta(seconds=record.config["timeout_s"]), Path(scratch, "store"))
+        seats = [Seat(rank, size, rank, size) for rank in range(size)]
+        return _run(seats, meeting, meeting.open(), run_rank)
+
+
+def _require_support(record: Record) -> None:
+    config = record.config
+    if not getattr(build_component(config["policy"], "cache"), "agrees", False):
+        raise UnsupportedError(
+            f"Under policy={config['policy']['name']}, ranks would not agree on when to stop. "
+            "Use policy=sustained, burst or fixed."
+        )
+    if config["workload"].get("mode") == "back_to_back" and not runs_back_to_back(config["policy"]):
+        raise UnsupportedError(
+            "This policy waits for each call, so the calls would not run back to back. Use "
+            "policy=sustained, or policy=fixed policy.sync=end, with a hot cache."
+        )
+    if config["placement"].get("sms"):
+        raise UnsupportedError("placement.sms does not limit NCCL. Set NCCL_MAX_CTAS instead.")
+
+
+def _default_ranks(record: Record) -> int:
+    """Every GPU from placement.device on, and two at the least."""
+    gpus = in_child(visible_gpus, record.config["placement"]["device"])
+    return max(len(gpus), _MIN_RANKS)
+
+
+def _run(
+    seats: Sequence[Seat], meeting: Meeting, store: Store, run_rank: RunRank
+) -> tuple[str, str] | None:
+    context, oom_kills_before = multiprocessing.get_context("fork"), oom_kill_count()
+    running: dict[int, BaseProcess] = {}
+    try:
+        for seat in seats:
+            running[seat.rank] = context.Process(target=run_rank, args=(seat, meeting))
+            running[seat.rank].start()
+        while running and not posted_failure(store):
+            wait([process.sentinel for process in running.values()], _POLL_S)
+            for rank, process in list(running.items()):
+                if (exit_code := process.exitcode) is not None:
+                    del running[rank]
+                if exit_code:
+                    status, error = describe_end(exit_code, oom_kill_count() > oom_kills_before)
+                    post_failure(store, (status, f"Rank {rank}: {error}"))
+        if (failure := posted_failure(store)) and meeting.path is None:
+            time.sleep(2 * _POLL_S)  # this process may host the store, and others have yet to look
+        return failure
+    finally:
+        for process in running.values():
+            process.kill()
+            process.join()

@@ -1,0 +1,107 @@
+"""Collectives on torch.distributed, sized as nccl-tests sizes them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from gpuexp.errors import UnsupportedError
+from gpuexp.hardware.device import require_memory
+from gpuexp.workloads.base import Arithmetic, Context, Group, Route, Step
+from gpuexp.workloads.collective_check import SCRATCH_BYTES, check_collective
+
+_GPU_BYTES, _SMALL_BYTES = 2**28, 2**20
+_REDUCING = ("all_reduce", "reduce", "reduce_scatter")
+_IN_PLACE = ("all_reduce", "reduce", "broadcast")
+_IN_PARTS = ("all_gather", "reduce_scatter", "all_to_all")
+_ROOT = 0
+
+
+@dataclass
+class Collective:
+    op: str
+    reduction: str
+    mode: str
+    # The runner has acted on these before it builds the step.
+    ranks: int | None
+    share_gpu: bool
+    algorithm: str | None
+    protocol: str | None
+    p2p: bool | None
+    env: dict[str, Any]
+
+    def build(self, context: Context) -> Step:
+        group, dtype, device = context.group, context.dtype, context.device
+        assert group is not None
+        if context.dtype_name == "fp8" and self.op in _REDUCING:
+            raise UnsupportedError("Sums in fp8 cannot be checked. Use a wider dtype=.")
+        elements = self._elements(context, group)
+        part = elements // group.size
+        sent = part if self.op == "all_gather" else elements
+        received = part if self.op == "reduce_scatter" else elements * (self.op not in _IN_PLACE)
+        neighbours = group.ranks_on_device
+        require_memory(device, neighbours * ((sent + received) * dtype.itemsize + SCRATCH_BYTES))
+        source = torch.empty(sent, dtype=dtype, device=device)
+        context.inputs.fill(source)
+        target = source.new_zeros(received) if received else source
+        if context.dtype_name == "fp8":  # which neither back end has to know in order to move it
+            source, target = source.view(torch.int8), target.view(torch.int8)
+        run = self._call(source, target, group)
+        return Step(
+            run,
+            bytes=elements * dtype.itemsize,
+            prepare=group.line_up if self.mode == "single" else None,
+            check=partial(check_collective, self.op, self.reduction, run, source, target, group),
+            observe=lambda: Arithmetic(context.dtype_name, has_products=False),
+            resolved={"shape.bytes": elements * dtype.itemsize, "workload.ranks": group.size},
+            buffers=[source, target] if received else [source],
+            route=Route("ranks"),
+        )
+
+    def _elements(self, context: Context, group: Group) -> int:
+        has_own_gpu = context.device.type == "cuda" and not group.shares_a_device
+        default_bytes = _GPU_BYTES if has_own_gpu else _SMALL_BYTES
+        elements = (context.requested_shape.get("bytes") or default_bytes) // context.dtype.itemsize
+        multiple = group.size if self.op in _IN_PARTS else 1
+        if elements < multiple:
+            raise UnsupportedError(
+                f"{self.op} of {context.dtype_name} on {group.size} ranks needs a shape.bytes of "
+                f"{multiple * context.dtype.itemsize} or more."
+            )
+        return int(elements - elements % multiple)
+
+    def _call(
+        self, source: torch.Tensor, target: torch.Tensor, group: Group
+    ) -> Callable[[], object]:
+        reduction = getattr(dist.ReduceOp, self.reduction.upper())
+        calls: dict[str, Callable[[], object]] = {
+            "all_reduce": partial(dist.all_reduce, source, reduction),
+            "reduce": partial(dist.reduce, source, _ROOT, reduction),
+            "broadcast": partial(dist.broadcast, source, _ROOT),
+            "all_gather": partial(_newest("all_gather", "into_tensor"), target, source),
+            "reduce_scatter": partial(
+                _newest("reduce_scatter", "tensor"), target, source, reduction
+            ),
+            "all_to_all": partial(dist.all_to_all_single, target, source),
+            "send_recv": partial(_pass_on, source, target, group),
+        }
+        return calls[self.op]
+
+
+def _newest(op: str, old_suffix: str) -> Callable[..., object]:
+    """torch 2.13 warns of the names that 2.11 has."""
+    call: Callable[..., object] = getattr(dist, f"{op}_single", getattr(dist, f"{op}_{old_suffix}"))
+    return call
+
+
+def _pass_on(source: torch.Tensor, target: torch.Tensor, group: Group) -> None:
+    """Round a ring: to the next rank, and from the one before."""
+    transfers = [
+        dist.P2POp(dist.isend, source, (group.rank + 1) % group.size),
+        dist.P2POp(dist.irecv, target, (group.rank - 1) % group.size),
+    ]
+    for request in dist.batch_isend_irecv(transfers):
+        request.wait()
