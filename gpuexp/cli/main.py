@@ -20,6 +20,7 @@ COMMANDS = {
     "compare": "say which points of sweep B are faster or slower than in A",
     "rerun": "run a sweep's stored configs again, and compare",
     "estimate": "give a range for a sweep's times on another GPU",
+    "trace": "account for the time and traffic in a profiler's trace, or capture a program's",
     "ui": "open the latest sweep in MLflow's UI",
     "sync": "log to MLflow whatever it lacks of the sweeps in a folder",
 }

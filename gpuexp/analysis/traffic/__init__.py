@@ -1,0 +1,1 @@
+"""The accounts of a trace, as people read them."""

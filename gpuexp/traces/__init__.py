@@ -1,0 +1,1 @@
+"""Profilers' files, read into one event table and accounted for. Nothing here imports torch."""

@@ -1,0 +1,179 @@
+"""Runs an unmodified PyTorch program, and collects a trace from each of its ranks."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from gpuexp.errors import ConfigError
+from gpuexp.traces.injected import gpuexp_capture as protocol
+
+_INJECTED = Path(__file__).with_name("injected")
+_POLL_S = 0.1
+# Ctrl-C reaches the program too, which may want to end in its own way.
+_OWN_EXIT_S, _TERMINATE_S, _SAVE_S = 2.0, 5.0, 300.0
+# For a rank that begins after the others' windows have closed.
+_LATECOMER_S = 1.0
+
+
+@dataclass(frozen=True)
+class Participant:
+    """What a process last said about its window."""
+
+    state: str
+    note: str
+    pid: int
+    rank: int | None
+    used_gpu: bool
+    exiting: bool
+    trace: str
+
+    @property
+    def problem(self) -> str:
+        who = f"Process {self.pid}" if self.rank is None else f"Rank {self.rank}"
+        if self.state == protocol.SAVED:
+            return self.note and f"{who} closed its window early: {self.note}."
+        if self.state == protocol.WAITING:
+            cause = self.note or "it ended before the window opened. Lower --delay"
+        else:
+            cause = self.note or "it was killed, or crashed outside Python, before it could save"
+        return f"{who} left no trace: {cause}."
+
+
+@dataclass(frozen=True)
+class Capture:
+    traces: list[Path]
+    problems: list[str]
+    # Negative for a signal, and None if gpuexp ended the program.
+    exit_code: int | None
+    interrupted: bool
+
+
+def capture(
+    command: Sequence[str],
+    folder: Path,
+    delay_s: float,
+    duration_s: float,
+    *,
+    stop: bool = False,
+    keep_stdout_clear: bool = False,
+    on_saved: Callable[[], None] = lambda: None,
+) -> Capture:
+    """`folder` must be empty. With `stop`, the program is ended once its traces are saved."""
+    settings = {"folder": str(folder.resolve()), "delay_s": delay_s, "duration_s": duration_s}
+    paths = [str(_INJECTED), *filter(None, [os.environ.get("PYTHONPATH")])]
+    variables = {
+        protocol.SETTINGS_VARIABLE: json.dumps(settings),
+        "PYTHONPATH": os.pathsep.join(paths),
+    }
+    try:
+        stdout = sys.stderr if keep_stdout_clear else None
+        program = subprocess.Popen(command, env=os.environ | variables, stdout=stdout)
+    except OSError as error:
+        raise ConfigError(
+            f"Cannot run {shlex.quote(command[0])}: {error.strerror}. Give the whole command, as "
+            "in: gpuexp trace -- python train.py"
+        ) from error
+    family, exit_code, interrupted = _Family(program, folder), None, False
+    try:
+        if family.wait_until_saved():
+            on_saved()
+            if not stop:
+                family.wait()
+        exit_code = program.poll()
+    except KeyboardInterrupt:
+        interrupted = True
+    finally:
+        if exit_code != 0:
+            family.end(_OWN_EXIT_S if interrupted else 0)
+    return Capture(*_collect(folder), exit_code, interrupted)
+
+
+def _participants(folder: Path) -> list[Participant]:
+    paths = sorted(folder.glob(f"*{protocol.STATE_SUFFIX}"))
+    return [Participant(**json.loads(path.read_text())) for path in paths]
+
+
+def _collect(folder: Path) -> tuple[list[Path], list[str]]:
+    everyone = _participants(folder)
+    # Without a GPU, any process that imports torch takes part: a script that starts ranks too.
+    workers = [one for one in everyone if one.rank is not None or one.used_gpu] or everyone
+    traces = [folder / one.trace for one in workers if one.state == protocol.SAVED]
+    for path in set(folder.iterdir()) - set(traces):
+        path.unlink()
+    return traces, [one.problem for one in workers if one.problem]
+
+
+class _Family:
+    """The program and all that it starts. torchrun puts its ranks in sessions of their own."""
+
+    def __init__(self, program: "subprocess.Popen[bytes]", folder: Path) -> None:
+        self._program, self._folder = program, folder
+        self._members: set[psutil.Process] = set()
+
+    def wait(self, done: Callable[[], bool] = lambda: False) -> bool:
+        """Whether `done` came true while the program ran."""
+        while self._program.poll() is None:
+            self._alive()
+            if done():
+                return True
+            time.sleep(_POLL_S)
+        return False
+
+    def wait_until_saved(self) -> bool:
+        saved_since_s = time.monotonic()
+
+        def all_saved() -> bool:
+            nonlocal saved_since_s
+            states = {one.state for one in _participants(self._folder) if not one.exiting}
+            if not states or states - {protocol.SAVED, protocol.FAILED}:
+                saved_since_s = time.monotonic()
+            return time.monotonic() - saved_since_s > _LATECOMER_S
+
+        return self.wait(all_saved)
+
+    def end(self, own_exit_s: float) -> None:
+        with suppress(KeyboardInterrupt):  # a second Ctrl-C skips the waiting
+            self._outlast(own_exit_s)
+            self._signal(signal.SIGTERM)
+            self._outlast(_TERMINATE_S)
+        self._signal(signal.SIGKILL)
+        self._program.wait()
+
+    def _outlast(self, patience_s: float) -> None:
+        """Waits longer for a process that is saving its trace."""
+        began_s = time.monotonic()
+        while alive := {process.pid for process in self._alive()}:
+            saving = {p.pid for p in _participants(self._folder) if p.state == protocol.SAVING}
+            if time.monotonic() - began_s >= (_SAVE_S if saving & alive else patience_s):
+                return
+            time.sleep(_POLL_S)
+
+    def _signal(self, number: int) -> None:
+        for process in self._alive():
+            with suppress(psutil.Error):
+                process.send_signal(number)
+
+    def _alive(self) -> set[psutil.Process]:
+        """Remembers each process, since one whose parent dies is no longer a descendant."""
+        with suppress(psutil.Error):
+            if self._program.poll() is None:
+                leader = psutil.Process(self._program.pid)
+                self._members |= {leader, *leader.children(recursive=True)}
+        self._members = set(filter(_is_running, self._members))
+        return self._members
+
+
+def _is_running(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -1,0 +1,71 @@
+"""The event table that every reader fills."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from pathlib import Path
+
+import msgspec
+import pandas as pd
+
+from gpuexp.errors import ConfigError
+
+# Kinds of event. GRAPH is a whole CUDA graph whose kernels were not recorded, and HOST a
+# collective that ran on the CPU.
+COMPUTE, NCCL, OTHER_COLLECTIVE = "compute", "nccl", "other_collective"
+COPY, MEMSET, GRAPH, HOST = "copy", "memset", "graph", "host"
+KERNELS = (COMPUTE, NCCL, OTHER_COLLECTIVE)
+COLLECTIVES = (NCCL, OTHER_COLLECTIVE, HOST)
+UNKNOWN = "unknown"
+PYTORCH, NSIGHT, NVPROF = "pytorch", "nsight_systems", "nvprof"
+
+
+class ForeignFileError(ConfigError):
+    """The file is not a trace at all, so a folder of traces may hold it."""
+
+
+class Event(msgspec.Struct, gc=False):
+    kind: str
+    name: str
+    start_ns: int
+    duration_ns: int
+    device: str
+    process: str = ""
+    # A copy's direction, or a collective's operation.
+    op: str = ""
+    bytes: int | None = None
+    # How many ranks take part in a collective, and what tells its group from others.
+    ranks: int | None = None
+    group: str = ""
+    # The kernels of one call share a number, and each carries the whole call's size.
+    call: int | None = None
+
+
+_DTYPES = {
+    **dict.fromkeys(Event.__struct_fields__, "category"),
+    **dict.fromkeys(("start_ns", "duration_ns"), "int64"),
+    **dict.fromkeys(("bytes", "ranks", "call"), "Int64"),
+}
+
+
+def event_table(events: Sequence[Event]) -> pd.DataFrame:
+    """A column for each field of `Event`, and `end_ns`, in order of start."""
+    columns = {
+        name: pd.Series(list(map(attrgetter(name), events)), dtype=dtype)
+        for name, dtype in _DTYPES.items()
+    }
+    table = pd.DataFrame(columns).sort_values("start_ns", kind="stable", ignore_index=True)
+    return table.assign(end_ns=table["start_ns"] + table["duration_ns"])
+
+
+@dataclass(frozen=True)
+class Trace:
+    path: Path
+    format: str
+    events: pd.DataFrame
+    rank: int | None = None
+    # The times count from 1970, so they compare with those of other files.
+    wall_clock: bool = False
+    # The file does not list its process groups, so all ranks were taken to be in each call.
+    groups_assumed: bool = False
+    device_names: dict[str, str] = field(default_factory=dict)

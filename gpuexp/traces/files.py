@@ -1,0 +1,85 @@
+"""Recognizes each file by its content, and hands it to its reader."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from gpuexp.errors import ConfigError
+from gpuexp.traces.events import ForeignFileError, Trace
+from gpuexp.traces.limits import MAX_UNPACKED_BYTES
+from gpuexp.traces.readers.nsight import read_nsight
+from gpuexp.traces.readers.nsight_tables import SQLITE_MAGIC
+from gpuexp.traces.readers.nvprof import read_nvprof
+from gpuexp.traces.readers.pytorch import read_pytorch
+from gpuexp.traces.readers.source import read_blocks
+
+_JSON_START = re.compile(rb'\s*(\{\s*("|\}|$)|\[\s*([{\[]|\]\s*$|$))')
+_BANNER = re.compile(rb"^==\d+== ", re.MULTILINE)
+_TRACE_SUFFIXES = (".json", ".gz", ".sqlite", ".csv")
+
+
+@dataclass(frozen=True)
+class Reading:
+    traces: list[Trace]
+    # The files of a folder that are no traces.
+    skipped: list[Path]
+
+
+def read_paths(paths: Sequence[Path], max_bytes: int = MAX_UNPACKED_BYTES) -> Reading:
+    traces: dict[Path, Trace] = {}
+    skipped = []
+    for path in paths:
+        is_folder = path.is_dir()
+        files = _files_in(path) if is_folder else [path]
+        for file in files:
+            try:
+                if file.resolve() not in traces:  # or a file named twice would count twice
+                    traces[file.resolve()] = read_trace(file, max_bytes)
+            except ForeignFileError:
+                if not is_folder:
+                    raise
+                skipped.append(file)
+        if not any(file.resolve() in traces for file in files):
+            raise ConfigError(f"{path} holds no trace. Name the files, or the folder they are in.")
+    return Reading(sorted(traces.values(), key=lambda trace: trace.rank or 0), skipped)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    try:
+        return sorted(p for p in folder.iterdir() if p.is_file() and not p.name.startswith("."))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {folder}: {error.strerror}.") from error
+
+
+def read_trace(path: Path, max_bytes: int = MAX_UNPACKED_BYTES) -> Trace:
+    try:
+        return _read(path, max_bytes)
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
+    except ConfigError as error:
+        raise type(error)(f"Cannot read {path}: {error}") from error
+    except (OverflowError, TypeError, UnicodeDecodeError) as error:
+        raise ConfigError(f"Cannot read {path}: it holds a damaged value ({error}).") from error
+
+
+def _read(path: Path, max_bytes: int) -> Trace:
+    if path.exists() and not path.is_file():
+        raise ConfigError("it is not a regular file. Save the trace to one.")
+    with path.open("rb") as file:
+        if file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC:
+            return read_nsight(path)
+    blocks = read_blocks(path, max_bytes)
+    first = next(blocks, b"")
+    if not first:
+        # A rank that died while it saved must not pass for a stray file.
+        error = ConfigError if path.suffix in _TRACE_SUFFIXES else ForeignFileError
+        raise error("the file is empty. Record it again.")
+    if first.startswith(SQLITE_MAGIC):
+        raise ConfigError("it is a packed database. Unpack it with gunzip first.")
+    if path.suffix in (".nsys-rep", ".qdrep") and b"\0" in first:
+        raise ForeignFileError("only nsys reads it. Convert it: nsys export --type sqlite FILE")
+    # A program may print JSON before nvprof prints its table.
+    is_json = _JSON_START.match(first) and not _BANNER.search(first)
+    return (read_pytorch if is_json else read_nvprof)(path, chain([first], blocks))

@@ -1,0 +1,129 @@
+"""Explains a summary: what is missing from it, why, and how to record it next time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from gpuexp.traces.events import COLLECTIVES, GRAPH, NSIGHT, NVPROF, PYTORCH, UNKNOWN
+from gpuexp.traces.files import Reading
+from gpuexp.units import format_seconds
+
+_Findings = Iterator[tuple[str, str]]
+_CAPTURE = "`gpuexp trace -- python train.py`"
+_HOW_TO_RECORD_SIZES = {
+    PYTORCH: "Profile the CPU as well as the GPU, with record_shapes=True, as "
+    f"{_CAPTURE} does. A call made before the profiler started, in a batch of sends and "
+    "receives, from a CUDA graph or outside torch.distributed has no size even then.",
+    NSIGHT: "NCCL puts sizes in its NVTX ranges. Record with `nsys profile -t cuda,nvtx` from the "
+    f"program's start, and export with `--include-blobs=true`; for PyTorch, use {_CAPTURE}.",
+    NVPROF: "nvprof records no kernel's arguments. Record with `nsys profile -t cuda,nvtx`, or "
+    f"for PyTorch with {_CAPTURE}; NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=COLL also logs each size.",
+}
+_MAX_NAMED_FILES = 5
+
+
+def explain(
+    summary: dict[str, Any], reading: Reading, matched: pd.DataFrame
+) -> list[dict[str, str]]:
+    found = [*_traffic(summary, reading), *_ranks(summary, reading, matched), *_files(reading)]
+    if summary["busy_s"] is None:
+        message = (
+            "No kernel or copy was recorded. Either the program used no GPU in this window, or "
+            "the profiler ran without ProfilerActivity.CUDA."
+        )
+        found.insert(0, ("no_gpu_activity", message))
+    return [{"code": code, "message": message} for code, message in found]
+
+
+def _traffic(summary: dict[str, Any], reading: Reading) -> _Findings:
+    if summary["communication_s"] and "PtoP" not in summary["copies"]:
+        yield (
+            "no_peer_copies",
+            "Collectives ran, and no peer-to-peer copy did. That is normal: NCCL and its like "
+            "move data inside their own kernels, whose threads read and write a peer's memory or "
+            "a buffer for the network. A profiler lists only calls of the cudaMemcpy family as "
+            "copies, so this traffic is under collectives.",
+        )
+    if (share := _known_share(summary["collectives"])) < 1:
+        advice = dict.fromkeys(
+            _HOW_TO_RECORD_SIZES[trace.format]
+            for trace in reading.traces
+            if (trace.events["kind"].isin(COLLECTIVES) & trace.events["bytes"].isna()).any()
+        )
+        yield "unknown_collective_bytes", " ".join([_coverage(share, "collective calls"), *advice])
+    if (share := _known_share(summary["copies"])) < 1:
+        remedy = "A newer profiler, or Nsight Systems, records them."
+        yield "unknown_copy_bytes", f"{_coverage(share, 'copies')} {remedy}"
+    sends = summary["collectives"].get("send_recv")
+    if summary["nccl_kernels"]["count"] and sends and sends["bytes"] is None:
+        yield (
+            "send_recv_ambiguous",
+            "Some SendRecv kernels could not be tied to a call. They count as send_recv, but may "
+            "be all-to-alls, or other collectives that NCCL ran under that name.",
+        )
+    if unnamed := summary["collectives"].get(UNKNOWN):
+        yield (
+            "unknown_operations",
+            f"Nothing names the operation of {unnamed['count']} of the calls, so the other "
+            "operations' totals may lack them.",
+        )
+
+
+def _known_share(accounts: dict[str, Any]) -> float:
+    count = sum(account["count"] for account in accounts.values())
+    known = sum(round(account["count"] * account["known_share"]) for account in accounts.values())
+    return float(known / count) if count else 1.0
+
+
+def _coverage(share: float, what: str) -> str:
+    if not share:
+        return f"The sizes of the {what} are not recorded, so their bytes are unknown, not zero."
+    percent = int(1000 * share) / 10  # rounding up could hide the gap
+    return f"Only {percent}% of the {what} have a size. The others' bytes are unknown, not zero."
+
+
+def _ranks(summary: dict[str, Any], reading: Reading, matched: pd.DataFrame) -> _Findings:
+    if straggler := summary["straggler"]:
+        yield (
+            "straggler",
+            f"The others waited longest for {straggler['name']}: "
+            f"{format_seconds(straggler['caused_waiting_s'])} of "
+            f"{format_seconds(summary['waiting_s'])} of waiting was in calls that it joined last. "
+            "Look at what it does before them.",
+        )
+    if summary["collectives"] and not len(matched):
+        yield (
+            "waiting_unknown",
+            "A collective's time includes waiting for the slowest rank, which lowers its "
+            "bandwidth. No call here could be matched across ranks to tell the two apart. That "
+            "takes one trace from each rank of one run, with an all-reduce, all-gather, "
+            "reduce-scatter or all-to-all in a known group.",
+        )
+    if (matched["present"] < matched["ranks"]).any():
+        yield (
+            "ranks_missing",
+            "Some ranks of a group have no trace here. Time spent waiting for them counts as "
+            "transfer. Give every rank's file.",
+        )
+    unnamed = (matched["group"] == "") & matched["ranks"].isna() & (matched["present"] > 2)
+    if unnamed.any() or any(trace.groups_assumed for trace in reading.traces):
+        yield (
+            "groups_assumed",
+            "The trace does not say which ranks took part in a call, so all are taken to have. "
+            "If the program uses smaller groups, then bus bandwidth, waiting and the sizes of "
+            "gathers are off.",
+        )
+
+
+def _files(reading: Reading) -> _Findings:
+    if any((trace.events["kind"] == GRAPH).any() for trace in reading.traces):
+        yield (
+            "graphs_not_opened",
+            "CUDA graphs were recorded whole. They count as busy time and as compute, and their "
+            "kernels are in no total. Record with `nsys profile --cuda-graph-trace=node`.",
+        )
+    if skipped := reading.skipped:
+        names = ", ".join(path.name for path in skipped[:_MAX_NAMED_FILES])
+        more = f" and {len(skipped) - _MAX_NAMED_FILES} more" * (len(skipped) > _MAX_NAMED_FILES)
+        yield "files_skipped", f"These are not traces, and were left out: {names}{more}."

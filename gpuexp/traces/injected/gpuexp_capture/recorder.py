@@ -1,0 +1,71 @@
+"""One session of torch's profiler, set up so that collectives keep their sizes."""
+
+import json
+import uuid
+from pathlib import Path
+from typing import Any
+
+
+class Recorder:
+    """Calls the functions under torch.profiler.profile, which would spend seconds on imports,
+    and would wait for a GPU that may hang."""
+
+    def __init__(self, torch: Any) -> None:
+        self._torch, self._api = torch, torch._C._autograd
+        self._running = False
+
+    def start(self) -> None:
+        kinds = self._torch._C._profiler
+        activities = {kinds.ProfilerActivity.CPU}
+        if self._torch.cuda.is_available():
+            activities |= {kinds.ProfilerActivity.CUDA} & self._api._supported_activities()
+        # A size reaches its kernel through the CPU operator that launched it, on any thread.
+        every_thread = kinds._ExperimentalConfig(profile_all_threads=True)
+        shapes, memory, stacks, flops, modules = True, False, False, False, False
+        recorded = shapes, memory, stacks, flops, modules
+        trace_id = uuid.uuid4().hex.upper()
+        config = kinds.ProfilerConfig(kinds.ProfilerState.KINETO, *recorded, every_thread, trace_id)
+        self.discard()
+        self._api._prepare_profiler(config, activities)
+        self._api._enable_profiler(config, activities)
+        self._running = True
+
+    def wait_for_gpus(self) -> None:
+        cuda = self._torch.cuda
+        for device in range(cuda.device_count()) if cuda.is_initialized() else ():
+            if self._torch._C._cuda_hasPrimaryContext(device):  # or waiting would create one
+                cuda.synchronize(device)
+
+    def save(self, path: Path, metadata: dict[str, Any]) -> None:
+        for key, value in metadata.items():
+            if value is not None:
+                self._api._add_metadata_json(key, json.dumps(value))
+        partial = path.with_name(f".{path.name}")
+        self._running = False
+        self._api._disable_profiler().save(str(partial))
+        partial.replace(path)
+
+    def mute(self) -> None:
+        """For a forked child, which inherits a running session that nobody would end."""
+        if self._running:
+            self._api._enable_record_function(False)
+
+    def discard(self) -> None:
+        """torch crashes at exit if a session still runs."""
+        if self._running:
+            self._running = False
+            self._api._disable_profiler()
+            self._api._enable_record_function(True)
+
+    def groups(self) -> dict[str, Any] | None:
+        """In the form of torch's own `distributedInfo`."""
+        distributed = self._torch.distributed
+        if not (distributed.is_available() and distributed.is_initialized()):
+            return None
+        world = distributed.group.WORLD
+        groups = {world, *distributed.distributed_c10d._world.pg_map}
+        return {
+            "rank": world.rank(),
+            "world_size": world.size(),
+            "pg_config": [{"pg_name": g.group_name, "pg_size": g.size()} for g in groups],
+        }

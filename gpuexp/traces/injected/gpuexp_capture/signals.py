@@ -1,0 +1,34 @@
+"""Borrows signals from the program. Off the main thread, Python lets none be changed."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+_Handler = Callable[..., None]
+
+
+def handle_if_free(number: int, handler: _Handler) -> None:
+    if signal.getsignal(number) == signal.SIG_DFL:
+        with suppress(ValueError):
+            signal.signal(number, handler)
+
+
+def release(number: int, handler: _Handler) -> None:
+    if signal.getsignal(number) == handler:
+        with suppress(ValueError):
+            signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def ctrl_c_deferred() -> Iterator[None]:
+    pressed, previous = [], None
+    if callable(signal.getsignal(signal.SIGINT)):
+        with suppress(ValueError):
+            previous = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        if previous:
+            signal.signal(signal.SIGINT, previous)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)

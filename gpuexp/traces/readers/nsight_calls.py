@@ -1,0 +1,142 @@
+"""The operation and size of a collective, from the NVTX ranges of NCCL and of torch."""
+
+import json
+import struct
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gpuexp.results.bandwidth import size_bytes
+from gpuexp.traces.events import UNKNOWN, Event
+from gpuexp.traces.names import BARRIER, collective_op
+from gpuexp.traces.readers.nsight_tables import Export, process_id
+from gpuexp.traces.readers.spans import Span, SpanIndex
+
+_SIZE, _COMMUNICATOR, _RANKS = "Message size [bytes]", "NCCL communicator ID", "No. of ranks"
+_FIELD_FORMATS = {_SIZE: "<Q", _COMMUNICATOR: "<Q", _RANKS: "<i"}
+# A binary payload starts with its domain, its schema, its length and the blob's length.
+_PAYLOAD_HEADER = struct.Struct("<4Q")
+
+
+@dataclass(frozen=True)
+class _Call:
+    name: str
+    message_bytes: int | None
+    communicator: int | None
+
+
+def describe_collectives(export: Export, kernels: Sequence[tuple[Event, tuple[int, int]]]) -> None:
+    """Each kernel comes with its process and correlation id."""
+    ranges = sorted(_ranges(export), key=lambda span: span.start_ns)
+    labels = SpanIndex(span for span in ranges if span.value[0].startswith("nccl:"))
+    groups = SpanIndex(_launching_spans(ranges))
+    payloads = (span.value[1] for span in ranges)
+    sizes = {p[_COMMUNICATOR]: p[_RANKS] for p in payloads if p.get(_COMMUNICATOR) and _RANKS in p}
+    launches = _launches(export, {key for _, key in kernels})
+    launched: dict[int, tuple[list[_Call], list[Event]]] = {}
+    for event, key in kernels:
+        place = launches.get(key, (None, 0))
+        if group := groups.innermost(*place):
+            launched.setdefault(id(group), (group.value, []))[1].append(event)
+            event.op = op if (op := _common_op(group.value)) != UNKNOWN else event.op
+        # NCCL sees torch's all-to-all as sends and receives, and its barrier as an all-reduce.
+        label = labels.innermost(*place)
+        if label and (op := collective_op(label.value[0].partition(",")[0])) != UNKNOWN:
+            event.op = op
+    for number, (calls, events) in enumerate(launched.values()):
+        communicators = {call.communicator for call in calls}
+        communicator = communicators.pop() if len(communicators) == 1 else None
+        devices = len({event.device for event in events})
+        for event in events:
+            event.call, event.group = number, str(communicator or "")
+            event.ranks = sizes.get(communicator or 0) or None
+            event.bytes = _size(event.op, calls, devices, event.ranks)
+
+
+def _common_op(calls: Sequence[_Call]) -> str:
+    ops = {collective_op(call.name) for call in calls}
+    return ops.pop() if len(ops) == 1 else UNKNOWN
+
+
+def _size(op: str, calls: Sequence[_Call], devices: int, ranks: int | None) -> int | None:
+    """One device's bytes. A thread that drives several devices makes the calls of them all."""
+    if op == BARRIER:
+        return 0
+    called = _common_op(calls)
+    calls = [call for call in calls if call.name == "ncclSend"] or calls
+    sizes = [call.message_bytes for call in calls if call.message_bytes is not None]
+    uneven = devices > 1 and (len(set(sizes)) > 1 or len(sizes) % devices)
+    # A gather made of sends and receives moves other sizes than nccl-tests counts.
+    rebuilt = called != op and (called, op) != ("send_recv", "all_to_all")
+    if len(sizes) < len(calls) or uneven or rebuilt:
+        return None
+    part_bytes = sum(sizes) // devices
+    if called in ("all_reduce", "broadcast", "reduce", "send_recv"):
+        return part_bytes
+    if not ranks:  # the message is one rank's part
+        return None
+    return part_bytes * ranks if op == "all_to_all" else size_bytes(op, part_bytes, ranks)
+
+
+def _launching_spans(ranges: list[Span[tuple[str, dict[str, int]]]]) -> Iterator[Span[list[_Call]]]:
+    """A call launches its own kernel, unless it is in a group: then the group's end does."""
+    depths: dict[object, int] = defaultdict(int)
+    grouped: dict[object, list[_Call]] = defaultdict(list)
+    for span in ranges:
+        (name, payload), thread = span.value, span.thread
+        if name == "ncclGroupStart":
+            depths[thread] += 1
+            continue
+        if name == "ncclGroupEnd":
+            if not depths[thread]:  # the trace began inside the group, and lacks some calls
+                continue
+            depths[thread] -= 1
+        elif not name.startswith("nccl:") and collective_op(name) != UNKNOWN:
+            grouped[thread].append(_Call(name, payload.get(_SIZE), payload.get(_COMMUNICATOR)))
+        if not depths[thread] and grouped[thread]:
+            yield Span(thread, span.start_ns, span.end_ns, grouped.pop(thread))
+
+
+def _launches(export: Export, wanted: set[tuple[int, int]]) -> dict[object, tuple[object, int]]:
+    rows = export.rows("CUPTI_ACTIVITY_KIND_RUNTIME", "start", "globalTid correlationId")
+    return {
+        key: (thread, start_ns)
+        for start_ns, thread, correlation in rows
+        if (key := (process_id(thread), correlation)) in wanted
+    }
+
+
+def _ranges(export: Export) -> Iterator[Span[tuple[str, dict[str, int]]]]:
+    entries = export.rows("NVTX_PAYLOAD_SCHEMA_ENTRIES", "", "domainId schemaId name offset")
+    offsets = {(domain, schema, name): offset or 0 for domain, schema, name, offset in entries}
+    optional = "globalTid text textId jsonText jsonTextId binaryData"
+    for start_ns, end_ns, thread, text, text_id, *payloads in export.rows(
+        "NVTX_EVENTS", "start end", optional, where='"end" IS NOT NULL'
+    ):
+        name = str(text or export.string(text_id))
+        if name.startswith("nccl"):
+            as_json, json_id, blob = payloads
+            fields = _json_fields(as_json or export.string(json_id)) or _blob_fields(blob, offsets)
+            yield Span(thread, start_ns, end_ns, (name, fields))
+
+
+def _json_fields(text: str) -> dict[str, int]:
+    try:
+        fields = dict(json.loads(text))
+    except (ValueError, TypeError, RecursionError):
+        return {}
+    return {name: fields[name] for name in _FIELD_FORMATS if isinstance(fields.get(name), int)}
+
+
+def _blob_fields(blob: object, offsets: dict[Any, int]) -> dict[str, int]:
+    if not isinstance(blob, bytes) or len(blob) < _PAYLOAD_HEADER.size:
+        return {}
+    domain, schema, length, _ = _PAYLOAD_HEADER.unpack_from(blob)
+    payload = blob[_PAYLOAD_HEADER.size :][:length]
+    return {
+        name: struct.unpack_from(layout, payload, offset)[0]
+        for name, layout in _FIELD_FORMATS.items()
+        if (offset := offsets.get((domain, schema, name), -1)) >= 0
+        and offset + struct.calcsize(layout) <= len(payload)
+    }

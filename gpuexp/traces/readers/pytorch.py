@@ -1,0 +1,196 @@
+"""Reads the Chrome traces of torch's profiler, for CUDA and for ROCm."""
+
+import sys
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+
+import msgspec
+
+from gpuexp.errors import ConfigError
+from gpuexp.traces.events import (
+    COMPUTE,
+    COPY,
+    HOST,
+    MEMSET,
+    PYTORCH,
+    UNKNOWN,
+    Event,
+    ForeignFileError,
+    Trace,
+    event_table,
+)
+from gpuexp.traces.names import classify_kernel, copy_direction
+from gpuexp.traces.readers.json_batches import EventBatches, decode
+from gpuexp.traces.readers.pytorch_calls import (
+    Call,
+    Operator,
+    annotated_call,
+    described_call,
+    read_operator,
+)
+from gpuexp.traces.readers.pytorch_schema import (
+    Arguments,
+    ChromeEvent,
+    Distributed,
+    Frame,
+    as_count,
+)
+from gpuexp.traces.readers.spans import Span, SpanIndex
+
+_EVENTS = msgspec.json.Decoder(list[ChromeEvent], strict=False)
+_FRAME = msgspec.json.Decoder(Frame, strict=False)
+# The capitalized categories are those of torch before 1.13.
+_KERNELS = {"kernel", "Kernel"}
+_MEMSETS = {"gpu_memset", "Memset"}
+_ON_GPU = {"gpu_memcpy", "Memcpy", *_KERNELS, *_MEMSETS}
+_LAUNCHES = {"cuda_runtime", "cuda_driver", "Runtime"}
+_OPERATORS = {"cpu_op", "user_annotation", "Operator"}
+_OF_COLLECTIVES = ("nccl:", "gloo:", "c10d::", "record_param_comms")
+_ROCM_COPIES = ("CopyHostTo", "CopyDeviceTo")
+_NO_ARGUMENTS = Arguments()
+_YEAR_2001_NS = 10**18
+
+
+def read_pytorch(path: Path, blocks: Iterable[bytes]) -> Trace:
+    batches, found = EventBatches(blocks), _Collector()
+    for batch in batches:
+        found.add(decode(_EVENTS, batch))
+    frame = decode(_FRAME, batches.frame)
+    if not found.from_torch:
+        if frame.schema_version is None and found.any_event:
+            raise ForeignFileError("it is JSON, but holds none of the PyTorch profiler's events.")
+        raise ConfigError("the trace is empty. Record while the program works.")
+    distributed = frame.distributed_info or Distributed()
+    guessed = found.describe_collectives(_size_of_every_group(distributed))
+    table = event_table(found.events)
+    table[["start_ns", "end_ns"]] += frame.base_time_nanoseconds
+    if frame.gpuexp_window_end_ns:
+        # Past this, a rank may wait for another that is busy saving its trace.
+        table = table[table["end_ns"] <= frame.gpuexp_window_end_ns]
+    return Trace(
+        path,
+        PYTORCH,
+        table,
+        rank=distributed.rank,
+        wall_clock=bool((table["start_ns"] > _YEAR_2001_NS).all()),
+        groups_assumed=guessed and not distributed.pg_config,
+        device_names={f"GPU {gpu.id}": gpu.name for gpu in frame.device_properties or ()},
+    )
+
+
+def _size_of_every_group(distributed: Distributed) -> int | None:
+    """An annotation does not name its group, so its size is known only if all have the same."""
+    groups = distributed.pg_config or []
+    same = isinstance(groups, list) and all(g.pg_size == distributed.world_size for g in groups)
+    return as_count(distributed.world_size) or None if same else None
+
+
+def _nanoseconds(time_us: float) -> int:
+    whole_us = int(time_us)  # a time since 1970 has no digits to spare for a product
+    return 1000 * whole_us + round(1000 * (time_us - whole_us))
+
+
+class _Collector:
+    """What one pass keeps. Events come in any order, so they are linked afterwards."""
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self.any_event = self.from_torch = False
+        # By correlation id: the thread, the time in µs, and the bytes of a copy on ROCm.
+        self._launches: dict[int | None, tuple[Hashable, float, object]] = {}
+        self._unsized_copies: list[tuple[Event, int | None]] = []
+        self._kernels: list[tuple[Event, int | None, Call | None]] = []
+        self._on_host: list[tuple[Event, Operator]] = []
+        self._records: list[Span[Call]] = []
+        self._annotations: list[Span[Operator]] = []
+        self._operators: list[Span[Operator]] = []
+
+    def add(self, batch: list[ChromeEvent]) -> None:
+        self.any_event |= bool(batch)
+        for event in batch:
+            category, args = event.cat, event.args or _NO_ARGUMENTS
+            if event.ph != "X":
+                continue
+            if category in _OPERATORS:
+                if event.name.startswith(_OF_COLLECTIVES):
+                    self._add_operator(event, args)
+            elif category in _LAUNCHES:
+                if event.ts is not None and (launch := as_count(args.correlation)) is not None:
+                    size = args.size if args.bytes is None else args.bytes
+                    self._launches[launch] = ((event.pid, event.tid), event.ts, size)
+            elif category in _ON_GPU:
+                self._add_gpu_event(event, args)
+            elif category not in ("Trace", "python_function"):
+                continue
+            self.from_torch = True
+
+    def _add_gpu_event(self, source: ChromeEvent, args: Arguments) -> None:
+        if source.ts is None or source.dur is None:
+            raise ConfigError(f"its event {source.name[:60]!r} has no time. Record it again.")
+        if source.dur < 0:  # it had not ended when the profiler stopped
+            return
+        name, launch = sys.intern(source.name), as_count(args.correlation)
+        device = sys.intern(f"GPU {source.pid if args.device is None else args.device}")
+        event = Event(COMPUTE, name, _nanoseconds(source.ts), _nanoseconds(source.dur), device)
+        self.events.append(event)
+        if source.cat in _MEMSETS or name == "FillBuffer":
+            event.kind = MEMSET
+        elif source.cat in _KERNELS and not name.startswith(_ROCM_COPIES):
+            event.kind, event.op = classify_kernel(name)
+            if event.kind != COMPUTE:
+                self._kernels.append((event, launch, described_call(args)))
+        else:
+            event.kind, event.op, event.bytes = COPY, copy_direction(name), as_count(args.bytes)
+            if event.bytes is None:
+                self._unsized_copies.append((event, launch))
+
+    def _add_operator(self, source: ChromeEvent, args: Arguments) -> None:
+        if source.ts is None or source.dur is None or source.dur < 0:
+            return
+        start_ns, duration_ns = _nanoseconds(source.ts), _nanoseconds(source.dur)
+        place = ((source.pid, source.tid), start_ns, start_ns + duration_ns)
+        if source.name == "record_param_comms":
+            if call := described_call(args):
+                self._records.append(Span(*place, call))
+            return
+        operator = read_operator(source.name, args)
+        if source.name.startswith("gloo:"):
+            event = Event(HOST, source.name, start_ns, duration_ns, "CPU")
+            self.events.append(event)
+            self._on_host.append((event, operator))
+        else:
+            spans = self._annotations if source.name.startswith("nccl:") else self._operators
+            spans.append(Span(*place, operator))
+
+    def describe_collectives(self, default_ranks: int | None) -> bool:
+        """Fills in the events. Says whether any of them relies on `default_ranks`."""
+        for event, launch in self._unsized_copies:
+            event.bytes = as_count(self._launches.get(launch, (None, 0, None))[2])
+        for event, annotation in self._on_host:
+            _describe(event, annotated_call(annotation, None, default_ranks))
+        guessed = bool(self._on_host)
+        records, annotations = SpanIndex(self._records), SpanIndex(self._annotations)
+        operators = SpanIndex(self._operators)
+        calls: dict[int, int] = {}
+        for event, launch, call in self._kernels:
+            thread, time_us, _ = self._launches.get(launch, (None, 0, None))
+            place = (thread, _nanoseconds(time_us))
+            record, label = records.innermost(*place), annotations.innermost(*place)
+            call = call or (record.value if record else None)
+            if label and (call is None or call.bytes is None):
+                around = operators.innermost(*place)
+                outer = around.value if around else None
+                ranks = call.ranks if call else None
+                guessed |= ranks is None
+                shaped = annotated_call(label.value, outer, ranks or default_ranks)
+                call = Call(shaped.op, shaped.bytes, shaped.ranks, call.group if call else "")
+            if call:
+                _describe(event, call)
+            if record or label:
+                event.call = calls.setdefault(id(record or label), len(calls))
+        return guessed and default_ranks is not None
+
+
+def _describe(event: Event, call: Call) -> None:
+    event.op = (event.op or UNKNOWN) if call.op == UNKNOWN else call.op
+    event.bytes, event.ranks, event.group = call.bytes, call.ranks, call.group

@@ -1,0 +1,101 @@
+"""Matches collective calls across ranks, to tell waiting from transfer.
+
+No rank finishes an all-reduce before the last has joined it. So the shortest of the ranks'
+durations is the transfer, and the rest of each is waiting. That needs no common clock.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpuexp.traces.lanes import Lane
+from gpuexp.traces.names import BARRIER
+
+# In the others a rank can finish before its peers arrive, as the root of a broadcast does.
+SYNCHRONIZING = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", BARRIER)
+_Members = dict[int, pd.DataFrame]
+_ADDED = ("lane", "present", "transfer_ns", "waiting_ns", "caused_ns")
+_COLUMNS = ["op", "group", "bus_bytes", "ranks", *_ADDED]
+
+
+def matched_calls(lanes: Sequence[Lane]) -> pd.DataFrame:
+    """A row for each lane's part in each call that was found on every lane of its group.
+
+    `caused_ns` is the waiting of all the others, on the row of the lane that came last.
+    """
+    parts = []
+    for members in _groups(lanes):
+        positions = _match([lanes[number] for number in members], list(members.values()))
+        if not positions.size:
+            continue
+        rows = [calls.iloc[at] for calls, at in zip(members.values(), positions, strict=True)]
+        durations = np.array([calls["duration_ns"] for calls in rows])
+        transfer, last = durations.min(axis=0), durations.argmin(axis=0)
+        waiting = durations - transfer
+        parts += [
+            calls.assign(
+                lane=number,
+                present=len(members),
+                transfer_ns=transfer,
+                waiting_ns=waiting[index],
+                caused_ns=np.where(last == index, waiting.sum(axis=0), 0),
+            )
+            for index, (number, calls) in enumerate(zip(members, rows, strict=True))
+        ]
+    return pd.concat(parts)[_COLUMNS] if parts else pd.DataFrame(columns=_COLUMNS)
+
+
+def _groups(lanes: Sequence[Lane]) -> list[_Members]:
+    groups: dict[Hashable, _Members] = defaultdict(dict)
+    for number, lane in enumerate(lanes):
+        calls, trace = lane.calls, lane.trace
+        comparable = trace.wall_clock or trace.rank is not None
+        scope = (trace.format, lane.on_gpu) if comparable else (trace.path, lane.process)
+        for group, rows in calls[calls["op"].isin(SYNCHRONIZING)].groupby("group"):
+            # Without its name, a group may be any of those that the file lists.
+            if group or trace.rank is None or rows["ranks"].notna().all():
+                groups[scope, group][number] = rows
+    return [members for members in groups.values() if _is_one_group(lanes, members)]
+
+
+def _is_one_group(lanes: Sequence[Lane], members: _Members) -> bool:
+    """Not so if the files come from several runs, or hold more lanes than a call has ranks."""
+    ranked = [(lanes[n].trace.rank, lanes[n].device) for n in members]
+    ranked = [pair for pair in ranked if pair[0] is not None]
+    too_many = any((calls["ranks"] < len(members)).any() for calls in members.values())
+    return len(members) > 1 and len(set(ranked)) == len(ranked) and not too_many
+
+
+def _match(lanes: Sequence[Lane], calls: Sequence[pd.DataFrame]) -> NDArray[np.intp]:
+    """For each lane, the positions of its matched calls."""
+    signatures = [_signatures(rows) for rows in calls]
+    one_job = all(lane.trace.rank is not None for lane in lanes) or (
+        max(lane.window_ns[0] for lane in lanes) <= min(lane.window_ns[1] for lane in lanes)
+    )
+    if one_job and all(np.array_equal(signatures[0], other) for other in signatures):
+        return np.tile(np.arange(len(calls[0])), (len(calls), 1))
+    # The windows cut the calls differently. A call ends on every rank at about the same time.
+    ends = [rows["end_ns"].to_numpy() for rows in calls]
+    positions = np.array([_nearest(other, ends[0]) for other in ends])
+    agree = np.ones(len(ends[0]), bool)
+    for index, at in enumerate(positions):
+        agree &= signatures[index][at] == signatures[0]
+        agree &= _nearest(ends[0], ends[index][at]) == positions[0]
+    starts = [rows["start_ns"].to_numpy()[at] for rows, at in zip(calls, positions, strict=True)]
+    agree &= np.max(starts, 0) <= np.min([e[at] for e, at in zip(ends, positions, strict=True)], 0)
+    return positions[:, agree]
+
+
+def _signatures(calls: pd.DataFrame) -> NDArray[np.str_]:
+    # The ranks of an all-to-all may send different amounts.
+    sizes = calls["bytes"].mask(calls["op"] == "all_to_all").fillna(-1)
+    return np.asarray(calls["op"] + sizes.astype(str), dtype=str)
+
+
+def _nearest(times_ns: NDArray[np.int64], targets_ns: NDArray[np.int64]) -> NDArray[np.intp]:
+    order = np.argsort(times_ns, kind="stable")
+    ordered = times_ns[order]
+    return order[np.searchsorted(ordered[:-1] + np.diff(ordered) // 2, targets_ns)]
