@@ -47,6 +47,30 @@ def polled(loaded_share, settled_s, timed_s):
     return {"method.polled_power": method, "metrics.polled_power_w": 134}
 
 
+def route(kind, pinned=False):
+    return {"method.route": {"kind": kind, "pinned": pinned}}
+
+
+def placed(asked, **achieved):
+    return {"method.placement": {"asked": asked, **achieved}}
+
+
+def ranks(gpus):
+    each = [{"rank": 0, "time_s": 4e-3}, {"rank": 1, "time_s": 2e-3}]
+    return {"method.collective": {"gpus": gpus, "ranks": each}}
+
+
+SPIKES = {
+    "method.spikes": {
+        "count": 8,
+        "threshold_s": 0.01,
+        "where": {"before": 0, "host": 8, "device": 0},
+        "period_s": 0.05,
+        "period_steps": 100,
+        "causes": [{"name": "gc", "spikes": 6, "base_rate": 0.02}],
+        "unexplained": 2,
+    }
+}
 CAUSES = [
     ({"method.dtype_ran": "fp32"}, "precision_not_applied", "dtype=fp32"),
     ({"method.precision.cudnn_benchmark": True}, "precision_not_applied", "cudnn_benchmark=true"),
@@ -82,6 +106,26 @@ CAUSES = [
     ),
     (polled(0.13, settled_s=2, timed_s=2), "power_protocol_biased", "only 13%"),
     (polled(1, settled_s=0, timed_s=2), "power_protocol_biased", "settled draw was 698 W"),
+    (route("host_to_host"), "host_to_host", "from host to host"),
+    (route("host_link"), "pageable_copy", "workload.pinned=true"),
+    (placed({"cpus": "3"}, cpus="0-15"), "placement_not_applied", "free to run on 0-15"),
+    (
+        placed({"memory_node": 1}, buffer_nodes={"0": 0.25, "1": 0.75}),
+        "placement_not_applied",
+        "25% of the step's buffers lie on node 0",
+    ),
+    (placed({}, node_nearest_gpu=0, buffer_nodes={"1": 1}), "far_from_gpu", "numa=local"),
+    (ranks(gpus=1), "no_interconnect", "took turns on 1 GPU"),
+    (ranks(gpus=0), "no_interconnect", "Gloo"),
+    (ranks(gpus=2) | metrics(rank_skew_s=2e-3), "ranks_skewed", "4.00 ms on rank 0"),
+    (SPIKES, "latency_spikes", "75% came with Python's garbage collection (2.0% of the other"),
+    (SPIKES, "latency_spikes", "every 50.0 ms, or about 100 steps"),
+    (SPIKES, "latency_spikes", "25% are unexplained"),
+    (
+        metrics(missed_deadlines=50, scheduled_p99_s=0.1) | {"config.policy.period_us": 1000},
+        "missed_deadlines",
+        "cannot keep up",
+    ),
 ]
 
 
@@ -98,6 +142,11 @@ def test_each_cause_gives_its_finding_and_no_other(changes, code, advice):
     found = findings(changes)
     assert found.keys() - findings({}).keys() == {code}
     assert advice in found[code]
+
+
+def test_cap_that_the_draw_was_far_below_is_not_blamed_on_the_limit():
+    message = findings(metrics(power_w=443, sampled_power_w=443))["power_capped"]
+    assert "drew only 443 of 700 W" in message
 
 
 def test_every_rule_has_a_case():
@@ -117,6 +166,11 @@ def test_every_rule_has_a_case():
         # Full, for the 8 SMs that it was granted.
         metrics(sm_count=8, sm_active=0.06, active_sms=7.9, mfu=0.055, tensor_active=0.055),
         polled(1, settled_s=2, timed_s=2),
+        # A copy over a link needs no SM, and no cache holds it.
+        route("host_link", pinned=True) | metrics(sm_active=0, bytes=4096),
+        placed({"cpus": "0-3", "memory_node": 0}, cpus="1", buffer_nodes={"0": 1}),
+        placed({}, node_nearest_gpu=None, buffer_nodes={"1": 1}),
+        ranks(gpus=2) | metrics(rank_skew_s=1e-4),
     ],
 )
 def test_look_alikes_give_no_finding(changes):

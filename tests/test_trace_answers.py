@@ -28,8 +28,8 @@ def test_forum_paste_is_told_where_its_traffic_went():
     summary = summarize_files(DATA / "nvprof/forum_paste_allreduce.txt")
     assert codes(summary) == ["no_peer_copies", "unknown_collective_bytes"]
     assert (len(summary["ranks"]), summary["matched_count"]) == (2, 24)
-    wrapped = [k["count"] for k in summary["by_kernel"] if k["name"].startswith("void gen_mtgp")]
-    assert wrapped == [8, 8]
+    wrapped = [k["count"] for k in summary["by_kernel"] if k["name"].startswith("void cpy_mtgp")]
+    assert wrapped == [8]
 
 
 def test_folder_of_ranks_is_summed_and_has_a_straggler():

@@ -58,10 +58,12 @@ def test_bad_file_exits_2_with_its_name_and_the_cause(trace, workdir, name):
     assert not (workdir.path / "outputs").exists()
 
 
-def test_content_over_the_limit_is_refused_before_it_is_parsed(trace, workdir):
-    (workdir.path / "t").write_bytes(gzip.compress(b"[" + b"{broken}," * 2**21))
-    code, _, stderr = trace("t", "--max-gib", 2**-7)
-    assert (code, "limit of 8 MiB" in stderr) == (2, True)
+def test_content_over_the_limit_is_refused_before_all_is_parsed(trace, workdir):
+    mebibyte = gzip.compress((b"{}," + b" " * 1021) * 1024)
+    parts = [gzip.compress(b"["), mebibyte * 48, gzip.compress(b"{broken},"), mebibyte * 48]
+    (workdir.path / "t").write_bytes(b"".join(parts))
+    code, _, stderr = trace("t", "--max-gib", 1 / 16)
+    assert (code, "limit of 64 MiB" in stderr) == (2, True), stderr
 
 
 @pytest.mark.parametrize(

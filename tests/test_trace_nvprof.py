@@ -76,6 +76,13 @@ Start Duration Grid Size Block Size Device Context Stream Unified Memory Virtual
     assert found == [("compute", None, device), ("copy", 65536, device)]
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [('","', '", "'), ("\n1.0", "\n\x1b[0m1.0"), ("==7==", "[rank0] ==7==")]
+)
+def test_a_terminal_or_an_editor_may_have_touched_the_csv(old, new):
+    assert rows(NVPROF_CSV.replace(old, new)) == rows(NVPROF_CSV)
+
+
 def test_each_process_has_its_own_units():
     other = NVPROF_CSV.replace("ms,us,,,,KB", "ms,ms,,,,MB")
     found = [(r["duration_ns"], r["bytes"]) for r in rows(NVPROF_CSV + other) if r["op"] == "HtoD"]

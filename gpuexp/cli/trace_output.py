@@ -51,7 +51,8 @@ def _write_report(summary: Summary, lanes: Sequence[Lane], folder: Path) -> Path
 
 def _print_summary(summary: Summary) -> None:
     console = make_console()
-    console.print("\n".join(lead(summary)))
+    for sentence in lead(summary):
+        console.print(sentence)
     for table in tables(summary, _MAX_KERNELS):
         console.print()
         console.print(plain_table(console, table.labels, table.numbers, table.trailing), crop=False)

@@ -269,7 +269,7 @@ class PlacementSchema:
 
 @dataclass
 class DisturbanceSchema(ComponentSchema):
-    period_s: float = key("From one burst's start to the next's", between(1e-4, 3600))
+    period_s: float = key("From one burst's start to the next's", between(0.001, 3600))
     duty_cycle: float = key("A burst's share of it; 0 is one piece of work", between(0, 1))
 
 

@@ -71,7 +71,7 @@ def latency_spikes(record: Record) -> str | None:
             f" ({base.format(_percent(cause['base_rate']))})."
         )
     remedies = [_CAUSES[cause["name"]][2] for cause in spikes["causes"]]
-    remedy = ", or ".join(remedies) or "a suspect with disturbance=, or placement.cpus=last"
+    remedy = ", or ".join(remedies) or "a suspect with disturbance=, and read samples.csv"
     unexplained = f"{_percent(spikes['unexplained'] / count)} are unexplained."
     return " ".join([*sentences, unexplained, f"Try {remedy}."])
 

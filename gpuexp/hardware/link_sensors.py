@@ -1,6 +1,6 @@
 """NVML's counters of link traffic, in GB/s as the GPU sends and receives it."""
 
-import time
+from time import monotonic
 
 import pynvml
 
@@ -36,7 +36,7 @@ def nvlink(device: Device) -> Read:
             raise LookupError(
                 "This card has no NVLink that is up, or hides its counters."
             ) from error
-        before, earlier = earlier, (time.monotonic(), counts_kib)
+        before, earlier = earlier, (monotonic(), counts_kib)
         if before is None:
             return None
         pairs = zip(counts_kib, before[1], strict=True)

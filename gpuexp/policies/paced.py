@@ -33,13 +33,17 @@ class Paced:
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
         time_one = _by_host_clock(task) if traits_of(timer).is_host_clock else _by(timer, task)
-        warmup, log, phases = StepLog.allocate(self.warmup), StepLog.allocate(self.iterations), []
+        log, first_calls = StepLog.allocate(self.iterations), min(1, self.warmup)
         with _collection_disabled(self.disable_gc), ThreadEvents() as events:
-            task.synchronize()
-            for name, steps, period_us in (("warmup", warmup, 0), ("window", log, self.period_us)):
-                start_s = time.monotonic()
-                self._run(task, time_one, events, steps, (period_us or 0) / 1e6)
-                phases.append(Phase.since(start_s, name, len(steps)))
+            start_s = time.monotonic()
+            # The first call loads kernels, which not every timer can wait for. The others warm
+            # the loop itself up too.
+            task.run_untimed(first_calls)
+            self._run(task, time_one, events, StepLog.allocate(self.warmup - first_calls), 0)
+            phases = [Phase.since(start_s, "warmup", self.warmup)]
+            start_s = time.monotonic()
+            self._run(task, time_one, events, log, (self.period_us or 0) / 1e6)
+            phases.append(Phase.since(start_s, "window", self.iterations))
         time_s = float(numpy.median(log.time_s))
         blocks = numpy.array_split(log.time_s, min(_BLOCKS, len(log)))
         interval = confidence_interval(time_s, [float(numpy.median(block)) for block in blocks])

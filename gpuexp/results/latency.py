@@ -6,7 +6,7 @@ import numpy
 
 from gpuexp.results.bursts import Bursts
 from gpuexp.results.record import Record
-from gpuexp.results.spikes import CAUSES, find_spikes
+from gpuexp.results.spikes import CAUSES, Surroundings, find_spikes
 from gpuexp.results.statistics import rank_of
 from gpuexp.results.step_log import Floats, StepLog
 
@@ -17,8 +17,12 @@ _SPIKE_SHARES = [f"spikes_{cause}_share" for cause in (*CAUSES, "unexplained")]
 def add_latency(record: Record, log: StepLog, bursts: Bursts | None) -> None:
     record.metrics["time_p999_s"] = _percentile(log.time_s, 99.9)
     _add_deadlines(record, log, record.config["policy"].get("period_us"))
-    factor = record.config["policy"]["spike_factor"]
-    spikes = find_spikes(log, factor, bursts, record.metrics.get("gpu_taken_share", 0.0))
+    surroundings = Surroundings(
+        bursts,
+        record.metrics.get("gpu_taken_share", 0.0),
+        record.method.get("route", {}).get("blocking", False),
+    )
+    spikes = find_spikes(log, record.config["policy"]["spike_factor"], surroundings)
     record.method["spikes"] = asdict(spikes)
     record.metrics["spikes"] = spikes.count
     if spikes.period_s:

@@ -38,9 +38,11 @@ def find_period_s(times_s: Floats, step_s: float) -> float | None:
         if len(matched_s) >= _MIN_SHARE * tried and is_beyond_chance(
             len(matched_s), tried, chance, _CHANCE_LIMIT
         ):
-            shares[float(numpy.median(matched_s))] = len(matched_s) / tried
-    # Multiples of the period fit as well as it does, and catch more strays.
-    return min((s for s in shares if shares[s] >= 0.7 * max(shares.values())), default=None)
+            # A longer period has a wider tolerance, and so catches more strays.
+            beyond_chance = (len(matched_s) / tried - chance) / (1 - chance)
+            shares[float(numpy.median(matched_s))] = beyond_chance
+    # Multiples of the period fit as well as it does.
+    return min((s for s in shares if shares[s] >= 0.6 * max(shares.values())), default=None)
 
 
 def _successors(times_s: Floats, period_s: float, tolerance_s: float) -> tuple[Floats, int]:

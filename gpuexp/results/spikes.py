@@ -44,10 +44,18 @@ class Spikes:
     unexplained: int = 0
 
 
-def find_spikes(
-    log: StepLog, factor: float, bursts: Bursts | None = None, gpu_taken_share: float = 0.0
-) -> Spikes:
-    """`gpu_taken_share` is above 0 if another process was seen to run on the GPU."""
+@dataclass(frozen=True)
+class Surroundings:
+    """What is known of the run as a whole."""
+
+    bursts: Bursts | None = None
+    # Above 0 if another process was seen to run on the GPU.
+    gpu_taken_share: float = 0.0
+    # Then the time in the step's call may be a wait for the GPU too.
+    step_blocks: bool = False
+
+
+def find_spikes(log: StepLog, factor: float, surroundings: Surroundings) -> Spikes:
     latency_s = log.time_s + log.stall_s
     median_s = float(numpy.median(latency_s))
     threshold_s = max(factor * median_s, median_s + _MIN_EXCESS_S)
@@ -55,7 +63,7 @@ def find_spikes(
     if not steps.count:
         return Spikes(0, threshold_s)
     causes, unexplained = [], numpy.ones(steps.count, bool)
-    for name, explains, base_rate in steps.suspects(unexplained, bursts, gpu_taken_share):
+    for name, explains, base_rate in steps.suspects(unexplained, surroundings):
         time_share = steps.excess_s[explains].sum() / steps.excess_s.sum()
         if max(explains.mean(), time_share) >= _MIN_SHARE:
             causes.append(Cause(name, int(explains.sum()), float(base_rate)))
@@ -94,7 +102,7 @@ class _Steps:
         return period_s, float(numpy.median((indices[successors] - indices)[:-1]))
 
     def suspects(
-        self, unexplained: Flags, bursts: Bursts | None, gpu_taken_share: float
+        self, unexplained: Flags, surroundings: Surroundings
     ) -> Iterator[tuple[str, Flags, float]]:
         """Each with the spikes that it explains. The caller updates `unexplained` as they come.
 
@@ -111,12 +119,14 @@ class _Steps:
             yield "preempted", queued & unexplained, self._base_rate(preempted)
         yield "page_fault", *self._coinciding(_above_median(log.page_faults), unexplained)
         yield "blocked", *self._coinciding(_above_median(log.blocks), unexplained)
-        if gpu_taken_share > 0:
-            waited = self.sides["device"] & ~preempted[self._is_spike]
-            yield "gpu_process", waited & unexplained, gpu_taken_share
+        if taken_share := surroundings.gpu_taken_share:
+            waited = self.sides["device"] | (self.sides["host"] & surroundings.step_blocks)
+            yield "gpu_process", waited & ~preempted[self._is_spike] & unexplained, taken_share
         moved = numpy.diff(log.cpu, prepend=log.cpu[0]) != 0
         yield "cpu_change", *self._coinciding(moved, unexplained)
-        if bursts:  # it acts through the causes above, so it is tried on every spike
+        if (
+            bursts := surroundings.bursts
+        ):  # it acts through the causes above, so it is tried on every spike
             met = bursts.overlap_s(self._began_s, self._began_s + self._latency_s) > 0
             chance = float(bursts.chance_of_overlap(self._latency_s).mean())
             yield "disturbance", met & _is_telling(met, chance), chance

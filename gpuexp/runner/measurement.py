@@ -19,6 +19,7 @@ from gpuexp.hardware.gpu_sharing import gpu_taken_share
 from gpuexp.hardware.pcie import host_link
 from gpuexp.hardware.precision import read_flags
 from gpuexp.policies.base import TIMED_PHASES
+from gpuexp.results.bursts import Bursts
 from gpuexp.results.latency import add_latency
 from gpuexp.results.metrics import add_rates, add_time_metrics
 from gpuexp.results.record import RawData, Reading, Record, Sample
@@ -122,10 +123,10 @@ def take_measurement(
             record.metrics["disturbed_share"] = disturbed_share(bursts, phases)
     if measurement.steps:
         add_latency(record, measurement.steps, bursts)
-    return _raw_data(timing.watched)
+    return _raw_data(timing.watched, bursts)
 
 
-def _raw_data(watched: Watched) -> RawData:
+def _raw_data(watched: Watched, bursts: Bursts | None) -> RawData:
     measurement = watched.measurement
     samples = [
         Sample(index, measurement.calls_per_sample, time_s)
@@ -137,6 +138,8 @@ def _raw_data(watched: Watched) -> RawData:
         for channel, series in watched.readings.series.items()
         for time_s, value in zip(series.times_s, series.values, strict=True)
     ]
+    for start_s, end_s in zip(bursts.starts_s, bursts.ends_s, strict=True) if bursts else ():
+        readings += [Reading("disturbed", float(start_s), 1), Reading("disturbed", float(end_s), 0)]
     return RawData(samples, readings, measurement.steps)
 
 

@@ -1,5 +1,6 @@
 """Recognizes each file by its content, and hands it to its reader."""
 
+import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,7 +61,7 @@ def read_trace(path: Path, max_bytes: int = MAX_UNPACKED_BYTES) -> Trace:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
     except ConfigError as error:
         raise type(error)(f"Cannot read {path}: {error}") from error
-    except (OverflowError, TypeError, UnicodeDecodeError) as error:
+    except (OverflowError, TypeError, UnicodeDecodeError, csv.Error) as error:
         raise ConfigError(f"Cannot read {path}: it holds a damaged value ({error}).") from error
 
 

@@ -30,7 +30,8 @@ def explain(
     if summary["busy_s"] is None:
         message = (
             "No kernel or copy was recorded. Either the program used no GPU in this window, or "
-            "the profiler ran without ProfilerActivity.CUDA."
+            "the profiler did not watch the GPU: it needs ProfilerActivity.CUDA, and CUPTI to "
+            "itself."
         )
         found.insert(0, ("no_gpu_activity", message))
     return [{"code": code, "message": message} for code, message in found]

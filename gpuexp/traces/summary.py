@@ -24,7 +24,7 @@ from gpuexp.traces.waiting import matched_calls
 
 Summary = dict[str, Any]
 # A straggler costs the ranks this share of their calls' time, and this many times the next's.
-_STRAGGLER_COST, _STRAGGLER_LEAD = 0.05, 1.25
+_STRAGGLER_COST, _STRAGGLER_LEAD = 0.05, 2
 
 
 def summarize_files(*paths: str | Path) -> Summary:

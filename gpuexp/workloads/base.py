@@ -44,6 +44,8 @@ class Route:
     kind: str
     both_ways_at_once: bool = False
     pinned: bool = False
+    # The step's call itself waits for the GPU.
+    blocking: bool = False
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class Copy:
             return Route("host_to_host")
         if self.direction in ("d2d", "peer"):
             return Route("peer") if self.direction == "peer" else None
-        return Route("host_link", both_ways_at_once=self.direction == "both", pinned=self.pinned)
+        return Route("host_link", self.direction == "both", self.pinned, blocking=not self.pinned)
 
 
 def _peer_of(device: torch.device, index: int | None) -> torch.device:

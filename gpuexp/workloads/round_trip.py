@@ -41,6 +41,7 @@ class RoundTrip:
         context.inputs.fill(request)
         reply = on_host(y, pinned) if self.copy_out else y
         copy_out, non_blocking = self.copy_out, not self.blocking
+        route = Route("host_link", pinned=pinned, blocking=self.blocking or not pinned)
 
         def run() -> None:
             x.copy_(request, non_blocking=non_blocking)
@@ -57,7 +58,7 @@ class RoundTrip:
             resolved={"shape.bytes": size_bytes},
             # A graph holds addresses only, so these also keep its tensors alive.
             buffers=[request, x, y, reply],
-            route=Route("host_link", pinned=pinned) if on_gpu else Route("host_to_host"),
+            route=route if on_gpu else Route("host_to_host"),
         )
 
     def _require_support(self, context: Context) -> None:

@@ -97,9 +97,10 @@ def test_a_stranger_on_the_gpu_is_named_too(workdir):
     command, pipe = [sys.executable, "-c", script], subprocess.PIPE
     with subprocess.Popen(command, cwd=ROOT, stdin=pipe, stdout=pipe) as stranger:
         stranger.stdout.readline()
-        [record] = workdir.run(*PACED, "workload.graph=true")
-    assert causes(record)[0] == "gpu_process", record.findings
-    assert "gpu_shared" in record.finding_codes
+        records = workdir.run(*PACED, "workload.blocking=false,true")
+    for record in records:
+        assert causes(record)[0] == "gpu_process", record.findings
+        assert "gpu_shared" in record.finding_codes
 
 
 def test_doctor_draws_the_gpu_and_its_link(workdir):

@@ -40,7 +40,9 @@ def _percent(share: float | None) -> str:
 
 
 def _rate(gb_s: float | None) -> str:
-    return "-" if gb_s is None else significant(gb_s)
+    if gb_s is None:
+        return "-"
+    return "<0.001" if 0 < gb_s < 0.001 else significant(gb_s)
 
 
 def _bytes(accounts: Iterable[Summary]) -> str:

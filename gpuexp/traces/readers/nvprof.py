@@ -9,6 +9,7 @@ from gpuexp.traces.events import (
     COPY,
     MEMSET,
     NVPROF,
+    UNKNOWN,
     Event,
     ForeignFileError,
     Trace,
@@ -23,6 +24,7 @@ _NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
 _BYTES = {"B": 1, "KB": 2**10, "MB": 2**20, "GB": 2**30, "TB": 2**40}
 _QUANTITY = re.compile(rf"({NUMBER})([A-Za-z]+)")
 _BANNER = re.compile(r"==\d+== (NVPROF|Profiling)|Time\(%\)")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _EMPTY = ("", "-")
 
 
@@ -36,8 +38,8 @@ def read_nvprof(path: Path, blocks: Iterable[bytes]) -> Trace:
         return Trace(path, NVPROF, event_table(events))
     if count or lines.has_banner:
         raise ConfigError(
-            "it is nvprof's output, but has no row of a GPU trace: it is a summary, empty or "
-            "truncated. Record with nvprof --print-gpu-trace."
+            "it is nvprof's output, but has no row of a GPU trace: it is a summary, or truncated, "
+            "or its headings were edited. Record with nvprof --print-gpu-trace."
         )
     raise ForeignFileError(
         "it is not a PyTorch profiler trace, an Nsight Systems SQLite export or an nvprof GPU "
@@ -54,7 +56,7 @@ class _Lines:
         for raw in self._split():
             line = raw.decode(errors="replace").replace("\r", "\n").replace("\xa0", " ")
             self.has_banner = self.has_banner or bool(_BANNER.search(line))
-            yield line
+            yield _COLOUR_CODE.sub("", line)
 
     def _split(self) -> Iterator[bytes]:
         rest = b""
@@ -80,9 +82,13 @@ def _event(row: Row, process: str) -> Event | None:
         kind, op = MEMSET, ""
     elif cells.get("Grid Size", cells.get("Grid X", "")) not in _EMPTY:
         kind, op = classify_kernel(name)
+    elif cells.get("Size", "") not in _EMPTY:
+        kind, op = COPY, UNKNOWN
     else:  # an API call, a marker or a page fault
         return None
-    start_ns, duration_ns = (_scaled(cells[key], _NANOSECONDS) for key in ("Start", "Duration"))
+    start_ns, duration_ns = (
+        _scaled(cells.get(key, ""), _NANOSECONDS) for key in ("Start", "Duration")
+    )
     if start_ns is None or duration_ns is None:
         raise ConfigError(f"line {row.line_number} has no readable start and duration.")
     size = cells.get("Unified Memory" if name.startswith("[Unified") else "Size", "")

@@ -25,7 +25,7 @@ _FORMS = {
 }
 _HEADING = re.compile("|".join([*(name for name in _FORMS if " " in name), r"\S+"]))
 _TEXT_HEADER = re.compile(r"\bStart Duration .*\bName$")
-_CSV_HEADER = re.compile(r'"?Start"?([,;\t])"?Duration"?\1.*\bName\b.*')
+_CSV_HEADER = re.compile(r'"?Start"?([,;\t]) *"?Duration"?\1.*\bName\b.*')
 _TEXT_ROW_START = re.compile(rf"{_TIME} (-|{_TIME})( |$)")
 _CUT_TEXT_ROW = re.compile(r"\d[\d.]*([num]?s?|[num]?s [\d.]*[num]?)")
 _MAX_WRAPPED_LINES = 50
@@ -71,10 +71,11 @@ def _bad_row(number: int) -> ConfigError:
 
 def _csv_rows(header: str, delimiter: str, body: list[tuple[int, str]]) -> Iterator[Row]:
     def split(line: str) -> list[str]:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, strict=True))]
+        [cells] = csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True)
+        return [cell.strip() for cell in cells]
 
     headings, units = split(header.strip()), None
-    row_start = re.compile(rf'\s*"?\d[\d.,eE+-]*"?{delimiter}"?[\d.,eE+-]*"?{delimiter}')
+    row_start = re.compile(rf'\s*"?\d[\d.,eE+-]*"?{delimiter} *"?[\d.,eE+-]*"?{delimiter}')
 
     def is_row(line: str) -> bool:
         """The program may print numbers too, but hardly so many, nor as the cut last line."""

@@ -28,7 +28,7 @@ def read_blocks(path: Path, max_bytes: int) -> Iterator[bytes]:
         yield from blocks
 
 
-def check_size(size_bytes: int, max_bytes: int) -> None:
+def _check_size(size_bytes: int, max_bytes: int) -> None:
     if size_bytes > max_bytes:
         limit = without_trailing_zeros(format_bytes(max_bytes))
         raise ConfigError(
@@ -38,7 +38,7 @@ def check_size(size_bytes: int, max_bytes: int) -> None:
 
 
 def _unpacked(path: Path, max_bytes: int) -> Iterator[bytes]:
-    check_size(path.stat().st_size, max_bytes)
+    _check_size(path.stat().st_size, max_bytes)
     with path.open("rb") as file:
         if not file.peek().startswith(_GZIP_MAGIC):
             yield from iter(partial(file.read, BLOCK_BYTES), b"")
@@ -62,7 +62,7 @@ def _unpack_and_discard(path: Path, max_bytes: int) -> None:
 def _gunzipped(content: gzip.GzipFile, max_bytes: int) -> Iterator[bytes]:
     try:
         while block := content.read(BLOCK_BYTES):
-            check_size(content.tell(), max_bytes)
+            _check_size(content.tell(), max_bytes)
             yield block
     except EOFError as error:
         raise ConfigError("the gzip file is truncated. Copy or record it again.") from error

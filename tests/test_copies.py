@@ -1,0 +1,74 @@
+import pytest
+import torch
+
+from gpuexp.config.plan import build_plan
+from gpuexp.errors import UnsupportedError, WrongResultError
+from gpuexp.hardware.pcie import Link
+from gpuexp.runner.point import build_step
+
+
+def step_of(*overrides):
+    [point] = build_plan(overrides).points
+    return build_step(point.config, torch.device("cpu"))
+
+
+@pytest.mark.parametrize("inputs", ["normal", "zeros"])
+@pytest.mark.parametrize(("direction", "times"), [("h2d", 1), ("d2h", 1), ("both", 2), ("d2d", 2)])
+def test_copy_of_any_size_is_counted_and_checked(direction, times, inputs):
+    step = step_of(
+        "workload=copy", f"workload.direction={direction}", "shape.bytes=1001", f"inputs={inputs}"
+    )
+    assert step.bytes == times * 1001
+    with pytest.raises(WrongResultError, match="1,001 of the 1,001 bytes"):
+        step.check()
+    step()
+    assert step.check() == 0
+    step.buffers[-1][-1] += 1
+    with pytest.raises(WrongResultError, match="1 of the 1,001 bytes"):
+        step.check()
+
+
+@pytest.mark.parametrize(("copy_out", "size_bytes"), [("true", 2 * 2836), ("false", 2836)])
+def test_round_trip_of_709_floats_is_checked_against_the_latest_input(copy_out, size_bytes):
+    step = step_of(
+        "workload=round_trip", f"workload.copy_out={copy_out}", "workload.refill_input=true"
+    )
+    assert (step.bytes, step.resolved) == (size_bytes, {"shape.bytes": 2836})
+    with pytest.raises(WrongResultError):
+        step.check()
+    step()
+    assert step.check() < 1e-7
+    step.prepare()
+    with pytest.raises(WrongResultError):
+        step.check()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        (["workload=copy", "workload.direction=peer"], "two GPUs"),
+        (["workload=round_trip", "workload.graph=true"], "needs a GPU"),
+        (["workload=round_trip", "dtype=int8"], "scales floats"),
+        (["workload=round_trip", "shape.bytes=3"], "less than one element"),
+    ],
+)
+def test_what_cannot_run_says_why(overrides, cause):
+    with pytest.raises(UnsupportedError, match=cause):
+        step_of(*overrides)
+
+
+def test_copy_that_cannot_fit_allocates_nothing():
+    with pytest.raises(MemoryError):
+        step_of("workload=copy", "shape.bytes=500TB")
+
+
+def test_on_a_cpu_both_say_that_they_ran_host_to_host(workdir):
+    overrides = ["workload=copy,round_trip", "shape.bytes=4KiB", "placement.device=cpu"]
+    for record in workdir.run(*overrides, "policy=fixed"):
+        assert record.finding_codes[0] == "host_to_host"
+        assert "link_peak_gb_s" not in record.metrics
+
+
+@pytest.mark.parametrize(("generation", "gb_s"), [(2, 8), (3, 15.75), (5, 63.02), (9, None)])
+def test_rate_of_sixteen_lanes(generation, gb_s):
+    assert Link(generation, 16, 16).peak_gb_s == pytest.approx(gb_s, abs=0.01)
