@@ -1,11 +1,11 @@
 question: How fast is a copy between the host and the GPU, and what decides it?
 answer:
   - >-
-    A large pinned copy runs at {pinned_fills_the_link} of the PCIe link's rate, and
+    A large pinned copy runs at {pinned_fills_the_link} the PCIe link's rate, and
     {pinning_pays} as fast as a pageable one.
-  - A copy of 4 KiB reaches {small_is_latency} of that rate, since starting it takes the time.
+  - A copy of 4 KiB reaches {small_is_latency} that rate, since starting it takes the time.
   - Both directions at once move {both_ways_add_up} as much as one.
-  - Memory on the remote node gives {remote_is_slower} of the local rate.
+  - Memory on the remote node gives {remote_is_slower} the local rate.
 
 sweep:
   workload: copy

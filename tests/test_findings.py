@@ -56,7 +56,10 @@ def placed(asked, **achieved):
 
 
 def ranks(gpus):
-    each = [{"rank": 0, "time_s": 4e-3}, {"rank": 1, "time_s": 2e-3}]
+    each = [
+        {"rank": r, "time_s": 4e-3 / (1 + r), "uuid": f"GPU-{r % gpus}" if gpus else None}
+        for r in (0, 1)
+    ]
     return {"method.collective": {"gpus": gpus, "ranks": each}}
 
 
@@ -147,6 +150,12 @@ def test_each_cause_gives_its_finding_and_no_other(changes, code, advice):
 def test_cap_that_the_draw_was_far_below_is_not_blamed_on_the_limit():
     message = findings(metrics(power_w=443, sampled_power_w=443))["power_capped"]
     assert "drew only 443 of 700 W" in message
+
+
+def test_ranks_that_share_a_gpu_are_no_strangers():
+    assert "gpu_shared" not in findings(ranks(gpus=1) | metrics(other_processes=1))
+    assert "1 other process" in findings(ranks(gpus=1) | metrics(other_processes=2))["gpu_shared"]
+    assert "gpu_shared" in findings(ranks(gpus=2) | metrics(other_processes=1))
 
 
 def test_every_rule_has_a_case():

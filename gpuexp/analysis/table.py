@@ -56,7 +56,7 @@ def summarize(points: Sequence[FinishedPoint], swept: Sequence[str]) -> Summary:
         {k: v for k, v in flat_config(p.record).items() if v is not None} | p.swept for p in points
     ]
     for key in swept:
-        labels[key] = [value_text(row[key]) if key in row else "" for row in settings]
+        labels[key] = [_setting_text(key, row[key]) if key in row else "" for row in settings]
     if any(record.repeat for record in records):
         labels["repeat"] = [str(record.repeat) for record in records]
     if any(record.status != "ok" for record in records):
@@ -65,6 +65,14 @@ def summarize(points: Sequence[FinishedPoint], swept: Sequence[str]) -> Summary:
     findings = {"findings": codes} if any(codes) else {}
     shared, varying = _conditions(records, swept)
     return Summary(len(records), shared, varying, labels, _metric_cells(records), findings)
+
+
+def _setting_text(key: str, value: object) -> str:
+    if key == "shape.bytes" and isinstance(value, int):
+        for unit, unit_bytes in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+            if value % unit_bytes == 0:
+                return f"{value // unit_bytes}{unit}"
+    return value_text(value)
 
 
 def shape_text(record: Record) -> str | None:

@@ -1,6 +1,7 @@
 """What limits the step: launches, compute, memory, or none of them?"""
 
 from gpuexp.findings.rates import may_stay_in_l2
+from gpuexp.findings.transfers import pageable_copy
 from gpuexp.findings.workload import how_to_fill_the_gpu
 from gpuexp.results.metrics import granted_share
 from gpuexp.results.record import Record
@@ -25,6 +26,8 @@ def launch_bound(record: Record) -> str | None:
     )
     if record.config["workload"].get("graph") is False:
         remedy = "Try workload.graph=true, which launches all of it at once."
+    if pageable_copy(record):
+        remedy = "Try workload.pinned=true, which spares the host a copy."
     return (
         f"An eager call takes {format_seconds(call_s)}, but the GPU works for only "
         f"{format_seconds(device_s)} of it: the host sets the pace. {remedy}"

@@ -56,8 +56,10 @@ def thermal_throttled(record: Record) -> str | None:
 
 
 def gpu_shared(record: Record) -> str | None:
-    count = int(record.metrics.get("other_processes", 0))
-    if count == 0:
+    uuids = [rank["uuid"] for rank in record.method.get("collective", {}).get("ranks", [])]
+    fellow_ranks = max(map(uuids.count, uuids), default=1) - 1
+    count = int(record.metrics.get("other_processes", 0)) - fellow_ranks
+    if count <= 0:
         return None
     return (
         f"{count} other {'process has' if count == 1 else 'processes have'} this GPU open. "

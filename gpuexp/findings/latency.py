@@ -61,7 +61,7 @@ def latency_spikes(record: Record) -> str | None:
         f"{count:,} of {record.metrics['samples']:,.0f} steps took over "
         f"{format_seconds(spikes['threshold_s'])}{counted}, against a median of "
         f"{format_seconds(record.metrics['time_s'])}: {', '.join(where)}.",
-        _rhythm(spikes),
+        *[_rhythm(spikes)] * (count > 1),
     ]
     disturbance = record.config.get("disturbance", {}).get("name")
     for cause in spikes["causes"]:

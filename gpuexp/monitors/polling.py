@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
+from gpuexp.helper_process import helper_process
 from gpuexp.monitors.base import Sensor
 from gpuexp.monitors.readings import Readings
-from gpuexp.processes import helper_process
 
 
 @contextmanager

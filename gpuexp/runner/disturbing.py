@@ -4,7 +4,7 @@ import json
 import os
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -14,8 +14,7 @@ import numpy
 from gpuexp.disturbances.base import Victim
 from gpuexp.disturbances.process import RHYTHM_KEYS
 from gpuexp.errors import UnsupportedError
-from gpuexp.policies.base import Phase
-from gpuexp.processes import helper_process
+from gpuexp.helper_process import helper_process
 from gpuexp.results.bursts import Bursts
 from gpuexp.runner.components import build_component
 
@@ -50,9 +49,3 @@ def _require_started(named: str, answer: str) -> None:
     if problem := json.loads(answer):
         kind = UnsupportedError if problem["unsupported"] else RuntimeError
         raise kind(f"{named}: {problem['error']}")
-
-
-def disturbed_share(bursts: Bursts, phases: Sequence[Phase]) -> float:
-    """Of the time that these phases took."""
-    starts_s, ends_s = numpy.array([(phase.start_s, phase.end_s) for phase in phases]).T
-    return float(bursts.overlap_s(starts_s, ends_s).sum() / (ends_s - starts_s).sum())

@@ -1,37 +1,33 @@
 """Measures one step in this process, and fills in its record."""
 
 import math
-from array import array
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from gpuexp.errors import UnsupportedError, WrongResultError
+from gpuexp.errors import WrongResultError
 from gpuexp.findings.rules import explain
 from gpuexp.hardware.cache import make_cache_flush
 from gpuexp.hardware.device import describe_device
 from gpuexp.hardware.gpu_sharing import gpu_taken_share
-from gpuexp.hardware.pcie import host_link
 from gpuexp.hardware.precision import read_flags
-from gpuexp.policies.base import TIMED_PHASES
-from gpuexp.results.bursts import Bursts
 from gpuexp.results.latency import add_latency
-from gpuexp.results.metrics import add_rates, add_time_metrics
-from gpuexp.results.record import RawData, Reading, Record, Sample
+from gpuexp.results.metrics import add_rates
+from gpuexp.results.record import RawData, Record
 from gpuexp.runner.binding import achieved_placement
 from gpuexp.runner.components import build_component
-from gpuexp.runner.disturbing import disturbed, disturbed_share
+from gpuexp.runner.disturbing import disturbed
 from gpuexp.runner.environment import now, relevant_variables
-from gpuexp.runner.monitoring import Monitors, Watched
+from gpuexp.runner.monitoring import Monitors
 from gpuexp.runner.placement import placed
-from gpuexp.runner.timing import Timing, choose_timers, time_task
+from gpuexp.runner.recording import add_disturbance, add_route, add_timing, raw_data
+from gpuexp.runner.timing import choose_timers, time_task
 from gpuexp.timers.base import Task
-from gpuexp.workloads.base import Arithmetic, Group, Route, Step
+from gpuexp.workloads.base import Arithmetic, Group, Step
 
 
 def describe_process(record: Record, device: torch.device) -> None:
@@ -103,8 +99,8 @@ def take_measurement(
         placement=record.method.get("placement", {}) | achieved,
     )
     if step.route:
-        _add_route(record, step.route)
-    _add_timing(record, timing)
+        add_route(record, step.route)
+    add_timing(record, timing)
     record.metrics.update({name: _plain(amount) for name, amount in work.items() if amount})
     record.unavailable.update(
         {name: why for name, why in arithmetic.unavailable.items() if name not in record.metrics}
@@ -118,43 +114,10 @@ def take_measurement(
     record.unavailable.update(report.unavailable)
     record.method.update(report.method)
     if bursts:
-        timed = [phase for phase in measurement.phases if phase.name in TIMED_PHASES]
-        if phases := timed or measurement.phases:
-            record.metrics["disturbed_share"] = disturbed_share(bursts, phases)
+        add_disturbance(record, bursts, measurement.phases)
     if measurement.steps:
         add_latency(record, measurement.steps, bursts)
-    return _raw_data(timing.watched, bursts)
-
-
-def _raw_data(watched: Watched, bursts: Bursts | None) -> RawData:
-    measurement = watched.measurement
-    samples = [
-        Sample(index, measurement.calls_per_sample, time_s)
-        for index, block in enumerate([] if measurement.steps else measurement.blocks)
-        for time_s in block
-    ]
-    readings = [
-        Reading(channel, time_s, value)
-        for channel, series in watched.readings.series.items()
-        for time_s, value in zip(series.times_s, series.values, strict=True)
-    ]
-    for start_s, end_s in zip(bursts.starts_s, bursts.ends_s, strict=True) if bursts else ():
-        readings += [Reading("disturbed", float(start_s), 1), Reading("disturbed", float(end_s), 0)]
-    return RawData(samples, readings, measurement.steps)
-
-
-def _add_route(record: Record, route: Route) -> None:
-    record.method["route"] = asdict(route)
-    if route.kind != "host_link":
-        return
-    try:
-        link = host_link(record.environment["device"]["uuid"])
-    except UnsupportedError as error:
-        record.unavailable["link_peak_gb_s"] = str(error)
-        return
-    record.method["route"]["link"] = asdict(link)
-    if link.peak_gb_s:
-        record.metrics["link_peak_gb_s"] = link.peak_gb_s * (1 + route.both_ways_at_once)
+    return raw_data(timing.watched, bursts)
 
 
 def _require_positive_work(step: Step) -> None:
@@ -186,21 +149,3 @@ def _settle(config: dict[str, Any], resolved: dict[str, Any]) -> None:
     for key, value in resolved.items():
         group, name = key.split(".", 1)
         config[group][name] = value
-
-
-def _add_timing(record: Record, timing: Timing) -> None:
-    measurement = timing.watched.measurement
-    samples = array("d", chain(*measurement.blocks))
-    add_time_metrics(record, measurement.time_s, samples, measurement.interval)
-    record.metrics.update(
-        measurement.metrics,
-        calls_per_sample=measurement.calls_per_sample,
-        timed_s=sum(samples) * measurement.calls_per_sample,
-        call_time_s=timing.pace.call_time_s,
-        host_time_s=timing.pace.host_time_s,
-    )
-    if timing.inspection is None:
-        record.unavailable["device_time_s"] = str(timing.why_not_inspected)
-    else:
-        record.method["gpu_step"] = asdict(timing.inspection)
-        record.metrics["device_time_s"] = record.method["gpu_step"].pop("device_time_s")

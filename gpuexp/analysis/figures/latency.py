@@ -8,7 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from gpuexp.analysis.figures.canvas import COLORS, INK, Canvas, label_axis, set_up_axis, shortened
+from gpuexp.analysis.figures.canvas import (
+    COLORS,
+    INK,
+    Canvas,
+    label_axis,
+    set_up_axis,
+    shortened,
+    spans_decades,
+)
 from gpuexp.analysis.figures.series import MAX_MARKS, load_samples
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.results.sample_file import extremes
@@ -45,7 +53,8 @@ def draw_latency(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
     low_s, high_s = min(ends_s) / 1.5, max(1.5 * max(ends_s), 10 * min(ends_s))
     for axes in panels:
         axes.set(yscale="log", ylim=(low_s, high_s))
-        axes.yaxis.set_major_locator(LogLocator(numticks=6))
+        ticks = (1,) if spans_decades([low_s, high_s]) else (1, 2, 5)
+        axes.yaxis.set_major_locator(LogLocator(subs=ticks, numticks=6))
         label_axis(axes.yaxis, ["time_s"])
         axes.set_ylabel("")
     canvas.figure.supylabel("Time per step", fontsize=9)
