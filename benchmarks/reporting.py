@@ -15,7 +15,8 @@ def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[obj
 class Report:
     def __init__(self) -> None:
         self.missed: list[str] = []
-        print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
+        device = torch.cuda.get_device_name() if torch.cuda.is_available() else "No GPU"
+        print(f"{device}, torch {torch.__version__}")
 
     table = staticmethod(print_table)
 

@@ -12,7 +12,7 @@ answer:
     and involuntary context switches explain {busy_core_is_named} of the spikes.
   - >-
     Another process on the GPU makes the 99th percentile {gpu_process_spikes} the median, and is
-    named for {gpu_process_is_named} of the spikes. Binding to the GPU's node does not prevent it.
+    named for {gpu_process_is_named} of the spikes.
   - As a graph, the round trip takes {graph_is_faster} as long as eager calls.
 
 sweep:
@@ -53,8 +53,8 @@ arms:
     quick:
       cases: [{placement.cpus: last}, {policy.wait: sleep}]
   suspects:
-    about: The asynchronous round trip on one CPU of the GPU's node, beside each suspect.
-    placement: {numa: local, cpus: last}
+    about: The asynchronous round trip on one CPU, beside each suspect.
+    placement.cpus: last
     disturbance: [busy_core, memory, nvml_poller, gpu_process]
 
 claims:

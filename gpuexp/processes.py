@@ -60,6 +60,10 @@ def describe_end(exit_code: int, oom_killer_ran: bool) -> tuple[str, str]:
     return "failed", f"The process was killed by signal {cause}. See {LOG_FILE}."
 
 
+def describe_timeout(timeout_s: float) -> tuple[str, str]:
+    return "timeout", f"Killed after {timeout_s:g} s. If it needs longer, raise timeout_s."
+
+
 def in_child(ask: Callable[[str], _Result], argument: str) -> _Result:
     """Asks CUDA from a fork that is thrown away, so that this process can still be placed."""
     context = multiprocessing.get_context("fork")

@@ -176,14 +176,21 @@ def test_each_rank_has_its_own_cpu_and_its_own_trace(workdir):
     assert sorted(path.name for path in traces.iterdir()) == ["rank0.json", "rank1.json"]
 
 
-def test_two_torchrun_agents_give_one_record_a_point_and_outlive_a_dead_rank(workdir):
+def test_two_torchrun_agents_give_one_record_a_point_and_outlive_dead_and_hung_ranks(workdir):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    overrides = [with_trouble(workdir), "inputs.kind=none,kill,none", "--config-dir", "mine", "-m"]
+    overrides = [
+        with_trouble(workdir),
+        "inputs.kind=none,kill,hang,none",
+        "--config-dir",
+        "mine",
+        "-m",
+    ]
     launch = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     store = ["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"]
-    program = ["-m", "gpuexp", *COLLECTIVE, *FEW_CALLS, *overrides, "tracking=none", "timeout_s=90"]
+    program = ["-m", "gpuexp", *COLLECTIVE, *FEW_CALLS, *overrides, "tracking=none", "timeout_s=20"]
+    program += ["monitor=trace"]
     variables = os.environ | {"PYTHONPATH": str(ROOT)}
     agents = [
         subprocess.Popen([*launch, f"--node-rank={node}", *store, *program], env=variables)
@@ -196,8 +203,10 @@ def test_two_torchrun_agents_give_one_record_a_point_and_outlive_a_dead_rank(wor
         for agent in agents:
             agent.terminate()
     assert len(sweep_paths(workdir.path / "outputs")) == 1
-    first, killed, last = workdir.records()
-    assert (first.status, killed.status, last.status) == ("ok", "failed", "ok")
+    _, killed, _, last = records = workdir.records()
+    assert [record.status for record in records] == ["ok", "failed", "timeout", "ok"]
+    traces = next(workdir.sweep().finished()).folder / "trace"
+    assert sorted(path.name for path in traces.iterdir()) == ["rank0.json", "rank1.json"]
     assert killed.error.startswith("Rank 1: The process was killed")
     assert [rank["rank"] for rank in last.method["collective"]["ranks"]] == [0, 1]
     assert not living_ranks(workdir)
@@ -212,6 +221,12 @@ def test_plan_that_does_not_suit_torchrun_is_refused(workdir, override, cause):
     store = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
     result = workdir.cli(*COLLECTIVE, override, "-m", **seat, **store)
     assert (result.returncode, cause in result.stderr) == (2, True)
+
+
+def test_nccl_tests_spellings_are_taken():
+    [point] = build_plan([*COLLECTIVE, "workload.op=allreduce", "workload.reduction=prod"]).points
+    workload = point.config["workload"]
+    assert (workload["op"], workload["reduction"]) == ("all_reduce", "product")
 
 
 def test_any_of_nccls_variables_can_be_swept():

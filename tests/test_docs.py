@@ -55,9 +55,12 @@ def test_plugins_are_one_class_and_one_file_each(workdir):
     assert "Any clock of" in workdir.cli("list", "timer", "--config-dir", "my_conf").stdout
 
 
-@pytest.mark.parametrize("name", ["configuration.md", "workloads.md", "power.md", "studies.md"])
+@pytest.mark.parametrize(
+    "name",
+    ["configuration", "workloads", "power", "studies", "placement", "latency", "collectives"],
+)
 def test_commands_run(workdir, name):
-    sweeps = run_examples(workdir, name)
+    sweeps = run_examples(workdir, f"{name}.md")
     assert {record.status for records in sweeps for record in records} == {"ok"}
 
 

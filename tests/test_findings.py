@@ -63,6 +63,13 @@ def ranks(gpus):
     return {"method.collective": {"gpus": gpus, "ranks": each}}
 
 
+def single_calls(lined_up_share):
+    changes = ranks(gpus=2) | {"config.workload.mode": "single"}
+    for rank in changes["method.collective"]["ranks"]:
+        rank["lined_up_share"] = lined_up_share
+    return changes
+
+
 SPIKES = {
     "method.spikes": {
         "count": 8,
@@ -70,7 +77,7 @@ SPIKES = {
         "where": {"before": 0, "host": 8, "device": 0},
         "period_s": 0.05,
         "period_steps": 100,
-        "causes": [{"name": "gc", "spikes": 6, "base_rate": 0.02}],
+        "causes": [{"name": "gc", "spikes": 6, "base_rate": 0.02, "time_share": 0.8}],
         "unexplained": 2,
     }
 }
@@ -121,6 +128,8 @@ CAUSES = [
     (ranks(gpus=1), "no_interconnect", "took turns on 1 GPU"),
     (ranks(gpus=0), "no_interconnect", "Gloo"),
     (ranks(gpus=2) | metrics(rank_skew_s=2e-3), "ranks_skewed", "4.00 ms on rank 0"),
+    (single_calls(None), "ranks_not_lined_up", "share no clock"),
+    (single_calls(0.5), "ranks_not_lined_up", "50% of the calls"),
     (SPIKES, "latency_spikes", "75% came with Python's garbage collection (2.0% of the other"),
     (SPIKES, "latency_spikes", "every 50.0 ms, or about 100 steps"),
     (SPIKES, "latency_spikes", "25% are unexplained"),
@@ -180,6 +189,7 @@ def test_every_rule_has_a_case():
         placed({"cpus": "0-3", "memory_node": 0}, cpus="1", buffer_nodes={"0": 1}),
         placed({}, node_nearest_gpu=None, buffer_nodes={"1": 1}),
         ranks(gpus=2) | metrics(rank_skew_s=1e-4),
+        single_calls(0.95),
     ],
 )
 def test_look_alikes_give_no_finding(changes):

@@ -1,6 +1,7 @@
 """policy=paced and disturbances, with real schedulers and collectors."""
 
 import gc
+import itertools
 import os
 import re
 import subprocess
@@ -156,11 +157,38 @@ def test_prepare_is_neither_timed_nor_blamed():
     assert gc.isenabled()
 
 
+def test_stall_in_a_prepare_is_a_spike_with_its_cause():
+    calls = itertools.count(1)
+    kept = [[number] for number in range(100_000)]
+
+    def prepare():
+        if next(calls) % 50 == 0:
+            gc.collect()
+
+    overrides = ["policy.period_us=200", "policy.iterations=200", "policy.warmup=0"]
+    record = gpuexp.measure(kept.__len__, *PACED, *overrides, prepare=prepare)
+    assert causes(record) == {"gc"}
+    assert record.method["spikes"]["where"]["before"] >= 4
+
+
+def test_what_ends_before_a_step_is_due_is_not_counted_for_it(workdir):
+    overrides = ["policy.period_us=20000", "policy.iterations=60", "policy.wait=spin,sleep"]
+    bursts = ["disturbance=busy_core", "disturbance.period_s=0.007", "disturbance.duty_cycle=0"]
+    workdir.run("workload=spin", "placement.cpus=last", *PACED, *overrides, *bursts)
+    spun, slept = (pandas.read_csv(p.folder / "samples.csv") for p in workdir.sweep().finished())
+    # Every wait is interrupted, and most steps are not.
+    on_time = spun[spun.late_s + spun.wall_s < 2e-4]
+    assert (on_time.queued_s > 5e-4).mean() < 0.2
+    assert slept.blocks.median() == 0
+
+
 def test_timer_that_was_named_gives_the_samples(workdir):
     workdir.write("mine/timer/constant.yaml", "_target_: constant.Constant")
     workdir.write("constant.py", "class Constant:\n    def time(self, *_):\n        return [7.0]")
-    record = gpuexp.measure(int, *PACED, "timer=constant", config_dir="mine")
+    overrides = ["timer=constant", "policy.period_us=100"]
+    record = gpuexp.measure(int, *PACED, *overrides, config_dir="mine")
     assert set(record.method["samples_s"]) == {7.0}
+    assert record.metrics["scheduled_max_s"] < 7  # deadlines go by the host's clock
 
 
 def test_schedule_that_outlasts_the_timeout_is_refused():

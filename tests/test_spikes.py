@@ -30,7 +30,7 @@ class Run:
         log.host_s[:] = 0.6 * log.time_s
         log.time_s[self.spikes] += SPIKE_S
         log.host_s[self.spikes] += SPIKE_S * (side == "host_s")
-        log.start_s[:] = numpy.cumsum(log.time_s) - log.time_s
+        log.start_s[:], log.wall_s[:] = numpy.cumsum(log.time_s) - log.time_s, log.time_s
 
     def bystanders(self, per_s):
         log = self.log
@@ -97,9 +97,16 @@ def test_two_causes_share_the_spikes_and_the_rest_is_unexplained():
 
 def test_process_on_the_gpu_is_named_only_if_it_ran_and_the_step_waited():
     on_device, on_host = Run(side="device"), Run()
-    assert on_device.causes() == on_host.causes(gpu_taken_share=0.1) == {}
-    assert on_device.causes(gpu_taken_share=0.1) == {"gpu_process": 40}
-    assert on_host.causes(gpu_taken_share=0.1, step_blocks=True) == {"gpu_process": 40}
+    assert on_device.causes() == on_host.causes(gpu_taken_share=0.3) == {}
+    assert on_device.causes(gpu_taken_share=0.3) == {"gpu_process": 40}
+    assert on_host.causes(gpu_taken_share=0.3, step_blocks=True) == {"gpu_process": 40}
+    assert on_device.causes(gpu_taken_share=0.01) == {}  # too little for spikes of 40% of the run
+
+
+def test_usual_delay_in_waking_hides_no_spike():
+    run = Run()
+    run.log.stall_s[:] = SPIKE_S
+    assert run.causes() == {}
 
 
 def test_disturbance_is_named_if_the_spikes_keep_meeting_its_bursts():
@@ -126,6 +133,20 @@ def test_period_is_found_despite_jitter_gaps_and_strays(seed, period_s, strays):
     kept_s = random.permutation(series_s)[:55]
     times_s = numpy.sort(numpy.append(kept_s, random.uniform(0, 60 * period_s, strays)))
     assert find_period_s(times_s, 1e-4) == pytest.approx(period_s, rel=0.03)
+
+
+@pytest.mark.parametrize("steps", [3, 4, 5, 7])
+def test_short_period_is_not_taken_for_a_multiple(steps):
+    times_s = 1e-3 * numpy.arange(0, 1000, steps)
+    assert find_period_s(times_s, 1e-3) == pytest.approx(steps * 1e-3)
+
+
+@given(SEEDS, st.floats(0.01, 0.45))
+def test_frequent_random_spikes_have_no_period(seed, share):
+    log = StepLog.allocate(2000)
+    log.start_s[:] = 1e-3 * numpy.arange(2000)
+    log.time_s[:] = 1e-5 + 5e-4 * (numpy.random.default_rng(seed).random(2000) < share)
+    assert find_spikes(log, 3, Surroundings()).period_s is None
 
 
 @given(SEEDS, st.sampled_from([3, 8, 50, 2000]), st.booleans())

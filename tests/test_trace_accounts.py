@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,6 +90,21 @@ def test_windows_that_cut_different_calls_are_matched_by_time(tmp_path):
     summary = summarize_ranks(tmp_path, early, late)
     assert (summary["matched_count"], waits_us(summary)) == (4, [70, 0])
     assert summary["straggler"] == {"name": "rank 1", "rank": 1, "caused_waiting_s": 70e-6}
+
+
+def test_windows_of_equal_length_that_begin_with_different_calls(tmp_path):
+    ends = np.cumsum([200 + 7 * (call % 5) for call in range(21)]).tolist()
+    first, second = (
+        [all_reduce(end - dur, dur) for end, dur in zip(ends, cycle(durations))]
+        for durations in ((10, 90), (90, 10))
+    )
+    summary = summarize_ranks(tmp_path, first[:-1], second[1:])
+    assert (summary["matched_count"], summary["transfer_s"]) == (38, pytest.approx(38 * 10e-6))
+
+
+def test_gpu_that_was_only_copied_to_does_not_dilute_the_busy_share(tmp_path):
+    events = [kernel("a", 0, 50), event("gpu_memcpy", "Memcpy HtoD", 99, 1, bytes=1, device=1)]
+    assert summarize_files(write_pytorch(tmp_path / "t", events))["gpu_busy"] == 0.5
 
 
 def test_each_group_is_matched_apart(tmp_path):

@@ -11,6 +11,7 @@ from gpuexp.traces.summary import summarize_files
 
 FORMS = pytest.mark.parametrize("text", [NVPROF_TEXT, NVPROF_CSV], ids=["text", "csv"])
 PRINTED = ["", "Epoch 3, loss 0.25", '{"step": 1}', "[INFO] done [3]", "1,2,3", "12.5ms per step"]
+PRINTED += ["12s - loss: 0.25", "3s - 45us/step - loss: 1", "1.5s 2.0s elapsed"]
 
 
 def rows(text, block_bytes=64):
@@ -52,6 +53,18 @@ def test_a_paste_may_collapse_spaces_and_wrap_rows(breaks):
 
     lines = [pasted(line) if line.endswith("]") else line for line in NVPROF_TEXT.splitlines()]
     assert rows("\n".join(lines)) == rows(NVPROF_TEXT)
+
+
+@FORMS
+def test_last_words_of_the_program_are_no_cut_row(text):
+    assert rows(f"{text}Done\n0.98") == rows(text)
+
+
+def test_csv_needs_no_banner_and_no_last_line_ending(tmp_path):
+    _, header, units, *lines = NVPROF_CSV.replace(" [112]", "").splitlines()
+    newer = [f'{header},"Correlation_ID"', f"{units},", *(f"{line},7" for line in lines)]
+    (tmp_path / "t").write_text("\n".join(["[[1,2]]", *newer[:-1]]))
+    assert summarize_files(tmp_path / "t")["kernels"]["count"] == 1
 
 
 @FORMS

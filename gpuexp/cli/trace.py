@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import signal
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
@@ -87,6 +88,8 @@ def main(argv: Sequence[str]) -> int:
         if options.duration == 0:
             parser.error("--duration must be above 0")
         return _capture_and_report(command, folder, options)
+    if not (first := options.paths[0]).exists() and shutil.which(first):
+        parser.error(f"{first} is a program. To capture it, put -- before it")
     if options.stop or options.delay is not None or options.duration is not None:
         parser.error("--delay, --duration and --stop need a command after --")
     _account(options.paths, folder if options.to or not options.json else None, options)

@@ -8,6 +8,18 @@ from typing import Any
 from gpuexp.errors import ConfigError
 
 _TORCHRUN_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
+# Rank 0 may start later than the others, and writes to MLflow between points.
+_FOLLOWER_PATIENCE_S = 600
+_SPELLINGS = {
+    "op": {
+        "allreduce": "all_reduce",
+        "allgather": "all_gather",
+        "reducescatter": "reduce_scatter",
+        "alltoall": "all_to_all",
+        "sendrecv": "send_recv",
+    },
+    "reduction": {"prod": "product", "minimum": "min", "maximum": "max"},
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +30,10 @@ class Seat:
     size: int
     local_rank: int
     local_size: int
+
+    def time_limit_s(self, timeout_s: float) -> float:
+        """Under torchrun, rank 0 says when a point's time is up, so that all stay in step."""
+        return timeout_s + _FOLLOWER_PATIENCE_S * (self.rank > 0)
 
 
 def has_ranks(config: dict[str, Any]) -> bool:
@@ -57,7 +73,14 @@ def seat_in_sweep(configs: Iterable[dict[str, Any]]) -> Seat | None:
     return seat
 
 
-def settle_mode(workload: dict[str, Any], policy: dict[str, Any]) -> None:
+def usual_spelling(key: str, value: str) -> str:
+    """nccl-tests' names are taken too."""
+    return _SPELLINGS[key].get(value, value)
+
+
+def settle_collective(workload: dict[str, Any], policy: dict[str, Any]) -> None:
+    for key in _SPELLINGS.keys() & workload.keys():
+        workload[key] = usual_spelling(key, workload[key])
     if workload.get("mode") == "auto":
         workload["mode"] = "back_to_back" if runs_back_to_back(policy) else "single"
 

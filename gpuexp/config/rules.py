@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from gpuexp.config.chains import choose_steps
-from gpuexp.config.ranks import has_ranks, settle_mode
+from gpuexp.config.ranks import has_ranks, settle_collective
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.locality import binds_host, require_existing
@@ -26,7 +26,7 @@ def finish_point(config: dict[str, Any], targets: TargetChecker) -> None:
             "policy.cache=cold too. Use policy.sync=each."
         )
     if has_ranks(config):
-        settle_mode(config["workload"], policy)
+        settle_collective(config["workload"], policy)
     _require_time_for_schedule(policy, config["timeout_s"])
     if binds_host(config["placement"]):
         require_existing(config["placement"], _this_machine())

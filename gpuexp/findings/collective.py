@@ -4,6 +4,8 @@ from gpuexp.results.record import Record
 from gpuexp.units import format_seconds
 
 _SKEW_SHARE = 0.2
+# Above this, late starts hardly move the median.
+_LINED_UP_SHARE = 0.75
 
 
 def no_interconnect(record: Record) -> str | None:
@@ -36,4 +38,21 @@ def ranks_skewed(record: Record) -> str | None:
         f"A call took from {first} to {last}, and time_s is the mean over ranks. A rank's time "
         "includes its wait for the others, and one that only sends may finish early. "
         "Read rank_time_max_s, or try a larger shape.bytes."
+    )
+
+
+def ranks_not_lined_up(record: Record) -> str | None:
+    collective = record.method.get("collective", {})
+    if not collective.get("gpus") or record.config["workload"].get("mode") != "single":
+        return None
+    shares = [rank["lined_up_share"] for rank in collective["ranks"]]
+    if None in shares:
+        cause = "The ranks share no clock, so each call began as its rank left a barrier"
+    elif min(shares) < _LINED_UP_SHARE:
+        cause = f"A rank missed the agreed start of {1 - min(shares):.0%} of the calls"
+    else:
+        return None
+    return (
+        f"{cause}, and the time includes the wait for the last one. That can exceed a small "
+        "collective itself. Try policy=sustained, whose calls run back to back."
     )

@@ -29,7 +29,7 @@ _CAUSES = {
     ),
     "gpu_process": (
         "a wait for the GPU, on which another process was seen to run",
-        "it had the GPU for {} of the time",
+        "just after the run, it had the GPU for {} of the time",
         "a GPU of the point's own, with placement.device=",
     ),
     "cpu_change": ("a move to another CPU", "{} of the other steps moved", "placement.cpus=last"),
@@ -45,6 +45,7 @@ _SIDES = {
     "device": "in the wait for the device",
 }
 _OVERLOADED_SHARE = 0.95
+_NOTABLE_GAP = 0.2
 
 
 def _percent(share: float) -> str:
@@ -66,11 +67,15 @@ def latency_spikes(record: Record) -> str | None:
     disturbance = record.config.get("disturbance", {}).get("name")
     for cause in spikes["causes"]:
         event, base, _ = _CAUSES[cause["name"]]
+        share, cost = cause["spikes"] / count, cause["time_share"]
+        weight = f", with {_percent(cost)} of the time lost," * (abs(cost - share) > _NOTABLE_GAP)
         sentences.append(
-            f"{_percent(cause['spikes'] / count)} came with {event.format(disturbance=disturbance)}"
+            f"{_percent(share)}{weight} came with {event.format(disturbance=disturbance)}"
             f" ({base.format(_percent(cause['base_rate']))})."
         )
     remedies = [_CAUSES[cause["name"]][2] for cause in spikes["causes"]]
+    if spikes["unexplained"] and record.config["policy"].get("wait") == "sleep":
+        remedies.append("policy.wait=spin, since a CPU that has slept is slow to wake")
     remedy = ", or ".join(remedies) or "a suspect with disturbance=, and read samples.csv"
     unexplained = f"{_percent(spikes['unexplained'] / count)} are unexplained."
     return " ".join([*sentences, unexplained, f"Try {remedy}."])

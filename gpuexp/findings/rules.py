@@ -25,6 +25,7 @@ RULES: tuple[Callable[[Record], str | None], ...] = (
     transfers.host_to_host,
     collective.no_interconnect,
     collective.ranks_skewed,
+    collective.ranks_not_lined_up,
     placement.placement_not_applied,
     placement.sms_not_applied,
     placement.sms_rounded,

@@ -35,13 +35,18 @@ class ThreadEvents:
     def restart(self) -> None:
         """Forgets what has happened so far."""
         self._usage, self._queued_s = getrusage(RUSAGE_THREAD), self._total_queued_s()
-        self._gc_s = 0.0
+        self._gc_s, self._own_blocks = 0.0, 0
+
+    def excuse_one_block(self) -> None:
+        """The caller is about to sleep, which is no event of the step's."""
+        self._own_blocks = 1
 
     def move_into(self, log: StepLog, index: int) -> None:
         """Writes down what has happened since the last call."""
         before, usage = self._usage, getrusage(RUSAGE_THREAD)
         log.preemptions[index] = preemptions = usage.ru_nivcsw - before.ru_nivcsw
-        log.blocks[index] = blocks = usage.ru_nvcsw - before.ru_nvcsw
+        blocks = usage.ru_nvcsw - before.ru_nvcsw
+        log.blocks[index], self._own_blocks = max(0, blocks - self._own_blocks), 0
         faults = usage.ru_minflt + usage.ru_majflt
         log.page_faults[index] = faults - before.ru_minflt - before.ru_majflt
         log.cpu[index] = self._current_cpu()

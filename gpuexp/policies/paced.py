@@ -1,6 +1,7 @@
 """One step at a time, as a service would run it: the latency of each, and its tail."""
 
 import gc
+import math
 import time
 from array import array
 from collections.abc import Callable, Iterator
@@ -16,8 +17,12 @@ from gpuexp.results.step_log import StepLog
 from gpuexp.timers.base import Sampling, Task, Timer, traits_of
 
 _BLOCKS = 10
-# Runs one step. Returns when it started, how long it took, and the host's part of that.
-_TimeOne = Callable[[], tuple[float, float, float]]
+# A gap this long between two looks at the clock may have been a context switch.
+_AWAY_S = 5e-6
+# Time enough to read the thread's counters.
+_RESTART_S = 1.5e-5
+# Runs one step. Returns its start_s, time_s, wall_s and host_s, as StepLog has them.
+_TimeOne = Callable[[], tuple[float, float, float, float]]
 
 
 @dataclass
@@ -55,38 +60,59 @@ class Paced:
         self, task: Task, time_one: _TimeOne, events: ThreadEvents, log: StepLog, period_s: float
     ) -> None:
         """A late step does not move the schedule, so the steps behind it start late too."""
-        now_s, prepare, sleeps = time.monotonic, task.prepare, self.wait == "sleep"
+        now_s, prepare = time.monotonic, task.prepare
+        wait_until = _sleep_until if self.wait == "sleep" else _spin_until
         events.restart()
-        first_due_s = now_s() + period_s
+        first_due_s, fastest_prepare_s = now_s() + period_s, math.inf
         for index in range(len(log)):
+            ready_s, due_s = now_s(), first_due_s + index * period_s
             if prepare:
                 prepare()
                 task.synchronize()
-                events.restart()
+                fastest_prepare_s = min(fastest_prepare_s, now_s() - ready_s)
+                ready_s += fastest_prepare_s
             if period_s:
-                ready_s, due_s = now_s(), first_due_s + index * period_s
-                if sleeps and ready_s < due_s:
-                    time.sleep(due_s - ready_s)
-                while now_s() < due_s:
-                    pass
-            start_s, time_s, host_s = time_one()
+                wait_until(due_s, events)
+            elif prepare:
+                events.restart()
+            start_s, time_s, wall_s, host_s = time_one()
             events.move_into(log, index)
-            log.start_s[index], log.time_s[index], log.host_s[index] = start_s, time_s, host_s
+            log.start_s[index], log.time_s[index] = start_s, time_s
+            log.wall_s[index], log.host_s[index] = wall_s, host_s
             if period_s:
                 log.late_s[index] = start_s - due_s
                 log.stall_s[index] = start_s - max(due_s, ready_s)
+
+
+def _spin_until(due_s: float, events: ThreadEvents) -> None:
+    """What is over before the step is due cannot delay it, and so is forgotten."""
+    before_s = -math.inf
+    while (now_s := time.monotonic()) < due_s:
+        if now_s - before_s > _AWAY_S and due_s - now_s > _RESTART_S:
+            events.restart()
+            now_s = time.monotonic()
+        before_s = now_s
+
+
+def _sleep_until(due_s: float, events: ThreadEvents) -> None:
+    if due_s - time.monotonic() > _RESTART_S:
+        events.restart()
+    if (left_s := due_s - time.monotonic()) > 0:
+        events.excuse_one_block()
+        time.sleep(left_s)
 
 
 def _by_host_clock(task: Task) -> _TimeOne:
     """timer=wall, without the cost of asking it for each sample."""
     run, synchronize, now_s = task.run, task.synchronize, time.monotonic
 
-    def time_one() -> tuple[float, float, float]:
+    def time_one() -> tuple[float, float, float, float]:
         start_s = now_s()
         run()
         returned_s = now_s()
         synchronize()
-        return start_s, now_s() - start_s, returned_s - start_s
+        wall_s = now_s() - start_s
+        return start_s, wall_s, wall_s, returned_s - start_s
 
     return time_one
 
@@ -102,11 +128,11 @@ def _by(timer: Timer, task: Task) -> _TimeOne:
 
     watched, sampling = replace(task, run=run, prepare=None), Sampling(1)
 
-    def time_one() -> tuple[float, float, float]:
+    def time_one() -> tuple[float, float, float, float]:
         nonlocal host_s
         start_s, host_s = time.monotonic(), 0.0  # a graph's replay does not call the step
         [time_s] = timer.time(watched, sampling)
-        return start_s, time_s, host_s
+        return start_s, time_s, time.monotonic() - start_s, host_s
 
     return time_one
 

@@ -21,6 +21,7 @@ def add_latency(record: Record, log: StepLog, bursts: Bursts | None) -> None:
         bursts,
         record.metrics.get("gpu_taken_share", 0.0),
         record.method.get("route", {}).get("blocking", False),
+        record.environment["device"]["type"] == "cuda",
     )
     spikes = find_spikes(log, record.config["policy"]["spike_factor"], surroundings)
     record.method["spikes"] = asdict(spikes)
@@ -45,7 +46,7 @@ def _add_deadlines(record: Record, log: StepLog, period_us: float | None) -> Non
         reason = "The steps ran back to back. Give them a schedule with policy.period_us=."
         record.unavailable.update(dict.fromkeys(names, reason))
         return
-    since_due_s = log.late_s + log.time_s
+    since_due_s = log.late_s + log.wall_s
     record.metrics.update(
         {name: _percentile(since_due_s, percent) for name, percent in _SCHEDULED.items()},
         scheduled_p50_s=float(numpy.median(since_due_s)),

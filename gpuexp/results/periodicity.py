@@ -12,10 +12,12 @@ _CANDIDATES = 200
 _MAX_STRAYS = 7
 _TOLERANCE = 0.05
 # Events are seen only once a step, so a shorter period cannot be told from the steps' own.
-_MIN_STEPS, _STEP_TOLERANCE = 4.5, 0.6
+_MIN_STEPS, _STEP_TOLERANCE = 2.5, 0.6
 _MIN_SHARE = 0.3
 # Far below the usual, since hundreds of candidates are tried.
 _CHANCE_LIMIT = 1e-5
+# For the three fractions of a period that was found.
+_PART_CHANCE_LIMIT = 1e-3
 
 
 def find_period_s(times_s: Floats, step_s: float) -> float | None:
@@ -27,22 +29,35 @@ def find_period_s(times_s: Floats, step_s: float) -> float | None:
     gaps_s = numpy.sort(numpy.concatenate([times_s[lag:] - times_s[:-lag] for lag in lags]))
     span_s = times_s[-1] - times_s[0]
     gaps_s = gaps_s[(gaps_s >= _MIN_STEPS * step_s) & (gaps_s <= 1.1 * span_s / (_MIN_EVENTS - 1))]
-    shares = {}
-    for period_s in gaps_s[:: len(gaps_s) // _CANDIDATES + 1]:
-        tolerance_s = max(_TOLERANCE * period_s, _STEP_TOLERANCE * step_s)
-        matched_s, tried = _successors(times_s, period_s, tolerance_s)
-        # Events that come in clusters have successors at any distance.
-        beside = (_successors(times_s, f * period_s, tolerance_s) for f in (0.7, 1.3))
-        at_random = 1 - numpy.exp(-2 * tolerance_s * len(times_s) / span_s)
-        chance = max(at_random, *(len(found) / max(count, 1) for found, count in beside))
-        if len(matched_s) >= _MIN_SHARE * tried and is_beyond_chance(
-            len(matched_s), tried, chance, _CHANCE_LIMIT
-        ):
-            # A longer period has a wider tolerance, and so catches more strays.
-            beyond_chance = (len(matched_s) / tried - chance) / (1 - chance)
-            shares[float(numpy.median(matched_s))] = beyond_chance
+    candidates_s = gaps_s[:: len(gaps_s) // _CANDIDATES + 1]
+    shares = dict(filter(None, (_fit(times_s, s, step_s, _CHANCE_LIMIT) for s in candidates_s)))
+    if not shares:
+        return None
     # Multiples of the period fit as well as it does.
-    return min((s for s in shares if shares[s] >= 0.6 * max(shares.values())), default=None)
+    period_s = min(s for s in shares if shares[s] >= 0.6 * max(shares.values()))
+    parts_s = (period_s / parts for parts in (4, 3, 2) if period_s / parts >= _MIN_STEPS * step_s)
+    fits = filter(None, (_fit(times_s, s, step_s, _PART_CHANCE_LIMIT) for s in parts_s))
+    return next((part_s for part_s, _ in fits), period_s)
+
+
+def _fit(
+    times_s: Floats, period_s: float, step_s: float, chance_limit: float
+) -> tuple[float, float] | None:
+    """The period as measured, and the share of events that have a successor beyond chance."""
+    tolerance_s = max(_TOLERANCE * period_s, _STEP_TOLERANCE * step_s)
+    matched_s, tried = _successors(times_s, period_s, tolerance_s)
+    # Events that come in clusters have successors at any distance. A whole number of steps away,
+    # the same tolerance takes in as many steps.
+    apart_s = step_s * max(1, round(0.3 * period_s / step_s))
+    beside = (_successors(times_s, period_s + way * apart_s, tolerance_s) for way in (-1, 1))
+    at_random = 1 - numpy.exp(-2 * tolerance_s * len(times_s) / (times_s[-1] - times_s[0]))
+    chance = max(at_random, *(len(found) / max(count, 1) for found, count in beside))
+    if len(matched_s) < _MIN_SHARE * tried or not is_beyond_chance(
+        len(matched_s), tried, chance, chance_limit
+    ):
+        return None
+    # A longer period has a wider tolerance, and so catches more strays.
+    return float(numpy.median(matched_s)), (len(matched_s) / tried - chance) / (1 - chance)
 
 
 def _successors(times_s: Floats, period_s: float, tolerance_s: float) -> tuple[Floats, int]:

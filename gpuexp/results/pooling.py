@@ -29,6 +29,7 @@ class RankResult:
     times_s: list[float]
     host: str
     transports: list[str]
+    lined_up_share: float | None = None
 
 
 def pool_ranks(
@@ -69,6 +70,7 @@ def _describe(rank: int, result: RankResult) -> dict[str, Any]:
         **{name: metrics[name] for name in _KEPT_PER_RANK if name in metrics},
         "placement": result.record.method["placement"],
         "transports": result.transports,
+        "lined_up_share": result.lined_up_share,
     }
 
 

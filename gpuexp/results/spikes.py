@@ -19,6 +19,8 @@ _EXPLAINING_SHARE = 0.5
 _MIN_SHARE = 0.1
 _CHANCE_LIMIT = 1e-3
 _MIN_ENRICHMENT = 1.5
+# Another process delays the steps by no more than its time on the GPU, which is roughly known.
+_TAKEN_MARGIN = 4
 # Spikes this few steps apart have one origin.
 _EPISODE_STEPS = 2
 
@@ -30,6 +32,8 @@ class Cause:
     # The share of the other steps that had it too. For what is not counted by the step, the share
     # of spikes that it would have met by chance.
     base_rate: float
+    # Of the time that all spikes cost.
+    time_share: float
 
 
 @dataclass(frozen=True)
@@ -53,20 +57,22 @@ class Surroundings:
     gpu_taken_share: float = 0.0
     # Then the time in the step's call may be a wait for the GPU too.
     step_blocks: bool = False
+    on_gpu: bool = True
 
 
 def find_spikes(log: StepLog, factor: float, surroundings: Surroundings) -> Spikes:
-    latency_s = log.time_s + log.stall_s
+    # Waking from a sleep always takes a while, which is no part of a spike.
+    latency_s = log.time_s + numpy.maximum(log.stall_s - numpy.median(log.stall_s), 0)
     median_s = float(numpy.median(latency_s))
     threshold_s = max(factor * median_s, median_s + _MIN_EXCESS_S)
-    steps = _Steps(log, latency_s > threshold_s, latency_s, median_s)
+    steps = _Steps(log, latency_s > threshold_s, latency_s, median_s, surroundings.on_gpu)
     if not steps.count:
         return Spikes(0, threshold_s)
     causes, unexplained = [], numpy.ones(steps.count, bool)
     for name, explains, base_rate in steps.suspects(unexplained, surroundings):
         time_share = steps.excess_s[explains].sum() / steps.excess_s.sum()
         if max(explains.mean(), time_share) >= _MIN_SHARE:
-            causes.append(Cause(name, int(explains.sum()), float(base_rate)))
+            causes.append(Cause(name, int(explains.sum()), float(base_rate), float(time_share)))
             unexplained &= ~explains
     return Spikes(
         steps.count,
@@ -81,12 +87,15 @@ def find_spikes(log: StepLog, factor: float, surroundings: Surroundings) -> Spik
 class _Steps:
     """Arrays with an entry for each spike, beside the log's columns for every step."""
 
-    def __init__(self, log: StepLog, is_spike: Flags, latency_s: Floats, median_s: float) -> None:
+    def __init__(
+        self, log: StepLog, is_spike: Flags, latency_s: Floats, median_s: float, on_gpu: bool
+    ) -> None:
         self._log, self._is_spike, self.count = log, is_spike, int(is_spike.sum())
-        self._latency_s = latency_s[is_spike]
-        self.excess_s = self._latency_s - median_s
+        self._length_s = log.stall_s[is_spike] + log.wall_s[is_spike]
+        self.excess_s = latency_s[is_spike] - median_s
         self._began_s = log.start_s[is_spike] - log.stall_s[is_spike]
-        parts = {"before": log.stall_s, "host": log.host_s, "device": log.time_s - log.host_s}
+        host_s = log.host_s if on_gpu else log.wall_s
+        parts = {"before": log.stall_s, "host": host_s, "device": log.wall_s - host_s}
         largest = numpy.argmax([self._above_usual(part) for part in parts.values()], axis=0)
         self.sides: dict[str, Flags] = {side: largest == i for i, side in enumerate(parts)}
 
@@ -121,14 +130,16 @@ class _Steps:
         yield "blocked", *self._coinciding(_above_median(log.blocks), unexplained)
         if taken_share := surroundings.gpu_taken_share:
             waited = self.sides["device"] | (self.sides["host"] & surroundings.step_blocks)
-            yield "gpu_process", waited & ~preempted[self._is_spike] & unexplained, taken_share
+            waited &= ~preempted[self._is_spike] & unexplained
+            taken_s = taken_share * float(numpy.ptp(log.start_s) + log.wall_s[-1])
+            if self.excess_s[waited].sum() <= _TAKEN_MARGIN * taken_s:
+                yield "gpu_process", waited, taken_share
         moved = numpy.diff(log.cpu, prepend=log.cpu[0]) != 0
         yield "cpu_change", *self._coinciding(moved, unexplained)
-        if (
-            bursts := surroundings.bursts
-        ):  # it acts through the causes above, so it is tried on every spike
-            met = bursts.overlap_s(self._began_s, self._began_s + self._latency_s) > 0
-            chance = float(bursts.chance_of_overlap(self._latency_s).mean())
+        # It acts through the causes above, so it is tried on every spike.
+        if bursts := surroundings.bursts:
+            met = bursts.overlap_s(self._began_s, self._began_s + self._length_s) > 0
+            chance = float(bursts.chance_of_overlap(self._length_s).mean())
             yield "disturbance", met & _is_telling(met, chance), chance
 
     def _above_usual(self, part_s: Floats) -> Floats:

@@ -12,7 +12,7 @@ Flags = NDArray[numpy.bool_]
 
 @dataclass(frozen=True)
 class StepLog:
-    """A column for each field. Events are counted from the end of the step before."""
+    """A column for each field. Events are those of the step, and of any stall before it."""
 
     # From the step's actual start to its end.
     time_s: Floats
@@ -20,9 +20,11 @@ class StepLog:
     start_s: Floats
     # From its scheduled start to its actual one.
     late_s: Floats
-    # The part of late_s that no earlier step and no prepare explains.
+    # The part of late_s that neither an earlier step nor the fastest prepare explains.
     stall_s: Floats
-    # Inside the step's call. The rest of time_s is the wait for the device.
+    # From start to end on the host's clock, which under timer=wall is time_s.
+    wall_s: Floats
+    # Inside the step's call. The rest of wall_s is the wait for the device.
     host_s: Floats
     # The thread was ready to run, and had no CPU. NaN if the kernel does not say.
     queued_s: Floats

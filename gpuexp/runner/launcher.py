@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from gpuexp.hardware.host import oom_kill_count
-from gpuexp.processes import describe_end, kill_group, module_command, module_environment
+from gpuexp.processes import (
+    describe_end,
+    describe_timeout,
+    kill_group,
+    module_command,
+    module_environment,
+)
 from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, read_record, write_json
 from gpuexp.results.record import Record
 from gpuexp.runner.environment import now
@@ -39,9 +45,9 @@ class Launcher:
         with suppress(_ServerDiedError):
             self._ensure_server()
 
-    def run(self, record: Record, folder: Path) -> Record:
+    def run(self, record: Record, folder: Path, timeout_s: float | None = None) -> Record:
         folder.mkdir()
-        timeout_s, oom_kills_before = record.config["timeout_s"], oom_kill_count()
+        timeout_s, oom_kills_before = timeout_s or record.config["timeout_s"], oom_kill_count()
         try:
             exit_code = self._run_worker(record, folder, timeout_s)
             failure = _describe_end(exit_code, timeout_s, oom_kill_count() > oom_kills_before)
@@ -121,5 +127,5 @@ def _wait_for_exit(server: subprocess.Popen[bytes]) -> None:
 def _describe_end(exit_code: int | None, timeout_s: float, oom_killer_ran: bool) -> tuple[str, str]:
     """The status and the error of a worker that left no record."""
     if exit_code is None:
-        return "timeout", f"Killed after {timeout_s:g} s. If it needs longer, raise timeout_s."
+        return describe_timeout(timeout_s)
     return describe_end(exit_code, oom_killer_ran)

@@ -65,9 +65,7 @@ def take_measurement(
         step = build()
         _require_positive_work(step)
         _settle(config, step.resolved)
-        task = _task(step, device, config["policy"].get("cache"))
-        if group:
-            task = replace(task, agree=group.agree)
+        task = _task(step, device, config["policy"].get("cache"), group)
         disturbance = None if group and group.rank else config.get("disturbance")
         with disturbed(disturbance, record.environment["device"]) as bursts:
             timing = time_task(task, policy, timers, monitors)
@@ -131,13 +129,15 @@ def _plain(amount: float) -> float:
     return amount if type(amount) is int else float(amount)
 
 
-def _task(step: Step, device: torch.device, cache: str | None) -> Task:
+def _task(step: Step, device: torch.device, cache: str | None, group: Group | None) -> Task:
     prepare = step.prepare
     if cache == "cold":
         flush = make_cache_flush(device)
-        prepare = partial(_in_turn, step.prepare, flush) if step.prepare else flush
+        order = -1 if group else 1  # a flush after the ranks have lined up would scatter them
+        prepare = partial(_in_turn, *(step.prepare, flush)[::order]) if step.prepare else flush
     synchronize = partial(torch.cuda.synchronize, device) if device.type == "cuda" else _in_turn
-    return Task(step.run, device, synchronize, prepare)
+    task = Task(step.run, device, synchronize, prepare)
+    return replace(task, agree=group.agree) if group else task
 
 
 def _in_turn(*actions: Callable[[], object]) -> None:

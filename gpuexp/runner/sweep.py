@@ -1,6 +1,7 @@
 """Runs a plan, one point at a time."""
 
 import copy
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -12,8 +13,9 @@ from gpuexp.config.labels import file_name
 from gpuexp.config.plan import Plan, Point
 from gpuexp.config.ranks import seat_in_sweep
 from gpuexp.credentials import redact
-from gpuexp.results.folder import SweepFolder
-from gpuexp.results.record import Record
+from gpuexp.hardware.host import read_text
+from gpuexp.results.folder import LOG_FILE, SweepFolder
+from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.results.rows import write_results_csv
 from gpuexp.results.tracking import TrackingError, log_sweep, tracking_uri
 from gpuexp.runner.environment import host_environment, now
@@ -54,7 +56,12 @@ def follow_rank_zero(plan: Plan) -> bool:
         Launcher(plan.import_folders, _modules_to_preload(plan)) as launcher,
     ):
         for point in plan.points:
-            launcher.run(new_record(point, environment), Path(scratch, point.folder))
+            folder = Path(scratch, point.folder)
+            limit_s = seat.time_limit_s(point.config["timeout_s"])
+            record = launcher.run(new_record(point, environment), folder, limit_s)
+            if record.status in FAILURE_STATUSES:  # its log is about to be thrown away
+                log = read_text(folder / LOG_FILE)
+                print(f"Rank {seat.rank}, {point.label}: {record.error}\n{log}", file=sys.stderr)
     return True
 
 

@@ -17,7 +17,7 @@ from gpuexp.traces.readers.pytorch import read_pytorch
 from gpuexp.traces.readers.source import read_blocks
 
 _JSON_START = re.compile(rb'\s*(\{\s*("|\}|$)|\[\s*([{\[]|\]\s*$|$))')
-_BANNER = re.compile(rb"^==\d+== ", re.MULTILINE)
+_BANNER = re.compile(rb'^(==\d+== | *"?Start"?[,; ]+"?Duration)', re.MULTILINE)
 _TRACE_SUFFIXES = (".json", ".gz", ".sqlite", ".csv")
 
 

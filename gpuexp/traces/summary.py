@@ -1,6 +1,8 @@
 """The accounts of some traces, as `gpuexp trace --json` prints them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from gpuexp.traces.events import (
 )
 from gpuexp.traces.files import Reading, read_paths
 from gpuexp.traces.findings import explain
+from gpuexp.traces.intervals import Intervals
 from gpuexp.traces.lanes import Lane, split_into_lanes
 from gpuexp.traces.waiting import matched_calls
 
@@ -42,9 +45,9 @@ def summarize(reading: Reading, lanes: Sequence[Lane]) -> Summary:
     kernels = _of_kinds(traces, *KERNELS)
     ranks = [_rank(lane, matched[matched["lane"] == index]) for index, lane in enumerate(lanes)]
     gpus = [rank for rank in ranks if rank["busy_s"] is not None]
-    totals = {
+    totals = _window_and_busy(lanes) | {
         key: sum(gpu[key] for gpu in gpus) if gpus else None
-        for key in ("window_s", "busy_s", "communication_s", "exposed_communication_s")
+        for key in ("communication_s", "exposed_communication_s")
     }
     collectives = _collectives(lanes, matched)
     summary = {
@@ -65,6 +68,21 @@ def summarize(reading: Reading, lanes: Sequence[Lane]) -> Summary:
         "by_kernel": _by_kernel(kernels),
     }
     return summary | {"findings": explain(summary, reading, matched)}
+
+
+def _window_and_busy(lanes: Sequence[Lane]) -> dict[str, float | None]:
+    """A GPU counts once however many processes used it, and not if it was only copied to."""
+    by_gpu = defaultdict(list)
+    for lane in filter(attrgetter("on_gpu"), lanes):
+        by_gpu[lane.trace.path, lane.device, lane.window_ns].append(lane.events)
+    used = {key: pd.concat(parts) for key, parts in by_gpu.items()}
+    computing = {k: rows for k, rows in used.items() if rows["kind"].isin((*KERNELS, GRAPH)).any()}
+    if not (gpus := computing or used):
+        return {"window_s": None, "busy_s": None}
+    return {
+        "window_s": sum(end_ns - start_ns for _, _, (start_ns, end_ns) in gpus) / 1e9,
+        "busy_s": sum(Intervals.of(rows).total_ns for rows in gpus.values()) / 1e9,
+    }
 
 
 def _of_kinds(traces: Sequence[Trace], *kinds: str) -> pd.DataFrame:

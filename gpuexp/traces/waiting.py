@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpuexp.traces.intervals import Times
 from gpuexp.traces.lanes import Lane
 from gpuexp.traces.names import BARRIER
 
 # In the others a rank can finish before its peers arrive, as the root of a broadcast does.
 SYNCHRONIZING = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", BARRIER)
+_MOST_CALLS = 0.8
 _Members = dict[int, pd.DataFrame]
 _ADDED = ("lane", "present", "transfer_ns", "waiting_ns", "caused_ns")
 _COLUMNS = ["op", "group", "bus_bytes", "ranks", *_ADDED]
@@ -75,18 +77,45 @@ def _match(lanes: Sequence[Lane], calls: Sequence[pd.DataFrame]) -> NDArray[np.i
     one_job = all(lane.trace.rank is not None for lane in lanes) or (
         max(lane.window_ns[0] for lane in lanes) <= min(lane.window_ns[1] for lane in lanes)
     )
-    if one_job and all(np.array_equal(signatures[0], other) for other in signatures):
-        return np.tile(np.arange(len(calls[0])), (len(calls), 1))
-    # The windows cut the calls differently. A call ends on every rank at about the same time.
+    by_time = _match_by_time(calls, signatures)
+    if not (one_job and all(np.array_equal(signatures[0], other) for other in signatures)):
+        return by_time
+    in_order = np.tile(np.arange(len(calls[0])), (len(calls), 1))
+    # Either the clocks differ, or windows of equal length begin with different calls.
+    is_shifted = (
+        _overlapping(calls, in_order).mean() < 0.5
+        and by_time.shape[1] >= _MOST_CALLS * in_order.shape[1]
+        and _scatter_ns(calls, by_time) <= _scatter_ns(calls, in_order)
+    )
+    return by_time if is_shifted else in_order
+
+
+def _match_by_time(
+    calls: Sequence[pd.DataFrame], signatures: Sequence[NDArray[np.str_]]
+) -> NDArray[np.intp]:
+    """A call ends on every rank at about the same time."""
     ends = [rows["end_ns"].to_numpy() for rows in calls]
     positions = np.array([_nearest(other, ends[0]) for other in ends])
     agree = np.ones(len(ends[0]), bool)
     for index, at in enumerate(positions):
         agree &= signatures[index][at] == signatures[0]
         agree &= _nearest(ends[0], ends[index][at]) == positions[0]
-    starts = [rows["start_ns"].to_numpy()[at] for rows, at in zip(calls, positions, strict=True)]
-    agree &= np.max(starts, 0) <= np.min([e[at] for e, at in zip(ends, positions, strict=True)], 0)
-    return positions[:, agree]
+    return positions[:, agree & _overlapping(calls, positions)]
+
+
+def _times_ns(calls: Sequence[pd.DataFrame], positions: NDArray[np.intp], column: str) -> Times:
+    return np.array([c[column].to_numpy()[at] for c, at in zip(calls, positions, strict=True)])
+
+
+def _overlapping(calls: Sequence[pd.DataFrame], positions: NDArray[np.intp]) -> NDArray[np.bool_]:
+    last_start_ns = _times_ns(calls, positions, "start_ns").max(axis=0)
+    return np.asarray(last_start_ns <= _times_ns(calls, positions, "end_ns").min(axis=0))
+
+
+def _scatter_ns(calls: Sequence[pd.DataFrame], positions: NDArray[np.intp]) -> float:
+    """Rightly matched, two ranks' ends are always as far apart as their clocks."""
+    ends_ns = _times_ns(calls, positions, "end_ns")
+    return float((ends_ns - ends_ns[0]).std(axis=1).max())
 
 
 def _signatures(calls: pd.DataFrame) -> NDArray[np.str_]:

@@ -32,6 +32,7 @@ def test_two_nccl_ranks_pass_every_check(workdir):
         collective = record.method["collective"]
         assert (collective["backend"], record.metrics["rel_error"]) == ("nccl", 0)
         assert collective["transports"]
+        assert all(rank["lined_up_share"] is not None for rank in collective["ranks"])
         assert ("no_interconnect" in record.finding_codes) == (torch.cuda.device_count() < 2)
     assert records[6].environment["variables"]["NCCL_PROTO"] == "LL"
     assert (

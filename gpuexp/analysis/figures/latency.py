@@ -28,7 +28,7 @@ _TAIL_MARKS = 200
 
 def _since_due_s(columns: dict[str, Floats]) -> Floats | None:
     late_s = columns.get("late_s")
-    return columns["time_s"] + late_s if late_s is not None and late_s.any() else None
+    return columns["wall_s"] + late_s if late_s is not None and late_s.any() else None
 
 
 def draw_latency(canvas: Canvas, points: Sequence[PooledPoint]) -> None:

@@ -69,7 +69,8 @@ def load_samples(canvas: Canvas, points: Sequence[PooledPoint]) -> dict[str, dic
     """By label, the columns of each point's first process."""
     measured = _a_few(canvas, [point for point in points if point.records])
     each = {
-        p.label: read_sample_columns(p.measured[0].folder, "time_s", "late_s") for p in measured
+        p.label: read_sample_columns(p.measured[0].folder, "time_s", "late_s", "wall_s")
+        for p in measured
     }
     if not any(each.values()):
         raise NothingToDrawError(points[0].why_lacking("samples"))

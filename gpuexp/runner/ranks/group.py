@@ -5,6 +5,7 @@ import platform
 import time
 from collections import Counter
 from pathlib import Path
+from statistics import fmean
 from typing import Any, TypeVar
 
 import torch
@@ -18,7 +19,7 @@ from gpuexp.runner.ranks.meeting import Meeting
 
 _Value = TypeVar("_Value")
 # Long enough for every rank to have left a barrier.
-_LINE_UP_S = 1e-3
+_FIRST_MARGIN_S, _MAX_MARGIN_S = 1e-3, 8e-3
 
 
 class RankGroup:
@@ -37,6 +38,7 @@ class RankGroup:
         places = Counter(self.gather(own))
         self.ranks_on_device, self.shares_a_device = places[own], len(places) < self.size
         self._shares_a_clock = len({boot for boot, _ in places}) == 1
+        self._margin_s, self._on_time = _FIRST_MARGIN_S, list[bool]()
 
     def gather(self, value: _Value) -> list[_Value]:
         values = [value] * self.size
@@ -51,12 +53,26 @@ class RankGroup:
     def line_up(self) -> None:
         if self._on_gpu:
             torch.cuda.synchronize()
-        last_arrival_s = self.agree(time.monotonic())
+        start_s = self.agree(time.monotonic() + self._margin_s)
+        if not (self._on_gpu and self._shares_a_clock):
+            return
         # Ranks leave a barrier further apart than a small collective on GPUs takes.
-        while (
-            self._on_gpu and self._shares_a_clock and time.monotonic() < last_arrival_s + _LINE_UP_S
-        ):
+        self._on_time.append(time.monotonic() < start_s)
+        if not self._on_time[-1]:
+            self._margin_s = min(2 * self._margin_s, _MAX_MARGIN_S)
+        while time.monotonic() < start_s:
             pass
+
+    @property
+    def lined_up_share(self) -> float | None:
+        """Of the line-ups, those that this rank left at the agreed time."""
+        return fmean(self._on_time) if self._on_time else None
+
+    def collect(self, value: _Value) -> list[_Value]:
+        """Every rank's value on rank 0, and nothing on the others."""
+        values = [value] * self.size * (self.rank == 0)
+        dist.gather_object(value, values or None, dst=0, group=self._control)
+        return values
 
 
 def set_variables(

@@ -41,7 +41,7 @@ class Meeting:
 
 def meet_under_torchrun(record: Record, seat: Seat) -> tuple[Meeting, Store]:
     """The store outlives a point, so each point takes keys of its own. Keep the store open."""
-    timeout = timedelta(seconds=record.config["timeout_s"])
+    timeout = timedelta(seconds=seat.time_limit_s(record.config["timeout_s"]))
     agent_hosts = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
     store = _torchrun_store(timeout, hosts=seat.rank == 0 and not agent_hosts)
     config = {key: value for key, value in record.config.items() if key not in SWEEP_WIDE}

@@ -62,13 +62,25 @@ def _measure(record: Record, folder: Path, seat: Seat, meeting: Meeting, store: 
     raw = take_measurement(record, device, build, folder, group)
     record.environment["variables"] |= chosen
     transports = nccl.transports(host.read_text(nccl_log))
-    results = group.gather(RankResult(record, raw.times_s, platform.node(), transports))
+    result = RankResult(record, raw.times_s, platform.node(), transports, group.lined_up_share)
+    results = group.collect(result)
+    if meeting.path is None:
+        _bring_files_home(folder, group)
     if seat.rank == 0:
         raw = pool_ranks(record, raw, results, group.backend)
         conclude(record)
         finish(record, folder, raw)
         store.set(_DONE_KEY, "")
     store.wait([_DONE_KEY])
+
+
+def _bring_files_home(folder: Path, group: RankGroup) -> None:
+    """Under torchrun, only rank 0's folder is kept."""
+    paths = folder.rglob(f"*rank{group.rank}.*") if group.rank else ()
+    for files in group.collect({path.relative_to(folder): path.read_bytes() for path in paths}):
+        for name, content in files.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content)
 
 
 def _device_name(asked: str, seat: Seat) -> str:

@@ -1,5 +1,6 @@
 """Starts this host's ranks of a point, and ends them all as soon as any rank fails."""
 
+import math
 import multiprocessing
 import tempfile
 import time
@@ -15,12 +16,12 @@ from gpuexp.config.ranks import Seat, runs_back_to_back, torchrun_seat
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.device import visible_gpus
 from gpuexp.hardware.host import oom_kill_count
-from gpuexp.processes import describe_end, in_child
+from gpuexp.processes import describe_end, describe_timeout, in_child
 from gpuexp.results.record import Record
 from gpuexp.runner.components import build_component
 from gpuexp.runner.ranks.meeting import Meeting, meet_under_torchrun, post_failure, posted_failure
 
-_POLL_S = 0.2
+_POLL_S, _NOTICE_S = 0.2, 1.0
 _MIN_RANKS, _MAX_LOCAL_RANKS = 2, 64
 RunRank = Callable[[Seat, Meeting], None]
 
@@ -29,7 +30,8 @@ def supervise(record: Record, folder: Path, run_rank: RunRank) -> tuple[str, str
     """Returns the status and the error of the first rank that failed, on any host."""
     _require_support(record)
     if seat := torchrun_seat():
-        return _run([seat], *meet_under_torchrun(record, seat), run_rank)
+        timeout_s = record.config["timeout_s"] if seat.rank == 0 else math.inf
+        return _run([seat], *meet_under_torchrun(record, seat), run_rank, timeout_s)
     size = record.config["workload"]["ranks"] or _default_ranks(record)
     if size > _MAX_LOCAL_RANKS:
         raise UnsupportedError(
@@ -64,8 +66,14 @@ def _default_ranks(record: Record) -> int:
 
 
 def _run(
-    seats: Sequence[Seat], meeting: Meeting, store: Store, run_rank: RunRank
+    seats: Sequence[Seat],
+    meeting: Meeting,
+    store: Store,
+    run_rank: RunRank,
+    timeout_s: float = math.inf,
 ) -> tuple[str, str] | None:
+    # The other hosts must hear of a time-out before this process is killed for it.
+    deadline_s = time.monotonic() + max(timeout_s - _NOTICE_S, timeout_s / 2)
     context, oom_kills_before = multiprocessing.get_context("fork"), oom_kill_count()
     running: dict[int, BaseProcess] = {}
     try:
@@ -74,6 +82,8 @@ def _run(
             running[seat.rank].start()
         while running and not posted_failure(store):
             wait([process.sentinel for process in running.values()], _POLL_S)
+            if time.monotonic() > deadline_s:
+                post_failure(store, describe_timeout(timeout_s))
             for rank, process in list(running.items()):
                 if (exit_code := process.exitcode) is not None:
                     del running[rank]

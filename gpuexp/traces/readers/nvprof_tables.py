@@ -26,7 +26,10 @@ _FORMS = {
 _HEADING = re.compile("|".join([*(name for name in _FORMS if " " in name), r"\S+"]))
 _TEXT_HEADER = re.compile(r"\bStart Duration .*\bName$")
 _CSV_HEADER = re.compile(r'"?Start"?([,;\t]) *"?Duration"?\1.*\bName\b.*')
-_TEXT_ROW_START = re.compile(rf"{_TIME} (-|{_TIME})( |$)")
+# Then comes a grid or a size, unless the row was wrapped or cut there.
+_TEXT_ROW_START = re.compile(
+    rf"{_TIME} (-|{_TIME})($| \(| (-|[\d.]+[KMGT]?B)( |$)| [\d.]+[KMGT]?$)"
+)
 _CUT_TEXT_ROW = re.compile(r"\d[\d.]*([num]?s?|[num]?s [\d.]*[num]?)")
 _MAX_WRAPPED_LINES = 50
 
@@ -78,22 +81,24 @@ def _csv_rows(header: str, delimiter: str, body: list[tuple[int, str]]) -> Itera
     row_start = re.compile(rf'\s*"?\d[\d.,eE+-]*"?{delimiter} *"?[\d.,eE+-]*"?{delimiter}')
 
     def is_row(line: str) -> bool:
-        """The program may print numbers too, but hardly so many, nor as the cut last line."""
-        if not line.endswith("\n"):
+        """The program may print numbers too, but hardly so many, nor straight after a row."""
+        if in_table and not line.endswith("\n"):
             return bool(row_start.match(line) or re.fullmatch(r"\d[\d.,]*", line))
         return bool(row_start.match(line)) and line.count(delimiter) >= len(headings) // 2
 
+    in_table = True
     for number, line in body:
         if units is None and re.match(rf'\s*"?[num]?s"?{delimiter}', line):
-            units = dict(zip(headings, split(line.strip()), strict=False))
-        elif is_row(line):
+            units, in_table = dict(zip(headings, split(line.strip()), strict=False)), True
+        elif in_table := is_row(line):
             if units is None:
                 raise ConfigError("the row of units under its headings is missing. Put it back.")
             try:
                 cells = dict(zip(headings, split(line.strip(" \r\n")), strict=True))
             except (ValueError, csv.Error) as error:
                 raise _bad_row(number) from error
-            if not cells.get("Name") or not (line.endswith("\n") or cells["Name"].endswith("]")):
+            name_ended = headings[-1] != "Name" or line.endswith(("\n", '"', "]"))
+            if not (cells.get("Name") and name_ended):
                 raise _bad_row(number)
             for name in cells.keys() & {"Start", "Duration", "Size", "Unified Memory"}:
                 if cells[name]:  # nvprof groups no digits, so a comma is a decimal one
@@ -105,13 +110,14 @@ def _text_rows(headings: list[str], body: list[tuple[int, str]]) -> Iterator[Row
     pattern = re.compile(" ".join(f"({_FORMS.get(name, r'[^ ]+')})" for name in headings))
     lines = [" ".join(line.split()) for _, line in body]
     for index, (number, raw_line) in enumerate(body):
+        in_table = index == 0 or lines[index - 1].endswith("]")
         if _TEXT_ROW_START.match(lines[index]):
             text = _unwrapped(lines[index : index + _MAX_WRAPPED_LINES])
             found = pattern.fullmatch(text)
             if not found or not (text.endswith("]") or body[-1][1].endswith("\n")):
                 raise _bad_row(number)
             yield Row(number, dict(zip(headings, found.groups(), strict=True)))
-        elif _CUT_TEXT_ROW.fullmatch(lines[index]) and not raw_line.endswith("\n"):
+        elif in_table and _CUT_TEXT_ROW.fullmatch(lines[index]) and not raw_line.endswith("\n"):
             raise _bad_row(number)
 
 
