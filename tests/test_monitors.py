@@ -127,7 +127,7 @@ def test_other_processes_are_counted_whatever_their_ids(monkeypatch, compute, gr
     def listing(pids):
         return lambda _: [pynvml.nvmlFriendlyObject({"pid": pid}) for pid in pids]
 
-    monkeypatch.setattr(sensors, "_handle", lambda uuid: None)
+    monkeypatch.setattr(sensors, "handle_of", lambda uuid: None)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", listing(compute))
     monkeypatch.setattr(pynvml, "nvmlDeviceGetGraphicsRunningProcesses", listing(graphics))
     assert sensors.other_processes({"uuid": ""})() == [others]

@@ -1,11 +1,12 @@
 """Every option, key, study and metric, with a line on what it is."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
-from gpuexp.config.catalog import Catalog
+from gpuexp.config.catalog import BUILT_IN_DIR, Catalog
 from gpuexp.config.keys import schema_fields
 from gpuexp.config.study_files import read_study, study_paths
 from gpuexp.errors import ConfigError
@@ -14,13 +15,16 @@ from gpuexp.results.metrics import METRICS
 
 def describe_config(catalog: Catalog) -> dict[str, Any]:
     root, defaults = catalog.compose({})
-    groups = {}
-    for group in [str(name) for name in root if name in defaults]:
+    groups, names = {}, [str(name) for name in root if name in defaults]
+    selections = _selections(catalog, names)
+    for group in names:
         groups[group] = {
             option: {
                 "description": catalog.description(group, option),
                 "default": option == defaults[group],
-                "keys": _describe_keys(catalog.compose({group: option})[0][group], f"{group}."),
+                "keys": _describe_keys(
+                    catalog.compose(selections[group, option])[0][group], f"{group}."
+                ),
             }
             for option in catalog.files[group]
         }
@@ -30,6 +34,17 @@ def describe_config(catalog: Catalog) -> dict[str, Any]:
         "experiments": {name: _question(path) for name, path in study_paths(catalog).items()},
         "metrics": {name: metric.meaning for name, metric in METRICS.items()},
     }
+
+
+def _selections(catalog: Catalog, groups: list[str]) -> dict[tuple[str, str], dict[str, str]]:
+    """Composing is slow, so built-in options go together, one of each group. A user's goes alone,
+    since it may reach into other groups."""
+    together, selections = defaultdict[int, dict[str, str]](dict), {}
+    for group in groups:
+        for turn, (option, path) in enumerate(catalog.files[group].items()):
+            selection = together[turn] if BUILT_IN_DIR in path.parents else {}
+            selection[group], selections[group, option] = option, selection
+    return selections
 
 
 def _question(path: Path) -> str:

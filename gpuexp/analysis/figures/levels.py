@@ -41,15 +41,17 @@ def values_of(spec: FigureSpec, points: Sequence[PooledPoint]) -> list[Value]:
     return values
 
 
-def limits_of(point: PooledPoint, metric: str) -> dict[float, str]:
-    """The label of each height that the metric cannot pass."""
-    names = _LIMITS.get(metric, {})
-    return {height: names[name] for name in names for height in point.values(name)[:1]}
+def limit_of(point: PooledPoint, metric: str) -> float | None:
+    return next((y for name in _LIMITS.get(metric, {}) for y in point.values(name)), None)
+
+
+def _limit_label(point: PooledPoint, metric: str) -> str:
+    return next(label for name, label in _LIMITS[metric].items() if point.values(name))
 
 
 def draw_limits(axes: Axes, values: Sequence[Value]) -> tuple[dict[str, Artist], list[float]]:
     """A level line for each peak. Returns their legend entries and their heights."""
-    limits = {y: label for p, name, _ in values for y, label in limits_of(p, name).items()}
+    limits = {y: _limit_label(p, name) for p, name, _ in values if (y := limit_of(p, name))}
     lines = ((label, axes.axhline(y, color=INK, ls="--", lw=0.8)) for y, label in limits.items())
     return dict(lines), list(limits)
 
@@ -77,7 +79,8 @@ def draw_bars(
         if len(spec.y) > 1 or (spec.color and spec.color not in ("arm", *point.swept)):
             legend[name] = bar
         axes.plot([y.low, y.high], [row, row], color=INK, linewidth=1)
-        for limit, label in limits_of(point, metric).items():
+        if limit := limit_of(point, metric):
+            label = _limit_label(point, metric)
             [marks[label]] = axes.plot(limit, row, "|", color=INK, ms=13, mew=1.6)
         for value in _published(point, metric, claims):
             [marks["published"]] = axes.plot(value, row, "D", color="white", mec="black", ms=5)
