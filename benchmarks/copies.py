@@ -1,4 +1,4 @@
-"""Pinned copies and the paced round trip, beside plain loops. It takes about two minutes.
+"""Pinned copies and the paced round trip, beside plain loops. It takes about three minutes.
 
 python benchmarks/copies.py [ROUNDS]
 """
@@ -17,18 +17,29 @@ PERIOD_US, STEPS = 500, 3000
 PACED = ["policy=paced", f"policy.period_us={PERIOD_US}", f"policy.iterations={STEPS}"]
 
 
-def compare_copies(report: Report) -> None:
-    frame = sweep("workload=copy", "workload.direction=h2d,d2h")
-    own = dict(zip(frame["workload.direction"], frame.bandwidth_gb_s, strict=True))
-    plain = {direction: pinned_copy_gb_s(direction) for direction in own}
+def judge(report: Report, title: str, rounds: dict[str, list], limit_percent: float) -> None:
+    """Each round has gpuexp's figure and then the plain loop's, since a shared host drifts."""
+    sides = {name: list(zip(*pairs, strict=True)) for name, pairs in rounds.items()}
     report.table(
-        "Pinned copies of 1 GiB, GB/s",
-        ["Direction", "gpuexp", "Plain loop"],
-        [[direction, f"{own[direction]:.2f}", f"{plain[direction]:.2f}"] for direction in own],
+        f"{title}: the median and range of {ROUNDS} rounds",
+        ["", "gpuexp", "Plain loop"],
+        [
+            [name, *(f"{median(side):.1f} ({min(side):.1f} to {max(side):.1f})" for side in pair)]
+            for name, pair in sides.items()
+        ],
     )
-    for direction in own:
-        apart = abs(percent_above(own[direction], plain[direction]))
-        report.target(f"{direction} from the plain loop", apart, 2, "%")
+    for name, (own, plain) in sides.items():
+        apart = abs(percent_above(median(own), median(plain)))
+        report.target(f"{name} from the plain loop", apart, limit_percent, "%")
+
+
+def compare_copies(report: Report) -> None:
+    rounds = defaultdict(list)
+    for _ in range(ROUNDS):
+        frame = sweep("workload=copy", "workload.direction=h2d,d2h")
+        for direction, own in zip(frame["workload.direction"], frame.bandwidth_gb_s, strict=True):
+            rounds[direction].append((own, pinned_copy_gb_s(direction)))
+    judge(report, "Pinned copies of 1 GiB, in GB/s", rounds, 2)
 
 
 def bare_loop_s(as_graph: bool) -> tuple[float, float]:
@@ -49,20 +60,9 @@ def compare_round_trips(report: Report) -> None:
         )
         for way, row in zip(("eager", "graph"), frame.itertuples(), strict=True):
             bare_p50_s, bare_p99_s = bare_loop_s(way == "graph")
-            rounds[way, "p50"].append((row.time_s * 1e6, bare_p50_s * 1e6))
-            rounds[way, "p99"].append((row.time_p99_s * 1e6, bare_p99_s * 1e6))
-    sides = {key: list(zip(*pairs, strict=True)) for key, pairs in rounds.items()}
-    report.table(
-        f"The round trip every {PERIOD_US} µs, in µs: the median and range of {ROUNDS} rounds",
-        ["", "gpuexp", "Bare loop"],
-        [
-            [", ".join(key), *(f"{median(us):.1f} ({min(us):.1f} to {max(us):.1f})" for us in pair)]
-            for key, pair in sides.items()
-        ],
-    )
-    for key, (own_us, bare_us) in sides.items():
-        apart = abs(percent_above(median(own_us), median(bare_us)))
-        report.target(f"{' '.join(key)} from the bare loop", apart, 10, "%")
+            rounds[f"{way}, p50"].append((row.time_s * 1e6, bare_p50_s * 1e6))
+            rounds[f"{way}, p99"].append((row.time_p99_s * 1e6, bare_p99_s * 1e6))
+    judge(report, f"The round trip every {PERIOD_US} µs, in µs", rounds, 10)
 
 
 if __name__ == "__main__":
