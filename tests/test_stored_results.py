@@ -1,4 +1,4 @@
-"""data/format1 and data/format1_study are folders from an H100. Every release must open them."""
+"""data/format1* are folders from an H100. Every release must open them."""
 
 import json
 import shutil
@@ -35,7 +35,7 @@ def test_stored_study_can_be_rerun(workdir):
     assert "6 points. It should take" in result.stdout, result.stderr
 
 
-@pytest.mark.parametrize("path", [STORED, STUDY], ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(STORED.parent.glob("format1*")), ids=lambda path: path.name)
 def test_every_record_opens_whole(path):
     for point in SweepFolder.open(path).finished():
         assert point.record.to_dict() == json.loads((point.folder / "result.json").read_text())
