@@ -27,7 +27,7 @@ from gpuexp.results.folder import (
 from gpuexp.units import format_bytes
 
 _MAX_ROWS = 1000
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
@@ -50,7 +50,7 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
             write_atomically(folder / FIGURES_DIR / f"{figure.name}.pdf", figure.pdf)
     finished = [done for point in points for done in point.finished]
     output_dir = points[0].planned["output_dir"]
-    page = _TEMPLATES.get_template("report.html.j2").render(
+    page = TEMPLATES.get_template("report.html.j2").render(
         _lead(sweep, study, points, judgements),
         study=study,
         judgements=judgements,

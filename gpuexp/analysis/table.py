@@ -10,7 +10,7 @@ from gpuexp.config.ranks import has_ranks
 from gpuexp.results.folder import FinishedPoint
 from gpuexp.results.metrics import METRICS
 from gpuexp.results.record import Record, flat_config
-from gpuexp.units import format_bytes, format_seconds, significant, without_trailing_zeros
+from gpuexp.units import format_bytes, format_seconds, without_trailing_zeros
 
 MAX_NOTES_PER_CODE = 3
 _VARIANT_KEYS = ("op", "pipeline", "mode", "direction")
@@ -21,15 +21,6 @@ _LATENCY_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
     "scheduled_p99_s": ("p99 from due", format_seconds),
     "missed_deadlines": ("missed", "{:.0f}".format),
     "spikes": ("spikes", "{:.0f}".format),
-}
-_MONITOR_COLUMNS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "pcie_tx_gb_s": ("PCIe out", significant),
-    "pcie_rx_gb_s": ("PCIe in", significant),
-    "nvlink_tx_gb_s": ("NVLink out", significant),
-    "nvlink_rx_gb_s": ("NVLink in", significant),
-    "trace_kernels": ("kernels", "{:g}".format),
-    "trace_copy_bytes": ("in copies", format_bytes),
-    "trace_collective_bytes": ("in collectives", format_bytes),
 }
 # Columns, by heading.
 Cells = dict[str, list[str]]
@@ -161,9 +152,6 @@ def _metric_cells(records: Sequence[Record]) -> Cells:
     formats = {name: (column.heading, column.format) for name, column in columns.items()}
     if all("algbw_gb_s" in r.metrics for r in records if "bandwidth_gb_s" in r.metrics):
         del formats["bandwidth_gb_s"]
-    if any("rank_skew_s" in record.metrics for record in records):
-        formats["rank_skew_s"] = "skew", format_seconds
-    formats |= _MONITOR_COLUMNS
     if any("spikes" in record.metrics for record in records):
         formats = (
             {name: formats[name] for name in ("time_s", "time_ci")} | _LATENCY_COLUMNS | formats

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from gpuexp.config.ranks import usual_spelling
 from gpuexp.hardware.locality import RELATIVE_NODES, named_cpus
 
 Check = Callable[[Any], str | None]
@@ -28,6 +29,11 @@ def between(low: float, high: float) -> Check:
 
 def one_of(*options: str) -> Check:
     return lambda value: None if value in options else "one of " + ", ".join(options)
+
+
+def spelled(key: str, *options: str) -> Check:
+    """One of the options, in any spelling that this key of a collective takes."""
+    return lambda value: one_of(*options)(usual_spelling(key, value))
 
 
 def not_blank(value: str) -> str | None:

@@ -10,14 +10,18 @@ from gpuexp.errors import ConfigError
 _TORCHRUN_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
 # Rank 0 may start later than the others, and writes to MLflow between points.
 _FOLLOWER_PATIENCE_S = 600
+COLLECTIVES = (
+    "all_reduce",
+    "all_gather",
+    "reduce_scatter",
+    "broadcast",
+    "reduce",
+    "all_to_all",
+    "send_recv",
+)
+REDUCTIONS = ("sum", "product", "min", "max")
 _SPELLINGS = {
-    "op": {
-        "allreduce": "all_reduce",
-        "allgather": "all_gather",
-        "reducescatter": "reduce_scatter",
-        "alltoall": "all_to_all",
-        "sendrecv": "send_recv",
-    },
+    "op": {op.replace("_", ""): op for op in COLLECTIVES},
     "reduction": {"prod": "product", "minimum": "min", "maximum": "max"},
 }
 

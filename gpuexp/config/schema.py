@@ -14,21 +14,13 @@ from gpuexp.config.checks import (
     numa_node,
     one_of,
     positive,
+    spelled,
     variables,
 )
-from gpuexp.config.ranks import usual_spelling
+from gpuexp.config.ranks import COLLECTIVES, REDUCTIONS
 
 # Their log takes 80 bytes a step.
 MAX_PACED_STEPS = 10**8
-_COLLECTIVES = (
-    "all_reduce",
-    "all_gather",
-    "reduce_scatter",
-    "broadcast",
-    "reduce",
-    "all_to_all",
-    "send_recv",
-)
 
 
 def key(meaning: str, check: Check | None = None) -> Any:
@@ -38,10 +30,6 @@ def key(meaning: str, check: Check | None = None) -> Any:
 def optional_key(default: bool | None, meaning: str, check: Check | None = None) -> Any:
     """Off by default, so that an option file or a stored config without it means the same."""
     return field(default=default, kw_only=True, metadata={"meaning": meaning, "check": check})
-
-
-def _spelled(name: str, *choices: str) -> Check:
-    return lambda value: one_of(*choices)(usual_spelling(name, value))
 
 
 @dataclass
@@ -107,10 +95,8 @@ class RoundTripSchema(ComponentSchema):
 
 @dataclass
 class CollectiveSchema(ComponentSchema):
-    op: str = key(", ".join(_COLLECTIVES), _spelled("op", *_COLLECTIVES))
-    reduction: str = key(
-        "sum, product, min or max", _spelled("reduction", "sum", "product", "min", "max")
-    )
+    op: str = key(", ".join(COLLECTIVES), spelled("op", *COLLECTIVES))
+    reduction: str = key("sum, product, min or max", spelled("reduction", *REDUCTIONS))
     ranks: int | None = key("null is torchrun's, else every GPU, and 2 at least", between(2, 65536))
     mode: str = key(
         "back_to_back, single (ranks line up before each call), or auto by the policy",

@@ -54,8 +54,8 @@ def slow_layout(record: Record) -> str | None:
 
 def constant_inputs(record: Record) -> str | None:
     inputs = record.config["inputs"]
-    computes = "route" not in record.method and record.config["workload"]["name"] != "copy"
-    uses_inputs = computes and record.config["workload"]["name"] not in ("custom", "spin")
+    ignores_values = record.config["workload"]["name"] in ("custom", "spin", "copy")
+    uses_inputs = not ignores_values and "route" not in record.method
     if "value" not in inputs or not uses_inputs or record.environment["device"]["type"] != "cuda":
         return None
     return (

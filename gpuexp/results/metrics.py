@@ -7,7 +7,7 @@ from statistics import fmean
 from gpuexp.hardware.peaks import compute_peak, peak_bandwidth_gb_s
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import Interval, percentile
-from gpuexp.units import format_joules, format_seconds, significant
+from gpuexp.units import format_bytes, format_joules, format_seconds, significant
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ METRICS = {
     "gpu_taken_share": Metric("Just after a paced run, the share of GPU time that others took"),
     "rank_time_min_s": Metric("The time_s of the fastest rank"),
     "rank_time_max_s": Metric("The time_s of the slowest rank"),
-    "rank_skew_s": Metric("The difference between those two"),
+    "rank_skew_s": Metric("The difference between those two", Column("skew", format_seconds)),
     "samples": Metric("How many samples there were"),
     "calls_per_sample": Metric("A sample is the mean of this many calls in a row"),
     "timed_s": Metric("All the timed calls together"),
@@ -118,16 +118,28 @@ METRICS = {
         "The most that torch's tensors held, a cold cache's buffer included"
     ),
     "other_processes": Metric("The most other processes seen on the GPU"),
-    "pcie_tx_gb_s": Metric("What the GPU sent over PCIe, packet headers included"),
-    "pcie_rx_gb_s": Metric("What the GPU received over PCIe, packet headers included"),
-    "nvlink_tx_gb_s": Metric("The data that the GPU sent over all its NVLinks"),
-    "nvlink_rx_gb_s": Metric("The data that the GPU received over all its NVLinks"),
-    "trace_kernels": Metric("Kernels per step, in a trace"),
+    "pcie_tx_gb_s": Metric(
+        "What the GPU sent over PCIe, packet headers included", Column("PCIe out", significant)
+    ),
+    "pcie_rx_gb_s": Metric(
+        "What the GPU received over PCIe, packet headers included", Column("PCIe in", significant)
+    ),
+    "nvlink_tx_gb_s": Metric(
+        "The data that the GPU sent over all its NVLinks", Column("NVLink out", significant)
+    ),
+    "nvlink_rx_gb_s": Metric(
+        "The data that the GPU received over all its NVLinks", Column("NVLink in", significant)
+    ),
+    "trace_kernels": Metric("Kernels per step, in a trace", Column("kernels", "{:g}".format)),
     "trace_nccl_kernels": Metric("Those of them that are NCCL's"),
-    "trace_collectives": Metric("Collective calls per step, in a trace"),
-    "trace_collective_bytes": Metric("Their sizes together, as nccl-tests counts size"),
-    "trace_copy_bytes": Metric("Bytes per step that a trace lists as copies"),
+    "trace_copy_bytes": Metric(
+        "Bytes per step that a trace lists as copies", Column("in copies", format_bytes)
+    ),
     "trace_device_copy_bytes": Metric("Those of them copied within a GPU or between two"),
+    "trace_collectives": Metric("Collective calls per step, in a trace"),
+    "trace_collective_bytes": Metric(
+        "Their sizes together, as nccl-tests counts size", Column("in collectives", format_bytes)
+    ),
 }
 _SHARES = ("mfu", "gpu_busy", "sm_occupancy")
 _COUNTS = (

@@ -106,4 +106,4 @@ def _add_bandwidths(record: Record, ranks: int) -> None:
     op, metrics = record.config["workload"].get("op"), record.metrics
     if op in bandwidth.OPS and "bytes" in metrics:
         metrics["algbw_gb_s"] = bandwidth.algbw_gb_s(metrics["bytes"], metrics["time_s"])
-        metrics["busbw_gb_s"] = metrics["algbw_gb_s"] * bandwidth.bus_factor(op, ranks)
+        metrics["busbw_gb_s"] = bandwidth.busbw_gb_s(op, ranks, metrics["bytes"], metrics["time_s"])

@@ -77,16 +77,15 @@ def _match(lanes: Sequence[Lane], calls: Sequence[pd.DataFrame]) -> NDArray[np.i
     one_job = all(lane.trace.rank is not None for lane in lanes) or (
         max(lane.window_ns[0] for lane in lanes) <= min(lane.window_ns[1] for lane in lanes)
     )
-    by_time = _match_by_time(calls, signatures)
     if not (one_job and all(np.array_equal(signatures[0], other) for other in signatures)):
-        return by_time
+        return _match_by_time(calls, signatures)
     in_order = np.tile(np.arange(len(calls[0])), (len(calls), 1))
+    if _overlapping(calls, in_order).mean() >= 0.5:
+        return in_order
     # Either the clocks differ, or windows of equal length begin with different calls.
-    is_shifted = (
-        _overlapping(calls, in_order).mean() < 0.5
-        and by_time.shape[1] >= _MOST_CALLS * in_order.shape[1]
-        and _scatter_ns(calls, by_time) <= _scatter_ns(calls, in_order)
-    )
+    by_time = _match_by_time(calls, signatures)
+    matches_most = by_time.shape[1] >= _MOST_CALLS * in_order.shape[1]
+    is_shifted = matches_most and _scatter_ns(calls, by_time) <= _scatter_ns(calls, in_order)
     return by_time if is_shifted else in_order
 
 

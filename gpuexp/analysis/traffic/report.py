@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuexp.analysis.report import _TEMPLATES
+from gpuexp.analysis.report import TEMPLATES
 from gpuexp.analysis.traffic.tables import counted, lead, printable, tables
 from gpuexp.analysis.traffic.timeline import SLICES, timelines
 from gpuexp.results.folder import REPORT_FILE, write_atomically
@@ -16,7 +16,7 @@ _MAX_KERNELS = 50
 def write_trace_report(summary: Summary, lanes: Sequence[Lane], folder: Path) -> Path:
     files = summary["files"]
     devices = dict.fromkeys(rank["device"] for rank in summary["ranks"])
-    page = _TEMPLATES.get_template("traffic/report.html.j2").render(
+    page = TEMPLATES.get_template("traffic/report.html.j2").render(
         title=Path(files[0]["path"]).name if len(files) == 1 else counted(len(files), "trace"),
         context=[printable(device) for device in devices][:8],
         lead=lead(summary),

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from gpuexp.analysis.table import Cells
 from gpuexp.traces.names import function_name
 from gpuexp.traces.summary import Summary
 from gpuexp.units import format_bytes, format_seconds, significant
 
-_Cells = dict[str, list[str]]
 _Column = Callable[[Summary], str]
 _MAX_NAME = 72
 
@@ -16,9 +16,9 @@ _MAX_NAME = 72
 @dataclass(frozen=True)
 class Table:
     title: str
-    labels: _Cells
-    numbers: _Cells
-    trailing: _Cells = field(default_factory=dict)
+    labels: Cells
+    numbers: Cells
+    trailing: Cells = field(default_factory=dict)
     caption: str = ""
 
 
@@ -86,7 +86,7 @@ def tables(summary: Summary, max_kernels: int) -> list[Table]:
     return [table for table in (*found, _kernels(summary, max_kernels)) if table.numbers]
 
 
-def _columns(rows: Iterable[Summary], columns: dict[str, _Column]) -> _Cells:
+def _columns(rows: Iterable[Summary], columns: dict[str, _Column]) -> Cells:
     rows = list(rows)
     cells = {heading: list(map(column, rows)) for heading, column in columns.items()}
     return {heading: texts for heading, texts in cells.items() if _says_something(heading, texts)}
