@@ -19,3 +19,5 @@ seed: 0
 repeats: 1
 timeout_s: 600
 rest_s: null
+share_process: false
+points_per_job: null

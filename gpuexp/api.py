@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuexp.errors import ConfigError
+from gpuexp.errors import ConfigError, DiskFullError
 
 if TYPE_CHECKING:
     import pandas
@@ -53,18 +53,25 @@ def run(
     A point that fails is a row with its status. `attrs["path"]` is the sweep's folder. Under
     torchrun, a collective's rows go to rank 0 alone.
     """
-    from gpuexp.config.plan import build_plan
-    from gpuexp.runner.sweep import follow_rank_zero, run_plan
+    from gpuexp.runner.server_process import ServerProcess
 
     texts = shlex.split(overrides) if isinstance(overrides, str) else overrides
     texts = [text for text in texts if text not in ("-m", "--multirun")]
-    plan = build_plan(texts, [config_dir] if config_dir else [])
-    if follow_rank_zero(plan):
-        import pandas
+    with ServerProcess() as server:
+        from gpuexp.config.plan import build_plan
+        from gpuexp.results.jobs import job_shortfalls
+        from gpuexp.runner.sweep import follow_rank_zero, run_plan
 
-        return pandas.DataFrame()
-    outcome = run_plan(plan)
-    for problem in filter(None, (outcome.report_problem, outcome.tracking_problem)):
+        plan = build_plan(texts, [config_dir] if config_dir else [])
+        if follow_rank_zero(plan, server):
+            import pandas
+
+            return pandas.DataFrame()
+        outcome = run_plan(plan, server=server)
+    if outcome.disk_problem:
+        raise DiskFullError(f"{outcome.disk_problem} Make room, and resume {outcome.sweep.path}.")
+    problems = (outcome.report_problem, outcome.tracking_problem, *job_shortfalls(outcome.sweep))
+    for problem in filter(None, problems):
         warnings.warn(f"{problem} See {outcome.sweep.path}.", stacklevel=2)
     if outcome.interrupted:
         raise KeyboardInterrupt(f"The finished points are in {outcome.sweep.path}.")

@@ -12,7 +12,15 @@ _SECRET_PARAMETER = re.compile(
 
 
 def redact(text: str) -> str:
+    if "@" not in text and "=" not in text:  # nearly all text, and a plan has much of it
+        return text
     return _SECRET_PARAMETER.sub(r"\1***", _USER_INFO.sub("***@", text))
+
+
+def holds_credentials(config: dict[str, Any]) -> bool:
+    """Whether storing it loses, or has lost, anything that a point needs."""
+    stored = repr(redact_tree({**config, "tracking": None}))
+    return "://***@" in stored or "=***" in stored
 
 
 def redact_tree(value: Any) -> Any:

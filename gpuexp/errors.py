@@ -20,6 +20,10 @@ class WrongResultError(RuntimeError):
     """The step computed something other than its reference."""
 
 
+class DiskFullError(OSError):
+    """There was no room for a result. That is no fault of the point, which stays to be run."""
+
+
 @contextmanager
 def located(place: str | None) -> Iterator[None]:
     """Says where a ConfigError in this block comes from."""

@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 device: auto
+devices: null
 sms: null
 numa: null
 cpu_numa: null

@@ -8,6 +8,7 @@ from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.quantities import format_quantity, title
 from gpuexp.analysis.table import some_points
 from gpuexp.config.study import CITATION, Study
+from gpuexp.results.record import Record
 from gpuexp.units import significant
 
 _TALLY_WORDS = {
@@ -79,7 +80,10 @@ def run_caveats(study: Study | None, points: Sequence[PooledPoint], planned: int
 
 def headline_metric(points: Sequence[PooledPoint]) -> str:
     """The one that compares these points best."""
-    records = [record for point in points for record in point.records]
+    return headline_metric_of([record for point in points for record in point.records])
+
+
+def headline_metric_of(records: Sequence[Record]) -> str:
     if any("spikes" in record.metrics for record in records):
         return "time_s"
     has_products = any(record.method.get("has_products") for record in records)

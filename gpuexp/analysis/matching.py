@@ -8,11 +8,12 @@ from itertools import product
 from typing import Any
 
 from gpuexp.analysis.points import PooledPoint
+from gpuexp.config.axes import SWEEP_WIDE
 from gpuexp.config.suggest import did_you_mean
 from gpuexp.errors import ConfigError
 from gpuexp.results.record import flat_keys
 
-_NEVER_MATTER = ("output_dir", "tracking", "timeout_s", "repeats")
+_NEVER_MATTER = (*SWEEP_WIDE, "timeout_s")
 # A shape is its sizes, however they were arrived at.
 _SIZES = ("shape.m", "shape.n", "shape.k", "shape.batch", "shape.bytes")
 # What follows from a key is ignored with it.

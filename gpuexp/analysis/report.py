@@ -24,6 +24,7 @@ from gpuexp.results.folder import (
     write_atomically,
     write_json,
 )
+from gpuexp.results.jobs import job_shortfalls
 from gpuexp.units import format_bytes
 
 _MAX_ROWS = 1000
@@ -81,7 +82,7 @@ def _lead(
         "answer": study_answer(study, judgements) if study and judgements else sweep_answer(points),
         "unconfirmed": unconfirmed(judgements),
         "tally": tally(judgements) if judgements else "",
-        "caveats": run_caveats(study, points, len(sweep.plan["points"])),
+        "caveats": run_caveats(study, points, len(sweep.plan["points"])) + job_shortfalls(sweep),
     }
 
 

@@ -110,6 +110,10 @@ def _disturbance(record: Record) -> str | None:
     return None if name == "none" else name
 
 
+def _process(record: Record) -> str | None:
+    return "shared" if record.method.get("process", {}).get("shared") else None
+
+
 # How the numbers were taken: above the table if all points agree, and else in a column.
 _CONDITIONS: dict[str, tuple[str, Callable[[Record], str | None]]] = {
     "device": ("{}", lambda record: record.environment.get("device", {}).get("name")),
@@ -126,6 +130,7 @@ _CONDITIONS: dict[str, tuple[str, Callable[[Record], str | None]]] = {
     "policy.cache": ("{} cache", lambda record: record.config["policy"].get("cache")),
     "timed by": ("timer {}", lambda record: record.method.get("timer")),
     "disturbance": ("disturbance {}", _disturbance),
+    "process": ("{} process", _process),
 }
 
 

@@ -19,10 +19,11 @@ COMMANDS = {
     "report": "rebuild a sweep's report, verdicts and figures",
     "compare": "say which points of sweep B are faster or slower than in A",
     "rerun": "run a sweep's stored configs again, and compare",
+    "resume": "run the points that a sweep is missing",
     "estimate": "give a range for a sweep's times on another GPU",
     "trace": "account for the time and traffic in a profiler's trace, or capture a program's",
     "ui": "open the latest sweep in MLflow's UI",
-    "sync": "log to MLflow whatever it lacks of the sweeps in a folder",
+    "sync": "bring MLflow and the reports up to date with the sweeps in a folder",
 }
 
 
@@ -54,6 +55,7 @@ def add_run_options(parser: Parser) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="list the points and the time; run none"
     )
+    parser.add_argument("--detach", action="store_true", help="submit to Slurm, and do not wait")
     add_claims_gate(parser)
 
 

@@ -38,12 +38,14 @@ def main(argv: Sequence[str]) -> int:
         raise ConfigError(
             "--fail-on-slower needs verdicts, and so repeats=3 or more in both sweeps."
         )
+    if options.fail_on_slower and options.detach:
+        raise ConfigError("--fail-on-slower needs the results, so drop --detach.")
     if options.dry_run:
         return print_dry_run(plan)
     if follow_rank_zero(plan):
         return 0
-    sweep, exit_code = execute(plan, options.fail_on_claim)
-    if exit_code == EXIT_INTERRUPTED:
+    sweep, exit_code = execute(plan, options.fail_on_claim, detach=options.detach)
+    if exit_code == EXIT_INTERRUPTED or options.detach:
         return exit_code
     moved = [key for key in override_keys(options.overrides) if key == "placement.device"]
     comparison = compare_sweeps(original, sweep, moved, options.threshold)

@@ -18,6 +18,7 @@ from gpuexp.version import __version__
 
 if TYPE_CHECKING:
     from gpuexp.config.plan import Plan
+    from gpuexp.runner.server_process import ServerProcess
 
 _EXAMPLES = """examples:
   gpuexp workload=gemm dtype=fp32,tf32 -m
@@ -54,7 +55,15 @@ def main(argv: Sequence[str]) -> int:
                 f"'{word}' is neither KEY=VALUE nor a command in first place."
                 f"{did_you_mean(word, COMMANDS)} See 'gpuexp --help'."
             )
-    # After --help, which needs no library.
+    from gpuexp.runner.server_process import ServerProcess  # after --help, which needs no library
+
+    if options.cfg or options.dry_run:
+        return _plan_and_run(options, None)
+    with ServerProcess() as server:
+        return _plan_and_run(options, server)
+
+
+def _plan_and_run(options: argparse.Namespace, server: "ServerProcess | None") -> int:
     from gpuexp.cli.execution import execute, print_dry_run
     from gpuexp.config.plan import build_plan
     from gpuexp.runner.sweep import follow_rank_zero
@@ -66,8 +75,9 @@ def main(argv: Sequence[str]) -> int:
         return _print_configs(plan, options.package)
     if options.dry_run:
         return print_dry_run(plan)
-    # torchrun would end rank 0, and its report, for another rank's exit code.
-    return 0 if follow_rank_zero(plan) else execute(plan, options.fail_on_claim)[1]
+    if follow_rank_zero(plan, server):
+        return 0  # torchrun would end rank 0, and its report, for another rank's exit code
+    return execute(plan, options.fail_on_claim, server, options.detach)[1]
 
 
 def _print_configs(plan: "Plan", package: str | None) -> int:

@@ -6,11 +6,14 @@ from datetime import timedelta
 from rich.console import Console
 from rich.text import Text
 
+from gpuexp.analysis.answer import headline_metric_of
 from gpuexp.analysis.table import MAX_NOTES_PER_CODE, notes_by_code, summarize
 from gpuexp.cli.terminal import plain_table
-from gpuexp.results.folder import FinishedPoint
+from gpuexp.results.folder import TABLE_FILE, FinishedPoint
 from gpuexp.runner.sweep import Progress
 from gpuexp.units import format_seconds
+
+_MAX_ROWS, _FASTEST_ROWS = 150, 20
 
 
 def print_progress(console: Console, progress: Progress) -> None:
@@ -22,10 +25,18 @@ def print_progress(console: Console, progress: Progress) -> None:
     console.print(line, style="dim", soft_wrap=True)
 
 
+def _fastest(points: Sequence[FinishedPoint]) -> list[FinishedPoint]:
+    measured = [point for point in points if point.record.status == "ok"]
+    metric = headline_metric_of([point.record for point in measured])
+    measured.sort(key=lambda point: point.record.metrics[metric], reverse=metric != "time_s")
+    return measured[:_FASTEST_ROWS]
+
+
 def print_summary(console: Console, points: Sequence[FinishedPoint], swept: Sequence[str]) -> None:
     if not points:
         return
-    summary = summarize(points, swept)
+    fastest = _fastest(points) if len(points) > _MAX_ROWS else []
+    summary = summarize(fastest or points, swept)
     leading = summary.labels | summary.varying
     console.print("\n" + " · ".join(summary.shared), style="bold")
     table = plain_table(console, leading, summary.metrics, summary.findings)
@@ -34,6 +45,8 @@ def print_summary(console: Console, points: Sequence[FinishedPoint], swept: Sequ
         console.print()
         table = plain_table(console, summary.labels, {}, summary.findings)
     console.print(table, crop=False)
+    if fastest:
+        console.print(f"The {len(fastest)} fastest of {len(points)} rows. {TABLE_FILE} has all.")
 
     notes = notes_by_code([point.record for point in points])
     if notes:

@@ -1,13 +1,16 @@
 """gpuexp sync [OUTPUT_DIR]"""
 
+import shlex
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from gpuexp.cli.main import EXIT_FAILED, Parser, command_parser, print_error
-from gpuexp.credentials import redact
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder import PLAN_FILE, SweepFolder, sweep_paths
-from gpuexp.results.tracking import TrackingError, log_sweep, uri_for_stored
+from gpuexp.results.jobs import job_shortfalls
+from gpuexp.results.tracking import Tracker, TrackingError, uri_for_stored
+from gpuexp.runner.gathering import catch_up
 
 
 def add_folder_argument(parser: Parser) -> None:
@@ -30,14 +33,34 @@ def find_sweeps(folder: Path) -> list[Path]:
 def main(argv: Sequence[str]) -> int:
     parser = command_parser("sync")
     add_folder_argument(parser)
-    exit_code = 0
-    for path in find_sweeps(parser.parse_args(argv).folder):
-        try:
-            sweep = SweepFolder.open(path)
-            uri = uri_for_stored(sweep)
-            count = len(log_sweep(sweep, uri).run_ids)
-            print(f"{path.name}: {count} of {len(sweep.plan['points'])} points in {redact(uri)}")
-        except (TrackingError, ConfigError) as error:  # the other sweeps may be sound
-            print_error(str(error))
-            exit_code = EXIT_FAILED
+    parser.add_argument("--uri", help="log to this store, and not to each sweep's own")
+    options, exit_code = parser.parse_args(argv), 0
+    trackers: dict[str, Tracker] = {}
+    with ExitStack() as stack:
+        for path in find_sweeps(options.folder):
+            try:
+                sweep = SweepFolder.open(path)
+                if (uri := options.uri or uri_for_stored(sweep)) not in trackers:
+                    trackers[uri] = stack.enter_context(Tracker(uri))
+                problems = _sync(sweep, trackers[uri])
+            except (TrackingError, ConfigError) as error:  # the other sweeps may be sound
+                problems = [str(error)]
+            for problem in problems:
+                print_error(problem)
+                exit_code = EXIT_FAILED
     return exit_code
+
+
+def _sync(sweep: SweepFolder, tracker: Tracker) -> list[str]:
+    """Returns what went wrong."""
+    outcome, is_running = catch_up(sweep, tracker)
+    if outcome.logged:
+        logged, planned = len(outcome.logged.run_ids), len(sweep.plan["points"])
+        print(f"{sweep.path.name}: {logged} of {planned} points in {outcome.logged_to}")
+        if is_running:
+            print("  It is still running.")
+        elif sum(1 for _ in sweep.finished()) < planned:
+            command = shlex.join(["gpuexp", "resume", str(sweep.path)])
+            print(" ", *job_shortfalls(sweep), f"Finish it with: {command}")
+    problems = (outcome.disk_problem, outcome.report_problem, outcome.tracking_problem)
+    return [f"{sweep.path.name}: {problem}" for problem in problems if problem]

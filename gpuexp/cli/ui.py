@@ -6,7 +6,8 @@ from gpuexp.cli.main import EXIT_FAILED, command_parser, print_error
 from gpuexp.cli.sync import add_folder_argument, find_sweeps
 from gpuexp.results.folder import SweepFolder
 from gpuexp.results.mlflow_ui import HOST, choose_port, server_url, serving, sweep_links
-from gpuexp.results.tracking import LoggedSweep, TrackingError, log_sweep, uri_for_stored
+from gpuexp.results.tracking import LoggedSweep, Tracker, TrackingError, uri_for_stored
+from gpuexp.runner.gathering import catch_up
 
 
 def main(argv: Sequence[str]) -> int:
@@ -18,7 +19,10 @@ def main(argv: Sequence[str]) -> int:
     port = choose_port(options.port)
     try:
         uri = uri_for_stored(sweep)
-        logged = log_sweep(sweep, uri)
+        with Tracker(uri) as tracker:
+            outcome = catch_up(sweep, tracker)[0]
+        if (logged := outcome.logged) is None:
+            raise TrackingError(outcome.tracking_problem)
         if url := server_url(uri):
             _print_links(sweep, url, logged)
             return 0

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpuexp.config.axes import SWEEP_WIDE, Axis
+from gpuexp.config.axes import SWEEP_WIDE, Axis, is_sweep_wide
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.expansion import Grid, Variant, expand
 from gpuexp.config.layers import FORMS, arms_of, grids_of, overlaid
@@ -88,7 +88,7 @@ def _form(request: StudyRequest, axes: Sequence[Axis]) -> str:
 
 def _narrows(override: Axis, grids: list[Grid]) -> bool:
     """An override that only names values of the study's own picks points, and changes none."""
-    if override.forces or override.deletes or override.key.partition(".")[0] in SWEEP_WIDE:
+    if override.forces or override.deletes or is_sweep_wide(override.key):
         return False
     axes = [axis for grid in grids for axis in grid.axes if axis.key == override.key]
     declared = [value for axis in axes for value in canonical_values(axis.key, axis.values)]

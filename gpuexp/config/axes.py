@@ -1,13 +1,13 @@
 """Turns overrides in Hydra's grammar, and a study's settings, into the axes of a sweep."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, QuotedString
+from hydra.core.override_parser.types import Glob, Override, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
 from gpuexp.config.catalog import COMBINABLE_GROUP, Catalog
@@ -16,9 +16,16 @@ from gpuexp.results.record import flat_keys
 
 MAX_POINTS = 100_000
 # These describe the invocation, not a point.
-SWEEP_WIDE = ("output_dir", "repeats", "tracking")
+SWEEP_WIDE = (
+    "output_dir",
+    "repeats",
+    "tracking",
+    "share_process",
+    "points_per_job",
+    "placement.devices",
+)
 # A list is one value of these, and no sweep.
-_LIST_KEYS = ("shape.shapes", "workload.steps", "placement.cpus")
+_LIST_KEYS = ("shape.shapes", "workload.steps", "placement.cpus", "placement.devices")
 
 
 @dataclass(frozen=True)
@@ -41,11 +48,28 @@ class Axis:
         return len(self.values) > 1 or self.in_case
 
 
-def refuse_above_limit(count: int) -> None:
+def refuse_above_limit(count: int, or_more: bool = False) -> None:
     if count > MAX_POINTS:
         raise ConfigError(
-            f"This sweep has {count:,} points or more, and the limit is {MAX_POINTS:,}. Split it."
+            f"This sweep has {count:,} points{' or more' * or_more}, and the limit is "
+            f"{MAX_POINTS:,}. Split it."
         )
+
+
+def count_points(axes: Sequence[Axis]) -> int:
+    """Of the cross product, with the repeats and drawn shapes that the axes name."""
+    values = {axis.key: axis.values for axis in axes}
+    all_draw = "shape.index" not in values and len(values.get("shape", [])) == 1
+    factors = []
+    for key, options in values.items():
+        multiplies = key == "repeats" or (key == "shape.count" and all_draw)
+        are_counts = multiplies and all(type(option) is int and option > 0 for option in options)
+        factors.append(sum(options) if are_counts else len(options))
+    return math.prod(factors)
+
+
+def is_sweep_wide(key: str) -> bool:
+    return key in SWEEP_WIDE or key.partition(".")[0] in SWEEP_WIDE
 
 
 def override_keys(overrides: Sequence[str]) -> list[str]:
@@ -54,10 +78,8 @@ def override_keys(overrides: Sequence[str]) -> list[str]:
 
 def parse_axes(overrides: Sequence[str], catalog: Catalog, multirun: bool) -> list[Axis]:
     parser = OverridesParser.create()
-    axes: dict[str, Axis] = {}
+    parsed: dict[str, Override] = {}
     for text in overrides:
-        if text == "hydra/launcher=basic":
-            continue
         try:
             override = parser.parse_overrides([text])[0]
         except HydraException as error:
@@ -68,8 +90,22 @@ def parse_axes(overrides: Sequence[str], catalog: Catalog, multirun: bool) -> li
         if override.is_sweep_override() and not multirun:
             raise ConfigError(f"'{text}' has several values. Add -m to sweep over them.")
         # As in Hydra, the last override of a key wins.
-        axes[override.key_or_group] = _axis(override, catalog)
-    return list(axes.values())
+        parsed[override.key_or_group] = override
+    if max(map(_range_length, parsed.values()), default=0) > MAX_POINTS:  # too long to list
+        lengths = (_range_length(o) or len(_axis(o, catalog).values) for o in parsed.values())
+        refuse_above_limit(math.prod(lengths))
+    return [_axis(override, catalog) for override in parsed.values()]
+
+
+def _range_length(override: Override) -> int:
+    """0 for anything but a range."""
+    sweep = override.value()
+    if not isinstance(sweep, RangeSweep) or sweep.start is None or sweep.stop is None:
+        return 0
+    steps = (sweep.stop - sweep.start) / sweep.step if sweep.step else math.nan
+    if not math.isfinite(steps):
+        raise ConfigError(f"'{override.input_line}' never ends. Give finite bounds and a step.")
+    return max(0, math.ceil(steps))
 
 
 def axes_of_mapping(section: dict[str, Any], catalog: Catalog) -> list[Axis]:
@@ -94,7 +130,7 @@ def _axis(override: Override, catalog: Catalog) -> Axis:
     key, text = override.key_or_group, override.input_line
     if override.is_hydra_override() or override.package is not None:
         raise ConfigError(
-            f"'{text}' is not supported: gpuexp runs its points itself, one at a time. "
+            f"'{text}' is not supported: of Hydra's own settings, only the launcher applies. "
             "Set the folder with output_dir=, and add your own options with --config-dir."
         )
     is_group = key in catalog.files
@@ -110,8 +146,9 @@ def _checked(axis: Axis, text: str, catalog: Catalog) -> Axis:
     key, values = axis.key, axis.values
     if not values:
         raise ConfigError(f"'{text}' gives no values. Give at least one.")
-    if len(values) > 1 and key.split(".")[0] in SWEEP_WIDE:
-        raise ConfigError(f"'{text}': {key} holds for the whole sweep. Give one value.")
+    if len(values) > 1 and is_sweep_wide(key):
+        example = ", such as [0,1]" * (key in _LIST_KEYS)
+        raise ConfigError(f"'{text}': {key} holds for the whole sweep. Give one value{example}.")
     if axis.is_group:
         values = [_option(catalog, key, value) for value in values]
     return replace(axis, values=values)
@@ -133,7 +170,8 @@ def _values(override: Override, options: list[str]) -> list[Any]:
         return list(value.filter(options))
     if not override.is_discrete_sweep():
         raise ConfigError(f"'{override.input_line}' cannot be listed. Use range() or a,b,c.")
-    return [_unquoted(item) for item in islice(override.sweep_iterator(), MAX_POINTS + 1)]
+    refuse_above_limit(_range_length(override), or_more=True)
+    return [_unquoted(item) for item in override.sweep_iterator()]
 
 
 def _unquoted(value: Any) -> Any:

@@ -24,6 +24,7 @@ _PACKAGE_DIR = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside.
 BUILT_IN_DIR = next(p for p in (_PACKAGE_DIR / "conf", _PACKAGE_DIR.parent / "conf") if p.is_dir())
 
+COMPOSE_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError)
 COMBINABLE_GROUP = "monitor"
 _TORCH_DTYPE_NAMES = {
     "float64": "fp64",
@@ -113,18 +114,16 @@ class Catalog:
         return config, choices | {COMBINABLE_GROUP: combined}
 
     def _compose(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
-        folders = ",".join(_quoted(f"file://{folder}") for folder in self.user_dirs)
-        overrides = [f"hydra.searchpath=[{folders}]"]
+        overrides = []
         for group, option in selection.items():
             prefix = "" if (BUILT_IN_DIR / group).is_dir() else "+"
             overrides.append(f"{prefix}{group}={_quoted(option)}")
         try:
-            with _own_hydra():
-                config = compose("config", overrides, return_hydra_config=True)
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as e:
+            config = self.compose_with_hydra(overrides)
+        except COMPOSE_ERRORS as e:
             paths = [self.files[group][option] for group, option in selection.items()]
             own = ", ".join(str(path) for path in paths if BUILT_IN_DIR not in path.parents)
-            raise ConfigError(f"Cannot read {own or 'the config'}: {_cause(e)}") from e
+            raise ConfigError(f"Cannot read {own or 'the config'}: {compose_problem(e)}") from e
         choices = {g: o for g, o in config.hydra.runtime.choices.items() if g in self.files}
         with open_dict(config):
             del config["hydra"]
@@ -133,8 +132,15 @@ class Catalog:
                 raise ConfigError(f"{self.files[group][option]} must hold 'key: value' lines.")
         return config, choices
 
+    def compose_with_hydra(self, overrides: Sequence[str]) -> DictConfig:
+        """With Hydra's own settings. Raises one of COMPOSE_ERRORS."""
+        folders = ",".join(_quoted(f"file://{folder}") for folder in self.user_dirs)
+        with _own_hydra():
+            search_path = f"hydra.searchpath=[{folders}]"
+            return compose("config", [search_path, *overrides], return_hydra_config=True)
 
-def _cause(error: Exception) -> str:
+
+def compose_problem(error: Exception) -> str:
     inner = error.__cause__ or error.__context__
     if not isinstance(inner, OmegaConfBaseException) or not is_dataclass(inner.object_type):
         return str(error).strip() or str(inner)

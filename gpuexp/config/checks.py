@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableSequence
 from typing import Any
 
+from gpuexp.config.devices import listed_gpus
 from gpuexp.config.ranks import usual_spelling
 from gpuexp.hardware.locality import RELATIVE_NODES, named_cpus
 
@@ -43,6 +44,14 @@ def not_blank(value: str) -> str | None:
 def device_name(value: str) -> str | None:
     valid = re.fullmatch(r"auto|cpu|cuda|(cuda:)?[0-9]+", value)
     return None if valid else "auto, cpu, cuda, cuda:N or a GPU's number"
+
+
+def gpu_list(value: Any) -> str | None:
+    try:
+        listed_gpus(list(value) if isinstance(value, MutableSequence) else value, count=0)
+    except ValueError:
+        return "all, or GPUs' numbers such as 0-3 or [0,2], each of them once"
+    return None
 
 
 def numa_node(value: Any) -> str | None:

@@ -1,19 +1,17 @@
 """Crosses axes into the configs of points."""
 
-import copy
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf import DictConfig
 
-from gpuexp.config.axes import Axis, refuse_above_limit
+from gpuexp.config.axes import Axis, count_points, refuse_above_limit
 from gpuexp.config.catalog import Catalog
-from gpuexp.config.keys import applies, check_limits, set_key, settable_keys
+from gpuexp.config.keys import applies, settable_keys
+from gpuexp.config.patching import Patcher
 from gpuexp.config.rules import finish_point
 from gpuexp.config.shapes import expand_shape
 from gpuexp.config.suggest import did_you_mean
@@ -56,7 +54,7 @@ _Bases = dict[tuple[str, ...], _Base]
 
 
 def expand(grids: Sequence[Grid], catalog: Catalog, targets: TargetChecker) -> list[Variant]:
-    refuse_above_limit(sum(math.prod(len(axis.values) for axis in grid.axes) for grid in grids))
+    refuse_above_limit(sum(count_points(grid.axes) for grid in grids))
     composed = [(grid, _compose(grid, catalog)) for grid in grids]
     _require_known_keys(composed, catalog)
     variants = []
@@ -68,7 +66,7 @@ def expand(grids: Sequence[Grid], catalog: Catalog, targets: TargetChecker) -> l
                 for shape in shapes:
                     index = {"shape.index": shape["index"]} if len(shapes) > 1 else {}
                     variants.append(Variant(swept | index, config | {"shape": shape}, grid.arm))
-                refuse_above_limit(len(variants))
+                refuse_above_limit(len(variants), or_more=True)
     return variants
 
 
@@ -110,31 +108,14 @@ def _require_known_keys(composed: list[tuple[Grid, _Bases]], catalog: Catalog) -
 
 def _cross(axes: list[Axis], bases: _Bases) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """The swept values and the config of each point, the last axis varying fastest."""
+    patchers = {
+        options: Patcher(base.config, base.choices, [a for a in axes if a.key in base.keys])
+        for options, base in bases.items()
+    }
     for indices in itertools.product(*(range(len(axis.values)) for axis in axes)):
         picks = list(zip(axes, indices, strict=True))
-        base = bases[tuple(axis.values[index] for axis, index in picks if axis.is_group)]
+        options = tuple(axis.values[index] for axis, index in picks if axis.is_group)
+        keys = bases[options].keys
         # A key that this point lacks must not multiply it.
-        if any(index > 0 and axis.key not in base.keys for axis, index in picks):
-            continue
-        config, swept = copy.deepcopy(base.config), {}
-        for axis, index in picks:
-            if axis.key in base.keys:
-                value = axis.values[index]
-                if not axis.is_group:
-                    value = set_key(config, axis, value)
-                if axis.is_swept:
-                    swept[axis.key] = value
-        yield swept, _resolved(config, base.choices)
-
-
-def _resolved(config: DictConfig, choices: dict[str, str]) -> dict[str, Any]:
-    try:
-        check_limits(config)
-        plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    except OmegaConfBaseException as error:
-        raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
-    values = cast(dict[str, Any], plain)
-    for group, option in choices.items():
-        if isinstance(values.get(group), dict):
-            values[group] = {"name": option} | values[group] | {"name": option}
-    return values
+        if not any(index > 0 and axis.key not in keys for axis, index in picks):
+            yield patchers[options].patch({axis.key: axis.values[index] for axis, index in picks})

@@ -1,6 +1,6 @@
 """Finds, sets and checks single keys of a composed config."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import fields, is_dataclass
 from types import UnionType
 from typing import Any, get_args, get_origin
@@ -91,11 +91,11 @@ def _kind(annotation: Any) -> Any:
     return get_origin(annotation) or annotation
 
 
-def check_limits(node: DictConfig, prefix: str = "") -> None:
-    for name, field in schema_fields(node).items():
-        check, value = field.metadata["check"], node[name]
+def check_limits(node: DictConfig, prefix: str = "", only: Collection[str] | None = None) -> None:
+    typed = schema_fields(node)
+    for name in node if only is None else only:
+        check, value = typed[str(name)].metadata["check"] if name in typed else None, node[name]
         if check and value is not None and (expected := check(value)):
-            raise ConfigError(f"{prefix}{name}={value}: it must be {expected}.")
-    for group, child in node.items():
-        if isinstance(child, DictConfig):
-            check_limits(child, f"{prefix}{group!s}.")
+            raise ConfigError(f"{prefix}{name!s}={value}: it must be {expected}.")
+        if isinstance(value, DictConfig):
+            check_limits(value, f"{prefix}{name!s}.")

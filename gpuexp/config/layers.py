@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from gpuexp.config.axes import SWEEP_WIDE, Axis, axes_of_mapping
+from gpuexp.config.axes import Axis, axes_of_mapping, is_sweep_wide
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.expansion import Grid
 from gpuexp.config.study import StudyFile
@@ -65,7 +65,7 @@ class _Layer:
 
 def _refuse_sweep_wide(axes: list[Axis]) -> None:
     for axis in axes:
-        if axis.key.partition(".")[0] in SWEEP_WIDE:
+        if is_sweep_wide(axis.key):
             raise ConfigError(f"{axis.key} holds for the whole study. Move it under 'sweep:'.")
 
 

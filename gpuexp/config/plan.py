@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,6 +11,8 @@ from gpuexp.config.axes import parse_axes, refuse_above_limit
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.expansion import Grid, Variant, expand
 from gpuexp.config.labels import file_name, point_label
+from gpuexp.config.launcher import take_launcher
+from gpuexp.config.rules import require_placeable_here
 from gpuexp.config.study import Study
 from gpuexp.config.study_files import take_study_request
 from gpuexp.config.targets import TargetChecker, import_folders
@@ -39,6 +41,17 @@ class Plan:
     config_dirs: list[str] = field(default_factory=list)
     # The name of the sweep whose stored configs these are.
     rerun_of: str | None = None
+    # The settings of Slurm's jobs. None runs the points on this machine.
+    launcher: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.launcher is None:  # a login node says nothing of the nodes that measure
+            require_placeable_here(point.config for point in self.points)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Unlike asdict, it copies no config."""
+        study = self.study and asdict(self.study)
+        return vars(self) | {"points": [vars(point) for point in self.points], "study": study}
 
     @property
     def output_dir(self) -> Path:
@@ -53,7 +66,8 @@ def build_plan(
     overrides: Sequence[str], config_dirs: Sequence[str | Path] = (), multirun: bool = True
 ) -> Plan:
     catalog = Catalog(config_dirs)
-    request, rest = take_study_request(overrides, catalog)
+    launcher, rest = take_launcher(overrides, catalog)
+    request, rest = take_study_request(rest, catalog)
     axes = parse_axes(rest, catalog, multirun or request is not None)
     folders = import_folders([*catalog.user_dirs, *(request.code_folders if request else [])])
     targets = TargetChecker(folders)
@@ -71,6 +85,7 @@ def build_plan(
         with_repeats(variants),
         study,
         list(map(str, config_dirs)),
+        launcher=launcher,
     )
 
 

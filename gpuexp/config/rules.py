@@ -1,10 +1,11 @@
 """Rules that span several keys of one point."""
 
 import json
-from functools import cache
+from collections.abc import Iterable
 from typing import Any
 
 from gpuexp.config.chains import choose_steps
+from gpuexp.config.devices import require_spreadable
 from gpuexp.config.ranks import has_ranks, settle_collective
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError
@@ -16,6 +17,8 @@ _COMPONENT_GROUPS = ("workload", "inputs", "policy", "timer")
 
 def finish_point(config: dict[str, Any], targets: TargetChecker) -> None:
     """Fills in the keys that follow from others, and refuses contradictions."""
+    for group in ("workload", "precision"):  # other points may share them
+        config[group] = dict(config[group])
     if "pipelines" in config["workload"]:
         choose_steps(config["workload"])
     _derive_tf32(config["dtype"]["name"], config["precision"])
@@ -28,8 +31,8 @@ def finish_point(config: dict[str, Any], targets: TargetChecker) -> None:
     if has_ranks(config):
         settle_collective(config["workload"], policy)
     _require_time_for_schedule(policy, config["timeout_s"])
-    if binds_host(config["placement"]):
-        require_existing(config["placement"], _this_machine())
+    if config["placement"].get("devices") is not None:
+        require_spreadable(config)
     _check_targets(config, targets)
     try:
         json.dumps(config, allow_nan=False)
@@ -39,9 +42,11 @@ def finish_point(config: dict[str, Any], targets: TargetChecker) -> None:
         ) from error
 
 
-@cache
-def _this_machine() -> Topology:
-    return Topology()
+def require_placeable_here(configs: Iterable[dict[str, Any]]) -> None:
+    topology = Topology()
+    for config in configs:
+        if binds_host(config["placement"]):
+            require_existing(config["placement"], topology)
 
 
 def _require_time_for_schedule(policy: dict[str, Any], timeout_s: float) -> None:

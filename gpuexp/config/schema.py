@@ -10,6 +10,7 @@ from gpuexp.config.checks import (
     cpu_ids,
     device_name,
     finite,
+    gpu_list,
     not_blank,
     numa_node,
     one_of,
@@ -250,6 +251,9 @@ class TraceSchema(ComponentSchema):
 @dataclass
 class PlacementSchema:
     device: str = key("auto, cpu, cuda, cuda:N or a GPU's number", device_name)
+    devices: Any = optional_key(
+        None, "Spread the sweep over these GPUs: all, 0-3 or [0,2]", gpu_list
+    )
     sms: int | None = optional_key(
         None, "Limit the point to this many SMs, rounded up by the driver", positive
     )
@@ -312,6 +316,10 @@ class RootSchema:
     timeout_s: float = key("A point is killed after this long", positive)
     rest_s: float | None = optional_key(
         None, "Idle time from a point's start to its first call", positive
+    )
+    share_process: bool = optional_key(False, "Compatible points run in one process, for searches")
+    points_per_job: int | None = optional_key(
+        None, "Under Slurm; null is 1, or what keeps the jobs to 1,000", positive
     )
 
 

@@ -45,6 +45,7 @@ RULES: tuple[Callable[[Record], str | None], ...] = (
     power.energy_from_samples,
     power.power_protocol_biased,
     timing.noisy,
+    timing.shared_process,
     timing.streams_unchecked,
     rates.fits_in_l2,
     workload.slow_layout,

@@ -4,8 +4,11 @@ from gpuexp.results.record import Record
 from gpuexp.units import format_seconds
 
 _NOISY_CI = 0.03
+# After a profiler has run, a launch and its wait take some 6 µs longer: 2% of this.
+_SENSITIVE_TIME_S = 300e-6
 _MORE_SAMPLES = {
     "burst": "a longer policy.time_limit_s",
+    "search": "policy=burst",
     "sustained": "a longer policy.window_s",
     "fixed": "more policy.iterations and policy.warmup",
     "paced": "more policy.iterations",
@@ -21,6 +24,19 @@ def noisy(record: Record) -> str | None:
         f"The time is known only to ±{metrics['time_ci']:.1%}; samples ran from "
         f"{format_seconds(metrics['time_min_s'])} to {format_seconds(metrics['time_max_s'])}. "
         f"Stop other work on the machine, or try {remedy}."
+    )
+
+
+def shared_process(record: Record) -> str | None:
+    method, before = record.method, record.method.get("process", {}).get("points_before")
+    includes_launch = method.get("timer") == "wall" or record.config["policy"].get("window_s")
+    if not (before and "gpu_step" in method and includes_launch):
+        return None
+    if method["timer"] == "graph" or record.metrics["time_s"] > _SENSITIVE_TIME_S:
+        return None
+    return (
+        "An earlier point in this process ran the profiler, which leaves launches slower, and a "
+        "step this short can show that. Confirm it with share_process=false."
     )
 
 

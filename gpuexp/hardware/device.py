@@ -6,6 +6,7 @@ import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware import host, nvml, pcie
+from gpuexp.hardware.gpu import Gpu
 from gpuexp.units import format_bytes
 
 
@@ -26,6 +27,16 @@ def visible_gpus(name: str) -> list[int]:
     """From the one that this name means to the last. Empty if it means the CPU."""
     first = select_device(name)
     return list(range(first.index, torch.cuda.device_count())) if first.type == "cuda" else []
+
+
+def list_gpus() -> list[Gpu]:
+    count = 0 if why_no_gpu() else torch.cuda.device_count()
+    cards = enumerate(map(torch.cuda.get_device_properties, range(count)))
+    return [Gpu(f"cuda:{index}", f"GPU-{card.uuid}", card.name) for index, card in cards]
+
+
+def gpus_behind(device: torch.device) -> list[Gpu]:
+    return [list_gpus()[device.index]] if device.type == "cuda" else []
 
 
 def why_no_gpu() -> str | None:

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -21,6 +22,7 @@ def _counter(path: Path, name: str) -> int:
     return int(found[1]) if found else 0
 
 
+@cache
 def cpu_name() -> str:
     found = re.search(r"^model name\s*: (.+)$", read_text(Path("/proc/cpuinfo")), re.MULTILINE)
     return found[1] if found else platform.processor() or platform.machine()

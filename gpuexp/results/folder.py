@@ -1,20 +1,24 @@
 """A sweep's folder, from which everything else can be rebuilt."""
 
 import csv
+import errno
 import io
 import itertools
 import json
 import os
+import sys
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
+
 from gpuexp.credentials import redact_tree
-from gpuexp.errors import ConfigError
+from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.results.record import FORMAT, RawData, Reading, Record, Sample
 
 PLAN_FILE = "plan.json"
@@ -32,27 +36,42 @@ _PLAN_KEYS = {"id", "created", "overrides", "swept_keys", "import_folders", "poi
 _POINT_KEYS = {"index", "label", "folder", "swept", "config", "repeat", "arm"}
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
+def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> None:
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-    with atomic_file(path) as file:
+    with atomic_file(path, durable) as file:
         file.write(data)
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+def atomic_file(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
+    """`durable` makes it outlast a loss of power."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with partial.open("wb") as file:
+        with needing_room(path), partial.open("wb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, data: dict[str, Any] | list[Any]) -> None:
-    write_atomically(path, json.dumps(redact_tree(data), indent=2, allow_nan=False) + "\n")
+@contextmanager
+def needing_room(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and not isinstance(error, DiskFullError):
+            raise DiskFullError(f"The disk has no room for {path} ({error.strerror})") from error
+        raise
+
+
+def write_json(path: Path, data: dict[str, Any] | list[Any], durable: bool = True) -> None:
+    text = json.dumps(redact_tree(data), allow_nan=False)
+    with suppress(msgspec.DecodeError):  # a path that is not UTF-8 then goes without indentation
+        text = msgspec.json.format(text, indent=2)  # json's own indentation is five times slower
+    write_atomically(path, text + "\n", durable)
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
@@ -132,10 +151,15 @@ class SweepFolder:
         stamp = {"format": FORMAT, "id": uuid.uuid4().hex, "created": now.isoformat()}
         try:
             path = _new_folder(output_dir, f"{now:%Y-%m-%d_%H-%M-%S}_{name}")
-            write_json(path / PLAN_FILE, stamp | plan)
+            try:
+                write_json(path / PLAN_FILE, stamp | plan)
+            except OSError:
+                path.rmdir()
+                raise
         except OSError as error:
+            cause = error.strerror or error
             raise ConfigError(
-                f"Cannot write to {output_dir}: {error.strerror}. Choose another output_dir."
+                f"Cannot write to {output_dir}: {cause}. Choose another output_dir."
             ) from error
         return cls.open(path)
 
@@ -148,6 +172,9 @@ class SweepFolder:
         plan = read_json(path / PLAN_FILE)
         if not _is_plan(plan):
             raise ConfigError(f"Cannot read {path / PLAN_FILE}: gpuexp did not write it.")
+        parts = _SharedParts()
+        for point in plan["points"]:
+            point["config"] = parts.of(point["config"])
         return cls(path.absolute(), plan)
 
     @property
@@ -161,11 +188,33 @@ class SweepFolder:
 
     def finished(self) -> Iterator[FinishedPoint]:
         """In the order of the sweep's axes, with the repeats of a point together."""
-        points = self.plan["points"]
+        points, parts = self.plan["points"], _SharedParts()
         for point in sorted(points, key=lambda point: (point["index"], point["repeat"])):
             folder = self.path / point["folder"]
             if (folder / RESULT_FILE).exists():
-                yield FinishedPoint(folder, point["swept"], read_record(folder / RESULT_FILE))
+                record = read_record(folder / RESULT_FILE)
+                for section in ("config", "metrics", "unavailable", "method", "environment"):
+                    setattr(record, section, parts.of(record[section]))
+                yield FinishedPoint(folder, point["swept"], record)
+
+
+class _SharedParts:
+    """Most of a point is what the others have too, and is held in memory once."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, Any] = {}
+
+    def of(self, section: Any) -> Any:
+        if not isinstance(section, dict):
+            return section
+        return {sys.intern(name): self._part(value) for name, value in section.items()}
+
+    def _part(self, value: Any) -> Any:
+        if not isinstance(value, dict | str):
+            return value
+        if (text := repr(value)) not in self._seen:  # unlike ==, it tells 1 from true
+            self._seen[text] = self.of(value)
+        return self._seen[text]
 
 
 def _is_plan(data: dict[str, Any]) -> bool:
@@ -175,7 +224,13 @@ def _is_plan(data: dict[str, Any]) -> bool:
         and isinstance(points, list)
         and bool(points)
         and all(isinstance(point, dict) and point.keys() >= _POINT_KEYS for point in points)
+        and all(_is_plain_name(point["folder"]) for point in points)
     )
+
+
+def _is_plain_name(name: object) -> bool:
+    """`resume` empties a point's folder, which must therefore lie within the sweep's."""
+    return isinstance(name, str) and "/" not in name and name not in ("", ".", "..")
 
 
 def sweep_paths(output_dir: Path) -> list[Path]:

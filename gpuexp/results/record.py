@@ -46,6 +46,10 @@ class Record:
     def to_dict(self) -> dict[str, Any]:
         return {"format": self.format, **asdict(self)}
 
+    def as_stored(self) -> dict[str, Any]:
+        """Like to_dict, without the copies."""
+        return {"format": self.format, **vars(self)}
+
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Record":
         if data["format"] > FORMAT:

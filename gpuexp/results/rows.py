@@ -31,6 +31,7 @@ def _row(point: FinishedPoint) -> dict[str, Any]:
         "findings": " ".join(record.finding_codes),
         "error": record.error,
         **{f"method.{name}": record.method.get(name) for name in _METHOD},
+        "method.shared_process": record.method.get("process", {}).get("shared", False),
         "device": record.environment.get("device", {}).get("name"),
         "folder": f"{point.folder.parent.name}/{point.folder.name}",
     }

@@ -9,9 +9,10 @@ import os
 import select
 import subprocess
 import tempfile
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from gpuexp.credentials import redact
 from gpuexp.processes import module_command, module_environment
@@ -19,7 +20,8 @@ from gpuexp.results.folder import SweepFolder
 
 DATABASE_FILE = "mlflow.db"
 QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
-# Importing MLflow is not the store's silence.
+# Importing MLflow, creating a database or waiting for another sweep is not the store's silence.
+ASKING_STORE, BUSY_HERE = "\n", "+\n"
 _START_LIMIT_S = 120
 
 
@@ -39,8 +41,11 @@ def tracking_uri(configured: str | None, output_dir: Path) -> str:
 
 
 def embedded_uri(output_dir: Path) -> str:
-    path = str(output_dir.absolute() / DATABASE_FILE)
-    return "sqlite:///" + path.replace("%", "%25").replace("?", "%3F")
+    return sqlite_uri(output_dir.absolute() / DATABASE_FILE)
+
+
+def sqlite_uri(database: Path) -> str:
+    return "sqlite:///" + str(database).replace("%", "%25").replace("?", "%3F")
 
 
 def uri_for_stored(sweep: SweepFolder) -> str:
@@ -56,44 +61,80 @@ def uri_for_stored(sweep: SweepFolder) -> str:
     return tracking_uri(stored, sweep.path.parent)
 
 
-def log_sweep(sweep: SweepFolder, uri: str, running: bool = False) -> LoggedSweep:
-    """Adds whatever the store lacks, so it is safe to repeat."""
-    environment = module_environment() | QUIET_MLFLOW | {"MLFLOW_TRACKING_URI": uri}
-    # MLflow's default retries take minutes to report a server that is down.
-    environment.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
-    command = module_command("gpuexp.results.mlflow_writer", str(sweep.path), str(int(running)))
-    with (
-        tempfile.TemporaryFile() as errors,
-        subprocess.Popen(
-            command,
-            env=environment,
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            start_new_session=True,
-        ) as writer,
-    ):
+class Tracker:
+    """One logging process, for any number of sweeps. It starts when this is entered."""
+
+    def __init__(self, uri: str) -> None:
+        self.uri = uri
+        self._resources: ExitStack | None = None
+
+    def __enter__(self) -> Self:
+        with suppress(OSError):  # `log` tries again, and says why
+            self._start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        resources, self._resources = self._resources, None
+        if resources is not None:
+            resources.close()
+
+    def log(self, sweep: SweepFolder, running: bool = False) -> LoggedSweep:
+        """Adds whatever the store lacks, so it is safe to repeat."""
         try:
-            assert writer.stdout is not None
-            answer = _await_answer(writer.stdout, sweep.tracking.get("timeout_s", 30))
-        finally:
-            writer.kill()
-        if not answer:
-            errors.seek(0)
-            lines = errors.read().decode(errors="replace").strip().splitlines()
-            answer = {"error": lines[-1] if lines else "the logging process died"}
-    if "error" in answer:
-        raise TrackingError(redact(f"MLflow at {uri} was not updated: {answer['error']}"))
-    return LoggedSweep(**answer)
+            answer = self._ask(sweep, running)
+        except OSError as error:
+            answer = {"error": str(error)}
+        if "error" in answer:
+            self.__exit__()
+            raise TrackingError(redact(f"MLflow at {self.uri} was not updated: {answer['error']}"))
+        return LoggedSweep(**answer)
+
+    def _start(self) -> None:
+        if self._resources is not None:
+            return
+        environment = module_environment() | QUIET_MLFLOW | {"MLFLOW_TRACKING_URI": self.uri}
+        # MLflow's default retries take minutes to report a server that is down.
+        environment.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+        with ExitStack() as resources:
+            self._errors = resources.enter_context(tempfile.TemporaryFile())
+            process = subprocess.Popen(
+                module_command("gpuexp.results.mlflow_process"),
+                env=environment,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                start_new_session=True,
+            )
+            self._process = resources.enter_context(process)
+            resources.callback(process.kill)
+            self._resources = resources.pop_all()
+
+    def _ask(self, sweep: SweepFolder, running: bool) -> dict[str, Any]:
+        self._start()
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
+        request = {"sweep": str(sweep.path), "running": running}
+        with suppress(BrokenPipeError):  # it may have said why it ended
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+        if answer := _await_answer(self._process.stdout, sweep.tracking.get("timeout_s", 30)):
+            return answer
+        self._errors.seek(0)
+        lines = self._errors.read().decode(errors="replace").strip().splitlines()
+        return {"error": lines[-1] if lines else "the logging process died"}
+
+
+def log_sweep(sweep: SweepFolder, uri: str, running: bool = False) -> LoggedSweep:
+    with Tracker(uri) as tracker:
+        return tracker.log(sweep, running)
 
 
 def _await_answer(messages: IO[bytes], silence_limit_s: float) -> dict[str, Any]:
-    """An empty line is a sign of life; the answer is a line of JSON."""
+    """The answer is a line of JSON. Lines before it are signs of life."""
     limit_s: float = _START_LIMIT_S
     while select.select([messages], [], [], limit_s)[0]:
-        line = messages.readline()
-        if line != b"\n":
-            return dict(json.loads(line)) if line else {}
-        limit_s = silence_limit_s
+        line = messages.readline().decode()
+        if line not in (ASKING_STORE, BUSY_HERE):
+            return dict(json.loads(line)) if line.endswith("\n") else {}
+        limit_s = silence_limit_s if line == ASKING_STORE else _START_LIMIT_S
     return {"error": f"it gave no answer for {limit_s:g} s (tracking.timeout_s)"}

@@ -12,16 +12,17 @@ import torch
 from gpuexp.config.plan import build_plan
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware import numa, nvml
-from gpuexp.hardware.device import describe_device, select_device, why_no_gpu
+from gpuexp.hardware.device import describe_device, gpus_behind, select_device, why_no_gpu
 from gpuexp.hardware.layout import describe_layout
 from gpuexp.hardware.pcie import gpu_slots
 from gpuexp.hardware.peaks import find_card
 from gpuexp.hardware.topology import Topology
 from gpuexp.results.record import Record
 from gpuexp.runner.environment import host_environment
+from gpuexp.runner.gpu_turns import GpuTurns
+from gpuexp.runner.lanes import new_record
 from gpuexp.runner.measurement import describe_process, measure_step
 from gpuexp.runner.point import build_step
-from gpuexp.runner.sweep import new_record
 
 _SMALL_POINT = ["shape.size=256", "policy=fixed", "policy.warmup=1", "policy.iterations=2"]
 _SENSOR_METRICS = ("power_w", "gpu_busy", "sm_active", "sm_clock_mhz", "throttled_power")
@@ -44,13 +45,13 @@ def diagnose(device_name: str) -> dict[str, Any]:
         "mlflow": _attempt(_check_mlflow),
         "numa": _attempt(_check_numa),
     }
-    for plan in plans.values():
-        for point in plan.points:
-            checks[point.label] = _attempt(
-                partial(_try_point, new_record(point, environment), device)
-            )
-    [point] = build_plan([placement, *_WATCHED_POINT]).points
-    checks.update(_try_monitors(new_record(point, environment), device))
+    [watched] = build_plan([placement, *_WATCHED_POINT]).points
+    with GpuTurns("gpuexp doctor") as turns:
+        turns.take(gpus_behind(device))
+        for point in (point for plan in plans.values() for point in plan.points):
+            record = new_record(point, environment)
+            checks[point.label] = _attempt(partial(_try_point, record, device))
+        checks.update(_try_monitors(new_record(watched, environment), device))
     slots = []
     with suppress(UnsupportedError):  # the check of NVML says why
         slots = gpu_slots()

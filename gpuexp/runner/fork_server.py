@@ -6,7 +6,7 @@ ended, it kills every process below it.
 """
 
 import faulthandler
-import importlib
+import gc
 import json
 import os
 import select
@@ -17,20 +17,54 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
 
-from gpuexp.processes import adopt_orphans, die_with_parent, kill_group
+from gpuexp.processes import adopt_orphans, die_with_parent, kill_group, outlive_parent
 from gpuexp.results.folder import LOG_FILE
 
 _LONGEST_WAIT_S = 3600
+Message = dict[str, Any]
+
+
+class _Channel:
+    """The two sides take turns, so no line ever waits in the buffer."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection, self._lines = connection, connection.makefile("rb")
+
+    def fileno(self) -> int:
+        return self._connection.fileno()
+
+    def send(self, **message: Any) -> None:
+        self._connection.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self) -> Message:
+        """Empty once the other side has gone."""
+        with suppress(ConnectionError):
+            if (line := self._lines.readline()).endswith(b"\n"):
+                return dict(json.loads(line))
+        return {}
+
+    def close(self) -> None:
+        self._lines.close()
+        self._connection.close()
+
+
+@dataclass(frozen=True)
+class _Worker:
+    pid: int
+    channel: _Channel
 
 
 class Server:
-    def __init__(self, runner: socket.socket, run_point: Callable[[dict[str, Any]], None]) -> None:
-        self._runner, self._run_point = runner, run_point
+    def __init__(self, runner: _Channel, do_job: Callable[[Message], Message]) -> None:
+        """A worker whose answer says that it `stays` gets the next job too."""
+        self._runner, self._do_job = runner, do_job
+        self._worker: _Worker | None = None
         self._signals, self._signal_sink = socket.socketpair()
         self._signal_sink.setblocking(False)
         signal.set_wakeup_fd(self._signal_sink.fileno())
@@ -39,83 +73,114 @@ class Server:
         adopt_orphans()
 
     def serve(self) -> None:
-        self._send(ready=True)
-        for line in self._runner.makefile("rb"):
-            job = json.loads(line)
-            pid = os.fork()
-            if pid == 0:
-                self._become_worker(job)
-            try:
-                self._send(pid=pid)
-                exit_code = self._wait(pid, job["timeout_s"])
-            finally:
-                _kill_descendants(pid)
-            self._send(exit_code=exit_code)
+        self._runner.send(ready=True)
+        try:
+            while job := self._runner.receive():
+                if job.get("end_worker"):
+                    self._end_worker()
+                    self._runner.send(ended=True)
+                else:
+                    self._run(job)
+        finally:
+            self._end_worker()
 
-    def _send(self, **message: Any) -> None:
-        self._runner.sendall(json.dumps(message).encode() + b"\n")
+    def _run(self, job: Message) -> None:
+        worker = self._worker = self._worker or self._fork()
+        self._runner.send(pid=worker.pid)
+        with suppress(ConnectionError):  # it has died, which the wait finds
+            worker.channel.send(**job)
+        exit_code, answer = self._wait(worker, job["timeout_s"])
+        if not answer.get("stays"):
+            self._end_worker()
+        self._runner.send(exit_code=exit_code, answer=answer)
 
-    def _wait(self, pid: int, timeout_s: float) -> int | None:
-        """The worker's exit code, or None if it ran out of time."""
+    def _wait(self, worker: _Worker, timeout_s: float) -> tuple[int | None, Message]:
+        """The worker's exit code, which is None if it ran out of time, and its answer."""
         deadline_s = time.monotonic() + timeout_s
+        watched: list[Any] = [self._runner, self._signals, worker.channel]
         while (left_s := deadline_s - time.monotonic()) > 0:
-            watched = [self._runner, self._signals]
             ready = select.select(watched, [], [], min(left_s, _LONGEST_WAIT_S))[0]
             if self._runner in ready:  # the runner says nothing during a point, so it has gone
                 raise ConnectionError
-            if ready:
+            if worker.channel in ready:
+                if answer := worker.channel.receive():
+                    return 0, answer
+                watched.remove(worker.channel)
+            if self._signals in ready:
                 self._signals.recv(4096)
-            ended, status = os.waitpid(pid, os.WNOHANG)
+            ended, status = os.waitpid(worker.pid, os.WNOHANG)
             if ended:
-                return os.waitstatus_to_exitcode(status)
-        return None
+                return os.waitstatus_to_exitcode(status), {}
+        return None, {}
 
-    def _become_worker(self, job: dict[str, Any]) -> NoReturn:
-        exit_code = 1
+    def _fork(self) -> _Worker:
+        ours, theirs = socket.socketpair()
+        if (pid := os.fork()) == 0:
+            ours.close()
+            self._become_worker(_Channel(theirs))
+        theirs.close()
+        return _Worker(pid, _Channel(ours))
+
+    def _become_worker(self, server: _Channel) -> NoReturn:
         try:
             os.setsid()
             die_with_parent()
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for channel in (self._runner, self._signals, self._signal_sink):
-                os.close(channel.detach())
+                channel.close()
             with suppress(OSError):  # if memory runs out, this is the process to kill
                 Path("/proc/self/oom_score_adj").write_text("1000")
-            with (Path(job["folder"]) / LOG_FILE).open("ab") as log:
-                os.dup2(log.fileno(), 1)
-                os.dup2(log.fileno(), 2)
             faulthandler.enable()
-            self._run_point(job)
-            exit_code = 0
+            while job := server.receive():
+                if "folder" in job:
+                    _log_to(Path(job["folder"], LOG_FILE))
+                server.send(**self._do_job(job))
         except BaseException:
             traceback.print_exc()
         finally:
-            os._exit(exit_code)
+            os._exit(1)
+
+    def _end_worker(self) -> None:
+        """Returns once it and all that it started are gone, and so have released the GPU."""
+        worker, self._worker = self._worker, None
+        if worker is None:
+            return
+        kill_group(worker.pid)
+        worker.channel.close()
+        with suppress(ChildProcessError):
+            os.waitpid(worker.pid, 0)
+        with suppress(ChildProcessError):
+            while True:
+                if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                    for process in psutil.Process().children(recursive=True):
+                        with suppress(psutil.NoSuchProcess):
+                            process.kill()
+                    os.waitpid(-1, 0)
 
 
-def _kill_descendants(worker_pid: int) -> None:
-    """Returns once all are gone, and so have released the GPU."""
-    kill_group(worker_pid)
-    with suppress(ChildProcessError):
-        while True:
-            if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                for process in psutil.Process().children(recursive=True):
-                    with suppress(psutil.NoSuchProcess):
-                        process.kill()
-                os.waitpid(-1, 0)
+def _log_to(path: Path) -> None:
+    with path.open("ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
 
 
 def main() -> None:
-    runner = socket.socket(fileno=int(sys.argv[1]))
-    runner.set_inheritable(False)
+    die_with_parent()  # for as long as there is no worker to clear up after
+    connection = socket.socket(fileno=int(sys.argv[1]))
+    connection.set_inheritable(False)
     for stream in (sys.stdout, sys.stderr):  # a crash must not lose what the step printed
         stream.reconfigure(line_buffering=True, write_through=True)  # type: ignore[union-attr]
-    from gpuexp.runner.worker import run_point
+    gc.disable()  # collections would take a fifth of the import's time
+    from gpuexp.runner.worker import do_job, warm_up
 
-    for module in sys.argv[2:]:
-        importlib.import_module(module)
+    runner = _Channel(connection)
+    warm_up(runner.receive().get("preload", []))
+    gc.freeze()  # or a worker's first full collection would copy every page that it inherits
+    gc.enable()
+    outlive_parent()
     with suppress(ConnectionError):
-        Server(runner, run_point).serve()
+        Server(runner, do_job).serve()
     os._exit(0)  # unloading torch takes a while
 
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from gpuexp.config.axes import override_keys
 from gpuexp.config.plan import build_plan
 from gpuexp.errors import ConfigError, UnsupportedError
-from gpuexp.hardware.device import select_device
+from gpuexp.hardware.device import gpus_behind, select_device
 from gpuexp.hardware.locality import binds_host
 from gpuexp.hardware.precision import flags_restored, read_flags, set_flags
 from gpuexp.results.record import Record
 from gpuexp.runner.environment import host_environment, now
+from gpuexp.runner.gpu_turns import GpuTurns
+from gpuexp.runner.lanes import new_record
 from gpuexp.runner.measurement import describe_process, measure_step
-from gpuexp.runner.sweep import new_record
 from gpuexp.workloads.custom import as_step
 
 _GROUPS_THAT_APPLY = (
@@ -54,6 +55,8 @@ def measure_callable(
             "placement.sms cannot limit streams that this process has made already. "
             "Use gpuexp.run with workload=custom."
         )
+    if config["placement"].get("devices") is not None:
+        raise ConfigError("gpuexp.measure measures one point, on one GPU. Name it with device=.")
     if binds_host(config["placement"]):
         raise ConfigError(
             "This process has its threads and memory already, so it cannot be placed on CPUs or "
@@ -71,11 +74,12 @@ def measure_callable(
         if not (follows_dtype or named):
             config["precision"][flag] = value
 
-    with flags_restored(), _importable(plan.import_folders):
+    with flags_restored(), _importable(plan.import_folders), GpuTurns("gpuexp.measure") as turns:
         if config["precision"] | read_flags() != config["precision"]:
             set_flags(config["precision"])
         try:
             device = select_device(config["placement"]["device"])
+            turns.take(gpus_behind(device))
             describe_process(record, device)
             step = as_step(call, device, config["dtype"]["name"], flops, size_bytes, prepare)
             record.method["samples_s"] = measure_step(record, device, lambda: step).times_s

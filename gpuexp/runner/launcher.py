@@ -1,131 +1,120 @@
-"""Runs each point in a fresh process, and makes sure that it ends with a record."""
+"""Runs a point in a process of the fork server's, and makes sure that it ends with a record."""
 
-import json
-import socket
-import subprocess
+import signal
 import sys
-import tempfile
-from contextlib import ExitStack, suppress
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+from gpuexp.config.sharing import sharing_key
 from gpuexp.hardware.host import oom_kill_count
-from gpuexp.processes import (
-    describe_end,
-    describe_timeout,
-    kill_group,
-    module_command,
-    module_environment,
-)
+from gpuexp.processes import describe_end, describe_timeout
+from gpuexp.results import attempts
 from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, read_record, write_json
-from gpuexp.results.record import Record
+from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.environment import now
+from gpuexp.runner.server_process import AbortedError, ServerDiedError, ServerProcess
 
-_CLEAN_UP_LIMIT_S = 30
-
-
-class _ServerDiedError(Exception):
-    pass
+# A scheduler signals every process of a job, and the runner need not be the first.
+_OWN_SIGNAL_WAIT_S = 1.0
+_STOP_CODES = (-signal.SIGTERM, -signal.SIGHUP, -signal.SIGINT)
 
 
 class Launcher:
-    def __init__(self, import_folders: list[str], preload: list[str]) -> None:
+    def __init__(
+        self, import_folders: list[str], preload: list[str], server: ServerProcess | None = None
+    ) -> None:
         self._import_folders = [*import_folders, *filter(None, map(str, sys.path))]
-        self._preload = preload
-        self._resources: ExitStack | None = None
+        self.server = server or ServerProcess()
+        self.server.preload(preload)
+        # Of the worker that has stayed: which points it can take, and how many it has run.
+        self._sharing_key: str | None = None
+        self._points_before = 0
 
     def __enter__(self) -> Self:
+        self.server.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop()
+        self.server.stop()
 
     def start(self) -> None:
         """Waits until the fork server has imported torch. If it cannot, `run` says why."""
-        with suppress(_ServerDiedError):
-            self._ensure_server()
+        with suppress(ServerDiedError):
+            self.server.wait_until_ready()
 
-    def run(self, record: Record, folder: Path, timeout_s: float | None = None) -> Record:
-        folder.mkdir()
-        timeout_s, oom_kills_before = timeout_s or record.config["timeout_s"], oom_kill_count()
-        try:
-            exit_code = self._run_worker(record, folder, timeout_s)
-            failure = _describe_end(exit_code, timeout_s, oom_kill_count() > oom_kills_before)
-        except _ServerDiedError as error:
-            failure = "failed", f"The process that starts points died. {error}".strip()
-        if not (folder / RESULT_FILE).exists():
-            if (folder / STARTED_FILE).exists():
-                record = read_record(folder / STARTED_FILE)
-            record.status, record.error = failure
-            record.environment["ended"] = now()
-            write_json(folder / RESULT_FILE, record.to_dict())
-        (folder / STARTED_FILE).unlink(missing_ok=True)
-        return read_record(folder / RESULT_FILE)
+    def vacate(self) -> None:
+        """Ends the worker that has stayed, if there is one."""
+        if self._points_before:
+            self.server.end_worker()
+        self._points_before = 0
 
-    def _run_worker(self, record: Record, folder: Path, timeout_s: float) -> int | None:
-        self._ensure_server()
+    def run(
+        self,
+        record: Record,
+        folder: Path,
+        timeout_s: float | None = None,
+        device: str | None = None,
+    ) -> Record:
+        """`device` is the GPU that a spread sweep has assigned."""
+        key = sharing_key(record.config, record.repeat)
+        if key != self._sharing_key:
+            self.vacate()
+        self._sharing_key, had_company = key, self._points_before > 0
+        result = self._attempt(record, folder, timeout_s or record.config["timeout_s"], device)
+        if had_company and result.status in ("failed", "oom"):  # the earlier points may be why
+            attempts.set_aside(folder)
+            return self.run(record, folder, timeout_s, device)
+        return result
+
+    def _attempt(
+        self, record: Record, folder: Path, timeout_s: float, device: str | None
+    ) -> Record:
+        attempts.clear(folder)
+        is_shared = self._sharing_key is not None
+        sharing = {"shared": is_shared, "points_before": self._points_before}
+        record.method["process"] = record.method.get("process", {}) | sharing
         job = {
-            "record": record.to_dict(),
+            "record": record.as_stored(),
             "folder": str(folder),
             "import_folders": self._import_folders,
             "timeout_s": timeout_s,
+            "device": device,
+            "may_stay": is_shared,
         }
-        with suppress(ConnectionError):  # the next read reports it
-            self._socket.sendall(json.dumps(job).encode() + b"\n")
-        pid = self._receive()["pid"]
+        failure = self._run_worker(job)
+        if not (folder / RESULT_FILE).exists():
+            started = folder / STARTED_FILE
+            ended = read_record(started) if started.exists() else Record(**record.to_dict())
+            ended.status, ended.error = failure
+            ended.environment["ended"] = now()
+            write_json(folder / RESULT_FILE, ended.as_stored())
+        (folder / STARTED_FILE).unlink(missing_ok=True)
+        result = read_record(folder / RESULT_FILE)
+        if result.status in FAILURE_STATUSES:
+            attempts.require_room(folder, result)
+        return result
+
+    def _run_worker(self, job: dict[str, Any]) -> tuple[str, str]:
+        """The status and the error, should the worker leave no record."""
+        points_before, self._points_before = self._points_before, 0
+        oom_kills_before = oom_kill_count()
         try:
-            exit_code: int | None = self._receive()["exit_code"]
-        except _ServerDiedError:
-            kill_group(pid)
-            raise
-        return exit_code
+            reply = self.server.run(job)
+        except ServerDiedError as error:
+            self._await_own_signal()
+            return "failed", f"The process that starts points died. {error}".strip()
+        if reply["answer"].get("stays"):
+            self._points_before = points_before + 1
+        if reply["exit_code"] is None:
+            return describe_timeout(job["timeout_s"])
+        if reply["exit_code"] in _STOP_CODES:
+            self._await_own_signal()
+        return describe_end(reply["exit_code"], oom_kill_count() > oom_kills_before)
 
-    def _ensure_server(self) -> None:
-        if self._resources is not None:
-            return
-        self._resources = resources = ExitStack()
-        self._log = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self._socket, theirs = socket.socketpair()
-        with theirs:
-            server = subprocess.Popen(
-                module_command("gpuexp.runner.fork_server", str(theirs.fileno()), *self._preload),
-                env=module_environment(),
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                start_new_session=True,  # Ctrl-C is for the runner to handle
-            )
-        resources.callback(_wait_for_exit, server)
-        resources.enter_context(self._socket)
-        self._replies = resources.enter_context(self._socket.makefile("rb"))
-        self._receive()
-
-    def _receive(self) -> dict[str, Any]:
-        with suppress(ConnectionError):
-            if line := self._replies.readline():
-                return dict(json.loads(line))
-        self._log.seek(0)
-        last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
-        self._stop()
-        raise _ServerDiedError(*last_words)
-
-    def _stop(self) -> None:
-        resources, self._resources = self._resources, None
-        if resources is not None:
-            resources.close()
-
-
-def _wait_for_exit(server: subprocess.Popen[bytes]) -> None:
-    try:
-        server.wait(_CLEAN_UP_LIMIT_S)
-    except subprocess.TimeoutExpired:
-        server.kill()
-        server.wait()
-
-
-def _describe_end(exit_code: int | None, timeout_s: float, oom_killer_ran: bool) -> tuple[str, str]:
-    """The status and the error of a worker that left no record."""
-    if exit_code is None:
-        return describe_timeout(timeout_s)
-    return describe_end(exit_code, oom_killer_ran)
+    def _await_own_signal(self) -> None:
+        """A point that was stopped along with its sweep has not failed."""
+        time.sleep(_OWN_SIGNAL_WAIT_S)
+        if self.server.is_aborted:
+            raise AbortedError

@@ -74,7 +74,7 @@ def finish(record: Record, folder: Path, raw: RawData | None = None) -> None:
     if raw:
         write_raw_data(folder, raw)
     record.environment["ended"] = now()
-    write_json(folder / RESULT_FILE, record.to_dict())
+    write_json(folder / RESULT_FILE, record.as_stored())
 
 
 def status_of(error: BaseException) -> tuple[str, str]:

@@ -1,28 +1,36 @@
-"""Runs a plan, one point at a time."""
+"""Runs a plan, on this machine or through Slurm, and gathers its results."""
 
-import copy
+import shutil
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from gpuexp.config.labels import file_name
 from gpuexp.config.plan import Plan, Point
 from gpuexp.config.ranks import seat_in_sweep
-from gpuexp.credentials import redact
+from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.hardware.host import read_text
-from gpuexp.results.folder import LOG_FILE, SweepFolder
+from gpuexp.results import attempts
+from gpuexp.results.folder import LOG_FILE, REPORT_FILE, RESULT_FILE, SweepFolder
+from gpuexp.results.jobs import read_jobs
 from gpuexp.results.record import FAILURE_STATUSES, Record
-from gpuexp.results.rows import write_results_csv
-from gpuexp.results.tracking import TrackingError, log_sweep, tracking_uri
-from gpuexp.runner.environment import host_environment, now
-from gpuexp.runner.launcher import Launcher
+from gpuexp.results.tracking import TrackingError, tracking_uri, uri_for_stored
+from gpuexp.runner.gathering import Outcome, gather, log_so_far
+from gpuexp.runner.lanes import Lanes, new_record
+from gpuexp.runner.ownership import owning
+from gpuexp.runner.server_process import ServerProcess
+from gpuexp.runner.slurm.queue import Watch
+from gpuexp.runner.slurm.submission import require_usable, submit
+
+__all__ = ["Outcome", "Progress", "follow_rank_zero", "new_record", "run_plan"]
 
 # A long sweep shows up in MLflow as it goes. Logging happens between points, never beside one.
 _LOG_EVERY_S = 120
+_MAX_LOGGING_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,15 +42,19 @@ class Progress:
 
 
 @dataclass
-class Outcome:
-    sweep: SweepFolder
-    interrupted: bool = False
-    logged_to: str | None = None
-    tracking_problem: str | None = None
-    report_problem: str | None = None
+class _Counter:
+    total: int
+    on_progress: Callable[[Progress], None]
+    done: int = 0
+    start_s: float = field(default_factory=time.monotonic)
+
+    def count(self, record: Record) -> None:
+        self.done += 1
+        time_left_s = (time.monotonic() - self.start_s) / self.done * (self.total - self.done)
+        self.on_progress(Progress(self.done, self.total, record, time_left_s))
 
 
-def follow_rank_zero(plan: Plan) -> bool:
+def follow_rank_zero(plan: Plan, server: ServerProcess | None = None) -> bool:
     """Under torchrun, any rank but the first takes part in each point, and keeps nothing.
 
     Returns whether this process was such a rank.
@@ -50,90 +62,114 @@ def follow_rank_zero(plan: Plan) -> bool:
     seat = seat_in_sweep(point.config for point in plan.points)
     if seat is None or seat.rank == 0:
         return False
-    environment = host_environment()
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        Launcher(plan.import_folders, _modules_to_preload(plan)) as launcher,
-    ):
-        for point in plan.points:
-            folder = Path(scratch, point.folder)
-            limit_s = seat.time_limit_s(point.config["timeout_s"])
-            record = launcher.run(new_record(point, environment), folder, limit_s)
-            if record.status in FAILURE_STATUSES:  # its log is about to be thrown away
-                log = read_text(folder / LOG_FILE)
-                print(f"Rank {seat.rank}, {point.label}: {record.error}\n{log}", file=sys.stderr)
+
+    def print_failure(point: Point, record: Record) -> None:
+        if record.status in FAILURE_STATUSES:  # its log is about to be thrown away
+            log = read_text(Path(scratch, point.folder, LOG_FILE))
+            print(f"Rank {seat.rank}, {point.label}: {record.error}\n{log}", file=sys.stderr)
+
+    with tempfile.TemporaryDirectory() as scratch, Lanes(plan, Path(scratch), server) as lanes:
+        lanes.start()
+        lanes.run(print_failure)
     return True
 
 
-def run_plan(plan: Plan, on_progress: Callable[[Progress], None] = lambda _: None) -> Outcome:
-    workloads = dict.fromkeys(point.config["workload"]["name"] for point in plan.points)
-    name = file_name(plan.study.name if plan.study else "-".join(workloads))
-    outcome = Outcome(SweepFolder.create(plan.output_dir, name, asdict(plan)))
-    try:
-        _run_points(plan, outcome, on_progress)
-    except KeyboardInterrupt:
-        outcome.interrupted = True
-    write_results_csv(outcome.sweep)
-    _report(outcome)
-    try:
-        _log(plan, outcome, running=False)
-    except KeyboardInterrupt:
-        outcome.interrupted, outcome.tracking_problem = True, "Logging to MLflow was interrupted."
+def run_plan(
+    plan: Plan,
+    on_progress: Callable[[Progress], None] = lambda _: None,
+    *,
+    server: ServerProcess | None = None,
+    resumed: SweepFolder | None = None,
+    detach: bool = False,
+) -> Outcome:
+    """A sweep that is `resumed` must be this process's own. `detach` leaves Slurm's jobs queued."""
+    with ExitStack() as stack:
+        outcome = Outcome(resumed or _new_sweep(plan))
+        if not resumed:
+            stack.enter_context(owning(outcome.sweep))
+        uri = _tracking_uri(plan, outcome, is_stored=bool(resumed))
+        try:
+            if plan.launcher:
+                if server:
+                    server.stop()
+                _run_through_slurm(plan, outcome, on_progress, detach)
+            elif plan.points:
+                lanes = stack.enter_context(Lanes(plan, outcome.sweep.path, server))
+                _run_here(plan, lanes, outcome, on_progress, uri)
+        except KeyboardInterrupt:
+            outcome.interrupted = True
+        except DiskFullError as error:
+            outcome.disk_problem = f"{error}."
+        except ConfigError:
+            if not resumed and not any(outcome.sweep.finished()) and not read_jobs(outcome.sweep):
+                shutil.rmtree(outcome.sweep.path)
+            raise
+        outcome.has_live_jobs = any(job.is_live for job in read_jobs(outcome.sweep))
+        if not (outcome.disk_problem or outcome.has_live_jobs):
+            gather(outcome, uri)
     return outcome
 
 
-def _run_points(plan: Plan, outcome: Outcome, on_progress: Callable[[Progress], None]) -> None:
-    environment, total = host_environment(), len(plan.points)
-    with Launcher(plan.import_folders, _modules_to_preload(plan)) as launcher:
-        launcher.start()
-        start_s = logged_s = time.monotonic()
-        for done, point in enumerate(plan.points, start=1):
-            folder = outcome.sweep.path / point.folder
-            record = launcher.run(new_record(point, environment), folder)
-            time_left_s = (time.monotonic() - start_s) / done * (total - done)
-            on_progress(Progress(done, total, record, time_left_s))
-            overdue = time.monotonic() - logged_s > _LOG_EVERY_S
-            if overdue and done < total and outcome.tracking_problem is None:
-                _log(plan, outcome, running=True)
-                logged_s = time.monotonic()
+def _new_sweep(plan: Plan) -> SweepFolder:
+    workloads = dict.fromkeys(point.config["workload"]["name"] for point in plan.points)
+    name = file_name(plan.study.name if plan.study else "-".join(workloads))
+    return SweepFolder.create(plan.output_dir, name, plan.to_dict())
 
 
-def new_record(point: Point, environment: dict[str, Any]) -> Record:
-    return Record(
-        point.label,
-        copy.deepcopy(point.config),
-        arm=point.arm,
-        repeat=point.repeat,
-        environment=environment | {"started": now()},
-    )
-
-
-def _modules_to_preload(plan: Plan) -> list[str]:
-    """What many points import is imported once. The user's modules are not: they may use CUDA."""
-    options = (option for point in plan.points for option in point.config.values())
-    targets = {option.get("_target_", "") for option in options if isinstance(option, dict)}
-    modules = {target.rpartition(".")[0] for target in targets if target.startswith("gpuexp.")}
-    return sorted(modules)
-
-
-def _report(outcome: Outcome) -> None:
+def _tracking_uri(plan: Plan, outcome: Outcome, is_stored: bool) -> str | None:
+    if outcome.sweep.tracking["name"] == "none":
+        return None
     try:
-        from gpuexp.analysis.report import write_report  # matplotlib would delay the first point
-
-        write_report(outcome.sweep)
-    except KeyboardInterrupt:
-        outcome.interrupted, outcome.report_problem = True, "The report was interrupted."
-    except Exception as error:  # the table and MLflow must not depend on a figure
-        outcome.report_problem = f"The report failed ({type(error).__name__}: {error})."
-
-
-def _log(plan: Plan, outcome: Outcome, running: bool) -> None:
-    if plan.tracking["name"] == "none":
-        return
-    uri = tracking_uri(plan.tracking.get("uri"), plan.output_dir)
-    try:
-        log_sweep(outcome.sweep, uri, running)
+        if is_stored:
+            return uri_for_stored(outcome.sweep)
     except TrackingError as error:
         outcome.tracking_problem = str(error)
-    else:
-        outcome.logged_to, outcome.tracking_problem = redact(uri), None
+        return None
+    return tracking_uri(plan.tracking.get("uri"), plan.output_dir)
+
+
+def _reopen(plan: Plan, sweep: SweepFolder) -> None:
+    """Whatever happens next, the folder then shows what is left to run and to gather."""
+    if plan.points:
+        (sweep.path / REPORT_FILE).unlink(missing_ok=True)
+    for folder in (sweep.path / point.folder for point in plan.points):
+        if (folder / RESULT_FILE).exists():
+            attempts.set_aside(folder)
+
+
+def _run_here(
+    plan: Plan,
+    lanes: Lanes,
+    outcome: Outcome,
+    on_progress: Callable[[Progress], None],
+    uri: str | None,
+) -> None:
+    lanes.start()
+    _reopen(plan, outcome.sweep)
+    counter = _Counter(len(plan.points), on_progress)
+    log_at_s = time.monotonic() + _LOG_EVERY_S
+
+    def on_record(_: Point, record: Record) -> None:
+        nonlocal log_at_s
+        counter.count(record)
+        is_due = (start_s := time.monotonic()) > log_at_s and counter.done < counter.total
+        if uri and is_due and not lanes.is_spread and outcome.tracking_problem is None:
+            log_so_far(outcome, uri)
+            end_s = time.monotonic()
+            log_at_s = end_s + max(_LOG_EVERY_S, (end_s - start_s) / _MAX_LOGGING_SHARE)
+
+    lanes.run(on_record)
+
+
+def _run_through_slurm(
+    plan: Plan, outcome: Outcome, on_progress: Callable[[Progress], None], detach: bool
+) -> None:
+    if plan.points:
+        require_usable(plan, outcome.sweep)
+        _reopen(plan, outcome.sweep)
+        submit(plan, outcome.sweep)
+    if not detach:
+        watch = Watch(outcome.sweep)
+        counter = _Counter(watch.point_count, on_progress)
+        for record in watch.records():
+            counter.count(record)

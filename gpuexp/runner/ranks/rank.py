@@ -51,7 +51,7 @@ def _measure(record: Record, folder: Path, seat: Seat, meeting: Meeting, store: 
     started_s = time.monotonic()
     device = place(record, placement | {"device": _device_name(placement["device"], seat)}, seat)
     if seat.rank == 0:
-        write_json(folder / STARTED_FILE, record.to_dict())
+        write_json(folder / STARTED_FILE, record.as_stored(), durable=False)
     if device.type == "cuda":
         torch.cuda.set_device(device)
     nccl_log = folder / f"nccl.rank{seat.rank}.log"

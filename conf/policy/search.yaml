@@ -1,0 +1,8 @@
+# Briefer bursts, to rank many shapes. Confirm the best with policy=burst.
+defaults:
+  - burst
+  - _self_
+
+load_s: 0.004
+idle_s: 0.015
+time_limit_s: 0.1

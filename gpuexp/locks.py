@@ -1,0 +1,85 @@
+"""Locks that end with their process, however it ends, in files that say who holds them."""
+
+import errno
+import fcntl
+import getpass
+import json
+import os
+import platform
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+_MAX_HOLDER_BYTES = 8192
+
+
+class LockFile:
+    """filelock's files would not name their holder, and cannot be shared by those who wait."""
+
+    def __init__(self, path: Path, for_all_users: bool = False) -> None:
+        flags = os.O_RDWR | os.O_NOFOLLOW
+        try:
+            self._descriptor = os.open(path, flags | os.O_CREAT | os.O_EXCL, 0o666)
+        except FileExistsError:  # in /tmp, Linux refuses O_CREAT on another user's file
+            self._descriptor = os.open(path, flags)
+        else:
+            if for_all_users:
+                os.fchmod(self._descriptor, 0o666)
+        self._is_signed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+        os.close(self._descriptor)
+
+    def try_lock(self, shared: bool = False) -> bool:
+        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        try:
+            fcntl.flock(self._descriptor, mode | fcntl.LOCK_NB)
+        except OSError as error:
+            if error.errno in (errno.EAGAIN, errno.EACCES):
+                return False
+            raise
+        return True
+
+    def sign(self, **facts: str | None) -> None:
+        holder = {"pid": os.getpid(), "user": _user(), "host": platform.node(), **facts}
+        holder["since"] = f"{datetime.now():%Y-%m-%d %H:%M:%S}"
+        self._is_signed = True
+        with suppress(OSError):  # on a full disk the lock still holds
+            os.ftruncate(self._descriptor, 0)
+            os.pwrite(self._descriptor, json.dumps(holder).encode(), 0)
+
+    def release(self) -> None:
+        if self._is_signed:
+            with suppress(OSError):
+                os.ftruncate(self._descriptor, 0)
+        self._is_signed = False
+        with suppress(OSError):
+            fcntl.flock(self._descriptor, fcntl.LOCK_UN)  # a forked child may keep it open
+
+    def holder(self) -> dict[str, Any]:
+        """Empty until the holder has signed."""
+        try:
+            holder = json.loads(os.pread(self._descriptor, _MAX_HOLDER_BYTES, 0))
+        except (OSError, ValueError):
+            return {}
+        return holder if isinstance(holder, dict) else {}
+
+
+def describe_holder(holder: dict[str, Any]) -> str:
+    if not holder:
+        return "another gpuexp process"
+    user, host, pid, since = (holder.get(name) for name in ("user", "host", "pid", "since"))
+    text = f"{holder.get('purpose')} (pid {pid}, {user}@{host}, since {since})"
+    return "".join(filter(str.isprintable, text))  # another user wrote it
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return str(os.getuid())

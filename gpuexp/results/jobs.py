@@ -1,0 +1,68 @@
+"""jobs.json: the Slurm jobs that were submitted for a sweep, and how each ended."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from gpuexp.errors import ConfigError
+from gpuexp.results.folder import RESULT_FILE, SweepFolder, read_json, write_json
+
+JOBS_FILE = "jobs.json"
+JOB_LOGS_DIR = "slurm"
+# Slurm no longer knows the job, and its log does not say how it ended.
+UNKNOWN = "UNKNOWN"
+_ENDINGS = {
+    "COMPLETED": "ended",
+    "CANCELLED": "cancelled",
+    "TIMEOUT": "stopped at the time limit (hydra.launcher.timeout_min)",
+    "FAILED": "failed",
+    "OUT_OF_MEMORY": "out of memory (hydra.launcher.mem_gb)",
+    "PREEMPTED": "preempted",
+    "NODE_FAIL": "lost with its node",
+    "BOOT_FAIL": "lost with its node",
+    "DEADLINE": "stopped at the deadline",
+    UNKNOWN: "no longer known to Slurm",
+}
+_MAX_NAMED_JOBS = 3
+
+
+@dataclass
+class Job:
+    id: str
+    # Of its points.
+    folders: list[str]
+    state: str = "PENDING"
+
+    @property
+    def is_live(self) -> bool:
+        return self.state not in _ENDINGS
+
+
+def read_jobs(sweep: SweepFolder) -> list[Job]:
+    path = sweep.path / JOBS_FILE
+    try:
+        return [Job(**job) for job in read_json(path)["jobs"]] if path.exists() else []
+    except (KeyError, TypeError) as error:
+        raise ConfigError(f"Cannot read {path}: gpuexp did not write it.") from error
+
+
+def write_jobs(sweep: SweepFolder, jobs: Sequence[Job]) -> None:
+    write_json(sweep.path / JOBS_FILE, {"jobs": [asdict(job) for job in jobs]})
+
+
+def job_shortfalls(sweep: SweepFolder) -> list[str]:
+    """A sentence for each way in which jobs ended before their points did."""
+    last_jobs = {folder: job for job in read_jobs(sweep) for folder in job.folders}
+    missing = defaultdict[str, list[str]](list)
+    for folder, job in last_jobs.items():
+        if not job.is_live and not (sweep.path / folder / RESULT_FILE).exists():
+            missing[job.state].append(job.id)
+    sentences = []
+    for state, ids in missing.items():
+        jobs = list(dict.fromkeys(ids))
+        named, others = ", ".join(jobs[:_MAX_NAMED_JOBS]), len(jobs[_MAX_NAMED_JOBS:])
+        sentences.append(
+            f"Slurm job{'s' * (len(jobs) > 1)} {named}{f' and {others} more' * (others > 0)}: "
+            f"{_ENDINGS[state]}, with {len(ids)} point{'s' * (len(ids) > 1)} not run."
+        )
+    return sentences

@@ -1,0 +1,181 @@
+"""Runs a plan's points on this machine: one at a time, or one on each of several GPUs."""
+
+import copy
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from gpuexp.config.devices import gpus_of_point, listed_gpus
+from gpuexp.config.plan import Plan, Point
+from gpuexp.config.ranks import seat_in_sweep
+from gpuexp.config.sharing import sharing_key
+from gpuexp.errors import ConfigError
+from gpuexp.hardware.gpu import Gpu
+from gpuexp.results.record import Record
+from gpuexp.runner.environment import host_environment, now
+from gpuexp.runner.gpu_turns import GpuTurns
+from gpuexp.runner.launcher import Launcher
+from gpuexp.runner.server_process import ServerProcess
+
+OnRecord = Callable[[Point, Record], None]
+
+
+@dataclass(frozen=True)
+class _Lane:
+    launcher: Launcher
+    turns: GpuTurns
+    # In a spread sweep. Otherwise each point names its own.
+    gpu: Gpu | None
+
+
+class Lanes:
+    """The last point's GPUs stay held until this is left, so that the report disturbs nobody."""
+
+    def __init__(self, plan: Plan, folder: Path, server: ServerProcess | None = None) -> None:
+        self._plan, self._folder, self._first_server = plan, folder, server
+        self._points = deque(_in_running_order(plan.points))
+        self._seat = seat_in_sweep(point.config for point in plan.points)
+        self._resources, self._mutex = ExitStack(), threading.Lock()
+        self._lanes: list[_Lane] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    @property
+    def is_spread(self) -> bool:
+        return len(self._lanes) > 1
+
+    def start(self) -> None:
+        first = self._new_launcher(self._first_server)
+        self._environment = host_environment()
+        first.start()
+        self._gpus = gpus_for(self._plan.points, first.server)
+        listed = self._plan.points[0].config["placement"].get("devices")
+        assigned = [None] if listed is None else _gpus_to_spread_over(listed, self._gpus)
+        for gpu in assigned[: len(self._points)]:
+            launcher = self._new_launcher(None) if self._lanes else first
+            turns = self._resources.enter_context(GpuTurns(f"the sweep {self._folder}"))
+            self._lanes.append(_Lane(launcher, turns, gpu))
+        for lane in self._lanes:  # no import runs beside a measurement
+            lane.launcher.start()
+
+    def run(self, on_record: OnRecord) -> None:
+        self._busy_lanes = len(self._lanes)
+        try:
+            if self.is_spread:
+                self._run_side_by_side(on_record)
+            else:
+                self._work(self._lanes[0], on_record)
+        finally:
+            for lane in self._lanes:
+                lane.launcher.server.stop()
+
+    def _new_launcher(self, server: ServerProcess | None) -> Launcher:
+        launcher = Launcher(self._plan.import_folders, modules_to_preload(self._plan), server)
+        return self._resources.enter_context(launcher)
+
+    def _run_side_by_side(self, on_record: OnRecord) -> None:
+        with ThreadPoolExecutor(len(self._lanes)) as pool:
+            try:
+                futures = [pool.submit(self._work, lane, on_record) for lane in self._lanes]
+                for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                    future.result()
+            finally:
+                self._points.clear()
+                for lane in self._lanes:
+                    lane.launcher.server.abort()
+
+    def _work(self, lane: _Lane, on_record: OnRecord) -> None:
+        while point := self._next_point(lane):
+            record = new_record(point, self._environment)
+            facts = {"gpus_in_use": len(self._lanes)} if lane.gpu else {}
+            record.method["process"] = facts | _slurm_facts()
+            limit_s = self._seat.time_limit_s(point.config["timeout_s"]) if self._seat else None
+            device = lane.gpu.device if lane.gpu else None
+            record = lane.launcher.run(record, self._folder / point.folder, limit_s, device)
+            with self._mutex:
+                on_record(point, record)
+        lane.launcher.vacate()
+        with self._mutex:
+            self._busy_lanes -= 1
+            if self._busy_lanes:
+                lane.turns.release()
+
+    def _next_point(self, lane: _Lane) -> Point | None:
+        """A lane waits for its GPU before it takes a point, which another may run meanwhile."""
+        if not self._points:
+            return None
+        if lane.gpu:
+            gpus = [lane.gpu]
+        else:
+            gpus = [self._gpus[i] for i in gpus_of_point(self._points[0].config, len(self._gpus))]
+        if not lane.turns.take(gpus, lane.launcher.vacate, give_up=lambda: not self._points):
+            return None
+        try:
+            return self._points.popleft()
+        except IndexError:
+            return None
+
+
+def new_record(point: Point, environment: dict[str, Any]) -> Record:
+    return Record(
+        point.label,
+        copy.deepcopy(point.config),
+        arm=point.arm,
+        repeat=point.repeat,
+        environment=environment | {"started": now()},
+    )
+
+
+def gpus_for(points: Sequence[Point], server: ServerProcess) -> list[Gpu]:
+    """Asking starts CUDA, which points on the CPU can do without."""
+    on_cpu = all(point.config["placement"]["device"] == "cpu" for point in points)
+    return [] if on_cpu else server.gpus
+
+
+def modules_to_preload(plan: Plan) -> list[str]:
+    """What many points import is imported once. The user's modules are not: they may use CUDA."""
+    targets, counts_operations = set(), False
+    for config in (point.config for point in plan.points):
+        options = (*config.values(), *config["monitor"].values())
+        targets |= {option.get("_target_", "") for option in options if isinstance(option, dict)}
+        counts_operations |= "factory" in config["workload"]
+    modules = {target.rpartition(".")[0] for target in targets if target.startswith("gpuexp.")}
+    return sorted(modules) + ["torch.utils.flop_counter"] * counts_operations
+
+
+def _in_running_order(points: Sequence[Point]) -> list[Point]:
+    """Points that can share a process follow the first of them."""
+    groups: dict[str | int, list[Point]] = {}
+    for position, point in enumerate(points):
+        groups.setdefault(sharing_key(point.config, point.repeat) or position, []).append(point)
+    return [point for group in groups.values() for point in group]
+
+
+def _gpus_to_spread_over(listed: Any, gpus: Sequence[Gpu]) -> list[Gpu]:
+    numbers = listed_gpus(listed, len(gpus))
+    if not gpus or max(numbers) >= len(gpus):
+        here = f"the GPUs here are 0 to {len(gpus) - 1}" if gpus else "torch sees no GPU here"
+        raise ConfigError(f"placement.devices={listed}: {here}. Use placement.devices=null.")
+    chosen = [gpus[number] for number in numbers]
+    if len(names := dict.fromkeys(gpu.name for gpu in chosen)) > 1:
+        raise ConfigError(
+            f"placement.devices={listed} mixes {' and '.join(names)}, so points could not be "
+            "compared. List GPUs of one model, or sweep placement.device to compare them."
+        )
+    return chosen
+
+
+def _slurm_facts() -> dict[str, Any]:
+    array, task = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
+    job = f"{array}_{task}" if array and task else os.environ.get("SLURM_JOB_ID")
+    return {"slurm_job": job} if job else {}

@@ -1,0 +1,28 @@
+"""One process at a time runs a sweep."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from gpuexp.errors import ConfigError
+from gpuexp.locks import LockFile, describe_holder
+from gpuexp.results.folder import SweepFolder
+
+_LOCK_FILE = ".lock"
+
+
+class SweepBusyError(ConfigError):
+    pass
+
+
+@contextmanager
+def owning(sweep: SweepFolder, purpose: str = "a run") -> Iterator[None]:
+    with ExitStack() as stack:
+        with suppress(OSError):  # a folder that is read-only, or a file system without locks
+            lock = stack.enter_context(LockFile(sweep.path / _LOCK_FILE))
+            if not lock.try_lock():
+                raise SweepBusyError(
+                    f"{sweep.path} is in use by {describe_holder(lock.holder())}. "
+                    "Wait for it to end, or stop it."
+                )
+            lock.sign(purpose=purpose)
+        yield

@@ -1,0 +1,77 @@
+"""Hands a plan's points to Slurm, through submitit."""
+
+import math
+import shutil
+import sys
+from dataclasses import replace
+
+from gpuexp.config.plan import Plan, Point
+from gpuexp.credentials import holds_credentials, redact_tree
+from gpuexp.errors import ConfigError
+from gpuexp.results.folder import SweepFolder
+from gpuexp.results.jobs import JOB_LOGS_DIR, Job, read_jobs, write_jobs
+from gpuexp.runner.slurm.job import run_job
+
+# Slurm's default MaxArraySize is 1,001.
+_MAX_JOBS = 1000
+# submitit takes these for any scheduler, and the others with a prefix.
+_GENERAL_SETTINGS = ("name", "timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node")
+_GPU_SETTINGS = ("gpu", "gres")
+_ELSEWHERE = "To run on this machine, use hydra/launcher=basic."
+
+
+def require_usable(plan: Plan, sweep: SweepFolder) -> None:
+    for program in ("sbatch", "squeue", "srun"):
+        if shutil.which(program) is None:
+            raise ConfigError(f"Slurm's {program} is not on the PATH. {_ELSEWHERE}")
+    if set(str(sweep.path)) & set("%\\\n"):
+        raise ConfigError(f"Slurm would rewrite the path {sweep.path}. Choose another output_dir.")
+    if any(holds_credentials(point.config) for point in plan.points):
+        raise ConfigError(
+            "A config holds credentials, which are not stored, and so would not reach a job. "
+            "Pass them in an environment variable."
+        )
+
+
+def submit(plan: Plan, sweep: SweepFolder) -> None:
+    try:
+        import submitit
+    except ImportError as error:
+        raise ConfigError(f"This needs the extra 'slurm'. {_ELSEWHERE}") from error
+
+    settings = {name: value for name, value in (plan.launcher or {}).items() if value is not None}
+    executor = submitit.AutoExecutor(sweep.path / JOB_LOGS_DIR / "%j", cluster="slurm")
+    shares = _shares(plan)
+    node_plans = [Plan([], [], plan.import_folders, share, launcher=settings) for share in shares]
+    try:
+        executor.update_parameters(
+            **{f"{'slurm_' * (k not in _GENERAL_SETTINGS)}{k}": v for k, v in settings.items()}
+        )
+        submitted = executor.map_array(run_job, node_plans, [sweep.path] * len(shares))
+    except (RuntimeError, ValueError) as error:
+        raise ConfigError(
+            f"Slurm refused the jobs: {str(error).strip()}\nChange the settings under "
+            "hydra.launcher, such as partition, account or gpus_per_node."
+        ) from error
+    jobs = [
+        Job(job.job_id, [point.folder for point in share])
+        for job, share in zip(submitted, shares, strict=True)
+    ]
+    write_jobs(sweep, [*read_jobs(sweep), *jobs])
+    counted = f"{len(jobs)} job{'s' * (len(jobs) > 1)}"
+    print(f"Submitted {counted} to Slurm, as {jobs[0].id.partition('_')[0]}", file=sys.stderr)
+    names = [*settings, *settings.get("additional_parameters", {})]
+    wants_gpu = any(point.config["placement"]["device"] != "cpu" for point in plan.points)
+    if wants_gpu and not any(part in name for name in names for part in _GPU_SETTINGS):
+        print("They ask for no GPU. For one, set hydra.launcher.gpus_per_node=1.", file=sys.stderr)
+
+
+def _shares(plan: Plan) -> list[list[Point]]:
+    points = [_for_a_node(point) for point in plan.points]
+    size = points[0].config.get("points_per_job") or math.ceil(len(points) / _MAX_JOBS)
+    return [points[start : start + size] for start in range(0, len(points), size)]
+
+
+def _for_a_node(point: Point) -> Point:
+    """It is written to disk on its way, and a node has no use for the store's password."""
+    return replace(point, config=point.config | {"tracking": redact_tree(point.config["tracking"])})
