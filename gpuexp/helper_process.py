@@ -21,14 +21,21 @@ class Helper:
     process: subprocess.Popen[bytes]
     # What it said once it was ready. Empty if it hung or died first.
     answer: str
+    answers: IO[bytes]
+
+    def ask(self, line: str, limit_s: float = _START_LIMIT_S) -> str:
+        """Empty if it hung or died."""
+        _tell(self.process, line)
+        return _answer(self.answers, limit_s)
 
 
 @contextmanager
 def helper_process(module: str, request: dict[str, Any], output: IO[Any]) -> Iterator[Helper]:
     """Runs a module beside the measurement, and away from its CPUs.
 
-    The module reads the request as a line of JSON, and must end when its standard input is
-    readable again. Its arguments are the descriptors of `output` and of a pipe for its answer.
+    The module reads the request as a line of JSON, and must end when it is told "stop" or
+    its standard input closes. Its arguments are the descriptors of `output` and of a pipe for its
+    answers.
     """
     request = request | {"import_folders": [os.path.abspath(folder) for folder in sys.path]}
     answer_read, answer_write = os.pipe()
@@ -47,10 +54,13 @@ def helper_process(module: str, request: dict[str, Any], output: IO[Any]) -> Ite
         try:
             move_aside(process.pid)
             _tell(process, json.dumps(request))
-            is_ready = select.select([answers], [], [], _START_LIMIT_S)[0]
-            yield Helper(process, answers.read(2**16).decode() if is_ready else "")
+            yield Helper(process, _answer(answers, _START_LIMIT_S), answers)
         finally:
             _stop(process)
+
+
+def _answer(answers: IO[bytes], limit_s: float) -> str:
+    return answers.read(2**16).decode() if select.select([answers], [], [], limit_s)[0] else ""
 
 
 def _tell(process: subprocess.Popen[bytes], line: str) -> None:

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -24,11 +25,19 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
 
 
+def wait_until(condition, limit_s=120):
+    deadline_s = time.monotonic() + limit_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline_s
+        time.sleep(0.02)
+    return result
+
+
 class Workdir:
     """An empty current folder, as a user would have."""
 
-    def __init__(self, path):
-        self.path = path
+    def __init__(self, path, prefix=()):
+        self.path, self.prefix = path, list(prefix)
 
     def write(self, name, text):
         path = self.path / name
@@ -36,10 +45,10 @@ class Workdir:
         path.write_text(textwrap.dedent(text))
         return path
 
-    def start(self, *arguments, **variables):
+    def start(self, *arguments, program=("-m", "gpuexp"), **variables):
         paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
         return subprocess.Popen(
-            [sys.executable, "-m", "gpuexp", *arguments],
+            [*self.prefix, sys.executable, *program, *arguments],
             cwd=self.path,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(paths), **variables},
             stdout=subprocess.PIPE,

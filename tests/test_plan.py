@@ -1,3 +1,4 @@
+import itertools
 import math
 import re
 
@@ -211,3 +212,36 @@ def test_any_override_gives_a_plan_or_a_config_error(key, value):
     except ConfigError as error:
         outcome = str(error)
     assert outcome
+
+
+@pytest.mark.parametrize(
+    ("overrides", "count"),
+    [
+        ("seed=range(1000000000) dtype=fp32,bf16", "2,000,000,000"),
+        ("seed=range(1000) shape.size=range(1,1001)", "1,000,000"),
+        ("seed=range(60000) repeats=2", "120,000"),
+        ("shape=uniform shape.count=1000 seed=range(500)", "500,000"),
+    ],
+)
+def test_sweep_beyond_the_limit_is_refused_with_its_count(overrides, count):
+    with pytest.raises(ConfigError, match=f"has {count} points, and the limit is 100,000"):
+        build_plan(overrides.split())
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        {"seed": ["1", "2"], "shape": ["uniform"], "shape.count": ["1"]},
+        {"policy.warmup": ["1", "2"], "policy": ["fixed"], "+label": ["${policy.warmup}", "x"]},
+        {"workload": ["matmul_chain"], "workload.pipeline": ["relu", "softmax"]},
+        {"workload": ["collective"], "policy": ["fixed"], "policy.sync": ["each", "end"]},
+        {"workload": ["collective"], "workload.env": ["{NCCL_A:1}", "{NCCL_B:1}"]},
+    ],
+)
+def test_point_of_a_sweep_is_what_it_would_be_alone(axes):
+    swept = build_plan([f"{key}={','.join(values)}" for key, values in axes.items()])
+    alone = [
+        build_plan([f"{key}={value}" for key, value in zip(axes, values, strict=True)]).points[0]
+        for values in itertools.product(*axes.values())
+    ]
+    assert [point.config for point in swept.points] == [point.config for point in alone]

@@ -8,7 +8,7 @@ import time
 
 import psutil
 import pytest
-from conftest import ROOT
+from conftest import ROOT, wait_until
 
 QUICK = ["policy=fixed", "policy.warmup=1", "policy.iterations=2", "placement.device=cpu"]
 STEPS = """
@@ -62,13 +62,6 @@ def custom(workdir, *names):
     workdir.write("steps.py", STEPS)
     factories = ",".join(f"steps.{name}" for name in names)
     return ["workload=custom", f"workload.factory={factories}", *QUICK]
-
-
-def wait_until(condition):
-    deadline_s = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline_s
-        time.sleep(0.05)
 
 
 def survivors(workdir):

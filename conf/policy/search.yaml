@@ -5,4 +5,4 @@ defaults:
 
 load_s: 0.004
 idle_s: 0.015
-time_limit_s: 0.1
+time_limit_s: 0.2

@@ -1,16 +1,18 @@
 """The polling process. A thread would contend for the interpreter with the step that it watches.
 
-It reads a line of JSON that says what to poll, and polls until standard input says more or
-closes. Each reading is a line of JSON in the file that it was given.
+For each line of JSON that says what to poll, it polls until the next line, and answers both.
+Each reading is a line of JSON in the file that it was given.
 """
 
 import json
 import math
+import os
 import pkgutil
 import select
 import sys
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import IO, Any
 
 from gpuexp.hardware.sensors import Read, describe_error
@@ -68,16 +70,19 @@ def _checked(value: float | str) -> float | str:
 
 
 def main() -> None:
-    request = json.loads(sys.stdin.readline())
-    sys.path.extend(request["import_folders"])
+    sys.path.extend(json.loads(sys.stdin.readline())["import_folders"])
     with open(int(sys.argv[1]), "w", buffering=1) as output:
-        poller = _Poller(request, output)
-        wait_s = poller.poll_due()
-        with open(int(sys.argv[2]), "w") as ready:
-            ready.write("ready")
-        while not select.select([sys.stdin], [], [], wait_s)[0]:
+        answer = partial(os.write, int(sys.argv[2]), b"done")
+        answer()
+        while (line := sys.stdin.readline()).startswith("{"):
+            poller = _Poller(json.loads(line), output)
             wait_s = poller.poll_due()
-        poller.poll_last()
+            answer()
+            while not select.select([sys.stdin], [], [], wait_s)[0]:
+                wait_s = poller.poll_due()
+            poller.poll_last()
+            if sys.stdin.readline():
+                answer()
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -11,24 +11,63 @@ from gpuexp.helper_process import helper_process
 from gpuexp.monitors.base import Sensor
 from gpuexp.monitors.readings import Readings
 
+_PAUSE_LIMIT_S = 2
+
+
+class _PollingProcess:
+    """Starting one takes longer than a brief point, so a shared process keeps its own."""
+
+    def __init__(self) -> None:
+        self.is_kept = False
+        self._resources: ExitStack | None = None
+
+    @contextmanager
+    def polling(self, request: dict[str, Any], lines: list[str]) -> Iterator[None]:
+        if self._resources is None:
+            self._resources = resources = ExitStack()
+            self._output = resources.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
+            helper = helper_process("gpuexp.monitors.poller", {}, self._output)
+            self._helper = resources.enter_context(helper)
+        is_sound = False
+        try:
+            is_polling = self._helper.answer and self._helper.ask(json.dumps(request))
+            yield
+            is_sound = bool(is_polling and self._helper.ask("pause", _PAUSE_LIMIT_S))
+            if not is_sound:
+                self._helper.process.kill()
+            self._output.seek(0)
+            lines += self._output
+            self._output.seek(0)
+            self._output.truncate()
+        finally:
+            if not (is_sound and self.is_kept):
+                resources, self._resources = self._resources, None
+                resources.close()
+
+
+_kept = _PollingProcess()
+
+
+def keep_poller() -> None:
+    """From now on, the polling process idles between measurements, and ends with this one."""
+    _kept.is_kept = True
+
 
 @contextmanager
 def polling(sensors: Sequence[Sensor], device: dict[str, Any]) -> Iterator[Readings]:
     """Enters once every sensor has been read, and fills the readings when the block ends."""
-    readings = Readings()
+    readings, lines = Readings(), list[str]()
     if not sensors:
         yield readings
         return
     request = {"sensors": [asdict(sensor) for sensor in sensors], "device": device}
-    with tempfile.TemporaryFile("w+") as output:
-        with helper_process("gpuexp.monitors.poller", request, output):
-            yield readings
-        output.seek(0)
-        for line in output:
-            if line.endswith("\n"):  # a poller that was killed may leave half a line
-                time_s, values = json.loads(line)
-                for channel, value in values.items():
-                    readings.add(channel, time_s, value)
+    with (_kept if _kept.is_kept else _PollingProcess()).polling(request, lines):
+        yield readings
+    for line in lines:
+        if line.endswith("\n"):  # a poller that was killed may leave half a line
+            time_s, values = json.loads(line)
+            for channel, value in values.items():
+                readings.add(channel, time_s, value)
     for channel in (channel for sensor in sensors for channel in sensor.channels):
         if channel not in readings.series:
             readings.errors.setdefault(channel, "The polling process hung, died or read nothing.")

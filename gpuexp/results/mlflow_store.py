@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.entities import Experiment
 from mlflow.exceptions import MlflowException
-from sqlalchemy.engine import make_url
+from sqlalchemy import Engine, event, make_url
 
 from gpuexp.results.folder import SweepFolder
 from gpuexp.results.tracking import sqlite_uri
@@ -31,6 +31,7 @@ class Store:
             on_asking()
             self.client = MlflowClient(uri)
             return
+        event.listen(Engine, "connect", _keep_journal)
         with self._locked(f"{self._database}.lock"):
             if not self._database.exists() or self._database.stat().st_size == 0:
                 on_busy()
@@ -118,6 +119,12 @@ def _artifacts_uri(database: Path) -> str:
     return (database.parent / _ARTIFACTS_DIR).as_uri()
 
 
+def _keep_journal(connection: sqlite3.Connection, _: object) -> None:
+    """A run takes six commits, and each would create and delete the journal. This is as safe."""
+    if connection.execute("PRAGMA journal_mode").fetchone() == ("delete",):
+        connection.execute("PRAGMA journal_mode = PERSIST")
+
+
 def _create(database: Path) -> None:
     """Under another name, since MLflow cannot open a database whose creation was cut off."""
     partial = database.with_name(f".{database.name}.new")
@@ -125,4 +132,5 @@ def _create(database: Path) -> None:
         for suffix in ("", "-journal", "-wal", "-shm"):
             database.with_name(name + suffix).unlink(missing_ok=True)
     MlflowClient(sqlite_uri(partial))
+    partial.with_name(f"{partial.name}-journal").unlink(missing_ok=True)
     partial.rename(database)

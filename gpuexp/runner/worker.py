@@ -15,6 +15,7 @@ import torch
 from gpuexp.config.ranks import has_ranks
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.device import describe_device, list_gpus
+from gpuexp.monitors.polling import keep_poller
 from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, read_record, write_json
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.binding import achieved_placement
@@ -36,6 +37,8 @@ def warm_up(modules: list[str]) -> None:
 def do_job(job: dict[str, Any]) -> dict[str, Any]:
     if job.get("list_gpus"):
         return {"gpus": [asdict(gpu) for gpu in list_gpus()]}
+    if job["may_stay"]:
+        keep_poller()
     stays = run_point(job).status not in FAILURE_STATUSES and job["may_stay"]
     if stays:  # the next point gets the memory that a fresh process would
         gc.collect()

@@ -53,7 +53,7 @@ def refresh_jobs(sweep: SweepFolder) -> list[Job]:
         if (states := _queue_states(array)) is None:
             continue
         for job in (job for job in live if job.id.partition("_")[0] == array):
-            state = states.get(job.id) or _state_from_files(sweep, job, states.get(array))
+            state = states.get(job.id) or _state_from_files(sweep, job, bool(states))
             has_changed |= state != job.state
             job.state = state
     if has_changed:
@@ -81,10 +81,11 @@ def _queue_states(array: str) -> dict[str, str] | None:
     return dict(re.findall(r"^(\S+) ([A-Z_]+)$", answer.stdout, re.MULTILINE))
 
 
-def _state_from_files(sweep: SweepFolder, job: Job, state_of_array: str | None) -> str:
+def _state_from_files(sweep: SweepFolder, job: Job, is_array_known: bool) -> str:
     if all((sweep.path / folder / RESULT_FILE).exists() for folder in job.folders):
         return "COMPLETED"
     logs = "".join(map(read_text, (sweep.path / JOB_LOGS_DIR / job.id).glob("*_log.*")))
     if stopped := _STOPPED.search(logs):
         return _STATES_BY_CAUSE.get((stopped[1] or "").strip(), "CANCELLED")
-    return state_of_array or UNKNOWN
+    # Slurm keeps no entry for a task of an array that was cancelled before it started.
+    return "CANCELLED" if is_array_known and not logs else UNKNOWN

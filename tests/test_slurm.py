@@ -1,0 +1,172 @@
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+import slurm_cluster
+from conftest import ROOT, Workdir, wait_until
+from counted_sweeps import assert_complete, logged_runs, numbered, stored_records
+
+from gpuexp.config.plan import build_plan
+from gpuexp.errors import ConfigError
+from gpuexp.results.jobs import Job, job_shortfalls, read_jobs, write_jobs
+from gpuexp.runner.slurm.queue import refresh_jobs
+
+pytest.importorskip("submitit")
+
+
+@pytest.fixture(scope="module")
+def prefix():
+    can_run = os.geteuid() == 0 and all(map(shutil.which, slurm_cluster.PROGRAMS))
+    if not can_run and not os.environ.get("GPUEXP_TEST_SLURM"):
+        pytest.skip("needs root, and Slurm's daemons")
+    # pytest's own folders are too long a path for a socket.
+    with tempfile.TemporaryDirectory() as folder, slurm_cluster.cluster(Path(folder)) as words:
+        yield words
+
+
+@pytest.fixture
+def login(workdir, prefix):
+    yield Workdir(workdir.path, prefix)
+    slurm(prefix, "scancel", "--user=root")
+
+
+def slurm(prefix, *command):
+    return subprocess.check_output([*prefix, *command], text=True, timeout=200)
+
+
+def test_sweep_runs_as_jobs_with_a_gpu_and_a_time_limit(login, prefix):
+    overrides = ["hydra/launcher=slurm", "hydra.launcher.timeout_min=1", "points_per_job=2"]
+    result = login.cli(*numbered(login, 3, *overrides, "output_dir='my outputs'"))
+    assert result.returncode == 0, result.stderr
+    assert "[3/3]" in result.stderr
+    (login.path / "my outputs").rename(login.path / "outputs")
+    assert login.cli("sync").returncode == 0
+    assert_complete(login.sweep())
+    first, second = read_jobs(login.sweep())
+    assert (first.state, second.state) == ("COMPLETED", "COMPLETED")
+    ran_in = [record.method["process"]["slurm_job"] for record in login.records()]
+    assert ran_in == [first.id, first.id, second.id]
+    described = slurm(prefix, "scontrol", "show", "job", second.id)
+    assert "TimeLimit=00:01:00" in described
+    assert re.search("TresPerNode=gres.gpu:1", described)
+
+
+def test_detached_study_is_gathered_by_sync(login, prefix):
+    study = ["experiment=matmul_peak", "quick=true", "placement.device=cpu", "points_per_job=100"]
+    result = login.cli(*study, "hydra/launcher=submitit_slurm", "--detach")
+    assert (result.returncode, "gpuexp sync" in result.stdout) == (0, True), result.stderr
+    wait_until(lambda: not slurm(prefix, "squeue", "--noheader"), limit_s=300)
+    sweep = login.sweep()
+    written = {path.name for path in (*sweep.path.iterdir(), *sweep.path.parent.iterdir())}
+    points = {point["folder"] for point in sweep.plan["points"]}
+    assert written == {sweep.path.name, "plan.json", "jobs.json", ".lock", "slurm", *points}
+    assert login.cli("sync").returncode == 0
+    _, parent, children = logged_runs(sweep)
+    assert (parent.info.status, children.keys()) == ("FINISHED", points)
+    claims = json.loads((sweep.path / "claims.json").read_text())
+    assert claims
+    assert all(parent.data.tags[f"claim.{claim['name']}"] == claim["verdict"] for claim in claims)
+
+
+def test_cancelled_jobs_show_as_such_and_resume_completes_them(login, prefix):
+    hold = login.write("hold1", "")
+    with login.start(*numbered(login, 4, "hydra/launcher=slurm")) as process:
+        wait_until((login.path / "started1").exists)
+        _, running, pending, _ = (job.id for job in read_jobs(login.sweep()))
+        slurm(prefix, "scancel", pending)
+        slurm(prefix, "scancel", running)
+        stderr = process.communicate(timeout=200)[1]
+    sweep, notice = login.sweep(), f"jobs {running}, {pending}: cancelled, with 2 points not run."
+    assert (process.returncode, notice in stderr) == (1, True), stderr
+    assert [record.status for record in login.records()] == ["ok", "ok"]
+    assert notice in (sweep.path / "report.html").read_text()
+    parent = logged_runs(sweep)[1]
+    assert (parent.info.status, notice in parent.data.tags["slurm"]) == ("KILLED", True)
+
+    # Slurm forgets a job after five minutes, and a laptop never knew it.
+    copy = Workdir(login.path / "laptop")
+    shutil.copytree(sweep.path, copy.path / "outputs/sweep")
+    write_jobs(copy.sweep(), [Job(job.id, job.folders) for job in read_jobs(sweep)])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", "")
+        states = [job.state for job in refresh_jobs(copy.sweep())]
+    assert states == ["COMPLETED", "CANCELLED", "UNKNOWN", "COMPLETED"]
+
+    before = stored_records(sweep.path)
+    hold.unlink()
+    result = login.cli("resume", str(sweep.path), "hydra.launcher.timeout_min=7")
+    assert result.returncode == 0, result.stderr
+    described = slurm(prefix, "scontrol", "show", "job", read_jobs(sweep)[-1].id)
+    assert ("TimeLimit=00:07:00" in described, "gpu:1" in described) == (True, True)
+    assert before.items() <= stored_records(sweep.path).items()
+    assert job_shortfalls(sweep) == []
+    assert "cancelled" not in logged_runs(sweep)[1].data.tags["slurm"]
+    assert_complete(sweep)
+
+
+def test_jobs_outlive_their_submitter_and_resume_waits_for_them(login, prefix):
+    hold = login.write("hold0", "")
+    arguments = numbered(login, 1, "hydra/launcher=submitit_slurm", "tracking=none", device="auto")
+    with login.start(*arguments) as process:
+        wait_until((login.path / "started0").exists)
+        process.send_signal(signal.SIGHUP)
+        stdout, stderr = process.communicate(timeout=60)
+    assert (process.returncode, "scancel" in stdout) == (130, True)
+    assert "ask for no GPU" in stderr
+    [job], folder = read_jobs(login.sweep()), str(login.sweep().path)
+    slurm(prefix, "scancel", "--signal=USR2", job.id)  # the warning of the time limit
+    assert "still runs" in login.cli("resume", folder, "hydra/launcher=basic").stderr
+    with login.start("resume", folder) as process:
+        assert "No point is left to start" in process.stderr.readline()
+        hold.unlink()
+        assert process.wait(120) == 0
+    assert len(read_jobs(login.sweep())) == 1
+    assert [record.status for record in login.records()] == ["ok"]
+
+
+def test_refused_jobs_leave_nothing_behind(login):
+    result = login.cli("hydra/launcher=slurm", "hydra.launcher.partition=nowhere")
+    assert (result.returncode, "nvalid partition" in result.stderr) == (2, True)
+    assert "Traceback" not in result.stderr
+    assert not list((login.path / "outputs").iterdir())
+
+
+def test_collective_runs_under_srun_and_torchrun(login, prefix, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:29500", "--local-addr=127.0.0.1"]
+    sweep = ["workload=collective", "shape.bytes=4KiB,64KiB", "policy=fixed", "tracking=none"]
+    slurm(prefix, "srun", "--ntasks=2", *torchrun, "-m", "gpuexp", "--", *sweep, "--multirun")
+    assert len(list((login.path / "outputs").iterdir())) == 1
+    assert [(r.status, r.config["workload"]["ranks"]) for r in login.records()] == [("ok", 2)] * 2
+
+
+@pytest.mark.parametrize(
+    ("overrides", "problem"),
+    [
+        ("hydra/launcher=submitit_local", "placement.devices=all"),
+        ("hydra/launcher=slrum", "Did you mean"),
+        ("hydra/launcher=slurm hydra.launcher.nodes=2", "srun torchrun"),
+        ("hydra/launcher=slurm hydra.launcher.timeout_min=soon", "timeout_min"),
+        ("hydra/launcher=slurm hydra.launcher.timeout_min=0", "1 or more"),
+        ("hydra/launcher=slurm hydra.launcher.gpus=1", "hydra.launcher.gpus"),
+        ("hydra.launcher.partition=a", "needs hydra/launcher=slurm"),
+    ],
+)
+def test_bad_launcher_settings_are_refused(overrides, problem):
+    with pytest.raises(ConfigError, match=problem):
+        build_plan(overrides.split())
+
+
+def test_own_launcher_file_builds_on_the_ready_one(workdir):
+    workdir.write("conf/hydra/launcher/ours.yaml", "defaults: [slurm, _self_]\npartition: h100")
+    # The nodes have CPUs that this machine lacks.
+    plan = build_plan(["hydra/launcher=ours", "placement.cpus=4000"], ["conf"])
+    assert (plan.launcher["partition"], plan.launcher["gpus_per_node"]) == ("h100", 1)
