@@ -5,9 +5,11 @@ import shlex
 import subprocess
 import sys
 
+import key_reference
 import pytest
 from conftest import ROOT
 
+from gpuexp.cli.main import COMMANDS
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.listing import describe_config
 from gpuexp.findings.rules import RULES
@@ -57,7 +59,16 @@ def test_plugins_are_one_class_and_one_file_each(workdir):
 
 @pytest.mark.parametrize(
     "name",
-    ["configuration", "workloads", "power", "studies", "placement", "latency", "collectives"],
+    [
+        "configuration",
+        "workloads",
+        "power",
+        "studies",
+        "placement",
+        "latency",
+        "collectives",
+        "scale",
+    ],
 )
 def test_commands_run(workdir, name):
     sweeps = run_examples(workdir, f"{name}.md")
@@ -71,13 +82,19 @@ def test_python_example_runs(workdir):
 
 
 def test_metrics_findings_and_options_are_those_of_the_code():
-    metrics = table_rows(page("results.md").partition("## Metrics")[2])
+    metrics = table_rows(page("metrics.md").partition("## Reference")[2])
     assert metrics == {name: metric.meaning for name, metric in METRICS.items()}
     assert list(table_rows(page("findings.md"))) == [rule.__name__ for rule in RULES]
     rows = table_rows(page("configuration.md"))
     documented = {g: set(re.findall(r"`(\w+)`", row.split("|")[0])) for g, row in rows.items()}
     groups = describe_config(Catalog())["groups"]
     assert documented == {group: set(options) for group, options in groups.items()}
+
+
+def test_keys_and_commands_are_those_of_the_code():
+    assert page("keys.md") == key_reference.reference(), "Run: python tests/key_reference.py"
+    commands = page("configuration.md").partition("## Commands")[2].partition("## Groups")[0]
+    assert set(re.findall(r"`(?:gpuexp )?([a-z]+) ", commands)) - {"gpuexp"} == set(COMMANDS)
 
 
 @pytest.mark.parametrize("path", [ROOT / "README.md", *PAGES], ids=lambda path: path.name)

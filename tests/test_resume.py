@@ -114,7 +114,7 @@ def test_study_is_judged_once_it_is_complete(workdir):
         question: Is a longer wait longer?
         sweep: {workload: spin, policy: fixed, tracking: none, workload.duration_us: [100, 5000]}
         claims:
-          - {name: long, kind: value, metric: time_s, where: {workload.duration_us: 5000}, above: 0.001}
+          - {name: long, metric: time_s, where: {workload.duration_us: 5000}, above: 0.001}
         """,
     )
     first = workdir.cli("experiment=study.yaml", "placement.device=cpu")

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import slurm_cluster
 from conftest import ROOT, Workdir, wait_until
 from counted_sweeps import assert_complete, logged_runs, numbered, stored_records
+from test_docs import blocks, page
 
 from gpuexp.config.plan import build_plan
 from gpuexp.errors import ConfigError
@@ -131,6 +133,14 @@ def test_jobs_outlive_their_submitter_and_resume_waits_for_them(login, prefix):
     assert [record.status for record in login.records()] == ["ok"]
 
 
+def test_manuals_commands_run(login, prefix):
+    for line in blocks(page("slurm.md"), "sh")[0].splitlines():
+        wait_until(lambda: not slurm(prefix, "squeue", "--noheader"), limit_s=300)
+        result = login.cli(*shlex.split(line)[1:])
+        assert result.returncode == 0, result.stderr
+    assert (login.sweep().path / "claims.json").exists()
+
+
 def test_refused_jobs_leave_nothing_behind(login):
     result = login.cli("hydra/launcher=slurm", "hydra.launcher.partition=nowhere")
     assert (result.returncode, "nvalid partition" in result.stderr) == (2, True)
@@ -138,13 +148,26 @@ def test_refused_jobs_leave_nothing_behind(login):
     assert not list((login.path / "outputs").iterdir())
 
 
-def test_collective_runs_under_srun_and_torchrun(login, prefix, monkeypatch):
+def test_manuals_collective_runs_under_srun_and_torchrun_and_resumes(login, prefix, monkeypatch):
+    """With two tasks on this node in place of two nodes."""
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
-    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:29500", "--local-addr=127.0.0.1"]
-    sweep = ["workload=collective", "shape.bytes=4KiB,64KiB", "policy=fixed", "tracking=none"]
-    slurm(prefix, "srun", "--ntasks=2", *torchrun, "-m", "gpuexp", "--", *sweep, "--multirun")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    [script] = blocks(page("slurm.md"), "bash")
+    for written, here in {
+        '"$SLURM_NNODES" --nproc-per-node 8': "2 --nproc-per-node 1 --local-addr 127.0.0.1",
+        "$first": "127.0.0.1",
+        "1GiB": "4KiB policy=fixed tracking=none",
+    }.items():
+        assert written in script
+        script = script.replace(written, here)
+    smaller = ["--nodes=1", "--ntasks-per-node=2", "--gpus-per-node=1", "--cpus-per-task=1"]
+    slurm(prefix, "sbatch", "--wait", *smaller, login.write("job.sh", script))
     assert len(list((login.path / "outputs").iterdir())) == 1
+    assert [(r.status, r.config["workload"]["ranks"]) for r in login.records()] == [("ok", 2)] * 2
+
+    shutil.rmtree(next(login.sweep().finished()).folder)
+    script = f"{script.partition('workload=')[0]} resume {login.sweep().path}"
+    slurm(prefix, "sbatch", "--wait", *smaller, login.write("job.sh", script))
     assert [(r.status, r.config["workload"]["ranks"]) for r in login.records()] == [("ok", 2)] * 2
 
 

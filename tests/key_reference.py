@@ -1,0 +1,44 @@
+"""Writes docs/keys.md from the schemas and conf/: python tests/key_reference.py"""
+
+from collections import defaultdict
+from pathlib import Path
+
+from gpuexp.config.catalog import Catalog
+from gpuexp.config.labels import value_text
+from gpuexp.config.listing import describe_config
+
+PATH = Path(__file__).parents[1] / "docs/keys.md"
+OPENING = """# Keys
+
+Every key that an override can set, with the options that have it in parentheses.
+[Configuration](configuration.md#groups) lists the options, and [Slurm](slurm.md#settings) the
+launcher's keys. `python tests/key_reference.py` writes this page from the code.
+"""
+
+
+def table(title, options):
+    """A row for each key, with the options that have it unless all do."""
+    owners = defaultdict(lambda: defaultdict(list))
+    for option, keys in options.items():
+        for name, key in keys.items():
+            owners[name, key["description"]][value_text(key["default"])].append(option)
+    lines = [f"\n## {title}\n", "| Key | Default | Meaning |", "|---|---|---|"]
+    for (name, meaning), defaults in owners.items():
+        texts = (
+            f"`{value}`" + f" ({', '.join(some)})" * (len(some) < len(options))
+            for value, some in defaults.items()
+        )
+        lines.append(f"| `{name}` | {'; '.join(texts)} | {meaning} |")
+    return "\n".join(lines) + "\n" if owners else ""
+
+
+def reference():
+    listing = describe_config(Catalog())
+    tables = [table("Top level", {"": listing["keys"]})]
+    for group, options in listing["groups"].items():
+        tables.append(table(group, {name: option["keys"] for name, option in options.items()}))
+    return OPENING + "".join(tables)
+
+
+if __name__ == "__main__":
+    PATH.write_text(reference(), encoding="utf-8")
