@@ -42,7 +42,7 @@ def main(argv: Sequence[str]) -> int:
                 sweep = SweepFolder.open(path)
                 if (uri := options.uri or uri_for_stored(sweep)) not in trackers:
                     trackers[uri] = stack.enter_context(Tracker(uri))
-                problems = _sync(sweep, trackers[uri])
+                problems = _sync(sweep, trackers[uri], path)
             except (TrackingError, ConfigError) as error:  # the other sweeps may be sound
                 problems = [str(error)]
             for problem in problems:
@@ -51,7 +51,7 @@ def main(argv: Sequence[str]) -> int:
     return exit_code
 
 
-def _sync(sweep: SweepFolder, tracker: Tracker) -> list[str]:
+def _sync(sweep: SweepFolder, tracker: Tracker, as_typed: Path) -> list[str]:
     """Returns what went wrong."""
     outcome, is_running = catch_up(sweep, tracker)
     if outcome.logged:
@@ -60,7 +60,7 @@ def _sync(sweep: SweepFolder, tracker: Tracker) -> list[str]:
         if is_running:
             print("  It is still running.")
         elif sum(1 for _ in sweep.finished()) < planned:
-            command = shlex.join(["gpuexp", "resume", str(sweep.path)])
+            command = shlex.join(["gpuexp", "resume", str(as_typed)])
             print(" ", *job_shortfalls(sweep), f"Finish it with: {command}")
     problems = (outcome.disk_problem, outcome.report_problem, outcome.tracking_problem)
     return [f"{sweep.path.name}: {problem}" for problem in problems if problem]
