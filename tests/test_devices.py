@@ -126,10 +126,10 @@ def test_child_of_the_holder_does_not_wait_for_it(start):
 
 
 def test_torchruns_ranks_hold_a_gpu_together_and_strangers_wait(start, monkeypatch):
-    stranger = GpuTurns("a stranger")
     for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT"):
         monkeypatch.setenv(name, "1")
-    with GpuTurns("rank 0") as first, GpuTurns("rank 1") as second, stranger:
+    first, second = (GpuTurns(f"rank {rank}", with_ranks=True) for rank in range(2))
+    with first, second, GpuTurns("a sweep of its own, under the same torchrun") as stranger:
         assert first.take([FIRST], give_up=lambda: True)
         assert second.take([FIRST], give_up=lambda: True)
         assert not stranger.take([FIRST], give_up=lambda: True)

@@ -148,6 +148,23 @@ def test_sweep_is_not_finished_on_another_device(workdir):
     assert len(list(sweep.finished())) == 1
 
 
+def test_points_that_need_a_gpu_are_not_used_up_without_one(workdir):
+    workdir.run("placement.device=cuda:99", "policy=fixed")
+    shutil.rmtree(next(workdir.sweep().finished()).folder)
+    result = workdir.cli("resume", str(workdir.sweep().path), CUDA_VISIBLE_DEVICES="")
+    assert (result.returncode, "needs a GPU" in result.stderr, workdir.records()) == (2, True, [])
+
+
+def test_collective_is_not_finished_on_fewer_ranks(workdir):
+    workdir.run("workload=collective", "shape.bytes=64,128", "policy=fixed", "placement.device=cpu")
+    first, second = workdir.sweep().finished()
+    shutil.rmtree(second.folder)
+    first.record.config["workload"]["ranks"] = 16
+    (first.folder / "result.json").write_text(json.dumps(first.record.to_dict()))
+    result = workdir.cli("resume", str(workdir.sweep().path))
+    assert (result.returncode, "ran on 16 ranks of" in result.stderr) == (2, True)
+
+
 def test_plan_cannot_point_resume_at_a_folder_outside(workdir):
     sweep = shutil.copytree(DATA / "format1", workdir.path / "sweep")
     precious, plan = workdir.write("mine/notes", "x"), json.loads((sweep / "plan.json").read_text())

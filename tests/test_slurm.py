@@ -15,9 +15,11 @@ from conftest import ROOT, Workdir, wait_until
 from counted_sweeps import assert_complete, logged_runs, numbered, stored_records
 from test_docs import blocks, page
 
+from gpuexp.config.catalog import Catalog
+from gpuexp.config.launcher import take_launcher
 from gpuexp.config.plan import build_plan
 from gpuexp.errors import ConfigError
-from gpuexp.results.jobs import Job, job_shortfalls, read_jobs, write_jobs
+from gpuexp.results.jobs import Job, job_shortfalls, last_launcher, read_jobs, write_jobs
 from gpuexp.runner.slurm.queue import refresh_jobs
 
 pytest.importorskip("submitit")
@@ -107,6 +109,7 @@ def test_cancelled_jobs_show_as_such_and_resume_completes_them(login, prefix):
     assert result.returncode == 0, result.stderr
     described = slurm(prefix, "scontrol", "show", "job", read_jobs(sweep)[-1].id)
     assert ("TimeLimit=00:07:00" in described, "gpu:1" in described) == (True, True)
+    assert last_launcher(sweep)["timeout_min"] == 7
     assert before.items() <= stored_records(sweep.path).items()
     assert job_shortfalls(sweep) == []
     assert "cancelled" not in logged_runs(sweep)[1].data.tags["slurm"]
@@ -124,6 +127,7 @@ def test_jobs_outlive_their_submitter_and_resume_waits_for_them(login, prefix):
     assert "ask for no GPU" in stderr
     [job], folder = read_jobs(login.sweep()), str(login.sweep().path)
     slurm(prefix, "scancel", "--signal=USR2", job.id)  # the warning of the time limit
+    assert "unknown to Slurm here" in Workdir(login.path).cli("sync", PATH="").stdout
     assert "still runs" in login.cli("resume", folder, "hydra/launcher=basic").stderr
     with login.start("resume", folder) as process:
         assert "No point is left to start" in process.stderr.readline()
@@ -146,6 +150,13 @@ def test_refused_jobs_leave_nothing_behind(login):
     assert (result.returncode, "nvalid partition" in result.stderr) == (2, True)
     assert "Traceback" not in result.stderr
     assert not list((login.path / "outputs").iterdir())
+
+    login.write("break0", "")
+    login.cli(*numbered(login, 1, "tracking=none"))
+    folder, refused = login.sweep().path, ["hydra/launcher=slurm", "hydra.launcher.gres=none:1"]
+    before = stored_records(folder)
+    assert login.cli("resume", str(folder), "--failed", *refused).returncode == 2
+    assert (stored_records(folder), (folder / "report.html").exists()) == (before, True)
 
 
 def test_manuals_collective_runs_under_srun_and_torchrun_and_resumes(login, prefix, monkeypatch):
@@ -193,3 +204,12 @@ def test_own_launcher_file_builds_on_the_ready_one(workdir):
     # The nodes have CPUs that this machine lacks.
     plan = build_plan(["hydra/launcher=ours", "placement.cpus=4000"], ["conf"])
     assert (plan.launcher["partition"], plan.launcher["gpus_per_node"]) == ("h100", 1)
+
+
+def test_changes_are_merged_into_stored_settings_and_lost_credentials_are_asked_for():
+    stored = {"additional_parameters": {"exclusive": True}, "setup": ["get https://***@host/a"]}
+    changes = ["hydra.launcher.additional_parameters.nice=5"]
+    with pytest.raises(ConfigError, match="setup held credentials"):
+        take_launcher(changes, Catalog(), stored)
+    settings, _ = take_launcher([*changes, "hydra.launcher.setup=[ls]"], Catalog(), stored)
+    assert settings == {"additional_parameters": {"exclusive": True, "nice": 5}, "setup": ["ls"]}

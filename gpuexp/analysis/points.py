@@ -86,7 +86,7 @@ class PooledPoint:
         return point_label({k: v for k, v in self.swept.items() if k not in keys}, self.arm)
 
     def is_in(self, selection: Selection) -> bool:
-        return selects(selection, self.settings, self._planned_settings)
+        return not selection or selects(selection, self.settings, self._planned_settings)
 
     @cached_property
     def _planned_settings(self) -> dict[str, Any]:

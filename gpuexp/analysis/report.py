@@ -16,14 +16,8 @@ from gpuexp.analysis.figures.render import Rendered, render
 from gpuexp.analysis.points import PooledPoint, pooled_points, stored_study
 from gpuexp.analysis.table import MAX_NOTES_PER_CODE, notes_by_code, summarize
 from gpuexp.config.study import Study
-from gpuexp.results.folder import (
-    CLAIMS_FILE,
-    FIGURES_DIR,
-    REPORT_FILE,
-    SweepFolder,
-    write_atomically,
-    write_json,
-)
+from gpuexp.results.files import write_atomically, write_json
+from gpuexp.results.folder import CLAIMS_FILE, FIGURES_DIR, REPORT_FILE, SweepFolder
 from gpuexp.results.jobs import job_shortfalls
 from gpuexp.units import format_bytes
 

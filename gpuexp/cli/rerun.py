@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from gpuexp.analysis.compare import compare_sweeps
 from gpuexp.analysis.points import pooled_points, stored_study
 from gpuexp.cli.compare import add_comparison_options, gate, print_comparison
-from gpuexp.cli.execution import execute, print_dry_run
+from gpuexp.cli.dry_run import print_dry_run
+from gpuexp.cli.execution import execute
 from gpuexp.cli.main import (
     EXIT_INTERRUPTED,
     add_config_dir_option,

@@ -5,7 +5,8 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from gpuexp.analysis.points import stored_study
-from gpuexp.cli.execution import execute, print_dry_run
+from gpuexp.cli.dry_run import print_dry_run
+from gpuexp.cli.execution import execute
 from gpuexp.cli.main import add_config_dir_option, add_run_options, command_parser, folder_path
 from gpuexp.config.ranks import torchrun_seat
 from gpuexp.config.stored import ADJUSTABLE_ON_RESUME, plan_to_resume

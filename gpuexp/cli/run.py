@@ -64,7 +64,8 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _plan_and_run(options: argparse.Namespace, server: "ServerProcess | None") -> int:
-    from gpuexp.cli.execution import execute, print_dry_run
+    from gpuexp.cli.dry_run import print_dry_run
+    from gpuexp.cli.execution import execute
     from gpuexp.config.plan import build_plan
     from gpuexp.runner.sweep import follow_rank_zero
 

@@ -1,9 +1,11 @@
 """Which GPUs a point uses, and which a sweep spreads over, by the numbers that CUDA gives them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from gpuexp.config.ranks import has_ranks, torchrun_seat
 from gpuexp.errors import ConfigError
+from gpuexp.hardware.gpu import Gpu, peer_number
 from gpuexp.hardware.id_lists import parse_ids
 
 ANY_GPU = ("auto", "cuda")
@@ -20,6 +22,20 @@ def listed_gpus(value: Any, count: int) -> list[int]:
     return numbers
 
 
+def gpus_to_spread_over(listed: Any, gpus: Sequence[Gpu]) -> list[Gpu]:
+    numbers = listed_gpus(listed, len(gpus))
+    if not gpus or max(numbers) >= len(gpus):
+        here = f"the GPUs here are 0 to {len(gpus) - 1}" if gpus else "torch sees no GPU here"
+        raise ConfigError(f"placement.devices={listed}: {here}. Use placement.devices=null.")
+    chosen = [gpus[number] for number in numbers]
+    if len(names := dict.fromkeys(gpu.name for gpu in chosen)) > 1:
+        raise ConfigError(
+            f"placement.devices={listed} mixes {' and '.join(names)}, so points could not be "
+            "compared. List GPUs of one model, or sweep placement.device to compare them."
+        )
+    return chosen
+
+
 def gpus_of_point(config: dict[str, Any], count: int) -> list[int]:
     name, workload = config["placement"]["device"], config["workload"]
     if name == "cpu":
@@ -30,8 +46,7 @@ def gpus_of_point(config: dict[str, Any], count: int) -> list[int]:
         seat = torchrun_seat()
         return onwards[: seat.local_size if seat else workload["ranks"]]
     if onwards and workload.get("direction") == "peer":
-        peer = (first + 1) % count if workload.get("peer") is None else workload["peer"]
-        return sorted({first, peer} & set(range(count)))
+        return sorted({first, peer_number(first, workload.get("peer"), count)} & set(range(count)))
     return onwards[:1]
 
 

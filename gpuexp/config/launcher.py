@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 from gpuexp.config.axes import override_keys
 from gpuexp.config.catalog import COMPOSE_ERRORS, Catalog, compose_problem
 from gpuexp.config.suggest import did_you_mean
+from gpuexp.credentials import holds_credentials
 from gpuexp.errors import ConfigError
 
 _GROUP, _PREFIX = "hydra/launcher", "hydra.launcher."
@@ -41,9 +42,30 @@ def take_launcher(
         return None, rest
     if choices:
         return _compose(choices[-1], list(changes.values()), catalog), rest
-    fresh = _compose(_STOCK_OPTION, list(changes.values()), catalog)
-    names = (key.removeprefix(_PREFIX).partition(".")[0] for key in changes)
-    return (stored or {}) | {name: fresh[name] for name in names if name in fresh}, rest
+    return _changed(stored or {}, changes, catalog), rest
+
+
+def asks_for_gpus(settings: dict[str, Any] | None) -> bool:
+    named = (settings or {}) | (settings or {}).get("additional_parameters", {})
+    return any(value and ("gpus" in name or name == "gres") for name, value in named.items())
+
+
+def _changed(stored: dict[str, Any], changes: dict[str, str], catalog: Catalog) -> dict[str, Any]:
+    settings = dict(stored)
+    # The stock option has none of the stored additional_parameters to replace.
+    forced = [
+        f"++{text.lstrip('+')}" if key.count(".") > 2 else text for key, text in changes.items()
+    ]
+    fresh = _compose(_STOCK_OPTION, forced, catalog) if changes else {}
+    for name in {key.split(".")[2] for key in changes} & fresh.keys():
+        is_mapping = isinstance(fresh[name], dict)
+        settings[name] = settings.get(name, {}) | fresh[name] if is_mapping else fresh[name]
+    for name in settings.keys() - {key.split(".")[2] for key in changes}:
+        if holds_credentials({name: settings[name]}):
+            raise ConfigError(
+                f"{_PREFIX}{name} held credentials, which are not stored. Give it again."
+            )
+    return settings
 
 
 def _compose(option: str, changes: list[str], catalog: Catalog) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from gpuexp.errors import ConfigError
 _TORCHRUN_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
 # Rank 0 may start later than the others, and writes to MLflow between points.
 _FOLLOWER_PATIENCE_S = 600
+MIN_RANKS = 2
 COLLECTIVES = (
     "all_reduce",
     "all_gather",

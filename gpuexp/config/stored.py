@@ -17,6 +17,7 @@ from gpuexp.config.targets import TargetChecker
 from gpuexp.credentials import holds_credentials
 from gpuexp.errors import ConfigError, located
 from gpuexp.results.folder import SweepFolder
+from gpuexp.results.jobs import last_launcher
 
 # Where and how often the points run. Anything else would make them other points.
 ADJUSTABLE = (*SWEEP_WIDE, "timeout_s", "placement.device", "hydra/launcher")
@@ -64,7 +65,7 @@ def plan_to_resume(
     config_dirs: Sequence[str | Path],
 ) -> Plan:
     """Of these points alone, to run where the sweep ran unless the overrides say otherwise."""
-    launcher, rest = take_launcher(overrides, Catalog(config_dirs), sweep.plan.get("launcher"))
+    launcher, rest = take_launcher(overrides, Catalog(config_dirs), last_launcher(sweep))
     keys = override_keys(rest)
     for key in keys:
         if key not in ADJUSTABLE_ON_RESUME:

@@ -9,3 +9,7 @@ class Gpu:
     device: str
     uuid: str
     name: str
+
+
+def peer_number(own: int, named: int | None, count: int) -> int:
+    return (own + 1) % count if named is None else named

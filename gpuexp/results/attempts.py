@@ -5,20 +5,20 @@ import shutil
 from pathlib import Path
 
 from gpuexp.errors import DiskFullError
-from gpuexp.results.folder import LOG_FILE, RESULT_FILE, needing_room, write_atomically
+from gpuexp.results.files import needing_room, write_atomically
+from gpuexp.results.folder import LOG_FILE, RESULT_FILE
 from gpuexp.results.record import Record
 
 _EARLIER = "earlier_"
 _ROOM_FOR_A_RECORD_BYTES = 2**16
 
 
-def set_aside(point_dir: Path) -> None:
-    """The point counts as missing again. Its record and its log stay, under other names."""
+def set_aside(point_dir: Path) -> dict[Path, Path]:
+    """The point counts as missing again. Returns the new names of its record and its log."""
     names = (point_dir / f"{_EARLIER}{number}.json" for number in itertools.count(1))
     earlier = next(name for name in names if not name.exists())
-    (point_dir / RESULT_FILE).rename(earlier)
-    if (point_dir / LOG_FILE).exists():
-        (point_dir / LOG_FILE).rename(earlier.with_suffix(".log"))
+    moves = {point_dir / RESULT_FILE: earlier, point_dir / LOG_FILE: earlier.with_suffix(".log")}
+    return {old: old.rename(new) for old, new in moves.items() if old.exists()}
 
 
 def clear(point_dir: Path) -> None:

@@ -1,25 +1,20 @@
 """A sweep's folder, from which everything else can be rebuilt."""
 
 import csv
-import errno
-import io
 import itertools
-import json
-import os
-import sys
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import msgspec
-
-from gpuexp.credentials import redact_tree
-from gpuexp.errors import ConfigError, DiskFullError
+from gpuexp.errors import ConfigError
+from gpuexp.results.files import atomic_file, json_line, read_json, write_csv
+from gpuexp.results.files import write_atomically as write_atomically
+from gpuexp.results.files import write_json as write_json
 from gpuexp.results.record import FORMAT, RawData, Reading, Record, Sample
+from gpuexp.results.shared_parts import SharedParts
 
 PLAN_FILE = "plan.json"
 RESULT_FILE = "result.json"
@@ -36,62 +31,8 @@ _PLAN_KEYS = {"id", "created", "overrides", "swept_keys", "import_folders", "poi
 _POINT_KEYS = {"index", "label", "folder", "swept", "config", "repeat", "arm"}
 
 
-def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> None:
-    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
-    with atomic_file(path, durable) as file:
-        file.write(data)
-
-
-@contextmanager
-def atomic_file(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
-    """`durable` makes it outlast a loss of power."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with needing_room(path), partial.open("wb") as file:
-            yield file
-            file.flush()
-            if durable:
-                os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextmanager
-def needing_room(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT) and not isinstance(error, DiskFullError):
-            raise DiskFullError(f"The disk has no room for {path} ({error.strerror})") from error
-        raise
-
-
-def write_json(path: Path, data: dict[str, Any] | list[Any], durable: bool = True) -> None:
-    text = json.dumps(redact_tree(data), allow_nan=False)
-    with suppress(msgspec.DecodeError):  # a path that is not UTF-8 then goes without indentation
-        text = msgspec.json.format(text, indent=2)  # json's own indentation is five times slower
-    write_atomically(path, text + "\n", durable)
-
-
-def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    write_atomically(path, text.getvalue())
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        data = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"Cannot read {path}: {error}.") from error
-    if not isinstance(data, dict):
-        raise ConfigError(f"Cannot read {path}: gpuexp did not write it.")
-    return data
-
-
-def read_record(path: Path) -> Record:
-    data = read_json(path)
+def read_record(path: Path, parts: SharedParts | None = None) -> Record:
+    data = read_json(path, parts)
     try:
         return Record.from_dict(data)
     except ConfigError as error:
@@ -152,7 +93,7 @@ class SweepFolder:
         try:
             path = _new_folder(output_dir, f"{now:%Y-%m-%d_%H-%M-%S}_{name}")
             try:
-                write_json(path / PLAN_FILE, stamp | plan)
+                _write_plan(path / PLAN_FILE, stamp | plan)
             except OSError:
                 path.rmdir()
                 raise
@@ -169,12 +110,9 @@ class SweepFolder:
             inner = sweep_paths(path)
             hint = f" The latest sweep in it is {inner[-1]}." if inner else ""
             raise ConfigError(f"{path} is not a sweep's folder: it has no {PLAN_FILE}.{hint}")
-        plan = read_json(path / PLAN_FILE)
+        plan = read_json(path / PLAN_FILE, SharedParts())
         if not _is_plan(plan):
             raise ConfigError(f"Cannot read {path / PLAN_FILE}: gpuexp did not write it.")
-        parts = _SharedParts()
-        for point in plan["points"]:
-            point["config"] = parts.of(point["config"])
         return cls(path.absolute(), plan)
 
     @property
@@ -186,35 +124,28 @@ class SweepFolder:
         # A plan without the key has them after the current folder, among its import folders.
         return list(self.plan.get("config_dirs", self.plan["import_folders"][1:]))
 
+    def outdate_report(self) -> None:
+        """Whatever happens next, `sync` then knows to write it again."""
+        (self.path / REPORT_FILE).unlink(missing_ok=True)
+
     def finished(self) -> Iterator[FinishedPoint]:
         """In the order of the sweep's axes, with the repeats of a point together."""
-        points, parts = self.plan["points"], _SharedParts()
+        points, parts = self.plan["points"], SharedParts()
         for point in sorted(points, key=lambda point: (point["index"], point["repeat"])):
             folder = self.path / point["folder"]
             if (folder / RESULT_FILE).exists():
-                record = read_record(folder / RESULT_FILE)
-                for section in ("config", "metrics", "unavailable", "method", "environment"):
-                    setattr(record, section, parts.of(record[section]))
+                record = read_record(folder / RESULT_FILE, parts)
                 yield FinishedPoint(folder, point["swept"], record)
 
 
-class _SharedParts:
-    """Most of a point is what the others have too, and is held in memory once."""
-
-    def __init__(self) -> None:
-        self._seen: dict[str, Any] = {}
-
-    def of(self, section: Any) -> Any:
-        if not isinstance(section, dict):
-            return section
-        return {sys.intern(name): self._part(value) for name, value in section.items()}
-
-    def _part(self, value: Any) -> Any:
-        if not isinstance(value, dict | str):
-            return value
-        if (text := repr(value)) not in self._seen:  # unlike ==, it tells 1 from true
-            self._seen[text] = self.of(value)
-        return self._seen[text]
+def _write_plan(path: Path, plan: dict[str, Any]) -> None:
+    """A line for each point, so that a large plan is never in memory as one text."""
+    head = (f"  {json_line(k)}: {json_line(v)},\n" for k, v in plan.items() if k != "points")
+    with atomic_file(path) as file:
+        file.write(f'{{\n{"".join(head)}  "points": ['.encode())
+        for number, point in enumerate(plan["points"]):
+            file.write(f"{',' * (number > 0)}\n    {json_line(point)}".encode())
+        file.write(b"\n  ]\n}\n")
 
 
 def _is_plan(data: dict[str, Any]) -> bool:

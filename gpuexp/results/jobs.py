@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 from gpuexp.errors import ConfigError
-from gpuexp.results.folder import RESULT_FILE, SweepFolder, read_json, write_json
+from gpuexp.results.files import read_json, write_json
+from gpuexp.results.folder import RESULT_FILE, SweepFolder
 
 JOBS_FILE = "jobs.json"
 JOB_LOGS_DIR = "slurm"
-# Slurm no longer knows the job, and its log does not say how it ended.
+# Slurm has forgotten the job or cannot be asked from here, and its log does not say how it ended.
 UNKNOWN = "UNKNOWN"
 _ENDINGS = {
     "COMPLETED": "ended",
@@ -21,7 +23,7 @@ _ENDINGS = {
     "NODE_FAIL": "lost with its node",
     "BOOT_FAIL": "lost with its node",
     "DEADLINE": "stopped at the deadline",
-    UNKNOWN: "no longer known to Slurm",
+    UNKNOWN: "unknown to Slurm here",
 }
 _MAX_NAMED_JOBS = 3
 
@@ -32,6 +34,10 @@ class Job:
     # Of its points.
     folders: list[str]
     state: str = "PENDING"
+
+    @property
+    def array(self) -> str:
+        return self.id.partition("_")[0]
 
     @property
     def is_live(self) -> bool:
@@ -46,8 +52,20 @@ def read_jobs(sweep: SweepFolder) -> list[Job]:
         raise ConfigError(f"Cannot read {path}: gpuexp did not write it.") from error
 
 
-def write_jobs(sweep: SweepFolder, jobs: Sequence[Job]) -> None:
-    write_json(sweep.path / JOBS_FILE, {"jobs": [asdict(job) for job in jobs]})
+def last_launcher(sweep: SweepFolder) -> dict[str, Any] | None:
+    """The settings of the latest submission, or of the first if it never took place."""
+    path = sweep.path / JOBS_FILE
+    launcher: dict[str, Any] | None = (read_json(path) if path.exists() else sweep.plan).get(
+        "launcher"
+    )
+    return launcher
+
+
+def write_jobs(
+    sweep: SweepFolder, jobs: Sequence[Job], launcher: dict[str, Any] | None = None
+) -> None:
+    stored = {"launcher": launcher or last_launcher(sweep), "jobs": [asdict(job) for job in jobs]}
+    write_json(sweep.path / JOBS_FILE, stored)
 
 
 def job_shortfalls(sweep: SweepFolder) -> list[str]:

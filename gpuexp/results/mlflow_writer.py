@@ -72,9 +72,10 @@ class SweepWriter:
             tally.last_end_ms = max(tally.last_end_ms, epoch_ms(point.record.environment["ended"]))
             if _is_active(run := self._write_child(parent.run_id, point)):
                 run_ids.append(run.run_id)
+        is_resumed = parent.status != "RUNNING" and tally.records < len(self._sweep.plan["points"])
         if _is_active(parent) and not running:
             self._finish_parent(parent, tally)
-        elif _is_active(parent) and parent.status != "RUNNING":
+        elif _is_active(parent) and is_resumed:
             self._client.update_run(parent.run_id, "RUNNING")
         return LoggedSweep(self._experiment_id, parent.run_id, run_ids)
 

@@ -1,5 +1,6 @@
 """The record of one point: its numbers, and how they were taken."""
 
+import sys
 from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
@@ -105,7 +106,7 @@ def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
         if isinstance(value, dict):
             flat.update(flatten(value, f"{prefix}{name}."))
         else:
-            flat[f"{prefix}{name}"] = value
+            flat[sys.intern(f"{prefix}{name}")] = value  # every point has the same keys
     return flat
 
 

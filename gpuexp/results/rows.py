@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from gpuexp.results.folder import TABLE_FILE, FinishedPoint, SweepFolder, write_csv
+from gpuexp.results.files import write_csv
+from gpuexp.results.folder import TABLE_FILE, FinishedPoint, SweepFolder
 from gpuexp.results.metrics import METRICS
 from gpuexp.results.record import flat_config
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy
 
 from gpuexp.errors import ConfigError
-from gpuexp.results.folder import SAMPLES_FILE, atomic_file
+from gpuexp.results.files import atomic_file
+from gpuexp.results.folder import SAMPLES_FILE
 from gpuexp.results.step_log import Floats, StepLog
 
 _ROWS_AT_ONCE = 10_000

@@ -15,9 +15,18 @@ from gpuexp.hardware.locality import binds_host, choose_binding, is_relative
 from gpuexp.hardware.topology import Topology
 from gpuexp.processes import in_child
 
+# A shared process stays as its first point bound it. It could no longer fork to ask CUDA.
+_bindings: dict[str, dict[str, Any]] = {}
+
 
 def bind_process(placement: dict[str, Any], seat: Seat | None = None) -> dict[str, Any]:
     """Returns what the placement comes to on this machine. Call it before CUDA starts threads."""
+    if (key := repr((placement, seat))) not in _bindings:
+        _bindings[key] = _bind(placement, seat)
+    return _bindings[key]
+
+
+def _bind(placement: dict[str, Any], seat: Seat | None) -> dict[str, Any]:
     turn, neighbours = (seat.local_rank, seat.local_size) if seat else (0, 1)
     if not binds_host(placement) and neighbours == 1:
         return {}

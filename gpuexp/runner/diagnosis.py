@@ -18,9 +18,8 @@ from gpuexp.hardware.pcie import gpu_slots
 from gpuexp.hardware.peaks import find_card
 from gpuexp.hardware.topology import Topology
 from gpuexp.results.record import Record
-from gpuexp.runner.environment import host_environment
+from gpuexp.runner.environment import host_environment, new_record
 from gpuexp.runner.gpu_turns import GpuTurns
-from gpuexp.runner.lanes import new_record
 from gpuexp.runner.measurement import describe_process, measure_step
 from gpuexp.runner.point import build_step
 

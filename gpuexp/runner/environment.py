@@ -1,5 +1,6 @@
 """The facts about a machine that can change a result, and nothing else about it."""
 
+import copy
 import os
 import platform
 import re
@@ -8,10 +9,14 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from importlib import metadata
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpuexp.hardware import host
+from gpuexp.results.record import Record
 from gpuexp.version import __version__
+
+if TYPE_CHECKING:  # a worker has no use for Hydra
+    from gpuexp.config.plan import Point
 
 # Named one by one: the environment holds secrets too.
 _VARIABLES = (
@@ -68,6 +73,21 @@ def host_environment() -> dict[str, Any]:
         "git": _git_state(),
         "variables": relevant_variables(),
     }
+
+
+def new_record(point: "Point", environment: dict[str, Any]) -> Record:
+    return Record(
+        point.label,
+        copy.deepcopy(point.config),
+        arm=point.arm,
+        repeat=point.repeat,
+        environment=environment | {"started": now()},
+    )
+
+
+def slurm_job() -> str | None:
+    array, task = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
+    return f"{array}_{task}" if array and task else os.environ.get("SLURM_JOB_ID")
 
 
 def now() -> str:

@@ -7,7 +7,6 @@ ended, it kills every process below it.
 
 import faulthandler
 import gc
-import json
 import os
 import select
 import signal
@@ -25,43 +24,19 @@ import psutil
 
 from gpuexp.processes import adopt_orphans, die_with_parent, kill_group, outlive_parent
 from gpuexp.results.folder import LOG_FILE
+from gpuexp.runner.channel import Channel, Message
 
 _LONGEST_WAIT_S = 3600
-Message = dict[str, Any]
-
-
-class _Channel:
-    """The two sides take turns, so no line ever waits in the buffer."""
-
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection, self._lines = connection, connection.makefile("rb")
-
-    def fileno(self) -> int:
-        return self._connection.fileno()
-
-    def send(self, **message: Any) -> None:
-        self._connection.sendall(json.dumps(message).encode() + b"\n")
-
-    def receive(self) -> Message:
-        """Empty once the other side has gone."""
-        with suppress(ConnectionError):
-            if (line := self._lines.readline()).endswith(b"\n"):
-                return dict(json.loads(line))
-        return {}
-
-    def close(self) -> None:
-        self._lines.close()
-        self._connection.close()
 
 
 @dataclass(frozen=True)
 class _Worker:
     pid: int
-    channel: _Channel
+    channel: Channel
 
 
 class Server:
-    def __init__(self, runner: _Channel, do_job: Callable[[Message], Message]) -> None:
+    def __init__(self, runner: Channel, do_job: Callable[[Message], Message]) -> None:
         """A worker whose answer says that it `stays` gets the next job too."""
         self._runner, self._do_job = runner, do_job
         self._worker: _Worker | None = None
@@ -117,11 +92,11 @@ class Server:
         ours, theirs = socket.socketpair()
         if (pid := os.fork()) == 0:
             ours.close()
-            self._become_worker(_Channel(theirs))
+            self._become_worker(Channel(theirs))
         theirs.close()
-        return _Worker(pid, _Channel(ours))
+        return _Worker(pid, Channel(ours))
 
-    def _become_worker(self, server: _Channel) -> NoReturn:
+    def _become_worker(self, server: Channel) -> NoReturn:
         try:
             os.setsid()
             die_with_parent()
@@ -148,8 +123,10 @@ class Server:
             return
         kill_group(worker.pid)
         worker.channel.close()
-        with suppress(ChildProcessError):
-            os.waitpid(worker.pid, 0)
+        with suppress(ChildProcessError):  # it has been waited for
+            if os.waitpid(worker.pid, os.WNOHANG)[0] == 0:
+                os.kill(worker.pid, signal.SIGKILL)  # it may not lead its group yet
+                os.waitpid(worker.pid, 0)
         with suppress(ChildProcessError):
             while True:
                 if os.waitpid(-1, os.WNOHANG)[0] == 0:
@@ -174,7 +151,7 @@ def main() -> None:
     gc.disable()  # collections would take a fifth of the import's time
     from gpuexp.runner.worker import do_job, warm_up
 
-    runner = _Channel(connection)
+    runner = Channel(connection)
     warm_up(runner.receive().get("preload", []))
     gc.freeze()  # or a worker's first full collection would copy every page that it inherits
     gc.enable()

@@ -25,11 +25,11 @@ _LOCK_DIR, _LOCK_DIR_VARIABLE = "/tmp", "GPUEXP_LOCK_DIR"
 
 
 class GpuTurns:
-    def __init__(self, purpose: str) -> None:
+    def __init__(self, purpose: str, with_ranks: bool = False) -> None:
+        """`with_ranks`: torchrun's ranks measure together, so any of them holds a GPU for all."""
         self._purpose = purpose
-        # torchrun's ranks measure together, so any of them holds a GPU for all.
         address = f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT')}"
-        self._team = address if torchrun_seat() else None
+        self._team = address if with_ranks and torchrun_seat() else None
         self._held: list[Gpu] = []
         self._locks = ExitStack()
         self._since_s = 0.0

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import torch
+
 from gpuexp.config.axes import override_keys
 from gpuexp.config.plan import build_plan
 from gpuexp.errors import ConfigError, UnsupportedError
@@ -12,9 +14,8 @@ from gpuexp.hardware.device import gpus_behind, select_device
 from gpuexp.hardware.locality import binds_host
 from gpuexp.hardware.precision import flags_restored, read_flags, set_flags
 from gpuexp.results.record import Record
-from gpuexp.runner.environment import host_environment, now
+from gpuexp.runner.environment import host_environment, new_record, now
 from gpuexp.runner.gpu_turns import GpuTurns
-from gpuexp.runner.lanes import new_record
 from gpuexp.runner.measurement import describe_process, measure_step
 from gpuexp.workloads.custom import as_step
 
@@ -74,7 +75,8 @@ def measure_callable(
         if not (follows_dtype or named):
             config["precision"][flag] = value
 
-    with flags_restored(), _importable(plan.import_folders), GpuTurns("gpuexp.measure") as turns:
+    turns = GpuTurns("gpuexp.measure", with_ranks=_is_distributed())  # the step may need them all
+    with flags_restored(), _importable(plan.import_folders), turns:
         if config["precision"] | read_flags() != config["precision"]:
             set_flags(config["precision"])
         try:
@@ -87,6 +89,10 @@ def measure_callable(
             record.status, record.error = "unsupported", str(error)
     record.environment["ended"] = now()
     return record
+
+
+def _is_distributed() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 
 @contextmanager

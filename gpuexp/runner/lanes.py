@@ -1,7 +1,5 @@
 """Runs a plan's points on this machine: one at a time, or one on each of several GPUs."""
 
-import copy
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -9,18 +7,18 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from gpuexp.config.devices import gpus_of_point, listed_gpus
+from gpuexp.config.devices import gpus_of_point, gpus_to_spread_over
 from gpuexp.config.plan import Plan, Point
 from gpuexp.config.ranks import seat_in_sweep
 from gpuexp.config.sharing import sharing_key
-from gpuexp.errors import ConfigError
 from gpuexp.hardware.gpu import Gpu
 from gpuexp.results.record import Record
-from gpuexp.runner.environment import host_environment, now
+from gpuexp.runner.environment import host_environment, new_record, slurm_job
 from gpuexp.runner.gpu_turns import GpuTurns
 from gpuexp.runner.launcher import Launcher
+from gpuexp.runner.preparation import gpus_for, modules_to_preload
 from gpuexp.runner.server_process import ServerProcess
 
 OnRecord = Callable[[Point, Record], None]
@@ -60,11 +58,11 @@ class Lanes:
         first.start()
         self._gpus = gpus_for(self._plan.points, first.server)
         listed = self._plan.points[0].config["placement"].get("devices")
-        assigned = [None] if listed is None else _gpus_to_spread_over(listed, self._gpus)
+        assigned = [None] if listed is None else gpus_to_spread_over(listed, self._gpus)
         for gpu in assigned[: len(self._points)]:
             launcher = self._new_launcher(None) if self._lanes else first
-            turns = self._resources.enter_context(GpuTurns(f"the sweep {self._folder}"))
-            self._lanes.append(_Lane(launcher, turns, gpu))
+            turns = GpuTurns(f"the sweep {self._folder}", with_ranks=self._seat is not None)
+            self._lanes.append(_Lane(launcher, self._resources.enter_context(turns), gpu))
         for lane in self._lanes:  # no import runs beside a measurement
             lane.launcher.start()
 
@@ -97,8 +95,8 @@ class Lanes:
     def _work(self, lane: _Lane, on_record: OnRecord) -> None:
         while point := self._next_point(lane):
             record = new_record(point, self._environment)
-            facts = {"gpus_in_use": len(self._lanes)} if lane.gpu else {}
-            record.method["process"] = facts | _slurm_facts()
+            facts = {"gpus_in_use": lane.gpu and len(self._lanes), "slurm_job": slurm_job()}
+            record.method["process"] = {name: fact for name, fact in facts.items() if fact}
             limit_s = self._seat.time_limit_s(point.config["timeout_s"]) if self._seat else None
             device = lane.gpu.device if lane.gpu else None
             record = lane.launcher.run(record, self._folder / point.folder, limit_s, device)
@@ -126,56 +124,9 @@ class Lanes:
             return None
 
 
-def new_record(point: Point, environment: dict[str, Any]) -> Record:
-    return Record(
-        point.label,
-        copy.deepcopy(point.config),
-        arm=point.arm,
-        repeat=point.repeat,
-        environment=environment | {"started": now()},
-    )
-
-
-def gpus_for(points: Sequence[Point], server: ServerProcess) -> list[Gpu]:
-    """Asking starts CUDA, which points on the CPU can do without."""
-    on_cpu = all(point.config["placement"]["device"] == "cpu" for point in points)
-    return [] if on_cpu else server.gpus
-
-
-def modules_to_preload(plan: Plan) -> list[str]:
-    """What many points import is imported once. The user's modules are not: they may use CUDA."""
-    targets, counts_operations = set(), False
-    for config in (point.config for point in plan.points):
-        options = (*config.values(), *config["monitor"].values())
-        targets |= {option.get("_target_", "") for option in options if isinstance(option, dict)}
-        counts_operations |= "factory" in config["workload"]
-    modules = {target.rpartition(".")[0] for target in targets if target.startswith("gpuexp.")}
-    return sorted(modules) + ["torch.utils.flop_counter"] * counts_operations
-
-
 def _in_running_order(points: Sequence[Point]) -> list[Point]:
     """Points that can share a process follow the first of them."""
     groups: dict[str | int, list[Point]] = {}
     for position, point in enumerate(points):
         groups.setdefault(sharing_key(point.config, point.repeat) or position, []).append(point)
     return [point for group in groups.values() for point in group]
-
-
-def _gpus_to_spread_over(listed: Any, gpus: Sequence[Gpu]) -> list[Gpu]:
-    numbers = listed_gpus(listed, len(gpus))
-    if not gpus or max(numbers) >= len(gpus):
-        here = f"the GPUs here are 0 to {len(gpus) - 1}" if gpus else "torch sees no GPU here"
-        raise ConfigError(f"placement.devices={listed}: {here}. Use placement.devices=null.")
-    chosen = [gpus[number] for number in numbers]
-    if len(names := dict.fromkeys(gpu.name for gpu in chosen)) > 1:
-        raise ConfigError(
-            f"placement.devices={listed} mixes {' and '.join(names)}, so points could not be "
-            "compared. List GPUs of one model, or sweep placement.device to compare them."
-        )
-    return chosen
-
-
-def _slurm_facts() -> dict[str, Any]:
-    array, task = os.environ.get("SLURM_ARRAY_JOB_ID"), os.environ.get("SLURM_ARRAY_TASK_ID")
-    job = f"{array}_{task}" if array and task else os.environ.get("SLURM_JOB_ID")
-    return {"slurm_job": job} if job else {}

@@ -11,7 +11,8 @@ from gpuexp.config.sharing import sharing_key
 from gpuexp.hardware.host import oom_kill_count
 from gpuexp.processes import describe_end, describe_timeout
 from gpuexp.results import attempts
-from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, read_record, write_json
+from gpuexp.results.files import write_json
+from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, read_record
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.environment import now
 from gpuexp.runner.server_process import AbortedError, ServerDiedError, ServerProcess
@@ -58,6 +59,8 @@ class Launcher:
         device: str | None = None,
     ) -> Record:
         """`device` is the GPU that a spread sweep has assigned."""
+        if (folder / RESULT_FILE).exists():  # as when Slurm has requeued a job
+            return read_record(folder / RESULT_FILE)
         key = sharing_key(record.config, record.repeat)
         if key != self._sharing_key:
             self.vacate()

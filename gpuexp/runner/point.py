@@ -14,7 +14,8 @@ from gpuexp.credentials import redact
 from gpuexp.errors import UnsupportedError, WrongResultError
 from gpuexp.hardware.device import select_device
 from gpuexp.hardware.precision import set_flags
-from gpuexp.results.folder import RESULT_FILE, write_json, write_raw_data
+from gpuexp.results.files import write_json
+from gpuexp.results.folder import RESULT_FILE, write_raw_data
 from gpuexp.results.record import RawData, Record
 from gpuexp.runner.binding import bind_process
 from gpuexp.runner.components import build_component

@@ -1,15 +1,20 @@
 """Finds what is left of a sweep, and whether it may be run here."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
-from gpuexp.config.devices import gpus_of_point, listed_gpus
+from gpuexp.config.devices import gpus_of_point, gpus_to_spread_over
+from gpuexp.config.launcher import asks_for_gpus
 from gpuexp.config.plan import Plan
+from gpuexp.config.ranks import MIN_RANKS, has_ranks, torchrun_seat
 from gpuexp.errors import ConfigError
 from gpuexp.hardware import host
+from gpuexp.hardware.gpu import Gpu
 from gpuexp.results.folder import SweepFolder
-from gpuexp.results.jobs import Job
+from gpuexp.results.jobs import Job, last_launcher
 from gpuexp.results.record import FAILURE_STATUSES
-from gpuexp.runner.lanes import gpus_for, modules_to_preload
+from gpuexp.runner.preparation import gpus_for, modules_to_preload
 from gpuexp.runner.server_process import ServerProcess
 
 
@@ -25,21 +30,45 @@ def folders_left(sweep: SweepFolder, jobs: Sequence[Job], with_failed: bool) -> 
 
 
 def require_same_devices(sweep: SweepFolder, plan: Plan, server: ServerProcess) -> None:
-    """On a login node or another card, the rest would not compare with what is there."""
-    used: dict[str, set[str]] = {}
-    for record in (point.record for point in sweep.finished()):
-        if record.status == "ok":
-            names = used.setdefault(record.config["placement"]["device"], set())
-            names.add(record.environment["device"]["name"])
+    """On a login node, another card or fewer ranks, the rest would not compare."""
     server.preload(modules_to_preload(plan))
-    gpus = gpus_for(plan.points, server)
+    gpus, measured = gpus_for(plan.points, server), defaultdict[str, set[str]](set)
+    planned = {point["folder"]: point["config"] for point in sweep.plan["points"]}
+    for point in sweep.finished():
+        if (record := point.record).status == "ok":
+            name, ranks = (
+                record.environment["device"]["name"],
+                record.config["workload"].get("ranks"),
+            )
+            config = planned[point.folder.name]
+            measured[_request(config)].add(_setup(name, ranks if has_ranks(config) else None))
+    had_gpus = asks_for_gpus(last_launcher(sweep))
     for config in (point.config for point in plan.points):
-        listed, numbers = config["placement"].get("devices"), gpus_of_point(config, len(gpus))
-        if listed is not None:
-            numbers = [number for number in listed_gpus(listed, len(gpus)) if number < len(gpus)]
-        here = gpus[numbers[0]].name if numbers else host.cpu_name()
-        if here not in (before := used.get(config["placement"]["device"], {here})):
+        here, before = _setup_here(config, gpus), measured.get(_request(config))
+        if before and here not in before:
             raise ConfigError(
                 f"The sweep ran on {' and '.join(sorted(before))}, and here the rest would run on "
-                f"{here}. Resume it on such a device, or start anew with `gpuexp rerun`."
+                f"{here}. Resume it as it was started, or start anew with `gpuexp rerun`."
             )
+        device = config["placement"]["device"]
+        if not (gpus or before) and device != "cpu" and (had_gpus or device != "auto"):
+            raise ConfigError("The rest of this sweep needs a GPU, and torch sees none here.")
+
+
+def _request(config: dict[str, Any]) -> str:
+    """Points that ask for the same must get the same."""
+    return repr([config["placement"]["device"], has_ranks(config), config["workload"].get("ranks")])
+
+
+def _setup(device_name: str, ranks: int | None) -> str:
+    return f"{ranks} ranks of {device_name}" if ranks else device_name
+
+
+def _setup_here(config: dict[str, Any], gpus: Sequence[Gpu]) -> str:
+    used = [gpus[number] for number in gpus_of_point(config, len(gpus))]
+    if (listed := config["placement"].get("devices")) is not None:
+        used = gpus_to_spread_over(listed, gpus)
+    ranks, seat = None, torchrun_seat()
+    if has_ranks(config):
+        ranks = seat.size if seat else config["workload"]["ranks"] or max(len(used), MIN_RANKS)
+    return _setup(used[0].name if used else host.cpu_name(), ranks)

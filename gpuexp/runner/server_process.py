@@ -1,8 +1,8 @@
 """The runner's end of a fork server."""
 
-import json
 import socket
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from gpuexp.hardware.gpu import Gpu
 from gpuexp.processes import kill_group, module_command, module_environment
+from gpuexp.runner.channel import Channel
 
 _CLEAN_UP_LIMIT_S = 30
 _LISTING_LIMIT_S = 120
@@ -46,7 +47,9 @@ class ServerProcess:
         """Those that a point will see. Where CUDA is broken, each point says how."""
         with suppress(ServerDiedError):
             reply = self.run({"list_gpus": True, "timeout_s": _LISTING_LIMIT_S})
-            return [Gpu(**gpu) for gpu in reply["answer"].get("gpus", [])]
+            if "gpus" in reply["answer"]:
+                return [Gpu(**gpu) for gpu in reply["answer"]["gpus"]]
+            print("gpuexp: CUDA did not list its GPUs, so none can be locked.", file=sys.stderr)
         return []
 
     def wait_until_ready(self) -> None:
@@ -77,8 +80,7 @@ class ServerProcess:
     def abort(self) -> None:
         """From any thread. The one that waits for a point gets an AbortedError."""
         self.is_aborted = True
-        with suppress(OSError, AttributeError):
-            self._socket.shutdown(socket.SHUT_RDWR)
+        self._channel.hang_up()
 
     def stop(self) -> None:
         resources, self._resources = self._resources, None
@@ -91,7 +93,8 @@ class ServerProcess:
             return
         self._resources = resources = ExitStack()
         self._log = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self._socket, theirs = socket.socketpair()
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
         with theirs:
             server = subprocess.Popen(
                 module_command("gpuexp.runner.fork_server", str(theirs.fileno())),
@@ -103,19 +106,17 @@ class ServerProcess:
                 start_new_session=True,  # Ctrl-C is for the runner to handle
             )
         resources.callback(self._wait_for_exit, server)
-        resources.enter_context(self._socket)
-        self._replies = resources.enter_context(self._socket.makefile("rb"))
+        resources.callback(self._channel.close)
 
     def _send(self, message: dict[str, Any]) -> None:
         if self.is_aborted:
             raise AbortedError
         with suppress(ConnectionError):  # the next read reports it
-            self._socket.sendall(json.dumps(message).encode() + b"\n")
+            self._channel.send(**message)
 
     def _receive(self) -> dict[str, Any]:
-        with suppress(ConnectionError):
-            if line := self._replies.readline():
-                return dict(json.loads(line))
+        if message := self._channel.receive():
+            return message
         if self.is_aborted:
             raise AbortedError
         self._log.seek(0)

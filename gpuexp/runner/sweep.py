@@ -15,12 +15,13 @@ from gpuexp.config.ranks import seat_in_sweep
 from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.hardware.host import read_text
 from gpuexp.results import attempts
-from gpuexp.results.folder import LOG_FILE, REPORT_FILE, RESULT_FILE, SweepFolder
+from gpuexp.results.folder import LOG_FILE, RESULT_FILE, SweepFolder
 from gpuexp.results.jobs import read_jobs
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.results.tracking import TrackingError, tracking_uri, uri_for_stored
+from gpuexp.runner.environment import new_record
 from gpuexp.runner.gathering import Outcome, gather, log_so_far
-from gpuexp.runner.lanes import Lanes, new_record
+from gpuexp.runner.lanes import Lanes
 from gpuexp.runner.ownership import owning
 from gpuexp.runner.server_process import ServerProcess
 from gpuexp.runner.slurm.queue import Watch
@@ -128,13 +129,10 @@ def _tracking_uri(plan: Plan, outcome: Outcome, is_stored: bool) -> str | None:
     return tracking_uri(plan.tracking.get("uri"), plan.output_dir)
 
 
-def _reopen(plan: Plan, sweep: SweepFolder) -> None:
-    """Whatever happens next, the folder then shows what is left to run and to gather."""
-    if plan.points:
-        (sweep.path / REPORT_FILE).unlink(missing_ok=True)
-    for folder in (sweep.path / point.folder for point in plan.points):
-        if (folder / RESULT_FILE).exists():
-            attempts.set_aside(folder)
+def _set_failures_aside(plan: Plan, sweep: SweepFolder) -> dict[Path, Path]:
+    folders = (sweep.path / point.folder for point in plan.points)
+    finished = (folder for folder in folders if (folder / RESULT_FILE).exists())
+    return {old: new for folder in finished for old, new in attempts.set_aside(folder).items()}
 
 
 def _run_here(
@@ -145,7 +143,8 @@ def _run_here(
     uri: str | None,
 ) -> None:
     lanes.start()
-    _reopen(plan, outcome.sweep)
+    outcome.sweep.outdate_report()
+    _set_failures_aside(plan, outcome.sweep)
     counter = _Counter(len(plan.points), on_progress)
     log_at_s = time.monotonic() + _LOG_EVERY_S
 
@@ -166,8 +165,14 @@ def _run_through_slurm(
 ) -> None:
     if plan.points:
         require_usable(plan, outcome.sweep)
-        _reopen(plan, outcome.sweep)
-        submit(plan, outcome.sweep)
+        moved = _set_failures_aside(plan, outcome.sweep)
+        try:
+            submit(plan, outcome.sweep)
+        except ConfigError:
+            for old, new in moved.items():
+                new.rename(old)
+            raise
+        outcome.sweep.outdate_report()
     if not detach:
         watch = Watch(outcome.sweep)
         counter = _Counter(watch.point_count, on_progress)

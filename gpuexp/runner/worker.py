@@ -16,7 +16,8 @@ from gpuexp.config.ranks import has_ranks
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.device import describe_device, list_gpus
 from gpuexp.monitors.polling import keep_poller
-from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, read_record, write_json
+from gpuexp.results.files import write_json
+from gpuexp.results.folder import RESULT_FILE, STARTED_FILE, read_record
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.binding import achieved_placement
 from gpuexp.runner.measurement import measure_step

@@ -8,6 +8,7 @@ import torch
 
 from gpuexp.errors import UnsupportedError, WrongResultError
 from gpuexp.hardware.device import require_memory
+from gpuexp.hardware.gpu import peer_number
 from gpuexp.workloads.base import Arithmetic, Context, Route, Step
 from gpuexp.workloads.checking import CHUNK_ELEMENTS, chunk_scratch_bytes
 from gpuexp.workloads.transfers import HOST, on_host, require_host_memory
@@ -65,7 +66,7 @@ def _peer_of(device: torch.device, index: int | None) -> torch.device:
     count = torch.cuda.device_count() if device.type == "cuda" else 0
     if count < 2:
         raise UnsupportedError(f"workload.direction=peer needs two GPUs; this point has {count}.")
-    index = (device.index + 1) % count if index is None else index
+    index = peer_number(device.index, index, count)
     if index == device.index or index >= count:
         raise UnsupportedError(
             f"workload.peer={index}: name one of the GPUs 0 to {count - 1}, "

@@ -49,6 +49,7 @@ def test_spread_sweep_runs_on_the_listed_gpus(workdir):
 
 def test_shared_process_leaves_nothing_of_one_shape_to_the_next(workdir):
     overrides = ["dtype=bf16", "policy=search", "shape.size=8192,1e6,512,1024"]
+    overrides.append("placement.cpu_numa=local")  # only the first point can fork to resolve it
     shared, fresh = workdir.run(*overrides, "share_process=true"), workdir.run(*overrides)
     assert [record.status for record in shared] == ["ok", "oom", "ok", "ok"]
     assert [record.method["process"]["points_before"] for record in shared] == [0, 0, 0, 1]

@@ -6,7 +6,8 @@ from pathlib import Path
 from gpuexp.analysis.report import TEMPLATES
 from gpuexp.analysis.traffic.tables import counted, lead, printable, tables
 from gpuexp.analysis.traffic.timeline import SLICES, timelines
-from gpuexp.results.folder import REPORT_FILE, write_atomically
+from gpuexp.results.files import write_atomically
+from gpuexp.results.folder import REPORT_FILE
 from gpuexp.traces.lanes import Lane
 from gpuexp.traces.summary import Summary
 

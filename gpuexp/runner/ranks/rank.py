@@ -16,7 +16,8 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.hardware import host, nccl
 from gpuexp.hardware.device import visible_gpus
 from gpuexp.processes import die_with_parent, in_child
-from gpuexp.results.folder import STARTED_FILE, write_json
+from gpuexp.results.files import write_json
+from gpuexp.results.folder import STARTED_FILE
 from gpuexp.results.pooling import RankResult, pool_ranks
 from gpuexp.results.record import Record
 from gpuexp.runner.measurement import conclude, take_measurement

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from torch._C._distributed_c10d import Store
 
-from gpuexp.config.ranks import Seat, runs_back_to_back, torchrun_seat
+from gpuexp.config.ranks import MIN_RANKS, Seat, runs_back_to_back, torchrun_seat
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.device import visible_gpus
 from gpuexp.hardware.host import oom_kill_count
@@ -22,7 +22,7 @@ from gpuexp.runner.components import build_component
 from gpuexp.runner.ranks.meeting import Meeting, meet_under_torchrun, post_failure, posted_failure
 
 _POLL_S, _NOTICE_S = 0.2, 1.0
-_MIN_RANKS, _MAX_LOCAL_RANKS = 2, 64
+_MAX_LOCAL_RANKS = 64
 RunRank = Callable[[Seat, Meeting], None]
 
 
@@ -62,7 +62,7 @@ def _require_support(record: Record) -> None:
 def _default_ranks(record: Record) -> int:
     """Every GPU from placement.device on, and two at the least."""
     gpus = in_child(visible_gpus, record.config["placement"]["device"])
-    return max(len(gpus), _MIN_RANKS)
+    return max(len(gpus), MIN_RANKS)
 
 
 def _run(

@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+from gpuexp.errors import ConfigError
 from gpuexp.hardware.host import read_text
-from gpuexp.results.folder import REPORT_FILE, RESULT_FILE, SweepFolder, read_record
+from gpuexp.results.folder import RESULT_FILE, SweepFolder, read_record
 from gpuexp.results.jobs import JOB_LOGS_DIR, UNKNOWN, Job, read_jobs, write_jobs
 from gpuexp.results.record import Record
 
@@ -41,24 +42,28 @@ class Watch:
         # NFS remembers that a name was absent, but lists a folder afresh.
         for name in sorted(set(folders).intersection(os.listdir(self._sweep.path))):
             if RESULT_FILE in os.listdir(self._sweep.path / name):
+                try:
+                    record = read_record(self._sweep.path / name / RESULT_FILE)
+                except ConfigError:  # the node has just set it aside, to try again
+                    continue
                 folders.remove(name)
-                yield read_record(self._sweep.path / name / RESULT_FILE)
+                yield record
 
 
 def refresh_jobs(sweep: SweepFolder) -> list[Job]:
     """Stores the jobs' states, since Slurm forgets a job minutes after its end."""
     jobs, has_changed = read_jobs(sweep), False
-    live = [job for job in jobs if job.is_live]
-    for array in dict.fromkeys(job.id.partition("_")[0] for job in live):
+    in_doubt = [job for job in jobs if job.is_live or job.state == UNKNOWN]
+    for array in dict.fromkeys(job.array for job in in_doubt):
         if (states := _queue_states(array)) is None:
             continue
-        for job in (job for job in live if job.id.partition("_")[0] == array):
+        for job in (job for job in in_doubt if job.array == array):
             state = states.get(job.id) or _state_from_files(sweep, job, bool(states))
             has_changed |= state != job.state
             job.state = state
     if has_changed:
         with suppress(OSError):  # a folder that is read-only, or full, can still be looked at
-            (sweep.path / REPORT_FILE).unlink(missing_ok=True)
+            sweep.outdate_report()
             write_jobs(sweep, jobs)
     return jobs
 
@@ -72,7 +77,7 @@ def _queue_states(array: str) -> dict[str, str] | None:
         answer = subprocess.run(
             command, env=environment, capture_output=True, text=True, timeout=_ANSWER_LIMIT_S
         )
-    except FileNotFoundError:  # the folder was copied off the cluster
+    except FileNotFoundError:  # as on a laptop
         return {}
     except (OSError, subprocess.TimeoutExpired):
         return None

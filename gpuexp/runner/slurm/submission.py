@@ -2,9 +2,12 @@
 
 import math
 import shutil
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from gpuexp.config.launcher import asks_for_gpus
 from gpuexp.config.plan import Plan, Point
 from gpuexp.credentials import holds_credentials, redact_tree
 from gpuexp.errors import ConfigError
@@ -16,12 +19,11 @@ from gpuexp.runner.slurm.job import run_job
 _MAX_JOBS = 1000
 # submitit takes these for any scheduler, and the others with a prefix.
 _GENERAL_SETTINGS = ("name", "timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node")
-_GPU_SETTINGS = ("gpu", "gres")
 _ELSEWHERE = "To run on this machine, use hydra/launcher=basic."
 
 
 def require_usable(plan: Plan, sweep: SweepFolder) -> None:
-    for program in ("sbatch", "squeue", "srun"):
+    for program in ("sbatch", "squeue", "srun", "scancel"):
         if shutil.which(program) is None:
             raise ConfigError(f"Slurm's {program} is not on the PATH. {_ELSEWHERE}")
     if set(str(sweep.path)) & set("%\\\n"):
@@ -34,6 +36,17 @@ def require_usable(plan: Plan, sweep: SweepFolder) -> None:
 
 
 def submit(plan: Plan, sweep: SweepFolder) -> None:
+    # A signal reaches the main thread alone, and so cannot part the jobs from their entry.
+    with ThreadPoolExecutor(1) as pool:
+        jobs = pool.submit(_submit, plan, sweep).result()
+    counted = f"{len(jobs)} job{'s' * (len(jobs) > 1)}"
+    print(f"Submitted {counted} to Slurm, as {jobs[0].array}", file=sys.stderr)
+    wants_gpu = any(point.config["placement"]["device"] != "cpu" for point in plan.points)
+    if wants_gpu and not asks_for_gpus(plan.launcher):
+        print("They ask for no GPU. For one, set hydra.launcher.gpus_per_node=1.", file=sys.stderr)
+
+
+def _submit(plan: Plan, sweep: SweepFolder) -> list[Job]:
     try:
         import submitit
     except ImportError as error:
@@ -57,13 +70,12 @@ def submit(plan: Plan, sweep: SweepFolder) -> None:
         Job(job.job_id, [point.folder for point in share])
         for job, share in zip(submitted, shares, strict=True)
     ]
-    write_jobs(sweep, [*read_jobs(sweep), *jobs])
-    counted = f"{len(jobs)} job{'s' * (len(jobs) > 1)}"
-    print(f"Submitted {counted} to Slurm, as {jobs[0].id.partition('_')[0]}", file=sys.stderr)
-    names = [*settings, *settings.get("additional_parameters", {})]
-    wants_gpu = any(point.config["placement"]["device"] != "cpu" for point in plan.points)
-    if wants_gpu and not any(part in name for name in names for part in _GPU_SETTINGS):
-        print("They ask for no GPU. For one, set hydra.launcher.gpus_per_node=1.", file=sys.stderr)
+    try:
+        write_jobs(sweep, [*read_jobs(sweep), *jobs], plan.launcher)
+    except OSError:
+        subprocess.run(["scancel", jobs[0].array], check=False)
+        raise
+    return jobs
 
 
 def _shares(plan: Plan) -> list[list[Point]]:
