@@ -37,3 +37,8 @@ def format_bytes(count: float) -> str:
         if count >= scale:
             return f"{significant(count / scale)} {unit}"
     return f"{count:.0f} B"
+
+
+def format_margin(share: float) -> str:
+    """Two samples that disagree give an interval of any width."""
+    return f"±{share:.1%}" if share < 10 else "over ±1000%"

@@ -82,6 +82,11 @@ SPIKES = {
     }
 }
 CAUSES = [
+    (
+        {"method.process": {"shared": True, "points_before": 1}, "metrics.time_s": 200e-6},
+        "shared_process",
+        "share_process=false",
+    ),
     ({"method.dtype_ran": "fp32"}, "precision_not_applied", "dtype=fp32"),
     ({"method.precision.cudnn_benchmark": True}, "precision_not_applied", "cudnn_benchmark=true"),
     (as_dtype("fp32", 4), "tf32_available", "dtype=tf32"),

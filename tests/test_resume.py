@@ -75,7 +75,8 @@ def test_failed_points_run_again_only_on_request(workdir):
     fault.unlink()
     assert "No point is left" in workdir.cli("resume", str(sweep.path), "--dry-run").stdout
     assert "1 point." in workdir.cli("resume", str(sweep.path), "--dry-run", "--failed").stdout
-    assert workdir.cli("resume", str(sweep.path)).returncode == 1
+    unasked = workdir.cli("resume", str(sweep.path))
+    assert (unasked.returncode, "add --failed" in unasked.stderr) == (1, True)
     assert stored_records(sweep.path) == first
     assert logged_runs(sweep)[2][failed_folder].info.status == "FAILED"
 

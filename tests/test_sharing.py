@@ -1,13 +1,10 @@
 import json
-from pathlib import Path
 
 import pytest
 from counted_sweeps import numbered
 
 from gpuexp.config.plan import build_plan
 from gpuexp.config.sharing import sharing_key
-from gpuexp.findings.timing import shared_process
-from gpuexp.results.folder import SweepFolder
 
 LEAKY = """
     import os, time
@@ -38,6 +35,14 @@ PID_MONITOR = """
             values = observation.readings.whole("pid").values
             report.metrics.update(poller_pid=values[0], polls=len(values))
 """
+
+
+def test_long_sweep_prints_its_best_rows(workdir):
+    sizes = ["shape.size=range(1,152)", "policy=fixed", "share_process=true", "tracking=none"]
+    stdout = workdir.cli(*sizes, "placement.device=cpu", "-m").stdout
+    best = sorted(workdir.records(), key=lambda record: -record.metrics["tflops"])[:20]
+    rows = stdout.partition("─\n")[2].partition("The best 20 of 151 by tflops")[0].splitlines()
+    assert [int(row.split()[0]) for row in rows] == [r.config["shape"]["size"] for r in best]
 
 
 def test_compatible_points_share_a_process_and_say_so(workdir):
@@ -84,13 +89,3 @@ def test_one_poller_serves_the_points_and_mixes_no_readings(workdir):
 def test_some_points_never_share(override):
     [point] = build_plan(["share_process=true", override]).points
     assert sharing_key(point.config, 0) is None
-
-
-def test_finding_names_the_times_that_sharing_can_change():
-    record = next(SweepFolder.open(Path(__file__).parent / "data/format1").finished()).record
-    record.method["process"] = {"shared": True, "points_before": 1}
-    assert shared_process(record) is None
-    record.metrics["time_s"] = 20e-6
-    assert "share_process=false" in shared_process(record)
-    record.method["process"]["points_before"] = 0
-    assert shared_process(record) is None

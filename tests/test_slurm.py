@@ -130,7 +130,7 @@ def test_jobs_outlive_their_submitter_and_resume_waits_for_them(login, prefix):
     assert "unknown to Slurm here" in Workdir(login.path).cli("sync", PATH="").stdout
     assert "still runs" in login.cli("resume", folder, "hydra/launcher=basic").stderr
     with login.start("resume", folder) as process:
-        assert "No point is left to start" in process.stderr.readline()
+        assert job.id in process.stderr.readline()
         hold.unlink()
         assert process.wait(120) == 0
     assert len(read_jobs(login.sweep())) == 1
@@ -143,6 +143,30 @@ def test_manuals_commands_run(login, prefix):
         result = login.cli(*shlex.split(line)[1:])
         assert result.returncode == 0, result.stderr
     assert (login.sweep().path / "claims.json").exists()
+
+
+def test_pending_job_says_why_and_a_strangers_job_is_not_taken_for_it(login, prefix):
+    with login.start("hydra/launcher=slurm", "hydra.launcher.cpus_per_task=64") as process:
+        try:
+            assert "PartitionConfig" in next(line for line in process.stderr if "pending" in line)
+        finally:
+            process.kill()
+    [job] = read_jobs(sweep := login.sweep())
+    stranger = slurm(prefix, "sbatch", "--parsable", "--hold", "--wrap=true").strip()
+    write_jobs(sweep, [Job(stranger, job.folders)])
+    assert "unknown to Slurm here" in login.cli("sync").stdout
+
+
+def test_failed_job_is_quoted(login):
+    overrides = ["hydra/launcher=slurm", "placement.devices=[98,99]", "tracking=none"]
+    result = login.cli(*overrides)
+    assert (result.returncode, "ends: placement.devices=[98, 99]" in result.stderr) == (1, True)
+
+
+def test_dry_run_counts_the_jobs(workdir):
+    result = workdir.cli("hydra/launcher=slurm", "seed=range(1002)", "-m", "--dry-run")
+    assert "and 2 more" in result.stdout
+    assert "Slurm would get 501 jobs, with 15 minutes each" in result.stdout
 
 
 def test_refused_jobs_leave_nothing_behind(login):

@@ -66,7 +66,8 @@ def test_server_that_stops_halfway_loses_nothing(workdir, monkeypatch):
 def test_copied_folder_gets_its_runs_and_artifacts(workdir, gpu_hosts_folder, lost):
     ignore = shutil.ignore_patterns(lost) if lost else None
     laptop = shutil.copytree(gpu_hosts_folder, workdir.path / "my laptop", ignore=ignore)
-    assert workdir.cli("sync", "my laptop").returncode == 0
+    (workdir.path / "elsewhere").mkdir()
+    assert workdir.cli("sync", "elsewhere/../my laptop").returncode == 0
     sweep = SweepFolder.open(laptop / "sweep")
     assert_complete(sweep)
     _, parent, children = logged_runs(sweep)
@@ -105,3 +106,23 @@ def test_users_journal_mode_is_left_alone(workdir, gpu_hosts_folder):
     log_sweep(SweepFolder.open(outputs / "sweep"), embedded_uri(outputs))
     with closing(sqlite3.connect(outputs / "mlflow.db")) as database:
         assert database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+
+
+def test_of_two_copies_the_fuller_is_logged(workdir, gpu_hosts_folder):
+    outputs = shutil.copytree(gpu_hosts_folder, workdir.path / "outputs")
+    sweep = SweepFolder.open(outputs / "sweep")
+    ignore = shutil.ignore_patterns(sweep.plan["points"][1]["folder"])
+    shutil.copytree(sweep.path, outputs / "z_copy", ignore=ignore)
+    assert "z_copy is left out" in workdir.cli("sync").stderr
+    assert_complete(sweep)
+
+
+@pytest.mark.parametrize(
+    ("damaged", "advice"), [("mlflow.db", "builds a new one"), ("*/*/result.json", "gpuexp resume")]
+)
+def test_damaged_file_is_named_with_its_remedy(workdir, gpu_hosts_folder, damaged, advice):
+    path = next(shutil.copytree(gpu_hosts_folder, workdir.path / "outputs").glob(damaged))
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 10])
+    result = workdir.cli("sync")
+    assert (result.returncode, path.name in result.stderr) == (1, True)
+    assert advice in result.stderr

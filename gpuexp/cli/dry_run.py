@@ -9,24 +9,40 @@ from gpuexp.credentials import redact
 from gpuexp.runner.forecast import Forecast, forecast
 from gpuexp.units import format_seconds
 
+_MAX_ROWS = 1000
+
 
 def print_dry_run(plan: Plan) -> int:
     console, expected = make_console(), forecast(plan)
     if not plan.points:
-        console.print("No point is left to run.")
+        console.print("No point is left to start.")
         return 0
     seconds = defaultdict[tuple[int, str], float](float)
     for point, point_s in zip(plan.points, expected.seconds, strict=True):
         seconds[point.index, redact(point.label)] += point_s
-    labels = {"point": [label for _, label in seconds]}
-    times = {"about": [format_seconds(point_s, 2) for point_s in seconds.values()]}
+    listed = list(seconds)[:_MAX_ROWS]
+    labels = {"point": [label for _, label in listed]}
+    times = {"about": [format_seconds(seconds[point], 2) for point in listed]}
     console.print(plain_table(console, labels, times, {}), crop=False)
+    if len(seconds) > len(listed):
+        console.print(f"and {len(seconds) - len(listed)} more")
     repeats = len(plan.points) // len(seconds)
     counted = points_text(len(plan.points))
     if repeats > 1 and len(plan.points) == repeats * len(seconds):
         counted = f"{points_text(len(seconds))} × {repeats} repeats"
-    console.print(f"\n{counted}. {duration_text(plan, expected)} Nothing was run.")
+    outlook = _jobs_text(plan, expected) if plan.launcher else duration_text(plan, expected)
+    console.print(f"\n{counted}. {outlook} Nothing was run.")
     return 0
+
+
+def _jobs_text(plan: Plan, expected: Forecast) -> str:
+    size, limit_min = plan.points_per_job, (plan.launcher or {})["timeout_min"]
+    jobs_s = [sum(expected.seconds[i : i + size]) for i in range(0, len(plan.points), size)]
+    return (
+        f"Slurm would get {len(jobs_s)} job{'s' * (len(jobs_s) > 1)}, with {limit_min} minutes "
+        f"each. On {expected.gpu_name or 'this CPU'}, the longest one's points would take about "
+        f"{timedelta(seconds=round(max(jobs_s)))}."
+    )
 
 
 def points_text(count: int) -> str:

@@ -30,8 +30,10 @@ def execute(
         raise ConfigError(
             "--fail-on-claim: this run has no claims. Name a study, or drop the flag."
         )
-    if detach and (fail_on_claim or not plan.launcher):
-        raise ConfigError("--detach needs hydra/launcher=slurm, and no --fail-on-claim.")
+    if detach and not plan.launcher:
+        raise ConfigError("--detach needs hydra/launcher=slurm.")
+    if detach and fail_on_claim:
+        raise ConfigError("--fail-on-claim needs the results, so drop --detach.")
     progress, console = make_console(stderr=True), make_console()
     progress.print(_opening(plan), style="dim")
     if plan.study and plan.points and not plan.launcher:

@@ -26,7 +26,9 @@ from gpuexp.runner.sweep import follow_rank_zero
 def main(argv: Sequence[str]) -> int:
     parser = command_parser("rerun")
     parser.add_argument("sweep", type=folder_path, help="a sweep's folder, whose code you trust")
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help=", ".join(ADJUSTABLE))
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="KEY=VALUE", help=", ".join(ADJUSTABLE)
+    )
     add_config_dir_option(parser)
     add_run_options(parser)
     add_comparison_options(parser)

@@ -1,5 +1,6 @@
 """gpuexp resume SWEEP [--failed] [KEY=VALUE ...]"""
 
+import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -7,11 +8,18 @@ from dataclasses import replace
 from gpuexp.analysis.points import stored_study
 from gpuexp.cli.dry_run import print_dry_run
 from gpuexp.cli.execution import execute
-from gpuexp.cli.main import add_config_dir_option, add_run_options, command_parser, folder_path
+from gpuexp.cli.main import (
+    add_config_dir_option,
+    add_run_options,
+    command_parser,
+    folder_path,
+    print_error,
+)
 from gpuexp.config.ranks import torchrun_seat
 from gpuexp.config.stored import ADJUSTABLE_ON_RESUME, plan_to_resume
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder import SweepFolder
+from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.runner.ownership import owning
 from gpuexp.runner.resuming import folders_left, require_same_devices
 from gpuexp.runner.server_process import ServerProcess
@@ -23,7 +31,11 @@ def main(argv: Sequence[str]) -> int:
     parser = command_parser("resume")
     parser.add_argument("sweep", type=folder_path, help="a sweep's folder, whose code you trust")
     parser.add_argument(
-        "overrides", nargs="*", metavar="KEY=VALUE", help=", ".join(ADJUSTABLE_ON_RESUME)
+        "overrides",
+        nargs="*",
+        default=[],
+        metavar="KEY=VALUE",
+        help=", ".join(ADJUSTABLE_ON_RESUME),
     )
     parser.add_argument(
         "--failed",
@@ -40,14 +52,25 @@ def main(argv: Sequence[str]) -> int:
         left = folders_left(sweep, jobs, options.failed)
         plan = plan_to_resume(sweep, left, options.overrides, options.config_dir)
         plan = replace(plan, study=stored_study(sweep))
+        live = [job for job in jobs if job.is_live]
+        if live:
+            print(
+                f"Slurm has {len(live)} of its jobs still, such as {live[0].id}.", file=sys.stderr
+            )
         if options.dry_run:
             return print_dry_run(plan)
-        if not plan.launcher and (live := [job.id for job in jobs if job.is_live]):
-            raise ConfigError(f"Slurm's job {live[0]} still runs this sweep. Wait, or scancel it.")
+        if live and not plan.launcher:
+            raise ConfigError(
+                f"Slurm's job {live[0].id} still runs this sweep. Wait, or scancel it."
+            )
         if is_follower:
             if plan.points and not follow_rank_zero(plan, server):
                 raise ConfigError("This sweep has no collectives. Resume it without torchrun.")
             return 0
         if plan.points and not plan.launcher:
             require_same_devices(sweep, plan, server)
-        return execute(plan, options.fail_on_claim, server, options.detach, resumed=sweep)[1]
+        exit_code = execute(plan, options.fail_on_claim, server, options.detach, resumed=sweep)[1]
+    statuses = (point.record.status for point in sweep.finished())
+    if not options.failed and any(status in FAILURE_STATUSES for status in statuses):
+        print_error("To run the points that failed again, add --failed.")
+    return exit_code

@@ -19,7 +19,8 @@ _MAX_ROWS, _FASTEST_ROWS = 150, 20
 def print_progress(console: Console, progress: Progress) -> None:
     record = progress.record
     result = format_seconds(record.metrics["time_s"]) if record.status == "ok" else record.status
-    line = f"[{progress.done}/{progress.total}] {record.point}: {result}"
+    repeat = f" #{record.repeat}" * (record.config["repeats"] > 1)
+    line = f"[{progress.done}/{progress.total}] {record.point}{repeat}: {result}"
     if progress.done < progress.total:
         line += f", about {timedelta(seconds=round(progress.time_left_s))} left"
     console.print(line, style="dim", soft_wrap=True)
@@ -46,7 +47,10 @@ def print_summary(console: Console, points: Sequence[FinishedPoint], swept: Sequ
         table = plain_table(console, summary.labels, {}, summary.findings)
     console.print(table, crop=False)
     if fastest:
-        console.print(f"The {len(fastest)} fastest of {len(points)} rows. {TABLE_FILE} has all.")
+        metric = headline_metric_of([point.record for point in points if point.record.metrics])
+        console.print(
+            f"The best {len(fastest)} of {len(points)} by {metric}. {TABLE_FILE} has all."
+        )
 
     notes = notes_by_code([point.record for point in points])
     if notes:

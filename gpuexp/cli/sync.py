@@ -1,13 +1,16 @@
 """gpuexp sync [OUTPUT_DIR]"""
 
+import argparse
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from gpuexp.cli.main import EXIT_FAILED, Parser, command_parser, print_error
 from gpuexp.errors import ConfigError
-from gpuexp.results.folder import PLAN_FILE, SweepFolder, sweep_paths
+from gpuexp.results.files import read_json
+from gpuexp.results.folder import PLAN_FILE, RESULT_FILE, SweepFolder, sweep_paths
 from gpuexp.results.jobs import job_shortfalls
 from gpuexp.results.tracking import Tracker, TrackingError, uri_for_stored
 from gpuexp.runner.gathering import catch_up
@@ -30,14 +33,38 @@ def find_sweeps(folder: Path) -> list[Path]:
     return paths
 
 
+def _store_uri(text: str) -> str:
+    if "://" not in text and text != "databricks":
+        raise argparse.ArgumentTypeError("write it as sqlite:///FILE or http://HOST:PORT")
+    return text
+
+
+def _without_lesser_copies(paths: list[Path]) -> list[Path]:
+    """Copies of a sweep have the same runs in MLflow, and would undo each other's."""
+    copies = defaultdict[str, list[Path]](list)
+    for path in paths:
+        try:
+            copies[str(read_json(path / PLAN_FILE).get("id", path))].append(path)
+        except ConfigError:  # syncing it says why
+            copies[str(path)].append(path)
+    fullest = []
+    for group in copies.values():
+        fullest.append(max(group, key=lambda path: len(list(path.glob(f"*/{RESULT_FILE}")))))
+        for path in (path for path in group if path != fullest[-1]):
+            print_error(f"{path.name} is left out: it is a copy of the sweep {fullest[-1].name}.")
+    return fullest
+
+
 def main(argv: Sequence[str]) -> int:
     parser = command_parser("sync")
     add_folder_argument(parser)
-    parser.add_argument("--uri", help="log to this store, and not to each sweep's own")
+    parser.add_argument(
+        "--uri", type=_store_uri, help="log to this store, and not to each sweep's own"
+    )
     options, exit_code = parser.parse_args(argv), 0
     trackers: dict[str, Tracker] = {}
     with ExitStack() as stack:
-        for path in find_sweeps(options.folder):
+        for path in _without_lesser_copies(find_sweeps(options.folder)):
             try:
                 sweep = SweepFolder.open(path)
                 if (uri := options.uri or uri_for_stored(sweep)) not in trackers:

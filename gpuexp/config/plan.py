@@ -1,5 +1,6 @@
 """Turns overrides or a study into a plan: every point of a sweep, validated before any runs."""
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -16,6 +17,9 @@ from gpuexp.config.rules import require_placeable_here
 from gpuexp.config.study import Study
 from gpuexp.config.study_files import take_study_request
 from gpuexp.config.targets import TargetChecker, import_folders
+
+# Slurm's default MaxArraySize is 1,001.
+_MAX_JOBS = 1000
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,12 @@ class Plan:
     @property
     def output_dir(self) -> Path:
         return Path(self.points[0].config["output_dir"]).expanduser().absolute()
+
+    @property
+    def points_per_job(self) -> int:
+        return self.points[0].config.get("points_per_job") or math.ceil(
+            len(self.points) / _MAX_JOBS
+        )
 
     @property
     def tracking(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Does the time mean what a reader would take it to mean?"""
 
 from gpuexp.results.record import Record
-from gpuexp.units import format_seconds
+from gpuexp.units import format_margin, format_seconds
 
 _NOISY_CI = 0.03
 # After a profiler has run, a launch and its wait take some 6 µs longer: 2% of this.
@@ -21,7 +21,7 @@ def noisy(record: Record) -> str | None:
         return None
     remedy = _MORE_SAMPLES.get(record.config["policy"]["name"], "more samples")
     return (
-        f"The time is known only to ±{metrics['time_ci']:.1%}; samples ran from "
+        f"The time is known only to {format_margin(metrics['time_ci'])}; samples ran from "
         f"{format_seconds(metrics['time_min_s'])} to {format_seconds(metrics['time_max_s'])}. "
         f"Stop other work on the machine, or try {remedy}."
     )

@@ -32,7 +32,12 @@ _POINT_KEYS = {"index", "label", "folder", "swept", "config", "repeat", "arm"}
 
 
 def read_record(path: Path, parts: SharedParts | None = None) -> Record:
-    data = read_json(path, parts)
+    try:
+        data = read_json(path, parts)
+    except ConfigError as error:
+        raise ConfigError(
+            f"{error} Without it, `gpuexp resume` would run its point again."
+        ) from error
     try:
         return Record.from_dict(data)
     except ConfigError as error:
@@ -106,6 +111,8 @@ class SweepFolder:
 
     @classmethod
     def open(cls, path: Path) -> "SweepFolder":
+        if path.name == PLAN_FILE and path.is_file():
+            path = path.parent
         if not (path / PLAN_FILE).is_file():
             inner = sweep_paths(path)
             hint = f" The latest sweep in it is {inner[-1]}." if inner else ""

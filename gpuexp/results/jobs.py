@@ -16,9 +16,9 @@ UNKNOWN = "UNKNOWN"
 _ENDINGS = {
     "COMPLETED": "ended",
     "CANCELLED": "cancelled",
-    "TIMEOUT": "stopped at the time limit (hydra.launcher.timeout_min)",
+    "TIMEOUT": "stopped at the time limit (raise hydra.launcher.timeout_min)",
     "FAILED": "failed",
-    "OUT_OF_MEMORY": "out of memory (hydra.launcher.mem_gb)",
+    "OUT_OF_MEMORY": "out of memory (raise hydra.launcher.mem_gb)",
     "PREEMPTED": "preempted",
     "NODE_FAIL": "lost with its node",
     "BOOT_FAIL": "lost with its node",
@@ -34,6 +34,8 @@ class Job:
     # Of its points.
     folders: list[str]
     state: str = "PENDING"
+    # Why it is pending, or the last words of one that failed.
+    detail: str = ""
 
     @property
     def array(self) -> str:
@@ -71,16 +73,18 @@ def write_jobs(
 def job_shortfalls(sweep: SweepFolder) -> list[str]:
     """A sentence for each way in which jobs ended before their points did."""
     last_jobs = {folder: job for job in read_jobs(sweep) for folder in job.folders}
-    missing = defaultdict[str, list[str]](list)
+    missing = defaultdict[str, list[Job]](list)
     for folder, job in last_jobs.items():
         if not job.is_live and not (sweep.path / folder / RESULT_FILE).exists():
-            missing[job.state].append(job.id)
+            missing[job.state].append(job)
     sentences = []
-    for state, ids in missing.items():
-        jobs = list(dict.fromkeys(ids))
+    for state, owners in missing.items():
+        jobs = list(dict.fromkeys(job.id for job in owners))
         named, others = ", ".join(jobs[:_MAX_NAMED_JOBS]), len(jobs[_MAX_NAMED_JOBS:])
         sentences.append(
             f"Slurm job{'s' * (len(jobs) > 1)} {named}{f' and {others} more' * (others > 0)}: "
-            f"{_ENDINGS[state]}, with {len(ids)} point{'s' * (len(ids) > 1)} not run."
+            f"{_ENDINGS[state]}, with {len(owners)} point{'s' * (len(owners) > 1)} not run."
+            + f" The log of {owners[0].id} ends: {owners[0].detail}"
+            * bool(owners[0].detail)
         )
     return sentences

@@ -7,7 +7,7 @@ from statistics import fmean
 from gpuexp.hardware.peaks import compute_peak, peak_bandwidth_gb_s
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import Interval, percentile
-from gpuexp.units import format_bytes, format_joules, format_seconds, significant
+from gpuexp.units import format_bytes, format_joules, format_margin, format_seconds, significant
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ METRICS = {
     ),
     "time_ci": Metric(
         "Half the width of the 95% interval of time_s, as a share of it",
-        Column("95% CI", lambda share: f"±{share:.1%}"),
+        Column("95% CI", format_margin),
     ),
     "tflops": Metric("flops / time_s, in 10¹² a second", Column("TFLOP/s", significant)),
     "mfu": Metric("tflops / peak_tflops", Column("MFU", "{:.1%}".format)),

@@ -14,7 +14,7 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy import Engine, event, make_url
 
 from gpuexp.results.folder import SweepFolder
-from gpuexp.results.tracking import sqlite_uri
+from gpuexp.results.tracking import TrackingError, sqlite_uri
 
 _ARTIFACTS_DIR = "mlartifacts"
 _WAIT_S = 0.5
@@ -37,6 +37,7 @@ class Store:
                 on_busy()
                 _create(self._database.resolve())
             on_asking()
+            _require_readable(self._database)
             self.client = MlflowClient(uri)
 
     @contextmanager
@@ -112,7 +113,23 @@ def sweep_id(sweep: SweepFolder) -> str:
 
 
 def _sqlite_path(uri: str) -> Path | None:
-    return Path(make_url(uri).database or "").absolute() if uri.startswith("sqlite:") else None
+    if not uri.startswith("sqlite:"):
+        return None
+    path = Path(make_url(uri).database or "")
+    return path.parent.resolve() / path.name  # however it is reached, its artifacts have one path
+
+
+def _require_readable(database: Path) -> None:
+    """MLflow would retry a damaged file for minutes."""
+    try:
+        with closing(sqlite3.connect(database, timeout=0)) as connection:
+            connection.execute("SELECT count(*) FROM sqlite_master")
+    except sqlite3.OperationalError:  # busy, which MLflow waits for
+        pass
+    except sqlite3.DatabaseError as error:
+        raise TrackingError(
+            f"{error}. Move it away, and `gpuexp sync` builds a new one."
+        ) from error
 
 
 def _artifacts_uri(database: Path) -> str:

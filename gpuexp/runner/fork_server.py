@@ -148,13 +148,13 @@ def main() -> None:
     connection.set_inheritable(False)
     for stream in (sys.stdout, sys.stderr):  # a crash must not lose what the step printed
         stream.reconfigure(line_buffering=True, write_through=True)  # type: ignore[union-attr]
-    gc.disable()  # collections would take a fifth of the import's time
+    gc.disable()  # collections would slow the import
     from gpuexp.runner.worker import do_job, warm_up
 
     runner = Channel(connection)
     warm_up(runner.receive().get("preload", []))
-    gc.freeze()  # or a worker's first full collection would copy every page that it inherits
     gc.enable()
+    gc.collect()  # a step must meet the collector as it would in any program
     outlive_parent()
     with suppress(ConnectionError):
         Server(runner, do_job).serve()

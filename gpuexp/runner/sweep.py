@@ -24,8 +24,8 @@ from gpuexp.runner.gathering import Outcome, gather, log_so_far
 from gpuexp.runner.lanes import Lanes
 from gpuexp.runner.ownership import owning
 from gpuexp.runner.server_process import ServerProcess
-from gpuexp.runner.slurm.queue import Watch
 from gpuexp.runner.slurm.submission import require_usable, submit
+from gpuexp.runner.slurm.watch import Watch
 
 __all__ = ["Outcome", "Progress", "follow_rank_zero", "new_record", "run_plan"]
 

@@ -38,8 +38,9 @@ def warm_up(modules: list[str]) -> None:
 def do_job(job: dict[str, Any]) -> dict[str, Any]:
     if job.get("list_gpus"):
         return {"gpus": [asdict(gpu) for gpu in list_gpus()]}
-    if job["may_stay"]:
+    if job["may_stay"] and job["record"]["method"]["process"]["points_before"] == 0:
         keep_poller()
+        gc.freeze()  # or each collection between points would walk all of torch
     stays = run_point(job).status not in FAILURE_STATUSES and job["may_stay"]
     if stays:  # the next point gets the memory that a fresh process would
         gc.collect()

@@ -1,53 +1,22 @@
-"""Follows a sweep's jobs. submitit would ask sacct, which a Slurm without accounting lacks."""
+"""The states of a sweep's jobs. submitit would ask sacct, which needs accounting."""
 
 import os
 import re
 import subprocess
-import time
-from collections.abc import Iterator
+import sys
 from contextlib import suppress
+from functools import cache
 
-from gpuexp.errors import ConfigError
 from gpuexp.hardware.host import read_text
-from gpuexp.results.folder import RESULT_FILE, SweepFolder, read_record
+from gpuexp.results.folder import RESULT_FILE, SweepFolder
 from gpuexp.results.jobs import JOB_LOGS_DIR, UNKNOWN, Job, read_jobs, write_jobs
-from gpuexp.results.record import Record
 
 _ANSWER_LIMIT_S = 60
-_MIN_POLL_S, _MAX_POLL_S = 1.0, 30.0
+_MAX_DETAIL_LENGTH = 300
+_ENTRY = re.compile(r"^([^|\n]+)\|([A-Z_]+)\|([^|\n]*)\|(.*)$", re.MULTILINE)
 # What slurmstepd writes into the log of a job that it ends.
 _STOPPED = re.compile(r"\*\*\* .* CANCELLED AT \S+(?: DUE TO ([A-Z ]+))?")
 _STATES_BY_CAUSE = {"TIME LIMIT": "TIMEOUT", "PREEMPTION": "PREEMPTED", "NODE FAILURE": "NODE_FAIL"}
-
-
-class Watch:
-    def __init__(self, sweep: SweepFolder) -> None:
-        self._sweep = sweep
-        jobs = (job for job in read_jobs(sweep) if job.is_live)
-        self._awaited = {job.id: list(job.folders) for job in jobs}
-        self.point_count = sum(map(len, self._awaited.values()))
-
-    def records(self) -> Iterator[Record]:
-        """Each as it arrives, until no job is left."""
-        start_s = time.monotonic()
-        while self._awaited:
-            time.sleep(min(max(_MIN_POLL_S, (time.monotonic() - start_s) / 20), _MAX_POLL_S))
-            for job in refresh_jobs(self._sweep):
-                if job.id in self._awaited and job.state != "PENDING":
-                    yield from self._arrived(self._awaited[job.id])
-                    if not job.is_live:
-                        del self._awaited[job.id]
-
-    def _arrived(self, folders: list[str]) -> Iterator[Record]:
-        # NFS remembers that a name was absent, but lists a folder afresh.
-        for name in sorted(set(folders).intersection(os.listdir(self._sweep.path))):
-            if RESULT_FILE in os.listdir(self._sweep.path / name):
-                try:
-                    record = read_record(self._sweep.path / name / RESULT_FILE)
-                except ConfigError:  # the node has just set it aside, to try again
-                    continue
-                folders.remove(name)
-                yield record
 
 
 def refresh_jobs(sweep: SweepFolder) -> list[Job]:
@@ -55,12 +24,17 @@ def refresh_jobs(sweep: SweepFolder) -> list[Job]:
     jobs, has_changed = read_jobs(sweep), False
     in_doubt = [job for job in jobs if job.is_live or job.state == UNKNOWN]
     for array in dict.fromkeys(job.array for job in in_doubt):
-        if (states := _queue_states(array)) is None:
+        if (entries := _queue_entries(array, sweep)) is None:
             continue
         for job in (job for job in in_doubt if job.array == array):
-            state = states.get(job.id) or _state_from_files(sweep, job, bool(states))
+            state, reason = entries.get(job.id) or (
+                _state_from_files(sweep, job, bool(entries)),
+                "",
+            )
             has_changed |= state != job.state
-            job.state = state
+            job.state, job.detail = state, reason * (state == "PENDING")
+            if state == "FAILED":
+                job.detail = _last_words(_logs(sweep, job))
     if has_changed:
         with suppress(OSError):  # a folder that is read-only, or full, can still be looked at
             sweep.outdate_report()
@@ -68,29 +42,53 @@ def refresh_jobs(sweep: SweepFolder) -> list[Job]:
     return jobs
 
 
-def _queue_states(array: str) -> dict[str, str] | None:
-    """By job. None if Slurm's controller gave no answer."""
-    command = ["squeue", "--noheader", "--array", "--states=all", f"--jobs={array}", "-o", "%i %T"]
+def _queue_entries(array: str, sweep: SweepFolder) -> dict[str, tuple[str, str]] | None:
+    """Each job's state and its reason. None if Slurm's controller gave no answer."""
+    command = ["squeue", "--noheader", "--array", "--states=all", f"--jobs={array}"]
     # The user's own defaults could filter out the jobs.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
     try:
         answer = subprocess.run(
-            command, env=environment, capture_output=True, text=True, timeout=_ANSWER_LIMIT_S
+            [*command, "--format=%i|%T|%r|%o"],
+            env=environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=_ANSWER_LIMIT_S,
         )
     except FileNotFoundError:  # as on a laptop
         return {}
-    except (OSError, subprocess.TimeoutExpired):
+    except (OSError, subprocess.TimeoutExpired) as error:
+        _warn_once(str(error))
         return None
-    if answer.returncode:
-        return {} if "Invalid job id" in answer.stderr else None
-    return dict(re.findall(r"^(\S+) ([A-Z_]+)$", answer.stdout, re.MULTILINE))
+    if answer.returncode and "Invalid job id" not in answer.stderr:
+        _warn_once(answer.stderr.strip())
+        return None
+    # On another cluster, or after a reset, the id is some other job's.
+    own_scripts = f"/{sweep.path.resolve().name}/{JOB_LOGS_DIR}/"
+    entries = _ENTRY.findall(answer.stdout)
+    return {job: (state, reason) for job, state, reason, script in entries if own_scripts in script}
+
+
+@cache
+def _warn_once(cause: str) -> None:
+    print(f"gpuexp: squeue gave no answer, so jobs may have ended: {cause}", file=sys.stderr)
+
+
+def _logs(sweep: SweepFolder, job: Job) -> str:
+    paths = (sweep.path / JOB_LOGS_DIR / job.id).glob("*_log.*")
+    return "".join(map(read_text, sorted(paths, reverse=True)))  # the errors last
+
+
+def _last_words(logs: str) -> str:
+    lines = [line for line in logs.splitlines() if line.strip() and not line.startswith("srun:")]
+    return "".join(lines[-1:]).removeprefix("gpuexp: ")[:_MAX_DETAIL_LENGTH]
 
 
 def _state_from_files(sweep: SweepFolder, job: Job, is_array_known: bool) -> str:
     if all((sweep.path / folder / RESULT_FILE).exists() for folder in job.folders):
         return "COMPLETED"
-    logs = "".join(map(read_text, (sweep.path / JOB_LOGS_DIR / job.id).glob("*_log.*")))
-    if stopped := _STOPPED.search(logs):
+    if stopped := _STOPPED.search(logs := _logs(sweep, job)):
         return _STATES_BY_CAUSE.get((stopped[1] or "").strip(), "CANCELLED")
     # Slurm keeps no entry for a task of an array that was cancelled before it started.
     return "CANCELLED" if is_array_known and not logs else UNKNOWN

@@ -1,6 +1,5 @@
 """Hands a plan's points to Slurm, through submitit."""
 
-import math
 import shutil
 import subprocess
 import sys
@@ -15,8 +14,6 @@ from gpuexp.results.folder import SweepFolder
 from gpuexp.results.jobs import JOB_LOGS_DIR, Job, read_jobs, write_jobs
 from gpuexp.runner.slurm.job import run_job
 
-# Slurm's default MaxArraySize is 1,001.
-_MAX_JOBS = 1000
 # submitit takes these for any scheduler, and the others with a prefix.
 _GENERAL_SETTINGS = ("name", "timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node")
 _ELSEWHERE = "To run on this machine, use hydra/launcher=basic."
@@ -40,7 +37,7 @@ def submit(plan: Plan, sweep: SweepFolder) -> None:
     with ThreadPoolExecutor(1) as pool:
         jobs = pool.submit(_submit, plan, sweep).result()
     counted = f"{len(jobs)} job{'s' * (len(jobs) > 1)}"
-    print(f"Submitted {counted} to Slurm, as {jobs[0].array}", file=sys.stderr)
+    print(f"Submitted {counted} to Slurm, with the id {jobs[0].array}", file=sys.stderr)
     wants_gpu = any(point.config["placement"]["device"] != "cpu" for point in plan.points)
     if wants_gpu and not asks_for_gpus(plan.launcher):
         print("They ask for no GPU. For one, set hydra.launcher.gpus_per_node=1.", file=sys.stderr)
@@ -53,7 +50,7 @@ def _submit(plan: Plan, sweep: SweepFolder) -> list[Job]:
         raise ConfigError(f"This needs the extra 'slurm'. {_ELSEWHERE}") from error
 
     settings = {name: value for name, value in (plan.launcher or {}).items() if value is not None}
-    executor = submitit.AutoExecutor(sweep.path / JOB_LOGS_DIR / "%j", cluster="slurm")
+    executor = submitit.AutoExecutor(sweep.path.resolve() / JOB_LOGS_DIR / "%j", cluster="slurm")
     shares = _shares(plan)
     node_plans = [Plan([], [], plan.import_folders, share, launcher=settings) for share in shares]
     try:
@@ -62,8 +59,9 @@ def _submit(plan: Plan, sweep: SweepFolder) -> list[Job]:
         )
         submitted = executor.map_array(run_job, node_plans, [sweep.path] * len(shares))
     except (RuntimeError, ValueError) as error:
+        cause = " ".join(dict.fromkeys(str(error).strip().splitlines()))
         raise ConfigError(
-            f"Slurm refused the jobs: {str(error).strip()}\nChange the settings under "
+            f"Slurm refused the jobs: {cause}\nChange the settings under "
             "hydra.launcher, such as partition, account or gpus_per_node."
         ) from error
     jobs = [
@@ -80,7 +78,7 @@ def _submit(plan: Plan, sweep: SweepFolder) -> list[Job]:
 
 def _shares(plan: Plan) -> list[list[Point]]:
     points = [_for_a_node(point) for point in plan.points]
-    size = points[0].config.get("points_per_job") or math.ceil(len(points) / _MAX_JOBS)
+    size = plan.points_per_job
     return [points[start : start + size] for start in range(0, len(points), size)]
 
 
