@@ -140,7 +140,7 @@ def test_jobs_outlive_their_submitter_and_resume_waits_for_them(login, prefix):
 def test_manuals_commands_run(login, prefix):
     for line in blocks(page("slurm.md"), "sh")[0].splitlines():
         wait_until(lambda: not slurm(prefix, "squeue", "--noheader"), limit_s=300)
-        result = login.cli(*shlex.split(line)[1:])
+        result = login.cli(*shlex.split(line)[1:], *["placement.device=cpu"] * ("slurm" in line))
         assert result.returncode == 0, result.stderr
     assert (login.sweep().path / "claims.json").exists()
 
@@ -221,6 +221,12 @@ def test_manuals_collective_runs_under_srun_and_torchrun_and_resumes(login, pref
 def test_bad_launcher_settings_are_refused(overrides, problem):
     with pytest.raises(ConfigError, match=problem):
         build_plan(overrides.split())
+
+
+def test_quick_study_is_sized_for_the_jobs_gpus_and_not_for_the_login_node():
+    study = ["experiment=matmul_peak", "quick=true", "hydra/launcher=slurm"]
+    on_gpu, on_cpu = (build_plan([*study, *more]) for more in ([], ["placement.device=cpu"]))
+    assert on_gpu.points[0].config["shape"]["m"] > on_cpu.points[0].config["shape"]["m"]
 
 
 def test_own_launcher_file_builds_on_the_ready_one(workdir):

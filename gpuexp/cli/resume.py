@@ -54,9 +54,7 @@ def main(argv: Sequence[str]) -> int:
         plan = replace(plan, study=stored_study(sweep))
         live = [job for job in jobs if job.is_live]
         if live:
-            print(
-                f"Slurm has {len(live)} of its jobs still, such as {live[0].id}.", file=sys.stderr
-            )
+            print(f"Jobs still in Slurm: {len(live)}, from {live[0].id} on", file=sys.stderr)
         if options.dry_run:
             return print_dry_run(plan)
         if live and not plan.launcher:

@@ -41,12 +41,16 @@ class _Expander:
 
 
 def expand_study(
-    request: StudyRequest, overrides: list[Axis], catalog: Catalog, targets: TargetChecker
+    request: StudyRequest,
+    overrides: list[Axis],
+    catalog: Catalog,
+    targets: TargetChecker,
+    jobs_get_gpus: bool = False,
 ) -> tuple[Study, list[Variant]]:
     with located(str(request.path)):
         file, text = read_study(request.path)
         arms, expander = arms_of(file), _Expander(file, catalog, targets)
-        form = _form(request, [*grids_of(file, "full", catalog)[0].axes, *overrides])
+        form = _form(request, [*grids_of(file, "full", catalog)[0].axes, *overrides], jobs_get_gpus)
         wanted = {"arm": canonical_values("arm", request.arms, arms)} if request.arms else {}
         grids = [g for g in grids_of(file, form, catalog) if _is_kept(wanted, {"arm": g.arm})]
         narrowing = [axis for axis in overrides if _narrows(axis, grids)]
@@ -79,11 +83,12 @@ def expand_study(
     return study, kept
 
 
-def _form(request: StudyRequest, axes: Sequence[Axis]) -> str:
+def _form(request: StudyRequest, axes: Sequence[Axis], jobs_get_gpus: bool) -> str:
     if not request.quick:
         return "full"
     devices = {axis.key: axis.values for axis in axes}.get("placement.device")
-    return "quick_cpu" if devices == ["cpu"] or expected_gpu_name() is None else "quick"
+    on_gpu = devices != ["cpu"] and (jobs_get_gpus or expected_gpu_name() is not None)
+    return "quick" if on_gpu else "quick_cpu"
 
 
 def _narrows(override: Axis, grids: list[Grid]) -> bool:

@@ -12,7 +12,7 @@ from gpuexp.config.axes import parse_axes, refuse_above_limit
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.expansion import Grid, Variant, expand
 from gpuexp.config.labels import file_name, point_label
-from gpuexp.config.launcher import take_launcher
+from gpuexp.config.launcher import asks_for_gpus, take_launcher
 from gpuexp.config.rules import require_placeable_here
 from gpuexp.config.study import Study
 from gpuexp.config.study_files import take_study_request
@@ -82,7 +82,7 @@ def build_plan(
     folders = import_folders([*catalog.user_dirs, *(request.code_folders if request else [])])
     targets = TargetChecker(folders)
     if request:
-        study, variants = expand_study(request, axes, catalog, targets)
+        study, variants = expand_study(request, axes, catalog, targets, asks_for_gpus(launcher))
         swept_keys = []
     else:
         study, variants = None, expand([Grid(axes)], catalog, targets)
