@@ -3,9 +3,11 @@
 python benchmarks/search.py [KEY=VALUE ...]
 """
 
+import json
 import subprocess
 import sys
 import time
+from datetime import datetime
 from pathlib import Path
 
 from reporting import Report, percent_above
@@ -40,6 +42,12 @@ def main() -> int:
             )
         ],
     )
+    records = [
+        json.loads(path.read_text()) for path in Path(found.attrs["path"]).glob("*/result.json")
+    ]
+    moments = [record["environment"][name] for record in records for name in ("started", "ended")]
+    span = datetime.fromisoformat(max(moments)) - datetime.fromisoformat(min(moments))
+    print(f"\nThe points took {span.total_seconds():.1f} s.")
     report.target("the search, with its report and MLflow", search_s, 60, " s")
     report.target("the best shape's distance from a fresh process", abs(gaps[0]), 2, "%")
     return bool(report.missed)

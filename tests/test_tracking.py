@@ -12,6 +12,7 @@ from mlflow import MlflowClient
 
 from gpuexp.credentials import redact
 from gpuexp.results.folder import SweepFolder
+from gpuexp.results.mlflow_rows import has_known_tables
 from gpuexp.results.tracking import embedded_uri, log_sweep
 
 STORED = Path(__file__).parent / "data/format1"
@@ -50,6 +51,33 @@ def test_parent_and_children_hold_the_whole_record_once(stored):
     artifacts = {a.path for run in (parent, child) for a in client.list_artifacts(run.info.run_id)}
     assert {"plan.json", "results.csv", "result.json", "samples.csv", "readings.csv"} <= artifacts
     assert [path.name for path in stored.path.parents[1].iterdir()] == ["outputs"]
+
+
+def test_rows_written_directly_are_those_that_mlflows_client_writes(workdir, stored):
+    def rows(name, change):
+        database = workdir.path / name / "mlflow.db"
+        database.parent.mkdir()
+        MlflowClient(embedded_uri(database.parent))
+        with closing(sqlite3.connect(database)) as connection:
+            connection.execute(change)
+            assert has_known_tables(connection) == (name == "direct")
+            log_sweep(stored, embedded_uri(database.parent))
+            columns = {"params": "key, value", "tags": "key, value"}
+            columns |= dict.fromkeys(
+                ["metrics", "latest_metrics"], "key, value, timestamp, step, is_nan"
+            )
+            query = "SELECT name, status, end_time, {} FROM {} JOIN runs USING (run_uuid)"
+            query += " WHERE key != ?"
+            return {
+                table: sorted(
+                    connection.execute(query.format(names, table), ["mlflow.parentRunId"])
+                )
+                for table, names in columns.items()
+            }
+
+    direct = rows("direct", "SELECT 1")
+    assert all(direct.values())
+    assert direct == rows("by_the_client", "ALTER TABLE tags ADD COLUMN of_a_later_release")
 
 
 def test_copied_folder_keeps_its_durations(stored):

@@ -4,5 +4,5 @@ defaults:
   - _self_
 
 load_s: 0.004
-idle_s: 0.015
+idle_s: 0.01
 time_limit_s: 0.2

@@ -10,7 +10,8 @@ from typing import Any
 from mlflow.entities import Metric, Param
 
 from gpuexp.results.folder import FinishedPoint, read_readings
-from gpuexp.results.record import Record, flat_config, flatten
+from gpuexp.results.mlflow_rows import RunContent
+from gpuexp.results.record import FAILURE_STATUSES, Record, flat_config, flatten
 from gpuexp.results.sample_file import extremes, read_sample_columns
 
 # MLflow's limits.
@@ -22,11 +23,18 @@ def epoch_ms(iso_time: str) -> int:
     return int(datetime.fromisoformat(iso_time).timestamp() * 1000)
 
 
-def record_params(record: Record) -> list[Param]:
+def run_content(point: FinishedPoint) -> RunContent:
+    record = point.record
+    status = "FAILED" if record.status in FAILURE_STATUSES else "FINISHED"
+    end_ms = epoch_ms(record.environment["ended"])
+    return RunContent(_params(record), _tags(record), _metrics(point, end_ms), status, end_ms)
+
+
+def _params(record: Record) -> list[Param]:
     return as_params({k: v for k, v in flat_config(record).items() if not k.endswith("_target_")})
 
 
-def record_tags(record: Record) -> dict[str, str]:
+def _tags(record: Record) -> dict[str, str]:
     method = {name: part for name, part in record.method.items() if name not in ("phases", "idle")}
     return as_texts(
         {
@@ -43,8 +51,7 @@ def record_tags(record: Record) -> dict[str, str]:
     )
 
 
-def point_metrics(point: FinishedPoint) -> list[Metric]:
-    end_ms = epoch_ms(point.record.environment["ended"])
+def _metrics(point: FinishedPoint, end_ms: int) -> list[Metric]:
     metrics = [Metric(_key(name), value, end_ms, 0) for name, value in point.record.metrics.items()]
     return [*metrics, *_series(point.folder, end_ms)]
 

@@ -9,15 +9,18 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient
-from mlflow.entities import Experiment
+from mlflow.entities import Experiment, RunTag
 from mlflow.exceptions import MlflowException
 from sqlalchemy import Engine, event, make_url
 
 from gpuexp.results.folder import SweepFolder
+from gpuexp.results.mlflow_rows import RunContent, fill_run, has_known_tables
 from gpuexp.results.tracking import TrackingError, sqlite_uri
 
 _ARTIFACTS_DIR = "mlartifacts"
 _WAIT_S = 0.5
+# As MLflow waits for another writer.
+_BUSY_LIMIT_S = 20
 
 
 class Store:
@@ -27,6 +30,7 @@ class Store:
         """`on_asking` precedes a request to the store, and `on_busy` any other long wait."""
         self.on_asking, self._on_busy = on_asking, on_busy
         self._database = _sqlite_path(uri)
+        self._direct: sqlite3.Connection | None = None
         if self._database is None:
             on_asking()
             self.client = MlflowClient(uri)
@@ -39,6 +43,18 @@ class Store:
             on_asking()
             _require_readable(self._database)
             self.client = MlflowClient(uri)
+            connection = sqlite3.connect(self._database, _BUSY_LIMIT_S)
+            _keep_journal(connection)
+            self._direct = connection if has_known_tables(connection) else None
+
+    def fill_run(self, run_id: str, content: RunContent) -> None:
+        """It ends last, so a run that is not RUNNING is whole."""
+        if self._direct:
+            fill_run(self._direct, run_id, content)
+            return
+        tags = [RunTag(key, value) for key, value in content.tags.items()]
+        self.client.log_batch(run_id, content.metrics, content.params, tags, synchronous=True)
+        self.client.set_terminated(run_id, content.status, content.end_ms)
 
     @contextmanager
     def exclusive(self, sweep: SweepFolder) -> Iterator[None]:
@@ -136,8 +152,8 @@ def _artifacts_uri(database: Path) -> str:
     return (database.parent / _ARTIFACTS_DIR).as_uri()
 
 
-def _keep_journal(connection: sqlite3.Connection, _: object) -> None:
-    """A run takes six commits, and each would create and delete the journal. This is as safe."""
+def _keep_journal(connection: sqlite3.Connection, *_: object) -> None:
+    """Each commit would create and delete the journal. Keeping it is as safe, and quicker."""
     if connection.execute("PRAGMA journal_mode").fetchone() == ("delete",):
         connection.execute("PRAGMA journal_mode = PERSIST")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from mlflow.entities import RunInfo, RunTag, ViewType
+from mlflow.entities import RunInfo, ViewType
 
 from gpuexp.results.folder import (
     CLAIMS_FILE,
@@ -27,10 +27,9 @@ from gpuexp.results.mlflow_fields import (
     as_params,
     as_texts,
     epoch_ms,
-    point_metrics,
-    record_params,
-    record_tags,
+    run_content,
 )
+from gpuexp.results.mlflow_rows import RunContent
 from gpuexp.results.mlflow_store import Store, sweep_id
 from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.results.tracking import LoggedSweep
@@ -111,22 +110,19 @@ class SweepWriter:
         return run.info
 
     def _write_child(self, parent_id: str, point: FinishedPoint) -> RunInfo:
-        record, tags = point.record, record_tags(point.record)
+        record = point.record
         start_ms = epoch_ms(record.environment["started"])
         if (run := self._sole_run(point.folder.name, start_ms)) is None:
             name = record.point + (f" #{record.repeat}" if record.config["repeats"] > 1 else "")
-            tags["mlflow.parentRunId"] = parent_id
-            run, tags = self._create_run(name, point.folder.name, start_ms, tags), {}
+            tags = {"mlflow.parentRunId": parent_id}
+            run = self._create_run(name, point.folder.name, start_ms, tags)
         # What the user deleted stays deleted, and an old copy of the folder changes nothing.
         if not _is_active(run) or run.start_time > start_ms:
             return run
         artifacts = _local_artifacts(run)
         if run.status == "RUNNING":  # new, or cut off while it was written
-            metrics, params = point_metrics(point), record_params(record)
-            self._client.log_batch(run.run_id, metrics, params, _run_tags(tags), synchronous=True)
             self._upload_folder(run, point.folder)
-            status = "FAILED" if record.status in FAILURE_STATUSES else "FINISHED"
-            self._client.set_terminated(run.run_id, status, epoch_ms(record.environment["ended"]))
+            self._store.fill_run(run.run_id, run_content(point))
         elif artifacts and not (artifacts / RESULT_FILE).exists():
             self._upload_folder(run, point.folder)
         return run
@@ -150,9 +146,6 @@ class SweepWriter:
         }
         if (self._sweep.path / JOBS_FILE).exists():
             tags[_SHORTFALL_TAG] = " ".join(job_shortfalls(self._sweep)) or "Every point has run."
-        self._client.log_batch(
-            run_id, [], as_params(params), _run_tags(as_texts(tags)), synchronous=True
-        )
         for name in (PLAN_FILE, TABLE_FILE, CLAIMS_FILE, REPORT_FILE, JOBS_FILE):
             if (path := self._sweep.path / name).exists():
                 self._client.log_artifact(run_id, str(path))
@@ -161,15 +154,12 @@ class SweepWriter:
         status = "FAILED" if tally.has_failure else "FINISHED"
         if tally.records < len(plan["points"]):
             status = "KILLED"
-        self._client.set_terminated(run_id, status, tally.last_end_ms)
+        content = RunContent(as_params(params), as_texts(tags), [], status, tally.last_end_ms)
+        self._store.fill_run(run_id, content)
 
 
 def _is_active(run: RunInfo) -> bool:
     return bool(run.lifecycle_stage == "active")
-
-
-def _run_tags(tags: dict[str, str]) -> list[RunTag]:
-    return [RunTag(key, value) for key, value in tags.items()]
 
 
 def _local_artifacts(run: RunInfo) -> Path | None:

@@ -1,0 +1,59 @@
+"""Fills a run in a SQLite store in one transaction.
+
+MLflow's client takes five, builds an object for each row, and reads the whole run back. For a
+brief point that costs more than the measurement. Runs are still created by MLflow.
+"""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlflow.entities import Metric, Param
+
+_METRIC_COLUMNS = ("run_uuid", "key", "value", "timestamp", "step", "is_nan")
+_COLUMNS = {
+    "params": ("run_uuid", "key", "value"),
+    "tags": ("run_uuid", "key", "value"),
+    "metrics": _METRIC_COLUMNS,
+    "latest_metrics": _METRIC_COLUMNS,
+}
+
+
+@dataclass(frozen=True)
+class RunContent:
+    params: list[Param]
+    tags: dict[str, str]
+    metrics: list[Metric]
+    status: str
+    end_ms: int
+
+
+def has_known_tables(connection: sqlite3.Connection) -> bool:
+    """A release of MLflow that changes them is left to write them itself."""
+    query = "SELECT name FROM pragma_table_info(?)"
+    return all(
+        {name for (name,) in connection.execute(query, [table])} == set(columns)
+        for table, columns in _COLUMNS.items()
+    )
+
+
+def fill_run(connection: sqlite3.Connection, run_id: str, content: RunContent) -> None:
+    in_order = sorted(content.metrics, key=lambda m: (m.step, m.timestamp, m.value))
+    metrics = [(m.key, float(m.value), m.timestamp, m.step, False) for m in in_order]
+    rows: dict[str, Sequence[tuple[object, ...]]] = {
+        "params": [(param.key, param.value) for param in content.params],
+        "tags": list(content.tags.items()),
+        "metrics": metrics,
+        "latest_metrics": list({metric[0]: metric for metric in metrics}.values()),
+    }
+    with connection:
+        for table, columns in _COLUMNS.items():
+            names, slots = ", ".join(columns), ", ".join("?" * len(columns))
+            connection.executemany(
+                f"INSERT OR REPLACE INTO {table} ({names}) VALUES ({slots})",
+                ((run_id, *row) for row in rows[table]),
+            )
+        connection.execute(
+            "UPDATE runs SET status = ?, end_time = ? WHERE run_uuid = ?",
+            (content.status, content.end_ms, run_id),
+        )
