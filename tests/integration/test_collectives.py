@@ -112,17 +112,22 @@ def test_reductions_dtypes_and_policies_on_three_ranks(workdir):
     assert records[5].metrics["calls_per_sample"] == 1
 
 
+# Three ranks must start within it, which takes longer while coverage is traced.
+TIMEOUT_S = 45 if "COVERAGE_PROCESS_CONFIG" in os.environ else 8
+
+
 @pytest.mark.parametrize(
     ("kind", "status", "error"),
     [
         ("kill", "failed", "Rank 1: The process was killed by signal SIGKILL"),
         ("raise", "failed", "Rank 1: ValueError: planted"),
-        ("hang", "timeout", "Killed after 8 s"),
+        ("hang", "timeout", f"Killed after {TIMEOUT_S} s"),
     ],
 )
 @pytest.mark.slow
 def test_rank_in_trouble_ends_the_point_and_leaves_no_orphan(workdir, kind, status, error):
-    overrides = [with_trouble(workdir), f"inputs.kind={kind}", "workload.ranks=3", "timeout_s=8"]
+    overrides = [with_trouble(workdir), f"inputs.kind={kind}", "workload.ranks=3"]
+    overrides.append(f"timeout_s={TIMEOUT_S}")
     [record] = workdir.run(*COLLECTIVE, *FEW_CALLS, *overrides, config_dir="mine")
     assert (record.status, record.metrics) == (status, {})
     assert record.error.startswith(error)
