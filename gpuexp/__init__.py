@@ -1,6 +1,6 @@
 """Declarative GPU experiments: from a Hydra config to numbers that can be trusted."""
 
-from gpuexp.api import load, measure, run
+from gpuexp.api import load, measure, run, versus
 from gpuexp.errors import ConfigError, TimerRefusedError, UnsupportedError, WrongResultError
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.version import __version__
@@ -17,4 +17,5 @@ __all__ = [
     "load",
     "measure",
     "run",
+    "versus",
 ]

@@ -41,11 +41,46 @@ def measure(
 
     if not callable(step):
         raise ConfigError("gpuexp.measure takes a callable: pass `lambda: a @ b`, not `a @ b`.")
-    texts = [text for item in overrides for text in ([item] if isinstance(item, str) else item)]
     named = {"dtype": dtype, "placement.device": device, "policy": policy, "timer": timer}
-    texts += [f"{key}={value}" for key, value in named.items() if value is not None]
+    texts = _as_overrides(overrides, named)
     load_scipy()
     return measure_callable(step, texts, [config_dir] if config_dir else [], flops, bytes, prepare)
+
+
+def versus(
+    reference: Callable[..., object],
+    candidate: Callable[..., object] | str,
+    make_inputs: Callable[..., object],
+    *overrides: str | Sequence[str],
+    dtype: str | torch.dtype | None = None,
+    device: str | int | torch.device | None = None,
+    config_dir: str | Path | None = None,
+) -> Record:
+    """Judges `candidate` against `reference` in this process, as workload=kernel does.
+
+    `make_inputs(device, dtype)` returns the arguments of both. The candidate may also be
+    "compile". One that is wrong, or that raises, gives a record whose status is "failed", with
+    the cause in its `error`. Nothing is written.
+    """
+    from gpuexp.measuring.versus import referee_callables
+    from gpuexp.results.statistics import load_scipy
+
+    if not (callable(reference) and callable(make_inputs)) or not (
+        callable(candidate) or isinstance(candidate, str)
+    ):
+        raise ConfigError(
+            "gpuexp.versus takes three callables: the reference, the candidate, and "
+            "make_inputs(device, dtype), which returns fresh inputs each time."
+        )
+    texts = _as_overrides(overrides, {"dtype": dtype, "placement.device": device})
+    load_scipy()
+    folders = [config_dir] if config_dir else []
+    return referee_callables(reference, candidate, make_inputs, texts, folders)
+
+
+def _as_overrides(overrides: Sequence[str | Sequence[str]], named: dict[str, object]) -> list[str]:
+    texts = [text for item in overrides for text in ([item] if isinstance(item, str) else item)]
+    return texts + [f"{key}={value}" for key, value in named.items() if value is not None]
 
 
 def run(

@@ -20,6 +20,10 @@ class WrongResultError(RuntimeError):
     """The step computed something other than its reference."""
 
 
+class UserCodeError(RuntimeError):
+    """A user's file or function failed. The message names it, and says why."""
+
+
 class DiskFullError(OSError):
     """There was no room for a result. That is no fault of the point, which stays to be run."""
 

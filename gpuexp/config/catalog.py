@@ -22,6 +22,7 @@ from gpuexp.config.schema import SCHEMAS
 from gpuexp.config.yaml_text import package_of, parse_yaml, read_text
 from gpuexp.errors import ConfigError
 from gpuexp.support.suggest import did_you_mean
+from gpuexp.workloads.specs.lookup import workload_spec
 
 _PACKAGE_DIR = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside.
@@ -109,7 +110,11 @@ class Catalog:
         """
         key = frozenset(selection.items())
         if key not in self._composed:
-            self._composed[key] = self._compose_combined(selection)
+            config, choices = self._compose_combined(selection)
+            defaults = _default_options(config, choices, selection)
+            self._composed[key] = (
+                self.compose({**selection, **defaults}) if defaults else (config, choices)
+            )
         return self._composed[key]
 
     def _compose_combined(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
@@ -157,6 +162,25 @@ class Catalog:
         with _own_hydra():
             search_path = f"hydra.searchpath=[{folders}]"
             return compose("config", [search_path, *overrides], return_hydra_config=True)
+
+
+def _default_options(
+    config: DictConfig, choices: Mapping[str, str], selection: Mapping[str, str]
+) -> dict[str, str]:
+    """Those of the workload's, for the groups in which nobody has chosen an option."""
+    target = OmegaConf.select(config, "workload._target_", throw_on_resolution_failure=False)
+    wanted = workload_spec({"_target_": str(target)}).default_options.items()
+    return {
+        group: option
+        for group, option in wanted
+        if group not in selection and choices[group] == _usual_options()[group]
+    }
+
+
+@cache
+def _usual_options() -> dict[str, str]:
+    entries = yaml.safe_load((BUILT_IN_DIR / "config.yaml").read_bytes())["defaults"]
+    return {k: v for entry in entries if isinstance(entry, dict) for k, v in entry.items()}
 
 
 def _not_a_mapping(option: Path, own_files: str, value: object) -> ConfigError:

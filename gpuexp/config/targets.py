@@ -25,7 +25,7 @@ def import_folders(config_dirs: Sequence[Path]) -> list[str]:
 
 class TargetChecker:
     def __init__(self, folders: Sequence[str]) -> None:
-        self._folders = list(folders)
+        self.folders = list(folders)
         self.check = cache(self._check)
 
     def _check(self, key: str, target: str) -> None:
@@ -39,7 +39,7 @@ class TargetChecker:
             )
         spec = self._find_module(module)
         if spec is None:
-            nearby = [found.name for found in pkgutil.iter_modules(self._folders)]
+            nearby = [found.name for found in pkgutil.iter_modules(self.folders)]
             raise ConfigError(
                 f"{key}={target}: there is no module '{module}' in the current folder or "
                 f"among the installed packages.{did_you_mean(module, nearby)}"
@@ -53,7 +53,7 @@ class TargetChecker:
 
     def _find_module(self, name: str) -> ModuleSpec | None:
         importlib.invalidate_caches()
-        spec = PathFinder.find_spec(name, [*self._folders, *sys.path])
+        spec = PathFinder.find_spec(name, [*self.folders, *sys.path])
         if spec and spec.origin:  # a bare folder of that name gives way to an installed package
             return spec
         try:

@@ -1,6 +1,6 @@
 """Can the rate be what it seems?"""
 
-from gpuexp.findings.remedies import lacking, try_one_of
+from gpuexp.findings.remedies import lacking, own_remedy, try_one_of
 from gpuexp.results.metrics.derived import crosses_link
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_bytes, significant
@@ -31,15 +31,20 @@ def above_peak(record: Record) -> str | None:
         return (
             f"{significant(metrics['tflops'])} TFLOP/s is above the "
             f"{significant(peak['ceiling_tflops'])} that this device can reach in {dtype} "
-            f"({peak['source']}), so the count, the dtype or the time is wrong. Check "
-            f"{_count_of(record, 'flops')}."
+            f"({peak['source']}), so "
+        ) + (
+            own_remedy(record, "above_peak")
+            or f"the count, the dtype or the time is wrong. Check {_count_of(record, 'flops')}."
             + try_one_of(lacking(record, "timer=wall"), f"another peak with peaks.{dtype}=")
         )
     peak_gb_s = metrics.get("peak_bandwidth_gb_s")
     if peak_gb_s and metrics["bandwidth_gb_s"] > peak_gb_s and not may_stay_in_l2(record):
         return (
             f"{significant(metrics['bandwidth_gb_s'])} GB/s is above the memory's peak of "
-            f"{significant(peak_gb_s)}, so caches hold part of the data, or the count is wrong. "
+            f"{significant(peak_gb_s)}, so "
+        ) + (
+            own_remedy(record, "above_peak")
+            or f"caches hold part of the data, or the count is wrong. "
             f"Check {_count_of(record, 'bytes')}."
             + try_one_of(lacking(record, "policy.cache=cold") or "another peaks.bandwidth_gb_s=")
         )

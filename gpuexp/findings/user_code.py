@@ -20,7 +20,7 @@ def code_changed(record: Record) -> str | None:
 
 
 def large_error(record: Record) -> str | None:
-    if not record.method.get("is_tolerance_default"):
+    if not record.method.get("is_tolerance_default") or "kernel" in record.method:
         return None
     dtypes = (record.method.get("dtype_ran"), record.config["dtype"]["name"])
     if dtypes[0] is None or any(name and name not in _ROUNDING_LIMITS for name in dtypes):

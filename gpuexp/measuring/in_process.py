@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -17,9 +18,10 @@ from gpuexp.measuring.measurement import describe_process, measure_step
 from gpuexp.measuring.placing.gpu_turns import GpuTurns
 from gpuexp.planning.building import build_plan
 from gpuexp.results.record import Record
+from gpuexp.workloads.base import Step
 from gpuexp.workloads.custom import as_step
 
-_GROUPS_THAT_APPLY = (
+GROUPS_THAT_APPLY = (
     "dtype",
     "precision",
     "policy",
@@ -40,30 +42,10 @@ def measure_callable(
     prepare: Callable[[], object] | None,
 ) -> Record:
     keys = set(override_keys(overrides))
-    plan = build_plan(overrides, config_dirs)
-    if len(plan.points) > 1:
-        raise ConfigError("gpuexp.measure measures one point. Use gpuexp.run for a sweep.")
-    for key in keys:
-        if key.partition(".")[0] not in _GROUPS_THAT_APPLY:
-            raise ConfigError(
-                f"'{key}' has no effect on gpuexp.measure, which takes overrides of "
-                f"{', '.join(_GROUPS_THAT_APPLY)}, and the arguments flops= and bytes=."
-            )
-    record = new_record(plan.points[0], host_environment())
-    config = record.config
-    if config["placement"].get("sms"):
-        raise ConfigError(
-            "placement.sms cannot limit streams that this process has made already. "
-            "Use gpuexp.run with workload=custom."
-        )
-    if config["placement"].get("devices") is not None:
-        raise ConfigError("gpuexp.measure measures one point, on one GPU. Name it with device=.")
-    if binds_host(config["placement"]):
-        raise ConfigError(
-            "This process has its threads and memory already, so it cannot be placed on CPUs or "
-            "nodes. Use gpuexp.run with workload=custom."
-        )
-    record.point = getattr(call, "__name__", type(call).__name__)
+    record, folders = plan_here(
+        overrides, config_dirs, "gpuexp.measure", "custom", _require_applying
+    )
+    config, record.point = record.config, getattr(call, "__name__", type(call).__name__)
     config["workload"] = {"name": "custom", "factory": None, "flops": flops, "bytes": size_bytes}
     config["inputs"], config["tracking"] = {"name": None}, {"name": "none"}
     if "dtype" not in keys:
@@ -75,20 +57,75 @@ def measure_callable(
         if not (follows_dtype or named):
             config["precision"][flag] = value
 
-    turns = GpuTurns("gpuexp.measure", with_ranks=_is_distributed())  # the step may need them all
-    with flags_restored(), _importable(plan.import_folders), turns:
+    def build(device: torch.device) -> Step:
+        return as_step(call, device, config["dtype"]["name"], flops, size_bytes, prepare)
+
+    measure_here(record, build, folders, "gpuexp.measure")
+    return record
+
+
+def _require_applying(key: str) -> None:
+    if key.partition(".")[0] not in GROUPS_THAT_APPLY:
+        raise ConfigError(
+            f"'{key}' has no effect on gpuexp.measure, which takes overrides of "
+            f"{', '.join(GROUPS_THAT_APPLY)}, and the arguments flops= and bytes=."
+        )
+
+
+def plan_here(
+    overrides: Sequence[str],
+    config_dirs: Sequence[str | Path],
+    caller: str,
+    workload: str,
+    check_key: Callable[[str], None] = lambda _: None,
+) -> tuple[Record, list[str]]:
+    """The empty record of one point in this process, and the folders of its plugins."""
+    plan = build_plan(overrides, config_dirs)
+    if len(plan.points) > 1:
+        raise ConfigError(f"{caller} measures one point. Use gpuexp.run for a sweep.")
+    for key in override_keys(overrides):
+        check_key(key)
+    record = new_record(plan.points[0], host_environment())
+    placement = record.config["placement"]
+    instead = f"Use gpuexp.run with workload={workload}."
+    if placement.get("sms"):
+        raise ConfigError(
+            f"placement.sms cannot limit streams that this process has made already. {instead}"
+        )
+    if placement.get("devices") is not None:
+        raise ConfigError(f"{caller} measures one point, on one GPU. Name it with device=.")
+    if binds_host(placement):
+        raise ConfigError(
+            "This process has its threads and memory already, so it cannot be placed on CPUs or "
+            f"nodes. {instead}"
+        )
+    return record, plan.import_folders
+
+
+def measure_here(
+    record: Record,
+    build: Callable[[torch.device], Step],
+    folders: list[str],
+    caller: str,
+    around: Callable[[torch.device], AbstractContextManager[object]] = nullcontext,
+) -> None:
+    """Fills in the record. `around` is entered once the device is known."""
+    config = record.config
+    turns = GpuTurns(caller, with_ranks=_is_distributed())  # the step may need them all
+    with flags_restored(), _importable(folders), turns:
         if config["precision"] | read_flags() != config["precision"]:
             set_flags(config["precision"])
         try:
             device = select_device(config["placement"]["device"])
             turns.take(gpus_behind(device))
             describe_process(record, device)
-            step = as_step(call, device, config["dtype"]["name"], flops, size_bytes, prepare)
-            record.method["samples_s"] = measure_step(record, device, lambda: step).times_s
+            with around(device):
+                raw = measure_step(record, device, partial(build, device))
+            record.method["samples_s"] = raw.times_s
         except UnsupportedError as error:
             record.status, record.error = "unsupported", str(error)
-    record.environment["ended"] = now()
-    return record
+        finally:
+            record.environment["ended"] = now()
 
 
 def _is_distributed() -> bool:

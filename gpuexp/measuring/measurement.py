@@ -54,8 +54,8 @@ def record_measurement(
     [measured] = measure_steps(bench, build_and_note)
     [turn] = measured.turns
     add_measured(record, measured, turn)
-    add_code_hashes(record, folder and folder.parent)
-    return measured.step, raw_data(turn)
+    add_code_hashes(record, folder and folder.parent, measured.step.code)
+    return measured.step, raw_data(turn, measured.step)
 
 
 def conclude(record: Record, step: Step) -> None:
@@ -66,6 +66,8 @@ def conclude(record: Record, step: Step) -> None:
     per_unit = per_unit_metrics(record.metrics, step.tokens, step.items).items()
     add_own_metrics(record, {metric: v for metric, v in per_unit if metric.name not in taken})
     add_own_metrics(record, step.metrics)
+    if step.contest:
+        step.contest.report(record)
     for name, table in step.tables.items():
         add_table(record, name, table)
     record.findings = explain(record)

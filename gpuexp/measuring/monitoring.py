@@ -43,7 +43,9 @@ class Monitors:
     declared: list[Metric | str] = field(default_factory=list)
 
     @classmethod
-    def from_config(cls, option: Option, device: DeviceInfo, style: str) -> "Monitors":
+    def from_config(
+        cls, option: Option, device: DeviceInfo, style: str, has_contest: bool = False
+    ) -> "Monitors":
         monitors = cls(device)
         follows_policy = option.get("follow_policy") and style != "continuous"
         named = option["name"].split("+")
@@ -52,10 +54,16 @@ class Monitors:
                 continue
             monitor, reason = build_component(settings), None
             monitors.declared += monitor.metrics
+            needs_window = getattr(monitor, "needs_window", True)
             if getattr(monitor, "needs_gpu", False) and device["type"] != "cuda":
                 cause = why_no_gpu() or "placement.device=cpu"
                 reason = f"This needs a GPU, and the point ran on a CPU: {cause}."
-            elif follows_policy and name not in named and getattr(monitor, "needs_window", True):
+            elif has_contest and getattr(monitor, "needs_step_alone", needs_window):
+                reason = (
+                    "The reference and the checks run between the kernel's calls. To watch it "
+                    "alone, call it from workload=custom."
+                )
+            elif follows_policy and name not in named and needs_window:
                 reason = (
                     "The sensor needs a long window of continuous load. Use policy=sustained, "
                     f"or ask for monitor={name} if this policy's window is long enough."

@@ -12,7 +12,7 @@ from types import ModuleType
 import numpy
 import torch
 
-from gpuexp.errors import UnsupportedError, WrongResultError
+from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
 from gpuexp.hardware.cuda.device import select_device
 from gpuexp.hardware.cuda.freed_memory import wait_for_earlier_process
 from gpuexp.hardware.cuda.precision import set_flags
@@ -68,16 +68,20 @@ def resting_builder(
 def build_step(config: Config, device: torch.device, group: Group | None = None) -> Step:
     _seed_generators((config["seed"] + (group.rank if group else 0)) % 2**32)
     set_flags(config["precision"])
-    context = Context(
+    step: Step = build_component(config["workload"]).build(context_of(config, device, group))
+    return step
+
+
+def context_of(config: Config, device: torch.device, group: Group | None = None) -> Context:
+    return Context(
         device,
         dtype=getattr(torch, config["dtype"]["storage"]),
         dtype_name=config["dtype"]["name"],
         inputs=build_component(config["inputs"]),
         requested_shape=config["shape"],
         group=group,
+        seed=config["seed"],
     )
-    step: Step = build_component(config["workload"]).build(context)
-    return step
 
 
 def _seed_generators(seed: int) -> None:
@@ -110,8 +114,8 @@ def status_of(error: BaseException) -> tuple[str, str]:
         return "oom", text or "The host ran out of memory."
     if isinstance(error, WrongResultError):
         return "failed", f"Wrong result. {text}"
-    if isinstance(error, UnfinishedWorkError):
-        return "failed", text
+    if isinstance(error, UnfinishedWorkError | UserCodeError):
+        return "failed", text + _root_cause(error, text)
     if isinstance(error, SystemExit) and _is_raised_in(error, argparse):
         return "failed", (
             f"SystemExit: {text}. Your code's argparse wants arguments, and a point has no command "

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from typing import cast
 
@@ -165,7 +165,7 @@ def _add_route(record: Record, route: Route) -> None:
         record.metrics["link_peak_gb_s"] = link.peak_gb_s * directions
 
 
-def raw_data(turn: Turn) -> RawData:
+def raw_data(turn: Turn, step: Step) -> RawData:
     """The samples and the sensors' readings, for the CSV files beside the record."""
     watched, bursts = turn.timing.watched, turn.bursts
     measurement = watched.measurement
@@ -181,7 +181,11 @@ def raw_data(turn: Turn) -> RawData:
     ]
     for start_s, end_s in zip(bursts.starts_s, bursts.ends_s, strict=True) if bursts else ():
         readings += [Reading("disturbed", float(start_s), 1), Reading("disturbed", float(end_s), 0)]
-    return RawData(samples, readings, measurement.steps)
+    rival_s = step.contest.rival_s[-len(samples) :] if step.contest else []
+    of_rival = [
+        replace(sample, time_s=time_s) for sample, time_s in zip(samples, rival_s, strict=False)
+    ]
+    return RawData(samples, readings, measurement.steps, reference_samples=of_rival)
 
 
 def _add_disturbance(record: Record, bursts: Bursts, phases: Sequence[Phase]) -> None:

@@ -1,7 +1,7 @@
 """The stages of a measurement, in order. Each returns what it found, and none writes a record."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -16,7 +16,13 @@ from gpuexp.measuring.monitoring import Monitors
 from gpuexp.measuring.placing.binding import achieved_placement
 from gpuexp.measuring.placing.on_device import on_device
 from gpuexp.measuring.task import CheckedTask, make_task
-from gpuexp.measuring.timing import TimerChoice, Timing, choose_timers, time_task
+from gpuexp.measuring.timing import (
+    TimerChoice,
+    Timing,
+    choose_timers,
+    require_fit_for_contest,
+    time_task,
+)
 from gpuexp.policies.base import Policy
 from gpuexp.results.latency.bursts import Bursts
 from gpuexp.results.metrics.metric import Metric
@@ -92,7 +98,10 @@ def measure_steps(
     with on_device(bench.config["placement"], bench.device) as sm_count:
         steps = build()
         tasks = [task_of(bench, step) for step in steps]
-        by_round = [[take_turn(bench, instruments, task) for task in tasks] for _ in range(rounds)]
+        each = [
+            (_for_step(instruments, s, task), task) for s, task in zip(steps, tasks, strict=True)
+        ]
+        by_round = [[take_turn(bench, *one) for one in each] for _ in range(rounds)]
         results = []
         for step, task, *turns in zip(steps, tasks, *by_round, strict=True):
             instruments.monitors.run_passes(task, bench.folder, turns[-1].timing.watched.report)
@@ -103,9 +112,20 @@ def measure_steps(
 def choose_instruments(bench: Bench) -> Instruments:
     config = bench.config
     policy = build_component(config["policy"], "cache")
+    has_contest = workload_spec(config["workload"]).has_contest
+    if has_contest:
+        require_fit_for_contest(config["timer"], policy)
     timers = choose_timers(config["timer"], policy, bench.device.type, bench.group is not None)
-    monitors = Monitors.from_config(config["monitor"], bench.device_info, policy.style)
+    monitors = Monitors.from_config(config["monitor"], bench.device_info, policy.style, has_contest)
     return Instruments(policy, timers, monitors)
+
+
+def _for_step(instruments: Instruments, step: Step, task: CheckedTask) -> Instruments:
+    if step.contest is None:
+        return instruments
+    reason = "only the host's clock covers every stream and the host's own work"
+    timers = TimerChoice({"wall": step.contest.timer(task.flush_cache)}, reason)
+    return replace(instruments, timers=timers)
 
 
 def task_of(bench: Bench, step: Step) -> CheckedTask:

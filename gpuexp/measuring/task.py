@@ -53,6 +53,8 @@ class CheckedTask(Task):
     """Does its checks in the warm-up, so that the timed calls are the step's alone."""
 
     elsewhere: AcceleratorWait
+    # It is a part of `prepare` too.
+    flush_cache: Callable[[], object] | None = None
 
     def run_untimed(self, calls: int) -> None:
         result = None
@@ -79,20 +81,22 @@ def make_task(step: Step, device: torch.device, is_cold: bool, group: Group | No
         require_plain_function(step.prepare, "The step's prepare")
     elsewhere = AcceleratorWait(device)
     elsewhere.look()
+    flush = make_cache_flush(device) if is_cold else None
     return CheckedTask(
         step.run,
         device,
         partial(torch.cuda.synchronize, device) if device.type == "cuda" else elsewhere,
-        _with_flush(step.prepare, device, group) if is_cold else step.prepare,
+        _with_flush(step.prepare, flush, group) if flush else step.prepare,
         group.agree if group else float,
+        step.contest.rival_s if step.contest else None,
         elsewhere=elsewhere,
+        flush_cache=flush,
     )
 
 
 def _with_flush(
-    prepare: Callable[[], object] | None, device: torch.device, group: Group | None
+    prepare: Callable[[], object] | None, flush: Callable[[], object], group: Group | None
 ) -> Callable[[], object]:
-    flush = make_cache_flush(device)
     if prepare is None:
         return flush
     if group:  # their prepare lines the ranks up, and a flush after it would scatter them

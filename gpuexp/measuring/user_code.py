@@ -5,7 +5,7 @@ import hashlib
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -62,15 +62,16 @@ def watch_imports(config: Config) -> None:
 
 def _named_packages(config: Config) -> Iterator[str]:
     workload = config["workload"]
-    names = [workload.get(key) for key in workload_spec(workload).code_keys]
+    names = list(workload_spec(workload).functions_named(workload).values())
     names += [value for key, value in flat_keys(config).items() if key.endswith("._target_")]
     for name in filter(None, names):
         yield str(name).replace(":", ".").partition(".")[0]
 
 
-def add_code_hashes(record: Record, sweep_folder: Path | None) -> None:
+def add_code_hashes(record: Record, sweep_folder: Path | None, of_files: Mapping[str, str]) -> None:
     """The sweep keeps the first hash of each module, so that any later point can compare."""
     hashes = {name: digest for name, digest in _WATCHER.hashes.items() if name in sys.modules}
+    hashes |= of_files
     if not hashes or sweep_folder is None:
         return
     record.environment["code"] = dict(sorted(hashes.items()))

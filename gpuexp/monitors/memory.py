@@ -9,6 +9,7 @@ from gpuexp.monitors.base import Observation, Report, Sensor
 class MemoryMonitor:
     needs_gpu = True
     needs_window = False
+    needs_step_alone = True
     metrics = ("peak_memory_bytes",)
 
     def start(self, device: DeviceInfo) -> list[Sensor]:

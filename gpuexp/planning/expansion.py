@@ -1,7 +1,7 @@
 """Crosses axes into the configs of points."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
@@ -63,8 +63,7 @@ def expand(grids: Sequence[Grid], catalog: Catalog, targets: TargetChecker) -> l
     variants = []
     for grid, bases in composed:
         with located(grid.arm and f"arm {grid.arm}"):
-            for swept, config in _cross(grid.axes, bases):
-                finish_point(config, targets)
+            for swept, config in _finished(_cross(grid.axes, bases), targets):
                 shapes = expand_shape(
                     config["shape"], workload_spec(config["workload"]).sizes or {}
                 )
@@ -73,6 +72,27 @@ def expand(grids: Sequence[Grid], catalog: Catalog, targets: TargetChecker) -> l
                     variants.append(Variant(swept | index, {**config, "shape": shape}, grid.arm))
                 refuse_above_limit(len(variants), or_more=True)
     return variants
+
+
+def _finished(
+    points: Iterable[tuple[Settings, Config]], targets: TargetChecker
+) -> Iterator[tuple[Settings, Config]]:
+    """A workload may split a point into cases, and drop keys that do not apply to one."""
+    seen = set[str]()
+    for swept, config in points:
+        typed = config["workload"]
+        for changes in workload_spec(typed).cases(typed, targets.folders):
+            case: Config = {**config, "workload": typed | changes} if changes else config
+            finish_point(case, targets, typed)
+            if not changes:
+                yield swept, case
+                continue
+            settings = flat_keys(case)
+            named = {f"workload.{k}": v for k, v in changes.items() if not isinstance(v, dict)}
+            own = {key: value for key, value in swept.items() if key in settings} | named
+            if (identity := repr(own)) not in seen:  # a dropped key must not multiply the point
+                seen.add(identity)
+                yield own, case
 
 
 def _compose(grid: Grid, catalog: Catalog) -> _Bases:

@@ -12,6 +12,7 @@ from gpuexp.config.own_sizes import declared_sizes
 from gpuexp.errors import ConfigError
 from gpuexp.planning.studies.files import read_study, study_paths
 from gpuexp.results.metrics.built_in import METRICS
+from gpuexp.results.metrics.of_kernels import OF_KERNELS
 from gpuexp.results.metrics.throughput import PER_UNIT
 from gpuexp.support.components import SPEC_KEY
 
@@ -55,7 +56,9 @@ def describe_config(catalog: Catalog) -> Listing:
         "groups": groups,
         "keys": _describe_keys(root, ""),
         "experiments": {name: _question(path) for name, path in study_paths(catalog).items()},
-        "metrics": {name: metric.meaning for name, metric in (METRICS | PER_UNIT).items()},
+        "metrics": {
+            name: metric.meaning for name, metric in (METRICS | PER_UNIT | OF_KERNELS).items()
+        },
     }
 
 

@@ -15,8 +15,11 @@ from gpuexp.workloads.specs.lookup import workload_spec
 _COMPONENT_GROUPS = ("workload", "inputs", "policy", "timer")
 
 
-def finish_point(config: Config, targets: TargetChecker) -> None:
-    """Fills in the keys that follow from others, and refuses contradictions."""
+def finish_point(config: Config, targets: TargetChecker, typed: Option | None = None) -> None:
+    """Fills in the keys that follow from others, and refuses contradictions.
+
+    `typed` is the workload's option before it was split into cases. A stored config has none.
+    """
     workload, policy = config["workload"], config["policy"]
     # Both are replaced and not changed, since other points may share them.
     config["workload"] = workload_spec(workload).complete(workload, runs_back_to_back(policy))
@@ -24,6 +27,7 @@ def finish_point(config: Config, targets: TargetChecker) -> None:
     policy_spec(policy).check(policy, config["timeout_s"])
     if config["placement"].get("devices") is not None:
         require_spreadable(config)
+    workload_spec(workload).check_files(config["workload"], targets.folders, typed)
     _check_targets(config, targets)
     try:
         json.dumps(config, allow_nan=False)
@@ -73,5 +77,5 @@ def _check_targets(config: Config, targets: TargetChecker) -> None:
             )
         if isinstance(monitor, dict):
             targets.check(f"monitor.{name}._target_", str(monitor["_target_"]))
-    for key in workload_spec(config["workload"]).code_keys:
-        targets.check(f"workload.{key}", str(config["workload"][key]))
+    for key, name in workload_spec(config["workload"]).functions_named(config["workload"]).items():
+        targets.check(f"workload.{key}", name)

@@ -23,5 +23,5 @@ def sharing_key(config: Config, repeat: int) -> str | None:
     ):
         return None
     settings = {name: part for name, part in config.items() if name not in _MAY_DIFFER}
-    code = [workload.get(key) for key in ("name", "_target_", *spec.code_keys)]
+    code = [workload.get(key) for key in ("name", "_target_", *spec.code_keys, *spec.file_keys)]
     return json.dumps([settings, code, repeat], sort_keys=True)

@@ -171,6 +171,13 @@ def _paced_remedies(option: Option) -> dict[str, str]:
     return remedies
 
 
+@dataclass
+class TurnsSchema(PolicySchema):
+    min_turns: int = key("Calls of each side before the interval is trusted", at_least(4))
+    target_ci: float = key("Stop once the speed-up's 95% interval is within this share", positive)
+    time_limit_s: float = key("Or stop after this long, but not before min_turns", positive)
+
+
 # An option that has the marks of several is the first.
 BUILT_IN = (
     PolicySpec(
@@ -212,6 +219,13 @@ BUILT_IN = (
         mark="min_bursts",
         duration_s=_burst_s,
         remedies=_burst_remedies,
+    ),
+    PolicySpec(
+        name="turns",
+        keys=TurnsSchema,
+        mark="min_turns",
+        duration_s=lambda option, *_: float(option.get("time_limit_s", 0)),
+        remedies=lambda _: {"noisy": "a longer policy.time_limit_s"},
     ),
 )
 _UNKNOWN = PolicySpec()

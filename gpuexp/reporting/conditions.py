@@ -67,6 +67,7 @@ def _conditions(record: Record, swept: Sequence[str]) -> dict[str, _Condition]:
     ranks, variant = spec.ranks(workload) or Ranks(), workload.get(spec.variant_key or "")
     transport = ", ".join(collective.get("transports", [])) or collective.get("backend")
     of_policy = policy_spec(policy).conditions(policy).items()
+    of_workload = spec.conditions(workload).items()
     is_shared = method.get("process", {}).get("shared")
     return {
         "device": _Condition(record.environment.get("device", {}).get("name")),
@@ -76,6 +77,7 @@ def _conditions(record: Record, swept: Sequence[str]) -> dict[str, _Condition]:
         "workload.mode": _Condition(ranks.mode and ranks.mode.replace("_", " ")),
         "transport": _Condition(transport, "over {}"),
         "sizes": _Condition(shape_text(record, swept)),
+        **{f"workload.{key}": _Condition(value, phrase) for key, (phrase, value) in of_workload},
         "dtype": _Condition(config["dtype"]["name"]),
         "policy": _Condition(policy["name"], "policy {}"),
         **{f"policy.{key}": _Condition(value, phrase) for key, (phrase, value) in of_policy},

@@ -100,6 +100,8 @@ class RawData:
     # In place of the samples, where a policy has one.
     steps: "StepLog | None" = None
     rank_samples: list[RankSample] = field(default_factory=list)
+    # Of a kernel's reference, beside each of the samples.
+    reference_samples: list[Sample] = field(default_factory=list)
 
     @property
     def times_s(self) -> list[float]:

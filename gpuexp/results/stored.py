@@ -138,6 +138,20 @@ class CollectiveInfo(TypedDict, total=False):
     ranks: list[RankInfo]
 
 
+class KernelInfo(TypedDict):
+    # "float64", "float32" or "the reference".
+    judged_against: str
+    why_not_float64: str | None
+    is_in_eval_mode: bool
+    are_inputs_fixed: bool
+    # Those of torch's global settings that the candidate changed.
+    changed_settings: list[str]
+    # The reference's kernels or operators, if they did all of the candidate's work.
+    borrowed: list[str]
+    reference_kernels: int | None
+    reference_unfused_bytes: float
+
+
 class Method(TypedDict, total=False):
     """How the numbers were taken. A monitor may add an entry of its own."""
 
@@ -172,6 +186,7 @@ class Method(TypedDict, total=False):
     phases: list[StoredPhase]
     monitors: list[str]
     collective: CollectiveInfo
+    kernel: KernelInfo
     # Each of these holds the fields of a dataclass: Route, Inspection, Peak and Spikes.
     route: dict[str, Any]
     gpu_step: dict[str, Any]
@@ -208,6 +223,8 @@ class PlanContent(TypedDict):
     config_dirs: NotRequired[list[str]]
     rerun_of: NotRequired[str | None]
     launcher: NotRequired[Option | None]
+    # The fields of a Tuning. `points` then holds those that were tried so far.
+    tuning: NotRequired[dict[str, Any] | None]
 
 
 class StoredPlan(PlanContent):

@@ -22,6 +22,8 @@ class Task:
     prepare: Callable[[], object] | None = None
     # Among several ranks, waits for all and returns the largest of their values.
     agree: Callable[[float], float] = float
+    # If a rival takes turns with the step: its seconds beside each sample that was taken so far.
+    rival_s: Sequence[float] | None = None
 
     def run_untimed(self, calls: int) -> None:
         for _ in range(calls):

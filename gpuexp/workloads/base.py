@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     import torch
 
     from gpuexp.results.metrics.own import Value
+    from gpuexp.results.record import Record
     from gpuexp.results.tables import Table
+    from gpuexp.timers.base import Timer
 
 GPU_SIZE, CPU_SIZE = 8192, 512
 
@@ -80,6 +82,19 @@ class Route:
     blocking: bool = False
 
 
+class Contest(Protocol):
+    """A rival that takes turns with a step, call by call."""
+
+    # Beside each sample that was taken so far.
+    rival_s: Sequence[float]
+
+    def timer(self, flush_cache: Callable[[], object] | None) -> Timer:
+        """The timer to use. Its samples are the step's own calls."""
+
+    def report(self, record: Record) -> None:
+        """Adds the outcome, once the record has its time and its rates."""
+
+
 @dataclass(frozen=True)
 class Step:
     """One unit of work.
@@ -114,6 +129,9 @@ class Step:
     tokens: float | None = None
     # Of the sizes in `resolved`, those that have no effect on the step.
     unused_sizes: Collection[str] = ()
+    contest: Contest | None = None
+    # The hash of each file of the user's that was run without an import, by its name.
+    code: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_count("items", self.items)
@@ -154,6 +172,7 @@ class Context:
     inputs: Inputs
     requested_shape: Option
     group: Group | None = None
+    seed: int = 0
 
     def shape(self, gpu_size: int = GPU_SIZE, cpu_size: int = CPU_SIZE) -> Shape:
         """The requested shape, with a default that suits the device for each size left out."""

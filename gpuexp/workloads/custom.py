@@ -36,7 +36,7 @@ class Custom:
     def build(self, context: Context) -> Step:
         factory = pkgutil.resolve_name(self.factory)
         parameters = inspect.signature(factory).parameters.keys() - {"device", "dtype", *self.args}
-        sizes, resolved = _sizes_for(parameters, context)
+        sizes, resolved = sizes_for(parameters, context)
         make = partial(factory, context.device, context.dtype, **sizes, **self.args)
         used = set(sizes)
         if "shape" in parameters:
@@ -75,7 +75,7 @@ def _may_be_read_later(context: Context, read: set[str]) -> set[str]:
     return given if given or read else set(STANDARD_SIZES)
 
 
-def _sizes_for(parameters: set[str], context: Context) -> tuple[dict[str, Any], Settings]:
+def sizes_for(parameters: set[str], context: Context) -> tuple[dict[str, Any], Settings]:
     """The sizes that these parameters name, and the keys of `shape` that the factory is given."""
     shape = context.shape()
     own = {name: size for name, size in shape.own.items() if size is not None}

@@ -49,3 +49,8 @@ class DriverKernel:
         self._values[: len(arguments)] = list(arguments)
         launch = driver().cuLaunchKernel
         check(launch(self._function, 1, 1, 1, 1, 1, 1, 0, stream, self._addresses, None))
+
+
+def reset_persisting_l2() -> None:
+    """Lines that a kernel set to persist in the L2 cache become ordinary ones."""
+    driver().cuCtxResetPersistingL2Cache()  # before Ampere it fails, and no line can persist

@@ -11,11 +11,16 @@ from functools import cache
 from typing import Any
 
 import torch
+from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 # Aliases and not wrappers, because a wrapper would add a Python call to every timed step.
 int8_mm = torch._int_mm
 scaled_mm = torch._scaled_mm
+# Bound now, before a user's code can replace it. A build without CUDA lacks it.
+synchronize_current_gpu = getattr(torch._C, "_cuda_synchronize", torch.cuda.synchronize)
+# Where the functions live that torch's public ones call.
+CORE_NAMESPACES = (torch._C, torch._C._nn, torch._C._linalg)
 
 
 class DispatchMode(TorchDispatchMode):
@@ -85,3 +90,32 @@ def sparse_parts(tensor: torch.Tensor) -> list[torch.Tensor]:
 def is_implicit_zero(tensor: torch.Tensor) -> bool:
     """Forward-mode autograd makes such tensors. They have no memory, and reading one crashes."""
     return tensor._is_zerotensor()
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    """Counts the writes that torch's operators have made to a tensor and its views."""
+    return int(tensor._version)
+
+
+def flatten_tree(tree: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
+    """What lies in nested tuples, lists and dicts, and a function that nests such a list again."""
+    leaves, structure = _pytree.tree_flatten(tree)
+    return leaves, structure.unflatten
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    return _pytree.tree_map(function, tree)
+
+
+def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
+    return _pytree.tree_map_only(torch.Tensor, function, tree)
+
+
+def active_mode_count() -> int:
+    return torch._C._len_torch_function_stack() + torch._C._len_torch_dispatch_stack()
+
+
+def compiled_frame_count() -> int:
+    """How many functions torch.compile has compiled in this process."""
+    utilities = sys.modules.get("torch._dynamo.utils")
+    return int(utilities.counters["frames"]["ok"]) if utilities else 0

@@ -25,6 +25,7 @@ RESULT_FILE = "result.json"
 STARTED_FILE = "started.json"
 SAMPLES_FILE = "samples.csv"
 RANK_SAMPLES_FILE = "rank_samples.csv"
+REFERENCE_SAMPLES_FILE = "reference_samples.csv"
 READINGS_FILE = "readings.csv"
 LOG_FILE = "output.log"
 TABLE_FILE = "results.csv"
@@ -41,6 +42,7 @@ def write_raw_data(point_dir: Path, raw: RawData) -> None:
         SAMPLES_FILE: raw.samples,
         READINGS_FILE: raw.readings,
         RANK_SAMPLES_FILE: raw.rank_samples,
+        REFERENCE_SAMPLES_FILE: raw.reference_samples,
     }
     for name, rows in tables.items():
         if rows:

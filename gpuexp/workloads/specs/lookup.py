@@ -9,6 +9,7 @@ from gpuexp.workloads.specs import (
     copy,
     custom,
     gemm,
+    kernel,
     matmul_chain,
     round_trip,
     spin,
@@ -29,6 +30,7 @@ BUILT_IN = (
     copy.SPEC,
     stream.SPEC,
     spin.SPEC,
+    kernel.SPEC,
 )
 _BY_TARGET = {spec.target: spec for spec in BUILT_IN}
 # A plugin's code may use other sizes and tensors than the workload that it extends, and check less.

@@ -77,6 +77,8 @@ class WorkloadSpec:
     open_values: Mapping[str, Any] = field(default_factory=dict)
     # Keys that name a user's function. Planning checks that it exists.
     code_keys: Sequence[str] = ()
+    # Keys that may name a user's file. Points with different ones share no process.
+    file_keys: Sequence[str] = ()
     # Modules that the fork server imports once, and not each point.
     preload: Sequence[str] = ()
     # The values of `inputs` reach its arithmetic.
@@ -86,10 +88,23 @@ class WorkloadSpec:
     # Its check raises by itself, under a tolerance that follows from its sizes and its dtype.
     judges_its_error: bool = False
     rules: Sequence[Rule] = ()
+    # Its step takes turns with a rival, so the device never runs the step alone for long.
+    has_contest: bool = False
+    # By group, the option that it takes unless the user chooses one.
+    default_options: Mapping[str, str] = field(default_factory=dict)
 
     # Returns the option with the keys that follow from others, or raises ConfigError. The second
     # argument says whether the policy queues calls without waiting for each.
     complete: Callable[[Option, bool], Option] = lambda option, _: option
+    # The keys that each of its points changes, where a key such as a folder stands for several.
+    # The second argument lists the folders in which the user's files are looked for.
+    cases: Callable[[Option, Sequence[str]], list[Option]] = lambda *_: [{}]
+    # Raises ConfigError for a file that is missing, given those folders and the option as typed.
+    check_files: Callable[[Option, Sequence[str], Option | None], None] = lambda *_: None
+    # By key, a module.function that it names at this point, beyond its `code_keys`.
+    user_modules: Callable[[Option], Mapping[str, str]] = lambda _: {}
+    # By key, what a table says of how the numbers were taken: a phrase, and the value for its {}.
+    conditions: Callable[[Option], Mapping[str, tuple[str, str]]] = lambda _: {}
     needs_own_process: Callable[[Option], bool] = lambda _: False
     ranks: Callable[[Option], Ranks | None] = lambda _: None
     # A second GPU that it uses, given the number of its own and how many there are.
@@ -101,3 +116,7 @@ class WorkloadSpec:
     memory_bytes: Callable[[Option, Shape, int], int | None] = lambda *_: None
     # By a finding's code: a remedy that suits this workload better than the usual one.
     remedies: Callable[[Option], Mapping[str, str]] = lambda _: {}
+
+    def functions_named(self, option: Option) -> dict[str, str]:
+        """Each module.function of the user's that the option names, by its key."""
+        return {key: str(option.get(key)) for key in self.code_keys} | {**self.user_modules(option)}

@@ -1,0 +1,10 @@
+# A kernel and its reference take turns until the speed-up is sure. workload=kernel's default.
+defaults:
+  - /gpuexp_schema/turns@_here_
+  - _self_
+
+_target_: gpuexp.policies.turns.Turns
+cache: hot
+min_turns: 16
+target_ci: 0.003
+time_limit_s: 1.0

@@ -1,0 +1,58 @@
+"""Single calls, in turns with a rival's, until their ratio is known well enough."""
+
+import time
+from dataclasses import dataclass
+
+from gpuexp.policies.base import Measurement, Phase
+from gpuexp.policies.median import Median, median_of
+from gpuexp.policies.pace import warm_up
+from gpuexp.policies.paired import paired_ratio
+from gpuexp.results.statistics import consecutive_blocks
+from gpuexp.timers.base import Sampling, Task, Timer
+
+_BLOCKS = 10
+# A slow step stops short of min_turns, after this many times the limit and this many turns.
+_OVERTIME_FACTOR, _FEWEST_TURNS = 10, 8
+# The interval is worked out again each time that the turns have grown by this share.
+_GROWTH = 0.25
+
+
+@dataclass
+class Turns:
+    min_turns: int
+    target_ci: float
+    time_limit_s: float
+    style = "isolated"
+
+    def measure(self, task: Task, timer: Timer) -> Measurement:
+        start_s = time.monotonic()
+        # A step with a rival has been through its trials.
+        phases = [Phase.since(start_s, "warmup", warm_up(task))] if task.rival_s is None else []
+        start_s, samples, stop_reason = time.monotonic(), list[float](), None
+        look_at = self.min_turns
+        while stop_reason is None:
+            samples += timer.time(task, Sampling(2))
+            if len(samples) >= look_at:
+                look_at = round(len(samples) * (1 + _GROWTH))
+                stop_reason = "confidence_reached" if self._is_sure(task, samples) else None
+            if not stop_reason and self._is_out_of_time(time.monotonic() - start_s, len(samples)):
+                stop_reason = "time_limit"
+        phases.append(Phase.since(start_s, "burst", len(samples)))
+        median = _median(samples)
+        return Measurement(median.time_s, [samples], median.interval, stop_reason, phases)
+
+    def _is_sure(self, task: Task, samples: list[float]) -> bool:
+        if task.rival_s is None:
+            interval = _median(samples).interval
+        else:
+            interval = paired_ratio(samples, task.rival_s[-len(samples) :]).interval
+        return interval is not None and interval.within(self.target_ci)
+
+    def _is_out_of_time(self, spent_s: float, turns: int) -> bool:
+        if turns >= self.min_turns:
+            return spent_s >= self.time_limit_s
+        return turns >= _FEWEST_TURNS and spent_s >= _OVERTIME_FACTOR * self.time_limit_s
+
+
+def _median(samples: list[float]) -> Median:
+    return median_of(consecutive_blocks(samples, _BLOCKS), may_stop_early=True)

@@ -1,0 +1,1 @@
+"""Judges a candidate kernel against a reference: first whether it is right, then how fast."""

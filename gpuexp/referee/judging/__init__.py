@@ -1,0 +1,1 @@
+"""Whether one call's results are right, and if they are not, why."""

@@ -1,0 +1,126 @@
+"""Says where a wrong result's errors lie, and what they look like."""
+
+import math
+from collections.abc import Callable
+
+import torch
+
+from gpuexp.referee.judging.tolerance import BF16, FP8, FP16, FP32, Precision
+
+# Errors in this share of the elements are everywhere.
+_MOST = 0.5
+# Rounding touches every element, and so takes at least this share of them beyond a tolerance.
+_SHARE_IF_ROUNDED = 0.05
+# An error is like a precision's if it lies within this factor of it.
+_ALIKE = 2.8
+# A pattern explains an error if it leaves no more than this share of it.
+_LEFT_OVER = 0.1
+_SAMPLE_ELEMENTS = 2**20
+_AXES = {1: ("element",), 2: ("row", "column")}
+_AGAINST_TF32 = 'Pass input_precision="ieee" to tl.dot, or allow it to both sides with dtype=tf32.'
+
+
+def where_errors_lie(is_wrong: torch.Tensor) -> str:
+    total = is_wrong.numel()
+    count = sum(int(piece.sum()) for piece in is_wrong.flatten().split(2**26))
+    if total == 1 or not count:
+        return ""
+    places = [text for dim in range(is_wrong.dim()) if (text := _along(is_wrong, dim))]
+    if count < total and is_wrong.flatten()[-count:].all() and len(places) != 1:
+        places = [f"the last {count:,} elements"]
+    extent = f"{count:,} of {total:,} elements"
+    if not places:
+        return f"The errors are {'everywhere' if count > _MOST * total else 'scattered'}: {extent}."
+    tile = ", as from a wrong mask on the last tile" if any("last" in p for p in places) else ""
+    return f"The errors lie in {' and '.join(places)}{tile}: {extent}."
+
+
+def _along(is_wrong: torch.Tensor, dim: int) -> str | None:
+    """None unless the errors keep to a part of this dimension."""
+    others = [other for other in range(is_wrong.dim()) if other != dim]
+    hit = (is_wrong.any(others) if others else is_wrong).nonzero().flatten()
+    size, first, last = is_wrong.shape[dim], int(hit[0]), int(hit[-1])
+    axis = _AXES[is_wrong.dim()][dim] if is_wrong.dim() in _AXES else "place"
+    of = "" if is_wrong.dim() in _AXES else f" of dimension {dim}"
+    if len(hit) == size:
+        return None
+    if len(hit) == 1:
+        return f"the last {axis}{of} ({first})" if last == size - 1 else f"{axis} {first}{of}"
+    if len(hit) == last - first + 1:
+        if last == size - 1 and len(hit) <= size / 2:
+            return f"the last {len(hit)} {axis}s{of} ({first} to {last})"
+        return f"{axis}s {first} to {last}{of}"
+    steps = hit.diff()
+    if len(hit) > 3 and steps.min() == steps.max():
+        return f"one {axis} in {int(steps[0])}{of}, from {first} on"
+    return None
+
+
+def worst_element(errors: torch.Tensor, got: torch.Tensor, truth: torch.Tensor) -> str:
+    index = tuple(int(i) for i in torch.unravel_index(errors.argmax(), errors.shape))
+    own, right = (f"{one[index].item():.7g}" for one in (got, truth))
+    return f"{f'At {list(index)} it' if index else 'It'} has {own} for {right}."
+
+
+def what_it_looks_like(
+    got: torch.Tensor,
+    truth: torch.Tensor,
+    is_wrong: torch.Tensor,
+    precision: Precision,
+    has_products: bool,
+    error_from_rounded_inputs: Callable[[Precision], float],
+) -> str:
+    step = max(1, got.numel() // _SAMPLE_ELEMENTS) | 1
+    is_wrong = is_wrong.flatten()[::step]
+    if got.is_complex() or not is_wrong.any():
+        return ""
+    own, right = (one.flatten()[::step].double() for one in (got, truth))
+    if not own[is_wrong].any():
+        return "The wrong elements are all zero."
+    if not own[is_wrong].isfinite().all():
+        return "It holds inf or NaN: a value overflowed, or was never written."
+    own, right = own[right.isfinite()], right[right.isfinite()]
+    if len(own) > 1 and own.min() == own.max():
+        return f"Every element is {float(own[0]):.7g}."
+    if not right.any() or is_wrong.double().mean() < _SHARE_IF_ROUNDED:
+        return ""
+    if pattern := _pattern(own, right, has_products):
+        return pattern
+    error = float((own - right).norm() / right.norm())
+    return _lower_precision(own, error, precision, has_products, error_from_rounded_inputs)
+
+
+def _pattern(own: torch.Tensor, right: torch.Tensor, has_products: bool) -> str | None:
+    if len(own) < 8:
+        return None
+    errors, factor = own - right, float(own @ right / (right @ right))
+    if (own - factor * right).norm() < _LEFT_OVER * errors.norm():
+        cut = f" Cutting operands off to TF32 does that. {_AGAINST_TF32}"
+        return f"It is {factor:.6g} times the truth." + (
+            cut if has_products and 3e-4 < 1 - factor < 9e-4 else ""
+        )
+    if (errors - errors.mean()).norm() < _LEFT_OVER * errors.norm():
+        return f"It is off by {float(errors.mean()):.3g} throughout."
+    return None
+
+
+def _lower_precision(
+    own: torch.Tensor,
+    error: float,
+    working: Precision,
+    has_products: bool,
+    error_from_rounded_inputs: Callable[[Precision], float],
+) -> str:
+    lower = {p.name: p for p in (FP32, FP16, BF16, FP8) if p.rounding > 2 * working.rounding}
+    for name, precision in reversed(lower.items()):
+        fits = torch.equal(own.to(precision.dtype).double(), own)
+        if fits and len(own) >= 8 and error < 10 * precision.rounding:
+            return f"Its values all fit into {name}, so it seems to compute in {name}."
+    # Errors in the inputs may average out or grow, so they are tried first.
+    for expected in (error_from_rounded_inputs, lambda precision: precision.rounding):
+        for name, precision in lower.items():
+            if abs(math.log((expected(precision) or math.inf) / error)) < math.log(_ALIKE):
+                if precision is FP16 and has_products:
+                    return f"That is the size of error that TF32 or fp16 leaves. {_AGAINST_TF32}"
+                return f"That is the size of error that {name} leaves."
+    return ""

@@ -1,0 +1,80 @@
+"""Runs the reference in a wider dtype, whatever dtypes its code names or its tensors have."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from gpuexp.hardware.cuda.precision import flags_restored, read_flags, set_flags
+from gpuexp.hardware.cuda.private_torch import is_compiler_loaded, map_leaves
+from gpuexp.referee.arena import Arena
+from gpuexp.referee.inputs import Draw
+from gpuexp.referee.parameters import module_of, state_of
+from gpuexp.referee.sides import Results, Side
+
+_WIDTHS = {torch.bfloat16: 2, torch.float16: 2, torch.float32: 4, torch.float64: 8}
+_CASTS = (torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16)
+_UPDATES = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
+
+
+def run_wide(arena: Arena, reference: Side, draw: Draw, dtype: torch.dtype) -> tuple[Results, Draw]:
+    """Also returns the inputs as the call left them."""
+    arena.prepare(reference, draw)  # for its buffers and its random numbers
+    function, widening = reference.entrant.function, _Widening(dtype)
+    if module := module_of(function):
+        function = copy.deepcopy(module).to(dtype)
+    wide = Side(replace(reference.entrant, function=function), state_of(function))
+    inputs = replace(draw, blocks=[widening.copy_of(block) for block in draw.blocks])
+    given = arena.output_gradients
+    run = wide.bind(inputs, given and {name: widening.widen(one) for name, one in given.items()})
+    with _exactly(dtype), arena.grad_mode(), widening:
+        return run(), inputs
+
+
+@contextmanager
+def _exactly(dtype: torch.dtype) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.enter_context(flags_restored())
+        set_flags(read_flags() | {"allow_tf32": False, "cudnn_allow_tf32": False})
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(dtype)
+        if is_compiler_loaded():
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield
+
+
+class _Widening(TorchFunctionMode):
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()
+        self._dtype = dtype
+
+    def _is_narrower(self, dtype: torch.dtype) -> bool:
+        return _WIDTHS.get(dtype, 8) < _WIDTHS[self._dtype]
+
+    def widen(self, value: Any) -> Any:
+        if isinstance(value, torch.dtype):
+            return self._dtype if self._is_narrower(value) else value
+        if isinstance(value, torch.Tensor) and self._is_narrower(value.dtype):
+            return value.to(self._dtype)
+        if isinstance(value, torch.Tensor) and value.dtype == torch.complex64:
+            return value.to(self._dtype.to_complex())
+        return value
+
+    def copy_of(self, tensor: torch.Tensor) -> torch.Tensor:
+        wide: torch.Tensor = self.widen(tensor)
+        return tensor.clone() if wide is tensor else wide
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
+        if func in _CASTS:
+            return args[0].to(self._dtype)
+        if name in ("__get__", "grad", "view") or "out" in kwargs:
+            return func(*args, **kwargs)
+        # A tensor that is written to must stay the one that the reference holds.
+        kept = int(name in _UPDATES or (name.endswith("_") and not name.endswith("__")))
+        rest, kwargs = map_leaves(self.widen, (args[kept:], kwargs))
+        return func(*args[:kept], *rest, **kwargs)

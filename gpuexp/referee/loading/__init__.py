@@ -1,0 +1,1 @@
+"""From a user's files and names to a problem and its candidate."""

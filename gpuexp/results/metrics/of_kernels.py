@@ -1,0 +1,64 @@
+"""The metrics of workload=kernel.
+
+They join a record as a step's own metrics do, so other steps may still use these names.
+"""
+
+from gpuexp.results.metrics.metric import SHARE, Metric, unlisted
+
+_ALL = (
+    Metric(
+        "speedup",
+        "reference_time_s / time_s",
+        unit="×",
+        better="higher",
+        title="Speed-up",
+        heading="speed-up (×)",
+        digits=4,
+        interval_from="speedup_ci",
+    ),
+    Metric("speedup_low", "The low end of its paired 95% interval", heading="from", digits=4),
+    Metric("speedup_high", "The high end of that interval", heading="to", digits=4),
+    unlisted("speedup_ci", "Half the width of that interval, as a share of speedup", unit=SHARE),
+    Metric(
+        "reference_time_s",
+        "time_s times the median ratio of the reference's calls to the candidate's",
+        unit="s",
+        title="The reference's time",
+        heading="reference",
+        digits=4,
+    ),
+    unlisted("reference_device_time_s", "As device_time_s, for the reference", unit="s"),
+    Metric(
+        "reference_rel_error",
+        "The reference's own error against float64, beside the candidate's rel_error",
+        title="The reference's error",
+        heading="ref. error",
+        format=".1e",
+        shows_worst=True,
+    ),
+    Metric(
+        "roofline_share",
+        "The least time that the peaks allow for the reference's flops and bytes, over time_s",
+        unit=SHARE,
+        better="higher",
+        title="Share of the roofline",
+        heading="of roofline",
+        format=".1%",
+        interval_from="time_ci",
+    ),
+    Metric(
+        "compile_time_s",
+        "Loading the candidate, and what its first call took beyond time_s",
+        unit="s",
+        title="Compile time",
+        heading="compile",
+        digits=2,
+    ),
+    unlisted(
+        "extra_memory_bytes",
+        "The most GPU memory that a call of the candidate took, beyond its inputs and parameters",
+        unit="B",
+        better="lower",
+    ),
+)
+OF_KERNELS = {metric.name: metric for metric in _ALL}

@@ -1,0 +1,96 @@
+"""A user's kernel against its reference."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gpuexp.errors import UnsupportedError, UserCodeError
+from gpuexp.referee.loading.candidates import built_in_candidate, candidate_in_file, named_candidate
+from gpuexp.referee.loading.folders import BUILT_IN_CANDIDATES, file_and_function, find_path
+from gpuexp.referee.loading.problems import Entrant, Function, Problem, keywords_of, load_problem
+from gpuexp.referee.loading.source import Source
+from gpuexp.referee.match import Match, Rules
+from gpuexp.results.stored import Settings
+from gpuexp.workloads.base import Context, Step
+from gpuexp.workloads.custom import sizes_for
+from gpuexp.workloads.kernel_contest import KernelContest
+
+
+@dataclass
+class Kernel:
+    problem: str
+    candidate: str
+    sizes: dict[str, Any]
+    args: dict[str, Any]
+    backward: bool
+    tolerance: float | None
+    domain: str
+    seeds: int
+    flops: float | None
+    bytes: float | None
+
+    def build(self, context: Context) -> Step:
+        in_file, resolved = file_and_function(self.candidate), Settings()
+        if in_file and not _find(in_file[0]):  # in a folder that solves other problems
+            raise UnsupportedError(f"{Path(in_file[0]).parent} has no candidate for this problem.")
+        sources = [_read(self.problem), *([_read(in_file[0])] if in_file else [])]
+        with_shape = partial(with_sizes_of_shape, context=context, resolved=resolved)
+        problem = load_problem(
+            sources[0], self.sizes, context.device, context.dtype, context.seed, with_shape
+        )
+
+        def load_candidate() -> Entrant:
+            if in_file:
+                return candidate_in_file(sources[1], in_file[1], problem, self.args)
+            if self.candidate in BUILT_IN_CANDIDATES:
+                return built_in_candidate(self.candidate, problem, self.args)
+            return named_candidate(self.candidate, problem, self.args)
+
+        step = self.refereed(problem, load_candidate, context, resolved)
+        return replace(step, code={source.label: source.digest for source in sources})
+
+    def refereed(
+        self,
+        problem: Problem,
+        load_candidate: Callable[[], Entrant],
+        context: Context,
+        resolved: Settings,
+    ) -> Step:
+        """Raises WrongResultError if the candidate fails a trial."""
+        rules = Rules(context.seed, self.seeds, self.domain, self.tolerance, self.backward)
+        match = Match(problem, load_candidate, context.device, rules)
+        contest, (prepare, run) = KernelContest(match, context), match.plain_calls(match.candidate)
+        return Step(
+            run,
+            self.flops,
+            self.bytes,
+            prepare,
+            contest.error,
+            contest.observe,
+            resolved,
+            contest=contest,
+        )
+
+
+def with_sizes_of_shape(make_inputs: Function, context: Context, resolved: Settings) -> Function:
+    """As a custom factory gets them. `resolved` is given the keys of `shape` that it takes."""
+    parameters = set(keywords_of(make_inputs, skip=2)) - set(getattr(make_inputs, "keywords", ()))
+    sizes, taken = sizes_for(parameters, context)
+    resolved |= taken
+    return partial(
+        make_inputs, **sizes, **({"shape": context.shape()} if "shape" in parameters else {})
+    )
+
+
+def _find(typed: str) -> Path | None:
+    """A point's import folders lead its path."""
+    return find_path(typed, sys.path)
+
+
+def _read(typed: str) -> Source:
+    if (path := _find(typed)) is None:
+        raise UserCodeError(f"{typed} is no longer there.")
+    return Source.read(typed, path)
