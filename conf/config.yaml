@@ -23,3 +23,10 @@ share_process: false
 points_per_job: null
 report: true
 sweep_name: null
+tune:
+  minimize: null
+  maximize: null
+  trials: null
+  at_most: {}
+  at_least: {}
+  seed: null

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -78,7 +78,9 @@ def versus(
     return referee_callables(reference, candidate, make_inputs, texts, folders)
 
 
-def _as_overrides(overrides: Sequence[str | Sequence[str]], named: dict[str, object]) -> list[str]:
+def _as_overrides(
+    overrides: Sequence[str | Sequence[str]], named: Mapping[str, object]
+) -> list[str]:
     texts = [text for item in overrides for text in ([item] if isinstance(item, str) else item)]
     return texts + [f"{key}={value}" for key, value in named.items() if value is not None]
 
@@ -123,7 +125,8 @@ def load(path: str | Path) -> pandas.DataFrame:
     """Reads a sweep's folder, or the latest in a folder of sweeps, as its results.csv has it.
 
     A study's `attrs["claims"]` is what its claims.json holds, and with a baseline
-    `attrs["speedups"]` is what `compare --json` prints. A damaged record gives only a warning.
+    `attrs["speedups"]` is what `compare --json` prints. `attrs["suite"]` has the scores of a suite
+    of kernels, and `attrs["best"]` what best.json holds. A damaged record gives only a warning.
     """
     from gpuexp.analysis.loaded import LoadedSweep
     from gpuexp.results.folder.sweep import SweepFolder
@@ -137,6 +140,7 @@ def load(path: str | Path) -> pandas.DataFrame:
 def _as_frame(sweep: LoadedSweep) -> pandas.DataFrame:
     import pandas
 
+    from gpuexp.analysis.suite import suite_scores
     from gpuexp.results.folder.rows import sweep_rows
 
     columns, rows = sweep_rows(sweep)
@@ -146,4 +150,8 @@ def _as_frame(sweep: LoadedSweep) -> pandas.DataFrame:
         frame.attrs["claims"] = [judgement.to_dict() for judgement in sweep.judgements]
     if sweep.speedups:
         frame.attrs["speedups"] = [speedup.to_dict() for speedup in sweep.speedups.each]
+    if scores := suite_scores(sweep.pooled):
+        frame.attrs["suite"] = {score.name: score.figures() for score in scores}
+    if sweep.tuned:
+        frame.attrs["best"] = sweep.tuned.best()
     return frame

@@ -93,7 +93,8 @@ def _speedup(baseline: PooledPoint, point: PooledPoint, threshold: float) -> Spe
             baseline, point, replace(pair, reason=lacking.why_lacking("time_s")), "time_s", None
         )
     metric, work_ratio = headline_metric(both), 1.0
-    if metric in THROUGHPUTS or (metric != "time_s" and differ_in_size(both)):
+    is_rate = metric not in ("time_s", "speedup")
+    if metric in THROUGHPUTS or (is_rate and differ_in_size(both)):
         work_ratio = point.value(metric) / baseline.value(metric) * pair.ratio
     low, high = new.low / old.high, new.high / old.low
     if pair.interval and not pair.lacks_repeats:

@@ -7,6 +7,7 @@ from functools import cached_property
 from gpuexp.analysis.baseline import Speedups, speedups_over
 from gpuexp.analysis.claims import Judgement, judge_study
 from gpuexp.analysis.points import PooledPoint, pooled_points, stored_study
+from gpuexp.analysis.tuned import Tuned
 from gpuexp.planning.studies.study import Study
 from gpuexp.results.folder.sweep import DamagedPoint, FinishedPoint, SweepFolder
 
@@ -56,6 +57,10 @@ class LoadedSweep(SweepFolder):
     def speedups(self) -> Speedups | None:
         baseline = self.study and self.study.baseline
         return speedups_over(baseline, self.pooled) if baseline else None
+
+    @cached_property
+    def tuned(self) -> Tuned | None:
+        return Tuned.of(self)
 
     @cached_property
     def judgements(self) -> list[Judgement]:

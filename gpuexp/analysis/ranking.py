@@ -32,11 +32,13 @@ class Ranking:
 
 
 def headline_metric(points: Sequence[PooledPoint]) -> str:
-    """Tokens or items a second if all points have them, else a rate of work, else the time."""
+    """The first that all points have: a speed-up, tokens or items a second, a rate, the time."""
     measured = [point for point in points if point.records]
     records = records_of(measured)
     if not records or any("spikes" in record.metrics for record in records):
         return "time_s"
+    if all("kernel" in record.method for record in records):
+        return "speedup"
     rates = ["busbw_gb_s", "bandwidth_gb_s", "tflops"]
     if any(record.method.get("has_products") for record in records):
         rates = ["tflops"]  # bytes a second would make a product look slow

@@ -37,7 +37,7 @@ class _Printer(Listener):
     def on_start(self) -> None:
         plan = self._plan
         self._progress.print(_opening(plan), style="dim")
-        if plan.study and plan.points and not plan.launcher:
+        if plan.study and plan.points and not (plan.launcher or plan.tuning):
             self._progress.print(duration_text(plan, forecast(plan)), style="dim")
 
     def on_progress(self, progress: Progress) -> None:
@@ -73,6 +73,8 @@ def execute(
     if outcome.interrupted:
         return Execution(results, EXIT_INTERRUPTED)
     failed = is_incomplete or any(point.record.status in FAILURE_STATUSES for point in points)
+    if results.tuned:  # a search expects some of its trials to fail
+        failed = results.tuned.standings.winner is None
     gate_code = claims_gate(results, options.strict) if fail_on_claim else 0
     return Execution(results, EXIT_FAILED if failed else gate_code)
 
@@ -92,6 +94,9 @@ def _opening(plan: Plan) -> str:
     if not plan.points:
         return "No point is left to start"
     config, total = plan.points[0].config, len(plan.points)
+    if tuning := plan.tuning:
+        goal = f"the {'highest' if tuning.maximizes else 'lowest'} {tuning.metric}"
+        return f"Trying {tuning.trials} of {counted(total, 'point')}, for {goal}"
     if total == 1:
         where = " in a fresh process"
     elif config.get("share_process"):

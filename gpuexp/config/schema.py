@@ -151,6 +151,16 @@ class MlflowSchema:
 
 
 @dataclass
+class TuneSchema:
+    minimize: str | None = key("Search the swept keys for the lowest of this metric", not_blank)
+    maximize: str | None = key("Or for the highest of this one", not_blank)
+    trials: int | None = key("Points to try; null is a quarter of them, and 20 at least", positive)
+    at_most: dict[str, Any] = key("By metric, a bound above which a point cannot win")
+    at_least: dict[str, Any] = key("By metric, a bound below which a point cannot win")
+    seed: int | None = key("Seeds the search; null is seed", between(0, 2**32 - 1))
+
+
+@dataclass
 class RootSchema:
     workload: Any
     shape: Any
@@ -164,6 +174,7 @@ class RootSchema:
     disturbance: Any
     peaks: Any
     tracking: Any
+    tune: TuneSchema
     output_dir: str = key("Where sweeps and mlflow.db go", not_blank)
     seed: int = key("Seeds the inputs and the order of repeats", between(0, 2**32 - 1))
     repeats: int = key("Fresh processes per point", positive)

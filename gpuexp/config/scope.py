@@ -14,4 +14,4 @@ SWEEP_WIDE = (
 
 
 def is_sweep_wide(key: str) -> bool:
-    return key in SWEEP_WIDE or key.partition(".")[0] in SWEEP_WIDE
+    return key in SWEEP_WIDE or key.partition(".")[0] in (*SWEEP_WIDE, "tune")

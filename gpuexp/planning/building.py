@@ -17,6 +17,7 @@ from gpuexp.planning.labels import file_name, point_label
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.studies.arms import expand_study
 from gpuexp.planning.studies.files import take_study_request
+from gpuexp.planning.tuning import take_tuning
 from gpuexp.results.sizes import sizes_of
 from gpuexp.results.stored import DEFAULT_EXPERIMENT, Config
 
@@ -43,6 +44,7 @@ def build_plan(
         variants = [
             replace(one, config=with_experiment_from_environment(one.config)) for one in variants
         ]
+    tuning, variants = take_tuning(variants, launcher)
     return Plan(
         list(overrides),
         list(dict.fromkeys(swept_keys)),
@@ -51,6 +53,7 @@ def build_plan(
         study,
         list(map(str, config_dirs)),
         launcher=launcher,
+        tuning=tuning,
         doubts=list(dict.fromkeys(doubt for axis in axes for doubt in axis.doubts)),
     )
 

@@ -54,7 +54,7 @@ def describe_config(catalog: Catalog) -> Listing:
         }
     return {
         "groups": groups,
-        "keys": _describe_keys(root, ""),
+        "keys": _describe_keys(root, "") | _describe_keys(root.tune, "tune."),
         "experiments": {name: _question(path) for name, path in study_paths(catalog).items()},
         "metrics": {
             name: metric.meaning for name, metric in (METRICS | PER_UNIT | OF_KERNELS).items()

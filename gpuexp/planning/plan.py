@@ -8,9 +8,11 @@ from typing import cast
 from gpuexp.planning.rules import require_placeable_here
 from gpuexp.planning.studies.study import Study
 from gpuexp.results.stored import Config, Option, PlanContent, Settings
+from gpuexp.results.tuning import Tuning
 
 # Slurm's default MaxArraySize is 1,001.
 _MAX_JOBS = 1000
+_NOT_AS_THEY_ARE = ("doubts", "tuning", "pending")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,10 @@ class Plan:
     launcher: Option | None = None
     # A line on each value that the user may have meant otherwise. They are not stored.
     doubts: list[str] = field(default_factory=list)
+    # If it is set, `points` are those to choose from.
+    tuning: Tuning | None = None
+    # Of a tuned sweep that is resumed: the points that were chosen, and are still to run.
+    pending: list[Point] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.launcher is None:  # a login node says nothing of the nodes that measure
@@ -51,7 +57,8 @@ class Plan:
         """Unlike asdict, it copies no config."""
         study = self.study and asdict(self.study)
         points = [vars(point) for point in self.points]
-        stored = {name: value for name, value in vars(self).items() if name != "doubts"}
+        stored = {name: value for name, value in vars(self).items() if name not in _NOT_AS_THEY_ARE}
+        stored |= {"tuning": asdict(self.tuning)} if self.tuning else {}
         return cast(PlanContent, stored | {"points": points, "study": study})
 
     @property

@@ -16,9 +16,11 @@ from gpuexp.planning.expansion import Variant
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.rules import finish_point
 from gpuexp.planning.studies.study import Study
+from gpuexp.planning.tuning import require_tunable
 from gpuexp.results.folder.jobs import last_launcher
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.results.stored import Config, as_parts
+from gpuexp.results.stored import Config, StoredPoint, as_parts
+from gpuexp.results.tuning import Tuning
 from gpuexp.support.credentials import holds_credentials, is_redacted
 
 # Where and how often the points run. Anything else would make them other points.
@@ -65,8 +67,12 @@ def plan_to_resume(
     left_folders: Collection[str],
     overrides: Sequence[str],
     config_dirs: Sequence[str | Path],
+    has_ended: bool = False,
 ) -> Plan:
-    """Of these points alone, to run where the sweep ran unless the overrides say otherwise."""
+    """Of these points alone, to run where the sweep ran unless the overrides say otherwise.
+
+    A tuned sweep then goes on with its search, unless that `has_ended`.
+    """
     launcher, rest = take_launcher(overrides, Catalog(config_dirs), last_launcher(sweep))
     keys = override_keys(rest)
     for key in keys:
@@ -77,12 +83,20 @@ def plan_to_resume(
             )
     fresh = build_plan(rest, config_dirs, multirun=False)
     folders = list(dict.fromkeys([*_stored_folders(sweep), *fresh.import_folders]))
-    targets, points = TargetChecker(folders), []
-    for stored in (point for point in sweep.plan["points"] if point["folder"] in left_folders):
+    targets = TargetChecker(folders)
+
+    def adjusted(stored: StoredPoint) -> Point:
         config = _overridden(stored["config"], keys, fresh.points[0].config)
         _check(config, targets, sweep)
-        points.append(replace(Point(**stored), config=config))
-    return Plan([], sweep.plan["swept_keys"], folders, points, launcher=launcher)
+        return replace(Point(**stored), config=config)
+
+    points = [adjusted(point) for point in sweep.plan["points"] if point["folder"] in left_folders]
+    plan = Plan([], sweep.plan["swept_keys"], folders, points, launcher=launcher)
+    if not (tuning := sweep.plan.get("tuning")) or (has_ended and not points):
+        return plan
+    choices = list(map(adjusted, sweep.read_choices()))
+    require_tunable([point.config for point in choices], launcher)
+    return replace(plan, points=choices, tuning=Tuning(**tuning), pending=points)
 
 
 def _stored_folders(sweep: SweepFolder) -> list[str]:

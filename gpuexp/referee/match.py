@@ -131,7 +131,7 @@ class Match:
 
     def plain_calls(self, side: Side) -> tuple[Callable[[], None], Callable[[], object]]:
         """A step's prepare and run, for calls that give no sample. Their inputs are fresh too."""
-        arena, entrant, bound = self.arena, side.entrant, []
+        arena, entrant, bound = self.arena, side.entrant, list[Callable[[], object]]()
 
         def prepare() -> None:
             arena.restore_settings(self.candidate.entrant.label)

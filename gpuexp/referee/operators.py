@@ -51,7 +51,7 @@ class Operators(DispatchMode):
         name = func.overloadpacket.__name__ if hasattr(func, "overloadpacket") else func.name()
         if name in _ALLOCATING:
             if self._poisons and type(result) is torch.Tensor and result.layout == torch.strided:
-                result.untyped_storage().fill_(255)
+                result.new_empty(0, dtype=torch.uint8).set_(result.untyped_storage()).fill_(255)
         elif not getattr(func, "is_view", False):
             self.names.append(name)
         if name in FORMULAS:

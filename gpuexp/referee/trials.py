@@ -17,7 +17,7 @@ from gpuexp.referee.judging.truth import Oracle, Tensors, Truth
 from gpuexp.referee.judging.verdict import Judge, Score
 from gpuexp.referee.sides import Side
 from gpuexp.referee.variations import Variation
-from gpuexp.results.stored import Rows
+from gpuexp.results.stored import Cell, Rows
 
 _DOMAINS = {
     "signed": "same_sign",
@@ -102,7 +102,7 @@ class Trials:
             self.require_finished(trial, call, probes)
         self.given_scores += scores if trial.kind in ("given", "unwritten") else []
         rows = [_row(score) for score in scores] or [{"note": "the reference's very bits"}]
-        self.rows += [{"trial": trial.kind, "seed": draw.seed} | row for row in rows]
+        self.rows += [{"trial": trial.kind, "seed": draw.seed, **row} for row in rows]
 
     def require_finished(self, trial: Trial, call: Call, probes: list[torch.Tensor]) -> None:
         """`probes` were read from the call's results as soon as it had returned."""
@@ -152,7 +152,7 @@ class Trials:
         return WrongResultError(f"{self.candidate.entrant.label} {trial.when}: {fault}{hint}")
 
 
-def _row(score: Score) -> dict[str, str | float | bool | None]:
+def _row(score: Score) -> dict[str, Cell]:
     return {
         "result": score.name,
         "rel_error": score.error.norm,

@@ -48,7 +48,7 @@ class Variation:
 def variations_for(domain: str) -> dict[str, list[Variation]]:
     """By a trial's name, those to try until the reference stays finite on one."""
     signs = ["signed", "given"] if domain in ("any", "same_size") else ["given"]
-    found = {}
+    found: dict[str, list[Variation]] = {}
     if "signed" in signs:
         found |= {"signed": [Variation("signed")], "negative": [Variation("negative")]}
     if domain in ("any", "same_sign"):

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from gpuexp.analysis.claims import VERDICTS, Judgement
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.suite import are_kernels
 from gpuexp.planning.studies.study import CITATION, Study
+from gpuexp.reporting.kernel_answer import kernel_answer
 from gpuexp.reporting.sweep_answer import baseline_answer, sweep_answer
+from gpuexp.reporting.tuning_answer import tuning_answer
 from gpuexp.support.units import counted
 from gpuexp.support.words import listed
 
@@ -24,6 +27,9 @@ _DOUBTS = {
     "code_changed": "Your code had been edited",
     "host_time_hidden": "A caller waits much longer than the time shown",
     "above_peak": "A rate is above the device's peak",
+    "reference_kernels_only": "A candidate only calls the reference's own kernels",
+    "weak_baseline": "The reference is a weak baseline",
+    "weak_check": "The check is weaker than usual",
     "precision_not_applied": "Another precision ran than was asked for",
     "gpu_shared": "Another process had the GPU",
     "placement_not_applied": "Threads or pages were not where they were placed",
@@ -45,8 +51,12 @@ class Answer:
 def answer_of(sweep: LoadedSweep) -> Answer:
     study, judgements = sweep.study, sweep.judgements
     sentences = study_answer(study, judgements) if study and judgements else []
-    if sweep.speedups:
+    if sweep.tuned:
+        sentences += tuning_answer(sweep.tuned)
+    elif sweep.speedups:
         sentences += baseline_answer(sweep.speedups)
+    elif are_kernels(sweep.pooled):
+        sentences += kernel_answer(sweep.pooled)
     elif not judgements:
         sentences = sweep_answer(sweep.pooled)
     summed_up = tally(judgements) if judgements else ""

@@ -75,7 +75,8 @@ def _problems(record: Record) -> Iterator[tuple[str, str]]:
         yield "no MFU", unavailable["mfu"]
     elif "flops" in unavailable and workload_spec(record.config["workload"]).expects_flops:
         yield "no TFLOP/s", unavailable["flops"]
-    if record.environment.get("device", {}).get("type") == "cuda" and "power_w" in unavailable:
+    is_on_gpu = record.environment.get("device", {}).get("type") == "cuda"
+    if is_on_gpu and "power_w" in unavailable and "kernel" not in record.method:
         yield "no watts", unavailable["power_w"]
     own_tables = [name for name in unavailable if name.endswith(".csv")]
     for name in (*record.method.get("metrics", {}), *own_tables):

@@ -13,13 +13,14 @@ import jinja2
 from gpuexp.analysis.compare import environment_facts
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.suite import THRESHOLDS, are_kernels, suite_scores
 from gpuexp.planning.labels import sweep_title
 from gpuexp.planning.studies.figure import KINDS, FigureSpec
 from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.claims_file import write_claims
 from gpuexp.reporting.figures.batch import draw_all, warm_up
 from gpuexp.reporting.figures.choice import choose_figures
-from gpuexp.reporting.figures.render import Rendered, render, render_speedups
+from gpuexp.reporting.figures.render import Rendered, kernel_figures, render, render_speedups
 from gpuexp.reporting.notes import MAX_NOTES_PER_CODE, notes_by_code
 from gpuexp.reporting.table import summarize
 from gpuexp.results.folder.jobs import job_shortfalls
@@ -28,7 +29,7 @@ from gpuexp.support.files import write_atomically
 from gpuexp.support.units import counted, format_bytes
 
 _MAX_ROWS = 1000
-_FIGURE_FILE = re.compile(rf"\d+_({'|'.join(KINDS)}|speedups)\.(svg|pdf)")
+_FIGURE_FILE = re.compile(rf"\d+_({'|'.join(KINDS)}|speedups|kernel_[a-z]+)\.(svg|pdf)")
 TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     autoescape=True,
@@ -62,6 +63,8 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
         study=study,
         judgements=judgements,
         figures=figures,
+        suite=suite_scores(points),
+        thresholds=THRESHOLDS,
         notes=notes_by_code(finished),
         max_notes=MAX_NOTES_PER_CODE,
         table=summarize(finished[:_MAX_ROWS], sweep.plan["swept_keys"], sweep.speedups),
@@ -113,6 +116,8 @@ def _figures(sweep: LoadedSweep) -> list[Rendered]:
     if not any(figure.svg for figure in named):
         chosen = drawn(choose_figures(points), len(named) + 1)
         named = [figure for figure in chosen if figure.svg or figure.has_damaged_file] + named
+    if are_kernels(points) and any(point.records for point in points):
+        named = draw_all(kernel_figures(points)) + named
     if sweep.speedups and any(one.factor for one in sweep.speedups.each):
         named.insert(0, render_speedups(sweep.speedups))
     return named

@@ -108,11 +108,14 @@ def main_metrics(records: Sequence[Record]) -> list[Metric]:
     present.discard("mbu")
     if any(map(is_bound_by_memory, records)):
         present.add("mbu")
+    first = [*THROUGHPUTS, "time_s", "time_ci"]
+    if records and all("kernel" in record.method for record in records):
+        first = ["speedup", "speedup_low", "speedup_high", "time_s", "reference_time_s"]
+        present -= {"time_ci", "mfu", "mbu"}  # the speed-up's interval and the roofline tell more
     metrics = [m for m in (*METRICS.values(), *own_metrics(records)) if m.name in present]
     occasions = ["paced", "always"] if "spikes" in present else ["always"]
     occasions += sorted({code for record in records for code in record.finding_codes})
     shown = dict.fromkeys(m for when in occasions for m in metrics if when in m.shown.split())
-    first = (*THROUGHPUTS, "time_s", "time_ci")
     return sorted(shown, key=lambda m: first.index(m.name) if m.name in first else len(first))
 
 

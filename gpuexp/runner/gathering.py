@@ -11,12 +11,13 @@ from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.planning.plan import Plan
 from gpuexp.reporting.claims_file import write_claims
 from gpuexp.results.folder.rows import write_results_csv
-from gpuexp.results.folder.sweep import CLAIMS_FILE, REPORT_FILE, TABLE_FILE, SweepFolder
+from gpuexp.results.folder.sweep import BEST_FILE, CLAIMS_FILE, REPORT_FILE, TABLE_FILE, SweepFolder
 from gpuexp.results.statistics import load_scipy
 from gpuexp.runner.overview import overview_of
 from gpuexp.runner.ownership import SweepBusyError, owning
 from gpuexp.runner.slurm.queue import refresh_jobs
 from gpuexp.support.credentials import redact
+from gpuexp.support.files import write_json
 from gpuexp.support.processes import has_spare_cores
 from gpuexp.tracking.messages import Overview
 from gpuexp.tracking.tracker import LoggedSweep, Tracker, TrackingError
@@ -132,9 +133,17 @@ def _is_out_of_date(sweep: LoadedSweep) -> bool:
     return bool(sweep.plan.get("study")) and not (sweep.path / CLAIMS_FILE).exists()
 
 
+def _write_best(sweep: LoadedSweep) -> None:
+    if best := sweep.tuned and sweep.tuned.best():
+        write_json(sweep.path / BEST_FILE, best)
+    elif sweep.tuned:
+        (sweep.path / BEST_FILE).unlink(missing_ok=True)
+
+
 def _write_files(outcome: Outcome) -> None:
     sweep = outcome.results
     try:
+        _write_best(sweep)
         if wants_report(sweep):
             write_results_csv(sweep)
             from gpuexp.reporting.report import write_report  # matplotlib is slow to import

@@ -78,6 +78,10 @@ class LocalRun:
         for slot in self._slots:  # so that no import runs beside a measurement
             slot.runner.wait_until_ready()
 
+    def queue_only(self, point: Point | None) -> None:
+        """For a caller that chooses each point when it has the record of the one before."""
+        self._points = deque(filter(None, [point]))
+
     def run(self, on_record: OnRecord) -> None:
         """Returns with the last record. Its worker may be ending until this object is left."""
         self._busy_slots = len(self._slots)

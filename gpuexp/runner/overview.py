@@ -3,6 +3,7 @@
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import records_of
 from gpuexp.analysis.ranking import headline_metric, rank
+from gpuexp.analysis.suite import suite_scores
 from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.table import main_metrics
 from gpuexp.results.metrics.lookup import describe
@@ -28,7 +29,15 @@ def overview_of(sweep: LoadedSweep) -> Overview:
     shown = [m.name for m in main_metrics(records) if m.name in stored and m.name != "time_ci"]
     metrics = list(dict.fromkeys([headline, *shown]))[:_MAX_FIGURES]
     figures = {f"claim.{j.claim.name}": j.measured.value for j in sweep.judgements if j.measured}
-    if ranked := rank(sweep.pooled, headline).points:
+    scores = suite_scores(sweep.pooled)
+    for number, score in enumerate(scores, start=1):
+        prefix = f"suite.{number}" if len(scores) > 1 else "suite"
+        figures |= {f"{prefix}.{name}": value for name, value in score.figures().items()}
+    if sweep.tuned:
+        if (winner := sweep.tuned.standings.winner) is not None:
+            goal = sweep.tuned.tuning.metric
+            figures[f"best.{goal}"] = sweep.tuned.metrics_of(winner)[goal]
+    elif ranked := rank(sweep.pooled, headline).points:
         figures[f"best.{headline}"] = ranked[0].value(headline)
     return {
         "answer": [sentence[:_MAX_SENTENCE] for sentence in sentences[:_MAX_SENTENCES]],

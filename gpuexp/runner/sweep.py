@@ -3,8 +3,10 @@
 import shutil
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.planning.labels import file_name
@@ -23,6 +25,9 @@ from gpuexp.runner.resuming import require_same_devices
 from gpuexp.runner.slurm.submission import require_usable, submit
 from gpuexp.runner.slurm.watch import Watch
 from gpuexp.tracking.tracker import Tracker, TrackingError, tracking_uri, uri_for_stored
+
+if TYPE_CHECKING:
+    from gpuexp.runner.tuning.tuner import Tuner
 
 # A long sweep shows up in MLflow as it goes. Logging happens between points, never beside one.
 _LOG_EVERY_S = 120
@@ -47,7 +52,8 @@ def run_plan(
         require_same_devices(resumed, plan, helpers.server)
     listener.on_start()
     with ExitStack() as stack:
-        outcome = Outcome(resumed or _new_sweep(plan))
+        tuner = _tuner(plan)
+        outcome = Outcome(resumed or _new_sweep(plan, tuner))
         if not resumed:
             stack.enter_context(owning(outcome.sweep))
         uri = _tracking_uri(plan, outcome, is_stored=bool(resumed))
@@ -60,7 +66,7 @@ def run_plan(
                 _run_through_slurm(plan, outcome, listener, detach)
             elif plan.points:
                 local_run = stack.enter_context(LocalRun(plan, outcome.sweep.path, helpers.server))
-                _run_here(plan, local_run, outcome, listener, helpers.tracker, uri)
+                _run_here(plan, local_run, outcome, listener, helpers.tracker, uri, tuner)
         except KeyboardInterrupt:
             outcome.interrupted = True
         except DiskFullError as error:
@@ -79,10 +85,23 @@ def run_plan(
     return outcome
 
 
-def _new_sweep(plan: Plan) -> SweepFolder:
+def _tuner(plan: Plan) -> "Tuner | None":
+    if plan.tuning is None:
+        return None
+    from gpuexp.runner.tuning.tuner import Tuner  # Optuna is optional
+
+    return Tuner(plan, plan.tuning)
+
+
+def _new_sweep(plan: Plan, tuner: "Tuner | None") -> SweepFolder:
     workloads = dict.fromkeys(point.config["workload"]["name"] for point in plan.points)
     name = file_name(plan.study.name if plan.study else "-".join(workloads))
-    return SweepFolder.create(plan.output_dir, name, plan.to_dict())
+    if tuner is None:
+        return SweepFolder.create(plan.output_dir, name, plan.to_dict())
+    first = replace(plan, points=[tuner.first_trial()])
+    sweep = SweepFolder.create(plan.output_dir, name, first.to_dict())
+    sweep.write_choices(plan.to_dict()["points"])
+    return sweep
 
 
 def _tracking_uri(plan: Plan, outcome: Outcome, is_stored: bool) -> str | None:
@@ -98,7 +117,9 @@ def _tracking_uri(plan: Plan, outcome: Outcome, is_stored: bool) -> str | None:
 
 
 def _set_failures_aside(plan: Plan, sweep: SweepFolder) -> dict[Path, Path]:
-    folders = (sweep.path / point.folder for point in plan.points)
+    folders = (
+        sweep.path / point.folder for point in (plan.pending if plan.tuning else plan.points)
+    )
     finished = (folder for folder in folders if (folder / RESULT_FILE).exists())
     return {old: new for folder in finished for old, new in attempts.set_aside(folder).items()}
 
@@ -110,16 +131,24 @@ def _run_here(
     listener: Listener,
     tracker: Tracker,
     uri: str | None,
+    tuner: "Tuner | None",
 ) -> None:
     local_run.start(meanwhile=partial(prepare_to_gather, plan, outcome.sweep, tracker, uri))
     tracker.pause()  # nothing may run beside a point
     outcome.sweep.outdate_report()
     _set_failures_aside(plan, outcome.sweep)
-    counter = ProgressCounter(len(plan.points), listener)
+    if tuner:
+        tuner.catch_up(outcome.sweep)
+        local_run.queue_only(tuner.next_point(outcome.sweep))
+    counter = ProgressCounter(tuner.points_left if tuner else len(plan.points), listener)
     log_at_s = time.monotonic() + _LOG_EVERY_S
 
-    def on_record(_: Point, record: Record) -> None:
+    def on_record(point: Point, record: Record) -> None:
         nonlocal log_at_s
+        if tuner:
+            tuner.add(point, record)
+            local_run.queue_only(following := tuner.next_point(outcome.sweep))
+            counter.total = counter.done + 1 + (max(1, tuner.points_left) if following else 0)
         counter.count(record)
         is_due = (start_s := time.monotonic()) > log_at_s and counter.done < counter.total
         if uri and is_due and not local_run.is_spread and outcome.tracking_problem is None:

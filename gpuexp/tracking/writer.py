@@ -12,6 +12,7 @@ from mlflow.entities import Metric, Run, RunInfo, ViewType
 
 from gpuexp.results.folder.jobs import JOBS_FILE, job_shortfalls
 from gpuexp.results.folder.sweep import (
+    BEST_FILE,
     CLAIMS_FILE,
     FIGURES_DIR,
     PLAN_FILE,
@@ -213,7 +214,7 @@ class SweepWriter:
                 for name, value in overview["figures"].items()
             ]
         self._store.artifacts.folder_of(run, self._sweep)
-        for name in (PLAN_FILE, TABLE_FILE, CLAIMS_FILE, REPORT_FILE, JOBS_FILE):
+        for name in (PLAN_FILE, TABLE_FILE, CLAIMS_FILE, REPORT_FILE, JOBS_FILE, BEST_FILE):
             if (path := self._sweep.path / name).exists():
                 self._client.log_artifact(run_id, str(path))
         if (drawn := self._sweep.path / FIGURES_DIR).is_dir():

@@ -34,7 +34,8 @@ def main(argv: Sequence[str]) -> int:
         for point in stored.damaged:
             print_error(f"{point.problem} Its point counts as missing.")
         left = folders_left(stored, jobs, options.failed)
-        plan = plan_to_resume(sweep, left, options.overrides, options.config_dir)
+        has_ended = bool(stored.tuned and stored.tuned.standings.has_ended)
+        plan = plan_to_resume(sweep, left, options.overrides, options.config_dir, has_ended)
         plan = replace(plan, study=stored_study(sweep))
         live = [job for job in jobs if job.is_live]
         if live:
@@ -47,6 +48,8 @@ def main(argv: Sequence[str]) -> int:
             )
         results, exit_code = execute(plan, helpers, options, sweep)
     statuses = (point.record.status for point in results.finished()) if results else ()
-    if not options.failed and any(status in FAILURE_STATUSES for status in statuses):
+    if not (options.failed or stored.tuned) and any(
+        status in FAILURE_STATUSES for status in statuses
+    ):
         print_error("To run the points that failed again, add --failed.")
     return exit_code

@@ -1,13 +1,16 @@
 """Shows what a plan would run, and how long it would take."""
 
 from collections import defaultdict
+from dataclasses import replace
 from datetime import timedelta
+from statistics import fmean
 
 from rich.console import Console
 
 from gpuexp.cli.printing.terminal import make_console, plain_table
 from gpuexp.planning.forecast import Forecast, forecast
 from gpuexp.planning.plan import Plan
+from gpuexp.results.tuning import FINALISTS
 from gpuexp.runner.slurm.submission import divide_among_jobs
 from gpuexp.support.credentials import redact
 from gpuexp.support.units import counted, format_seconds
@@ -40,6 +43,10 @@ def print_dry_run(plan: Plan) -> int:
     if repeats > 1 and len(plan.points) == repeats * len(seconds):
         extent = f"{counted(len(seconds), 'point')} × {repeats} repeats"
     outlook = _jobs_text(plan, expected) if plan.launcher else duration_text(plan, expected)
+    if tuning := plan.tuning:
+        runs = tuning.trials + min(FINALISTS, tuning.trials) * tuning.repeats
+        extent += f", of which {tuning.trials} would be tried, and the best measured again"
+        outlook = duration_text(plan, replace(expected, seconds=[fmean(expected.seconds)] * runs))
     console.print(f"\n{extent}. {outlook} Nothing was run.")
     return 0
 

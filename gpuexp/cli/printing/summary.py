@@ -12,7 +12,7 @@ from gpuexp.reporting.notes import MAX_NOTES_PER_CODE, notes_by_code
 from gpuexp.reporting.table import summarize
 from gpuexp.results.folder.sweep import TABLE_FILE
 from gpuexp.runner.progress import Progress
-from gpuexp.support.units import format_seconds
+from gpuexp.support.units import format_seconds, significant
 
 _MAX_ROWS, _BEST_ROWS = 150, 20
 
@@ -20,7 +20,9 @@ _MAX_ROWS, _BEST_ROWS = 150, 20
 def print_progress(console: Console, progress: Progress) -> None:
     record = progress.record
     result = format_seconds(record.metrics["time_s"]) if record.status == "ok" else record.status
-    repeat = f" #{record.repeat}" if record.config["repeats"] > 1 else ""
+    if "kernel" in record.method and record.status == "ok":
+        result += f", {significant(record.metrics['speedup'])}× the reference's speed"
+    repeat = f" #{record.repeat}" if record.config["repeats"] > 1 or record.repeat else ""
     line = f"[{progress.done}/{progress.total}] {record.point}{repeat}: {result}"
     if progress.done < progress.total:
         line += f", about {timedelta(seconds=round(progress.time_left_s))} left"

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from gpuexp.analysis.claims import Judgement
 from gpuexp.analysis.loaded import LoadedSweep
+from gpuexp.analysis.suite import are_kernels, suite_scores
 from gpuexp.cli.printing.terminal import plain_table
 from gpuexp.planning.studies.study import Study
 from gpuexp.reporting.answer import answer_of
@@ -17,16 +18,22 @@ def print_verdicts(console: Console, sweep: LoadedSweep) -> None:
     answer = answer_of(sweep)
     if study and judgements:
         _print_claims(console, study, judgements)
-    elif len(sweep.pooled) == 1 or not any(
-        p.records for p in sweep.pooled
-    ):  # the table has said it all
-        return
-    else:
+    elif _has_more_to_say(sweep):
         console.print()
+    else:
+        return
     if closing := " ".join([*answer.caveats, answer.tally]).strip():
         console.print(closing)
     for sentence in answer.sentences:
         console.print(sentence, style="bold")
+
+
+def _has_more_to_say(sweep: LoadedSweep) -> bool:
+    """Than the table has said."""
+    points = sweep.pooled
+    if sweep.tuned or suite_scores(points):
+        return True
+    return any(point.records for point in points) and (len(points) > 1 or are_kernels(points))
 
 
 def _print_claims(console: Console, study: Study, judgements: Sequence[Judgement]) -> None:

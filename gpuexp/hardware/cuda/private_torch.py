@@ -20,7 +20,7 @@ scaled_mm = torch._scaled_mm
 # Bound now, before a user's code can replace it. A build without CUDA lacks it.
 synchronize_current_gpu = getattr(torch._C, "_cuda_synchronize", torch.cuda.synchronize)
 # Where the functions live that torch's public ones call.
-CORE_NAMESPACES = (torch._C, torch._C._nn, torch._C._linalg)
+CORE_NAMESPACES = (torch._C, torch._C._nn, torch._C._linalg)  # type: ignore[attr-defined]
 
 
 class DispatchMode(TorchDispatchMode):

@@ -36,10 +36,12 @@ def draw_bars(
     units = by_unit(spec.y, values)
     per_point = max(map(len, units))
     rows = [p for p in points if gap_text(p) or any(map(p.estimate, spec.y))]
-    shown = _first_that_fit(canvas, rows, per_point)
+    shown = first_that_fit(canvas, rows, per_point)
     # A gap between points keeps each one's several metrics together.
     pitch = per_point + (0.35 if per_point > 1 else 0)
-    panels = _panels(canvas, [point.short_label() for point in shown], len(units), per_point, pitch)
+    panels = panels_with_rows(
+        canvas, [point.short_label() for point in shown], len(units), per_point, pitch
+    )
     legend, marks, colors = dict[str, Artist](), dict[str, Artist](), dict[str, str]()
     for axes, names in zip(panels, units, strict=True):
         widths = [y.value for _, name, y in values if name in names]
@@ -64,21 +66,32 @@ def draw_bars(
 def draw_speedups(canvas: Canvas, speedups: Speedups) -> None:
     canvas.caption = f"The dashed line is the baseline. {INTERVALS}"
     by_point = {id(one.point): one for one in speedups.each}
-    points = _first_that_fit(canvas, [one.point for one in speedups.each], 1)
-    [axes] = _panels(canvas, [point.short_label() for point in points], 1, 1, 1)
-    factors = [1.0, *(one.factor.value for one in speedups.each if one.factor)]
+    rows = []
+    for point in first_that_fit(canvas, [one.point for one in speedups.each], 1):
+        one = by_point[id(point)]
+        why = gap_text(point) or f"baseline {gap_text(one.baseline)}"
+        rows.append((point, one.factor, one.side, why))
+    draw_factors(canvas, rows)
+
+
+def draw_factors(
+    canvas: Canvas, rows: Sequence[tuple[PooledPoint, Estimate | None, str | None, str]]
+) -> None:
+    """Each row is a point, its speed-up, its side of 1 if that is clear, and why it has none."""
+    [axes] = panels_with_rows(canvas, [point.short_label() for point, *_ in rows], 1, 1, 1)
+    factors = [1.0, *(y.value for _, y, *_ in rows if y)]
     colors = {"faster": COLORS[0], "slower": COLORS[1], None: COLORS[6]}
-    for row, point in enumerate(points):
-        if (y := (one := by_point[id(point)]).factor) is None:
-            _note_gap(axes, row, gap_text(point) or f"baseline {gap_text(one.baseline)}")
+    for row, (point, y, side, why) in enumerate(rows):
+        if y is None:
+            _note_gap(axes, row, why)
         else:
             text, url = f"{y.value:.2f}×", canvas.hover(point.description)
-            _draw_bar(axes, row, y, max(factors), colors[one.side], text, url)
+            _draw_bar(axes, row, y, max(factors), colors[side], text, url)
     axes.axvline(1, color=INK, linestyle="--", linewidth=0.8)
     set_up_axis(axes, "x", [_SPEEDUP], factors, log=False)
 
 
-def _first_that_fit(
+def first_that_fit(
     canvas: Canvas, points: Sequence[PooledPoint], per_point: int
 ) -> Sequence[PooledPoint]:
     most = max(1, MAX_BARS // per_point)
@@ -87,7 +100,7 @@ def _first_that_fit(
     return points[:most]
 
 
-def _panels(
+def panels_with_rows(
     canvas: Canvas, labels: Sequence[str], count: int, per_point: int, pitch: float
 ) -> list[Axes]:
     """Side by side, with a row for each label."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gpuexp.analysis.points import PooledPoint, records_of
 from gpuexp.analysis.ranking import headline_metric
+from gpuexp.analysis.suite import are_kernels
 from gpuexp.planning.studies.figure import FigureSpec
 from gpuexp.results.metrics.lookup import own_metrics
 from gpuexp.results.metrics.throughput import THROUGHPUTS
@@ -20,7 +21,10 @@ def choose_figures(points: Sequence[PooledPoint]) -> list[FigureSpec]:
         return []
     metrics = {name for point in measured for name in point.records[0].metrics}
     figures = []
-    if len(points) > 1:
+    if are_kernels(points):  # their speed-ups and errors are drawn in any case
+        if "roofline_share" in metrics and "flops" not in metrics:
+            figures.append(FigureSpec("bars", y=["roofline_share"]))
+    elif len(points) > 1:
         own = own_metrics(records_of(measured))
         judged = [metric.name for metric in own if metric.better and metric.shown != "never"]
         if (headline := headline_metric(measured)) in THROUGHPUTS:  # the other has the same shape

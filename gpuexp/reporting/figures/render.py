@@ -1,17 +1,21 @@
 """Turns a figure's spec into its SVG and its PDF."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from gpuexp.analysis.baseline import Speedups
 from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.suite import suite_scores
 from gpuexp.errors import ConfigError
 from gpuexp.planning.studies.claim import Claim
 from gpuexp.planning.studies.figure import FigureSpec
 from gpuexp.planning.studies.selection import selection_text
 from gpuexp.reporting.figures.bars import draw_bars, draw_speedups
 from gpuexp.reporting.figures.canvas import Canvas, NothingToDrawError, new_canvas
+from gpuexp.reporting.figures.choice import MAX_BARS
 from gpuexp.reporting.figures.clouds import draw_roofline, draw_scatter
+from gpuexp.reporting.figures.kernels import draw_errors, draw_fast_p, draw_kernel_speedups
 from gpuexp.reporting.figures.latency import draw_latency, draw_tail
 from gpuexp.reporting.figures.lines import draw_lines
 from gpuexp.reporting.figures.series import draw_samples, draw_timeline
@@ -60,9 +64,29 @@ def render(
 
 
 def render_speedups(speedups: Speedups) -> Rendered:
-    name, heading = "0_speedups", f"Speed-up over {selection_text(speedups.selection)}"
+    heading = f"Speed-up over {selection_text(speedups.selection)}"
+    return _render_own("0_speedups", heading, partial(draw_speedups, speedups=speedups))
+
+
+def kernel_figures(points: Sequence[PooledPoint]) -> list[Callable[[], Rendered]]:
+    """Where not all points fit, the fastest are shown."""
+    if len(points) > MAX_BARS:
+        points = sorted(points, key=lambda p: -(p.shown_value("speedup") or 0))
+    drawings = {
+        "speedups": ("Speed-up over the reference", partial(draw_kernel_speedups, points=points)),
+        "errors": ("Errors against the truth", partial(draw_errors, points=points)),
+    }
+    if scores := suite_scores(points):
+        drawings = {"suite": ("fast_p", partial(draw_fast_p, scores=scores))} | drawings
+    return [partial(_render_own, f"0_kernel_{name}", *parts) for name, parts in drawings.items()]
+
+
+def _render_own(name: str, heading: str, draw: Callable[[Canvas], None]) -> Rendered:
     with new_canvas(name) as canvas:
-        draw_speedups(canvas, speedups)
+        try:
+            draw(canvas)
+        except NothingToDrawError as error:
+            return Rendered(name, heading, str(error))
         return Rendered(name, heading, canvas.caption.strip(), canvas.svg(), canvas.pdf())
 
 

@@ -17,7 +17,7 @@ from gpuexp.results.folder.locating import PLAN_FILE as PLAN_FILE
 from gpuexp.results.folder.locating import give_name, locate_sweep, require_free_name
 from gpuexp.results.folder.record_file import DamagedRecordError, read_finished_record
 from gpuexp.results.record import FORMAT, RawData, Reading, Record, Sample
-from gpuexp.results.stored import Option, PlanContent, Settings, StoredPlan
+from gpuexp.results.stored import Option, PlanContent, Settings, StoredPlan, StoredPoint
 from gpuexp.support.files import atomic_file, json_line, read_json, write_csv
 from gpuexp.support.shared_parts import SharedParts
 
@@ -30,6 +30,9 @@ READINGS_FILE = "readings.csv"
 LOG_FILE = "output.log"
 TABLE_FILE = "results.csv"
 CLAIMS_FILE = "claims.json"
+# Of a tuned sweep: the points that it chooses from, and its winner.
+CHOICES_FILE = "choices.json"
+BEST_FILE = "best.json"
 REPORT_FILE = "report.html"
 FIGURES_DIR = "figures"
 _PLAN_KEYS = {"id", "created", "overrides", "swept_keys", "import_folders", "points"}
@@ -140,6 +143,19 @@ class SweepFolder:
         # A plan without the key has them after the current folder, among its import folders.
         return list(self.plan.get("config_dirs", self.plan["import_folders"][1:]))
 
+    def write_choices(self, points: list[StoredPoint]) -> None:
+        _write_plan(self.path / CHOICES_FILE, {"points": points})
+
+    def read_choices(self) -> list[StoredPoint]:
+        choices = self.plan | read_json(self.path / CHOICES_FILE, SharedParts())
+        if not _is_plan(choices):
+            raise ConfigError(f"Cannot read {self.path / CHOICES_FILE}: gpuexp did not write it.")
+        return choices["points"]
+
+    def add_point(self, point: StoredPoint) -> None:
+        self.plan["points"].append(point)
+        _write_plan(self.path / PLAN_FILE, self.plan)
+
     def outdate_report(self) -> None:
         """Whatever happens next, `sync` then knows to write it again."""
         (self.path / REPORT_FILE).unlink(missing_ok=True)
@@ -165,7 +181,7 @@ class SweepFolder:
                 yield FinishedPoint(folder, point["swept"], record)
 
 
-def _write_plan(path: Path, plan: StoredPlan) -> None:
+def _write_plan(path: Path, plan: Mapping[str, Any]) -> None:
     """A line for each point, so that a large plan is never in memory as one text."""
     head = (f"  {json_line(k)}: {json_line(v)},\n" for k, v in plan.items() if k != "points")
     with atomic_file(path) as file:

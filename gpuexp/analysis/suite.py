@@ -1,0 +1,91 @@
+"""Kernels' points by the problem that they solve, and the scores of a suite of problems."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+from gpuexp.analysis.points import PooledPoint
+from gpuexp.referee.loading.folders import file_and_function, owner_of
+from gpuexp.workloads.specs.lookup import workload_spec
+
+# KernelBench's fast_p is the share of problems with a correct candidate over p times as fast.
+THRESHOLDS = (1.0, 1.5, 2.0)
+_PROBLEM, _CANDIDATE = "workload.problem", "workload.candidate"
+
+
+def are_kernels(points: Sequence[PooledPoint]) -> bool:
+    return bool(points) and all(workload_spec(p.planned["workload"]).has_contest for p in points)
+
+
+def is_correct(point: PooledPoint) -> bool:
+    """A candidate that was rejected in one process is wrong, whatever the others found."""
+    return bool(point.records) and not point.failures
+
+
+def problem_keys(points: Sequence[PooledPoint]) -> list[str]:
+    """The swept keys that say what is to be computed, and under which conditions."""
+    keys = dict.fromkeys(key for point in points for key in point.swept)
+    return [key for key in keys if key != _CANDIDATE and not key.startswith("workload.args.")]
+
+
+def by_problem(points: Sequence[PooledPoint]) -> list[list[PooledPoint]]:
+    keys, groups = problem_keys(points), defaultdict(list)
+    for point in points:
+        groups[repr([point.settings.get(key) for key in keys])].append(point)
+    return list(groups.values())
+
+
+@dataclass(frozen=True)
+class SuiteScore:
+    """Of one candidate, or one folder of them. Each problem counts once, with its fastest."""
+
+    name: str
+    problems: int
+    # For each problem with a correct candidate.
+    best: list[PooledPoint]
+    has_several_tries: bool
+
+    @property
+    def speedups(self) -> list[float]:
+        return [point.value("speedup") for point in self.best]
+
+    def fast(self, threshold: float) -> float:
+        return sum(speedup > threshold for speedup in self.speedups) / self.problems
+
+    @property
+    def clearly_faster(self) -> int:
+        estimates = (point.estimate("speedup") for point in self.best)
+        return sum(bool(one and one.interval and one.low > 1) for one in estimates)
+
+    def figures(self) -> dict[str, float]:
+        found = {"correct": len(self.best) / self.problems}
+        found |= {f"fast_{threshold:g}": self.fast(threshold) for threshold in THRESHOLDS}
+        return found | ({"geometric_mean": geometric_mean(self.speedups)} if self.best else {})
+
+
+def suite_scores(points: Sequence[PooledPoint]) -> list[SuiteScore]:
+    """Empty unless these are kernels for several problems."""
+    if not are_kernels(points) or len({point.settings[_PROBLEM] for point in points}) < 2:
+        return []
+    entries = defaultdict[str, dict[str, list[PooledPoint]]](lambda: defaultdict(list))
+    for point in points:
+        name = f"{_family(point)} {point.short_label(without=(_PROBLEM, _CANDIDATE))}".strip()
+        entries[name][point.settings[_PROBLEM]].append(point)
+    return [_score(name, list(tries.values())) for name, tries in entries.items()]
+
+
+def _score(name: str, tries: list[list[PooledPoint]]) -> SuiteScore:
+    correct = ([point for point in points if is_correct(point)] for points in tries)
+    best = [max(points, key=lambda point: point.value("speedup")) for points in correct if points]
+    return SuiteScore(name, len(tries), best, any(len(points) > 1 for points in tries))
+
+
+def _family(point: PooledPoint) -> str:
+    """The folder of a candidate that is named after its problem. Any other stands for itself."""
+    candidate, stem = point.settings[_CANDIDATE], Path(point.settings[_PROBLEM]).stem
+    if not file_and_function(candidate) or not owner_of(Path(candidate), [stem]):
+        return str(candidate)
+    folder = Path(candidate).parent
+    return f"{folder.parent if folder.name == stem else folder}/"

@@ -1,0 +1,82 @@
+"""The answer of a sweep of kernels: which are right, and which is the fastest for each problem."""
+
+from collections.abc import Sequence
+
+from gpuexp.analysis.points import Estimate, PooledPoint
+from gpuexp.analysis.ranking import rank
+from gpuexp.analysis.suite import SuiteScore, by_problem, is_correct, problem_keys, suite_scores
+from gpuexp.results.metrics.lookup import describe
+from gpuexp.support.units import counted, significant
+from gpuexp.support.words import listed
+
+_MAX_PROBLEMS, _MAX_SCORES = 8, 6
+
+
+def kernel_answer(points: Sequence[PooledPoint]) -> list[str]:
+    scores, keys = suite_scores(points), problem_keys(points)
+    sentences = [_suite_sentence(score) for score in scores[:_MAX_SCORES]]
+    groups = [group for group in by_problem(points) if any(point.finished for point in group)]
+    if scores and len(groups) > _MAX_PROBLEMS:
+        return sentences
+    for group in groups[:_MAX_PROBLEMS]:
+        sentence = _winner_sentence(group, keys)
+        place = group[0].short_label(only=keys) if keys else ""
+        sentences.append(f"At {place}, {sentence}" if place else sentence)
+    if more := len(groups[_MAX_PROBLEMS:]):
+        sentences.append(f"The table has the other {counted(more, 'size')}.")
+    return sentences
+
+
+def _name(point: PooledPoint, keys: Sequence[str]) -> str:
+    rest = point.short_label(without=(*keys, "workload.candidate"))
+    return f"{point.settings['workload.candidate']} {rest}".strip()
+
+
+def _winner_sentence(group: Sequence[PooledPoint], keys: Sequence[str]) -> str:
+    ranking = rank([point for point in group if is_correct(point)], "speedup")
+    if not ranking.points:
+        names = listed([_name(point, keys) for point in group if point.finished])
+        return f"{names} {'got no speed-up' if len(group) == 1 else 'all got no speed-up'}."
+    best, tied = ranking.points[0], [_name(point, keys) for point in ranking.leaders[1:]]
+    verb = "is right, and" if len(group) == 1 else "leads:" if tied else "wins:"
+    sentence = f"{_name(best, keys)} {verb} {_against_reference(best)}."
+    if tied:
+        return f"{sentence} Its interval overlaps with that of {listed(tied)}."
+    if len(ranking.points) > 1:
+        second = ranking.points[1]
+        return (
+            f"{sentence} Next is {_name(second, keys)}, at {significant(second.value('speedup'))}×."
+        )
+    return sentence
+
+
+def _against_reference(point: PooledPoint) -> str:
+    speedup = point.estimate("speedup") or Estimate(1, 1, 1)
+    value, low, high = (significant(x, 4) for x in (speedup.value, speedup.low, speedup.high))
+    interval = f" ({low} to {high})" if speedup.interval else ""
+    if speedup.interval and speedup.low <= 1 <= speedup.high:
+        verdict = f"not measurably faster or slower than the reference, at {value}×{interval}"
+    elif speedup.value < 1:
+        verdict = f"slower than the reference, at {value}× its speed{interval}"
+    else:
+        verdict = f"{value}× as fast as the reference{interval}"
+    verdict += f", in {describe('time_s').text(point.value('time_s'))}"
+    if share := point.shown_value("roofline_share"):
+        verdict += f", at {share:.0%} of the roofline"
+    return verdict
+
+
+def _suite_sentence(score: SuiteScore) -> str:
+    figures, total = score.figures(), score.problems
+    sentence = f"{score.name} is correct on {len(score.best)} of {counted(total, 'problem')}"
+    sentence += ", with the best of its tries at each" * score.has_several_tries
+    if not score.best:
+        return f"{sentence}."
+    sentence += (
+        f" ({figures['correct']:.0%}), and also faster than the reference on "
+        f"{figures['fast_1']:.0%} (fast_1); on {score.clearly_faster} its whole interval is above "
+        f"1. The geometric mean of its speed-ups is {significant(figures['geometric_mean'])}×."
+    )
+    if borrowing := sum("reference_kernels_only" in p.records[0].finding_codes for p in score.best):
+        sentence += f" On {borrowing}, it only calls the reference's own kernels."
+    return sentence

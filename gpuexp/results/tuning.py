@@ -1,0 +1,106 @@
+"""What a tuned sweep looks for, and which of its points has won."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, geometric_mean
+
+from gpuexp.results.metrics.derived import metric_of
+from gpuexp.results.metrics.lookup import describe
+from gpuexp.results.record import Record
+
+# So many of the best trials are measured again together, since the very best may have been lucky.
+FINALISTS = 3
+
+
+@dataclass(frozen=True)
+class Tuning:
+    metric: str
+    maximizes: bool
+    trials: int
+    at_most: dict[str, float]
+    at_least: dict[str, float]
+    # Fresh processes for each finalist.
+    repeats: int
+    seed: int
+    # How many points there are to choose from.
+    choices: int
+
+    def loss(self, records: Sequence[Record]) -> float:
+        """Lower is better. It is infinite for a point that failed, or broke a bound."""
+        if any(record.status != "ok" for record in records):
+            return math.inf
+        values = pooled_metrics(records, [self.metric, *self.at_most, *self.at_least])
+        holds = all(values.get(name, math.inf) <= most for name, most in self.at_most.items())
+        holds &= all(values.get(name, -math.inf) >= least for name, least in self.at_least.items())
+        if not holds or self.metric not in values:
+            return math.inf
+        return -values[self.metric] if self.maximizes else values[self.metric]
+
+
+def pooled_metrics(records: Sequence[Record], names: Iterable[str]) -> dict[str, float]:
+    """Those that every record has, each pooled as its description says."""
+    pooled = {}
+    for name in names:
+        values = [value for record in records if (value := metric_of(record, name)) is not None]
+        if len(values) < len(records):
+            continue
+        metric = describe(name, records)
+        if metric.repeats == "max" or metric.shows_worst or min(values) == max(values):
+            pooled[name] = max(values)
+        elif metric.repeats == "min":
+            pooled[name] = min(values)
+        else:
+            is_geometric = metric.repeats == "geometric" and min(values) > 0
+            pooled[name] = geometric_mean(values) if is_geometric else fmean(values)
+    return pooled
+
+
+class Standings:
+    """Of a tuned sweep's records, by each point's index and repeat. Repeat 0 is its trial."""
+
+    def __init__(self, tuning: Tuning, records: Mapping[tuple[int, int], Record]) -> None:
+        self._tuning = tuning
+        self.trials = {index: record for (index, repeat), record in records.items() if not repeat}
+        self.again = defaultdict[int, list[Record]](list)
+        for (index, repeat), record in records.items():
+            if repeat:
+                self.again[index].append(record)
+
+    @property
+    def ranked(self) -> list[int]:
+        """The trials that count, best first."""
+        losses = {index: self._tuning.loss([record]) for index, record in self.trials.items()}
+        return sorted((i for i in losses if losses[i] < math.inf), key=lambda i: (losses[i], i))
+
+    def finalists(self) -> list[int]:
+        """The best few, or the next few if none of those held up. Empty if none is left."""
+        ranked = self.ranked
+        for start in range(0, len(ranked), FINALISTS):
+            group = ranked[start : start + FINALISTS]
+            if not all(map(self._is_done, group)) or min(map(self._loss, group)) < math.inf:
+                return group
+        return []
+
+    def next_repeat(self) -> tuple[int, int] | None:
+        """The finalists take turns, so that a drift meets them alike."""
+        left = [index for index in self.finalists() if not self._is_done(index)]
+        index = min(left, key=lambda index: len(self.again[index]), default=None)
+        return None if index is None else (index, len(self.again[index]) + 1)
+
+    @property
+    def has_ended(self) -> bool:
+        return len(self.trials) >= self._tuning.trials and self.next_repeat() is None
+
+    @property
+    def winner(self) -> int | None:
+        """By the fresh processes alone, since a trial's own value is what got it chosen."""
+        return min(self.finalists(), key=self._loss, default=None) if self.has_ended else None
+
+    def _is_done(self, index: int) -> bool:
+        again = self.again[index]
+        return len(again) >= self._tuning.repeats or any(r.status != "ok" for r in again)
+
+    def _loss(self, index: int) -> float:
+        return self._tuning.loss(self.again[index])
