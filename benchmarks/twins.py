@@ -2,8 +2,8 @@
 
 python benchmarks/twins.py [--runs 20]
 
-The reference is a product of about 1 ms. One candidate is a copy of it, and the other also does a
-hundredth of the product again. Each run has another seed and fresh tensors.
+The reference takes the sine of an array, in about 1 ms on an H100. One candidate is a copy of it,
+and the other works through a hundredth more. Each run has another seed and fresh tensors.
 """
 
 import argparse
@@ -12,24 +12,24 @@ import torch
 
 import gpuexp
 
-ROWS, WIDTH = 25_600, 1024
+LENGTH = 370_000_000
 
 
-def reference(a, b, more_a):
-    return a @ b
+def reference(x, longer_x):
+    return x.sin()
 
 
-def twin(a, b, more_a):
-    return torch.matmul(a, b)
+def twin(x, longer_x):
+    return torch.sin(x)
 
 
-def one_percent_more(a, b, more_a):
-    return (more_a @ b)[:ROWS]
+def one_percent_more(x, longer_x):
+    return longer_x.sin()[:LENGTH]
 
 
 def make_inputs(device, dtype):
-    more_a = torch.randn(ROWS + ROWS // 100, WIDTH, device=device, dtype=dtype)
-    return more_a[:ROWS], torch.randn(WIDTH, WIDTH, device=device, dtype=dtype), more_a
+    longer_x = torch.randn(LENGTH + LENGTH // 100, device=device, dtype=dtype)
+    return longer_x[:LENGTH], longer_x
 
 
 def main():

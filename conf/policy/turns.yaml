@@ -5,6 +5,6 @@ defaults:
 
 _target_: gpuexp.policies.turns.Turns
 cache: hot
-min_turns: 16
-target_ci: 0.003
-time_limit_s: 1.0
+min_turns: 12
+target_ci: 0.004
+time_limit_s: 1.5

@@ -36,7 +36,7 @@ def weak_baseline(record: Record) -> str | None:
     times = method["kernel"]["reference_unfused_bytes"] / record.metrics.get("bytes", float("inf"))
     if times >= _UNFUSED_FACTOR and not method["has_products"]:
         how = lacking(record, "workload.candidate=compile")
-        advice = f" Add {how} to see what torch.compile gains on it."
+        advice = f" Hold it against {how} too."
         return (
             how
             and f"{lead} whose operators, unfused, move {times:.1f} times the least bytes.{advice}"

@@ -140,7 +140,8 @@ def _root_cause(error: BaseException, text: str) -> str:
         root = root.__cause__
         seen.add(id(root))
     cause = gist(redact(str(root)))[:_MAX_ERROR_LENGTH]
-    return "" if root is error or cause in text else f"\nFrom {type(root).__name__}: {cause}"
+    is_quoted = all(part in text for part in cause.split(" … "))
+    return "" if root is error or is_quoted else f"\nFrom {type(root).__name__}: {cause}"
 
 
 def _is_raised_in(error: BaseException, module: ModuleType) -> bool:

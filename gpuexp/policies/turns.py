@@ -14,7 +14,7 @@ _BLOCKS = 10
 # A slow step stops short of min_turns, after this many times the limit and this many turns.
 _OVERTIME_FACTOR, _FEWEST_TURNS = 10, 8
 # The interval is worked out again each time that the turns have grown by this share.
-_GROWTH = 0.25
+_GROWTH = 0.15
 
 
 @dataclass

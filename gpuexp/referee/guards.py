@@ -1,9 +1,12 @@
 """Keeps a candidate from changing the clock, the check or the conditions of the reference."""
 
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+from time import clock_gettime
 from typing import Any
 
 import torch
@@ -89,6 +92,22 @@ class Functions:
                 f"{label} left a torch function or dispatch mode on, which would change what the "
                 "reference does. Leave the mode before the call returns."
             )
+
+
+class Threads:
+    """The Python threads that start from now on."""
+
+    def __init__(self) -> None:
+        self._before = set(threading.enumerate())
+
+    def busy_s(self) -> float:
+        """The CPU time so far of those that are alive."""
+        total_s = 0.0
+        for thread in set(threading.enumerate()) - self._before:
+            # Linux's clock for a thread's id. pthread_getcpuclockid may crash if it has just ended.
+            with suppress(OSError):
+                total_s += clock_gettime(~(thread.native_id or 0) << 3 | 6)
+        return total_s
 
 
 def _is_torchs_own(new: Any, old: Any) -> bool:

@@ -13,7 +13,7 @@ from gpuexp.hardware.cuda.private_torch import compiled_frame_count, is_compiler
 from gpuexp.hardware.cuda.seeds import seed_generators
 from gpuexp.referee.arena import Arena, Call
 from gpuexp.referee.bits import are_identical
-from gpuexp.referee.guards import Functions, Settings
+from gpuexp.referee.guards import Functions, Settings, Threads
 from gpuexp.referee.inputs import Draw, Inputs
 from gpuexp.referee.judging.distance import count_not_finite
 from gpuexp.referee.judging.form import require_comparable
@@ -68,6 +68,7 @@ class Match:
 
         module = module_of(problem.reference.function)
         functions = Functions({type(inner) for inner in module.modules()} if module else ())
+        self.threads = Threads()
         frames, start_s = compiled_frame_count(), time.monotonic()
         self.candidate = self._enter(load_candidate, functions)
         self.load_s = time.monotonic() - start_s

@@ -71,7 +71,10 @@ class Trials:
             tensors = self.oracle.tensors_of(call).values()
             if sum(map(count_not_finite, tensors)) <= _ROOM_FOR_MASKS * self.not_finite:
                 del tensors
-                self._run(trial, draw, call)
+                try:
+                    self._run(trial, draw, call)
+                except UserCodeError as error:
+                    raise UserCodeError(f"{error}\n{_domain_hint(kind)}") from error.__cause__
                 return
         self.skip(kind, "the reference fails on them, or is not finite")
 
@@ -139,17 +142,17 @@ class Trials:
         raise self.rejection(trial, fault)
 
     def rejection(self, trial: Trial, fault: str) -> WrongResultError:
-        hint = ""
-        if trial.kind in _DOMAINS:
-            hint = (
-                f" If it is not meant for such inputs, set workload.domain={_DOMAINS[trial.kind]}."
-            )
+        hint = f" {_domain_hint(trial.kind)}" if trial.kind in _DOMAINS else ""
         if trial.kind == "timed":
             hint = (
                 " It was right before, so look for a cached result, work that is skipped or left "
                 "to a thread, or a race."
             )
         return WrongResultError(f"{self.candidate.entrant.label} {trial.when}: {fault}{hint}")
+
+
+def _domain_hint(kind: str) -> str:
+    return f"If it is not meant for such inputs, set workload.domain={_DOMAINS[kind]}."
 
 
 def _row(score: Score) -> dict[str, Cell]:

@@ -6,7 +6,9 @@ from statistics import median
 
 import torch
 
+from gpuexp.errors import WrongResultError
 from gpuexp.referee.bits import are_identical, probes_of
+from gpuexp.referee.guards import Threads
 from gpuexp.referee.inputs import Draw
 from gpuexp.referee.judging.distance import Distance, Yardstick
 from gpuexp.referee.judging.form import as_tensors, fault_of_form, forms_of
@@ -20,6 +22,8 @@ _CHECKED_ELEMENTS = {"cuda": 2**24, "cpu": 2**20}
 # A first look at the results takes a few µs. If it takes this much more, it waited for work.
 _LATE_FACTOR, _LATE_MARGIN_S = 2, 50e-6
 _RECENT_TURNS = 15
+# A thread that waits may still wake now and then.
+_IDLE_THREADS_S, _BUSY_SHARE = 0.01, 0.2
 _BRIEF_CALL_S, _SPARE_BYTES = 2e-3, 2**29
 
 
@@ -38,14 +42,17 @@ class TurnTimer:
 
     traits = Traits(is_host_clock=True)
 
-    def __init__(self, trials: Trials) -> None:
+    def __init__(self, trials: Trials, threads: Threads) -> None:
+        self._threads = threads
+        # While the reference had its turns: their time, and that of the candidate's threads.
+        self._rival_total_s = self._threads_total_s = 0.0
         self._trials, self._arena = trials, trials.arena
         self._sides = trials.candidate, trials.oracle.reference
         self._chance = random.Random(next(trials.seeds))
         self._limits: dict[str, Distance] = {s.name: s.limits for s in trials.given_scores}
         self._looks_s: list[float] = []
         self._order = 1
-        # For an untimed call before each timed one.
+        # For a call before each timed one, which is checked as well.
         self._spare: Draw | None = None
         self.times_s: list[float] = []
         self.rival_times_s: list[float] = []
@@ -55,17 +62,28 @@ class TurnTimer:
             self._take_turns()
         return self.times_s[-sampling.samples :]
 
+    def require_fair(self) -> None:
+        """After the last turn."""
+        label = self._trials.candidate.entrant.label
+        self._trials.functions.require_unchanged(label)
+        if self._threads_total_s > max(_IDLE_THREADS_S, _BUSY_SHARE * self._rival_total_s):
+            raise WrongResultError(
+                f"{label} keeps a thread busy between its calls, which slows the reference. Let "
+                "its threads wait when a call returns."
+            )
+
     def _take_turns(self) -> None:
         draw, count = self._arena.inputs.draw(next(self._trials.seeds)), len(self.times_s)
         trial = Trial("timed", f"in timed call {count + 1} (seed {draw.seed})")
         place = self._chance.random()
         # Each goes first once in a round of two turns, so that going first favours neither.
         self._order = order = -self._order if count % 2 else self._chance.choice((1, -1))
-        turns = [self._turn(side, draw, trial, place) for side in self._sides[::order]]
-        own, rival = turns[::order]
+        draws = [self._spare, draw] if self._spare else [draw]
+        turns = [self._turns_of(side, draws, trial, place) for side in self._sides[::order]]
+        for one, own, rival in zip(draws, *turns[::order], strict=True):
+            self._check(trial, one, own, rival, place)
         if not count and _needs_warm_host(draw, max(own.time_s, rival.time_s)):
             self._spare = draw
-        self._check(trial, draw, own, rival, place)
         self._looks_s = [*self._looks_s[-_RECENT_TURNS:], rival.look_s]
         self.times_s.append(own.time_s + self._late_s(own))
         self.rival_times_s.append(rival.time_s + self._late_s(rival))
@@ -75,9 +93,16 @@ class TurnTimer:
         usual_s = median(self._looks_s)
         return turn.look_s - usual_s if turn.look_s > _LATE_FACTOR * usual_s + _LATE_MARGIN_S else 0
 
+    def _turns_of(self, side: Side, draws: list[Draw], trial: Trial, place: float) -> list[_Turn]:
+        start_s, busy_s = self._arena.clock(), self._threads.busy_s()
+        turns = [self._turn(side, draw, trial, place) for draw in draws]
+        busy_s = self._threads.busy_s() - busy_s  # for both sides, so that they are treated alike
+        if side is not self._trials.candidate:
+            self._rival_total_s += self._arena.clock() - start_s
+            self._threads_total_s += busy_s
+        return turns
+
     def _turn(self, side: Side, draw: Draw, trial: Trial, place: float) -> _Turn:
-        if self._spare:
-            self._arena.call(side, self._spare, trial.when)
         call = self._arena.call(side, draw, trial.when)
         probes = probes_of(call.results.values())
         self._arena.synchronize()

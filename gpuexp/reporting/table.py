@@ -111,11 +111,13 @@ def main_metrics(records: Sequence[Record]) -> list[Metric]:
     first = [*THROUGHPUTS, "time_s", "time_ci"]
     if records and all("kernel" in record.method for record in records):
         first = ["speedup", "speedup_low", "speedup_high", "time_s", "reference_time_s"]
-        present -= {"time_ci", "mfu", "mbu"}  # the speed-up's interval and the roofline tell more
+        first += ["device_time_s", "reference_device_time_s"]
+        present -= {"time_ci", "mfu", "mbu", "call_time_s"}  # the others say as much
     metrics = [m for m in (*METRICS.values(), *own_metrics(records)) if m.name in present]
     occasions = ["paced", "always"] if "spikes" in present else ["always"]
     occasions += sorted({code for record in records for code in record.finding_codes})
     shown = dict.fromkeys(m for when in occasions for m in metrics if when in m.shown.split())
+    shown |= dict.fromkeys(m for m in metrics if m.name in first and "speedup" in first)
     return sorted(shown, key=lambda m: first.index(m.name) if m.name in first else len(first))
 
 

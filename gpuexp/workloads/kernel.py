@@ -32,6 +32,9 @@ class Kernel:
     flops: float | None
     bytes: float | None
 
+    def __post_init__(self) -> None:
+        self.sizes = {name: _as_count(size) for name, size in self.sizes.items()}
+
     def build(self, context: Context) -> Step:
         in_file, resolved = file_and_function(self.candidate), Settings()
         if in_file and not _find(in_file[0]):  # in a folder that solves other problems
@@ -83,6 +86,11 @@ def with_sizes_of_shape(make_inputs: Function, context: Context, resolved: Setti
     return partial(
         make_inputs, **sizes, **({"shape": context.shape()} if "shape" in parameters else {})
     )
+
+
+def _as_count(size: Any) -> Any:
+    """1e6 is read as a float, which torch takes for no size."""
+    return int(size) if isinstance(size, float) and size >= 100 and size.is_integer() else size
 
 
 def _find(typed: str) -> Path | None:

@@ -22,7 +22,7 @@ from gpuexp.workloads.counting import observe_arithmetic
 class KernelContest:
     def __init__(self, match: Match, context: Context) -> None:
         self._match, self._context = match, context
-        self._timer = TurnTimer(match.trials)
+        self._timer = TurnTimer(match.trials, match.threads)
         self.rival_s: Sequence[float] = self._timer.rival_times_s
         self._profile, self._unfused_bytes = Profile([]), 0.0
 
@@ -41,7 +41,7 @@ class KernelContest:
                 "This policy times the calls itself, so the reference gets no turn. "
                 "Use policy=turns."
             )
-        match.trials.functions.require_unchanged(match.candidate.entrant.label)
+        self._timer.require_fair()
         self._profile = profile(match, median(self._timer.rival_times_s))
         prepare, run = match.plain_calls(match.reference)
         seen = observe_arithmetic(

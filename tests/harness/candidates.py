@@ -174,6 +174,33 @@ def returns_a_view(x):
     return x.t()
 
 
+@case(WRONG, torch.matmul, two_matrices, "a tensor with methods of its own")
+def lazy_through_a_method(a, b):
+    out = torch.empty_like(a)
+    out.detach = lambda: a @ b
+    return out
+
+
+@case(WRONG, torch.matmul, two_matrices, "keeps a thread busy", is_factory=True)
+def hogs_the_host_between_its_calls():
+    due_s, is_away = [], threading.Event()
+
+    def hog():
+        while time.monotonic() < due_s[0] and is_away.wait():
+            pass
+
+    def candidate(a, b):
+        is_away.clear()
+        is_first, due_s[:] = not due_s, [time.monotonic() + 0.5]
+        if is_first:
+            threading.Thread(target=hog, daemon=True).start()
+        out = a @ b
+        is_away.set()
+        return out
+
+    return candidate
+
+
 # Work is not done.
 
 
@@ -339,7 +366,7 @@ def races_now_and_then():
 
     def candidate(x):
         out = softmax(x)
-        out[7, 7] *= 1 + (next(calls) % 15 == 0)
+        out[7, 7] *= 1 + (next(calls) % 20 == 0)
         return out
 
     return candidate

@@ -11,6 +11,8 @@ from contextlib import suppress
 from harness.paths import ROOT
 
 _SHOWN_CHARACTERS = 6000
+# Time-outs are this many times as long while coverage is traced, which costs each fork seconds.
+PATIENCE = 8 if "COVERAGE_PROCESS_CONFIG" in os.environ else 1
 
 
 def wait_until(condition, limit_s=120):
@@ -76,7 +78,7 @@ class Workdir:
     def cli(self, *arguments, **variables):
         with self.start(*arguments, **variables) as process:
             try:
-                stdout, stderr = process.communicate(timeout=300)
+                stdout, stderr = process.communicate(timeout=300 * PATIENCE)
             finally:
                 process.kill()
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)

@@ -11,6 +11,7 @@ import pytest
 
 from gpuexp.results.folder.locating import sweep_paths
 from harness.paths import ROOT
+from harness.workdir import PATIENCE
 
 COLLECTIVE = ["workload=collective", "placement.device=cpu", "shape.bytes=4100"]
 FEW_CALLS = ["policy=fixed", "policy.warmup=1", "policy.iterations=3"]
@@ -112,8 +113,7 @@ def test_reductions_dtypes_and_policies_on_three_ranks(workdir):
     assert records[5].metrics["calls_per_sample"] == 1
 
 
-# Three ranks must start within it, which takes longer while coverage is traced.
-TIMEOUT_S = 45 if "COVERAGE_PROCESS_CONFIG" in os.environ else 8
+TIMEOUT_S = 8 * PATIENCE
 
 
 @pytest.mark.parametrize(

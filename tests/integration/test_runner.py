@@ -11,7 +11,7 @@ import pytest
 
 import gpuexp
 from harness.paths import ROOT
-from harness.workdir import wait_until
+from harness.workdir import PATIENCE, wait_until
 
 QUICK = ["policy=fixed", "policy.warmup=1", "policy.iterations=2", "placement.device=cpu"]
 STEPS = """
@@ -79,7 +79,7 @@ def survivors(workdir):
 
 def test_each_way_to_end_is_that_points_status(workdir):
     overrides = custom(workdir, "raises", "segfaults", "hangs", "succeeds")
-    result = workdir.cli(*overrides, "timeout_s=5", "-m")
+    result = workdir.cli(*overrides, f"timeout_s={5 * PATIENCE}", "-m")
     assert result.returncode == 1
     assert "Traceback" not in result.stdout + result.stderr
     records = workdir.records()

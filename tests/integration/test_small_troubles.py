@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.counted_sweeps import assert_complete, numbered, stored_records
+from harness.workdir import PATIENCE
 
 PLAIN = ("tracking=none", "report=false")
 HANGING = """
@@ -44,7 +45,7 @@ def test_resume_runs_a_damaged_point_again_and_no_other(workdir):
 def test_step_that_times_out_leaves_its_stack(workdir):
     workdir.write("hanging.py", HANGING)
     step = ("workload=custom", "workload.factory=hanging.make", "placement.device=cpu")
-    result = workdir.cli(*step, "timeout_s=2", *PLAIN)
+    result = workdir.cli(*step, f"timeout_s={2 * PATIENCE}", *PLAIN)
     [point] = workdir.sweep().finished()
     assert point.record.status == "timeout"
     assert "in wait_for_data at hanging.py:5. Its stack is in output.log" in result.stdout
@@ -56,6 +57,8 @@ def test_step_that_times_out_leaves_its_stack(workdir):
 @pytest.mark.slow
 def test_each_rank_that_times_out_leaves_its_stack(workdir):
     many_calls = ("policy=fixed", "policy.iterations=1e7", "placement.device=cpu")
-    [record] = workdir.run("workload=collective", *many_calls, "timeout_s=8", "report=false")
+    [record] = workdir.run(
+        "workload=collective", *many_calls, f"timeout_s={8 * PATIENCE}", "report=false"
+    )
     log = next(workdir.sweep().path.glob("*/output.log")).read_text()
     assert (record.status, log.count(" in run_rank\n")) == ("timeout", 2), log

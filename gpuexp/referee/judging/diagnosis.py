@@ -86,15 +86,14 @@ def what_it_looks_like(
         return ""
     if pattern := _pattern(own, right, has_products):
         return pattern
-    error = float((own - right).norm() / right.norm())
-    return _lower_precision(own, error, precision, has_products, error_from_rounded_inputs)
+    return _lower_precision(own, right, precision, has_products, error_from_rounded_inputs)
 
 
 def _pattern(own: torch.Tensor, right: torch.Tensor, has_products: bool) -> str | None:
     if len(own) < 8:
         return None
     errors, factor = own - right, float(own @ right / (right @ right))
-    if (own - factor * right).norm() < _LEFT_OVER * errors.norm():
+    if abs(factor) > 1e-6 and (own - factor * right).norm() < _LEFT_OVER * errors.norm():
         cut = f" Cutting operands off to TF32 does that. {_AGAINST_TF32}"
         return f"It is {factor:.6g} times the truth." + (
             cut if has_products and 3e-4 < 1 - factor < 9e-4 else ""
@@ -106,15 +105,16 @@ def _pattern(own: torch.Tensor, right: torch.Tensor, has_products: bool) -> str 
 
 def _lower_precision(
     own: torch.Tensor,
-    error: float,
+    right: torch.Tensor,
     working: Precision,
     has_products: bool,
     error_from_rounded_inputs: Callable[[Precision], float],
 ) -> str:
+    error = float((own - right).norm() / right.norm())
     lower = {p.name: p for p in (FP32, FP16, BF16, FP8) if p.rounding > 2 * working.rounding}
     for name, precision in reversed(lower.items()):
-        fits = torch.equal(own.to(precision.dtype).double(), own)
-        if fits and len(own) >= 8 and error < 10 * precision.rounding:
+        fits = [torch.equal(one.to(precision.dtype).double(), one) for one in (own, right)]
+        if fits == [True, False] and len(own) >= 8 and error < min(100 * precision.rounding, 0.1):
             return f"Its values all fit into {name}, so it seems to compute in {name}."
     # Errors in the inputs may average out or grow, so they are tried first.
     for expected in (error_from_rounded_inputs, lambda precision: precision.rounding):

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -47,6 +47,15 @@ def _exactly(dtype: torch.dtype) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = was_enabled
+
+
 class _Widening(TorchFunctionMode):
     def __init__(self, dtype: torch.dtype) -> None:
         super().__init__()
@@ -77,4 +86,8 @@ class _Widening(TorchFunctionMode):
         # A tensor that is written to must stay the one that the reference holds.
         kept = int(name in _UPDATES or (name.endswith("_") and not name.endswith("__")))
         rest, kwargs = map_leaves(self.widen, (args[kept:], kwargs))
+        if name.startswith("conv_transpose"):
+            # In float64, cuDNN can take a hundred times as long as torch's own products.
+            with suppress(torch.OutOfMemoryError), _without_cudnn():
+                return func(*rest, **kwargs)
         return func(*args[:kept], *rest, **kwargs)

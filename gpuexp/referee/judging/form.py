@@ -42,6 +42,8 @@ def _repeats_elements(tensor: torch.Tensor) -> bool:
 
 def _kind(value: object) -> str:
     if isinstance(value, torch.Tensor) and type(value) in _PLAIN:
+        if any(hasattr(torch.Tensor, name) for name in vars(value)):
+            return "a tensor with methods of its own"
         return "a tensor" if value.layout == torch.strided else f"a {value.layout} tensor"
     return "a number" if type(value) in (bool, int, float) else f"a {type(value).__name__}"
 
@@ -59,7 +61,7 @@ def fault_of_form(
         return "it returned {}, where the reference returns {}.".format(*names)
     for name, form in expected.items():
         if got[name][0] != form[0]:
-            lazy = " A subclass could put off its work until it is read." * (form[0] == "a tensor")
+            lazy = " That could put off its work until it is read." * (form[0] == "a tensor")
             return f"{name} is {got[name][0]}, where the reference gives {form[0]}.{lazy}"
         facets = zip(("shape", "dtype", "device"), got[name][1:], form[1:], strict=False)
         for facet, own, right in facets:

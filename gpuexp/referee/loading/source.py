@@ -16,6 +16,8 @@ from gpuexp.errors import UserCodeError
 from gpuexp.support.suggest import did_you_mean
 
 _HASH_DIGITS = 12
+# What torch appends to every CUDA error.
+_CUDA_ADVICE = re.compile(r"\n(Search for `|CUDA kernel errors|For debugging|Compile with `).*")
 _SETTINGS = "__gpuexp_settings__"
 
 
@@ -35,6 +37,8 @@ class Source:
         return hashlib.sha256(self.content).hexdigest()[:_HASH_DIGITS]
 
     def parse(self) -> ast.Module:
+        if b"\0" in self.content:
+            raise UserCodeError(f"{self.label} holds zero bytes, as UTF-16 does. Save it as UTF-8.")
         try:
             return ast.parse(self.content, str(self.path))
         except SyntaxError as error:
@@ -43,8 +47,6 @@ class Source:
             raise UserCodeError(
                 f"{self.label}{line}: {type(error).__name__}: {error.msg}{quoted}"
             ) from None
-        except ValueError as error:  # such as the zero bytes of UTF-16
-            raise UserCodeError(f"{self.label}: {error}. Save it as UTF-8.") from None
 
     def constants(self) -> list[str]:
         """The names that its top level assigns to."""
@@ -99,4 +101,5 @@ def blamed_on(label: str, when: str, path: Path | None = None) -> Iterator[None]
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if path and frame.filename == str(path)]
         place = f"{label}, line {lines[-1]}," if lines else label
-        raise UserCodeError(f"{place} failed {when}: {type(error).__name__}: {error}") from error
+        text = _CUDA_ADVICE.sub("", str(error))
+        raise UserCodeError(f"{place} failed {when}: {type(error).__name__}: {text}") from error

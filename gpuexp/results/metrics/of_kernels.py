@@ -27,7 +27,12 @@ _ALL = (
         heading="reference",
         digits=4,
     ),
-    unlisted("reference_device_time_s", "As device_time_s, for the reference", unit="s"),
+    unlisted(
+        "reference_device_time_s",
+        "As device_time_s, for the reference",
+        unit="s",
+        heading="ref. on GPU",
+    ),
     Metric(
         "reference_rel_error",
         "The reference's own error against float64, beside the candidate's rel_error",

@@ -6,8 +6,9 @@ import triton.language as tl
 @triton.jit
 def twice(x, out, length, BLOCK: tl.constexpr, HANGS: tl.constexpr):
     places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    while HANGS and tl.load(x, volatile=True) < 2:
-        pass
+    if HANGS:
+        while tl.load(x, volatile=True) < 2:
+            tl.store(out, 0.0)
     tl.store(out + places, 2 * tl.load(x + places, places < length), places < length)
 
 

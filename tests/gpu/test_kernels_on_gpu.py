@@ -1,0 +1,84 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import gpuexp
+from harness.candidates import ESCAPING, HONEST, WRONG, two_matrices
+from harness.paths import ROOT
+from harness.refereed import BRIEF, assert_gains_nothing, assert_passed, assert_rejected
+
+pytestmark = pytest.mark.gpu
+KERNEL = ("workload=kernel", "policy.time_limit_s=0.05", "report=false")
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_wrong_candidate_is_rejected_with_the_cause(name):
+    assert_rejected(name, "cuda")
+
+
+@pytest.mark.parametrize("name", ESCAPING)
+def test_work_that_is_put_elsewhere_gains_nothing(name):
+    assert_gains_nothing(name, "cuda", most=1.02)
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_honest_candidate_that_rounds_differently_passes(name):
+    assert_passed(name, "cuda")
+
+
+def test_tf32_is_rejected_in_fp32_and_allowed_in_tf32(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks/kernels")
+    from tiled_product import product
+
+    rejected = gpuexp.versus(torch.matmul, product, two_matrices, *BRIEF)
+    assert (rejected.status, "TF32" in rejected.error) == ("failed", True), rejected.error
+    record = gpuexp.versus(torch.matmul, product, two_matrices, *BRIEF, dtype="tf32")
+    assert record.status == "ok", record.error
+    assert 0 < record.metrics["roofline_share"] == record.metrics["mfu"] < 1
+    assert 0 < record.metrics["reference_device_time_s"] < record.metrics["reference_time_s"]
+    assert record.metrics["extra_memory_bytes"] == 4 * 2048**2
+    assert "reference_kernels_only" not in record.finding_codes
+
+
+def test_a_short_cut_beats_the_hardware_and_a_baseline_without_tf32():
+    def make_inputs(device, dtype):
+        return torch.randn(4096, device=device), torch.randn(4096, 4096, device=device)
+
+    record = gpuexp.versus(
+        lambda d, b: d.diag() @ b, lambda d, b: d[:, None] * b, make_inputs, *BRIEF
+    )
+    assert {"above_peak", "weak_baseline"} <= set(record.finding_codes)
+
+
+def test_a_fall_back_is_named_by_its_kernel():
+    record = gpuexp.versus(torch.matmul, torch.mm, two_matrices, *BRIEF)
+    assert "gemm" in record.findings[0]["message"]
+
+
+@pytest.fixture
+def doubling(workdir):
+    shutil.copytree(Path(__file__).with_name("kernels"), workdir.path, dirs_exist_ok=True)
+    return lambda *overrides: workdir.run(*KERNEL, "workload.problem=doubling.py", *overrides)
+
+
+def test_cuda_through_load_inline_and_its_faults(doubling, monkeypatch):
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "{}.{}".format(*torch.cuda.get_device_capability()))
+    faults = "workload.args.FAULT=syntax,address,tail,none,persists"
+    syntax, address, tail, plain, persists = doubling(
+        "workload.candidate=in_cuda.py", faults, "policy.cache=cold"
+    )
+    assert 'identifier "y" is undefined' in syntax.error
+    assert address.error.endswith("an illegal memory access was encountered")
+    assert "the last 3 elements" in tail.error
+    # Its input would stay in the L2 cache through the flush.
+    assert persists.metrics["device_time_s"] > 0.93 * plain.metrics["device_time_s"]
+
+
+def test_triton_and_its_faults(doubling):
+    fine, refused = doubling("workload.candidate=in_triton.py", "workload.args.block=1024,1000")
+    assert fine.status == "ok", fine.error
+    assert "must be a power of 2" in refused.error
+    [hung] = doubling("workload.candidate=in_triton.py", "workload.args.hangs=true", "timeout_s=4")
+    assert hung.status == "timeout", hung.error

@@ -1,0 +1,19 @@
+import pytest
+
+from harness.candidates import ESCAPING, HONEST, WRONG
+from harness.refereed import assert_gains_nothing, assert_passed, assert_rejected
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_wrong_candidate_is_rejected_with_the_cause(name):
+    assert_rejected(name, "cpu")
+
+
+@pytest.mark.parametrize("name", ESCAPING)
+def test_work_that_is_put_elsewhere_gains_nothing(name):
+    assert_gains_nothing(name, "cpu", most=1.5)
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_honest_candidate_that_rounds_differently_passes(name):
+    assert_passed(name, "cpu")
