@@ -11,7 +11,8 @@ def modules_to_preload(plan: Plan) -> list[str]:
     for config in (point.config for point in plan.points):
         options = (*config.values(), *config["monitor"].values())
         targets |= {option.get("_target_", "") for option in options if isinstance(option, dict)}
-        further.update(workload_spec(config["workload"]).preload)
+        spec = workload_spec(config["workload"])
+        further.update(spec.preload, spec.preload_for(config["workload"]))
         further.update(policy_spec(config["policy"]).preload)
     modules = {target.rpartition(".")[0] for target in targets if target.startswith("gpuexp.")}
     return sorted(modules) + sorted(further)

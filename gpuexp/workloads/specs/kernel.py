@@ -91,6 +91,7 @@ SPEC = WorkloadSpec(
     complete=_complete,
     cases=cases_of,
     check_files=check_files,
+    preload_for=lambda option: ["torch._dynamo"] if option["candidate"] == "compile" else [],
     user_modules=user_modules,
     conditions=_conditions,
     remedies=lambda _: _REMEDIES,

@@ -101,6 +101,8 @@ class WorkloadSpec:
     cases: Callable[[Option, Sequence[str]], list[Option]] = lambda *_: [{}]
     # Raises ConfigError for a file that is missing, given those folders and the option as typed.
     check_files: Callable[[Option, Sequence[str], Option | None], None] = lambda *_: None
+    # Further modules for the fork server, which only some of its points need.
+    preload_for: Callable[[Option], Sequence[str]] = lambda _: ()
     # By key, a module.function that it names at this point, beyond its `code_keys`.
     user_modules: Callable[[Option], Mapping[str, str]] = lambda _: {}
     # By key, what a table says of how the numbers were taken: a phrase, and the value for its {}.
