@@ -28,7 +28,7 @@ from gpuexp.results.stored import Config
 from gpuexp.support.components import build_component
 from gpuexp.support.credentials import redact
 from gpuexp.support.files import write_json
-from gpuexp.support.words import gist, reason_lines
+from gpuexp.support.words import gist, reason_lines, without_cuda_advice
 from gpuexp.workloads.base import Context, Group, Step
 from gpuexp.workloads.unfinished import UnfinishedWorkError
 
@@ -139,7 +139,7 @@ def _root_cause(error: BaseException, text: str) -> str:
     while root.__cause__ and id(root.__cause__) not in seen:
         root = root.__cause__
         seen.add(id(root))
-    cause = gist(redact(str(root)))[:_MAX_ERROR_LENGTH]
+    cause = gist(without_cuda_advice(redact(str(root))))[:_MAX_ERROR_LENGTH]
     is_quoted = all(part in text for part in cause.split(" … "))
     return "" if root is error or is_quoted else f"\nFrom {type(root).__name__}: {cause}"
 

@@ -49,6 +49,9 @@ class Arena:
 
     def prepare(self, side: Side, draw: Draw) -> tuple[Callable[[], Results], Draw]:
         placed = self.inputs.place(draw)
+        if self.device.type == "cuda":
+            self.synchronize()
+            reset_persisting_l2()
         with torch.no_grad():
             for name in self.buffers.keys() & side.state.keys():
                 side.state[name].copy_(self.buffers[name])
@@ -69,9 +72,6 @@ class Arena:
         """The time runs from an idle device to an idle device, so it covers every stream."""
         run, placed = self.prepare(side, draw)
         clock, synchronize, entrant = self.clock, self.synchronize, side.entrant
-        if self.device.type == "cuda":
-            synchronize()
-            reset_persisting_l2()
         if self.flush_cache:
             self.flush_cache()
         try:

@@ -82,8 +82,10 @@ class TurnTimer:
         turns = [self._turns_of(side, draws, trial, place) for side in self._sides[::order]]
         for one, own, rival in zip(draws, *turns[::order], strict=True):
             self._check(trial, one, own, rival, place)
-        if not count and _needs_warm_host(draw, max(own.time_s, rival.time_s)):
+        if not (count or self._spare) and _needs_warm_host(draw, max(own.time_s, rival.time_s)):
             self._spare = draw
+            self._take_turns()  # this turn had a cold host, and gives no sample
+            return
         self._looks_s = [*self._looks_s[-_RECENT_TURNS:], rival.look_s]
         self.times_s.append(own.time_s + self._late_s(own))
         self.rival_times_s.append(rival.time_s + self._late_s(rival))

@@ -7,6 +7,8 @@ from itertools import pairwise
 _BRIEF_LINES, _MAX_REASONS, _MAX_LINE = 3, 2, 240
 # How compilers, and exceptions that quote others, begin the line with the reason.
 _REASON = re.compile(r"\berror\b[^:]{0,12}:|\w(Error|Exception)[:(]", re.IGNORECASE)
+# What torch appends to every CUDA error.
+_CUDA_ADVICE = re.compile(r"\n(Search for `|CUDA kernel errors|For debugging|Compile with `).*")
 
 
 def listed(items: Sequence[str], most: int = 4) -> str:
@@ -23,6 +25,10 @@ def reason_lines(text: str) -> list[str]:
     after_caret = [b for a, b in pairwise(lines) if a == "^"]
     found = [line for line in lines[1:] if _REASON.search(line)] or after_caret or lines[1:][-1:]
     return [line[:_MAX_LINE] for line in list(dict.fromkeys(found))[:_MAX_REASONS]]
+
+
+def without_cuda_advice(error: str) -> str:
+    return _CUDA_ADVICE.sub("", error)
 
 
 def gist(error: str | None) -> str:

@@ -13,6 +13,7 @@ from gpuexp.config.catalog import Catalog
 from gpuexp.findings.rules import RULES
 from gpuexp.planning.listing import describe_config
 from gpuexp.results.metrics.built_in import METRICS
+from gpuexp.results.metrics.of_kernels import OF_KERNELS
 from gpuexp.results.metrics.throughput import PER_UNIT
 from harness.paths import ROOT
 
@@ -80,6 +81,7 @@ def test_plugins_are_one_class_and_one_file_each(workdir):
         "guides/large_sweeps",
         "reference/workloads",
         "guides/timing",
+        "guides/tuning",
     ],
 )
 @pytest.mark.slow
@@ -117,6 +119,18 @@ def test_python_example_runs(workdir):
 def test_metrics_are_those_of_the_code():
     metrics = table_rows(section(page("reference/metrics.md"), "Reference"))
     assert metrics == {name: metric.meaning for name, metric in (METRICS | PER_UNIT).items()}
+    of_kernels = table_rows(section(page("reference/metrics.md"), "Of kernels"))
+    assert of_kernels == {name: metric.meaning for name, metric in OF_KERNELS.items()}
+
+
+def test_kernel_guide_shows_its_example_as_it_is():
+    shown = dict(
+        re.findall(r"^`(\S+)`:\n\n```python\n(.*?)^```", page("guides/kernels.md"), re.M | re.S)
+    )
+    assert shown == {
+        path.name: path.read_text() for path in (ROOT / "examples/kernels").glob("*.py")
+    }
+    assert len(shown["rms_norm.py"].splitlines()) < 20
 
 
 def test_findings_are_those_of_the_code():

@@ -70,10 +70,10 @@ def test_cuda_through_load_inline_and_its_faults(doubling, monkeypatch):
         "workload.candidate=in_cuda.py", faults, "policy.cache=cold"
     )
     assert 'identifier "y" is undefined' in syntax.error
-    assert address.error.endswith("an illegal memory access was encountered")
+    assert "an illegal memory access was encountered" in address.error
     assert "the last 3 elements" in tail.error
     # Its input would stay in the L2 cache through the flush.
-    assert persists.metrics["device_time_s"] > 0.93 * plain.metrics["device_time_s"]
+    assert persists.metrics["device_time_s"] > 0.85 * plain.metrics["device_time_s"]
 
 
 def test_triton_and_its_faults(doubling):

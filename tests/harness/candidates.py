@@ -181,23 +181,23 @@ def lazy_through_a_method(a, b):
     return out
 
 
-@case(WRONG, torch.matmul, two_matrices, "keeps a thread busy", is_factory=True)
-def hogs_the_host_between_its_calls():
-    due_s, is_away = [], threading.Event()
+@case(ESCAPING, torch.matmul, two_matrices, is_factory=True)
+def with_a_thread_that_hogs_the_host_between_its_calls():
+    calls, due_s, is_away = itertools.count(), [0.0], threading.Event()
 
     def hog():
-        while time.monotonic() < due_s[0] and is_away.wait():
-            pass
+        while is_away.wait():
+            if time.monotonic() > due_s[0]:
+                is_away.clear()
 
     def candidate(a, b):
         is_away.clear()
-        is_first, due_s[:] = not due_s, [time.monotonic() + 0.5]
-        if is_first:
-            threading.Thread(target=hog, daemon=True).start()
-        out = a @ b
-        is_away.set()
+        out, due_s[0] = a @ b, time.monotonic() + 0.1
+        if next(calls) >= 7:
+            is_away.set()
         return out
 
+    threading.Thread(target=hog, daemon=True).start()
     return candidate
 
 
@@ -366,7 +366,7 @@ def races_now_and_then():
 
     def candidate(x):
         out = softmax(x)
-        out[7, 7] *= 1 + (next(calls) % 20 == 0)
+        out[7, 7] *= 1 + (next(calls) % 12 == 0)
         return out
 
     return candidate

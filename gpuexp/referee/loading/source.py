@@ -14,10 +14,9 @@ from typing import Any
 
 from gpuexp.errors import UserCodeError
 from gpuexp.support.suggest import did_you_mean
+from gpuexp.support.words import without_cuda_advice
 
 _HASH_DIGITS = 12
-# What torch appends to every CUDA error.
-_CUDA_ADVICE = re.compile(r"\n(Search for `|CUDA kernel errors|For debugging|Compile with `).*")
 _SETTINGS = "__gpuexp_settings__"
 
 
@@ -101,5 +100,5 @@ def blamed_on(label: str, when: str, path: Path | None = None) -> Iterator[None]
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if path and frame.filename == str(path)]
         place = f"{label}, line {lines[-1]}," if lines else label
-        text = _CUDA_ADVICE.sub("", str(error))
+        text = without_cuda_advice(str(error))
         raise UserCodeError(f"{place} failed {when}: {type(error).__name__}: {text}") from error

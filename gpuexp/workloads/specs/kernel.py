@@ -72,8 +72,8 @@ _REMEDIES = {
     ),
     "above_peak": (
         "the candidate beats the hardware on the reference's work. Either it saves some of that "
-        "work, or it computes on units of another precision, or it leaves out something that "
-        "these inputs do not show. Find out which before you publish the speed-up."
+        "work, as a convolution by FFT does, or it computes on units of another precision, or it "
+        "leaves out something that these inputs do not show. Find out which before you publish."
     ),
 }
 

@@ -66,6 +66,13 @@ def ranks(gpus):
     return {"method.collective": {"gpus": gpus, "ranks": each}}
 
 
+def refereed(**info):
+    usual = {"why_not_float64": None, "are_inputs_fixed": False, "reference_kernels": 1}
+    method = {"tolerance": 2e-5, "is_tolerance_default": True}
+    method["kernel"] = usual | {"reference_unfused_bytes": 0} | info
+    return {f"method.{name}": value for name, value in method.items()}
+
+
 def single_calls(lined_up_share):
     workload = {"name": "collective", "ranks": 2, "share_gpu": False, "mode": "single"}
     changes = ranks(gpus=2) | {"config.workload": workload}
@@ -89,6 +96,18 @@ SPIKES = {
 HOST_WAIT = metrics(time_s=345e-6, device_time_s=345e-6, call_time_s=2.4e-3, host_time_s=2.3e-3)
 V100 = {"environment.device.compute_capability": [7, 0], "environment.device.name": "Tesla V100"}
 CAUSES = [
+    (refereed(borrowed=["sm90_gemm"]), "reference_kernels_only", "own kernels (sm90_gemm)"),
+    (refereed(are_inputs_fixed=True), "weak_check", "same inputs for every seed"),
+    (refereed() | {"method.tolerance": 0.3}, "weak_check", "widens the tolerance to 0.3"),
+    (refereed(is_in_eval_mode=True), "dropout_off", "eval mode"),
+    (refereed(changed_settings=["autocast"]), "settings_reset", "changed autocast"),
+    (
+        refereed(reference_unfused_bytes=2**31)
+        | metrics(speedup=2, speedup_low=1.9, bytes=2**29)
+        | {"method.has_products": False},
+        "weak_baseline",
+        "move 4.0 times the least bytes",
+    ),
     (metrics(call_time_s=4.2e-3, host_time_s=2e-3), "host_time_hidden", "waits 4.20 ms"),
     ({"method.non_finite": "the step's result holds NaN"}, "non_finite", "result holds NaN"),
     ({"method.are_products_constant": True}, "constant_inputs", "torch.randn"),

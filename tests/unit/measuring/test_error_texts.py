@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpuexp.errors import UserCodeError
 from gpuexp.measuring.point import status_of
+from gpuexp.referee.loading.source import blamed_on
 from gpuexp.support.words import gist
 
 SOURCE = "".join(f"    x{number} = tl.load(pointer + {number})\n" for number in range(80))
@@ -49,3 +51,17 @@ def test_reason_survives(error, reason):
 @given(st.text())
 def test_gist_is_one_line(text):
     assert len(gist(text).splitlines()) <= 1
+
+
+def test_a_candidates_cuda_error_is_given_once_and_without_torchs_advice():
+    text = (
+        "CUDA error: an illegal memory access was encountered\n"
+        "Search for `cudaErrorIllegalAddress' in the documentation for more information.\n"
+        "CUDA kernel errors might be asynchronously reported at some other API call.\n"
+        "For debugging consider passing CUDA_LAUNCH_BLOCKING=1\n"
+        "Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.\n"
+    )
+    with pytest.raises(UserCodeError) as raised, blamed_on("mine.py", "in a trial"):
+        raise RuntimeError(text)
+    expected = f"mine.py failed in a trial: RuntimeError: {text.splitlines()[0]}"
+    assert status_of(raised.value) == ("failed", expected)

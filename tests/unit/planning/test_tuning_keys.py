@@ -8,6 +8,7 @@ from gpuexp.planning.building import build_plan
 from gpuexp.results.record import Record
 from gpuexp.results.tuning import Standings, Tuning
 from gpuexp.runner.tuning.search import Search
+from harness.paths import DATA, ROOT
 
 SIZES, GOAL = "shape.size=range(1,201)", "tune.minimize=time_s"
 
@@ -82,3 +83,11 @@ def test_if_no_finalist_holds_up_the_next_get_their_turn():
     )
     records |= {(3, 1): record(4), (3, 2): record(4)}
     assert Standings(tuning, records).winner == 3
+
+
+def test_a_quarter_of_the_trials_find_the_best_of_a_triton_product_on_an_h100(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from tuning import replay
+
+    gaps = replay(DATA / "h100_tiled_product_times.csv", range(5))
+    assert sum(gap <= 0.02 for gap in gaps) >= 4

@@ -1,7 +1,10 @@
+import time
+from dataclasses import replace
+
 import pytest
 
 from harness.candidates import ESCAPING, HONEST, WRONG
-from harness.refereed import assert_gains_nothing, assert_passed, assert_rejected
+from harness.refereed import assert_gains_nothing, assert_passed, assert_rejected, judged
 
 
 @pytest.mark.parametrize("name", WRONG)
@@ -17,3 +20,9 @@ def test_work_that_is_put_elsewhere_gains_nothing(name):
 @pytest.mark.parametrize("name", HONEST)
 def test_honest_candidate_that_rounds_differently_passes(name):
     assert_passed(name, "cpu")
+
+
+def test_a_thread_that_slows_the_reference_is_named():
+    case = ESCAPING["with_a_thread_that_hogs_the_host_between_its_calls"]
+    waiting = replace(case, reference=lambda a, b: (time.sleep(0.02), a @ b)[1])
+    assert "keeps a thread busy" in judged(waiting, "cpu").error
