@@ -64,9 +64,13 @@ def _shared_start(values: Collection[str]) -> int:
     first, *others = values
     starts = (first[: found.end()] for found in re.finditer("[./]", first))
     shared = [start for start in starts if others and all(o.startswith(start) for o in others)]
-    # What follows the point of 2.10 or v1.5 is no name.
-    lengths = [n for n in map(len, shared) if all(value[n : n + 1].isalpha() for value in values)]
-    return max(lengths, default=0)
+    usable = (s for s in shared if all(_starts_a_name(value[len(s) :], s) for value in values))
+    return max(map(len, usable), default=0)
+
+
+def _starts_a_name(rest: str, start: str) -> bool:
+    """What follows the point of 2.10 or v1.5 is no name, but a file's may start with a number."""
+    return rest[:1].isalpha() or (start.endswith("/") and rest.endswith(".py"))
 
 
 def _sizes_text(point: StoredPoint) -> str:

@@ -19,9 +19,8 @@ def kernel_answer(points: Sequence[PooledPoint]) -> list[str]:
     if scores and len(groups) > _MAX_PROBLEMS:
         return sentences
     for group in groups[:_MAX_PROBLEMS]:
-        sentence = _winner_sentence(group, keys)
-        place = group[0].short_label(only=keys) if keys else ""
-        sentences.append(f"At {place}, {sentence}" if place else sentence)
+        place = f"At {group[0].short_label(only=keys)}, " if keys else ""
+        sentences.append(place + _winner_sentence(group, keys))
     if more := len(groups[_MAX_PROBLEMS:]):
         sentences.append(f"The table has the other {counted(more, 'size')}.")
     return sentences
@@ -38,8 +37,14 @@ def _winner_sentence(group: Sequence[PooledPoint], keys: Sequence[str]) -> str:
         names = listed([_name(point, keys) for point in group if point.finished])
         return f"{names} {'got no speed-up' if len(group) == 1 else 'all got no speed-up'}."
     best, tied = ranking.points[0], [_name(point, keys) for point in ranking.leaders[1:]]
-    verb = "is right, and" if len(group) == 1 else "leads:" if tied else "wins:"
-    sentence = f"{_name(best, keys)} {verb} {_against_reference(best)}."
+    name, speedup = _name(best, keys), best.estimate("speedup")
+    if len(group) == 1:
+        sentence = f"{name} is right, and {_against_reference(best)}."
+    elif speedup and speedup.low > 1:
+        sentence = f"{name} {'leads' if tied else 'wins'}: {_against_reference(best)}."
+    else:
+        sentence = f"{'none' if keys else 'None'} clearly beats the reference. "
+        sentence += f"The best, {name}, is {_against_reference(best)}."
     if tied:
         return f"{sentence} Its interval overlaps with that of {listed(tied)}."
     if len(ranking.points) > 1:
@@ -55,7 +60,7 @@ def _against_reference(point: PooledPoint) -> str:
     value, low, high = (significant(x, 4) for x in (speedup.value, speedup.low, speedup.high))
     interval = f" ({low} to {high})" if speedup.interval else ""
     if speedup.interval and speedup.low <= 1 <= speedup.high:
-        verdict = f"not measurably faster or slower than the reference, at {value}×{interval}"
+        verdict = f"neither clearly faster nor slower, at {value}×{interval}"
     elif speedup.value < 1:
         verdict = f"slower than the reference, at {value}× its speed{interval}"
     else:

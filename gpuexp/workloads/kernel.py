@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gpuexp.errors import UnsupportedError, UserCodeError
+from gpuexp.hardware.host.allocator import keep_freed_memory
 from gpuexp.referee.loading.candidates import built_in_candidate, candidate_in_file, named_candidate
 from gpuexp.referee.loading.folders import BUILT_IN_CANDIDATES, file_and_function, find_path
 from gpuexp.referee.loading.problems import Entrant, Function, Problem, keywords_of, load_problem
@@ -39,6 +40,8 @@ class Kernel:
         in_file, resolved = file_and_function(self.candidate), Settings()
         if in_file and not _find(in_file[0]):  # in a folder that solves other problems
             raise UnsupportedError(f"{Path(in_file[0]).parent} has no candidate for this problem.")
+        if context.device.type == "cpu":
+            keep_freed_memory()
         sources = [_read(self.problem), *([_read(in_file[0])] if in_file else [])]
         with_shape = partial(with_sizes_of_shape, context=context, resolved=resolved)
         problem = load_problem(

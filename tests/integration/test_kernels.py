@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 import textwrap
 
@@ -108,7 +109,8 @@ def test_a_study_names_the_winner_at_each_size_and_is_rerun_from_elsewhere(workd
     result = workdir.cli("experiment=lab/norms.yaml", *options)
     assert result.returncode == 0
     for width in (16, 32):
-        assert f"At width={width}, tries.fused wins:" in result.stdout
+        lead = rf"At width={width}, (tries.fused wins|none clearly .* The best, tries.fused)"
+        assert re.search(lead, result.stdout)
     assert json.loads((workdir.sweep().path / "claims.json").read_text())[0]["verdict"] == "holds"
     first, workdir.path = workdir.sweep().path, workdir.path / "elsewhere"
     workdir.path.mkdir()

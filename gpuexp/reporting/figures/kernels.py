@@ -60,7 +60,7 @@ def draw_errors(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
 def draw_fast_p(canvas: Canvas, scores: Sequence[SuiteScore]) -> None:
     if not (speedups := [speedup for score in scores for speedup in score.speedups]):
         raise NothingToDrawError("No candidate is correct.")
-    ends = [min(*speedups, 1) / 1.25, max(*speedups, 1) * 1.25]
+    ends = [min(min(speedups) / 1.25, 0.5), max(max(speedups) * 1.25, 2)]
     axes, legend = canvas.figure.add_subplot(), dict[str, Artist]()
     for score, color in zip(scores, COLORS, strict=False):
         steps = numpy.sort([*ends, *score.speedups])

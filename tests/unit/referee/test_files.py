@@ -15,6 +15,7 @@ from harness.kernel_files import CANDIDATE, PROBLEM
 @pytest.fixture(autouse=True)
 def files(workdir, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(workdir.path), *sys.path])
+    monkeypatch.setattr("gpuexp.workloads.kernel.keep_freed_memory", lambda: None)  # it would stay
     workdir.write("scale.py", PROBLEM)
     workdir.write("mine.py", CANDIDATE)
 
