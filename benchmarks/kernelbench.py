@@ -7,8 +7,12 @@ python benchmarks/kernelbench.py FOLDER plain      both harnesses on every tenth
 
 import argparse
 import runpy
+import sys
 import time
 from pathlib import Path
+
+import torch
+from reporting import Report
 
 import gpuexp
 from gpuexp.referee.loading.folders import python_files
@@ -28,15 +32,16 @@ def sweep(problems, candidate, output_dir):
     spent_s = time.monotonic() - start_s
     for _, row in rows[rows["status"] != "ok"].iterrows():
         print(f"{Path(row['workload.problem']).name} is {row['status']}: {row['error']}")
-    print(f"{rows['device'][0]}: {(rows['status'] == 'ok').sum()} of {len(rows)} are right")
-    print(f"The sweep took {spent_s:.0f} s, with its report and MLflow")
-    return rows
+    print(f"{len(rows)} problems took {spent_s:.0f} s, with the report and MLflow")
+    return rows, spent_s
+
+
+def count_not(holds):
+    return int((~holds).sum())
 
 
 def plain_protocol(path):
     """Five trials of allclose on inputs from the host, then 100 calls of each side under events."""
-    import torch
-
     problem = runpy.run_path(str(path))
     models = []
     for _ in range(2):
@@ -72,20 +77,29 @@ def main():
     parser.add_argument("--output", default="outputs")
     options = parser.parse_args()
     problems = python_files(options.folder)
+    picked = {"twins": problems, "compile": problems[4::5], "plain": problems[9::10]}[options.part]
+    candidate = "compile" if options.part == "compile" else "reference"
+    rows, spent_s = sweep(picked, candidate, options.output)
+    report = Report()  # only now, since it opens the GPU
+    report.target("problems without a speed-up", count_not(rows["status"] == "ok"), 0)
     if options.part == "twins":
-        rows = sweep([options.folder], "reference", options.output)
-        holding = ((rows["speedup_low"] <= 1) & (rows["speedup_high"] >= 1)).sum()
-        near = ((rows["speedup"] - 1).abs() <= 0.01).sum()
-        print(f"{holding} intervals hold 1, and {near} speed-ups are within 1% of it")
+        holding = (rows["speedup_low"] <= 1) & (rows["speedup_high"] >= 1)
+        near = (rows["speedup"] - 1).abs() <= 0.01
+        report.target("intervals that miss 1", count_not(holding), len(rows) // 10)
+        report.target("speed-ups over 1% from 1", count_not(near), len(rows) // 20)
+        report.target("the sweep", spent_s, 300, " s")
     elif options.part == "compile":
-        print(sweep(problems[4::5], "compile", options.output).attrs["suite"])
+        print(rows.attrs["suite"])
     else:
-        sweep(problems[9::10], "reference", options.output)
         start_s = time.monotonic()
-        for path in problems[9::10]:
-            speedup = plain_protocol(path)
-            print(f"{path.name}: {speedup:.4f}, after {time.monotonic() - start_s:.0f} s")
+        plain = [plain_protocol(path) for path in picked]
+        plain_s = time.monotonic() - start_s
+        pairs = zip(picked, rows["speedup"], plain, strict=True)
+        cells = [[path.name, f"{ours:.4f}", f"{theirs:.4f}"] for path, ours, theirs in pairs]
+        cells.append(["Seconds in all", f"{spent_s:.0f}", f"{plain_s:.0f}"])
+        report.table("Speed-ups over themselves", ["Problem", "gpuexp", "Plain script"], cells)
+    return bool(report.missed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -21,8 +21,8 @@ class Report:
     table = staticmethod(print_table)
 
     def target(self, name: str, measured: float, limit: float, unit: str = "") -> None:
-        met = measured <= limit
-        print(f"{'met' if met else 'MISSED'}: {name}: {measured:.2f}{unit}, limit {limit}{unit}")
+        met, figure = measured <= limit, measured if type(measured) is int else f"{measured:.2f}"
+        print(f"{'met' if met else 'MISSED'}: {name}: {figure}{unit}, limit {limit}{unit}")
         if not met:
             self.missed.append(name)
 

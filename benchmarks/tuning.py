@@ -13,8 +13,11 @@ import json
 import math
 import multiprocessing
 import os
+import sys
 import tempfile
 from pathlib import Path
+
+from reporting import Report, percent_above
 
 import gpuexp
 from gpuexp.runner.tuning.search import Search
@@ -57,6 +60,7 @@ def compile_ahead(arguments):
 
 
 def measure(output_dir):
+    """Returns the file of all times, and how much slower the tuned choice is than their best."""
     with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
         pool.map(compile_ahead, GRID, chunksize=1)
     whole = gpuexp.run([*SWEEP, f"output_dir={output_dir}"])
@@ -74,11 +78,11 @@ def measure(output_dir):
         f"{row['time_s'].item() * 1e6:.1f} µs in that sweep, and "
         f"{best['metrics']['time_s'] * 1e6:.1f} µs in fresh processes."
     )
-    return output_dir / "times.csv"
+    return output_dir / "times.csv", percent_above(row["time_s"].item(), times["time_s"].min())
 
 
 def replay(path, seeds):
-    """For each seed, how much slower the best trial is than the best of all."""
+    """For each seed, by how many percent the best trial is slower than the best of all."""
     with open(path, newline="") as file:
         rows = list(csv.DictReader(file))
     times_s = [float(row.pop("time_s") or math.inf) for row in rows]
@@ -88,7 +92,7 @@ def replay(path, seeds):
         for _ in range(len(grid) // 4):
             search.tell(index := search.ask(), times_s[index])
             best_s = min(best_s, times_s[index])
-        gaps.append(best_s / min(times_s) - 1)
+        gaps.append(percent_above(best_s, min(times_s)))
     return gaps
 
 
@@ -98,11 +102,17 @@ def main():
     parser.add_argument("--output", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
-    path = options.replay or measure(options.output or Path(tempfile.mkdtemp()))
-    gaps = replay(path, range(options.seeds))
-    print(f"Replayed, {sum(gap <= 0.02 for gap in gaps)} of {len(gaps)} seeds are within 2%:")
-    print(*(f"{gap:.1%}" for gap in gaps[:20]))
+    if options.replay:
+        gaps = replay(options.replay, range(options.seeds))
+    else:
+        path, on_card = measure(options.output or Path(tempfile.mkdtemp()))
+        gaps = [on_card, *replay(path, range(1, options.seeds))]
+    report = Report()
+    print("Slower than the best, by seed:", *(f"{gap:.1f}%" for gap in gaps))
+    misses = sum(1 for gap in gaps if gap > 2)
+    report.target(f"seeds of {len(gaps)} that end over 2% from it", misses, len(gaps) // 5)
+    return bool(report.missed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

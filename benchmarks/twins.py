@@ -7,8 +7,10 @@ and the other works through a hundredth more. Each run has another seed and fres
 """
 
 import argparse
+import sys
 
 import torch
+from reporting import Report
 
 import gpuexp
 
@@ -35,7 +37,7 @@ def make_inputs(device, dtype):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--runs", type=int, default=20)
-    runs = parser.parse_args().runs
+    runs, report = parser.parse_args().runs, Report()
     for candidate in (twin, one_percent_more):
         records = [
             gpuexp.versus(reference, candidate, make_inputs, f"seed={seed}") for seed in range(runs)
@@ -46,15 +48,20 @@ def main():
         )
         speedups = sorted(row["speedup"] for row in rows)
         print(
-            f"{candidate.__name__}, on {records[0].environment['device']['name']}: "
+            f"{candidate.__name__}: "
             f"reference {rows[0]['reference_time_s'] * 1e3:.3f} ms, "
             f"speed-ups {speedups[0]:.4f} to {speedups[-1]:.4f}, "
-            f"widest interval ±{max(row['speedup_ci'] for row in rows):.2%}, "
-            f"{sum(row['speedup_high'] < 1 for row in rows)} of {runs} wholly below 1, "
-            f"{sum(row['speedup_low'] > 1 for row in rows)} wholly above, "
-            f"at most {longest_s:.2f} s of turns"
+            f"widest interval ±{max(row['speedup_ci'] for row in rows):.2%}"
         )
+        if candidate is twin:
+            misses = sum(not row["speedup_low"] <= 1 <= row["speedup_high"] for row in rows)
+            report.target(f"intervals of {runs} that miss 1", misses, runs // 10)
+        else:
+            misses = sum(row["speedup_high"] >= 1 for row in rows)
+            report.target(f"intervals of {runs} that are not wholly below 1", misses, runs // 20)
+        report.target("the longest timing", longest_s, 2, " s")
+    return bool(report.missed)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

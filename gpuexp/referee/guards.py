@@ -3,8 +3,8 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import clock_gettime
 from typing import Any
@@ -95,15 +95,21 @@ class Functions:
 
 
 class Threads:
-    """The Python threads that start from now on."""
+    """The other Python threads. Under gpuexp.versus, a candidate's may be there from the start."""
 
     def __init__(self) -> None:
-        self._before = set(threading.enumerate())
+        self._left_out = {threading.current_thread()}
+
+    @contextmanager
+    def leaving_out_new_ones(self) -> Iterator[None]:
+        before = set(threading.enumerate())
+        yield
+        self._left_out |= set(threading.enumerate()) - before
 
     def busy_s(self) -> float:
         """The CPU time so far of those that are alive."""
         total_s = 0.0
-        for thread in set(threading.enumerate()) - self._before:
+        for thread in set(threading.enumerate()) - self._left_out:
             # Linux's clock for a thread's id. pthread_getcpuclockid may crash if it has just ended.
             with suppress(OSError):
                 total_s += clock_gettime(~(thread.native_id or 0) << 3 | 6)

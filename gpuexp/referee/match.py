@@ -63,12 +63,12 @@ class Match:
         buffers = {k: t.clone() for k, t in state if not isinstance(t, torch.nn.Parameter)}
         self.arena = Arena(device, Inputs(problem, device), Settings(device), buffers)
         self.oracle = Oracle(self.arena, self.reference)
-        self.is_in_eval_mode = False
-        not_finite, is_random = self._study_reference(seeds)
+        self.is_in_eval_mode, self.threads = False, Threads()
+        with self.threads.leaving_out_new_ones():
+            not_finite, is_random = self._study_reference(seeds)
 
         module = module_of(problem.reference.function)
         functions = Functions({type(inner) for inner in module.modules()} if module else ())
-        self.threads = Threads()
         frames, start_s = compiled_frame_count(), time.monotonic()
         self.candidate = self._enter(load_candidate, functions)
         self.load_s = time.monotonic() - start_s

@@ -23,7 +23,7 @@ _CHECKED_ELEMENTS = {"cuda": 2**24, "cpu": 2**20}
 _LATE_FACTOR, _LATE_MARGIN_S = 2, 50e-6
 _RECENT_TURNS = 15
 # A thread that waits may still wake now and then.
-_IDLE_THREADS_S, _BUSY_SHARE = 0.01, 0.2
+_IDLE_THREADS_S, _BUSY_SHARE = 0.01, 0.05
 _BRIEF_CALL_S, _SPARE_BYTES = 2e-3, 2**29
 
 
@@ -44,7 +44,7 @@ class TurnTimer:
 
     def __init__(self, trials: Trials, threads: Threads) -> None:
         self._threads = threads
-        # While the reference had its turns: their time, and that of the candidate's threads.
+        # While the reference had its turns: their time, and that of other threads.
         self._rival_total_s = self._threads_total_s = 0.0
         self._trials, self._arena = trials, trials.arena
         self._sides = trials.candidate, trials.oracle.reference
@@ -68,8 +68,8 @@ class TurnTimer:
         self._trials.functions.require_unchanged(label)
         if self._threads_total_s > max(_IDLE_THREADS_S, _BUSY_SHARE * self._rival_total_s):
             raise WrongResultError(
-                f"{label} keeps a thread busy between its calls, which slows the reference. Let "
-                "its threads wait when a call returns."
+                f"{label}, or other code in its process, keeps a thread busy between its calls, "
+                "which slows the reference. Let all threads wait when a call returns."
             )
 
     def _take_turns(self) -> None:

@@ -1,6 +1,6 @@
 """Figures of kernels: speed-ups over the reference, errors, and a suite's fast_p."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
@@ -8,8 +8,9 @@ from matplotlib.artist import Artist
 
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import SuiteScore, is_correct
-from gpuexp.reporting.figures.bars import draw_factors, first_that_fit, panels_with_rows
+from gpuexp.reporting.figures.bars import draw_factors, panels_with_rows
 from gpuexp.reporting.figures.canvas import COLORS, INK, Canvas, NothingToDrawError, set_up_axis
+from gpuexp.reporting.figures.choice import MAX_BARS
 from gpuexp.reporting.figures.gaps import gap_text
 from gpuexp.reporting.figures.values import INTERVALS
 from gpuexp.results.metrics.metric import SHARE, Metric
@@ -18,10 +19,28 @@ _ERROR = Metric("Relative error")
 _THRESHOLD, _SHARE = Metric("p"), Metric("Correct, and over p times as fast", unit=SHARE)
 
 
+def _largest_that_fit(
+    canvas: Canvas, points: Sequence[PooledPoint], key: Callable[[PooledPoint], float], which: str
+) -> Sequence[PooledPoint]:
+    if len(points) <= MAX_BARS:
+        return points
+    canvas.caption += f" Of {len(points)} points, these {MAX_BARS} {which}."
+    return sorted(points, key=key, reverse=True)[:MAX_BARS]
+
+
+def _speedup_if_correct(point: PooledPoint) -> float:
+    return point.value("speedup") if is_correct(point) else 0
+
+
+def _share_of_tolerance(point: PooledPoint) -> float:
+    tolerance = point.records[0].method.get("tolerance")
+    return point.value("rel_error") / tolerance if tolerance else 0
+
+
 def draw_kernel_speedups(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
     canvas.caption = f"The dashed line is the reference. {INTERVALS}"
     rows = []
-    for point in first_that_fit(canvas, points, 1):
+    for point in _largest_that_fit(canvas, points, _speedup_if_correct, "gain the most"):
         y = point.estimate("speedup") if is_correct(point) else None
         side = y and ("faster" if y.low > 1 else "slower" if y.high < 1 else None)
         rows.append((point, y, side or None, gap_text(point) or "failed in one process"))
@@ -30,7 +49,8 @@ def draw_kernel_speedups(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
 
 def draw_errors(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
     canvas.caption = "On the problem's own inputs. An error of zero has no mark."
-    points = first_that_fit(canvas, [point for point in points if point.records], 1)
+    points = [point for point in points if point.records]
+    points = _largest_that_fit(canvas, points, _share_of_tolerance, "are nearest to their limit")
     series: dict[str, tuple[list[float | None], dict[str, Any]]] = {
         "candidate": (
             [p.shown_value("rel_error") for p in points],

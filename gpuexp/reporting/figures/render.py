@@ -13,7 +13,6 @@ from gpuexp.planning.studies.figure import FigureSpec
 from gpuexp.planning.studies.selection import selection_text
 from gpuexp.reporting.figures.bars import draw_bars, draw_speedups
 from gpuexp.reporting.figures.canvas import Canvas, NothingToDrawError, new_canvas
-from gpuexp.reporting.figures.choice import MAX_BARS
 from gpuexp.reporting.figures.clouds import draw_roofline, draw_scatter
 from gpuexp.reporting.figures.kernels import draw_errors, draw_fast_p, draw_kernel_speedups
 from gpuexp.reporting.figures.latency import draw_latency, draw_tail
@@ -69,9 +68,6 @@ def render_speedups(speedups: Speedups) -> Rendered:
 
 
 def kernel_figures(points: Sequence[PooledPoint]) -> list[Callable[[], Rendered]]:
-    """Where not all points fit, the fastest are shown."""
-    if len(points) > MAX_BARS:
-        points = sorted(points, key=lambda p: -(p.shown_value("speedup") or 0))
     drawings = {
         "speedups": ("Speed-up over the reference", partial(draw_kernel_speedups, points=points)),
         "errors": ("Errors against the truth", partial(draw_errors, points=points)),

@@ -89,5 +89,5 @@ def test_a_quarter_of_the_trials_find_the_best_of_a_triton_product_on_an_h100(mo
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from tuning import replay
 
-    gaps = replay(DATA / "h100_tiled_product_times.csv", range(5))
-    assert sum(gap <= 0.02 for gap in gaps) >= 4
+    gaps_percent = replay(DATA / "h100_tiled_product_times.csv", range(5))
+    assert sum(gap <= 2 for gap in gaps_percent) >= 4

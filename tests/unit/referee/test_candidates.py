@@ -1,4 +1,5 @@
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -26,3 +27,15 @@ def test_a_thread_that_slows_the_reference_is_named():
     case = ESCAPING["with_a_thread_that_hogs_the_host_between_its_calls"]
     waiting = replace(case, reference=lambda a, b: (time.sleep(0.02), a @ b)[1])
     assert "keeps a thread busy" in judged(waiting, "cpu").error
+
+
+def test_a_reference_may_work_in_threads_of_its_own():
+    case = ESCAPING["caches_by_value"]
+    with ThreadPoolExecutor(1) as pool:
+
+        def reference(a, b):
+            pool.submit(sum, range(200_000)).result()
+            return a @ b
+
+        record = judged(replace(case, reference=reference), "cpu")
+    assert record.status == "ok", record.error
