@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean, geometric_mean, stdev
@@ -94,7 +94,8 @@ class PooledPoint:
                 self.short_settings.get(k, f"{k}={value_text(value)}") for k, value in named
             )
         parts = [text for key, text in self.short_settings.items() if key not in without]
-        return " ".join(filter(None, [self.arm, *parts])) or ("" if without else self.label)
+        label = " ".join(filter(None, [self.arm, *_each_file_once(parts)]))
+        return label or ("" if without else self.label)
 
     def label_without(self, *keys: str) -> str:
         return point_label({k: v for k, v in self.swept.items() if k not in keys}, self.arm)
@@ -151,6 +152,14 @@ class PooledPoint:
 def records_of(points: Iterable[PooledPoint]) -> list[Record]:
     """One for each process of these points that gave numbers."""
     return [record for point in points for record in point.records]
+
+
+def _each_file_once(settings: list[str]) -> Iterator[str]:
+    """A candidate's file may have the name of its problem's."""
+    values = [setting.partition("=")[2] for setting in settings]
+    for place, (setting, value) in enumerate(zip(settings, values, strict=True)):
+        if not (value.endswith(".py") and value in values[:place]):
+            yield setting
 
 
 def _across_processes(values: list[float], pooling: str) -> Estimate:

@@ -1,6 +1,6 @@
 """Kernels' points by the problem that they solve, and the scores of a suite of problems."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from gpuexp.workloads.specs.lookup import workload_spec
 # KernelBench's fast_p is the share of problems with a correct candidate over p times as fast.
 THRESHOLDS = (1.0, 1.5, 2.0)
 _PROBLEM, _CANDIDATE = "workload.problem", "workload.candidate"
+_UNJUDGED = {"oom": "out of memory", "unsupported": "unsupported or without a candidate"}
 
 
 def are_kernels(points: Sequence[PooledPoint]) -> bool:
@@ -46,6 +47,8 @@ class SuiteScore:
     # For each problem with a correct candidate.
     best: list[PooledPoint]
     has_several_tries: bool
+    # How many problems got no verdict on any candidate, by the reason.
+    unjudged: Counter[str]
 
     @property
     def speedups(self) -> list[float]:
@@ -79,7 +82,21 @@ def suite_scores(points: Sequence[PooledPoint]) -> list[SuiteScore]:
 def _score(name: str, tries: list[list[PooledPoint]]) -> SuiteScore:
     correct = ([point for point in points if is_correct(point)] for points in tries)
     best = [max(points, key=lambda point: point.value("speedup")) for points in correct if points]
-    return SuiteScore(name, len(tries), best, any(len(points) > 1 for points in tries))
+    reasons = ([_why_unjudged(point) for point in points] for points in tries)
+    unjudged = Counter(each[0] for each in reasons if all(each))
+    return SuiteScore(name, len(tries), best, any(len(points) > 1 for points in tries), unjudged)
+
+
+def _why_unjudged(point: PooledPoint) -> str:
+    """Empty if the candidate is right, or at fault."""
+    if not point.finished:
+        return "not run"
+    record, problem = point.finished[0].record, point.settings[_PROBLEM]
+    if record.status == "failed":
+        blames_problem = (record.error or "").startswith(problem)  # an error starts with its file
+        is_apart = not point.settings[_CANDIDATE].startswith(problem)
+        return "broken" if blames_problem and is_apart else ""
+    return _UNJUDGED.get(record.status, "")
 
 
 def _family(point: PooledPoint) -> str:

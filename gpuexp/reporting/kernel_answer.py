@@ -73,10 +73,10 @@ def _against_reference(point: PooledPoint) -> str:
 
 def _suite_sentence(score: SuiteScore) -> str:
     figures, total = score.figures(), score.problems
-    sentence = f"{score.name} is correct on {len(score.best)} of {counted(total, 'problem')}"
-    sentence += ", with the best of its tries at each" * score.has_several_tries
+    sentence = "With the best of its tries at each, " * score.has_several_tries
+    sentence += f"{score.name} is correct on {len(score.best)} of {counted(total, 'problem')}"
     if not score.best:
-        return f"{sentence}."
+        return f"{sentence}.{_unjudged_sentence(score)}"
     sentence += (
         f" ({figures['correct']:.0%}), and also faster than the reference on "
         f"{figures['fast_1']:.0%} (fast_1); on {score.clearly_faster} its whole interval is above "
@@ -84,4 +84,9 @@ def _suite_sentence(score: SuiteScore) -> str:
     )
     if borrowing := sum("reference_kernels_only" in p.records[0].finding_codes for p in score.best):
         sentence += f" On {borrowing}, it only calls the reference's own kernels."
-    return sentence
+    return sentence + _unjudged_sentence(score)
+
+
+def _unjudged_sentence(score: SuiteScore) -> str:
+    reasons = listed([f"{count} {reason}" for reason, count in score.unjudged.items()])
+    return reasons and f" Problems without a verdict count as not correct: {reasons}."

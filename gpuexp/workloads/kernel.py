@@ -39,7 +39,10 @@ class Kernel:
     def build(self, context: Context) -> Step:
         in_file, resolved = file_and_function(self.candidate), Settings()
         if in_file and not _find(in_file[0]):  # in a folder that solves other problems
-            raise UnsupportedError(f"{Path(in_file[0]).parent} has no candidate for this problem.")
+            raise UnsupportedError(
+                f"{Path(in_file[0]).parent} has no candidate for this problem. A candidate's name "
+                "starts with its problem's name or number."
+            )
         if context.device.type == "cpu":
             keep_freed_memory()
         sources = [_read(self.problem), *([_read(in_file[0])] if in_file else [])]

@@ -18,7 +18,7 @@ SLOW_PROBLEM = PROBLEM.replace("return self", "__import__('time').sleep(0.01); r
 
 @pytest.fixture(scope="module")
 def suite(module_workdir):
-    """Of six problems, one candidate is faster, one slower, and the others have faults."""
+    """One candidate is faster, one slower, and the others have faults, or their problem has."""
     workdir = module_workdir
     candidates = {
         "1_fast": CANDIDATE,
@@ -27,9 +27,11 @@ def suite(module_workdir):
         "4_crash": "import ctypes; ctypes.string_at(0)",
         "5_syntax": "class ModelNew(:",
         "6_none": None,
+        "7_broken": CANDIDATE,
     }
+    problems = {"1_fast": SLOW_PROBLEM, "7_broken": "1 / 0"}
     for name, text in candidates.items():
-        workdir.write(f"suite/{name}.py", SLOW_PROBLEM if name == "1_fast" else PROBLEM)
+        workdir.write(f"suite/{name}.py", problems.get(name, PROBLEM))
         if text:
             workdir.write(f"mine/{name}.py", text)
     return workdir, workdir.cli(*KERNEL, "workload.problem=suite", "workload.candidate=mine", "-m")
@@ -38,9 +40,9 @@ def suite(module_workdir):
 def test_each_fault_costs_its_own_point(suite):
     workdir, result = suite
     records = workdir.records()
-    assert [r.status for r in records] == ["ok", "ok", "failed", "failed", "failed", "unsupported"]
+    assert [r.status for r in records] == ["ok", "ok", *["failed"] * 3, "unsupported", "failed"]
     assert (result.returncode, "Traceback" in result.stdout + result.stderr) == (1, False)
-    assert "mine/5_syntax.py, line 1: SyntaxError" in result.stdout
+    assert "failed (problem=5_syntax.py): mine/5_syntax.py, line 1: SyntaxError" in result.stdout
     assert "mine has no candidate for this problem" in result.stdout
     assert not any("speedup" in record.metrics for record in records[2:])
     assert records[0].environment["code"].keys() == {"suite/1_fast.py", "mine/1_fast.py"}
@@ -50,16 +52,18 @@ def test_a_suite_is_scored_in_the_terminal_the_report_python_and_mlflow(suite):
     workdir, result = suite
     path, speedups = workdir.sweep().path, [r.metrics["speedup"] for r in workdir.records()[:2]]
     scores = gpuexp.load(path).attrs["suite"]["mine/"]
-    assert (scores["correct"], scores["fast_1"]) == (2 / 6, 1 / 6)
+    assert (scores["correct"], scores["fast_1"]) == (2 / 7, 1 / 7)
     assert scores["geometric_mean"] == pytest.approx((speedups[0] * speedups[1]) ** 0.5)
-    assert "mine/ is correct on 2 of 6 problems (33%)" in " ".join(result.stdout.split())
+    printed = " ".join(result.stdout.split())
+    assert "mine/ is correct on 2 of 7 problems (29%)" in printed
+    assert "not correct: 1 unsupported or without a candidate and 1 broken." in printed
     page = (path / "report.html").read_text()
-    assert page.index("is correct on 2 of 6") < page.index('id="suite"') < page.index("<svg")
+    assert page.index("is correct on 2 of 7") < page.index('id="suite"') < page.index("<svg")
     drawn = {file.stem for file in (path / "figures").glob("*.svg")}
     assert drawn == {"0_kernel_suite", "0_kernel_speedups", "0_kernel_errors"}
     with sqlite3.connect(workdir.path / "outputs/mlflow.db") as store:
         logged = dict(store.execute("select key, max(value) from metrics group by key"))
-    assert (logged["suite.fast_1"], logged["speedup"]) == (1 / 6, speedups[0])
+    assert (logged["suite.fast_1"], logged["speedup"]) == (1 / 7, speedups[0])
 
 
 def test_both_sides_samples_and_the_trials_are_kept(suite):

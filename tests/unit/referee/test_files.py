@@ -125,6 +125,8 @@ def test_folders_pair_each_problem_with_the_candidates_named_after_it(workdir):
         "1_sum_v2",
         "1_sum_rows",
         "2_max/a",
+        "02_mine",
+        "1_unclear",
         "level_1_problem_10_sample_0_kernel",
     ):
         workdir.write(f"tries/{name}.py", CANDIDATE)
@@ -132,10 +134,11 @@ def test_folders_pair_each_problem_with_the_candidates_named_after_it(workdir):
         ("suite/1_sum.py", "tries/1_sum.py"),
         ("suite/1_sum.py", "tries/1_sum_v2.py"),
         ("suite/1_sum_rows.py", "tries/1_sum_rows.py"),
+        ("suite/2_max.py", "tries/02_mine.py"),
         ("suite/2_max.py", "tries/2_max/a.py"),
         ("suite/3_min.py", "tries/3_min.py"),
         ("suite/10_sum.py", "tries/level_1_problem_10_sample_0_kernel.py"),
     ]
-    assert len(pairs("workload.candidate=tries")) == 4
+    assert len(pairs("workload.candidate=tries")) == 6
     with pytest.raises(ConfigError, match="no file there is named after a problem"):
         plan("workload.problem=suite", "workload.candidate=tries/2_max")
