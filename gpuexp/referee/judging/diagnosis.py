@@ -16,6 +16,8 @@ _ALIKE = 2.8
 # A pattern explains an error if it leaves no more than this share of it.
 _LEFT_OVER = 0.1
 _SAMPLE_ELEMENTS = 2**20
+# Fewer fit some pattern or precision by chance.
+_FEWEST_ELEMENTS = 8
 _AXES = {1: ("element",), 2: ("row", "column")}
 _AGAINST_TF32 = 'Pass input_precision="ieee" to tl.dot, or allow it to both sides with dtype=tf32.'
 
@@ -90,7 +92,7 @@ def what_it_looks_like(
 
 
 def _pattern(own: torch.Tensor, right: torch.Tensor, has_products: bool) -> str | None:
-    if len(own) < 8:
+    if len(own) < _FEWEST_ELEMENTS:
         return None
     errors, factor = own - right, float(own @ right / (right @ right))
     if abs(factor) > 1e-6 and (own - factor * right).norm() < _LEFT_OVER * errors.norm():
@@ -110,17 +112,21 @@ def _lower_precision(
     has_products: bool,
     error_from_rounded_inputs: Callable[[Precision], float],
 ) -> str:
+    if len(own) < _FEWEST_ELEMENTS:
+        return ""
     error = float((own - right).norm() / right.norm())
     lower = {p.name: p for p in (FP32, FP16, BF16, FP8) if p.rounding > 2 * working.rounding}
     for name, precision in reversed(lower.items()):
         fits = [torch.equal(one.to(precision.dtype).double(), one) for one in (own, right)]
-        if fits == [True, False] and len(own) >= 8 and error < min(100 * precision.rounding, 0.1):
+        if fits == [True, False] and error < min(100 * precision.rounding, 0.1):
             return f"Its values all fit into {name}, so it seems to compute in {name}."
+    if working.rounding < FP16.rounding:  # from there, an error of fp8's size is likelier a bug
+        del lower[FP8.name]
     # Errors in the inputs may average out or grow, so they are tried first.
     for expected in (error_from_rounded_inputs, lambda precision: precision.rounding):
         for name, precision in lower.items():
             if abs(math.log((expected(precision) or math.inf) / error)) < math.log(_ALIKE):
                 if precision is FP16 and has_products:
                     return f"That is the size of error that TF32 or fp16 leaves. {_AGAINST_TF32}"
-                return f"That is the size of error that {name} leaves."
+                return f"That is the size of error that {name} leaves, unless the formula differs."
     return ""

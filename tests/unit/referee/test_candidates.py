@@ -3,9 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+import torch
 
+import gpuexp
 from harness.candidates import ESCAPING, HONEST, WRONG
-from harness.refereed import assert_gains_nothing, assert_passed, assert_rejected, judged
+from harness.refereed import BRIEF, assert_gains_nothing, assert_passed, assert_rejected, judged
 
 
 @pytest.mark.parametrize("name", WRONG)
@@ -39,3 +41,12 @@ def test_a_reference_may_work_in_threads_of_its_own():
 
         record = judged(replace(case, reference=reference), "cpu")
     assert record.status == "ok", record.error
+
+
+@pytest.mark.parametrize("reference", [torch.tanh, lambda x: x.tanh().abs().mean()])
+def test_a_wrong_formula_is_not_blamed_on_fp8(reference):
+    def candidate(x):
+        return reference(x + 0.03 * (9 * x).sin() + 0.003)
+
+    error = gpuexp.versus(reference, candidate, lambda: [torch.randn(64, 64)], *BRIEF).error
+    assert (error.startswith("Wrong result."), "leaves" in error) == (True, False), error
