@@ -29,11 +29,12 @@ test-versions: bytecode
 test-oldest: bytecode
 	.ci/test-on $(OLDEST) \
 	  tests/unit/{traces,results,monitors,hardware,support} tests/unit/cli/test_trace_command.py \
-	  tests/integration/test_{own_workload,users_code}.py
+	  tests/integration/test_{own_workload,users_code}.py \
+	  tests/integration/test_tuning.py::test_a_search_that_was_cut_off_resumes_without_repeating_a_trial
 
 test-new-torch: bytecode
 	.ci/test-on $(NEW_TORCH) \
-	  tests/unit/{counting,measuring} tests/unit/workloads/test_{gemm,workloads,copies}.py \
+	  tests/unit/{counting,measuring,referee} tests/unit/workloads/test_{gemm,workloads,copies}.py \
 	  tests/integration/test_workload_runs.py \
 	  tests/integration/test_capture.py::test_label_with_quotes_is_captured \
 	  tests/integration/test_collectives.py::test_each_rank_has_its_own_cpu_and_its_own_trace

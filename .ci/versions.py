@@ -17,8 +17,8 @@ from packaging.utils import canonicalize_name
 def oldest_pins() -> list[str]:
     text = (Path(__file__).parents[1] / "pyproject.toml").read_text(encoding="utf-8")
     project = tomllib.loads(text)["project"]
-    pins = []
-    for line in [*project["dependencies"], *project["optional-dependencies"]["slurm"]]:
+    pins, extras = [], project["optional-dependencies"]
+    for line in [*project["dependencies"], *extras["slurm"], *extras["tune"]]:
         requirement = Requirement(line)
         bounds = [part.version for part in requirement.specifier if part.operator == ">="]
         if len(bounds) != 1:

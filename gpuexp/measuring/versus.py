@@ -27,7 +27,7 @@ from gpuexp.results.record import Record
 from gpuexp.results.stored import Settings
 from gpuexp.support.components import build_component
 from gpuexp.workloads.base import Step
-from gpuexp.workloads.kernel import Kernel, with_sizes_of_shape
+from gpuexp.workloads.kernel.workload import Kernel, with_sizes_of_shape
 
 _APPLY = (*GROUPS_THAT_APPLY, "workload", "shape", "seed")
 _GIVEN = ("workload", "workload.problem", "workload.candidate")

@@ -17,7 +17,7 @@ def experiment_to_sync(sweep: SweepFolder, uri: str) -> str:
     """MLFLOW_EXPERIMENT_NAME applies to a sweep that has no experiment of its own in this store."""
     stored = stored_experiment(sweep)
     has_own = stored != DEFAULT_EXPERIMENT and name_in_store(stored, uri) is not None
-    return stored if has_own else os.environ.get("MLFLOW_EXPERIMENT_NAME") or stored
+    return stored if has_own else os.environ.get("MLFLOW_EXPERIMENT_NAME", "").strip() or stored
 
 
 def name_in_store(name: str, uri: str) -> str | None:

@@ -26,9 +26,7 @@ def find_sweeps(folder: Path) -> list[Path]:
     try:
         return [locate_sweep(folder)]
     except ConfigError as error:
-        raise ConfigError(
-            f"There is no sweep in {folder}. Run one, or name your output_dir."
-        ) from error
+        raise ConfigError(f"{error} Run a sweep, or name your output_dir.") from error
 
 
 def _store_uri(text: str) -> str:

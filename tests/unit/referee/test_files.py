@@ -15,7 +15,8 @@ from harness.kernel_files import CANDIDATE, PROBLEM
 @pytest.fixture(autouse=True)
 def files(workdir, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(workdir.path), *sys.path])
-    monkeypatch.setattr("gpuexp.workloads.kernel.keep_freed_memory", lambda: None)  # it would stay
+    # Its effect would outlast the test.
+    monkeypatch.setattr("gpuexp.workloads.kernel.workload.keep_freed_memory", lambda: None)
     workdir.write("scale.py", PROBLEM)
     workdir.write("mine.py", CANDIDATE)
 

@@ -49,7 +49,8 @@ def test_name_must_suit_a_folder(name):
         build_plan([f"sweep_name={name}"])
 
 
-def test_mistyped_name_gets_the_nearest(workdir):
+def test_mistyped_name_gets_the_nearest(workdir, capsys):
     sweep_of([1.0], "sweep_name=baseline")
     with pytest.raises(gpuexp.ConfigError, match=r"does not exist\. Did you mean 'baseline'"):
         gpuexp.load("basline")
+    assert "Did you mean 'baseline'" in command(capsys, "sync", "basline")[2]

@@ -1,4 +1,4 @@
-"""A user's kernel against its reference."""
+"""Loads a problem and a candidate, and makes a step of their match."""
 
 import sys
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from gpuexp.referee.match import Match, Rules
 from gpuexp.results.stored import Settings
 from gpuexp.workloads.base import Context, Step
 from gpuexp.workloads.custom import sizes_for
-from gpuexp.workloads.kernel_contest import KernelContest
+from gpuexp.workloads.kernel.contest import KernelContest
 
 
 @dataclass
