@@ -32,6 +32,8 @@ class _Turn:
     time_s: float
     # From the end of the timed call to the end of the first look at its results.
     look_s: float
+    # The CPU time of other threads during that look.
+    threads_s: float
     forms: dict[str, tuple[object, ...]]
     results: Tensors
     inputs: dict[int, torch.Tensor]
@@ -87,13 +89,17 @@ class TurnTimer:
             self._take_turns()  # this turn had a cold host, and gives no sample
             return
         self._looks_s = [*self._looks_s[-_RECENT_TURNS:], rival.look_s]
-        self.times_s.append(own.time_s + self._late_s(own))
+        self.times_s.append(own.time_s + max(self._late_s(own), self._in_threads_s(own)))
         self.rival_times_s.append(rival.time_s + self._late_s(rival))
 
     def _late_s(self, turn: _Turn) -> float:
         """The time of work that a thread began after the call had returned."""
         usual_s = median(self._looks_s)
         return turn.look_s - usual_s if turn.look_s > _LATE_FACTOR * usual_s + _LATE_MARGIN_S else 0
+
+    def _in_threads_s(self, turn: _Turn) -> float:
+        """Brief work is lost in a look's noise, but shows on its thread's clock."""
+        return turn.threads_s and max(turn.threads_s, turn.look_s - median(self._looks_s))
 
     def _turns_of(self, side: Side, draws: list[Draw], trial: Trial, place: float) -> list[_Turn]:
         start_s, busy_s = self._arena.clock(), self._threads.busy_s()
@@ -106,15 +112,17 @@ class TurnTimer:
 
     def _turn(self, side: Side, draw: Draw, trial: Trial, place: float) -> _Turn:
         call = self._arena.call(side, draw, trial.when)
+        busy_s = self._threads.busy_s()
         probes = probes_of(call.results.values())
         self._arena.synchronize()
         look_s, forms = self._arena.clock() - call.end_s, forms_of(call)
+        threads_s = abs(self._threads.busy_s() - busy_s)  # it falls if a thread has ended
         if side is self._trials.candidate:
             self._require_form(trial, draw, forms)  # before a lazy result is read
         results = {k: _kept(tensor, place) for k, tensor in as_tensors(call.results).items()}
         inputs = {k: _kept(tensor, place) for k, tensor in call.inputs.tensors().items()}
         self._trials.require_finished(trial, call, probes)
-        return _Turn(call.time_s, look_s, forms, results, inputs)
+        return _Turn(call.time_s, look_s, threads_s, forms, results, inputs)
 
     def _require_form(self, trial: Trial, draw: Draw, forms: dict[str, tuple[object, ...]]) -> None:
         if any(form[0] not in ("a tensor", "a number") for form in forms.values()):

@@ -1,3 +1,4 @@
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -23,6 +24,19 @@ def test_work_that_is_put_elsewhere_gains_nothing(name):
 @pytest.mark.parametrize("name", HONEST)
 def test_honest_candidate_that_rounds_differently_passes(name):
     assert_passed(name, "cpu")
+
+
+def test_brief_work_in_a_thread_counts_where_it_ends_before_the_result_is_read():
+    """On one CPU, the thread runs as soon as the referee begins to look."""
+    cpus, threads = os.sched_getaffinity(0), torch.get_num_threads()
+    os.sched_setaffinity(0, [min(cpus)])
+    torch.set_num_threads(1)
+    try:
+        for _ in range(10):
+            assert_gains_nothing("in_a_waiting_thread", "cpu", most=1)
+    finally:
+        os.sched_setaffinity(0, cpus)
+        torch.set_num_threads(threads)
 
 
 def test_a_thread_that_slows_the_reference_is_named():
