@@ -1,6 +1,8 @@
 """Whether this checkout and another measure the same times and energies, in alternating rounds.
 
 python benchmarks/agreement.py OTHER_CHECKOUT [--rounds N]
+
+After Ctrl-C, it reports the rounds that are complete.
 """
 
 import argparse
@@ -11,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from reporting import Report, percent_above, spread_percent
@@ -61,10 +64,15 @@ def main() -> int:
     parser.add_argument("other", type=lambda text: Path(text).resolve())
     parser.add_argument("--rounds", type=int, default=3)
     options, values = parser.parse_args(), defaultdict(lambda: ([], []))
-    for _ in range(options.rounds):
-        for side, checkout in enumerate((HERE, options.other)):
-            for key, value in run(checkout).items():
-                values[key][side].append(value)
+    rounds = 0
+    with suppress(KeyboardInterrupt):
+        while rounds < options.rounds:
+            for side, figures in enumerate([run(HERE), run(options.other)]):
+                for key, value in figures.items():
+                    values[key][side].append(value)
+            rounds += 1
+    if not rounds:
+        return 1
     rows, outside = [], 0
     for (point, name), sides in values.items():
         (unit, scale), medians = METRICS[name], list(map(statistics.median, sides))
@@ -74,7 +82,7 @@ def main() -> int:
         rows.append([point, *cells, f"{apart:+.2f}%", f"{spread:.2f}%"])
     report = Report()
     headings = ["Point", "This checkout", "The other", "Apart", "The wider range"]
-    report.table(f"Medians of {options.rounds} rounds", headings, rows)
+    report.table(f"Medians of {rounds} rounds", headings, rows)
     report.target("figures that differ by more than their range", outside, 0)
     return bool(report.missed)
 

@@ -86,7 +86,7 @@ def main() -> int:
         parser.error(f"{options.other} is not a checkout of gpuexp")
     checkouts = {"This checkout": HERE, "The other": options.other}
     for checkout in checkouts.values():  # for the bytecode, the page cache and the list of fonts
-        run(checkout, options.overrides)
+        run(checkout, options.overrides or ["policy=fixed"])
     runs: dict[str, list[Timeline]] = {name: [] for name in checkouts}
     for _ in range(options.rounds):
         for name, checkout in checkouts.items():
