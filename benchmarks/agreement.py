@@ -62,12 +62,14 @@ def run(checkout: Path) -> dict[tuple[str, str], float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("other", type=lambda text: Path(text).resolve())
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=6)
     options, values = parser.parse_args(), defaultdict(lambda: ([], []))
     rounds = 0
     with suppress(KeyboardInterrupt):
         while rounds < options.rounds:
-            for side, figures in enumerate([run(HERE), run(options.other)]):
+            order = -1 if rounds % 2 else 1  # the second of a round meets a warmer card
+            both = [run(checkout) for checkout in (HERE, options.other)[::order]]
+            for side, figures in enumerate(both[::order]):
                 for key, value in figures.items():
                     values[key][side].append(value)
             rounds += 1

@@ -19,6 +19,7 @@ POLICIES = {
     "`fixed`, mean": ("fixed", {"use_mean": True}),
     "`paced`, 100 calls": ("paced", {"iterations": 100, "period_us": None, "warmup": 1}),
     "`sustained`": ("sustained", {}),
+    "`turns`, without a rival": ("turns", {}),
 }
 # A burst is one call of the first, and 15 of the second.
 STEPS_S = (20e-3, 1e-3)
