@@ -1,4 +1,4 @@
-"""What a sweep costs beside a stock Hydra and MLflow script. It needs no GPU, and 12 minutes.
+"""What a sweep costs beside a stock Hydra and MLflow script. It needs no GPU, and ten minutes.
 
 python benchmarks/scale.py
 """
