@@ -1,19 +1,17 @@
 import json
-import os
 
 import pytest
 import torch
 
-from harness.paths import ROOT
+from harness.paths import ROOT, python_path
 
 pytestmark = pytest.mark.gpu
 
-PATHS = os.pathsep.join([str(ROOT / "tests"), str(ROOT), os.environ.get("PYTHONPATH", "")])
 BRIEF = ("check", "--json", "quick=true", "tracking=none", "report=false")
 
 
 def failures(workdir, *overrides):
-    done = workdir.cli(*BRIEF, *overrides, PYTHONPATH=PATHS)
+    done = workdir.cli(*BRIEF, *overrides, PYTHONPATH=python_path(ROOT / "tests"))
     failed = {e["check"]: e["reason"] for e in json.loads(done.stdout) if e["verdict"] == "fails"}
     assert done.returncode == bool(failed)
     return failed
