@@ -1,6 +1,6 @@
 """Models beside a plain script, their operators beside their steps, and estimates beside gains.
 
-python benchmarks/models.py
+python benchmarks/models.py [ARM ...]
 """
 
 import argparse
@@ -23,6 +23,8 @@ ADVICE = {
 
 def check_advice(report, by_arm):
     for arm, (code, place, follower) in ADVICE.items():
+        if not {arm, follower} <= by_arm.keys():
+            continue
         record = by_arm[arm]
         report.target(f"the place of {code} at {arm}", record.finding_codes.index(code) + 1, place)
         [loss] = [loss for loss in record.method["explain"]["losses"] if loss["code"] == code]
@@ -32,9 +34,11 @@ def check_advice(report, by_arm):
 
 def main():
     parser = argparse.ArgumentParser()
+    parser.add_argument("arms", nargs="*", help="of models.yaml; all of them by default")
     parser.add_argument("--output", default="outputs")
-    study = Path(__file__).with_suffix(".yaml")
-    rows = gpuexp.run([f"experiment={study}", f"output_dir={parser.parse_args().output}"])
+    options, study = parser.parse_args(), Path(__file__).with_suffix(".yaml")
+    only = [f"arm={','.join(options.arms)}"] if options.arms else []
+    rows = gpuexp.run([f"experiment={study}", f"output_dir={options.output}", *only])
     records = [point.record for point in SweepFolder.open(Path(rows.attrs["path"])).finished()]
     report, cells = Report(), []
     report.target("points without a time", sum(record.status != "ok" for record in records), 0)
