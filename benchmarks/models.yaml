@@ -10,7 +10,7 @@ arms:
   gpt2: &gpt2
     workload.source: hf:openai-community/gpt2
     workload.task: train
-    shape.batch: 24  # at 8 the GPU waits for the host, whose speed varies
+    shape.batch: 24  # enough that the GPU does not wait for the host, whose speed varies
   gpt2_padded: {<<: *gpt2, workload.config.vocab_size: 50304}
   decode: &llama
     workload.source: hf:meta-llama/Meta-Llama-3-8B

@@ -26,7 +26,8 @@ arms:
     about: The same products under continuous load.
     dtype: *dtypes
     shape.size: 8192
-    policy: {name: sustained, settle_s: 0.6, window_s: 1}
+    # At the power limit the clock swings about once a second, and one swing looks like a drift.
+    policy: {name: sustained, settle_s: 0.6, window_s: 2}
     quick: *one_dtype
     quick_cpu: {<<: *small, policy: &brief {settle_s: 0, window_s: 0.1}}
   memory:

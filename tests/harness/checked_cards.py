@@ -4,6 +4,7 @@ The card's state passes through the real sensors and the real monitor. NVML's an
 recorded on a healthy H100. A fault replaces one by a value from nvml.h, for want of a faulty card.
 """
 
+import csv
 import json
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -16,6 +17,7 @@ from gpuexp.monitors.base import Observation
 from gpuexp.monitors.health import HealthMonitor
 from gpuexp.monitors.poller import _Poller
 from gpuexp.monitors.readings import Readings
+from gpuexp.results.statistics import mean_interval
 from harness.paths import DATA
 from harness.recorded_sensors import observe, report_of
 
@@ -86,6 +88,21 @@ def recorded_card(run):
         return points.get(" ".join(filter(None, words)), "unsupported")  # a quick form lacks some
 
     return metrics_of
+
+
+def with_power_swing(metrics_of):
+    """Gives sustained points the interval of a real H100's samples, cut to the study's window."""
+    with (DATA / "format1/001_dtype=tf32/samples.csv").open() as file:  # 2 s at the power limit
+        recorded_s = [float(row["time_s"]) for row in csv.DictReader(file)]
+
+    def swinging(settings, repeat):
+        metrics = metrics_of(settings, repeat)
+        if settings["arm"] != "sustained":
+            return metrics
+        samples_s = recorded_s[: round(len(recorded_s) * settings["policy.window_s"] / 2)]
+        return metrics | {"time_ci": mean_interval(samples_s).relative_half_width}
+
+    return swinging
 
 
 def card(state=None, speed=1.0, gpus=1, **by_arm):

@@ -23,6 +23,7 @@ from harness.checked_cards import (
     recorded_card,
     state_report,
     throttle_shares,
+    with_power_swing,
 )
 from harness.edited_sweeps import edited_sweep, edited_sweep_of
 from harness.kernel_sweeps import command
@@ -91,6 +92,15 @@ def test_what_real_cards_measured_gets_its_verdict(check, run, failed):
     code, out, _ = check(recorded_card(run), "--json", "--strict", device=device)
     assert (code, verdicts(out, "fails")) == (bool(failed), failed)
     assert "datasheet" not in out
+
+
+@pytest.mark.parametrize(("speed", "failed"), [(1, []), (0.9, ["sustained_rates"])])
+@pytest.mark.slow
+def test_swing_of_the_power_controller_leaves_no_rate_undecided(check, speed, failed):
+    # This card's fp8 rate is 94% of the atlas's, so 0.9 of it is just under the bound.
+    slowed = card(speed=lambda settings: speed if settings["arm"] == "sustained" else 1)
+    out = check(with_power_swing(slowed), "--json")[1]
+    assert (verdicts(out, "inconclusive"), verdicts(out, "fails")) == ([], failed)
 
 
 @pytest.mark.parametrize("others", [0, 1])
