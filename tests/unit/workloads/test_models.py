@@ -1,5 +1,6 @@
 """workload=model on a CPU, at sizes that take a moment."""
 
+import json
 import os
 from importlib.util import find_spec
 
@@ -140,6 +141,43 @@ def test_known_models_have_their_published_sizes(name, parameters):
     with torch.device("meta"):
         built = getattr(transformers, settings.architectures[0])(settings)
     assert sum(parameter.numel() for parameter in built.parameters()) == parameters
+
+
+@pytest.mark.parametrize("kind", ["t5", "mt5", "bart"])
+def test_a_config_that_unties_the_head_gets_a_second_table(kind, tmp_path):
+    sizes = {"model_type": kind, "vocab_size": 99, "d_model": 16, "decoder_start_token_id": 0}
+    layers = ("encoder_layers", "decoder_layers") if kind == "bart" else ("num_layers",)
+    saved = sizes | dict.fromkeys(layers, 1) | {"tie_word_embeddings": False}
+    (tmp_path / "config.json").write_text(json.dumps(saved))
+    untied, tied = (
+        model(f"hf:{tmp_path}", "train", "shape.tokens=8", *changes).metrics
+        for changes in ([], config(tie_word_embeddings=True))
+    )
+    tables = 3 if kind == "bart" else 1  # transformers unties BART's two embeddings as well
+    assert untied["parameters"] - tied["parameters"] == tables * 99 * 16
+    assert untied["flops"] == tied["flops"]
+
+
+def test_a_decoders_tied_head_stays_tied_whatever_the_outer_config_says(tmp_path):
+    encoder = {"model_type": "vit", "hidden_size": 12, "num_hidden_layers": 1, "image_size": 16}
+    decoder = {"model_type": "trocr", "d_model": 16, "decoder_layers": 1, "vocab_size": 99}
+    saved = {"model_type": "vision-encoder-decoder", "encoder": encoder, "decoder": decoder}
+    saved["architectures"], counts = ["VisionEncoderDecoderModel"], set()
+    for is_tied in (False, True):
+        (tmp_path / "config.json").write_text(json.dumps(saved | {"tie_word_embeddings": is_tied}))
+        counts.add(model(f"hf:{tmp_path}", "forward", "shape.tokens=8").metrics["parameters"])
+    assert len(counts) == 1
+
+
+def test_a_head_that_an_inner_config_ties_stays_tied():
+    import transformers
+
+    from gpuexp.workloads.model.hugging_face.loading import _is_tied_against_its_settings
+
+    saved = {"tie_word_embeddings": False, "text_config": {"tie_word_embeddings": True}}
+    made = transformers.AutoConfig.for_model("llava", **saved)
+    assert made.tie_word_embeddings
+    assert not _is_tied_against_its_settings(made, saved)
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from gpuexp.errors import UnsupportedError, UserCodeError
 from gpuexp.hardware.cuda.device import require_memory
 from gpuexp.support.words import gist
 from gpuexp.workloads.base import Context
-from gpuexp.workloads.model.hugging_face.configs import config_of, model_class_of
+from gpuexp.workloads.model.hugging_face.configs import config_of, model_class_of, parts_of
 from gpuexp.workloads.model.hugging_face.finding import Found, find_config
 from gpuexp.workloads.model.hugging_face.generation import generating, require_cache
 from gpuexp.workloads.model.hugging_face.inputs import Inputs
@@ -35,7 +35,7 @@ def from_hub(name: str, request: Request, context: Context) -> Subject:
     model_class, dtype = model_class_of(config, found, request), request.weight_dtype(context)
     # Without weights first, so that what cannot run is refused before they are made or fetched.
     with torch.device("meta"):
-        outline = _built(model_class, config, dtype, request)
+        outline = _built(model_class, config, found, dtype, request)
     if request.generates:
         require_cache(outline, request)
     inputs = Inputs(outline, request, context)
@@ -43,7 +43,7 @@ def from_hub(name: str, request: Request, context: Context) -> Subject:
         _require_room(outline, request, context)
     if request.weights == "random":
         with context.device:
-            model = _built(model_class, config, dtype, request)
+            model = _built(model_class, config, found, dtype, request)
     else:
         model = _pretrained(model_class, config, found, dtype, request).to(context.device)
     subject = adopt(inputs.subject(model), request)
@@ -61,9 +61,11 @@ def _implementation(request: Request) -> dict[str, str]:
     return {} if name == "auto" else {"attn_implementation": name}
 
 
-def _built(model_class: Any, config: Any, dtype: torch.dtype, request: Request) -> Any:
+def _built(
+    model_class: Any, config: Any, found: Found, dtype: torch.dtype, request: Request
+) -> Any:
     try:
-        return model_class._from_config(
+        model = model_class._from_config(
             copy.deepcopy(config), dtype=dtype, **_implementation(request)
         )
     except (ImportError, ValueError) as error:
@@ -74,6 +76,22 @@ def _built(model_class: Any, config: Any, dtype: torch.dtype, request: Request) 
                 f"{cause.partition('. ')[0].rstrip('.')}. Use workload.attention=auto."
             ) from None
         raise UserCodeError(f"{request.source} cannot be built: {cause}") from None
+    if _is_tied_against_its_settings(config, found.settings | request.config):
+        _untie_head(model)
+    return model
+
+
+def _is_tied_against_its_settings(config: Any, settings: dict[str, Any]) -> bool:
+    """transformers ties the head of T5 and its kin whatever they say, until real weights load."""
+    if len(list(parts_of(config))) > 1:  # there the decoder's own setting counts
+        return False
+    is_tied = getattr(config, "tie_word_embeddings", False)
+    return is_tied and settings.get("tie_word_embeddings") is False
+
+
+def _untie_head(model: Any) -> None:
+    if (head := model.get_output_embeddings()) is not None:
+        head.weight = torch.nn.Parameter(head.weight.detach().clone())
 
 
 def _require_room(outline: Any, request: Request, context: Context) -> None:
