@@ -16,7 +16,7 @@ import numpy
 from reporting import Report
 from sweeps import OUTPUT_DIR, command_json, sweep
 
-from gpuexp.analysis.compare import DEFAULT_THRESHOLD
+from gpuexp.analysis.comparing.compare import DEFAULT_THRESHOLD
 from gpuexp.analysis.history.levels import find_levels
 
 RUNS, NOISE, STEP, POINTS = 60, 0.01, 1.03, 20

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 from functools import cached_property
 
-from gpuexp.analysis.baseline import Speedups, speedups_over
-from gpuexp.analysis.claims import judge_study
-from gpuexp.analysis.judgement import Judgement
+from gpuexp.analysis.comparing.baseline import Speedups, speedups_over
+from gpuexp.analysis.judging.claims import judge_study
+from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.points import PooledPoint, pooled_points, stored_study
 from gpuexp.analysis.tuned import Tuned
 from gpuexp.planning.studies.study import Study

@@ -3,7 +3,7 @@
 import re
 from argparse import ArgumentTypeError
 
-from gpuexp.analysis.compare import DEFAULT_THRESHOLD
+from gpuexp.analysis.comparing.compare import DEFAULT_THRESHOLD
 from gpuexp.cli.main import Parser
 from gpuexp.support.units import parse_percent
 

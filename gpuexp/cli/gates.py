@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpuexp.analysis.compare import Comparison
+from gpuexp.analysis.comparing.compare import Comparison
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.cli.main import EXIT_FAILED, print_error
 from gpuexp.errors import ConfigError

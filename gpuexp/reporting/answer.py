@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpuexp.analysis.claims import VERDICTS
 from gpuexp.analysis.fitting import largest_batches
-from gpuexp.analysis.judgement import Judgement
+from gpuexp.analysis.judging.claims import VERDICTS
+from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import are_kernels

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gpuexp.analysis.baseline import Speedup, Speedups
-from gpuexp.analysis.compare import Comparison, Pair
+from gpuexp.analysis.comparing.baseline import Speedup, Speedups
+from gpuexp.analysis.comparing.compare import Comparison, Pair
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.planning.studies.selection import selection_text
 from gpuexp.reporting.cells import Table

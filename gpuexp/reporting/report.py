@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpuexp.analysis.environments import environment_facts
+from gpuexp.analysis.comparing.environments import environment_facts
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import THRESHOLDS, are_kernels, suite_scores

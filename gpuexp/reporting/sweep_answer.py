@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gpuexp.analysis.baseline import Speedup, Speedups
+from gpuexp.analysis.comparing.baseline import Speedup, Speedups
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.ranking import (
     Ranking,

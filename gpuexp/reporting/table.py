@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpuexp.analysis.baseline import Speedup, Speedups
+from gpuexp.analysis.comparing.baseline import Speedup, Speedups
 from gpuexp.analysis.points import PooledPoint, records_of
 from gpuexp.planning.labels import setting_text
 from gpuexp.reporting.conditions import shared_and_varying

@@ -8,10 +8,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from gpuexp.analysis.environments import differences_of, facts_of
+from gpuexp.analysis.comparing.environments import differences_of, facts_of
+from gpuexp.analysis.comparing.matching import identity_key, identity_of, is_under
 from gpuexp.analysis.history.levels import MIN_RUNS, Level, Levels, find_levels
 from gpuexp.analysis.history.series import Run, Series, Skipped, read_series
-from gpuexp.analysis.matching import identity_key, identity_of, is_under
 from gpuexp.planning.labels import value_text
 from gpuexp.results.folder.record_file import read_record
 from gpuexp.results.folder.sweep import RESULT_FILE

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from gpuexp.analysis.matching import identity_key, require_known
+from gpuexp.analysis.comparing.matching import identity_key, require_known
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.locating import PLAN_FILE, locate_sweep, sweep_paths
 from gpuexp.results.folder.sweep import RESULT_FILE, DamagedPoint, FinishedPoint, SweepFolder

@@ -5,9 +5,9 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from gpuexp.analysis.baseline import read_baseline, speedups_over
-from gpuexp.analysis.compare import Comparison, compare_sweeps
-from gpuexp.analysis.matching import Matching
+from gpuexp.analysis.comparing.baseline import read_baseline, speedups_over
+from gpuexp.analysis.comparing.compare import Comparison, compare_sweeps
+from gpuexp.analysis.comparing.matching import Matching
 from gpuexp.cli.comparing import add_comparison_options, add_ignore_option, add_output_options
 from gpuexp.cli.gates import slowdown_gate
 from gpuexp.cli.main import (

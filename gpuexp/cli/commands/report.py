@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuexp.analysis.baseline import read_baseline, speedups_over
+from gpuexp.analysis.comparing.baseline import read_baseline, speedups_over
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import pooled_points
 from gpuexp.cli.gates import claims_gate

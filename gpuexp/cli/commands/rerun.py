@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gpuexp.analysis.compare import compare_sweeps
+from gpuexp.analysis.comparing.compare import compare_sweeps
 from gpuexp.cli.comparing import add_comparison_options
 from gpuexp.cli.execution import execute
 from gpuexp.cli.gates import slowdown_gate

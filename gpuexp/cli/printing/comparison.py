@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from rich.console import Console
 
-from gpuexp.analysis.baseline import Speedups
-from gpuexp.analysis.compare import Change, Comparison, Pair
-from gpuexp.analysis.matching import Unmatched
+from gpuexp.analysis.comparing.baseline import Speedups
+from gpuexp.analysis.comparing.compare import Change, Comparison, Pair
+from gpuexp.analysis.comparing.matching import Unmatched
 from gpuexp.cli.printing.terminal import plain_table, print_table
 from gpuexp.planning.studies.selection import selection_text
 from gpuexp.reporting.cells import name_text, time_text

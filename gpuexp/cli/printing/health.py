@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from gpuexp.analysis.judgement import Judgement
+from gpuexp.analysis.judging.judgement import Judgement
+from gpuexp.analysis.judging.yardsticks import DATASHEET_SOURCE
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.analysis.yardsticks import DATASHEET_SOURCE
 from gpuexp.cli.printing.terminal import plain_table
 from gpuexp.reporting.answer import departures, overall_text, tally
 from gpuexp.support.words import listed

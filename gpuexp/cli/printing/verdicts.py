@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from gpuexp.analysis.judgement import Judgement
+from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.suite import are_kernels, suite_scores
 from gpuexp.cli.printing.terminal import plain_table, print_table

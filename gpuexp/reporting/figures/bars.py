@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from gpuexp.analysis.baseline import Speedups
+from gpuexp.analysis.comparing.baseline import Speedups
 from gpuexp.analysis.points import Estimate, PooledPoint
 from gpuexp.planning.labels import value_text
 from gpuexp.planning.studies.claim import Claim

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from gpuexp.analysis.baseline import Speedups
+from gpuexp.analysis.comparing.baseline import Speedups
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import suite_scores
 from gpuexp.errors import ConfigError

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from gpuexp.analysis.judging.yardsticks import Yardstick, yardstick_of
 from gpuexp.analysis.points import (
     Estimate,
     PooledPoint,
@@ -13,7 +14,6 @@ from gpuexp.analysis.points import (
     partners_among,
     records_of,
 )
-from gpuexp.analysis.yardsticks import Yardstick, yardstick_of
 from gpuexp.planning.studies.atlas import Entry
 from gpuexp.planning.studies.claim import Claim
 from gpuexp.planning.studies.selection import Selection, selection_text

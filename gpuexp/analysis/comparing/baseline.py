@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from gpuexp.analysis.compare import (
+from gpuexp.analysis.comparing.compare import (
     DEFAULT_THRESHOLD,
     Pair,
     judge_pair,
     side_of_ratio,
     verdict_on_time,
 )
-from gpuexp.analysis.matching import Unmatched
+from gpuexp.analysis.comparing.matching import Unmatched
 from gpuexp.analysis.points import Estimate, PooledPoint, partners_among
 from gpuexp.analysis.ranking import differ_in_size, headline_metric, plausible
 from gpuexp.errors import ConfigError

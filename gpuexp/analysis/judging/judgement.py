@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gpuexp.analysis.judging.yardsticks import Yardstick, source_of
 from gpuexp.analysis.points import Estimate
-from gpuexp.analysis.yardsticks import Yardstick, source_of
 from gpuexp.planning.studies.claim import Claim
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.support.units import significant, without_trailing_zeros

@@ -6,10 +6,10 @@ from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
-from gpuexp.analysis.evidence import Evidence, gather, selected_by
-from gpuexp.analysis.judgement import Case, Judgement
+from gpuexp.analysis.judging.evidence import Evidence, gather, selected_by
+from gpuexp.analysis.judging.judgement import Case, Judgement
+from gpuexp.analysis.judging.yardsticks import DATASHEET_SOURCE, Yardstick, others_of
 from gpuexp.analysis.points import Estimate, PooledPoint, TooLittleDataError, records_of
-from gpuexp.analysis.yardsticks import DATASHEET_SOURCE, Yardstick, others_of
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.peaks import find_card, name_includes
 from gpuexp.planning.studies.claim import Claim

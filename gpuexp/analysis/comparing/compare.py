@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from gpuexp.analysis.environments import differences_of, environment_facts
-from gpuexp.analysis.matching import Matching, match_points
-from gpuexp.analysis.operators import OperatorChange, operator_changes
+from gpuexp.analysis.comparing.environments import differences_of, environment_facts
+from gpuexp.analysis.comparing.matching import Matching, match_points
+from gpuexp.analysis.comparing.operators import OperatorChange, operator_changes
 from gpuexp.analysis.points import PooledPoint, pooled_points, records_of
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.metrics.lookup import describe, own_metrics, why_incomparable

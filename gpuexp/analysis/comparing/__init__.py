@@ -1,0 +1,1 @@
+"""Sets points beside others, of another sweep or of the same one."""

@@ -1,0 +1,1 @@
+"""Gives each claim of a study its verdict."""
