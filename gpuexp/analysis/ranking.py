@@ -53,9 +53,12 @@ def by_kind_of_item(points: Sequence[PooledPoint]) -> list[list[PooledPoint]]:
     """The measured points. An item is a token, or else what the sizes that a step uses show."""
     groups = defaultdict[frozenset[str] | None, list[PooledPoint]](list)
     for point in (point for point in points if point.records):
-        sizes = frozenset(point.records[0].method.get("shape_keys", ()))
-        groups[None if point.values("tokens_per_s") else sizes].append(point)
+        groups[None if point.values("tokens_per_s") else sizes_used(point)].append(point)
     return list(groups.values())
+
+
+def sizes_used(point: PooledPoint) -> frozenset[str]:
+    return frozenset(point.records[0].method.get("shape_keys", ()))
 
 
 def mixes_items(points: Sequence[PooledPoint]) -> bool:

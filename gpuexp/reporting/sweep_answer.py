@@ -14,6 +14,7 @@ from gpuexp.analysis.ranking import (
     mixes_items,
     rank,
     size_keys,
+    sizes_used,
 )
 from gpuexp.planning.studies.selection import selection_text
 from gpuexp.results.metrics.derived import is_bound_by_memory
@@ -53,7 +54,7 @@ def _answer_for_one_job(points: Sequence[PooledPoint]) -> list[str]:
         [only] = ranking.points
         return [f"{only.short_label()}: {_figures(only, metric)}."]
     if mixes_items(points):
-        return [_NO_ONE_RATE, *map(_best_of_kind, by_kind_of_item(points))]
+        return [_NO_ONE_RATE, *_best_of_each(by_kind_of_item(points))]
     groups = by_size(points)
     contests = [rank(group, headline_metric(group)) for group in groups]
     contests = [contest for contest in contests if len(contest.points) > 1]
@@ -71,10 +72,17 @@ def _are_other_jobs(points: Sequence[PooledPoint]) -> bool:
     return len(workloads) > 1 and differ_in_size(points)
 
 
-def _best_of_kind(points: Sequence[PooledPoint]) -> str:
-    ranking = rank(points, headline_metric(points))
-    best = ranking.points[0]
+def _best_of_each(kinds: Sequence[Sequence[PooledPoint]]) -> list[str]:
+    rankings = [rank(points, headline_metric(points)) for points in kinds]
+    metrics = [ranking.metric for ranking in rankings]
+    return [_best_of_kind(ranking, metrics.count(ranking.metric) > 1) for ranking in rankings]
+
+
+def _best_of_kind(ranking: Ranking, shares_its_unit: bool) -> str:
+    points, best = ranking.points, ranking.points[0]
     among = f"Of the {len(points)} in {describe(ranking.metric, best.records).unit}"
+    if shares_its_unit and (sizes := sizes_used(best)):
+        among += f" that are sized by {listed(sorted(sizes))}"
     if len(ranking.leaders) > 1:
         return f"{among}, {within_a_sentence(_no_winner(ranking))}"
     lead = f"{among}, the fastest is " if points[1:] else ""

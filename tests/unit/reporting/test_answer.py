@@ -43,6 +43,18 @@ def test_images_a_second_are_not_ranked_against_sequences(workdir):
     ]
 
 
+def test_two_kinds_of_item_in_one_unit_are_told_apart_by_their_sizes(workdir):
+    sweep = mixed_sweep(workdir)
+    for point in (point for point in sweep.pooled if point.records):
+        [record] = point.records
+        is_sound = record.metrics.pop("tokens_per_s", None)
+        record.method["shape_keys"] = ["batch", "audio_s" if is_sound else "image"]
+    assert [line.partition(",")[0] for line in answer_of(sweep).sentences[1:3]] == [
+        "Of the 3 in items/s that are sized by audio_s and batch",
+        "Of the 3 in items/s that are sized by batch and image",
+    ]
+
+
 def test_short_step_is_not_called_fast_where_the_work_is_unknown(workdir):
     def metrics_of(settings, _):
         return UNCOUNTED | {"time_s": settings["workload.args.batch"] / 1000}
