@@ -12,9 +12,11 @@ from gpuexp.config.axes import parse_axes, refuse_above_limit
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.launcher import asks_for_gpus, take_launcher
 from gpuexp.config.targets import TargetChecker, import_folders
+from gpuexp.errors import located
 from gpuexp.planning.expansion import Grid, Variant, expand
 from gpuexp.planning.labels import file_name, point_label
 from gpuexp.planning.plan import Plan, Point
+from gpuexp.planning.rules import require_installed
 from gpuexp.planning.studies.arms import expand_study
 from gpuexp.planning.studies.files import take_study_request
 from gpuexp.planning.tuning import take_tuning
@@ -39,6 +41,9 @@ def build_plan(
     else:
         study, variants = None, expand([Grid(axes)], catalog, targets)
         swept_keys = [axis.key for axis in axes if axis.is_swept]
+    for variant in variants:
+        with located(variant.arm and f"arm {variant.arm}"):
+            require_installed(variant.config)
     swept_keys += (key for variant in variants for key in variant.swept)
     if "tracking.experiment" not in {axis.key for axis in axes}:
         variants = [

@@ -37,6 +37,10 @@ def finish_point(config: Config, targets: TargetChecker, typed: Option | None = 
         ) from error
 
 
+def require_installed(config: Config) -> None:
+    workload_spec(config["workload"]).check_installed(config["workload"])
+
+
 def require_placeable_here(configs: Iterable[Config]) -> None:
     topology = Topology()
     for config in configs:

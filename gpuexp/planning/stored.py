@@ -14,7 +14,7 @@ from gpuexp.errors import ConfigError, located
 from gpuexp.planning.building import build_plan, with_experiment_from_environment, with_repeats
 from gpuexp.planning.expansion import Variant
 from gpuexp.planning.plan import Plan, Point
-from gpuexp.planning.rules import finish_point
+from gpuexp.planning.rules import finish_point, require_installed
 from gpuexp.planning.studies.study import Study
 from gpuexp.planning.tuning import require_tunable
 from gpuexp.results.folder.jobs import last_launcher
@@ -106,6 +106,7 @@ def _stored_folders(sweep: SweepFolder) -> list[str]:
 def _check(config: Config, targets: TargetChecker, sweep: SweepFolder) -> None:
     with located(str(sweep.path)):
         finish_point(config, targets)
+        require_installed(config)
         if holds_credentials(config):
             raise ConfigError(
                 "A config holds credentials, which are not stored. Put them in the command "

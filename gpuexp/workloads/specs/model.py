@@ -13,6 +13,7 @@ from gpuexp.workloads.specs.model_sources import (
     LIBRARIES,
     OWN,
     normalized_source,
+    require_library,
     split_source,
 )
 from gpuexp.workloads.specs.spec import Size, WorkloadSpec
@@ -158,6 +159,7 @@ SPEC = WorkloadSpec(
     # Optimizers import the compiler too.
     preload=("torch._dynamo",),
     libraries=_libraries,
+    check_installed=lambda option: require_library(option["source"]),
     user_modules=lambda option: {"source": option["source"]} if _library(option) == OWN else {},
     conditions=_conditions,
     # A compiler's caches and a graph's memory would reach the next point.

@@ -36,18 +36,22 @@ def split_source(source: str) -> tuple[str, str]:
 
 
 def normalized_source(source: str) -> str:
-    """Raises ConfigError if it has none of the forms, or if its library is missing."""
+    """Raises ConfigError if it has none of the forms."""
     library, name = split_source(source := source.strip())
     if library == OWN:
         _require_function_name(source)
         return source
     if not name:
         raise ConfigError(f"workload.source={source} names no model. Write {library}:NAME.")
-    if find_spec(package := LIBRARIES[library].package) is None:
+    return f"{library}:{name}"
+
+
+def require_library(source: str) -> None:
+    library = LIBRARIES.get(split_source(source)[0])
+    if library and find_spec(package := library.package) is None:
         raise ConfigError(
             f"workload.source={source} needs {package}. Install it with: pip install {package}"
         )
-    return f"{library}:{name}"
 
 
 def _require_function_name(source: str) -> None:

@@ -111,6 +111,8 @@ class WorkloadSpec:
     preload_for: Callable[[Option], Sequence[str]] = lambda _: ()
     # Modules of optional libraries, for the fork server too. Importing them may fail.
     libraries: Callable[[Option], Sequence[str]] = lambda _: ()
+    # Raises ConfigError if one of those is missing. Only the points that will run are checked.
+    check_installed: Callable[[Option], None] = lambda _: None
     # By key, a module.function that it names at this point, beyond its `code_keys`.
     user_modules: Callable[[Option], Mapping[str, str]] = lambda _: {}
     # By key, what a table says of how the numbers were taken: a phrase, and the value for its {}.

@@ -238,6 +238,19 @@ def test_a_missing_library_gets_the_command_that_installs_it(monkeypatch):
         build_plan(["workload=model", "workload.source=timm:resnet50"])
 
 
+@pytest.mark.parametrize("narrowing", ["arm=text", "workload.source=hf:gpt2"])
+def test_only_the_points_that_run_need_their_library(monkeypatch, workdir, narrowing):
+    installed = {"transformers": True}
+    monkeypatch.setattr("gpuexp.workloads.specs.model_sources.find_spec", installed.get)
+    arms = {"text": {"workload.source": "hf:gpt2"}, "vision": {"workload.source": "timm:resnet50"}}
+    study = {"question": "?", "sweep": {"workload": "model"}, "arms": arms}
+    workdir.write("study.yaml", json.dumps(study))
+    with pytest.raises(ConfigError, match=r"arm vision: .* pip install timm"):
+        build_plan(["experiment=study.yaml"])
+    [point] = build_plan(["experiment=study.yaml", narrowing]).points
+    assert point.config["workload"]["source"] == "hf:gpt2"
+
+
 @pytest.mark.parametrize("task", ["forward", "train"])
 def test_an_output_or_a_loss_that_is_not_finite_is_a_finding(task):
     assert model(f"{OWN}.diverging", task).finding_codes[0] == "non_finite"
