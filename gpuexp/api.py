@@ -140,10 +140,11 @@ def load(path: str | Path) -> pandas.DataFrame:
 def _as_frame(sweep: LoadedSweep) -> pandas.DataFrame:
     import pandas
 
+    from gpuexp.analysis.points import finished_with_derived
     from gpuexp.analysis.suite import suite_scores
     from gpuexp.results.folder.rows import sweep_rows
 
-    columns, rows = sweep_rows(sweep)
+    columns, rows = sweep_rows(sweep, finished_with_derived(sweep))
     frame = pandas.DataFrame(rows, columns=columns)
     frame.attrs["path"] = str(sweep.path)
     if sweep.study:

@@ -193,8 +193,7 @@ def _across_processes(values: list[float], pooling: str) -> Estimate:
 
 def pooled_points(sweep: SweepFolder, study: Study | None = None) -> list[PooledPoint]:
     """Every planned point, finished or not, with what `study` or else the sweep's own derives."""
-    derived = study.derived if study else _derived_of(sweep)
-    finished = {point.folder: with_derived(point, derived) for point in sweep.finished()}
+    finished = {point.folder: point for point in finished_with_derived(sweep, study)}
     repeats = defaultdict(list)
     for planned in sweep.plan["points"]:
         repeats[planned["index"]].append(planned)
@@ -206,6 +205,14 @@ def pooled_points(sweep: SweepFolder, study: Study | None = None) -> list[Pooled
             PooledPoint(first["label"], first["arm"], first["swept"], first["config"], done, short)
         )
     return points
+
+
+def finished_with_derived(
+    sweep: SweepFolder, study: Study | None = None
+) -> Iterator[FinishedPoint]:
+    """With what `study` or else the sweep's own derives. The records' files hold none of that."""
+    derived = study.derived if study else _derived_of(sweep)
+    return (with_derived(point, derived) for point in sweep.finished())
 
 
 def _derived_of(sweep: SweepFolder) -> list[Derived]:

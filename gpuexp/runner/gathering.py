@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gpuexp.analysis.loaded import LoadedSweep
+from gpuexp.analysis.points import finished_with_derived
 from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.planning.plan import Plan
 from gpuexp.reporting.claims_file import write_claims
@@ -145,7 +146,7 @@ def _write_files(outcome: Outcome) -> None:
     try:
         _write_best(sweep)
         if wants_report(sweep):
-            write_results_csv(sweep)
+            write_results_csv(sweep, finished_with_derived(sweep))
             from gpuexp.reporting.report import write_report  # matplotlib is slow to import
 
             write_report(sweep)
@@ -153,7 +154,7 @@ def _write_files(outcome: Outcome) -> None:
             # These may be of fewer points, and `sync` writes again whatever is missing.
             sweep.outdate_report()
             (sweep.path / CLAIMS_FILE).unlink(missing_ok=True)
-            write_results_csv(sweep)
+            write_results_csv(sweep, finished_with_derived(sweep))
             write_claims(sweep, sweep.path)
     except KeyboardInterrupt:
         outcome.interrupted, outcome.report_problem = True, "The report was interrupted."

@@ -9,6 +9,7 @@ from typing import Any
 
 from mlflow.entities import Metric, Param
 
+from gpuexp.analysis.points import finished_with_derived
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sample_file import extremes, read_sample_columns
 from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder, read_readings
@@ -30,7 +31,7 @@ def epoch_ms(iso_time: str) -> int:
 
 def names_in(sweep: SweepFolder) -> Iterator[str]:
     """All that could become a key."""
-    for point in sweep.finished():
+    for point in finished_with_derived(sweep):
         yield from (*flat_config(point.record), *_tags(point.record), *point.record.metrics)
         yield from (reading.channel for reading in _readings(point.folder))
 

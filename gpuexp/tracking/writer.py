@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mlflow.entities import Metric, Run, RunInfo, ViewType
 
+from gpuexp.analysis.points import finished_with_derived
 from gpuexp.results.folder.jobs import JOBS_FILE, job_shortfalls
 from gpuexp.results.folder.sweep import (
     BEST_FILE,
@@ -91,7 +92,7 @@ class SweepWriter:
             self._parent = self._sole_run(PARENT_FOLDER, start_ms) or self._create_run(
                 self._title, PARENT_FOLDER, start_ms, {}
             )
-            for point in self._sweep.finished():
+            for point in finished_with_derived(self._sweep):
                 self._store.on_asking()
                 self._tally.count(point.record)
                 if _is_active(run := self._write_child(self._parent.run_id, point)):

@@ -1,11 +1,13 @@
 """Names, answers, experiments and artifacts, as a user finds them in MLflow."""
 
+import csv
 import json
 import shutil
 
 import pytest
 from mlflow import MlflowClient
 
+import gpuexp
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.runner.gathering import catch_up
 from gpuexp.tracking.tracker import Tracker, embedded_uri
@@ -123,3 +125,23 @@ def test_only_the_latest_views_are_kept(workdir, tracker, monkeypatch):
     kept = {tag.rpartition(".")[2] for tag in client.get_experiment("0").tags}
     assert kept == {"mine", "gpuexp-1", "gpuexp-2"}
     assert not saving.save_view(client, "404", "gpuexp-3", "{}")
+
+
+def test_derived_quantity_is_in_the_csv_the_frame_and_the_runs(workdir, tracker):
+    derived = [
+        {"name": "row_time_s", "multiply": "time_s", "divide": "shape.m"},
+        {"name": "status", "multiply": "time_s"},  # must not take the place of that column
+    ]
+    study = {"question": "?", "sweep": {"shape.size": [100, 400, 800]}, "derived": derived}
+    workdir.write("study.yaml", json.dumps(study))
+    sweep = edited_sweep(
+        ["experiment=study.yaml", "report=false"],
+        lambda settings, _: "oom" if settings["shape.size"] == 800 else {"time_s": 2.0},
+    )
+    logged(tracker, sweep)
+    rows = list(csv.DictReader((sweep.path / "results.csv").read_text().splitlines()))
+    cells = [(row["status"], row["row_time_s"]) for row in rows]
+    assert cells == [("ok", "0.02"), ("ok", "0.005"), ("oom", "")]
+    assert gpuexp.load(sweep.path)["row_time_s"].dropna().tolist() == [0.02, 0.005]
+    runs = logged_runs(sweep)[2].values()
+    assert {run.data.metrics.get("row_time_s") for run in runs} == {0.02, 0.005, None}

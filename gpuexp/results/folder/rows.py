@@ -1,6 +1,6 @@
 """A sweep as a flat table, with a row per record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,11 @@ _METHOD = ("timer", "stop_reason", "dtype_ran")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def sweep_rows(sweep: SweepFolder) -> tuple[list[str], list[dict[str, Any]]]:
+def sweep_rows(
+    sweep: SweepFolder, finished: Iterable[FinishedPoint]
+) -> tuple[list[str], list[dict[str, Any]]]:
     """The column names, the telling ones first, and the rows."""
-    points = list(sweep.finished())
+    points = list(finished)
     rows = [_row(point) for point in points]
     present = dict.fromkeys(name for row in rows for name in row)
     own = (metric.name for metric in own_metrics(point.record for point in points))
@@ -33,8 +35,8 @@ def _row(point: FinishedPoint) -> dict[str, Any]:
     return {
         **point.swept,
         **config,
-        **{name: record[name] for name in _LEADING},
         **record.metrics,
+        **{name: record[name] for name in _LEADING},
         "findings": " ".join(record.finding_codes),
         "error": record.error,
         **{f"method.{name}": record.method.get(name) for name in _METHOD},
@@ -44,8 +46,8 @@ def _row(point: FinishedPoint) -> dict[str, Any]:
     }
 
 
-def write_results_csv(sweep: SweepFolder) -> None:
-    _write_rows(sweep.path / TABLE_FILE, *sweep_rows(sweep))
+def write_results_csv(sweep: SweepFolder, finished: Iterable[FinishedPoint]) -> None:
+    _write_rows(sweep.path / TABLE_FILE, *sweep_rows(sweep, finished))
 
 
 def write_tables(point_dir: Path, record: Record) -> None:
