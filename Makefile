@@ -35,7 +35,7 @@ test-oldest: bytecode
 test-new-torch: bytecode
 	.ci/test-on $(NEW_TORCH) \
 	  tests/unit/{counting,measuring,referee} tests/unit/workloads/test_{gemm,workloads,copies}.py \
-	  tests/unit/workloads/test_models.py::test_vision_libraries \
+	  tests/unit/workloads/test_vision_models.py \
 	  tests/integration/test_workload_runs.py \
 	  tests/integration/test_capture.py::test_label_with_quotes_is_captured \
 	  tests/integration/test_collectives.py::test_each_rank_has_its_own_cpu_and_its_own_trace

@@ -32,6 +32,8 @@ _HEAVY = re.compile(
 )
 # Their operators compute nothing.
 _IDLE_NAMESPACES = ("prim", "prims", "profiler", "c10d", "_c10d_functional", "_dtensor")
+# A detector's operators on boxes, which hold no product.
+_ON_BOXES = re.compile(r"torchvision::_?(q?nms|box_iou|(q|ps_)?roi_)")
 
 
 class Operations:
@@ -66,8 +68,9 @@ class Operations:
         formula = FORMULAS.get(call.name) if call.namespace == "aten" else None
         formula = formula or _users_formula(operator)
         if formula is None:
-            is_heavy = _HEAVY.search(call.name) or call.namespace != "aten"
-            if is_heavy and call.namespace not in _IDLE_NAMESPACES:
+            may_be_heavy = _HEAVY.search(call.name) or call.namespace != "aten"
+            is_light = call.namespace in _IDLE_NAMESPACES or _ON_BOXES.match(call.label)
+            if may_be_heavy and not is_light:
                 self.without_formula.add(call.label)
             return None
         operands = list(tensors_in(call.arguments))

@@ -2,7 +2,6 @@
 
 import json
 import os
-from importlib.util import find_spec
 
 import pytest
 import torch
@@ -23,7 +22,6 @@ ATTENTION_WEIGHTS = 3 * WIDTH**2  # keys and values have half the heads
 LLAMA_WEIGHTS = LAYERS * (ATTENTION_WEIGHTS + 3 * WIDTH * INNER)
 LLAMA, MIXTRAL = "hf:meta-llama/Meta-Llama-3-8B", "hf:mistralai/Mixtral-8x7B-v0.1"
 OWN = "harness.own_models"
-needs_torchvision = pytest.mark.skipif(not find_spec("timm"), reason="make test-new-torch has timm")
 
 
 def forward_flops(weights, pairs=CAUSAL_PAIRS, tokens=TOKENS, scored=TOKENS):
@@ -90,16 +88,6 @@ def test_compiled_resnet_50_has_the_same_flops(workdir):
     assert record.metrics["flops"] == pytest.approx(8.2e9, rel=0.01)
     assert record.metrics["compile_time_s"] > 0 == record.metrics["recompilations"]
     assert record.environment["versions"]["transformers"]
-
-
-@needs_torchvision
-@pytest.mark.parametrize("source", ["timm:resnet50", "torchvision:resnet50"])
-def test_vision_libraries(source):
-    assert model(source, "forward").metrics["flops"] == pytest.approx(8.2e9, rel=0.01)
-    small = model(source, "train", "shape.batch=2", "shape.image=32", "workload.checkpointing=true")
-    assert small.metrics["items_per_s"] == pytest.approx(2 / small.metrics["time_s"])
-    assert "The nearest are resnet50" in refusal(f"{source}x", "forward")[1]
-    assert "has no task decode" in refusal(source, "decode")[1]
 
 
 @pytest.mark.parametrize(
