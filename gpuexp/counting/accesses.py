@@ -52,8 +52,9 @@ def accesses_of(call: Call, device: torch.device) -> Iterator[Access]:
         name: [_access(call, array, name == first) for array in arrays]
         for name, arrays in operands.items()
     }
+    reads_any = not _has_empty_batch(call)
     for name, accesses in touched.items():
-        if _is_read(call, name, name == first):
+        if reads_any and _is_read(call, name, name == first):
             yield from accesses
     for name, accesses in touched.items():
         # A fused optimizer writes its gradients only to unscale them.
@@ -79,6 +80,14 @@ def _arrays(value: object, device: torch.device) -> Iterator[torch.Tensor]:
             raise UncountableError("The bytes of nested and MKL-DNN tensors are not known.")
         elif tensor.numel():
             yield tensor
+
+
+def _has_empty_batch(call: Call) -> bool:
+    """As an expert has that gets no token. Its weights then stay unread."""
+    given, made = ([t.numel() for t in tensors_in(part)] for part in (call.arguments, call.result))
+    if call.name.endswith("_backward"):  # the weights' gradient is not empty, but all zeros
+        return given[:1] == [0]
+    return 0 in given and set(made) == {0}
 
 
 def _is_read(call: Call, name: str, is_first: bool) -> bool:

@@ -24,6 +24,22 @@ class Wrapped(nn.Module):
         return self.function(self.layer(x))
 
 
+class Experts(nn.Module):
+    """Each of eight is called, but all tokens go to the first."""
+
+    def __init__(self):
+        super().__init__()
+        self.experts = nn.ModuleList(nn.Linear(64, 64, bias=False) for _ in range(8))
+
+    def forward(self, x):
+        shares = x.split([len(x), *[0] * 7])
+        return torch.cat([expert(own) for expert, own in zip(self.experts, shares, strict=True)])
+
+
+def idle_experts():
+    return Experts(), torch.randn(4, 64)
+
+
 def diverging():
     return Wrapped(lambda x: x / 0), torch.randn(2, 8)
 

@@ -167,8 +167,9 @@ def _per_step(profile: Profile, amounts: Sequence[float | None]) -> float | None
 
 
 def _flops(profile: Profile, calls: Sequence[OperatorCall]) -> float | None:
-    products = [call for call in calls if call.work.flops or is_product(call.what.name)]
-    return _per_step(profile, [call.work.flops for call in products])
+    # An empty product has a dtype and no operations. One that could not be counted has neither.
+    is_unknown = any(is_product(c.what.name) and not (c.work.flops or c.work.dtype) for c in calls)
+    return None if is_unknown else _per_step(profile, [call.work.flops or 0 for call in calls])
 
 
 def _least_s(profile: Profile, calls: Sequence[OperatorCall]) -> tuple[float | None, str | None]:

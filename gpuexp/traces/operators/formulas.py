@@ -29,9 +29,10 @@ FIRST_FACTOR = {
 
 def _matmul(first: int, operands: _Operands) -> Work:
     a, b = operands[first : first + 2]
+    *rows, _ = a.shape
     columns = b.shape[-1] if len(b.shape) > 1 else 1
-    result_bytes = a.elements // a.shape[-1] * columns * (a.element_bytes or 0)
-    read_bytes = sum(operand.size_bytes for operand in operands[: first + 2])
+    result_bytes = math.prod(rows) * columns * (a.element_bytes or 0)
+    read_bytes = sum(operand.size_bytes for operand in operands[: first + 2]) if result_bytes else 0
     # The result of 8-bit factors is wider than they are, by an amount that is not recorded.
     is_result_known = (a.element_bytes or 0) > 1
     return Work(
@@ -49,7 +50,7 @@ def _convolution(operands: _Operands) -> Work:
         step, pad, spread = (values[axis % len(values)] for values in (stride, padding, dilation))
         places *= (size + 2 * pad - spread * (kernel - 1) - 1) // step + 1
     result_bytes = places * weight.shape[0] * (data.element_bytes or 0)
-    moved_bytes = data.size_bytes + weight.size_bytes + result_bytes
+    moved_bytes = data.size_bytes + weight.size_bytes + result_bytes if places else 0
     return Work(2 * places * weight.elements, moved_bytes, data.dtype)
 
 

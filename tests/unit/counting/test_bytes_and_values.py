@@ -70,6 +70,26 @@ def test_least_bytes_are_the_inputs_and_the_results_once(name, device):
     assert seen.unfused_bytes >= seen.bytes
 
 
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [(nn.Linear(8, 64), (0, 8)), (nn.Conv2d(8, 64, 3), (0, 8, 5, 5)), (nn.LayerNorm(64), (0, 64))],
+)
+def test_empty_batch_reads_no_weights_and_writes_only_their_gradients(layer, shape):
+    x, weights = randn(shape, requires_grad=True), list(layer.parameters())
+
+    def with_gradients():
+        output = layer(x)
+        return torch.autograd.grad(output, [x, *weights], output)
+
+    assert observed(torch.no_grad()(lambda: layer(x)), x.device).bytes is None
+    assert observed(with_gradients, x.device).bytes == sum(weight.nbytes for weight in weights)
+
+
+def test_search_that_finds_nothing_has_still_read_its_input():
+    x = torch.zeros(N)
+    assert observed(x.nonzero, x.device).bytes == x.nbytes
+
+
 @on_each_device
 def test_view_moves_nothing(device):
     seen = observed_on(device, on_vectors(lambda x: x.view(32, -1).T))

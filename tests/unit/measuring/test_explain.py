@@ -62,6 +62,17 @@ def test_the_trace_is_one_that_perfetto_and_gpuexp_open(training):
     assert "aten::addmm" in by_name(summarize_files(path)["operators"])
 
 
+def test_experts_without_tokens_add_no_work_and_hide_none(tmp_path):
+    record = model(f"{OWN}.idle_experts", "forward", EXPLAIN, folder=tmp_path)
+    work = 2 * 4 * 64 * 64, 4 * (64 * 64 + 2 * 4 * 64)
+    assert (record.metrics["flops"], record.metrics["bytes"]) == work
+    row = by_name(record.tables["operators"])["aten::mm"]
+    assert (row["calls"], row["flops"], row["bytes"]) == (8, *work)
+    traced = summarize_files(tmp_path / record.method["explain"]["trace"])["operators"]
+    row = by_name(traced)["aten::mm"]
+    assert (row["flops"], row["bytes"]) == tuple(amount * row["calls"] / 8 for amount in work)
+
+
 def test_it_is_off_by_default_and_leaves_no_hook_behind():
     assert "explain" not in model(f"{OWN}.mlp", "forward").method
     assert "explain" not in model(f"{OWN}.mlp", "forward", "explain=none").method
