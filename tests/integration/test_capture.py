@@ -77,6 +77,22 @@ assert [event.name for event in own.function_events].count("c10d::allreduce_") =
 
 
 @pytest.mark.slow
+def test_program_that_leaves_a_tensor_to_a_gloo_thread_exits_cleanly(workdir):
+    # The window closes early, and then the main thread keeps the GIL to the end.
+    program = """
+send(3)
+with torch.autograd.profiler.profile(use_kineto=True): pass
+sys.setswitchinterval(60)
+dist.all_reduce(torch.ones(50_000_000, dtype=torch.uint8), async_op=True)
+dist.all_reduce(torch.ones(1), async_op=True)
+end_s = time.monotonic() + 0.5
+while time.monotonic() < end_s: pass
+"""
+    result, summary = capture(workdir, ONE_RANK + program)
+    assert (result.returncode, summary["program_exit_code"]) == (0, 0), result.stderr
+
+
+@pytest.mark.slow
 def test_window_opens_late_closes_and_stops_the_program(workdir):
     program = """
 import glob

@@ -30,6 +30,7 @@ from .recorder import DistributedInfo, Recorder
 _WAKE_SIGNAL = signal.SIGRTMAX
 _MAIN_THREAD_PATIENCE_S = 3.0
 _POLL_S = 0.05
+_GLOO_GRACE_S = 0.1
 
 
 class Window:
@@ -82,6 +83,10 @@ class Window:
         self._exiting = True
         # After a crash, a kernel may wait forever for a peer.
         self._close(wait_for_gpus=not hasattr(sys, "last_value"))
+        if self._groups:
+            # A Gloo thread needs the GIL to free its last tensors, and aborts the process if it
+            # gets it only while Python shuts down.
+            time.sleep(_GLOO_GRACE_S)
 
     def forget_parent(self) -> None:
         self._recorder.mute()
