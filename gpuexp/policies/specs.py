@@ -19,6 +19,8 @@ from gpuexp.support.units import format_seconds, without_trailing_zeros
 # A GPU's power controller overshoots for about a second; a CPU only needs its threads awake.
 _GPU_SETTLE_S, _GPU_WINDOW_S = 1.2, 2.0
 _CPU_SETTLE_S, _CPU_WINDOW_S = 0.2, 1.0
+# Two samples that are 1% apart give an interval of ±12%, so a slow step's window is stretched.
+_FEWEST_SAMPLES, _WANTED_SAMPLES, _LONGEST_STRETCH_S = 2, 5, 10.0
 # Their log takes 80 bytes a step.
 MAX_PACED_STEPS = 10**8
 
@@ -76,9 +78,16 @@ def default_durations_s(
     return settle_s, window_s or (_GPU_WINDOW_S if on_gpu else _CPU_WINDOW_S)
 
 
+def least_window_samples(sample_s: float) -> int:
+    """How many samples of this length a window holds, however short it was asked to be."""
+    if sample_s * _WANTED_SAMPLES <= _LONGEST_STRETCH_S:
+        return _WANTED_SAMPLES
+    return max(_FEWEST_SAMPLES, int(_LONGEST_STRETCH_S / sample_s))
+
+
 def _sustained_s(option: Option, on_gpu: bool, step_s: float) -> float:
     settle_s, window_s = default_durations_s(on_gpu, option.get("settle_s"), option["window_s"])
-    return settle_s + max(window_s, 3 * step_s)
+    return settle_s + max(window_s, (1 + least_window_samples(step_s)) * step_s)
 
 
 def _sustained_conditions(option: Option) -> dict[str, tuple[str, str]]:

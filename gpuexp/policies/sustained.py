@@ -8,7 +8,7 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.policies.base import Measurement, Phase
 from gpuexp.policies.duty_cycle import DutyCycledTimer
 from gpuexp.policies.pace import measure_pace, warm_up
-from gpuexp.policies.specs import default_durations_s
+from gpuexp.policies.specs import default_durations_s, least_window_samples
 from gpuexp.results.statistics import allowing_for_skew, mean_interval
 from gpuexp.timers.base import Sampling, Task, Timer, traits_of
 
@@ -47,7 +47,7 @@ class Sustained:
         for name, duration_s, min_samples in (
             ("calibrate", 0.0, 1),
             ("settle", settle_s, 0),
-            ("window", window_s, 2),
+            ("window", window_s, least_window_samples(calls * pace.cycle_s / self.duty_cycle)),
         ):
             start_s = time.monotonic()
             samples = load.run_for(duration_s, min_samples)

@@ -163,6 +163,7 @@ CAUSES = [
     ({"config.workload.layout_a": "col"}, "slow_layout", "workload.layout_a=row"),
     (as_dtype("bf16", 2) | {"config.shape.k": 1001}, "slow_layout", "shape.k=1008"),
     (metrics(time_ci=0.08), "noisy", "policy.window_s"),
+    (metrics(time_ci=0.9, samples=2), "noisy", "Only 2 were taken"),
     (metrics(tflops=540), "above_peak", "the step's flops"),
     (metrics(bandwidth_gb_s=3400), "above_peak", "the step's bytes"),
     ({"config.inputs": {"name": "zeros", "value": 0}}, "constant_inputs", "inputs=normal"),

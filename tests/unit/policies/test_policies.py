@@ -67,6 +67,13 @@ def test_sustained_fills_its_window_when_the_step_speeds_up(clock):
     assert duration_s(measurement, "window") == pytest.approx(2, rel=0.05)
 
 
+@pytest.mark.parametrize(("step_s", "samples"), [(0.25, 8), (0.9, 5), (1.9, 5), (3, 3), (60, 2)])
+def test_sustained_stretches_the_window_of_a_slow_step(clock, step_s, samples):
+    measurement = Sustained(settle_s=0, window_s=2).measure(clock.task(lambda: step_s), WallTimer())
+    assert measurement.phases[-1].steps == samples
+    assert duration_s(measurement, "window") == pytest.approx(samples * step_s)
+
+
 @pytest.mark.parametrize("policy", [BURST, Sustained(0.1, 0.2), Fixed(1, 4, "each")])
 def test_prepare_precedes_every_call_and_is_not_timed(clock, policy):
     measurement = policy.measure(clock.task(lambda: 1e-3, prepare_s=4e-3), WallTimer())
