@@ -19,6 +19,17 @@ ADVICE = {
     "gpt2": ("misaligned_size", 2, "gpt2_padded"),
     "decode": ("launch_gaps", 1, "decode_graph"),
 }
+RATES = {
+    "tokens_per_s": ",.0f",
+    "items_per_s": ",.0f",
+    "mfu": ".1%",
+    "mbu": ".1%",
+    "power_w": ".0f",
+}
+
+
+def rate_cell(record, name):
+    return format(record.metrics[name], RATES[name]) if name in record.metrics else ""
 
 
 def check_advice(report, by_arm):
@@ -40,7 +51,7 @@ def main():
     only = [f"arm={','.join(options.arms)}"] if options.arms else []
     rows = gpuexp.run([f"experiment={study}", f"output_dir={options.output}", *only])
     records = [point.record for point in SweepFolder.open(Path(rows.attrs["path"])).finished()]
-    report, cells = Report(), []
+    report, cells, rates = Report(), [], []
     report.target("points without a time", sum(record.status != "ok" for record in records), 0)
     for record in (record for record in records if record.status == "ok"):
         time_s, plain_s = record.metrics["time_s"], seconds_per_step(record.config)
@@ -48,12 +59,14 @@ def main():
         parts_s = sum(row["time_s"] for row in record.tables["operators"])
         times_s = time_s, plain_s, parts_s, record.metrics["device_time_s"]
         cells.append([record.point, *(f"{1e3 * seconds:.2f}" for seconds in times_s)])
+        rates.append([record.point, *(rate_cell(record, name) for name in RATES)])
         if record.arm != "decode":  # the host sets its pace
             report.target(f"{record.point} from plain", abs(percent_above(time_s, plain_s)), 2, "%")
         report.target(f"{record.point} from its parts", abs(percent_above(parts_s, time_s)), 5, "%")
     report.table(
         "Milliseconds", ["Point", "gpuexp", "Plain", "Operators and idle", "Kernels"], cells
     )
+    report.table("Rates", ["Point", *RATES], rates)
     check_advice(report, {record.arm: record for record in records})
     return bool(report.missed)
 
