@@ -1,6 +1,6 @@
 """Whether this checkout and another measure the same times and energies, in alternating rounds.
 
-python benchmarks/agreement.py OTHER_CHECKOUT [--rounds N]
+python benchmarks/agreement.py OTHER_CHECKOUT [--rounds N] [--arm NAME]
 
 After Ctrl-C, it reports the rounds that are complete.
 """
@@ -36,13 +36,13 @@ METRICS = {"time_s": ("µs", 1e6), "energy_j": ("mJ", 1e3)}
 MIN_SPREAD_PERCENT = 0.1
 
 
-def run(checkout: Path) -> dict[tuple[str, str], float]:
+def run(checkout: Path, overrides: list[str]) -> dict[tuple[str, str], float]:
     """By point and metric."""
     paths = [str(checkout), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "study.yaml").write_text(STUDY)
         done = subprocess.run(
-            [sys.executable, "-m", "gpuexp", "experiment=study.yaml"],
+            [sys.executable, "-m", "gpuexp", "experiment=study.yaml", *overrides],
             cwd=folder,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
             capture_output=True,
@@ -63,12 +63,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("other", type=lambda text: Path(text).resolve())
     parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--arm", choices=["timers", "burst", "sustained"], help="all by default")
     options, values = parser.parse_args(), defaultdict(lambda: ([], []))
-    rounds = 0
+    rounds, only = 0, [f"arm={options.arm}"] if options.arm else []
     with suppress(KeyboardInterrupt):
         while rounds < options.rounds:
             order = -1 if rounds % 2 else 1  # the second of a round meets a warmer card
-            both = [run(checkout) for checkout in (HERE, options.other)[::order]]
+            both = [run(checkout, only) for checkout in (HERE, options.other)[::order]]
             for side, figures in enumerate(both[::order]):
                 for key, value in figures.items():
                     values[key][side].append(value)

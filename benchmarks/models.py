@@ -4,6 +4,7 @@ python benchmarks/models.py [ARM ...]
 """
 
 import argparse
+import statistics
 import sys
 from pathlib import Path
 
@@ -54,7 +55,9 @@ def main():
     report, cells, rates = Report(), [], []
     report.target("points without a time", sum(record.status != "ok" for record in records), 0)
     for record in (record for record in records if record.status == "ok"):
-        time_s, plain_s = record.metrics["time_s"], seconds_per_step(record.config)
+        windows_s = seconds_per_step(record.config)
+        print(f"{record.point}, plain windows:", *(f"{1e3 * one_s:.2f} ms" for one_s in windows_s))
+        time_s, plain_s = record.metrics["time_s"], statistics.median(windows_s)
         torch.cuda.empty_cache()
         parts_s = sum(row["time_s"] for row in record.tables["operators"])
         times_s = time_s, plain_s, parts_s, record.metrics["device_time_s"]

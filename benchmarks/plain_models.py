@@ -10,6 +10,8 @@ from torch.nn import functional
 
 SIZES = Path(__file__).parents[1] / "gpuexp/workloads/model/hugging_face/known_models.yaml"
 SETTLE_S, WINDOW_S = 1.5, 2.0
+# One stall of the host can add several percent to a window, so there are three.
+WINDOWS = 3
 
 
 def built(config):
@@ -97,6 +99,7 @@ def step_of(config, device):
 
 
 def seconds_per_step(config):
+    """In each window."""
     step = step_of(config, "cuda")
     for _ in range(3):
         step()
@@ -104,11 +107,15 @@ def seconds_per_step(config):
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             step()
         kept, step = step, graph.replay  # noqa: F841 (the graph reads that function's tensors)
-    for least_s in (SETTLE_S, WINDOW_S):
-        torch.cuda.synchronize()
-        start_s, calls = time.perf_counter(), 0
-        while time.perf_counter() - start_s < least_s:
-            step()
-            calls += 1
-        torch.cuda.synchronize()
+    loop(step, SETTLE_S)
+    return [loop(step, WINDOW_S) for _ in range(WINDOWS)]
+
+
+def loop(step, least_s):
+    torch.cuda.synchronize()
+    start_s, calls = time.perf_counter(), 0
+    while time.perf_counter() - start_s < least_s:
+        step()
+        calls += 1
+    torch.cuda.synchronize()
     return (time.perf_counter() - start_s) / calls
