@@ -14,23 +14,18 @@ from reporting import Report, percent_above
 
 import gpuexp
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.metrics.lookup import describe
 
 # For an arm: its finding, the place that this may have at the most, and the arm that follows it.
 ADVICE = {
     "gpt2": ("misaligned_size", 2, "gpt2_padded"),
     "decode": ("launch_gaps", 1, "decode_graph"),
 }
-RATES = {
-    "tokens_per_s": ",.0f",
-    "items_per_s": ",.0f",
-    "mfu": ".1%",
-    "mbu": ".1%",
-    "power_w": ".0f",
-}
+RATES = ("tokens_per_s", "items_per_s", "mfu", "mbu", "power_w")
 
 
 def rate_cell(record, name):
-    return format(record.metrics[name], RATES[name]) if name in record.metrics else ""
+    return describe(name, [record]).cell(record.metrics[name]) if name in record.metrics else ""
 
 
 def check_advice(report, by_arm):
