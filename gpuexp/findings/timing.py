@@ -1,12 +1,10 @@
 """Does the time mean what a reader would take it to mean?"""
 
 from gpuexp.findings.remedies import lacking, own_remedy, try_one_of
-from gpuexp.policies.specs import policy_spec
+from gpuexp.policies.specs import WANTED_SAMPLES, policy_spec
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_margin, format_seconds
 
-# With fewer, their number widens the interval more than the noise does.
-_FEW_SAMPLES = 5
 _NOISY_CI = 0.03
 # After a profiler has run, a launch and its wait take some 6 µs longer: 2% of this.
 _SENSITIVE_TIME_S = 300e-6
@@ -47,7 +45,7 @@ def noisy(record: Record) -> str | None:
         return None
     remedy = own_remedy(record, "noisy") or "more samples"
     advice = f"Stop other work on the machine, or try {remedy}."
-    if (samples := metrics.get("samples", _FEW_SAMPLES)) < _FEW_SAMPLES:
+    if (samples := metrics.get("samples", WANTED_SAMPLES)) < WANTED_SAMPLES:
         advice = f"Only {samples:g} were taken, which alone makes an interval wide. Try {remedy}."
     return (
         f"The time is known only to {format_margin(metrics['time_ci'])}; samples ran from "

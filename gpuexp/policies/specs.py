@@ -20,7 +20,7 @@ from gpuexp.support.units import format_seconds, without_trailing_zeros
 _GPU_SETTLE_S, _GPU_WINDOW_S = 1.2, 2.0
 _CPU_SETTLE_S, _CPU_WINDOW_S = 0.2, 1.0
 # Two samples that are 1% apart give an interval of ±12%, so a slow step's window is stretched.
-_FEWEST_SAMPLES, _WANTED_SAMPLES, _LONGEST_STRETCH_S = 2, 5, 10.0
+_FEWEST_SAMPLES, WANTED_SAMPLES, _LONGEST_STRETCH_S = 2, 5, 10.0
 # Their log takes 80 bytes a step.
 MAX_PACED_STEPS = 10**8
 
@@ -80,8 +80,8 @@ def default_durations_s(
 
 def least_window_samples(sample_s: float) -> int:
     """How many samples of this length a window holds, however short it was asked to be."""
-    if sample_s * _WANTED_SAMPLES <= _LONGEST_STRETCH_S:
-        return _WANTED_SAMPLES
+    if sample_s * WANTED_SAMPLES <= _LONGEST_STRETCH_S:
+        return WANTED_SAMPLES
     return max(_FEWEST_SAMPLES, int(_LONGEST_STRETCH_S / sample_s))
 
 

@@ -127,7 +127,9 @@ def _pack(source: Path, target: Path) -> None:
 
 def _add_tables(record: Record, steps: TracedSteps) -> None:
     time_s = record.metrics["time_s"]
-    profile = steps.profile(time_s, _roofs(record))
+    # What is done between two steps, such as flushing the cache, keeps the GPU busy too.
+    gpu_busy = record.metrics.get("gpu_busy", 0) if steps.are_in_a_row else 0
+    profile = steps.profile(time_s, _roofs(record), gpu_busy)
     add_table(record, OPERATORS, operator_rows(profile))
     add_table(record, SHAPES, operator_rows(profile, by_shapes=True)[:MAX_SHAPE_ROWS])
     add_table(record, GROUPS, group_rows(profile))

@@ -72,6 +72,8 @@ class Profile:
     steps: int = 1
     # The GPU waits for the host, or a CPU is outside any operator.
     idle_s: float = 0
+    # The part of that between kernels that were queued already, which is not the host's fault.
+    queued_gaps_s: float = 0
 
     def time_s(self, calls: Iterable[OperatorCall]) -> float:
         return sum(call.time_ns for call in calls) / self.steps / 1e9

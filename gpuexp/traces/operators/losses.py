@@ -39,10 +39,11 @@ def _loss(
 def _idle(profile: Profile, waits: Sequence[Wait]) -> Iterator[Loss]:
     """Had the host not waited, it would have been that far ahead of the GPU, and no further."""
     waited_s = sum(wait.duration_ns for wait in waits) / profile.steps / 1e9
-    by_waits_s = min(waited_s, profile.idle_s)
+    unfed_s = profile.idle_s - profile.queued_gaps_s
+    by_waits_s = min(waited_s, unfed_s)
     names = longest((wait.where, wait.duration_ns) for wait in waits)
     yield _loss("sync_in_step", by_waits_s, waited_s, len(waits) / profile.steps, names=names)
-    yield _loss("launch_gaps", profile.idle_s - by_waits_s, profile.idle_s, profile.kernels, names)
+    yield _loss("launch_gaps", unfed_s - by_waits_s, unfed_s, profile.kernels, names)
 
 
 def _misaligned_size(profile: Profile) -> Loss | None:

@@ -1,7 +1,7 @@
 """The profile of a step, from a trace in which gpuexp has marked its calls."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -22,6 +22,8 @@ from gpuexp.traces.operators.timing import (
 )
 
 STEP_LABEL, UNCAPTURED_LABEL = "gpuexp: step", "gpuexp: the graph's step, run eagerly"
+# NVML counts the GPU as busy between two queued kernels, which are 1 to 2 µs apart on Hopper.
+_QUEUED_GAP_S = 2e-6
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class TracedSteps:
     # For one step, under the profiler: the operators' time, and the time between them.
     busy_s: float
     gaps_s: float
+    are_in_a_row: bool = True
 
     def scale_to(self, time_s: float) -> float:
         """On a CPU, the factor on the traced times at which they fit the timed step.
@@ -43,13 +46,21 @@ class TracedSteps:
             return 1.0
         return time_s / (self.busy_s + self.gaps_s)
 
-    def profile(self, time_s: float, roofs: Roofs) -> Profile:
-        """Call it once. A profiler slows the host, so gaps count only as far as they fit."""
+    def profile(self, time_s: float, roofs: Roofs, gpu_busy: float = 0) -> Profile:
+        """Call it once. A profiler slows the host, so gaps count only as far as they fit.
+
+        They also let a card at its power limit raise its clock. The time that its kernels gain
+        would then pass for idle time, unless `gpu_busy` of the timed steps bounds that.
+        """
         scale = self.scale_to(time_s)
         for call in self.calls:
             call.time_ns *= scale
-        idle_s = max(0.0, min(scale * self.gaps_s, time_s - scale * self.busy_s))
-        return Profile(self.calls, roofs, self.steps, idle_s if idle_s > 1e-9 * time_s else 0)
+        profile = Profile(self.calls, roofs, self.steps)
+        unfed_s = (1 - gpu_busy) * time_s
+        room_s = min(time_s - scale * self.busy_s, unfed_s + _QUEUED_GAP_S * profile.kernels)
+        if (idle_s := min(scale * self.gaps_s, room_s)) <= 1e-9 * time_s:
+            return profile
+        return replace(profile, idle_s=idle_s, queued_gaps_s=max(0.0, idle_s - unfed_s))
 
 
 def traced_steps(
@@ -124,4 +135,5 @@ def _on_gpu(
     ]
     busy_ns = Intervals.of(all_work).total_ns
     gaps_s = max(0, int(total_ns) - busy_ns) / steps / 1e9
-    return TracedSteps(_in_one_list(by_step), steps, waits, busy_ns / steps / 1e9, gaps_s)
+    busy_s = busy_ns / steps / 1e9
+    return TracedSteps(_in_one_list(by_step), steps, waits, busy_s, gaps_s, are_in_a_row)

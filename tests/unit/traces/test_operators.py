@@ -122,6 +122,21 @@ def test_idle_time_is_the_traced_gaps_as_far_as_the_timed_step_has_room(tmp_path
     assert found == ([("launch_gaps", 2)] if idle_us else [])
 
 
+@pytest.mark.parametrize(
+    ("gpu_busy", "idle_us", "lost_us"),
+    [(1.0, 4, []), (0.99, 4.7, []), (0.5, 39, [35]), (0.2, 50, [50])],
+)
+def test_kernels_that_ran_faster_under_the_profiler_leave_no_launch_gaps(
+    tmp_path, gpu_busy, idle_us, lost_us
+):
+    lead = launch_bound_step(900, 10)[1:]
+    steps = steps_of(tmp_path, [*lead, *launch_bound_step(1000, 1), *launch_bound_step(1100, 3)])
+    profile = steps.profile(70e-6, H100, gpu_busy)
+    assert profile.idle_s == pytest.approx(idle_us / 1e6)
+    losses = losses_of(profile, steps.waits)
+    assert [loss["time_s"] * 1e6 for loss in losses] == pytest.approx(lost_us)
+
+
 @pytest.mark.parametrize("names", [[], ["aten::is_nonzero in transformer"]])
 def test_launch_gaps_name_a_wait_that_the_profiler_may_have_hidden(names):
     loss = {"code": "launch_gaps", "time_s": 4e-3, "spent_s": 4e-3, "count": 1187, "names": names}
