@@ -1,6 +1,7 @@
 """Operators in traces: whose a kernel is, what it computes, and what is lost."""
 
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -9,6 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from gpuexp.findings.losses import losses_in
+from gpuexp.measuring.explaining.operators import OperatorPass
+from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.traces.files import read_trace
 from gpuexp.traces.intervals import Intervals
 from gpuexp.traces.operators.accounts import Roofs, group_rows, operator_rows
@@ -285,3 +289,14 @@ def test_an_operator_is_no_copy_for_the_cast_that_autocast_makes_within_it():
 def test_a_recorded_step_that_reads_four_values_has_four_waits():
     steps, _ = recorded("waiting")
     assert [wait.where for wait in steps.waits] == ["aten::item"] * 4 * steps.steps
+
+
+@pytest.mark.parametrize(("are_in_a_row", "is_blamed"), [(True, False), (False, True)])
+def test_a_points_gpu_busy_bounds_its_losses_unless_it_covers_work_between_steps(
+    are_in_a_row, is_blamed
+):
+    record = next(SweepFolder.open(DATA / "h100_explain/stream").finished()).record
+    steps = replace(recorded("waiting")[0], are_in_a_row=are_in_a_row)
+    record.metrics |= {"time_s": steps.busy_s + steps.gaps_s, "gpu_busy": 0.998}
+    OperatorPass(steps).add_to(record)
+    assert bool({"launch_gaps", "sync_in_step"} & set(losses_in(record))) == is_blamed
