@@ -82,6 +82,7 @@ def test_healthy_card_passes(check):
     [
         ("h100", []),
         ("h200", []),
+        ("h200_slower_host", []),
         ("h200_104_sms", ["all_sms", "burst_rates"]),  # the sustained rate is too near its bound
         ("h200_shared", ["no_other_process", "no_time_taken"]),
     ],
