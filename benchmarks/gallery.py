@@ -1,6 +1,6 @@
 """Runs shipped studies in both forms, and keeps the records of the full one for the manual.
 
-python benchmarks/gallery.py [STUDY ...]
+python benchmarks/gallery.py [STUDY ...] [--form quick|full]
 python benchmarks/gallery.py --keep SWEEP   # keeps a sweep that has run already
 """
 
@@ -44,6 +44,7 @@ def run(study, form):
     command = [sys.executable, "-m", "gpuexp", f"experiment={study}", f"sweep_name={name}"]
     exit_code = subprocess.call([*command, f"quick={form == 'quick'}", "tracking=none"])
     took_s = time.monotonic() - started_s
+    print(f"{name}: {took_s:.1f} s, exit code {exit_code}", flush=True)  # in case it is cut off
     if form == "full" and exit_code == 0:
         keep(Path("outputs", name))
     return took_s, exit_code
@@ -52,11 +53,13 @@ def run(study, form):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("studies", nargs="*", default=STUDIES)
+    parser.add_argument("--form", choices=MOST_S, help="run only this one")
     parser.add_argument("--keep", type=Path, metavar="SWEEP")
     options = parser.parse_args()
     if options.keep:
         return keep(options.keep)
-    runs = {(study, form): run(study, form) for study in options.studies for form in MOST_S}
+    forms = [options.form] if options.form else MOST_S
+    runs = {(study, form): run(study, form) for study in options.studies for form in forms}
     report = Report()  # only now, since it opens the GPU
     for (study, form), (took_s, exit_code) in runs.items():
         report.target(f"the {form} form of {study}", took_s, MOST_S[form], " s")
