@@ -9,6 +9,8 @@ sweep:
   placement.device: cuda
   monitor: clocks+neighbours+health
   timeout_s: 120
+  # A process for each product would add ten seconds.
+  share_process: true
 quick_cpu:
   placement.device: cpu
 each_gpu: [burst, sustained, memory, host_link, peer, soak, patterns, launch]

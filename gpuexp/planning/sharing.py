@@ -3,11 +3,22 @@
 import json
 
 from gpuexp.policies.specs import policy_spec
+from gpuexp.results.record import flat_keys
 from gpuexp.results.stored import Config
 from gpuexp.workloads.specs.lookup import workload_spec
 
 # Nothing that these set outlives a point.
 _MAY_DIFFER = ("shape", "inputs", "seed", "workload")
+# These could, in a cache of cuDNN's or of the user's.
+_MAY_DIFFER_WITHOUT_STATE = (*_MAY_DIFFER, "dtype", "precision")
+
+
+def is_stateless(config: Config) -> bool:
+    """Whether the point leaves nothing in its process that the next one could meet."""
+    classes = (name for key, name in flat_keys(config).items() if key.endswith("._target_"))
+    return workload_spec(config["workload"]).is_stateless and all(
+        name.startswith("gpuexp.") for name in classes
+    )
 
 
 def sharing_key(config: Config, repeat: int) -> str | None:
@@ -22,6 +33,7 @@ def sharing_key(config: Config, repeat: int) -> str | None:
         or config["placement"].get("sms")  # a green context cannot be undone
     ):
         return None
-    settings = {name: part for name, part in config.items() if name not in _MAY_DIFFER}
+    may_differ = _MAY_DIFFER_WITHOUT_STATE if is_stateless(config) else _MAY_DIFFER
+    settings = {name: part for name, part in config.items() if name not in may_differ}
     code = [workload.get(key) for key in ("name", "_target_", *spec.code_keys, *spec.file_keys)]
     return json.dumps([settings, code, repeat], sort_keys=True)

@@ -79,3 +79,17 @@ def test_one_poller_serves_the_points_and_mixes_no_readings(workdir):
     records = workdir.run(*overrides, config_dir="conf")
     assert len({record.metrics["poller_pid"] for record in records}) == 1
     assert [record.metrics["polls"] for record in records] == [1, 1, 1]
+
+
+def test_products_of_several_dtypes_share_a_process_and_each_has_its_own_flags(workdir):
+    records = workdir.run(
+        "dtype=tf32,fp32,bf16", "shape.size=16", "policy=fixed", "share_process=true"
+    )
+    assert [record.method["process"]["points_before"] for record in records] == [0, 1, 2]
+    assert [record.method["precision"]["allow_tf32"] for record in records] == [True, False, False]
+
+
+def test_a_wrong_product_gets_no_second_try_that_could_hide_a_rare_fault(workdir):
+    overflowing = "dtype=fp16", "inputs=ones", "shape.m=2", "shape.n=2", "shape.k=8,70000"
+    _, wrong = workdir.run(*overflowing, "policy=fixed", "share_process=true")
+    assert (wrong.status, wrong.method["process"]["points_before"]) == ("failed", 1)

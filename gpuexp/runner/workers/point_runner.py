@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpuexp.hardware.host.system import oom_kill_count
 from gpuexp.measuring.environment import now
-from gpuexp.planning.sharing import sharing_key
+from gpuexp.planning.sharing import is_stateless, sharing_key
 from gpuexp.results.endings import describe_end, describe_timeout
 from gpuexp.results.folder import attempts
 from gpuexp.results.folder.record_file import read_record
@@ -61,7 +61,7 @@ class PointRunner:
             return read_record(folder / RESULT_FILE)
         had_company = self._points_before > 0
         result = self._attempt(record, folder, timeout_s or record.config["timeout_s"], device)
-        if had_company and result.status in ("failed", "oom"):  # they may be the cause
+        if had_company and _may_blame_company(result):
             self.end_worker()
             attempts.set_aside(folder)
             return self.run(record, folder, timeout_s, device)
@@ -118,3 +118,8 @@ class PointRunner:
         time.sleep(_OWN_SIGNAL_WAIT_S)
         if self.server.is_aborted:
             raise AbortedError
+
+
+def _may_blame_company(result: Record) -> bool:
+    """Where no earlier point can be the cause, a second try would only hide a card's rare fault."""
+    return result.status == "oom" or (result.status == "failed" and not is_stateless(result.config))

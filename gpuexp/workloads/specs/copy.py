@@ -35,6 +35,7 @@ def _memory_bytes(option: Option, shape: Shape, _: int) -> int | None:
 SPEC = WorkloadSpec(
     name="copy",
     target="gpuexp.workloads.copy.Copy",
+    is_stateless=True,
     keys=CopySchema,
     judges_its_error=True,
     atlas_metric="bandwidth_gb_s",

@@ -71,6 +71,7 @@ SPEC = WorkloadSpec(
     target="gpuexp.workloads.gemm.Gemm",
     keys=GemmSchema,
     judges_its_error=True,
+    is_stateless=True,
     atlas_metric="tflops",
     marks=("layout_a", "layout_b"),
     open_values={"layout_a": "auto", "layout_b": "auto"},

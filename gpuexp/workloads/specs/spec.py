@@ -87,6 +87,8 @@ class WorkloadSpec:
     file_keys: Sequence[str] = ()
     # Modules that the fork server imports once, and not each point.
     preload: Sequence[str] = ()
+    # Its step leaves nothing that could change a later point, even one of another dtype.
+    is_stateless: bool = False
     # The values of `inputs` reach its arithmetic.
     uses_input_values: bool = True
     # A missing operation count deserves a note under the table.

@@ -261,3 +261,12 @@ def test_schedule_that_outlasts_the_timeout_is_refused():
 def test_some_points_never_share(override):
     [point] = build_plan(["share_process=true", override]).points
     assert sharing_key(point.config, 0) is None
+
+
+@pytest.mark.parametrize(
+    ("workload", "plugin", "processes"),
+    [("gemm", {}, 1), ("transformer", {}, 3), ("gemm", {"inputs": {"_target_": "mine.Cached"}}, 3)],
+)
+def test_dtypes_share_a_process_only_where_nothing_is_left_behind(workload, plugin, processes):
+    points = configs("share_process=true", "dtype=fp32,tf32,bf16", f"workload={workload}")
+    assert len({sharing_key(config | plugin, 0) for config in points}) == processes
