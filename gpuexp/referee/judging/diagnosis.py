@@ -122,11 +122,18 @@ def _lower_precision(
             return f"Its values all fit into {name}, so it seems to compute in {name}."
     if working.rounding < FP16.rounding:  # from there, an error of fp8's size is likelier a bug
         del lower[FP8.name]
-    # Errors in the inputs may average out or grow, so they are tried first.
-    for expected in (error_from_rounded_inputs, lambda precision: precision.rounding):
-        for name, precision in lower.items():
-            if abs(math.log((expected(precision) or math.inf) / error)) < math.log(_ALIKE):
-                if precision is FP16 and has_products:
-                    return f"That is the size of error that TF32 or fp16 leaves. {_AGAINST_TF32}"
-                return f"That is the size of error that {name} leaves, unless the formula differs."
-    return ""
+    # An error in the inputs may average out or grow, unlike one in a late step.
+    alike = [
+        name
+        for name, precision in lower.items()
+        if any(
+            abs(math.log((expected or math.inf) / error)) < math.log(_ALIKE)
+            for expected in (error_from_rounded_inputs(precision), precision.rounding)
+        )
+    ]
+    if not alike:
+        return ""
+    names = " or ".join(alike)
+    if FP16.name in alike and has_products:
+        return f"That is the size of error that TF32 or {names} leaves. {_AGAINST_TF32}"
+    return f"That is the size of error that {names} leaves, unless the formula differs."

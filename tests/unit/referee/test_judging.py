@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gpuexp.referee import turns
 from gpuexp.referee.judging import distance, tolerance
-from gpuexp.referee.judging.diagnosis import where_errors_lie
+from gpuexp.referee.judging.diagnosis import what_it_looks_like, where_errors_lie
 from gpuexp.referee.judging.distance import Distance, Yardstick
 from harness.refereed import assert_passed, assert_rejected
 
@@ -38,6 +38,17 @@ def test_each_precisions_rounding_is_what_torch_gives(name):
     precision, values = getattr(tolerance, name), torch.randn(20_000, dtype=torch.float64)
     found = Yardstick(values).distance(values.to(precision.dtype))
     assert found.norm == pytest.approx(precision.rounding, rel=0.1)
+
+
+def test_every_precision_that_fits_an_error_is_named():
+    truth = torch.randn(1000, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    got = (3 * truth).half().double() / 3
+
+    def damped(precision):  # as in a function that is flat in its inputs
+        return precision.rounding / 8
+
+    hint = what_it_looks_like(got, truth, got != truth, tolerance.FP32, False, damped)
+    assert "error that fp16 or bf16 leaves" in hint
 
 
 @pytest.mark.parametrize(
