@@ -32,6 +32,7 @@ arms:
       each SM of an H100 SXM.
     shape: {m: 1536, k: 8192, n: "range(2048,6145,128)"}
     policy: *bursts
+    share_process: true
     quick: {shape.n: [2560, 2816, 2944, 3328]}
     quick_cpu: {shape: {m: 16, k: 64}, policy.time_limit_s: 0.1}
 

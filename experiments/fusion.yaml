@@ -12,6 +12,7 @@ sweep:
   workload: custom
   dtype: fp32
   policy: {name: burst, cache: cold, time_limit_s: 1}
+  share_process: true
 quick_cpu:
   policy: {cache: hot, time_limit_s: 0.1}
 

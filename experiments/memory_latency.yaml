@@ -13,6 +13,7 @@ sweep:
      16MiB, 24MiB, 32MiB, 40MiB, 48MiB, 64MiB, 128MiB, 256MiB, 512MiB, 1GiB]
   policy: {name: fixed, warmup: 1, iterations: 3}
   timer: event
+  share_process: true
 quick:
   shape.bytes: [8KiB, 16KiB, 32KiB, 512KiB, 1MiB, 2MiB, 4MiB, 32MiB, 256MiB, 512MiB, 1GiB]
 quick_cpu:
