@@ -70,6 +70,14 @@ def test_fp16_training_scales_its_loss():
     assert 0 < record.metrics["loss"] < 10
 
 
+@pytest.mark.parametrize(("source", "task"), [("hf:gpt2", "train"), (LLAMA, "prefill")])
+def test_flash_attention_can_be_captured(source, task):
+    sizes = SMALL_LLAMA if source == LLAMA else SMALL_GPT2
+    chosen = source, task, *sizes, "dtype=bf16", "workload.attention=flash"
+    record = model(*chosen, "workload.execution=graph", device="cuda:0")
+    assert record.metrics["flops"] == model(*chosen, device="cuda:0").metrics["flops"]
+
+
 @pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
 def test_a_compiled_model_keeps_its_flops(workdir, mode):
     compiled = "workload.execution=compile", f"workload.compile_mode={mode}"

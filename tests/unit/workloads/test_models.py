@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 
 import pytest
 import torch
@@ -34,6 +35,30 @@ def test_gpt2_has_the_closed_forms_flops_whatever_its_attention(attention):
     assert metrics["flops"] == forward_flops(GPT2_WEIGHTS)
     assert metrics["unmasked_flops"] == forward_flops(GPT2_WEIGHTS, TOKENS**2)
     assert metrics["tokens_per_s"] == pytest.approx(BATCH * TOKENS / metrics["time_s"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("source", "sizes", "is_masked"),
+    [("hf:gpt2", SMALL, False), (MIXTRAL, [*GROUPED, *config(sliding_window=8)], True)],
+)
+def test_compiled_flash_attention_gets_only_a_mask_that_it_needs(
+    monkeypatch, source, sizes, is_masked
+):
+    calls = []
+
+    def noting(graph, _):
+        calls.extend(node.kwargs for node in graph.graph.nodes if "scaled_dot" in str(node.target))
+        return graph.forward
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=noting))
+    chosen = source, "forward", *sizes, *SHAPE, "workload.attention=flash"
+    compiled = model(*chosen, "workload.execution=compile")
+    assert len(calls) == LAYERS
+    assert {(call["attn_mask"] is not None, call["is_causal"]) for call in calls} == {
+        (is_masked, not is_masked)
+    }
+    assert compiled.metrics["flops"] == model(*chosen).metrics["flops"]
 
 
 @pytest.mark.parametrize("more", [[], ["workload.checkpointing=true"], ["dtype=bf16"]])

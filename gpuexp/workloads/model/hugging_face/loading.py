@@ -17,6 +17,7 @@ from gpuexp.workloads.model.hugging_face.configs import config_of, model_class_o
 from gpuexp.workloads.model.hugging_face.finding import Found, find_config
 from gpuexp.workloads.model.hugging_face.generation import generating, require_cache
 from gpuexp.workloads.model.hugging_face.inputs import Inputs
+from gpuexp.workloads.model.hugging_face.masks import skip_masks_as_eager_calls_do
 from gpuexp.workloads.model.subject import Request, Subject
 from gpuexp.workloads.specs.model import SDPA_BACK_ENDS
 
@@ -129,6 +130,9 @@ def adopt(subject: Subject, request: Request) -> Subject:
             kwargs = {model.main_input_name: subject.args[0], **subject.kwargs}
             subject = replace(subject, args=(), kwargs=kwargs)
         subject = generating(subject, request)
+    is_traced_flash = request.attention == "flash" and request.execution != "eager"
+    if is_traced_flash and request.task != "decode" and model.config._attn_implementation == "sdpa":
+        skip_masks_as_eager_calls_do(subject)
     subject.countable = partial(_countable, model)
     subject.info |= {
         "class": type(model).__name__,
