@@ -10,6 +10,7 @@ answer:
 sweep:
   workload: gemm
   dtype: fp16
+  share_process: true
 quick_cpu:
   dtype: fp32
 
@@ -19,7 +20,10 @@ arms:
     shape: {batch: 4, m: 4096, n: 4096, k: [10848, 10880, 10912, 10922, 10944, 11008]}
     policy: {name: fixed, warmup: 50, iterations: 100, sync: end}
     timer: event
-    quick_cpu: {shape: {batch: 1, m: 16, n: 16}, policy: {warmup: 2, iterations: 5}, timer: wall}
+    # Otherwise each width would start with the heat of the one before.
+    rest_s: 1
+    quick_cpu:
+      {shape: {batch: 1, m: 16, n: 16}, policy: {warmup: 2, iterations: 5}, timer: wall, rest_s: 0}
   vocabulary:
     about: GPT-2's last layer, for 12 sequences of 1,024 tokens.
     workload.layout_b: col
@@ -32,7 +36,6 @@ arms:
       each SM of an H100 SXM.
     shape: {m: 1536, k: 8192, n: "range(2048,6145,128)"}
     policy: *bursts
-    share_process: true
     quick: {shape.n: [2560, 2816, 2944, 3328]}
     quick_cpu: {shape: {m: 16, k: 64}, policy.time_limit_s: 0.1}
 
