@@ -4,7 +4,9 @@ source: >-
   (124M)". They go from 1000 ms to 90 ms, and do not name the card.
 answer:
   - Together, the six changes make a step {gains_in_all} as fast.
-  - TF32 alone gives {tf32_gains}, compiling {compile_gains}, and flash attention {flash_gains}.
+  - TF32 alone gives {tf32_gains}.
+  - Compiling gives {compile_gains}.
+  - Flash attention gives {flash_gains}.
 
 sweep:
   workload: {name: model, source: "hf:openai-community/gpt2", task: train}
@@ -15,8 +17,11 @@ sweep:
   policy: {name: fixed, warmup: 3, iterations: 10, sync: each}
   timer: wall
 quick:
+  # Each rung that compiles takes half a minute.
+  arm: [fp32, tf32, fused_adamw]
   workload.config.n_layer: 2
 quick_cpu:
+  arm: null
   workload: {execution: eager, config: {n_layer: 1, n_embd: 48}}
   shape: {batch: 1, tokens: 16}
   policy: {warmup: 1, iterations: 3}
@@ -53,6 +58,7 @@ claims:
     direction: falls
     within: 2%
     min_compute_capability: 8.0
+    full_only: true
   - {<<: *gain, name: tf32_gains, says: TF32 is a large gain, published: 3.0, to: {arm: tf32}, above: 1.5}
   - <<: *gain
     name: compile_gains
@@ -61,6 +67,7 @@ claims:
     of: {arm: bf16}
     to: {arm: compile}
     above: 1.5
+    full_only: true
   - <<: *gain
     name: flash_gains
     says: Flash attention is a clear gain, even over compiled attention

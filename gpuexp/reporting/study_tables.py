@@ -45,11 +45,17 @@ def study_tables(study: Study | None, points: Sequence[PooledPoint]) -> list[Stu
         metrics = [describe(name, records_of(selected)) for name in spec.values]
         title = spec.title or listed([metric.label for metric in metrics])
         try:
-            table = _table(spec, title, metrics, selected, caveats)
+            table = _table(spec, title, metrics, selected, caveats, _after_gaps(study, points))
             tables.append(StudyTable(number, title, table))
         except TooLittleDataError as error:
             tables.append(StudyTable(number, title, None, str(error)))
     return tables
+
+
+def _after_gaps(study: Study | None, points: Sequence[PooledPoint]) -> set[str]:
+    """The arms that follow one which the run left out."""
+    planned = {point.settings.get("arm") for point in points}
+    return {arm for before, arm in pairwise(study.arms if study else ()) if before not in planned}
 
 
 def write_tables(tables: Sequence[StudyTable], folder: Path) -> None:
@@ -71,6 +77,7 @@ def _table(
     metrics: Sequence[Metric],
     points: Sequence[PooledPoint],
     caveats: Sequence[str],
+    after_gaps: set[str],
 ) -> Table:
     if not points:
         raise TooLittleDataError(f"No point of this run has {selection_text(spec.where)}.")
@@ -85,7 +92,7 @@ def _table(
     numbers: dict[str, list[str]] = {}
     for column in grid.columns:
         lead = _column_text(spec.columns, column)
-        for what, cells in _columns(spec, metrics, grid, column).items():
+        for what, cells in _columns(spec, metrics, grid, column, after_gaps).items():
             numbers[", ".join(filter(None, [lead, what]))] = cells
     devices = dict.fromkeys(point.device["name"] for point in points if point.device)
     sentences = [f"{_heading(metrics[0])}."] if spec.columns and len(metrics) == 1 else []
@@ -109,7 +116,7 @@ def _heading(metric: Metric) -> str:
 
 
 def _columns(
-    spec: TableSpec, metrics: Sequence[Metric], grid: Pivot, column: Heading
+    spec: TableSpec, metrics: Sequence[Metric], grid: Pivot, column: Heading, after_gaps: set[str]
 ) -> dict[str, list[str]]:
     """All that stands under one value of the `columns` keys."""
     points = [grid.cells.get((row, column)) for row in grid.rows]
@@ -121,7 +128,12 @@ def _columns(
         columns["published"] = [_published_text(figure, first) for figure in published]
     if spec.gains:
         values = [point.shown_value(first.name) if point else None for point in points]
-        columns["gain"] = [_EMPTY, *(_gain(*pair, first) for pair in pairwise(values))]
+        gains = [_EMPTY, *(_gain(*pair, first) for pair in pairwise(values))]
+        # After a gap, the gain over the row before would credit one rung with that of several.
+        columns["gain"] = [
+            _EMPTY if [*spec.rows] == ["arm"] and row[0] in after_gaps else gain
+            for row, gain in zip(grid.rows, gains, strict=True)
+        ]
         columns["in all"] = [_EMPTY, *(_gain(values[0], value, first) for value in values[1:])]
     for metric in others:
         heading = _heading(metric)

@@ -17,6 +17,7 @@ from gpuexp.planning.studies.atlas import atlas_for
 from gpuexp.planning.studies.files import StudyRequest, read_study
 from gpuexp.planning.studies.layers import (
     FORMS,
+    arms_in,
     arms_of,
     grids_of,
     on_each_gpu,
@@ -74,7 +75,9 @@ def expand_study(
         file = with_arm_settings(on_each_gpu(file, gpu_count), request.arm_settings)
         arms, expander = arms_of(file), _Expander(file, catalog, targets)
         form = _form(request, [*grids_of(file, "full", catalog)[0].axes, *overrides], jobs_get_gpus)
-        wanted = {"arm": canonical_values("arm", request.arms, arms)} if request.arms else {}
+        arms_by_form = {name: arms_in(file, name) for name in FORMS}
+        picked = request.arms or arms_by_form[form]
+        wanted = {"arm": canonical_values("arm", picked, arms)} if picked else {}
         grids = [g for g in grids_of(file, form, catalog) if _is_kept(wanted, {"arm": g.arm})]
         overrides = [axis.picking_from(_declared(axis.key, grids)) for axis in overrides]
         narrowing = [axis for axis in overrides if _narrows(axis, grids)]

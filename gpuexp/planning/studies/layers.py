@@ -78,9 +78,22 @@ def on_each_gpu(file: StudyFile, count: int) -> StudyFile:
     return replace(file, ladder={}, arms=arms | {name: devices | arms[name] for name in names})
 
 
+def arms_in(file: StudyFile, form: str) -> list[Any] | None:
+    """Those that the form keeps, if it does not keep all."""
+    named = [one["arm"] for name in FORMS[form] if "arm" in (one := getattr(file, name))]
+    if not named or named[-1] in (None, "null"):
+        return None
+    names = named[-1] if isinstance(named[-1], list) else str(named[-1]).split(",")
+    with located(form):
+        return canonical_values("arm", [str(name).strip() for name in names], arms_of(file))
+
+
 def grids_of(file: StudyFile, form: str, catalog: Catalog) -> list[Grid]:
     shared = _Layer(file.sweep, catalog)
-    shared_later = [_Layer(getattr(file, section), catalog) for section in FORMS[form]]
+    shared_later = [
+        _Layer({k: v for k, v in getattr(file, section).items() if k != "arm"}, catalog)
+        for section in FORMS[form]
+    ]
     grids = []
     for name, arm in (arms_of(file) or {"": {}}).items():
         with located(name and f"arm {name}"):

@@ -300,6 +300,19 @@ def test_rungs_add_up(plan_of):
     assert rungs(plan_of("quick=true", text=LADDER))["narrow"] == ("bf16", 8, "fixed", 7)
 
 
+@pytest.mark.parametrize("kept", ["[plain, larger]", '"plain, larger"'])
+def test_quick_form_can_leave_rungs_out(plan_of, kept):
+    text = f"{LADDER}quick: {{arm: {kept}}}\n"
+    plan = plan_of("quick=true", text=text)
+    assert list(rungs(plan)) == ["plain", "larger"]
+    assert (rungs(plan)["larger"][0], plan.study.narrowed) == ("bf16", ["arm=plain,larger"])
+    assert list(rungs(plan_of("quick=true", "arm=narrow", text=text))) == ["narrow"]
+    assert len(plan_of(text=text).points) == 4
+    assert len(plan_of("quick=true", text=f"{text}quick_cpu: {{arm: null}}\n").points) == 4
+    with pytest.raises(ConfigError, match=r"quick.*Did you mean 'plain'"):
+        plan_of(text=f"{LADDER}quick: {{arm: plan}}\n")
+
+
 def test_command_line_changes_one_arm_and_the_study_says_so(plan_of):
     plan = plan_of("arms.plain.shape.size=16", "quick=true", text=LADDER)
     assert [sizes[1] for sizes in rungs(plan).values()][:2] == [16, 8]

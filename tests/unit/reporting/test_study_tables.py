@@ -64,6 +64,14 @@ def test_gain_is_above_one_whichever_way_is_better(sweep_of, metric):
     assert numbers["in all"] == ["-", "2.00×", "3.00×"]
 
 
+def test_a_rung_is_not_credited_with_those_left_out_below_it(sweep_of):
+    ladder = {name: {"shape.size": 100 * place} for place, name in enumerate("abcd", start=1)}
+    table = {"rows": "arm", "values": "tflops", "gains": True}
+    sweep = sweep_of("arm=a,b,d", sweep={"dtype": "bf16"}, ladder=ladder, tables=[table])
+    numbers = only_table(sweep).table.numbers
+    assert (numbers["gain"], numbers["in all"]) == (["-", "2.00×", "-"], ["-", "2.00×", "4.00×"])
+
+
 def test_table_of_a_changed_run_says_so(sweep_of):
     sweep = sweep_of("inputs=zeros", tables=[BY_SIZE_AND_DTYPE | {"values": "tflops"}])
     assert "were changed: inputs=zeros" in only_table(sweep).table.caption
