@@ -61,6 +61,13 @@ def test_compiled_flash_attention_gets_only_a_mask_that_it_needs(
     assert compiled.metrics["flops"] == model(*chosen).metrics["flops"]
 
 
+@pytest.mark.slow
+def test_gpt2_compiles_with_its_loss_as_one_graph(monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager", fullgraph=True))
+    record = model("hf:gpt2", "train", *SMALL, *SHAPE, "workload.execution=compile")
+    assert 3 < record.metrics["loss"] < 6
+
+
 @pytest.mark.parametrize("more", [[], ["workload.checkpointing=true"], ["dtype=bf16"]])
 def test_training_counts_three_forward_passes_and_keeps_fp32_weights(more):
     metrics = model("hf:gpt2", "train", *SMALL, *SHAPE, *more).metrics

@@ -47,6 +47,8 @@ def from_hub(name: str, request: Request, context: Context) -> Subject:
             model = _built(model_class, config, found, dtype, request)
     else:
         model = _pretrained(model_class, config, found, dtype, request).to(context.device)
+    # transformers falls back on this too, but with a warning that breaks torch.compile's graph.
+    model.loss_type = getattr(model, "loss_type", None) or "ForCausalLM"
     subject = adopt(inputs.subject(model), request)
     subject.info["config_from"] = found.origin
     if commit := found.settings.get("_commit_hash"):
