@@ -6,6 +6,7 @@ python benchmarks/history.py [--series N] [--sweeps N]
 import argparse
 import json
 import resource
+import shutil
 import sys
 import time
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from gpuexp.analysis.comparing.compare import DEFAULT_THRESHOLD
 from gpuexp.analysis.history.levels import find_levels
 
 RUNS, NOISE, STEP, POINTS = 60, 0.01, 1.03, 20
+REAL_SWEEPS = 16
 Noise = Callable[[numpy.random.Generator], numpy.ndarray]
 
 
@@ -73,6 +75,21 @@ def write_copies(original: Path, folder: Path, count: int) -> None:
             (path / name / "result.json").write_text(json.dumps(record, indent=2))
 
 
+def follow_real_sweeps(report: Report) -> None:
+    """Runs `spin` again and again, and lengthens it by 3% half-way."""
+    folder = Path(OUTPUT_DIR.name, "real")
+    spin = "workload=spin", "policy=fixed", "policy.iterations=50"
+    names = []
+    for number in range(REAL_SWEEPS):
+        duration_us = round(1000 * (STEP if number >= REAL_SWEEPS // 2 else 1))
+        path = Path(sweep(*spin, f"workload.duration_us={duration_us}").attrs["path"])
+        names.append(shutil.copytree(path, folder / path.name).name)
+    [point] = command_json("history", str(folder), "--ignore", "workload.duration_us")
+    print(f"\nThe step is at {names[REAL_SWEEPS // 2]}. Found: {point['changes']}")
+    wrong = {change["sweep"] for change in point["changes"]} ^ {names[REAL_SWEEPS // 2]}
+    report.target(f"changes missed or invented in {REAL_SWEEPS} real sweeps", len(wrong), 0)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--series", type=int, default=2000)
@@ -86,6 +103,8 @@ def main() -> int:
     )
     report.target("steps missed or misplaced", 100 * (1 - rows["Normal"][0]), 10, "%")
     report.target("false alarms", 100 * max(rows["Normal"][1:]), 5, "%")
+
+    follow_real_sweeps(report)
 
     frame = sweep(
         "workload=spin", f"workload.duration_us=range(100,{100 + POINTS})", "policy=fixed"
