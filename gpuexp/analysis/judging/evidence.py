@@ -177,7 +177,7 @@ def _correlation(xs: list[float], ys: list[float]) -> Estimate:
 
 def _basis(claim: Claim, used: list[PooledPoint], selected: int) -> str:
     count = f"{len(used)} of {selected}" if len(used) < selected else str(selected)
-    noun = plural(selected, "step" if claim.kind == "order" else "point")
+    noun = plural(selected, {"order": "step", "ratio": "ratio"}.get(claim.kind, "point"))
     processes = min(len(point.records) for point in used)
     reduced = "geometric mean" if claim.reduce == "geomean" else claim.reduce
     lead = "From" if claim.reduce == "each" else f"The {reduced} of"

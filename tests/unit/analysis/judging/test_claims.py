@@ -136,7 +136,7 @@ def test_ratio_never_pairs_other_shapes_nor_hides_a_lone_point(workdir):
     sweep = edited_sweep(["experiment=study.yaml"], lambda s, _: {"tflops": s["shape.m"]})
     every, one = judge_study(stored_study(sweep), pooled_points(sweep))
     assert (every.verdict, one.verdict, one.measured.value) == ("inconclusive", "holds", 1)
-    assert "1 of 2 points" in one.reason
+    assert "1 of 2 ratios" in one.reason
 
 
 def test_failed_repeat_keeps_a_claim_from_holding(judged):
