@@ -9,10 +9,15 @@ from gpuexp.hardware.architectures import faster_dtypes
 from gpuexp.results.metrics.derived import granted_share
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_seconds
+from gpuexp.workloads.specs.lookup import workload_spec
 
 _LAUNCH_BOUND_RATIO = 1.5
 # More than an eager operator takes to launch a kernel.
 _LAUNCH_S = 50e-6
+# Kernels that take this long on average are not too small for a GPU.
+_LONG_KERNEL_S = 100e-6
+# With its memset and its reduction. A single product can be long and still have too few blocks.
+_KERNELS_OF_ONE_PRODUCT = 3
 # A unit that is this busy sets the pace, and one this idle does not. Between, there is no verdict.
 _BOUND_SHARE, _IDLE_SHARE = 0.45, 0.3
 
@@ -103,10 +108,18 @@ def compute_bound(record: Record) -> str | None:
     evidence = _bound_by(record, "compute")
     remedy = "This device has no faster dtype, so only fewer operations would be faster."
     faster = faster_dtypes(record.environment["device"], record.method["dtype_ran"])
-    if faster := [name for name in faster if lacking(record, f"dtype={name}")]:
-        remedy = f"A narrower dtype would be faster: try dtype={','.join(faster)}."
-    elif record.method["dtype_ran"] is None or record.environment["device"]["type"] != "cuda":
+    has_fp8 = workload_spec(record.config["workload"]).has_fp8
+    to_try = [n for n in faster if lacking(record, f"dtype={n}") and (has_fp8 or n != "fp8")]
+    if (
+        record.method["dtype_ran"] is None
+        or record.environment["device"]["type"] != "cuda"
+        or not record.method.get("has_products", True)  # only products gain from tensor cores
+    ):
         remedy = "A narrower dtype= may be faster."
+    elif to_try:
+        remedy = f"A narrower dtype would be faster: try dtype={','.join(to_try)}."
+    elif faster == ["fp8"]:
+        remedy = "Only fewer operations would be faster, or kernels written for fp8."
     return evidence and f"Arithmetic sets the pace: {evidence}. {remedy}"
 
 
@@ -130,6 +143,18 @@ def latency_bound(record: Record) -> str | None:
         return None
     return (
         f"Neither arithmetic nor memory is near its peak: {shares['compute'][1]}, and "
-        f"{shares['memory'][1]}. The kernels are too small or too serial to fill this GPU, or "
-        f"take turns between the two. {how_to_fill_the_gpu(record)}"
-    )
+        f"{shares['memory'][1]}. {_why_idle(record)}"
+    ).strip()
+
+
+def _why_idle(record: Record) -> str:
+    kernels = int(record.method.get("gpu_step", {}).get("activities", 0))
+    are_long = kernels and record.metrics["device_time_s"] >= kernels * _LONG_KERNEL_S
+    remedy = own_remedy(record, "latency_bound")
+    if not (are_long and (remedy or kernels > _KERNELS_OF_ONE_PRODUCT)):
+        return (
+            "The kernels are too small or too serial to fill this GPU, or take turns between the "
+            f"two. {how_to_fill_the_gpu(record)}"
+        )
+    remedy = remedy or try_one_of(if_lacking(record, "explain=operators", " to see which")).strip()
+    return f"The kernels move more than the least bytes, or use this GPU poorly. {remedy}"

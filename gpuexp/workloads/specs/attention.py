@@ -26,7 +26,9 @@ class AttentionSchema(ComponentSchema):
 def _remedies(option: Option) -> dict[str, str]:
     is_unfused = option["back_end"] in ("unfused", "math")
     fuse = "Try workload.back_end=auto."
-    return {"slow_attention": fuse, "unfused_chains": fuse} if is_unfused else {}
+    if is_unfused:
+        return dict.fromkeys(("slow_attention", "unfused_chains", "latency_bound"), fuse)
+    return {"latency_bound": "Another workload.back_end may be faster."}
 
 
 SPEC = WorkloadSpec(

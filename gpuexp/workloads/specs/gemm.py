@@ -72,6 +72,7 @@ SPEC = WorkloadSpec(
     keys=GemmSchema,
     judges_its_error=True,
     is_stateless=True,
+    has_fp8=True,
     atlas_metric="tflops",
     marks=("layout_a", "layout_b"),
     open_values={"layout_a": "auto", "layout_b": "auto"},

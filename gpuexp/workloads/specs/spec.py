@@ -89,6 +89,8 @@ class WorkloadSpec:
     preload: Sequence[str] = ()
     # Its step leaves nothing that could change a later point, even one of another dtype.
     is_stateless: bool = False
+    # It can compute in fp8, so that advice may name it.
+    has_fp8: bool = False
     # The values of `inputs` reach its arithmetic.
     uses_input_values: bool = True
     # A missing operation count deserves a note under the table.

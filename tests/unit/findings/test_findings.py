@@ -9,6 +9,11 @@ from harness.paths import DATA
 RECORD = DATA / "format1/001_dtype=tf32/result.json"
 BOUNDS = {"launch_bound", "compute_bound", "memory_bound", "latency_bound"}
 ABSENT = object()
+ATTENTION = {
+    "name": "attention",
+    "_target_": "gpuexp.workloads.attention.Attention",
+    "back_end": "flash",
+}
 
 
 def changed_record(changes):
@@ -267,6 +272,32 @@ def test_only_dtypes_that_the_card_has_are_advised(capability, name, advised):
     assert {dtype for dtype in ("tf32", "bf16", "fp16", "fp8") if dtype in advice} == advised
 
 
+@pytest.mark.parametrize(
+    ("changes", "advice"),
+    [
+        ({"config.workload": ATTENTION}, "try dtype=bf16,fp16."),
+        ({"config.workload": ATTENTION} | as_dtype("fp16", 2), "or kernels written for fp8."),
+        ({"method.has_products": False}, "A narrower dtype= may be faster."),
+    ],
+)
+def test_only_dtypes_that_would_serve_the_workload_are_advised(changes, advice):
+    assert findings(changes)["compute_bound"].endswith(advice)
+
+
+@pytest.mark.parametrize(
+    ("changes", "advice"),
+    [
+        ({"method.gpu_step": {"activities": 500}}, "Try a larger"),
+        ({"method.gpu_step": {"activities": 5}}, "Try explain=operators"),
+        ({"method.gpu_step": {"activities": 1}, "config.workload": ATTENTION}, "back_end"),
+    ],
+)
+def test_long_kernels_are_not_called_too_small(changes, advice):
+    found = findings(metrics(mfu=0.1, tensor_active=0.1) | changes)["latency_bound"]
+    assert advice in found
+    assert ("too small" in found) == ("larger" in advice)
+
+
 def test_ranks_that_share_a_gpu_are_no_strangers():
     assert "gpu_shared" not in findings(ranks(gpus=1) | metrics(other_processes=1))
     assert "1 other process" in findings(ranks(gpus=1) | metrics(other_processes=2))["gpu_shared"]
@@ -282,6 +313,8 @@ def test_every_rule_has_a_case():
     [
         metrics(tflops=520),  # above the datasheet, and below the peak at the maximum clock
         metrics(device_time_s=1e-3),  # slowed by throttling, with the host far ahead
+        # One launch of a Triton kernel, and the wait for it.
+        metrics(time_s=141e-6, device_time_s=141e-6, call_time_s=196e-6, host_time_s=52e-6),
         {"metrics.bytes": 2**20, "config.policy.cache": "cold"},
         {"config.shape.m": 1001},  # no row has m elements
         as_dtype("fp32", 4) | {"environment.device.compute_capability": [7, 5]},
