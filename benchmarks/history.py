@@ -77,17 +77,19 @@ def write_copies(original: Path, folder: Path, count: int) -> None:
 
 def follow_real_sweeps(report: Report) -> None:
     """Runs `spin` again and again, and lengthens it by 3% half-way."""
-    folder = Path(OUTPUT_DIR.name, "real")
-    spin = "workload=spin", "policy=fixed", "policy.iterations=50"
-    names = []
-    for number in range(REAL_SWEEPS):
-        duration_us = round(1000 * (STEP if number >= REAL_SWEEPS // 2 else 1))
-        path = Path(sweep(*spin, f"workload.duration_us={duration_us}").attrs["path"])
+    folder, half = Path(OUTPUT_DIR.name, "real"), REAL_SWEEPS // 2
+    names, times_us = [], []
+    for duration_us in [1000] * half + [round(1000 * STEP)] * half:
+        frame = sweep("workload=spin", "policy=fixed", f"workload.duration_us={duration_us}")
+        path = Path(frame.attrs["path"])
         names.append(shutil.copytree(path, folder / path.name).name)
+        times_us.append(round(1e6 * frame.time_s.item()))
     [point] = command_json("history", str(folder), "--ignore", "workload.duration_us")
-    print(f"\nThe step is at {names[REAL_SWEEPS // 2]}. Found: {point['changes']}")
-    wrong = {change["sweep"] for change in point["changes"]} ^ {names[REAL_SWEEPS // 2]}
-    report.target(f"changes missed or invented in {REAL_SWEEPS} real sweeps", len(wrong), 0)
+    found = {names.index(change["sweep"]): change["ratio"] for change in point["changes"]}
+    print(f"\nReal sweeps, in µs: {times_us}. The step is at {half}. Found: {found}")
+    report.target("changes missed or invented", abs(len(found) - 1), 0)
+    for place in found:
+        report.target("sweeps between the step and the change", abs(place - half), 2)
 
 
 def main() -> int:
