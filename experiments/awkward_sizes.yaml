@@ -23,7 +23,7 @@ arms:
     # Otherwise each width would start with the heat of the one before.
     rest_s: 1
     quick_cpu:
-      {shape: {batch: 1, m: 16, n: 16}, policy: {warmup: 2, iterations: 5}, timer: wall, rest_s: 0}
+      {shape: {batch: 1, m: 16, n: 16}, policy: {warmup: 2, iterations: 5}, timer: wall, rest_s: null}
   vocabulary:
     about: GPT-2's last layer, for 12 sequences of 1,024 tokens.
     workload.layout_b: col
