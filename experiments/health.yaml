@@ -279,7 +279,9 @@ claims:
     or_datasheet: 0.55
     hardware: gpu
     explained_by: [link_width, link_generation, no_other_process, no_time_taken]
-    cause: The slot is of an older generation, others share the link, or the memory is on a far node.
+    cause: >-
+      The host and not the card. Others share the link or the host's memory, that memory is on a far
+      node, or the slot is of an older generation.
     fix: Check again with placement.numa=local. If it stays, send the report to the provider.
   - name: launch_latency
     says: A kernel is launched and waited for quickly
