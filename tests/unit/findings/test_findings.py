@@ -298,6 +298,11 @@ def test_long_kernels_are_not_called_too_small(changes, advice):
     assert ("too small" in found) == ("larger" in advice)
 
 
+def test_unaligned_product_is_not_told_to_grow():
+    found = findings(metrics(mfu=0.28, tensor_active=0.28) | {"config.shape.k": 10922})
+    assert {"slow_layout", "latency_bound"} & found.keys() == {"slow_layout"}
+
+
 def test_ranks_that_share_a_gpu_are_no_strangers():
     assert "gpu_shared" not in findings(ranks(gpus=1) | metrics(other_processes=1))
     assert "1 other process" in findings(ranks(gpus=1) | metrics(other_processes=2))["gpu_shared"]
