@@ -24,15 +24,18 @@ MOST_S = {"quick": 75, "full": 300}
 
 
 def keep(sweep):
-    """Only the plan, the verdicts and the records, which is all that `compare` reads."""
+    """The first figure, and what `compare` reads: the plan, the verdicts and the records."""
     plan = json.loads((sweep / "plan.json").read_bytes())
     kept = RECORDS / plan["study"]["name"]
     shutil.rmtree(kept, ignore_errors=True)
+    [figure] = sweep.glob("figures/1_*.svg")
+    shutil.copy(figure, ROOT / f"docs/figures/{kept.name}.svg")
     files = {Path("plan.json"): plan | {"import_folders": ["."], "config_dirs": []}}
     files[Path("claims.json")] = json.loads((sweep / "claims.json").read_bytes())
     for path in sweep.glob("*/result.json"):
         record = files[path.relative_to(sweep)] = json.loads(path.read_bytes())
         record["environment"]["host"]["name"] = "gallery"
+        record["unavailable"] = {}  # a third of a record, and the same in most
     for name, content in files.items():
         (kept / name).parent.mkdir(parents=True, exist_ok=True)
         (kept / name).write_text(json.dumps(content, separators=(",", ":")) + "\n")

@@ -138,4 +138,7 @@ figures:
     rows: [workload.mask, workload.back_end]
     columns: shape.tokens
     y: tflops
-  - {<<: *by_length, title: Memory per sequence, y: sequence_bytes}
+  - <<: *by_length
+    title: Memory per sequence, which is alike for all fused kernels
+    where: {arm: forward, workload.mask: none, workload.back_end: [unfused, flash]}
+    y: sequence_bytes

@@ -1,12 +1,18 @@
-"""The shipped studies of famous results, judged on made-up numbers."""
+"""The shipped studies of famous results, judged on made-up numbers and on the gallery's."""
+
+import json
 
 import pytest
 
 from gpuexp.analysis.loaded import LoadedSweep
+from gpuexp.planning.building import build_plan
 from gpuexp.planning.studies import arms
 from gpuexp.reporting.report import write_report
+from gpuexp.results.folder.sweep import SweepFolder
 from harness.obedient_card import MODELS, obedient_sweep
+from harness.paths import ROOT
 
+RECORDS = ROOT / "docs/studies/records"
 MAIN_CLAIMS = {
     "gpt2_ladder": "gains_in_all",
     "decode_speed": "compiling_gains",
@@ -47,3 +53,12 @@ def test_quick_form_decides_the_main_claim_either_way(workdir, monkeypatch, stud
         return dict.fromkeys(MODELS[study](settings), 1.0) | {"time_s": 1.0 * calls}
 
     assert verdicts(obedient_sweep(study, "quick=true", model=no_effect))[claim] == "fails"
+
+
+@pytest.mark.parametrize("kept", sorted(RECORDS.iterdir()), ids=lambda path: path.name)
+def test_gallerys_records_give_its_verdicts_and_have_the_studys_points(kept):
+    sweep = SweepFolder.open(kept)
+    stored = json.loads((kept / "claims.json").read_bytes())
+    assert verdicts(sweep) == {claim["name"]: claim["verdict"] for claim in stored}
+    planned = build_plan([f"experiment={kept.name}"]).points
+    assert {done.record.point for done in sweep.finished()} == {point.label for point in planned}
