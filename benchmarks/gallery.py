@@ -28,8 +28,9 @@ def keep(sweep):
     plan = json.loads((sweep / "plan.json").read_bytes())
     kept = RECORDS / plan["study"]["name"]
     shutil.rmtree(kept, ignore_errors=True)
-    [figure] = sweep.glob("figures/1_*.svg")
-    shutil.copy(figure, ROOT / f"docs/figures/{kept.name}.svg")
+    if kept.name in STUDIES:  # the page of another study may show a later figure
+        [figure] = sweep.glob("figures/1_*.svg")
+        shutil.copy(figure, ROOT / f"docs/figures/{kept.name}.svg")
     files = {Path("plan.json"): plan | {"import_folders": ["."], "config_dirs": []}}
     files[Path("claims.json")] = json.loads((sweep / "claims.json").read_bytes())
     for path in sweep.glob("*/result.json"):
