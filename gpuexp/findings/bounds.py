@@ -9,6 +9,7 @@ from gpuexp.hardware.architectures import faster_dtypes
 from gpuexp.results.metrics.derived import granted_share
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_seconds
+from gpuexp.workloads.specs.gemm import slow_layout
 from gpuexp.workloads.specs.lookup import workload_spec
 
 _LAUNCH_BOUND_RATIO = 1.5
@@ -135,6 +136,8 @@ def latency_bound(record: Record) -> str | None:
     # Without an MFU, arithmetic outside the tensor cores would go unseen.
     if "mfu" not in record.metrics or "memory" not in shares or not _device_sets_the_pace(record):
         return None
+    if slow_layout in workload_spec(record.config["workload"]).rules and slow_layout(record):
+        return None  # that is why the GPU is far from its peaks
     memory_share, metrics = shares["memory"][0], record.metrics
     if "dram_active" not in metrics:  # the operators may move far more than the least
         memory_share *= record.method.get("unfused_bytes", metrics["bytes"]) / metrics["bytes"]
@@ -144,7 +147,7 @@ def latency_bound(record: Record) -> str | None:
     return (
         f"Neither arithmetic nor memory is near its peak: {shares['compute'][1]}, and "
         f"{shares['memory'][1]}. {_why_idle(record)}"
-    ).strip()
+    )
 
 
 def _why_idle(record: Record) -> str:
@@ -156,5 +159,6 @@ def _why_idle(record: Record) -> str:
             "The kernels are too small or too serial to fill this GPU, or take turns between the "
             f"two. {how_to_fill_the_gpu(record)}"
         )
-    remedy = remedy or try_one_of(if_lacking(record, "explain=operators", " to see which")).strip()
-    return f"The kernels move more than the least bytes, or use this GPU poorly. {remedy}"
+    to_try = try_one_of(if_lacking(record, "explain=operators", " to see which"))
+    advice = f" {remedy}" if remedy else to_try
+    return f"The kernels move more than the least bytes, or use this GPU poorly.{advice}"
