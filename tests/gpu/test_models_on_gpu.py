@@ -65,8 +65,13 @@ def test_graph_without_a_backward_pass_runs_nothing_on_a_second_stream():
     assert streams == {torch.cuda.current_stream()}
 
 
-def test_fp16_training_scales_its_loss():
-    record = model("hf:gpt2", "train", *SMALL_GPT2, "dtype=fp16", device="cuda:0")
+@pytest.mark.parametrize(
+    ("source", "changes"),
+    [("hf:gpt2", SMALL_GPT2), ("hf:microsoft/resnet-50", ["workload.optimizer=sgd"])],
+    ids=["adamw", "sgd"],
+)
+def test_fp16_training_scales_its_loss(source, changes):
+    record = model(source, "train", *changes, "dtype=fp16", device="cuda:0")
     assert 0 < record.metrics["loss"] < 10
 
 

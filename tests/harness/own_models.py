@@ -44,6 +44,11 @@ def diverging():
     return Wrapped(lambda x: x / 0), torch.randn(2, 8)
 
 
+def steep():
+    """In fp16 its gradients overflow, until the loss scaler has come down."""
+    return Wrapped(lambda x: x * 30), torch.randn(2, 8)
+
+
 def with_a_break():
     def two_parts(x):
         torch._dynamo.graph_break()

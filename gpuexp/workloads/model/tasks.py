@@ -66,9 +66,19 @@ class Training:
 
 def _optimizer(request: Request, parameters: list[Any]) -> torch.optim.Optimizer | None:
     if request.optimizer == "sgd":
-        return torch.optim.SGD(parameters, _LEARNING_RATE, momentum=0.9, fused=True)
+        sgd = torch.optim.SGD(parameters, _LEARNING_RATE, momentum=0.9, fused=True)
+        sgd.register_step_pre_hook(_start_momentum_at_zero)
+        return sgd
     if request.optimizer in ("adamw", "adamw_unfused"):
         fused = request.optimizer == "adamw" or None  # False would also turn off torch's default
         is_captured = request.execution == "graph"
         return torch.optim.AdamW(parameters, _LEARNING_RATE, fused=fused, capturable=is_captured)
     return None
+
+
+def _start_momentum_at_zero(sgd: torch.optim.Optimizer, *_: object) -> None:
+    """Fused SGD leaves it uninitialised if the loss scaler skips the first step."""
+    if not sgd.state:
+        for parameter in sgd.param_groups[0]["params"]:
+            if parameter.grad is not None:
+                sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)

@@ -140,6 +140,13 @@ def test_other_families_run_and_stay_finite(source, task, changes):
     assert not {"non_finite", "shape_ignored"} & {*record.finding_codes}
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw", "adamw_unfused"])
+def test_first_step_that_the_scaler_skips_leaves_no_garbage(monkeypatch, optimizer):
+    monkeypatch.setattr(torch, "empty_like", partial(torch.full_like, fill_value=torch.nan))
+    steps = "dtype=fp16", f"workload.optimizer={optimizer}", "policy.warmup=30"
+    assert "non_finite" not in model(f"{OWN}.steep", "train", *steps).finding_codes
+
+
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
