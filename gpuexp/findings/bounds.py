@@ -21,6 +21,7 @@ _LONG_KERNEL_S = 100e-6
 _KERNELS_OF_ONE_PRODUCT = 3
 # A unit that is this busy sets the pace, and one this idle does not. Between, there is no verdict.
 _BOUND_SHARE, _IDLE_SHARE = 0.45, 0.3
+_NEAR_THE_LEAST = 1.5
 
 
 def _host_sets_the_pace(record: Record) -> bool:
@@ -90,6 +91,13 @@ def _shares(record: Record) -> dict[str, tuple[float, str]]:
     }
 
 
+def _is_traffic_known(record: Record) -> bool:
+    """Without the sensor there are only the least bytes, and many operators move far more."""
+    least_bytes = record.metrics.get("bytes", 0)
+    is_near_the_least = record.method.get("unfused_bytes", 0) <= _NEAR_THE_LEAST * least_bytes
+    return "dram_active" in record.metrics or is_near_the_least
+
+
 def _device_sets_the_pace(record: Record) -> bool:
     # A graph or CUPTI leaves the launches out, so then the time is the device's in any case.
     device_s, time_s = record.metrics.get("device_time_s", 0), record.metrics["time_s"]
@@ -102,6 +110,8 @@ def _bound_by(record: Record, unit: str) -> str | None:
         return None
     if shares[unit][0] < max(_BOUND_SHARE, *(share for share, _ in shares.values())):
         return None
+    if unit == "compute" and not _is_traffic_known(record):
+        return shares[unit][1]
     return ", and ".join(shares[name][1] for name in sorted(shares, key=lambda name: name != unit))
 
 
@@ -144,6 +154,11 @@ def latency_bound(record: Record) -> str | None:
     # A part of the SMs cannot draw the whole bandwidth.
     if max(shares["compute"][0], memory_share / granted_share(record)) >= _IDLE_SHARE:
         return None
+    if not _is_traffic_known(record):
+        return (
+            f"Arithmetic is far from its peak: {shares['compute'][1]}. The memory's traffic was "
+            f"not measured. {_why_idle(record)}"
+        )
     return (
         f"Neither arithmetic nor memory is near its peak: {shares['compute'][1]}, and "
         f"{shares['memory'][1]}. {_why_idle(record)}"

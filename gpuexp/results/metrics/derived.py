@@ -76,10 +76,10 @@ def metric_of(record: Record, name: str) -> float | None:
 
 
 def is_bound_by_memory(record: Record) -> bool:
-    """By its finding, or else because it is nearer to the memory's peak than to the other."""
+    """Whether the least bytes bring it nearer to the memory's peak than to the other."""
     if (share := metric_of(record, "mbu")) is None or "compute_bound" in record.finding_codes:
         return False
-    if "memory_bound" in record.finding_codes or not record.method.get("has_products"):
+    if not record.method.get("has_products"):
         return True
     return share > record.metrics.get("mfu", math.inf)
 

@@ -298,6 +298,15 @@ def test_long_kernels_are_not_called_too_small(changes, advice):
     assert ("too small" in found) == ("larger" in advice)
 
 
+@pytest.mark.parametrize(("mfu", "code"), [(0.53, "compute_bound"), (0.08, "latency_bound")])
+def test_least_bytes_do_not_pass_for_the_traffic_of_many_operators(mfu, code):
+    unmeasured = metrics(mfu=mfu, tensor_active=0, dram_active=ABSENT, bandwidth_gb_s=19, bytes=3e9)
+    assert "peak bandwidth is 1%" in findings(unmeasured | {"method.unfused_bytes": 3e9})[code]
+    message = findings(unmeasured | {"method.unfused_bytes": 96e9})[code]
+    assert "bandwidth" not in message
+    assert "nor memory" not in message
+
+
 def test_unaligned_product_is_not_told_to_grow():
     found = findings(metrics(mfu=0.28, tensor_active=0.28) | {"config.shape.k": 10922})
     assert {"slow_layout", "latency_bound"} & found.keys() == {"slow_layout"}
