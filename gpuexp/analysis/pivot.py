@@ -22,7 +22,7 @@ class Pivot:
 def pivot(points: Sequence[PooledPoint], rows: Sequence[str], columns: Sequence[str]) -> Pivot:
     cells: dict[tuple[Heading, Heading], PooledPoint] = {}
     for point in points:
-        place = _heading(point, rows), _heading(point, columns)
+        place = heading_of(point, rows), heading_of(point, columns)
         if (first := cells.setdefault(place, point)) is not point:
             raise TooLittleDataError(
                 f"{first.label} and {point.label} fall into one cell. Narrow 'where', or add the "
@@ -36,6 +36,6 @@ def _grouped(headings: Sequence[Heading]) -> list[Heading]:
     return sorted(set(headings), key=lambda heading: list(map(list.index, orders, heading)))
 
 
-def _heading(point: PooledPoint, keys: Sequence[str]) -> Heading:
+def heading_of(point: PooledPoint, keys: Sequence[str]) -> Heading:
     """As it was swept, since a point that failed has no resolved value."""
     return tuple(setting_text(key, point.swept.get(key, point.settings.get(key))) for key in keys)

@@ -17,6 +17,7 @@ from gpuexp.planning.labels import sweep_title
 from gpuexp.planning.studies.figure import KINDS, FigureSpec
 from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.claims_file import write_claims
+from gpuexp.reporting.figures.bars import Source
 from gpuexp.reporting.figures.batch import draw_all, warm_up
 from gpuexp.reporting.figures.choice import choose_figures
 from gpuexp.reporting.figures.render import (
@@ -115,12 +116,14 @@ def _lead(sweep: LoadedSweep) -> dict[str, Any]:
 
 def _figures(sweep: LoadedSweep) -> list[Rendered]:
     study, points = sweep.study, sweep.pooled
-    claims = [judgement.claim for judgement in sweep.judgements if judgement.measured]
+    sources: list[Source] = [one.claim for one in sweep.judgements if one.measured]
+    if study and not (study.quick or study.changed):  # a figure travels without its caveats
+        sources += study.tables
 
     def drawn(specs: Sequence[FigureSpec], first_number: int) -> list[Rendered]:
         numbered = enumerate(specs, start=first_number)
         return draw_all(
-            [partial(render, number, spec, points, claims) for number, spec in numbered]
+            [partial(render, number, spec, points, sources) for number, spec in numbered]
         )
 
     named = drawn(study.figures if study else [], 1)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from gpuexp.analysis.pivot import Heading, Pivot, pivot
 from gpuexp.analysis.points import PooledPoint, TooLittleDataError, records_of
@@ -123,7 +122,7 @@ def _columns(
     first, *others = metrics
     is_in_caption = spec.columns and not others
     columns = {"" if is_in_caption else _heading(first): [_cell(p, first) for p in points]}
-    published = [_published(spec.published, (*row, *column)) for row in grid.rows]
+    published = [spec.published_at((*row, *column)) for row in grid.rows]
     if any(figure is not None for figure in published):
         columns["published"] = [_published_text(figure, first) for figure in published]
     if spec.gains:
@@ -154,12 +153,6 @@ def _gain(before: float | None, after: float | None, metric: Metric) -> str:
     if not (before and after):
         return _EMPTY
     return f"{significant(before / after if metric.better == 'lower' else after / before)}×"
-
-
-def _published(figures: Any, place: Heading) -> float | str | None:
-    for text in place:
-        figures = figures.get(text) if isinstance(figures, dict) else None
-    return figures if isinstance(figures, int | float | str) else None
 
 
 def _published_text(figure: float | str | None, metric: Metric) -> str:

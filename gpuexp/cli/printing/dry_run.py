@@ -75,7 +75,7 @@ def duration_text(plan: Plan, expected: Forecast) -> str:
     total = timedelta(seconds=round(expected.total_s))
     text = f"It should take about {total} on {expected.gpu_name or 'this CPU'}"
     if expected.unknown_steps:
-        text += ", or longer if a step is slow"
+        text += ", or longer if a step is slow to build or to run"
     if plan.study and not plan.study.quick and expected.total_s > 60:
         text += "; a study's short form is quick=true"
     return f"{text}."

@@ -1,5 +1,6 @@
 """A table as a study asks for it, laid out as its source's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,3 +26,10 @@ class TableSpec:
             raise ConfigError("Give a key under 'rows', and a metric under 'values'.")
         if shared := set(self.rows) & set(self.columns):
             raise ConfigError(f"{shared.pop()} is in both 'rows' and 'columns'. Remove one.")
+
+    def published_at(self, place: Sequence[str]) -> float | str | None:
+        """`place` has the value of each key in `rows`, and then in `columns`."""
+        figures: Any = self.published
+        for text in place:
+            figures = figures.get(text) if isinstance(figures, dict) else None
+        return figures if isinstance(figures, int | float | str) else None

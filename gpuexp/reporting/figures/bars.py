@@ -6,10 +6,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from gpuexp.analysis.comparing.baseline import Speedups
+from gpuexp.analysis.pivot import heading_of
 from gpuexp.analysis.points import Estimate, PooledPoint
 from gpuexp.planning.labels import value_text
 from gpuexp.planning.studies.claim import Claim
 from gpuexp.planning.studies.figure import FigureSpec
+from gpuexp.planning.studies.table import TableSpec
 from gpuexp.reporting.figures.canvas import ALARM, COLORS, INK, Canvas, set_up_axis, shortened
 from gpuexp.reporting.figures.choice import MAX_BARS
 from gpuexp.reporting.figures.gaps import gap_text
@@ -25,11 +27,13 @@ from gpuexp.reporting.figures.values import (
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import Metric
 
+# What may hold a published figure.
+Source = Claim | TableSpec
 _SPEEDUP = Metric("Speed-up")
 
 
 def draw_bars(
-    canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint], claims: Sequence[Claim]
+    canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint], claims: Sequence[Source]
 ) -> None:
     values = values_of(spec, points)
     canvas.caption = INTERVALS if any(y.interval for *_, y in values) else ""
@@ -134,16 +138,23 @@ def _note_gap(axes: Axes, row: float, why: str | None) -> None:
 
 
 def _mark_references(
-    axes: Axes, row: float, point: PooledPoint, metric: str, claims: Sequence[Claim]
+    axes: Axes, row: float, point: PooledPoint, metric: str, sources: Sequence[Source]
 ) -> dict[str, Artist]:
     """The peak and the published values. Returns the legend's entries."""
     marks: dict[str, Artist] = {}
     if limit := limit_of(point, metric):
         [marks[limit_label(point, metric)]] = axes.plot(limit, row, "|", color=INK, ms=13, mew=1.6)
-    about = (c for c in claims if c.kind == "value" and c.metric == metric and point.is_in(c.where))
-    for value in (claim.published for claim in about if isinstance(claim.published, float)):
-        [marks["published"]] = axes.plot(value, row, "D", color="white", mec="black", ms=5)
+    for source in sources:
+        if point.is_in(source.where) and isinstance(x := _published(source, point, metric), float):
+            [marks["published"]] = axes.plot(x, row, "D", color="white", mec="black", ms=5)
     return marks
+
+
+def _published(source: Source, point: PooledPoint, metric: str) -> float | str | None:
+    if isinstance(source, Claim):
+        return source.published if source.kind == "value" and source.metric == metric else None
+    place = heading_of(point, [*source.rows, *source.columns])
+    return source.published_at(place) if source.values[0] == metric else None
 
 
 def _series(spec: FigureSpec, point: PooledPoint, metric: str | None) -> str:

@@ -120,6 +120,7 @@ def set_up_axis(
     metrics: Sequence[Metric],
     values: Sequence[float],
     log: bool | None = None,
+    from_zero: bool = True,
 ) -> None:
     """Call it after drawing. The scale is logarithmic if the values need it, and else shows 0."""
     axis = axes.xaxis if which == "x" else axes.yaxis
@@ -128,7 +129,7 @@ def set_up_axis(
     if log:
         axes.set(**{f"{which}scale": "log"})
         axis.set_major_locator(LogLocator(subs=(1,) if spans_decades(values, 200) else (1, 2, 5)))
-    elif min(values) >= 0:
+    elif from_zero and min(values) >= 0:
         axes.set(**{f"{which}lim": (0, max(1.08 * max(values), axis.get_view_interval()[1]))})
     label_axis(axis, metrics)
 

@@ -51,7 +51,7 @@ def draw_lines(canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint]) 
         limit_entries, limits = draw_limits(axes, own)
         others |= limit_entries | mark_gaps(canvas, axes, gaps)
         set_up_axis(axes, "y", described(names, points), [*heights, *limits])
-    set_up_axis(panels[-1], "x", [x_metric(spec, points)], ticks, log=is_geometric)
+    set_up_axis(panels[-1], "x", [x_metric(spec, points)], ticks, is_geometric, from_zero=False)
     if len(ticks) <= _MAX_TICKS:
         panels[-1].set_xticks(ticks)
         panels[-1].set_xticks([], minor=True)

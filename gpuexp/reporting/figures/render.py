@@ -8,10 +8,9 @@ from gpuexp.analysis.comparing.baseline import Speedups
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import suite_scores
 from gpuexp.errors import ConfigError
-from gpuexp.planning.studies.claim import Claim
 from gpuexp.planning.studies.figure import FigureSpec
 from gpuexp.planning.studies.selection import selection_text
-from gpuexp.reporting.figures.bars import draw_bars, draw_speedups
+from gpuexp.reporting.figures.bars import Source, draw_bars, draw_speedups
 from gpuexp.reporting.figures.canvas import Canvas, NothingToDrawError, new_canvas
 from gpuexp.reporting.figures.clouds import draw_roofline, draw_scatter
 from gpuexp.reporting.figures.heatmap import draw_heatmap
@@ -58,9 +57,9 @@ class Rendered:
 
 
 def render(
-    number: int, spec: FigureSpec, points: Sequence[PooledPoint], claims: Sequence[Claim]
+    number: int, spec: FigureSpec, points: Sequence[PooledPoint], claims: Sequence[Source]
 ) -> Rendered:
-    """The published values of `claims` are marked beside the measured ones."""
+    """Bars get a mark for each published value of `claims`, which may hold tables too."""
     name, heading = f"{number}_{spec.kind}", spec.title or _default_title(spec, points)
     with new_canvas(name) as canvas:
         try:
@@ -117,7 +116,7 @@ def _default_title(spec: FigureSpec, points: Sequence[PooledPoint]) -> str:
 
 
 def _draw(
-    canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint], claims: Sequence[Claim]
+    canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint], claims: Sequence[Source]
 ) -> None:
     if not points:
         raise NothingToDrawError(f"No point of this run has {selection_text(spec.where)}.")

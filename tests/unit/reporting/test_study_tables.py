@@ -56,6 +56,25 @@ def test_published_figures_stand_beside_the_measured_in_both_exports(sweep_of):
     assert [row.split(" & ") for row in latex] == expected
 
 
+@pytest.mark.parametrize(
+    ("metric", "overrides", "is_marked"),
+    [("tflops", [], True), ("time_s", [], False), ("tflops", ["inputs=zeros"], False)],
+)
+def test_bars_mark_a_tables_figures_where_they_compare(sweep_of, metric, overrides, is_marked):
+    table = BY_SIZE_AND_DTYPE | {"values": "tflops", "published": {"100": {"bf16": 2000}}}
+    sweep = sweep_of(*overrides, tables=[table], figures=[{"kind": "bars", "y": metric}])
+    write_report(sweep)
+    texts = figure_texts(sweep.path / "figures/1_bars.svg")
+    assert ("published" in texts) == ("2000" in texts) == is_marked
+
+
+def test_lines_spend_no_room_on_the_way_from_zero(sweep_of):
+    sizes = {"dtype": "fp32", "shape.size": list(range(2000, 2120, 10))}
+    sweep = sweep_of(sweep=sizes, figures=[{"kind": "lines", "x": "shape.size", "y": "time_s"}])
+    write_report(sweep)
+    assert "2060" in figure_texts(sweep.path / "figures/1_lines.svg")
+
+
 @pytest.mark.parametrize("metric", ["time_s", "tflops"])
 def test_gain_is_above_one_whichever_way_is_better(sweep_of, metric):
     table = {"rows": "shape.size", "values": metric, "where": {"dtype": "bf16"}, "gains": True}
