@@ -77,15 +77,17 @@ claims:
     near: 0.685
     within: 15%
     hardware: H100
+    cause: One of the two rates is not the source's. The table shows which.
   - <<: *loss
     name: one_tile_more
-    says: With 132 SMs, the rate drops just past a full wave
+    says: With 132 SMs, the rate drops by a tenth or more just past a full wave
     published: One tile more costs a whole wave
     where: {arm: waves}
     of: {shape.n: 2944}
     to: {shape.n: 2816}
     below: 0.9
     hardware: [H100 SXM, H200 SXM]
+    cause: cuBLAS may choose another tile there, which fills the wave again. Each record names its kernel.
 
 tables:
   - title: Four products of 4096 × k × 4096

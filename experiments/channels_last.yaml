@@ -3,7 +3,7 @@ source: >-
   PyTorch's tutorial "Channels Last Memory Format". On Volta, a step of ResNet-50 at batch 200 in
   fp16 took 0.259 s, and 0.198 s with the channels last.
 answer:
-  - At 16 bits, a training step of ResNet-50 is at least {faster_at_16_bits} as fast with them last.
+  - Yes. At 16 bits, it makes a training step of ResNet-50 at least {faster_at_16_bits} as fast.
 
 sweep:
   workload: {name: model, source: "hf:microsoft/resnet-50", task: train, optimizer: sgd}

@@ -89,6 +89,7 @@ figures:
   - kind: lines
     title: Bandwidth by size, direction and pinning
     x: shape.bytes
+    x_title: Size of the copy
     y: bandwidth_gb_s
     where: {arm: sizes}
   - kind: bars

@@ -34,7 +34,7 @@ arms:
     policy: {period_us: null, iterations: 10000}
     timer: {name: event, blocking_kernel: false}
     placement.numa: [null, local, remote]
-    quick: {placement.numa: [null]}
+    quick: {placement.numa: [null], policy.iterations: 10000}
     quick_cpu: {timer: wall}
   paced:
     about: The service itself, with blocking copies, asynchronous ones, and as a graph.
@@ -127,6 +127,8 @@ claims:
     to: {arm: remedies, disturbance: none}
     above: 2
     hardware: gpu
+    # The slowest step differs widely between processes, so one of each cannot decide it.
+    full_only: true
 
 figures:
   - kind: latency

@@ -3,9 +3,9 @@ source: >-
   The ML.ENERGY benchmark. Llama-3.1-8B, served by vLLM on one H100, took 82.6 J a request at a
   largest batch of 64, and 53.9 J at 1,024. A request had about 482 tokens.
 answer:
-  - A token takes {batching_saves} the energy at batch 1 that it takes at 64.
+  - Yes. A token takes {batching_saves} the energy at batch 1 that it takes at 64.
   - From 256 to 1,024 it falls only to {then_flattens} what it was.
-  - In return, each token takes {latency_rises} as long at the largest batch as at 1.
+  - In return, a user waits {latency_rises} as long for each token at the largest batch as at 1.
 
 sweep:
   workload: {name: model, source: "hf:meta-llama/Llama-3.1-8B", task: decode, execution: graph}

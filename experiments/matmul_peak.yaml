@@ -27,6 +27,8 @@ arms:
     dtype: [fp16, fp32, tf32]
     policy: {name: fixed, warmup: 0, iterations: 100, sync: end}
     timer: wall
+    # In a shorter loop, the first call's start-up would weigh more than it did in the post.
+    quick: {shape.size: 16384}
     quick_cpu: {policy.iterations: 20}
   each_alone:
     about: Ten calls without warm-up, each timed alone.
@@ -55,7 +57,6 @@ claims:
     where: {arm: post}
     above: 0.5
     hardware: gpu
-    full_only: true
   - name: sound_well_above_half
     says: Under sustained load, a large product reaches well over half the peak
     metric: mfu

@@ -45,7 +45,8 @@ arms:
       cases:
         - {workload.pipeline: relu, shape.index: 1}
         - {workload.pipeline: two_products, shape.index: 19}
-        - {workload.pipeline: softmax, shape.index: 25}
+        # Its softmax takes much of the time, so its MFU is low.
+        - {workload.pipeline: softmax, shape.index: 31}
     quick_cpu: &small_enough {shape.low: 256, shape.high: 512}
   version_2:
     about: >-

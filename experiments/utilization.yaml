@@ -81,7 +81,7 @@ claims:
 
 figures:
   - kind: bars
-    title: Utilization (gpu_busy) beside the share of the GPU that has work (sm_active)
+    title: Utilization beside the share of the SMs that have work
     y: [gpu_busy, sm_active]
   - kind: lines
     title: Time under load at 10% utilization, by the SMs granted

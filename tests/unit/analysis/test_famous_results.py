@@ -1,8 +1,10 @@
 """The shipped studies of famous results, judged on made-up numbers and on the gallery's."""
 
 import json
+import re
 
 import pytest
+import yaml
 
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.planning.building import build_plan
@@ -53,6 +55,13 @@ def test_quick_form_decides_the_main_claim_either_way(workdir, monkeypatch, stud
         return dict.fromkeys(MODELS[study](settings), 1.0) | {"time_s": 1.0 * calls}
 
     assert verdicts(obedient_sweep(study, "quick=true", model=no_effect))[claim] == "fails"
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda p: p.stem)
+def test_first_sentence_of_the_answer_needs_no_full_run(path):
+    study = yaml.safe_load(path.read_bytes())
+    cited = re.findall(r"{(\w+)}", "".join(study.get("answer", [])[:1]))
+    assert not [c["name"] for c in study["claims"] if c["name"] in cited and c.get("full_only")]
 
 
 @pytest.mark.parametrize("kept", sorted(RECORDS.iterdir()), ids=lambda path: path.name)
