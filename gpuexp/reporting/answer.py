@@ -142,18 +142,23 @@ def departures(study: Study | None) -> list[str]:
 
 def _caveats(sweep: LoadedSweep) -> list[str]:
     """What a reader must know before trusting the answer."""
-    points, caveats = sweep.pooled, departures(sweep.study)
+    caveats = departures(sweep.study)
     if shortfalls := _shortfalls(sweep):
         planned = counted(len(sweep.plan["points"]), "measurement")
         caveats.append(f"Of {planned}, some gave no number: {', '.join(shortfalls)}.")
-    for code, meaning in _DOUBTS.items():
-        doubtful = [p for p in points if any(code in record.finding_codes for record in p.records)]
-        if doubtful:
-            caveats.append(f"{meaning} in {_named(doubtful)} ({code}).")
+    caveats += doubts(sweep)
     if sweep.speedups and sweep.speedups.unmatched:
         names = listed([one.point for one in sweep.speedups.unmatched])
         caveats.append(f"There is no single baseline for {names}.")
     return caveats
+
+
+def doubts(sweep: LoadedSweep) -> list[str]:
+    sentences = []
+    for code, meaning in _DOUBTS.items():
+        if doubtful := [p for p in sweep.pooled if any(code in r.finding_codes for r in p.records)]:
+            sentences.append(f"{meaning} in {_named(doubtful)} ({code}).")
+    return sentences
 
 
 def _shortfalls(sweep: LoadedSweep) -> list[str]:

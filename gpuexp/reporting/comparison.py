@@ -7,6 +7,7 @@ from gpuexp.analysis.comparing.baseline import Speedup, Speedups
 from gpuexp.analysis.comparing.compare import Comparison, Pair
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.planning.studies.selection import selection_text
+from gpuexp.reporting.answer import doubts
 from gpuexp.reporting.cells import Table
 from gpuexp.reporting.markdown import bullets, document, folded, inline, table_markdown
 from gpuexp.reporting.sweep_answer import baseline_answer
@@ -64,6 +65,10 @@ def reasons(pairs: Sequence[Pair]) -> list[str]:
     return lines
 
 
+def doubts_by_side(a: LoadedSweep, b: LoadedSweep) -> list[str]:
+    return [f"{side}: {doubt}" for side, sweep in (("A", a), ("B", b)) for doubt in doubts(sweep)]
+
+
 def without_baseline(speedups: Speedups) -> list[str]:
     return [
         f"{one.point}: it has several baselines. Add --baseline {one.differs_in[0]}=VALUE."
@@ -98,7 +103,7 @@ def comparison_markdown(a: LoadedSweep, b: LoadedSweep, comparison: Comparison) 
         f"### gpuexp compare: {heading}",
         inline(f"A is {a.path.name}, and B is {b.path.name}."),
         table_markdown(pairs_table(pairs)) if pairs else "",
-        bullets([*damaged, *reasons(pairs)]),
+        bullets([*damaged, *doubts_by_side(a, b), *reasons(pairs)]),
         drift_sentence(comparison.drift) if comparison.drift else "",
         bullets([f"Only in {side}: {one.point}" for side, only in sides.items() for one in only]),
         folded("The environments differ", bullets(differences)) if differences else "",
@@ -113,5 +118,5 @@ def speedups_markdown(sweep: LoadedSweep, speedups: Speedups) -> str:
         inline(f"In {sweep.path.name}, over {selection_text(speedups.selection)}."),
         inline(" ".join(baseline_answer(speedups))),
         table_markdown(speedups_table(each)) if each else "",
-        bullets([*damaged, *reasons(pairs), *without_baseline(speedups)]),
+        bullets([*damaged, *doubts(sweep), *reasons(pairs), *without_baseline(speedups)]),
     )

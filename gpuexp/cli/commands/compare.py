@@ -22,12 +22,14 @@ from gpuexp.cli.opening import open_sweep
 from gpuexp.cli.printing.comparison import (
     print_comparison,
     print_context,
+    print_doubts,
     print_speedups,
     print_without_baseline,
 )
 from gpuexp.cli.printing.terminal import make_console, print_markdown
 from gpuexp.errors import ConfigError
-from gpuexp.reporting.comparison import comparison_markdown, speedups_markdown
+from gpuexp.reporting.answer import doubts
+from gpuexp.reporting.comparison import comparison_markdown, doubts_by_side, speedups_markdown
 from gpuexp.results.folder.locating import holds_sweeps
 
 
@@ -64,6 +66,7 @@ def _compare_two(options: Namespace) -> int:
     if options.json:
         print(json.dumps([asdict(pair) for pair in comparison.pairs], indent=2))
         print_context(make_console(stderr=True), comparison)
+        print_doubts(make_console(stderr=True), doubts_by_side(a, b))
     elif options.markdown:
         print_markdown(comparison_markdown(a, b, comparison))
     else:
@@ -82,6 +85,7 @@ def _compare_within(options: Namespace) -> int:
     if options.json:
         print(json.dumps([one.to_dict() for one in speedups.each], indent=2))
         print_without_baseline(make_console(stderr=True), speedups)
+        print_doubts(make_console(stderr=True), doubts(sweep))
     elif options.markdown:
         print_markdown(speedups_markdown(sweep, speedups))
     else:

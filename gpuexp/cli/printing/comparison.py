@@ -10,11 +10,14 @@ from rich.console import Console
 from gpuexp.analysis.comparing.baseline import Speedups
 from gpuexp.analysis.comparing.compare import Change, Comparison, Pair
 from gpuexp.analysis.comparing.matching import Unmatched
+from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.cli.printing.terminal import plain_table, print_table
 from gpuexp.planning.studies.selection import selection_text
+from gpuexp.reporting.answer import doubts
 from gpuexp.reporting.cells import name_text, time_text
 from gpuexp.reporting.comparison import (
     MAX_LISTED,
+    doubts_by_side,
     drift_sentence,
     ends_text,
     pairs_table,
@@ -43,6 +46,7 @@ def print_speedups(console: Console, sweep: SweepFolder, speedups: Speedups) -> 
     console.print()
     for sentence in baseline_answer(speedups):
         console.print(sentence, style="bold")
+    print_doubts(console, doubts(LoadedSweep.of(sweep)))
 
 
 def print_without_baseline(console: Console, speedups: Speedups) -> None:
@@ -70,6 +74,12 @@ def print_comparison(
         changes = [(p.point, p.metrics[metric.name]) for p in pairs if metric.name in p.metrics]
         _print_changes(console, metric.name, metric, changes)
     print_context(console, comparison)
+    print_doubts(console, doubts_by_side(LoadedSweep.of(a), LoadedSweep.of(b)))
+
+
+def print_doubts(console: Console, sentences: Sequence[str]) -> None:
+    for sentence in sentences:
+        console.print(sentence, style="yellow", soft_wrap=True)
 
 
 def _print_operators(console: Console, pairs: Sequence[Pair], headings: tuple[str, str]) -> None:

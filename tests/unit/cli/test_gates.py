@@ -40,6 +40,18 @@ def test_strict_fails_a_point_without_a_partner(workdir, capsys):
     assert "unless you add --strict" in command(capsys, "compare", one, two, GATE)[2]
 
 
+@pytest.mark.parametrize(("flags", "stream"), [([], 1), (["--markdown"], 1), (["--json"], 2)])
+def test_comparison_says_which_side_ran_on_nan(workdir, capsys, flags, stream):
+    sound, spoilt = (sweep_of(STEADY, "dtype=fp32,bf16").path for _ in range(2))
+    path = next(spoilt.glob("*bf16*/result.json"))
+    found = {"findings": [{"code": "non_finite", "message": "The loss is nan."}]}
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | found))
+    doubt = "Results hold inf or NaN in dtype=bf16"
+    assert f"B: {doubt}" in command(capsys, "compare", sound, spoilt, *flags)[stream]
+    assert doubt in command(capsys, "compare", spoilt, "--baseline", "dtype=fp32", *flags)[stream]
+    assert "NaN" not in command(capsys, "compare", sound, sound, *flags)[stream]
+
+
 def claimed(workdir, claim, metrics=None, repeats=1, **options):
     workdir.write("s.yaml", json.dumps({"question": "?", "claims": [{"name": "it", **claim}]}))
     overrides = ["experiment=s.yaml", f"repeats={repeats}"]
