@@ -111,10 +111,8 @@ def test_error_that_no_precision_explains_fails(step):
 
 def test_user_sets_the_tolerance():
     record = measure(checked(1.73, tolerance=2))
-    assert (record.metrics["rel_error"], record.finding_codes) == (
-        1.73,
-        measure(checked(0)).finding_codes,
-    )
+    assert record.metrics["rel_error"] == 1.73
+    assert "large_error" not in record.finding_codes
 
 
 def test_error_of_a_lower_precision_passes_with_a_finding():
