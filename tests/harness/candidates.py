@@ -13,6 +13,8 @@ from dataclasses import dataclass
 import torch
 import torch.nn.functional as F
 
+HOG_S = 0.1
+
 
 def size_for(device):
     return 2048 if device.type == "cuda" else 96
@@ -192,7 +194,7 @@ def with_a_thread_that_hogs_the_host_between_its_calls():
 
     def candidate(a, b):
         is_away.clear()
-        out, due_s[0] = a @ b, time.monotonic() + 0.1
+        out, due_s[0] = a @ b, time.monotonic() + HOG_S
         if next(calls) >= 7:
             is_away.set()
         return out

@@ -6,14 +6,17 @@ import time
 import torch
 
 import gpuexp
-from harness.candidates import ESCAPING, HONEST, WRONG
+from harness.candidates import ESCAPING, HOG_S, HONEST, WRONG
 
 BRIEF = ("policy.time_limit_s=0.01", "monitor=none")
 
 
 def judged(case, device, *overrides):
     arguments = case.reference, case.make_candidate(), case.make_inputs
-    return gpuexp.versus(*arguments, *BRIEF, *case.overrides, *overrides, device=device)
+    record = gpuexp.versus(*arguments, *BRIEF, *case.overrides, *overrides, device=device)
+    if "hogs" in case.make_candidate.__name__:  # or its thread would count against the next test
+        time.sleep(HOG_S)
+    return record
 
 
 def assert_rejected(name, device):
