@@ -9,7 +9,6 @@ from gpuexp.hardware.architectures import faster_dtypes
 from gpuexp.results.metrics.derived import granted_share
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_seconds
-from gpuexp.workloads.specs.gemm import slow_layout
 from gpuexp.workloads.specs.lookup import workload_spec
 
 _LAUNCH_BOUND_RATIO = 1.5
@@ -21,6 +20,7 @@ _LONG_KERNEL_S = 100e-6
 _KERNELS_OF_ONE_PRODUCT = 3
 # A unit that is this busy sets the pace, and one this idle does not. Between, there is no verdict.
 _BOUND_SHARE, _IDLE_SHARE = 0.45, 0.3
+# Operators that move up to this many times the least bytes count as moving just those.
 _NEAR_THE_LEAST = 1.5
 
 
@@ -146,8 +146,6 @@ def latency_bound(record: Record) -> str | None:
     # Without an MFU, arithmetic outside the tensor cores would go unseen.
     if "mfu" not in record.metrics or "memory" not in shares or not _device_sets_the_pace(record):
         return None
-    if slow_layout in workload_spec(record.config["workload"]).rules and slow_layout(record):
-        return None  # that is why the GPU is far from its peaks
     memory_share, metrics = shares["memory"][0], record.metrics
     if "dram_active" not in metrics:  # the operators may move far more than the least
         memory_share *= record.method.get("unfused_bytes", metrics["bytes"]) / metrics["bytes"]

@@ -96,6 +96,8 @@ def explain(record: Record) -> list[Finding]:
     own = workload_spec(record.config["workload"]).rules
     applying = (rule for rule in RULES if rule in own or rule not in _OF_WORKLOADS)
     messages = {rule.__name__: rule(record) for rule in applying}
+    if messages.get("slow_layout"):  # which is then why the GPU is far from its peaks
+        messages["latency_bound"] = None
     losses = losses_in(record)
     by_size = iter(losses)  # they take the losses' places, the largest first
     codes = [next(by_size) if code in losses else code for code in messages if messages[code]]
