@@ -112,7 +112,8 @@ def test_error_that_no_precision_explains_fails(step):
 def test_user_sets_the_tolerance():
     record = measure(checked(1.73, tolerance=2))
     assert record.metrics["rel_error"] == 1.73
-    assert "large_error" not in record.finding_codes
+    exact = measure(checked(0))
+    assert {*record.finding_codes} - {"noisy"} == {*exact.finding_codes} - {"noisy"}
 
 
 def test_error_of_a_lower_precision_passes_with_a_finding():
