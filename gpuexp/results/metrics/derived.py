@@ -1,6 +1,5 @@
 """The metrics that follow from the samples, and the rates that follow from those."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from statistics import fmean
@@ -81,7 +80,9 @@ def is_bound_by_memory(record: Record) -> bool:
         return False
     if not record.method.get("has_products"):
         return True
-    return share > record.metrics.get("mfu", math.inf)
+    if "mfu" not in record.metrics:
+        return "memory_bound" in record.finding_codes
+    return share > record.metrics["mfu"]
 
 
 def crosses_link(record: Record) -> bool:

@@ -137,6 +137,14 @@ def test_share_of_the_peak_bandwidth_is_shown_where_memory_is_the_bound():
     assert 0.8 < share < 1
 
 
+@pytest.mark.parametrize(("mfu", "is_shown"), [(0.12, False), (0.001, True), (None, True)])
+def test_least_bytes_share_is_hidden_where_it_would_belie_the_finding(workdir, mfu, is_shown):
+    metrics = {"mbu": 0.005, "mfu": mfu}
+    sweep = LoadedSweep.of(edited_sweep([], lambda *_: metrics, method={"has_products": True}))
+    sweep.pooled[0].records[0].findings = [{"code": "memory_bound", "message": "By its sensor."}]
+    assert ("of peak GB/s" in table(sweep).metrics) == is_shown
+
+
 def test_finding_stands_once_with_its_points():
     notes = notes_by_code(LoadedSweep.of(SweepFolder.open(DATA / "format1")).pooled)
     [note] = notes["compute_bound"]
