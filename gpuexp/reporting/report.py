@@ -117,7 +117,8 @@ def _lead(sweep: LoadedSweep) -> dict[str, Any]:
 def _figures(sweep: LoadedSweep) -> list[Rendered]:
     study, points = sweep.study, sweep.pooled
     sources: list[Source] = [one.claim for one in sweep.judgements if one.measured]
-    if study and not (study.quick or study.changed):  # a figure travels without its caveats
+    # A figure travels without its caveats.
+    if study and not (study.quick or study.changed or study.has_other_settings):
         sources += study.tables
 
     def drawn(specs: Sequence[FigureSpec], first_number: int) -> list[Rendered]:

@@ -122,7 +122,7 @@ def set_up_axis(
     log: bool | None = None,
     from_zero: bool = True,
 ) -> None:
-    """Call it after drawing. The scale is logarithmic if the values need it, and else shows 0."""
+    """Call it after drawing. The scale is logarithmic if the values need it, and else linear."""
     axis = axes.xaxis if which == "x" else axes.yaxis
     if log is None:
         log = spans_decades(values) and metrics[0].unit != SHARE

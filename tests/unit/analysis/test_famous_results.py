@@ -1,7 +1,6 @@
 """The shipped studies of famous results, judged on made-up numbers and on the gallery's."""
 
 import json
-import re
 
 import pytest
 import yaml
@@ -9,6 +8,7 @@ import yaml
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.planning.building import build_plan
 from gpuexp.planning.studies import arms
+from gpuexp.planning.studies.study import CITATION
 from gpuexp.reporting.report import write_report
 from gpuexp.results.folder.sweep import SweepFolder
 from harness.obedient_card import MODELS, obedient_sweep
@@ -60,7 +60,7 @@ def test_quick_form_decides_the_main_claim_either_way(workdir, monkeypatch, stud
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.yaml")), ids=lambda p: p.stem)
 def test_first_sentence_of_the_answer_needs_no_full_run(path):
     study = yaml.safe_load(path.read_bytes())
-    cited = re.findall(r"{(\w+)}", "".join(study.get("answer", [])[:1]))
+    cited = CITATION.findall("".join(study.get("answer", [])[:1]))
     assert not [c["name"] for c in study["claims"] if c["name"] in cited and c.get("full_only")]
 
 
