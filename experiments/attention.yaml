@@ -5,7 +5,7 @@ source: >-
 answer:
   - Flash attention is {fusing_gains} as fast as separate operators.
   - Unfused, a sequence four times as long takes {unfused_memory_is_square} the memory.
-  - cuDNN's kernel for Hopper is {hopper_kernel_gains} as fast again.
+  - cuDNN's kernel for Hopper is {hopper_kernel_gains} as fast as FlashAttention-2.
 
 sweep:
   workload: attention
@@ -80,7 +80,7 @@ claims:
     hardware: gpu
   - <<: *memory
     name: fused_memory_is_linear
-    says: Fused, it grows with the length
+    says: Fused, a sequence's memory grows in line with its length
     published: 4
     where: {arm: forward, workload.back_end: flash, workload.mask: none}
     near: 4

@@ -72,7 +72,7 @@ claims:
   # These are about one card.
   - <<: *loss
     name: loses_as_published
-    says: On an H100, it loses as much as in the source
+    says: On an H100, the width of 10,922 loses as much as in the source
     below: null
     near: 0.685
     within: 15%

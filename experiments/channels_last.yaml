@@ -34,7 +34,7 @@ claims:
     min_compute_capability: 7.0
   - <<: *gain
     name: gains_as_published
-    says: In fp16, it gains the source's 22% or more
+    says: In fp16, keeping the channels last gains the source's 22% or more
     where: {dtype: fp16}
     above: 1.22
 

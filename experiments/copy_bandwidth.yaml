@@ -1,9 +1,8 @@
 question: How fast is a copy between the host and the GPU, and what decides it?
 answer:
-  - >-
-    A large pinned copy runs at {pinned_fills_the_link} the PCIe link's rate, and
-    {pinning_pays} as fast as a pageable one.
-  - A copy of 4 KiB reaches {small_is_latency} that rate, since starting it takes the time.
+  - A large pinned copy runs at {pinned_fills_the_link} the PCIe link's rate.
+  - Pinning the host's buffer makes a large copy {pinning_pays} as fast.
+  - A copy of 4 KiB reaches {small_is_latency} the rate of a large one, since starting it takes the time.
   - Both directions at once move {both_ways_add_up} as much as one.
   - Memory on the remote node gives {remote_is_slower} the local rate.
 
@@ -49,7 +48,7 @@ claims:
     above: 1.5
     hardware: gpu
   - name: small_is_latency
-    says: A pinned copy of 4 KiB reaches under a tenth of that rate
+    says: A pinned copy of 4 KiB reaches under a tenth of the rate of 1 GiB
     kind: ratio
     metric: bandwidth_gb_s
     where: {arm: sizes, workload.pinned: true}

@@ -92,7 +92,7 @@ claims:
     where: {arm: suspects, disturbance: busy_core}
     above: 10
   - name: busy_core_is_named
-    says: Those spikes are put down to involuntary context switches
+    says: A busy core's spikes are put down to involuntary context switches
     metric: spikes_preempted_share
     where: {arm: suspects, disturbance: busy_core}
     above: 0.5
@@ -105,13 +105,13 @@ claims:
     above: 10
     hardware: gpu
   - name: gpu_process_is_named
-    says: Those spikes are put down to that process
+    says: Spikes beside another process on the GPU are put down to that process
     metric: spikes_gpu_process_share
     where: {arm: suspects, disturbance: gpu_process}
     above: 0.5
     hardware: gpu
   - name: no_false_gpu_process
-    says: Without it, no other process is seen on the GPU
+    says: Where no other process uses the GPU, none is seen
     metric: gpu_taken_share
     where: {disturbance: [none, busy_core, memory, nvml_poller]}
     reduce: max

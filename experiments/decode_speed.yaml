@@ -5,7 +5,7 @@ source: >-
 answer:
   - In eager decoding the GPU works for only {eager_waits_for_host} the step's time.
   - A CUDA graph of the same kernels is {graph_gains} as fast, and a compiled one {compiling_gains}.
-  - Then the memory sets the pace, with {memory_is_the_bound} of its peak bandwidth in use.
+  - In compiled decoding the memory sets the pace, with {memory_is_the_bound} of its peak bandwidth in use.
 
 sweep:
   workload: {name: model, source: "hf:meta-llama/Llama-2-7b-hf", task: decode}
@@ -36,7 +36,7 @@ claims:
     of: {arm: compiled}
     above: 2
   - name: graph_gains
-    says: Most of that comes from the graph alone
+    says: A graph alone gives most of the gain over eager decoding
     <<: *over_eager
     of: {arm: graph}
     above: 1.7

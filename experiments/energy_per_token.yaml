@@ -4,8 +4,8 @@ source: >-
   largest batch of 64, and 53.9 J at 1,024. A request had about 482 tokens.
 answer:
   - Yes. A token takes {batching_saves} the energy at batch 1 that it takes at 64.
-  - From 256 to 1,024 it falls only to {then_flattens} what it was.
-  - In return, a user waits {latency_rises} as long for each token at the largest batch as at 1.
+  - From batch 256 to 1,024 a token's energy falls only to {then_flattens} what it was.
+  - A user waits {latency_rises} as long for each token at the largest batch as at 1.
 
 sweep:
   workload: {name: model, source: "hf:meta-llama/Llama-3.1-8B", task: decode, execution: graph}
@@ -46,7 +46,7 @@ claims:
     hardware: gpu
   - <<: *energy
     name: then_flattens
-    says: From 256 to 1,024 it saves under a quarter
+    says: Going from batch 256 to 1,024 saves under a quarter of a token's energy
     published: 0.92
     of: {shape.batch: 1024}
     to: {shape.batch: 256}

@@ -5,8 +5,8 @@ source: >-
   multiplies 32 to 64 times for the price of once, and then runs near 9.75 TFLOP/s.
 answer:
   - A fused softmax is {gain_follows_traffic} as fast as five operators, for a quarter of the traffic.
-  - A fused chain of multiplications takes half as long again only at {arithmetic_takes_over} repeats.
-  - After that, twice the repeats take {then_linear} as long.
+  - By {arithmetic_takes_over} repeats, a fused chain of multiplications takes over 1.5× as long as one.
+  - A chain of 1,024 multiplications takes {then_linear} as long as one of 512.
 
 sweep:
   workload: custom
@@ -65,7 +65,7 @@ claims:
     below: 512
     hardware: gpu
   - name: then_linear
-    says: From there, the time follows the repeats
+    says: In a long chain, the time follows the repeats
     kind: ratio
     metric: time_s
     where: {arm: multiply}

@@ -12,7 +12,7 @@ answer:
   - >-
     A long job gets less: {sustained_is_below_burst} the rate of a burst from idle.
   - >-
-    The values matter too: zeros run {zeros_are_faster} as fast as normal inputs, on
+    The values matter: zeros run {zeros_are_faster} as fast as normal inputs, on
     {zeros_draw_less} the power.
 
 sweep:

@@ -51,10 +51,13 @@ claims:
     where: {shape.bytes: [8KiB, 16KiB, 32KiB]}
     within: 10%
     hardware: gpu
-  - {<<: *plateau, name: l2_is_flat, says: It is level within L2, where: {shape.bytes: [1MiB, 2MiB, 4MiB]}}
+  - <<: *plateau
+    name: l2_is_flat
+    says: The latency is level within L2
+    where: {shape.bytes: [1MiB, 2MiB, 4MiB]}
   - <<: *plateau
     name: memory_is_flat
-    says: It is level in memory
+    says: The latency is level in memory
     where: {shape.bytes: [256MiB, 512MiB, 1GiB]}
   # These are about Hopper, whose chip the GH200 has.
   - name: hopper_l1_ends
@@ -77,8 +80,8 @@ claims:
     near: 33
     within: 15%
     hardware: *hopper
-  - {<<: *published, name: hopper_l2, says: So has L2, where: *in_l2, published: 280, near: 280}
-  - {<<: *published, name: hopper_memory, says: So has memory, where: *in_memory, published: 679, near: 679}
+  - {<<: *published, name: hopper_l2, says: Hopper's L2 has the published latency, where: *in_l2, published: 280, near: 280}
+  - {<<: *published, name: hopper_memory, says: Hopper's memory has the published latency, where: *in_memory, published: 679, near: 679}
 
 tables:
   - title: Latency by level, beside the source's GH200

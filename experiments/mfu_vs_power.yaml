@@ -14,7 +14,7 @@ answer:
     {version_1_reads_low} the settled draw, and its watts follow the length of the run
     ({version_1_follows_length}).
   - >-
-    In the script's second version, too, the watts follow the length of the run
+    In the published script's second version, the watts follow the length of the run
     ({version_2_follows_length}).
 
 sweep:

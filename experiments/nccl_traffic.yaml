@@ -6,7 +6,7 @@ answer:
   - >-
     Inside NCCL's own kernels. A traced all-reduce has {runs_as_a_kernel} NCCL kernel, and copies
     {no_copy_between_devices} within or between GPUs.
-  - The same profiler does list a real copy of that payload, at {a_real_copy_shows}.
+  - The profiler does list a real copy of an all-reduce's payload, at {a_real_copy_shows}.
   - >-
     The size stands in the collective's arguments, from which the trace gives back
     {bytes_are_recovered} the bytes sent. For someone else's program, run
@@ -40,7 +40,7 @@ claims:
     within: 0
     hardware: gpu
   - name: no_copy_between_devices
-    says: Its trace holds no copy within or between GPUs
+    says: An all-reduce's trace holds no copy within or between GPUs
     published: None in nvprof
     metric: trace_device_copy_bytes
     where: {arm: post}

@@ -9,7 +9,7 @@ answer:
   - >-
     A product that fills the GPU for a tenth of the time shows {tenth_looks_like_a_tenth}. On 16 SMs,
     it takes {tenth_of_sms_is_slower} as long.
-  - On 88 SMs, two thirds of an H100's, such a product takes {two_thirds_is_slower} as long.
+  - On 88 SMs, two thirds of an H100's, a product that shows 10% takes {two_thirds_is_slower} as long.
 
 sweep:
   policy: sustained
@@ -37,7 +37,7 @@ claims:
     above: 0.95
     hardware: gpu
   - name: one_thread_uses_one_sm
-    says: It keeps about one SM busy
+    says: One thread keeps about one SM busy
     metric: active_sms
     where: {arm: one_thread}
     near: 1
@@ -51,7 +51,7 @@ claims:
     within: 0.03
     hardware: gpu
   - name: slower_on_fewer_sms
-    says: Its time under load falls as it gets more SMs
+    says: The product's time under load falls as it gets more SMs
     kind: trend
     metric: loaded_time_s
     x: sm_count
@@ -60,7 +60,7 @@ claims:
     min_points: 3
     hardware: gpu
   - name: tenth_of_sms_is_slower
-    says: On 16 SMs it takes over twice as long
+    says: On 16 SMs the product takes over twice as long
     kind: ratio
     metric: loaded_time_s
     where: {arm: tenth}
@@ -69,7 +69,7 @@ claims:
     above: 2
     hardware: gpu
   - name: two_thirds_is_slower
-    says: On two thirds of the SMs it is slower too
+    says: On two thirds of the SMs the product is slower
     published: Likely slower, by an amount that nobody could give
     kind: ratio
     metric: loaded_time_s

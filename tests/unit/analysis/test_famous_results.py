@@ -1,6 +1,7 @@
 """The shipped studies of famous results, judged on made-up numbers and on the gallery's."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -9,6 +10,7 @@ from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.planning.building import build_plan
 from gpuexp.planning.studies import arms
 from gpuexp.planning.studies.study import CITATION
+from gpuexp.reporting.answer import study_answer
 from gpuexp.reporting.report import write_report
 from gpuexp.results.folder.sweep import SweepFolder
 from harness.obedient_card import MODELS, obedient_sweep
@@ -71,3 +73,12 @@ def test_gallerys_records_give_its_verdicts_and_have_the_studys_points(kept):
     assert verdicts(sweep) == {claim["name"]: claim["verdict"] for claim in stored}
     planned = build_plan([f"experiment={kept.name}"]).points
     assert {done.record.point for done in sweep.finished()} == {point.label for point in planned}
+
+
+def test_answer_on_copies_stands_on_a_host_that_does_not_fill_the_link():
+    sweep = LoadedSweep.of(SweepFolder.open(RECORDS / "copy_bandwidth"))
+    answer = yaml.safe_load((ROOT / "experiments/copy_bandwidth.yaml").read_bytes())["answer"]
+    held = [j for j in sweep.judgements if j.claim.name in ("pinning_pays", "small_is_latency")]
+    pinning, small = study_answer(replace(sweep.study, answer=answer), held)
+    assert f"a large copy {held[0].measured_text} as fast" in pinning
+    assert f"{held[1].measured_text} the rate of a large one" in small
