@@ -1,19 +1,24 @@
 """Has a point that ran out of time write down where each of its processes was."""
 
+import ctypes
 import faulthandler
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import psutil
 
-# No library or scheduler that a step may use has a meaning for it.
-_STACK_SIGNAL = signal.SIGRTMAX - 3
+# No library or scheduler that a step may use has a meaning for them. The lower arrives first.
+_PAUSE_SIGNAL, _STACK_SIGNAL = signal.SIGRTMAX - 4, signal.SIGRTMAX - 3
 _LIMIT_S, _POLL_S = 2.0, 0.005
+_NOT_STOPPED = (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
 
 
 def write_stack_on_request() -> None:
     """To standard error, even from within native code. The signal then ends the process."""
+    libc = ctypes.CDLL(None)
+    libc.signal(_PAUSE_SIGNAL, libc.pause)  # a handler in Python would run in the main thread only
     faulthandler.register(_STACK_SIGNAL, chain=True)
 
 
@@ -34,7 +39,17 @@ def request_stacks(pid: int) -> None:
 
 
 def _request_stack(process: psutil.Process, deadline_s: float) -> None:
+    _wait_while(lambda: process.status() in _NOT_STOPPED, deadline_s)
+    # faulthandler reads the threads' frames without a lock, and can crash on a thread that runs.
+    # These signals queue, and each thread takes one as it resumes.
+    with suppress(BlockingIOError):  # the queue is full
+        for _ in range(process.num_threads()):
+            process.send_signal(_PAUSE_SIGNAL)
     process.send_signal(_STACK_SIGNAL)
     process.resume()
-    while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline_s:
+    _wait_while(lambda: process.status() != psutil.STATUS_ZOMBIE, deadline_s)
+
+
+def _wait_while(condition: Callable[[], bool], deadline_s: float) -> None:
+    while condition() and time.monotonic() < deadline_s:
         time.sleep(_POLL_S)
