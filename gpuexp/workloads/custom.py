@@ -37,7 +37,7 @@ class Custom:
         factory = pkgutil.resolve_name(self.factory)
         parameters = inspect.signature(factory).parameters.keys() - {"device", "dtype", *self.args}
         sizes, resolved = sizes_for(parameters, context)
-        make = partial(factory, context.device, context.dtype, **sizes, **self.args)
+        make = partial(self._call, factory, context.device, context.dtype, **sizes, **self.args)
         used = set(sizes)
         if "shape" in parameters:
             made, read, is_kept = call_watching(lambda shape: make(shape=shape), context.shape())
@@ -65,6 +65,26 @@ class Custom:
             items=step.items or (None if step.tokens else batch),
             unused_sizes=unused,
         )
+
+    def _call(self, factory: Callable[..., object], /, *placing: object, **keywords: Any) -> object:
+        try:
+            return factory(*placing, **keywords)
+        except TypeError:
+            # Only now, since a decorator may supply arguments that the signature asks for.
+            _require_fit(self.factory, inspect.signature(factory), keywords)
+            raise
+
+
+def _require_fit(name: str, signature: inspect.Signature, keywords: dict[str, Any]) -> None:
+    try:
+        signature.bind("device", "dtype", **keywords)
+    except TypeError as error:
+        given = ", ".join(["device", "dtype", *(f"{keyword}=..." for keyword in keywords)])
+        raise TypeError(
+            f"{name} takes ({', '.join(signature.parameters)}), and was called with ({given}): "
+            f"{error}. Give it the device and the dtype as its first two positional parameters. "
+            "Each other one needs a default, or a value from workload.args.NAME."
+        ) from None
 
 
 def _may_be_read_later(context: Context, read: set[str]) -> set[str]:

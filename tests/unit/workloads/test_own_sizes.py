@@ -36,6 +36,12 @@ FACTORIES = """
 
     def text(device, dtype, seq, batch=1):
         return gpuexp.Step(lambda: None, tokens=batch * seq)
+
+    def lone(device):
+        return lambda: None
+
+    def faulty(device, dtype):
+        return len(5)
 """
 
 
@@ -121,3 +127,17 @@ def test_factory_can_compile_a_step_that_reads_the_shape():
 
     step, *_ = call_watching(factory, Shape(2, 2, 2, own={"seq": 4}))
     assert step(torch.ones(3)).tolist() == [4, 4]
+
+
+@pytest.mark.parametrize(
+    ("factory", "overrides", "expected"),
+    [
+        ("lone", [], r"sized.lone takes \(device\), and was called with \(device, dtype\)"),
+        ("text", [], "missing a required argument: 'seq'.*workload.args.NAME"),
+        ("images", ["+workload.args.wide=1"], r"with \(device, dtype, wide=..., shape=...\)"),
+        ("faulty", [], "^object of type 'int' has no len"),
+    ],
+)
+def test_factory_that_does_not_fit_the_call_is_told_so(workdir, factory, overrides, expected):
+    with pytest.raises(TypeError, match=expected):
+        measured(workdir, factory, *overrides)
