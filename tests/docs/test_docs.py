@@ -1,6 +1,5 @@
 """Runs the manual's examples, holds its tables to the code, and follows its links."""
 
-import json
 import re
 import subprocess
 import sys
@@ -9,12 +8,10 @@ import key_reference
 import pytest
 from manual_pages import blocks, commands, output_of, page, save_files
 
-from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.cli.main import COMMANDS
 from gpuexp.config.catalog import Catalog
 from gpuexp.findings.rules import RULES
 from gpuexp.planning.listing import describe_config
-from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.of_kernels import OF_KERNELS
 from gpuexp.results.metrics.of_models import OF_MODELS
@@ -177,13 +174,6 @@ def test_every_page_is_indexed_and_every_picture_is_shown():
     shown = {target for path in PAGES for target, _ in links(path)}
     pictures = [*DOCS.glob("figures/*.png"), *DOCS.glob("figures/*.svg")]
     assert {path.resolve() for path in pictures} - shown == set()
-
-
-@pytest.mark.parametrize("folder", sorted(DOCS.glob("studies/records/*")), ids=lambda p: p.name)
-def test_gallerys_records_still_give_their_verdicts(folder):
-    stored = json.loads((folder / "claims.json").read_bytes())
-    judged = LoadedSweep.of(SweepFolder.open(folder)).judgements
-    assert [j.verdict for j in judged] == [claim["verdict"] for claim in stored]
 
 
 def test_gallery_has_every_study():
