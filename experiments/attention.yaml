@@ -142,3 +142,13 @@ figures:
     title: Memory per sequence, which is alike for all fused kernels
     where: {arm: forward, workload.mask: none, workload.back_end: [unfused, flash]}
     y: sequence_bytes
+
+labels:
+  workload.back_end: Back end
+  workload.back_end=efficient: memory-efficient
+  workload.back_end=flash: FlashAttention-2
+  workload.back_end=cudnn: cuDNN
+  workload.back_end=unfused: unfused
+  workload.mask: Mask
+  workload.mask=none: no mask
+  shape.tokens: Tokens

@@ -104,3 +104,6 @@ figures:
     x: shape.n
     x_title: Columns of the result
     y: tflops
+
+labels:
+  shape.k: Inner size

@@ -47,3 +47,10 @@ tables:
 
 figures:
   - {kind: bars, title: Images per second in training, y: items_per_s, color: workload.channels_last}
+
+labels:
+  dtype=fp16: fp16
+  dtype=bf16: bf16
+  dtype=tf32: TF32
+  workload.channels_last=false: channels first
+  workload.channels_last=true: channels last

@@ -95,3 +95,17 @@ figures:
     title: Copies of 1 GiB over the link
     y: bandwidth_gb_s
     where: {shape.bytes: 1GiB, workload.direction: [h2d, d2h, both, peer]}
+
+labels:
+  sizes: one way
+  directions: ""
+  numa: host to GPU, pinned
+  shape.bytes=1GiB: ""
+  workload.direction=h2d: host to GPU
+  workload.direction=d2h: GPU to host
+  workload.direction=both: both ways at once, pinned
+  workload.direction=peer: GPU to GPU
+  workload.pinned=true: pinned
+  workload.pinned=false: pageable
+  placement.numa=local: the GPU's node
+  placement.numa=remote: the farthest node

@@ -144,3 +144,22 @@ figures:
     title: The median and the 99th percentile, by way of calling and by remedy
     y: [time_s, time_p99_s]
     where: {arm: [paced, remedies]}
+
+labels:
+  paced: service
+  remedies: service, asynchronous
+  suspects: ""
+  workload.blocking=true: blocking copies
+  workload.blocking=false: asynchronous copies
+  workload.graph=true: as a graph
+  placement.numa=null: unbound
+  placement.numa=local: on the GPU's node
+  placement.numa=remote: on the farthest node
+  placement.l3=0: within one L3
+  placement.cpus=last: on one CPU
+  policy.disable_gc=true: no garbage collection
+  policy.wait=sleep: sleeping between steps
+  disturbance=busy_core: a busy core
+  disturbance=memory: memory traffic
+  disturbance=nvml_poller: an NVML poller
+  disturbance=gpu_process: another process on the GPU

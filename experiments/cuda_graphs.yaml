@@ -62,3 +62,10 @@ tables:
 
 figures:
   - {kind: bars, title: "Time per kernel, by how it is launched", y: kernel_time_s}
+
+labels:
+  arm: Launch
+  sync_each: a wait after each kernel
+  sync_once: one wait after all
+  graph: one graph
+  kernel_alone: the kernel's own time

@@ -83,3 +83,7 @@ tables:
 
 figures:
   - {kind: bars, title: A token's time and the GPU's part of it, y: [time_s, device_time_s]}
+
+labels:
+  arm: Execution
+  graph: as a graph

@@ -88,3 +88,6 @@ figures:
     x: shape.batch
     x_title: Sequences in the batch
     y: [energy_per_token_j, power_w, time_s]
+
+labels:
+  shape.batch: Batch

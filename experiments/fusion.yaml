@@ -113,3 +113,9 @@ figures:
     x: workload.args.repeats
     x_title: Multiplications of each element
     y: [time_s, tflops]
+
+labels:
+  shape.columns: Columns
+  workload.args.kind=separate: separate operators
+  workload.args.kind=torch: torch.softmax
+  workload.args.kind=fused: fused in Triton

@@ -102,3 +102,12 @@ tables:
 
 figures:
   - {kind: bars, title: A step's time as the changes add up, y: time_s}
+
+labels:
+  arm: Change
+  tf32: + TF32
+  bf16: + bf16
+  compile: + torch.compile
+  flash: + flash attention
+  vocabulary: + 50,304 words
+  fused_adamw: + fused AdamW (all changes)

@@ -116,3 +116,12 @@ figures:
   - {kind: bars, title: Measured against published and the datasheet, y: tflops, color: dtype}
   - {kind: timeline, title: Normal inputs and zeros under sustained load, where: {arm: sustained}}
   - {kind: roofline, color: arm, marker: dtype}
+
+labels:
+  ml_engineering: ML Engineering
+  fast_cu: fast.cu
+  azure: Azure
+  dtype=bf16: bf16
+  dtype=fp8: fp8
+  inputs=normal: normal inputs
+  inputs=zeros: zeros

@@ -121,3 +121,10 @@ figures:
     where: {arm: [post, sound]}
   - {kind: samples, title: Each call without a warm-up, where: {arm: each_alone}}
   - {kind: timeline, title: Power and clock under sustained load, where: {arm: sound}}
+
+labels:
+  post: the post's protocol
+  sound: settled
+  dtype=fp16: fp16
+  dtype=fp32: fp32
+  dtype=tf32: TF32

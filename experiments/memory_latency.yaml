@@ -92,3 +92,6 @@ tables:
 
 figures:
   - {kind: lines, title: Latency by the size of the chain, x: shape.bytes, x_title: Size of the chain, y: load_cycles}
+
+labels:
+  shape.bytes: Size of the chain

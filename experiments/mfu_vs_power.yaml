@@ -194,3 +194,13 @@ figures:
   - kind: timeline
     title: One shape, as version 1's sensor sees it and under sustained load
     where: {arm: [version_1, large], shape.index: 1}
+
+labels:
+  version_1: version 1
+  version_2: version 2
+  large: large products
+  small: small products
+  workload.pipeline=relu: ReLU
+  workload.pipeline=affine_square: affine and square
+  workload.pipeline=two_products: two products
+  workload.pipeline=three_products: three products

@@ -66,3 +66,15 @@ figures:
   - kind: bars
     title: Bytes per call that a profile lists as copies, and that it holds in collectives
     y: [trace_device_copy_bytes, trace_collective_bytes]
+
+labels:
+  post: all-reduce
+  others: other collective
+  control: a plain copy
+  workload.reduction=sum: sum
+  workload.reduction=product: product
+  workload.reduction=max: max
+  workload.reduction=min: min
+  workload.op=all_gather: all-gather
+  workload.op=reduce_scatter: reduce-scatter
+  workload.op=broadcast: broadcast

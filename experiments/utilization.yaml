@@ -88,3 +88,12 @@ figures:
     x: sm_count
     y: loaded_time_s
     where: {arm: tenth}
+
+labels:
+  one_thread: one thread, all the time
+  tenth: a product, a tenth of the time
+  placement.sms=16: on 16 SMs
+  placement.sms=32: on 32 SMs
+  placement.sms=64: on 64 SMs
+  placement.sms=88: on 88 SMs
+  placement.sms=null: on all SMs

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpuexp.analysis.points import PooledPoint, TooLittleDataError
-from gpuexp.planning.labels import setting_text
 
 # The value of each key, as text.
 Heading = tuple[str, ...]
@@ -37,5 +36,4 @@ def _grouped(headings: Sequence[Heading]) -> list[Heading]:
 
 
 def heading_of(point: PooledPoint, keys: Sequence[str]) -> Heading:
-    """As it was swept, since a point that failed has no resolved value."""
-    return tuple(setting_text(key, point.swept.get(key, point.settings.get(key))) for key in keys)
+    return tuple(map(point.text_of, keys))

@@ -11,11 +11,12 @@ from gpuexp.analysis.derived import with_derived
 from gpuexp.analysis.sizes import shape_text
 from gpuexp.errors import located
 from gpuexp.hardware.gpu import DeviceInfo
-from gpuexp.planning.labels import point_label, short_settings, value_text
+from gpuexp.planning.labels import point_label, setting_text, short_settings, value_text
 from gpuexp.planning.studies.derived import Derived
 from gpuexp.planning.studies.sections import read_section
 from gpuexp.planning.studies.selection import Selection, selects
 from gpuexp.planning.studies.study import Study
+from gpuexp.planning.studies.wording import Labels
 from gpuexp.results.folder.sweep import PLAN_FILE, FinishedPoint, SweepFolder
 from gpuexp.results.metrics.derived import metric_of
 from gpuexp.results.metrics.lookup import describe
@@ -54,6 +55,8 @@ class PooledPoint:
     # By swept key, a brief KEY=VALUE.
     short_settings: dict[str, str] = field(default_factory=dict)
     label_names_arm: bool = True
+    # A study's own words, which only its figures use.
+    labels: Labels = field(default_factory=dict)
 
     @cached_property
     def measured(self) -> list[FinishedPoint]:
@@ -104,10 +107,22 @@ class PooledPoint:
             return " ".join(
                 self.short_settings.get(k, f"{k}={value_text(value)}") for k, value in named
             )
-        parts = [text for key, text in self.short_settings.items() if key not in without]
-        arm = self.arm if self.label_names_arm else None
-        label = " ".join(filter(None, [arm, *_each_file_once(parts)]))
+        parts = [
+            self.worded(k, text) for k, text in self.short_settings.items() if k not in without
+        ]
+        arm = self.worded("arm", self.arm) if self.arm and self.label_names_arm else None
+        label = (", " if self.labels else " ").join(filter(None, [arm, *_each_file_once(parts)]))
         return label or ("" if without else self.label)
+
+    def text_of(self, key: str) -> str:
+        """Its value as it was swept, since a point that failed has no resolved value."""
+        return setting_text(key, self.swept.get(key, self.settings.get(key)))
+
+    def worded(self, key: str, otherwise: str) -> str:
+        """The study's label for this point's value of the key."""
+        return (
+            self.labels.get(f"{key}={self.text_of(key)}", otherwise) if self.labels else otherwise
+        )
 
     def label_without(self, *keys: str) -> str:
         return point_label({k: v for k, v in self.swept.items() if k not in keys}, self.arm)

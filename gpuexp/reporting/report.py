@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -118,13 +119,14 @@ def _figures(sweep: LoadedSweep) -> list[Rendered]:
     study, points = sweep.study, sweep.pooled
     sources: list[Source] = [one.claim for one in sweep.judgements if one.measured]
     # A figure travels without its caveats.
-    if study and not (study.quick or study.changed or study.has_other_settings):
+    if study and not study.departure:
         sources += study.tables
+    worded = [replace(p, labels=study.labels) for p in points] if study and study.labels else points
 
     def drawn(specs: Sequence[FigureSpec], first_number: int) -> list[Rendered]:
         numbered = enumerate(specs, start=first_number)
         return draw_all(
-            [partial(render, number, spec, points, sources) for number, spec in numbered]
+            [partial(render, number, spec, worded, sources) for number, spec in numbered]
         )
 
     named = drawn(study.figures if study else [], 1)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from gpuexp.analysis.pivot import Heading, Pivot, pivot
 from gpuexp.analysis.points import PooledPoint, TooLittleDataError, records_of
-from gpuexp.planning.labels import short_key
 from gpuexp.planning.studies.selection import selection_text
 from gpuexp.planning.studies.study import Study
 from gpuexp.planning.studies.table import TableSpec
+from gpuexp.planning.studies.wording import Labels, key_label, value_label
 from gpuexp.reporting.answer import departures
 from gpuexp.reporting.cells import Table
 from gpuexp.reporting.latex import table_latex
@@ -37,24 +37,25 @@ class StudyTable:
 
 
 def study_tables(study: Study | None, points: Sequence[PooledPoint]) -> list[StudyTable]:
-    # An exported table travels alone, and must not pass for the source's conditions.
-    tables, caveats = [], departures(study)
-    for number, spec in enumerate(study.tables if study else [], start=1):
+    if study is None:
+        return []
+    tables = []
+    for number, spec in enumerate(study.tables, start=1):
         selected = [point for point in points if point.is_in(spec.where)]
         metrics = [describe(name, records_of(selected)) for name in spec.values]
         title = spec.title or listed([metric.label for metric in metrics])
         try:
-            table = _table(spec, title, metrics, selected, caveats, _after_gaps(study, points))
+            table = _table(spec, title, metrics, selected, study, _after_gaps(study, points))
             tables.append(StudyTable(number, title, table))
         except TooLittleDataError as error:
             tables.append(StudyTable(number, title, None, str(error)))
     return tables
 
 
-def _after_gaps(study: Study | None, points: Sequence[PooledPoint]) -> set[str]:
+def _after_gaps(study: Study, points: Sequence[PooledPoint]) -> set[str]:
     """The arms that follow one which the run left out."""
     planned = {point.settings.get("arm") for point in points}
-    return {arm for before, arm in pairwise(study.arms if study else ()) if before not in planned}
+    return {arm for before, arm in pairwise(study.arms) if before not in planned}
 
 
 def write_tables(tables: Sequence[StudyTable], folder: Path) -> None:
@@ -75,7 +76,7 @@ def _table(
     title: str,
     metrics: Sequence[Metric],
     points: Sequence[PooledPoint],
-    caveats: Sequence[str],
+    study: Study,
     after_gaps: set[str],
 ) -> Table:
     if not points:
@@ -85,27 +86,36 @@ def _table(
             raise TooLittleDataError(reason)
     grid = pivot(points, spec.rows, spec.columns)
     labels = {
-        short_key(key, spec.rows): [row[place] for row in grid.rows]
+        key_label(study.labels, key, spec.rows): [
+            value_label(study.labels, key, row[place]) for row in grid.rows
+        ]
         for place, key in enumerate(spec.rows)
     }
     numbers: dict[str, list[str]] = {}
     for column in grid.columns:
-        lead = _column_text(spec.columns, column)
+        lead = _column_text(study.labels, spec.columns, column)
         for what, cells in _columns(spec, metrics, grid, column, after_gaps).items():
             numbers[", ".join(filter(None, [lead, what]))] = cells
     devices = dict.fromkeys(point.device["name"] for point in points if point.device)
     sentences = [f"{_heading(metrics[0])}."] if spec.columns and len(metrics) == 1 else []
     if devices:
         sentences.append(f"Measured on {listed(list(devices))}.")
-    return Table(title, labels, numbers, caption=" ".join([*sentences, *caveats]))
+    # An exported table travels alone, and must not pass for the source's conditions.
+    sentences += departures(study)
+    if spec.published and study.departure:
+        sentences.append("The published figures belong to the study as written.")
+    return Table(title, labels, numbers, caption=" ".join(sentences))
 
 
-def _column_text(keys: Sequence[str], column: Heading) -> str:
+def _column_text(labels: Labels, keys: Sequence[str], column: Heading) -> str:
     """A word speaks for itself, and a number or a boolean needs its key."""
     return " ".join(
-        text
-        if text[:1].isalpha() and text not in ("true", "false", "null")
-        else f"{short_key(key, keys)}={text}"
+        labels.get(f"{key}={text}")
+        or (
+            text
+            if text[:1].isalpha() and text not in ("true", "false", "null")
+            else f"{key_label(labels, key, keys)}={text}"
+        )
         for key, text in zip(keys, column, strict=True)
     )
 

@@ -56,11 +56,8 @@ def judge(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgemen
     judged = partial(Judgement, claim, measures)
     if reason := _why_not_applicable(claim, selected, points):
         return judged("not_applicable", reason)
-    if claim.full_only and (study.quick or study.changed):
-        cause = "is the quick form" if study.quick else f"has {' '.join(study.changed)}"
-        return judged("inconclusive", f"It needs the study as written; this run {cause}.")
-    if claim.full_only and study.has_other_settings:
-        return judged("inconclusive", "It needs the study as written; this run had other settings.")
+    if claim.full_only and study.departure:
+        return judged("inconclusive", f"It needs the study as written; this run {study.departure}.")
     if claim.if_supported:
         points = [point for point in points if not point.is_unsupported]
     is_cut = claim.name in study.cut_claims

@@ -39,3 +39,7 @@ tables:
 
 figures:
   - {kind: lines, title: Rate by size, x: shape.size, y: tflops}
+
+# What figures and tables call a key, a value such as dtype=fp32, or an arm.
+labels:
+  shape.size: Side of the matrices

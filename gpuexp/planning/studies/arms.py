@@ -111,6 +111,7 @@ def expand_study(
         tables=file.tables,
         derived=file.derived,
         overall=file.overall,
+        labels=file.labels,
         atlas=atlas_for(file.claims),
         name=request.path.stem,
         arms={name: str(arm.get("about") or "") for name, arm in arms.items()},

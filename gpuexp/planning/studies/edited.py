@@ -35,10 +35,12 @@ def edited_study(
     with located(str(request.path)):
         file, text = read_study(request.path)
         about = {name: str(arm.get("about") or "") for name, arm in arms_of(file).items()}
-        arms = {one["arm"]: about.get(one["arm"], "") for one in settings if one["arm"]}
+        # With those that the run left out, so that a ladder's table sees its gaps.
+        names = [*(stored.arms if stored else ()), *(one["arm"] for one in settings)]
+        arms = {name: about.get(name, "") for name in names if name}
         references = References(
             catalog,
-            arms | about | (stored.arms if stored else {}),
+            arms | about,
             [*file.metrics, *own_metrics],
             settings,
             is_whole=False,
@@ -60,6 +62,7 @@ def edited_study(
         tables=file.tables,
         derived=file.derived,
         overall=file.overall,
+        labels=file.labels,
         atlas=atlas_for(file.claims),
         baseline=baseline,
         name=request.path.stem,

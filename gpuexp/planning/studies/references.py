@@ -8,7 +8,7 @@ from typing import Any
 
 from gpuexp.config.axes import axes_of_mapping
 from gpuexp.config.catalog import Catalog
-from gpuexp.config.words import Word, read_word
+from gpuexp.config.words import Word, read_all, read_word
 from gpuexp.errors import ConfigError, located
 from gpuexp.planning.labels import setting_text
 from gpuexp.planning.studies.claim import ATLAS, OTHERS, Claim, as_selection
@@ -23,6 +23,7 @@ from gpuexp.planning.studies.selection import (
 )
 from gpuexp.planning.studies.study import StudyFile
 from gpuexp.planning.studies.table import TableSpec
+from gpuexp.planning.studies.wording import require_distinct
 from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import SHARE
@@ -62,7 +63,9 @@ class References:
         for number, table in enumerate(file.tables, start=1):
             with located(f"table {number}"):
                 tables.append(known._table(table))
-        return replace(file, claims=claims, figures=figures, tables=tables)
+        with located("labels"):
+            labels = self._labels(file.labels)
+        return replace(file, claims=claims, figures=figures, tables=tables, labels=labels)
 
     def baseline(self, typed: dict[str, Any] | str | None) -> dict[str, list[Any]]:
         with located("baseline"):
@@ -127,9 +130,44 @@ class References:
         for text, figure in typed.items():
             selection = self._selection({keys[0]: Word(text)})
             self._require_a_point(narrower := {**where, **selection})
-            heading = setting_text(keys[0], selection[keys[0]][0])
+            heading = self._text_in_points(keys[0], selection[keys[0]][0])
             figures[heading] = self._published(figure, keys[1:], narrower, metric)
         return figures
+
+    def _labels(self, typed: dict[str, Any]) -> dict[str, str]:
+        labels = {}
+        for name, label in typed.items():
+            if isinstance(label, dict | list):
+                raise ConfigError(f"The label of {name} must be text, as in 'dtype=fp16: half'.")
+            is_null = read_all("", label) is None
+            labels[self._labelled(str(name))] = "" if is_null else str(label)
+        require_distinct(labels, [name for name in labels if "=" not in name])
+        for key in {name.partition("=")[0] for name in labels if "=" in name}:
+            known = (f"{key}={setting_text(key, one[key])}" for one in self.settings if key in one)
+            require_distinct(labels, known)
+        return labels
+
+    def _labelled(self, name: str) -> str:
+        """An arm, a key or a KEY=VALUE, as `Labels` names it."""
+        if name in self.arms:
+            return f"arm={name}"
+        key, equals, value = map(str.strip, name.partition("="))
+        if not equals:
+            if not self._is_key(key):
+                hint = did_you_mean(key, [*self.arms, *sorted(self._keys)])
+                raise ConfigError(f"'{key}' is neither an arm nor a key of any point.{hint}")
+            return key
+        selection = self._selection({key: Word(value)})
+        if [len(values) for values in selection.values()] != [1]:
+            raise ConfigError(f"{name} has several values. Give each its own label.")
+        self._require_a_point(selection)
+        [(key, [only])] = selection.items()
+        return f"{key}={self._text_in_points(key, only)}"
+
+    def _text_in_points(self, key: str, value: Any) -> str:
+        """The value as the points write it: 1e3 selects 1000."""
+        own = (one[key] for one in self.settings if key in one and one[key] == value)
+        return setting_text(key, next(own, value))
 
     def _require_derivable(self, derived: Derived) -> None:
         if derived.name in self._metrics or derived.name in self._keys:

@@ -38,6 +38,8 @@ class _Inquiry:
     tables: list[TableSpec] = field(default_factory=list)
     derived: list[Derived] = field(default_factory=list)
     overall: Overall | None = None
+    # What figures and tables call an arm, a key or a KEY=VALUE.
+    labels: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         names = [claim.name for claim in self.claims]
@@ -97,3 +99,12 @@ class Study(_Inquiry):
     is_cpu_form: bool = False
     # As it was when the study ran, if a claim refers to it.
     atlas: list[Entry] = field(default_factory=list)
+
+    @property
+    def departure(self) -> str | None:
+        """How the run's settings differ from those in the file, to follow "this run"."""
+        if self.quick:
+            return "is the quick form"
+        if self.changed:
+            return f"has {' '.join(self.changed)}"
+        return "had other settings" if self.has_other_settings else None

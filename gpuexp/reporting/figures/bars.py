@@ -33,7 +33,7 @@ _SPEEDUP = Metric("Speed-up")
 
 
 def draw_bars(
-    canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint], claims: Sequence[Source]
+    canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint], sources: Sequence[Source]
 ) -> None:
     values = values_of(spec, points)
     canvas.caption = INTERVALS if any(y.interval for *_, y in values) else ""
@@ -62,7 +62,7 @@ def draw_bars(
                 bar = _draw_bar(axes, row, y, largest, color, text, canvas.hover(point.description))
                 if len(names) > 1 or (spec.color and spec.color not in ("arm", *point.swept)):
                     legend[series] = bar
-                marks |= _mark_references(axes, row, point, metric, claims)
+                marks |= _mark_references(axes, row, point, metric, sources)
         set_up_axis(axes, "x", described(names, points), widths, log=False)
     canvas.legend(legend | marks)
 
@@ -159,4 +159,6 @@ def _published(source: Source, point: PooledPoint, metric: str) -> float | str |
 
 def _series(spec: FigureSpec, point: PooledPoint, metric: str | None) -> str:
     parts = [describe(metric, point.records).label] if metric else []
-    return ", ".join([*parts, value_text(point.settings.get(spec.color))] if spec.color else parts)
+    if spec.color:
+        parts.append(point.worded(spec.color, "") or value_text(point.settings.get(spec.color)))
+    return ", ".join(parts)

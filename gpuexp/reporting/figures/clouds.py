@@ -129,10 +129,12 @@ def _draw_marks(
 
 
 def _category(mark: _Mark, key: str | None) -> str:
-    value = mark.point.settings.get(key) if key else None
-    if value is None:
+    if key is None:
         return ""
-    short = mark.point.short_label(only=[str(key)])
+    value, label = mark.point.settings.get(key), mark.point.worded(key, "")
+    if label or value is None:
+        return label
+    short = mark.point.short_label(only=[key])
     return short.partition("=")[2] if isinstance(value, str) else short
 
 

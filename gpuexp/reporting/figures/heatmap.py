@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from matplotlib.colors import LogNorm, Normalize
 
 from gpuexp.analysis.pivot import pivot
 from gpuexp.analysis.points import PooledPoint, TooLittleDataError
-from gpuexp.planning.labels import short_key
 from gpuexp.planning.studies.figure import FigureSpec
+from gpuexp.planning.studies.wording import key_label, value_label
 from gpuexp.reporting.figures.canvas import (
     ALARM,
     Canvas,
@@ -48,10 +49,11 @@ def draw_heatmap(canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint]
                 continue
             axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", color=color)
     sides = (axes.xaxis, spec.columns, grid.columns), (axes.yaxis, spec.rows, grid.rows)
+    labels = points[0].labels
     for axis, keys, headings in sides:
-        labels = [shortened(", ".join(heading)) for heading in headings]
-        axis.set_ticks([place + 0.5 for place in range(len(labels))], labels)
-        axis.set_label_text(", ".join(short_key(key, keys) for key in keys))
+        ticks = [", ".join(map(partial(value_label, labels), keys, one)) for one in headings]
+        axis.set_ticks([place + 0.5 for place in range(len(ticks))], list(map(shortened, ticks)))
+        axis.set_label_text(", ".join(key_label(labels, key, keys) for key in keys))
     if sum(len(label.get_text()) + 2 for label in axes.get_xticklabels()) > _MAX_LEVEL_TEXT:
         axes.tick_params("x", labelrotation=90)
     axes.invert_yaxis()

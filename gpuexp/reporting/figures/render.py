@@ -57,13 +57,13 @@ class Rendered:
 
 
 def render(
-    number: int, spec: FigureSpec, points: Sequence[PooledPoint], claims: Sequence[Source]
+    number: int, spec: FigureSpec, points: Sequence[PooledPoint], sources: Sequence[Source]
 ) -> Rendered:
-    """Bars get a mark for each published value of `claims`, which may hold tables too."""
+    """Bars get a mark for each figure that `sources` publish."""
     name, heading = f"{number}_{spec.kind}", spec.title or _default_title(spec, points)
     with new_canvas(name) as canvas:
         try:
-            _draw(canvas, spec, [point for point in points if point.is_in(spec.where)], claims)
+            _draw(canvas, spec, [point for point in points if point.is_in(spec.where)], sources)
         except NothingToDrawError as error:
             return Rendered(name, heading, str(error))
         except ConfigError as error:
@@ -116,14 +116,14 @@ def _default_title(spec: FigureSpec, points: Sequence[PooledPoint]) -> str:
 
 
 def _draw(
-    canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint], claims: Sequence[Source]
+    canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint], sources: Sequence[Source]
 ) -> None:
     if not points:
         raise NothingToDrawError(f"No point of this run has {selection_text(spec.where)}.")
     if points[0].arm and len({point.arm for point in points}) == 1:
         points = [replace(point, label_names_arm=False) for point in points]
     if spec.kind == "bars":
-        draw_bars(canvas, spec, points, claims)
+        draw_bars(canvas, spec, points, sources)
     elif spec.kind in _WITHIN_POINTS:
         _WITHIN_POINTS[spec.kind](canvas, points)
     else:

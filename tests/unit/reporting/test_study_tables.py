@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -83,12 +84,20 @@ def test_gain_is_above_one_whichever_way_is_better(sweep_of, metric):
     assert numbers["in all"] == ["-", "2.00×", "3.00×"]
 
 
-def test_a_rung_is_not_credited_with_those_left_out_below_it(sweep_of):
+def test_a_rung_is_not_credited_with_those_left_out_below_it(sweep_of, capsys):
     ladder = {name: {"shape.size": 100 * place} for place, name in enumerate("abcd", start=1)}
     table = {"rows": "arm", "values": "tflops", "gains": True}
     sweep = sweep_of("arm=a,b,d", sweep={"dtype": "bf16"}, ladder=ladder, tables=[table])
     numbers = only_table(sweep).table.numbers
     assert (numbers["gain"], numbers["in all"]) == (["-", "2.00×", "-"], ["-", "2.00×", "4.00×"])
+    command(capsys, "report", sweep.path, "experiment=study.yaml", "--to", "again")
+    assert "| d | 800 | - | 4.00× |" in Path("again/tables/1.md").read_text()
+
+
+def test_only_a_changed_run_sets_its_published_figures_apart(sweep_of):
+    tables = [BY_SIZE_AND_DTYPE | {"values": "tflops", "published": {"100": {"bf16": 210}}}]
+    sweeps = (sweep_of(*overrides, tables=tables) for overrides in ([], ["inputs=zeros"]))
+    assert ["as written" in only_table(one).table.caption for one in sweeps] == [False, True]
 
 
 def test_table_of_a_changed_run_says_so(sweep_of):
