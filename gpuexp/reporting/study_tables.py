@@ -39,13 +39,13 @@ class StudyTable:
 def study_tables(study: Study | None, points: Sequence[PooledPoint]) -> list[StudyTable]:
     if study is None:
         return []
-    tables = []
+    tables, after_gaps = [], _after_gaps(study, points)
     for number, spec in enumerate(study.tables, start=1):
         selected = [point for point in points if point.is_in(spec.where)]
         metrics = [describe(name, records_of(selected)) for name in spec.values]
         title = spec.title or listed([metric.label for metric in metrics])
         try:
-            table = _table(spec, title, metrics, selected, study, _after_gaps(study, points))
+            table = _table(spec, title, metrics, selected, study, after_gaps)
             tables.append(StudyTable(number, title, table))
         except TooLittleDataError as error:
             tables.append(StudyTable(number, title, None, str(error)))
@@ -109,15 +109,12 @@ def _table(
 
 def _column_text(labels: Labels, keys: Sequence[str], column: Heading) -> str:
     """A word speaks for itself, and a number or a boolean needs its key."""
-    return " ".join(
-        labels.get(f"{key}={text}")
-        or (
-            text
-            if text[:1].isalpha() and text not in ("true", "false", "null")
-            else f"{key_label(labels, key, keys)}={text}"
-        )
-        for key, text in zip(keys, column, strict=True)
-    )
+    parts = []
+    for key, text in zip(keys, column, strict=True):
+        is_word = text[:1].isalpha() and text not in ("true", "false", "null")
+        plain = text if is_word else f"{key_label(labels, key, keys)}={text}"
+        parts.append(labels.get(f"{key}={text}") or plain)
+    return " ".join(parts)
 
 
 def _heading(metric: Metric) -> str:

@@ -103,15 +103,7 @@ def expand_study(
         kept = _kept(variants, wanted, replacing)
     left_out = [variant.settings for variant in variants if not _is_kept(wanted, variant.settings)]
     study = Study(
-        file.question,
-        file.source,
-        file.answer,
-        file.claims,
-        file.figures,
-        tables=file.tables,
-        derived=file.derived,
-        overall=file.overall,
-        labels=file.labels,
+        **file.inquiry,
         atlas=atlas_for(file.claims),
         name=request.path.stem,
         arms={name: str(arm.get("about") or "") for name, arm in arms.items()},

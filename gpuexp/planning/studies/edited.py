@@ -54,15 +54,7 @@ def edited_study(
         ran = replace(ran, has_other_settings=True)
     return replace(
         ran,
-        question=file.question,
-        source=file.source,
-        answer=file.answer,
-        claims=file.claims,
-        figures=file.figures,
-        tables=file.tables,
-        derived=file.derived,
-        overall=file.overall,
-        labels=file.labels,
+        **file.inquiry,
         atlas=atlas_for(file.claims),
         baseline=baseline,
         name=request.path.stem,

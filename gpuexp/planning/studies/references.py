@@ -151,13 +151,12 @@ class References:
         """An arm, a key or a KEY=VALUE, as `Labels` names it."""
         if name in self.arms:
             return f"arm={name}"
-        key, equals, value = map(str.strip, name.partition("="))
-        if not equals:
-            if not self._is_key(key):
+        if "=" not in name:
+            if not self._is_key(key := name.strip()):
                 hint = did_you_mean(key, [*self.arms, *sorted(self._keys)])
                 raise ConfigError(f"'{key}' is neither an arm nor a key of any point.{hint}")
             return key
-        selection = self._selection({key: Word(value)})
+        selection = self._selection(as_selection(name))
         if [len(values) for values in selection.values()] != [1]:
             raise ConfigError(f"{name} has several values. Give each its own label.")
         self._require_a_point(selection)

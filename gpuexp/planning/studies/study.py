@@ -1,7 +1,7 @@
 """What a study file holds, and the part of it that a sweep's folder keeps."""
 
 import re
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 from gpuexp.errors import ConfigError
@@ -58,6 +58,11 @@ class _Inquiry:
                         f"claim {claim.name}: explained_by names '{name}', which is no other "
                         f"claim.{did_you_mean(name, names)}"
                     )
+
+    @property
+    def inquiry(self) -> dict[str, Any]:
+        """These fields by name, to carry them from a file to its stored form."""
+        return {one.name: getattr(self, one.name) for one in fields(_Inquiry)}
 
 
 @dataclass(frozen=True)
