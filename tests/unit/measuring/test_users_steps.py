@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import Future
+from itertools import count
 from types import SimpleNamespace
 
 import numpy
@@ -109,11 +110,14 @@ def test_error_that_no_precision_explains_fails(step):
         measure(step)
 
 
-def test_user_sets_the_tolerance():
+def test_user_sets_the_tolerance(monkeypatch):
+    # By a real clock, either of the two may be noisy.
+    monkeypatch.setattr("gpuexp.timers.wall.perf_counter", count(step=2**-10).__next__)
     record = measure(checked(1.73, tolerance=2))
-    assert record.metrics["rel_error"] == 1.73
-    exact = measure(checked(0))
-    assert {*record.finding_codes} - {"noisy"} == {*exact.finding_codes} - {"noisy"}
+    assert (record.metrics["rel_error"], record.finding_codes) == (
+        1.73,
+        measure(checked(0)).finding_codes,
+    )
 
 
 def test_error_of_a_lower_precision_passes_with_a_finding():
