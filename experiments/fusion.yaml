@@ -105,7 +105,6 @@ figures:
     title: Softmax, counting one read and one write
     where: {arm: softmax}
     x: shape.columns
-    x_title: Columns
     y: bandwidth_gb_s
   - kind: lines
     title: A fused chain of multiplications

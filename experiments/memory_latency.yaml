@@ -91,7 +91,7 @@ tables:
     published: {16KiB: 32 to 34, 2MiB: 280, 40MiB: 470 to 525, 512MiB: 679}
 
 figures:
-  - {kind: lines, title: Latency by the size of the chain, x: shape.bytes, x_title: Size of the chain, y: load_cycles}
+  - {kind: lines, title: Latency by the size of the chain, x: shape.bytes, y: load_cycles}
 
 labels:
   shape.bytes: Size of the chain

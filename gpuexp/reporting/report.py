@@ -16,6 +16,7 @@ from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import THRESHOLDS, are_kernels, suite_scores
 from gpuexp.planning.labels import sweep_title
 from gpuexp.planning.studies.figure import KINDS, FigureSpec
+from gpuexp.planning.studies.study import Study
 from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.claims_file import write_claims
 from gpuexp.reporting.figures.bars import Source
@@ -116,17 +117,17 @@ def _lead(sweep: LoadedSweep) -> dict[str, Any]:
 
 
 def _figures(sweep: LoadedSweep) -> list[Rendered]:
-    study, points = sweep.study, sweep.pooled
+    study = sweep.study
     sources: list[Source] = [one.claim for one in sweep.judgements if one.measured]
     # A figure travels without its caveats.
     if study and not study.departure:
         sources += study.tables
-    worded = [replace(p, labels=study.labels) for p in points] if study and study.labels else points
+    points = [_worded(point, study) for point in sweep.pooled]
 
     def drawn(specs: Sequence[FigureSpec], first_number: int) -> list[Rendered]:
         numbered = enumerate(specs, start=first_number)
         return draw_all(
-            [partial(render, number, spec, worded, sources) for number, spec in numbered]
+            [partial(render, number, spec, points, sources) for number, spec in numbered]
         )
 
     named = drawn(study.figures if study else [], 1)
@@ -138,8 +139,13 @@ def _figures(sweep: LoadedSweep) -> list[Rendered]:
     if explanations := explanations_of(points):
         named = draw_all(operator_figures(explanations)) + named
     if sweep.speedups and any(one.factor for one in sweep.speedups.each):
-        named.insert(0, render_speedups(sweep.speedups))
+        each = [replace(one, point=_worded(one.point, study)) for one in sweep.speedups.each]
+        named.insert(0, render_speedups(replace(sweep.speedups, each=each)))
     return named
+
+
+def _worded(point: PooledPoint, study: Study | None) -> PooledPoint:
+    return replace(point, labels=study.labels) if study and study.labels else point
 
 
 def _machine(points: Sequence[PooledPoint]) -> dict[str, dict[str, str]]:

@@ -43,7 +43,8 @@ def described(names: Sequence[str], points: Sequence[PooledPoint]) -> list[Metri
 
 def x_metric(spec: FigureSpec, points: Sequence[PooledPoint]) -> Metric:
     [metric] = described([str(spec.x)], points)
-    return replace(metric, title=spec.x_title) if spec.x_title else metric
+    title = spec.x_title or points[0].labels.get(str(spec.x))
+    return replace(metric, title=title) if title else metric
 
 
 def by_unit(names: Sequence[str], values: Sequence[Value]) -> list[list[str]]:

@@ -8,6 +8,7 @@ import pytest
 from gpuexp.errors import ConfigError
 from gpuexp.reporting.report import write_report
 from harness.edited_sweeps import edited_sweep
+from harness.kernel_files import PROBLEM
 from harness.kernel_sweeps import command, figure_texts
 
 STUDY = """
@@ -53,6 +54,39 @@ def test_figures_and_tables_take_the_labels_and_the_results_keep_their_names(wor
     assert "plain & small & 100 & 100 & 7 " in table
     assert "<zeros>" not in report.read_text()
     assert ">blank<" in report.read_text()
+
+
+def test_label_of_a_key_titles_its_axis_unless_the_figure_has_a_title_for_it(workdir):
+    own_title = "  - {kind: lines, x: shape.size, x_title: Rows, y: tflops}\n"
+    folder = write_report(sweep_with(workdir, own_title + LABELS)).parent
+    assert "Side" in texts(folder, "2_lines") & texts(folder, "3_scatter")
+    assert texts(folder, "5_lines") & {"Side", "Rows"} == {"Rows"}
+
+
+def test_speed_ups_take_the_labels(workdir):
+    folder = write_report(sweep_with(workdir, LABELS + "baseline: plain")).parent
+    assert "all <zeros>, brain & float, small" in texts(folder, "0_speedups")
+
+
+@pytest.mark.slow
+def test_figures_of_kernels_and_of_operators_take_the_labels(workdir):
+    workdir.write("problem.py", PROBLEM)
+    workdir.write(
+        "study.yaml",
+        """
+        question: Is the reference as fast as itself?
+        sweep:
+          workload: {name: kernel, problem: problem.py, candidate: reference}
+          policy.time_limit_s: 0.01
+          placement.device: cpu
+          explain: operators
+        arms: {first: {}, second: {seed: 1}}
+        labels: {first: The first run}
+        """,
+    )
+    workdir.run("experiment=study.yaml")
+    for figure in ("0_kernel_speedups", "0_kinds"):
+        assert "The first run" in texts(workdir.sweep().path, figure)
 
 
 def test_labels_can_be_added_after_the_run(workdir, capsys):
