@@ -1,3 +1,5 @@
+"""Run these before any test that uses CUDA in pytest's own process, which the check would name."""
+
 import json
 
 import pytest
