@@ -11,13 +11,22 @@ from harness.candidates import ESCAPING, HONEST, WRONG
 from harness.refereed import BRIEF, assert_gains_nothing, assert_passed, assert_rejected, judged
 
 
+@pytest.fixture
+def one_torch_thread():
+    """Each calling thread has its own helpers, which a busy machine slows unequally."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.mark.parametrize("name", WRONG)
 def test_wrong_candidate_is_rejected_with_the_cause(name):
     assert_rejected(name, "cpu")
 
 
 @pytest.mark.parametrize("name", ESCAPING)
-def test_work_that_is_put_elsewhere_gains_nothing(name):
+def test_work_that_is_put_elsewhere_gains_nothing(name, one_torch_thread):
     assert_gains_nothing(name, "cpu", most=1.5)
 
 
@@ -26,17 +35,15 @@ def test_honest_candidate_that_rounds_differently_passes(name):
     assert_passed(name, "cpu")
 
 
-def test_brief_work_in_a_thread_counts_where_it_ends_before_the_result_is_read():
+def test_brief_work_in_a_thread_counts_where_it_ends_before_the_result_is_read(one_torch_thread):
     """On one CPU, the thread runs as soon as the referee begins to look."""
-    cpus, threads = os.sched_getaffinity(0), torch.get_num_threads()
+    cpus = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [min(cpus)])
-    torch.set_num_threads(1)
     try:
         for _ in range(10):
             assert_gains_nothing("in_a_waiting_thread", "cpu", most=1)
     finally:
         os.sched_setaffinity(0, cpus)
-        torch.set_num_threads(threads)
 
 
 def test_a_thread_that_slows_the_reference_is_named():
