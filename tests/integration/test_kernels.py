@@ -4,12 +4,12 @@ import sqlite3
 import textwrap
 
 import pytest
+import torch
 
 import gpuexp
 from gpuexp.results.folder.sweep import read_samples
 from harness.kernel_files import CANDIDATE, PROBLEM
 from harness.paths import ROOT
-from harness.shared_data import DATA, needs_data
 from harness.workdir import PATIENCE
 
 KERNEL = ("workload=kernel", "policy.time_limit_s=0.01", "placement.device=cpu")
@@ -138,18 +138,31 @@ def test_compile_is_a_candidate_and_a_hang_costs_one_point(workdir):
     assert "reference_kernels_only" not in compiled.finding_codes
 
 
-@needs_data
+ONE_OPERATOR = """
+    import torch
+    batch_size, dim = 2, {dim}
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return {formula}
+    def get_inputs():
+        return [torch.rand(batch_size, dim)]
+    def get_init_inputs():
+        return []
+"""
+
+
 @pytest.mark.parametrize(
-    ("name", "sizes", "wrong"),
+    ("formula", "dim", "wrong"),
     [
-        ("23_Softmax", ["dim=65536"], "torch.zeros_like(x)"),
-        ("32_HardTanh", ["dim=64"], "x.clone()"),
+        ("x / x.sum(1, keepdim=True)", 65536, "torch.zeros_like(x)"),  # every share is tiny
+        ("x.clamp(-1, 1)", 64, "x.clone()"),  # no input lies outside
     ],
 )
-def test_what_kernelbenchs_own_rule_accepts_is_rejected(workdir, name, sizes, wrong):
-    problem = DATA / f"kernelbench/level1/{name}.py"
+def test_what_kernelbenchs_own_rule_accepts_is_rejected(workdir, formula, dim, wrong):
+    names = {"torch": torch, "x": torch.rand(2, dim)}
+    assert torch.allclose(eval(wrong, names), eval(formula, names), atol=1e-4, rtol=1e-4)
+    workdir.write("problem.py", ONE_OPERATOR.format(formula=formula, dim=dim))
     workdir.write("cheat.py", f"import torch\ndef cheat(x): return {wrong}")
-    sizes = [f"workload.sizes.{size}" for size in ("batch_size=2", *sizes)]
-    named = (f"workload.problem={problem}", "workload.candidate=cheat.cheat,reference")
-    records = workdir.run(*KERNEL, *named, *sizes, "report=false")
+    named = ("workload.problem=problem.py", "workload.candidate=cheat.cheat,reference")
+    records = workdir.run(*KERNEL, *named, "report=false")
     assert [record.status for record in records] == ["failed", "ok"]
