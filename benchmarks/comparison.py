@@ -1,8 +1,9 @@
-"""How often `gpuexp compare` cries wolf, and whether it sees 2%. It takes under four minutes.
+"""Whether a gate with repeats=auto passes unchanged points, and fails one that is 3% longer.
 
 python benchmarks/comparison.py [OUTPUT_DIR]
 """
 
+import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -10,7 +11,8 @@ from pathlib import Path
 from reporting import Report
 from sweeps import OUTPUT_DIR, command_json, sweep
 
-STUDY = [f"experiment={Path(__file__).with_name('points.yaml')}", "repeats=3"]
+STUDY = [f"experiment={Path(__file__).with_name('points.yaml')}", "repeats=auto"]
+THRESHOLD = "--threshold=2%"
 TWENTY_POINTS = ["arm=gemm,stream,transformer,spin,other_spins", "workload.mode=forward"]
 
 
@@ -19,23 +21,30 @@ def run(*overrides: str) -> str:
     return sweep(*STUDY, *overrides, *kept).attrs["path"]
 
 
+def passes_gate(*arguments: str) -> bool:
+    command = [sys.executable, "-m", "gpuexp", "compare", *arguments, THRESHOLD, "--fail-on-slower"]
+    return subprocess.run(command, stdout=subprocess.DEVNULL).returncode == 0
+
+
 if __name__ == "__main__":
     report = Report()
     with OUTPUT_DIR:
         before, after = (run(*TWENTY_POINTS) for _ in range(2))
-        longer = run("arm=spin", "workload.duration_us=102")
-        unchanged = command_json("compare", before, after)
-        spins = command_json("compare", before, longer, "--ignore", "workload.duration_us")
+        longer = run("arm=spin", "workload.duration_us=103")
+        pairings = [before, after], [before, longer, "--ignore=workload.duration_us"]
+        unchanged, spins = (command_json("compare", *one, THRESHOLD) for one in pairings)
+        passes = [passes_gate(*one) for one in pairings]
     [planted] = [row for row in spins if row["point"] == "spin"]
-    rows = [*unchanged, planted | {"point": "spin, made 2% longer"}]
+    rows = [*unchanged, planted | {"point": "spin, made 3% longer"}]
     report.table(
-        "The second sweep over the first, with three processes a point",
-        ["Point", "Ratio", "95% interval", "Verdict"],
+        "The second sweep over the first, at a threshold of 2%",
+        ["Point", "Ratio", "95% interval", "Processes", "Verdict"],
         [
             [
                 r["point"],
                 f"{r['ratio']:.4f}",
                 "{:.4f} to {:.4f}".format(*r["interval"]),
+                "{} and {}".format(*r["processes"]),
                 r["verdict"],
             ]
             for r in rows
@@ -43,8 +52,6 @@ if __name__ == "__main__":
     )
     counts = Counter(row["verdict"] for row in unchanged)
     print(f"\nOf {len(unchanged)} unchanged points: {dict(counts)}")
-    report.target(
-        "unchanged points called faster or slower", counts["faster"] + counts["slower"], 1
-    )
-    report.target("longer spins missed", planted["verdict"] != "slower", 0)
+    report.target("gates that unchanged points failed", int(not passes[0]), 0)
+    report.target("longer spins missed", int(passes[1] or planted["verdict"] != "slower"), 0)
     sys.exit(bool(report.missed))

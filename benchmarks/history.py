@@ -17,8 +17,8 @@ import numpy
 from reporting import Report
 from sweeps import OUTPUT_DIR, command_json, sweep
 
-from gpuexp.analysis.comparing.compare import DEFAULT_THRESHOLD
 from gpuexp.analysis.history.levels import find_levels
+from gpuexp.results.repeats import DEFAULT_THRESHOLD
 
 RUNS, NOISE, STEP, POINTS = 60, 0.01, 1.03, 20
 REAL_SWEEPS = 16

@@ -60,7 +60,8 @@ arms:
   soak:
     about: One product over and over at full load, each result compared with the first.
     workload: burn
-    dtype: bf16
+    # Every card has it.
+    dtype: fp16
     shape.size: 8192
     policy: {name: sustained, settle_s: 0.5, window_s: 4}
     quick_cpu: {<<: *small, policy: *brief}
@@ -147,7 +148,7 @@ claims:
     says: The loaded link has all its lanes
     metric: link_lanes
     where: {arm: host_link}
-    relative_to: link_max_lanes
+    relative_to: link_needed_lanes
     above: 1
     hardware: gpu
     cause: The card or its riser is badly seated, or the slot has fewer lanes.
@@ -170,13 +171,13 @@ claims:
     cause: The memory has lost data since the driver was loaded.
     fix: Distrust recent results. Have the card reset, and replaced if it happens again.
   - name: no_sram_errors
-    says: The chip's own memory has had no uncorrected error
-    metric: sram_uncorrected
+    says: The chip's own memory is within NVIDIA's limit of errors
+    metric: sram_threshold_exceeded
     where: {arm: launch}
     below: 0
     hardware: gpu
-    min_compute_capability: 7.5
-    cause: A cache or a register file has lost data, and those have no spares.
+    min_compute_capability: 8.0
+    cause: A cache or a register file keeps losing data, and those have no spares.
     fix: Ask for another card. Send 'nvidia-smi -q -d ECC'.
   - name: few_corrected_errors
     says: ECC has corrected few errors
@@ -205,6 +206,25 @@ claims:
     cause: The card could not replace a bad row of memory.
     fix: Ask for another card. Send 'nvidia-smi -q -d ROW_REMAPPER'.
 
+  - name: no_retirement_pending
+    says: No bad page waits to be retired
+    metric: page_retirement_pending
+    where: {arm: launch}
+    below: 0
+    hardware: gpu
+    max_compute_capability: 7.5
+    cause: A page of memory is bad, and stays in use until the driver is loaded again.
+    fix: Have the card reset or the machine restarted.
+  - name: few_retired_pages
+    says: Few pages have been retired
+    published: DCGM fails a card at 60, or at 63 in its later releases
+    metric: pages_retired
+    where: {arm: launch}
+    below: 59
+    hardware: gpu
+    max_compute_capability: 7.5
+    cause: So much of the memory has failed that the card cannot retire many more pages.
+    fix: Ask for another card. Send 'nvidia-smi -q -d PAGE_RETIREMENT'.
   - name: same_products
     says: Under full load, a product gives the same bits every time
     kind: runs

@@ -10,6 +10,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("harness")
 
+from harness.check_command import check  # noqa: E402, F401
 from harness.compositions import FOLDER_VARIABLE, keep_compositions  # noqa: E402
 from harness.paths import ROOT  # noqa: E402, F401
 from harness.warm_starts import WarmStarts  # noqa: E402

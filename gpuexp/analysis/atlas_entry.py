@@ -17,8 +17,8 @@ from gpuexp.workloads.specs.lookup import workload_spec
 _SOFTWARE = ("gpuexp", "torch", "cuda", "nvidia-cublas")
 _SIZES = ("shape.m", "shape.n", "shape.k", "shape.batch", "shape.bytes")
 _CONDITIONS = ("dtype", "inputs", "precision", "policy", "policy.cache", "policy.duty_cycle")
-# With one of these, a point's rate is not that of a healthy card which it had to itself.
-_SPOILING = ("gpu_shared", "thermal_throttled", "precision_not_applied", "no_interconnect")
+# With one of these, a point's rate may be valid, but is not that of a healthy card.
+_SPOILING = ("thermal_throttled", "no_interconnect")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ def _why_unfit(point: PooledPoint) -> str | None:
         return "The atlas holds the rates of gemm, stream, copy and collective."
     if granted_share(record) < 1 or rated_sms(device) not in (None, device["sm_count"]):
         return "It had only a part of the card."
+    if flaw := point.flaw():
+        return f"It has the finding {flaw.code}."
     codes = [c for c in _SPOILING if any(c in one.finding_codes for one in point.records)]
     if codes or disturbance_of(point.config):
         return f"It has the finding {codes[0]}." if codes else "It was disturbed."

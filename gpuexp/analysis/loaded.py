@@ -8,6 +8,7 @@ from gpuexp.analysis.comparing.baseline import Speedups, speedups_over
 from gpuexp.analysis.judging.claims import judge_study
 from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.points import PooledPoint, pooled_points, stored_study
+from gpuexp.analysis.spelling import as_swept
 from gpuexp.analysis.tuned import Tuned
 from gpuexp.planning.studies.study import Study
 from gpuexp.results.folder.sweep import DamagedPoint, FinishedPoint, SweepFolder
@@ -52,7 +53,7 @@ class LoadedSweep(SweepFolder):
 
     @cached_property
     def study(self) -> Study | None:
-        return stored_study(self)
+        return (study := stored_study(self)) and as_swept(study, self.plan["points"])
 
     @cached_property
     def speedups(self) -> Speedups | None:

@@ -8,7 +8,7 @@ from functools import cached_property
 from statistics import fmean, geometric_mean, stdev
 
 from gpuexp.analysis.derived import with_derived
-from gpuexp.analysis.sizes import shape_text
+from gpuexp.analysis.sizes import dtype_text, shape_text
 from gpuexp.errors import located
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.planning.labels import point_label, setting_text, short_settings, value_text
@@ -23,6 +23,7 @@ from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.record import FAILURE_STATUSES, Record, flat_keys
 from gpuexp.results.statistics import confidence_interval, t_quantile
 from gpuexp.results.stored import Config, Settings
+from gpuexp.results.validity import Flaw, flaw_of
 from gpuexp.support.words import gist
 
 
@@ -73,6 +74,22 @@ class PooledPoint:
         statuses = (point.record.status for point in self.finished)
         return [status for status in statuses if status in FAILURE_STATUSES]
 
+    def flaw(self, metric: str = "time_s") -> Flaw | None:
+        """Why its value of the metric is invalid. One such process is enough."""
+        return flaw_of(self.records, metric)
+
+    def why_invalid(self, metric: str = "time_s") -> str | None:
+        return f"{self.label} is invalid: {flaw.text}." if (flaw := self.flaw(metric)) else None
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether it may win: it gave numbers, and no process failed or gave invalid ones."""
+        return bool(self.records) and not self.failures and not self.flaw()
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return any(record.environment["device"]["type"] == "cuda" for record in self.records)
+
     @property
     def is_unsupported(self) -> bool:
         return {point.record.status for point in self.finished} == {"unsupported"}
@@ -98,7 +115,8 @@ class PooledPoint:
     @property
     def description(self) -> str:
         """Its label, its shape and its dtype."""
-        return " · ".join(filter(None, [self.label, self.shape_text, self.settings.get("dtype")]))
+        dtype = dtype_text(self.records[0]) if self.records else self.settings.get("dtype")
+        return " · ".join(filter(None, [self.label, self.shape_text, dtype]))
 
     def short_label(self, without: Collection[str] = (), only: Collection[str] = ()) -> str:
         """`without` and `only` hold swept keys. The arm is left out under `only`."""
@@ -155,6 +173,8 @@ class PooledPoint:
     def required(self, name: str) -> Estimate:
         if (estimate := self.estimate(name)) is None:
             raise TooLittleDataError(self.why_lacking(name))
+        if name not in self.settings and (problem := self.why_invalid(name)):
+            raise TooLittleDataError(problem)
         return estimate
 
     def value(self, name: str) -> float:
@@ -226,11 +246,11 @@ def finished_with_derived(
     sweep: SweepFolder, study: Study | None = None
 ) -> Iterator[FinishedPoint]:
     """With what `study` or else the sweep's own derives. The records' files hold none of that."""
-    derived = study.derived if study else _derived_of(sweep)
+    derived = study.derived if study else derived_of(sweep)
     return (with_derived(point, derived) for point in sweep.finished())
 
 
-def _derived_of(sweep: SweepFolder) -> list[Derived]:
+def derived_of(sweep: SweepFolder) -> list[Derived]:
     has_any = (sweep.plan.get("study") or {}).get("derived")
     return study.derived if has_any and (study := stored_study(sweep)) else []
 

@@ -18,7 +18,7 @@ _PROCESS_NOISE = 0.005
 @dataclass(frozen=True)
 class Ranking:
     metric: str
-    # Best first. Points without the metric are left out.
+    # Best first. Points that lack the metric, or are not sound, are left out.
     points: list[PooledPoint]
     # The first, and those whose intervals overlap with its own.
     leaders: list[PooledPoint]
@@ -105,7 +105,8 @@ def by_size(points: Sequence[PooledPoint]) -> list[list[PooledPoint]]:
 
 def rank(points: Sequence[PooledPoint], metric: str) -> Ranking:
     sign = 1 if describe(metric).better == "lower" else -1
-    found = [(plausible(p, y), p) for p in points if (y := p.estimate(metric)) and y.value > 0]
+    sound = (point for point in points if point.is_sound)
+    found = [(plausible(p, y), p) for p in sound if (y := p.estimate(metric)) and y.value > 0]
     found.sort(key=lambda item: sign * item[0].value)
     leaders = [p for y, p in found if y.low <= found[0][0].high and found[0][0].low <= y.high]
     return Ranking(metric, [point for _, point in found], leaders)

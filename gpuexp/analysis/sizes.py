@@ -22,3 +22,9 @@ def shape_text(record: Record, shown_elsewhere: Collection[str] = ()) -> str | N
         named = used
     parts += [f"{name}={shape[name]}" for name in named if f"shape.{name}" not in shown_elsewhere]
     return ", ".join(parts) or None
+
+
+def dtype_text(record: Record) -> str | None:
+    """The dtype that ran, where that is known. A step outside torch may have used any."""
+    asked = None if record.method.get("is_outside_torch") else record.config["dtype"]["name"]
+    return record.method.get("dtype_ran") or asked

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.referee.loading.folders import file_and_function, owner_of
+from gpuexp.referee.loading.folders import Problems, file_and_function
 from gpuexp.workloads.specs.lookup import workload_spec
 
 # KernelBench's fast_p is the share of problems with a correct candidate over p times as fast.
@@ -80,7 +80,7 @@ def suite_scores(points: Sequence[PooledPoint]) -> list[SuiteScore]:
 
 
 def _score(name: str, tries: list[list[PooledPoint]]) -> SuiteScore:
-    correct = ([point for point in points if is_correct(point)] for points in tries)
+    correct = ([point for point in points if point.is_sound] for points in tries)
     best = [max(points, key=lambda point: point.value("speedup")) for points in correct if points]
     reasons = ([_why_unjudged(point) for point in points] for points in tries)
     unjudged = Counter(each[0] for each in reasons if all(each))
@@ -91,6 +91,8 @@ def _why_unjudged(point: PooledPoint) -> str:
     """Empty if the candidate is right, or at fault."""
     if not point.finished:
         return "not run"
+    if is_correct(point):
+        return "invalid" if point.flaw() else ""
     record, problem = point.finished[0].record, point.settings[_PROBLEM]
     if record.status == "failed":
         blames_problem = (record.error or "").startswith(problem)  # an error starts with its file
@@ -102,7 +104,7 @@ def _why_unjudged(point: PooledPoint) -> str:
 def _family(point: PooledPoint) -> str:
     """The folder of a candidate that is named after its problem. Any other stands for itself."""
     candidate, stem = point.settings[_CANDIDATE], Path(point.settings[_PROBLEM]).stem
-    if not file_and_function(candidate) or not owner_of(Path(candidate), [stem]):
+    if not file_and_function(candidate) or not Problems([stem]).owner_of(Path(candidate)):
         return str(candidate)
     folder = Path(candidate).parent
     return f"{folder.parent if folder.name == stem else folder}/"

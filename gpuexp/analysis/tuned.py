@@ -1,8 +1,12 @@
 """The winner of a tuned sweep, from its folder."""
 
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+from gpuexp.analysis.points import PooledPoint
 from gpuexp.config.scope import is_sweep_wide
 from gpuexp.planning.labels import value_text
 from gpuexp.results.folder.sweep import SweepFolder
@@ -14,10 +18,12 @@ from gpuexp.results.tuning import Standings, Tuning, pooled_metrics
 @dataclass(frozen=True)
 class Tuned:
     tuning: Tuning
-    standings: Standings
+    # By size. A sweep over one size has the single key "".
+    standings: dict[str, Standings]
     # The trials' entries in the plan, by index.
     points: dict[int, StoredPoint]
     typed_overrides: list[str]
+    searched_keys: list[str]
 
     @classmethod
     def of(cls, sweep: SweepFolder) -> "Tuned | None":
@@ -25,18 +31,52 @@ class Tuned:
             return None
         tuning, finished = Tuning(**stored), {p.folder.name: p.record for p in sweep.finished()}
         planned = [point for point in sweep.plan["points"] if point["folder"] in finished]
-        records = {(p["index"], p["repeat"]): finished[p["folder"]] for p in planned}
-        points = {point["index"]: point for point in planned}
-        return cls(tuning, Standings(tuning, records), points, sweep.plan["overrides"])
+        records = defaultdict[str, dict[tuple[int, int], Record]](dict)
+        for p in planned:
+            records[tuning.size_of(p["swept"])][p["index"], p["repeat"]] = finished[p["folder"]]
+        return cls(
+            tuning,
+            {size: Standings(tuning, size, records[size]) for size in tuning.trials_by_size},
+            {point["index"]: point for point in planned},
+            sweep.plan["overrides"],
+            [key for key in sweep.plan["swept_keys"] if key not in tuning.size_keys],
+        )
+
+    @property
+    def has_ended(self) -> bool:
+        return all(one.has_ended for one in self.standings.values())
+
+    @cached_property
+    def winners(self) -> dict[str, int]:
+        """The index of each size's winner, if it has one."""
+        found = ((size, one.winner) for size, one in self.standings.items())
+        return {size: winner for size, winner in found if winner is not None}
+
+    @property
+    def has_every_winner(self) -> bool:
+        return len(self.winners) == len(self.standings)
+
+    def winners_among(self, points: Sequence[PooledPoint]) -> list[PooledPoint]:
+        """Each with its fresh processes alone, since its trial is what got it chosen."""
+        folders = {self.points[index]["folder"] for index in self.winners.values()}
+        return [
+            replace(point, finished=[done for done in point.finished if done.record.repeat])
+            for point in points
+            if any(done.folder.name in folders for done in point.finished)
+        ]
 
     def best(self) -> dict[str, object] | None:
         """What best.json holds."""
-        if (winner := self.standings.winner) is None:
-            return None
-        return {"overrides": self.overrides_of(winner), "metrics": self.metrics_of(winner)}
+        each: dict[str, dict[str, object]] = {
+            size: {"overrides": self.overrides_of(index), "metrics": self.metrics_of(index)}
+            for size, index in self.winners.items()
+        }
+        if len(self.standings) == 1 or not each:
+            return next(iter(each.values()), None)
+        return {"sizes": [{"size": size, **best} for size, best in each.items()]}
 
     def metrics_of(self, index: int) -> dict[str, float]:
-        records: list[Record] = self.standings.again[index]
+        records = self.standings[self.tuning.size_of(self.points[index]["swept"])].again[index]
         return pooled_metrics(records, records[0].metrics)
 
     def overrides_of(self, index: int) -> list[str]:

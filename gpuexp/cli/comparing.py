@@ -3,8 +3,8 @@
 import re
 from argparse import ArgumentTypeError
 
-from gpuexp.analysis.comparing.compare import DEFAULT_THRESHOLD
 from gpuexp.cli.main import Parser
+from gpuexp.results.repeats import DEFAULT_THRESHOLD
 from gpuexp.support.units import parse_percent
 
 
@@ -19,7 +19,13 @@ def add_comparison_options(parser: Parser) -> None:
     parser.add_argument(
         "--fail-on-slower",
         action="store_true",
-        help="exit with 1 if a point is slower, or no longer runs",
+        help="exit with 1 unless every point that can be compared is shown to be no worse",
+    )
+    parser.add_argument(
+        "--metric",
+        default="time_s",
+        metavar="NAME",
+        help="judge this in place of the time, such as peak_memory_bytes, energy_j or your own",
     )
 
 

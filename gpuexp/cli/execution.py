@@ -17,6 +17,7 @@ from gpuexp.planning.forecast import forecast
 from gpuexp.planning.plan import Plan
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.record import FAILURE_STATUSES
+from gpuexp.results.repeats import AUTO
 from gpuexp.runner.helpers import Helpers
 from gpuexp.runner.progress import Listener, Progress
 from gpuexp.runner.sweep import run_plan
@@ -74,7 +75,7 @@ def execute(
         return Execution(results, EXIT_INTERRUPTED)
     failed = is_incomplete or any(point.record.status in FAILURE_STATUSES for point in points)
     if results.tuned:  # a search expects some of its trials to fail
-        failed = results.tuned.standings.winner is None
+        failed = not results.tuned.has_every_winner
     gate_code = claims_gate(results, options.strict) if fail_on_claim else 0
     return Execution(results, EXIT_FAILED if failed else gate_code)
 
@@ -96,7 +97,9 @@ def _opening(plan: Plan) -> str:
     config, total = plan.points[0].config, len(plan.points)
     if tuning := plan.tuning:
         goal = f"the {'highest' if tuning.maximizes else 'lowest'} {tuning.metric}"
-        return f"Trying {tuning.trials} of {counted(total, 'point')}, for {goal}"
+        trials = tuning.trials_by_size.values()
+        each = f" at each of {len(trials)} sizes" if len(trials) > 1 else ""
+        return f"Trying {sum(trials)} of {counted(total, 'point')}, for {goal}{each}"
     if total == 1:
         where = " in a fresh process"
     elif config.get("share_process"):
@@ -105,7 +108,8 @@ def _opening(plan: Plan) -> str:
         where = ", each in a fresh process"
     if config["placement"].get("devices") is not None:
         where += ", one on each GPU at a time"
-    return f"Running {counted(total, 'point')}{where}"
+    more = ", and more until their intervals are narrow" if config["repeats"] == AUTO else ""
+    return f"Running {counted(total, 'point')}{where}{more}"
 
 
 def _as_typed(plan: Plan, sweep: SweepFolder) -> Path:

@@ -1,7 +1,13 @@
-"""The exit codes under --fail-on-claim and --fail-on-slower."""
+"""The exit codes under --fail-on-claim and --fail-on-slower.
 
+A gate passes only what it has shown to be fine. What this run could never have compared, such as
+a new point or a claim about another card, is noted and fails only under --strict.
+"""
+
+import shlex
 from collections.abc import Sequence
 
+from gpuexp.analysis.comparing.change import verdict_words
 from gpuexp.analysis.comparing.compare import Comparison
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.cli.main import EXIT_FAILED, print_error
@@ -10,55 +16,88 @@ from gpuexp.support.units import counted
 
 
 def claims_gate(sweep: LoadedSweep, strict: bool) -> int:
-    if failing := [j.claim.name for j in sweep.judgements if j.verdict == "fails"]:
-        print_error(
-            f"Of {counted(len(sweep.judgements), 'claim')}, these fail: {', '.join(failing)}."
-        )
-        return EXIT_FAILED
-    if _lacks_records([sweep]):
-        return EXIT_FAILED
-    unjudged = [f"{j.claim.name}. {j.reason}" for j in sweep.judgements if j.verdict != "holds"]
-    return code_for_unjudged(unjudged, "claim", strict)
+    judgements = sweep.judgements
+    if failing := [j.claim.name for j in judgements if j.verdict == "fails"]:
+        return fail(f"Of {counted(len(judgements), 'claim')}, these fail: {', '.join(failing)}.")
+    if problem := _why_incomplete(sweep):
+        return fail(problem)
+    unconfirmed = [j for j in judgements if j.verdict != "holds"]
+    if undecided := [f"{j.claim.name}. {j.reason}" for j in unconfirmed if not j.is_out_of_scope]:
+        return fail_undecided(undecided, "claim")
+    return code_for_incomparable(
+        [f"{j.claim.name}. {j.reason}" for j in unconfirmed], "claim", strict
+    )
 
 
 def slowdown_gate(comparison: Comparison, sweeps: Sequence[LoadedSweep], strict: bool) -> int:
-    """Without any verdict it is an error, and no pass."""
-    pairs, matching = comparison.pairs, comparison.matching
-    if worse := [pair.point for pair in pairs if pair.verdict == "slower" or pair.broke]:
-        print_error(
-            f"{len(worse)} of {len(pairs)} got slower or broke, the first being {worse[0]}."
-        )
-        return EXIT_FAILED
-    if _lacks_records(sweeps):
-        return EXIT_FAILED
-    if not any(pair.ratio for pair in pairs):
-        return code_for_no_verdict("--fail-on-slower: no pair of points has two times.", strict)
-    if any(pair.lacks_repeats for pair in pairs):
-        problem = "--fail-on-slower needs verdicts. Run with repeats=3 or more."
+    """`sweeps` are A and B, or the one that holds both sides. No verdict at all is an error."""
+    pairs, matching, metric = comparison.pairs, comparison.matching, comparison.metric.name
+    if worse := [pair.point for pair in pairs if pair.is_worse or pair.broke]:
+        got = f"got {verdict_words(metric)['worse']} or broke"
+        return fail(f"{len(worse)} of {len(pairs)} {got}, the first being {worse[0]}.")
+    for problem in (*map(_why_incomplete, sweeps), _why_unsound(sweeps[0], sweeps[-1], metric)):
+        if problem:
+            return fail(problem)
+    valued = [pair for pair in pairs if None not in (pair.value_a, pair.value_b)]
+    if not valued:
+        problem = f"--fail-on-slower: no pair of points has {metric} on both sides."
         return code_for_no_verdict(problem, strict)
-    unjudged = [f"{pair.point}. {pair.reason}" for pair in pairs if pair.may_be_slower]
+    if any(pair.lacks_repeats for pair in pairs):
+        return code_for_no_verdict("--fail-on-slower needs verdicts. Use repeats=auto.", strict)
+    if undecided := [f"{pair.point}. {pair.reason}" for pair in valued if pair.may_be_slower]:
+        return fail_undecided(undecided, "point")
+    incomparable = [f"{pair.point}. {pair.reason}" for pair in pairs if pair.may_be_slower]
     unmatched = (*matching.only_in_a, *matching.only_in_b)
-    unjudged += [f"{one.point}. It has no partner." for one in unmatched]
-    return code_for_unjudged(unjudged, "point", strict)
+    incomparable += [f"{one.point}. It has no partner." for one in unmatched]
+    return code_for_incomparable(incomparable, "point", strict)
+
+
+def _why_incomplete(sweep: LoadedSweep) -> str | None:
+    name, planned = sweep.path.name, len(sweep.plan["points"])
+    if sweep.damaged:
+        return f"The gate does not pass with {counted(len(sweep.damaged), 'damaged record')}."
+    if (finished := len(sweep.finished_points)) < planned:
+        command = shlex.join(["gpuexp", "resume", str(sweep.path)])
+        return f"{name} has {finished} of its {planned} measurements. Finish it with: {command}"
+    if sweep.tuned and not sweep.tuned.has_every_winner:
+        return f"The search in {name} lacks a winner. Its report says why."
+    return None
+
+
+def _why_unsound(a: LoadedSweep, b: LoadedSweep, metric: str) -> str | None:
+    """A point of B that is broken fails the gate, even if A has nothing to compare it with."""
+    for point in b.tuned.winners_among(b.pooled) if b.tuned else b.pooled:
+        if point.failures:
+            return f"A process of {point.label} ended {point.failures[0]}."
+        if problem := point.why_invalid(metric):
+            return problem
+    had_gpu, has_gpu = (any(point.is_on_gpu for point in sweep.pooled) for sweep in (a, b))
+    if had_gpu and not has_gpu and any(p.planned["placement"]["device"] != "cpu" for p in b.pooled):
+        return "A ran on a GPU, and B found none. 'gpuexp doctor' on B's machine says why."
+    return None
+
+
+def fail(problem: str) -> int:
+    print_error(problem)
+    return EXIT_FAILED
+
+
+def fail_undecided(undecided: Sequence[str], noun: str) -> int:
+    count = counted(len(undecided), noun)
+    return fail(f"{count} could not be shown to be fine, the first being {undecided[0]}")
 
 
 def code_for_no_verdict(problem: str, strict: bool) -> int:
     if not strict:
         raise ConfigError(problem)
-    print_error(problem)
-    return EXIT_FAILED
+    return fail(problem)
 
 
-def _lacks_records(sweeps: Sequence[LoadedSweep]) -> bool:
-    count = len({path for sweep in sweeps for path in sweep.damaged})
-    if count:
-        print_error(f"The gate does not pass with {counted(count, 'damaged record')}.")
-    return bool(count)
-
-
-def code_for_unjudged(unjudged: Sequence[str], noun: str, strict: bool) -> int:
-    if not unjudged:
+def code_for_incomparable(incomparable: Sequence[str], noun: str, strict: bool) -> int:
+    if not incomparable:
         return 0
-    text = f"{counted(len(unjudged), noun)} could not be judged, the first being {unjudged[0]}"
+    text = (
+        f"{counted(len(incomparable), noun)} could not be judged, the first being {incomparable[0]}"
+    )
     print_error(f"--strict: {text}" if strict else f"{text} That passes, unless you add --strict.")
     return EXIT_FAILED if strict else 0

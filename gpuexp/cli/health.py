@@ -8,6 +8,7 @@ from gpuexp.cli.main import EXIT_FAILED, EXIT_INTERRUPTED
 from gpuexp.cli.printing.advice import print_whereabouts
 from gpuexp.cli.printing.health import checks_as_json, print_health
 from gpuexp.cli.printing.terminal import make_console
+from gpuexp.hardware.nvml.session import driver_kept_open
 from gpuexp.planning.plan import Plan
 from gpuexp.runner.helpers import Helpers
 from gpuexp.runner.preparation import gpus_for
@@ -33,7 +34,7 @@ class _Progress(Listener):
 def check_health(plan: Plan, helpers: Helpers, as_json: bool, strict: bool) -> int:
     _require_gpu(plan, helpers)
     progress = _Progress()
-    with progress.status:
+    with progress.status, driver_kept_open():
         outcome = run_plan(plan, helpers, progress)
     if outcome is None or outcome.interrupted:
         return EXIT_INTERRUPTED

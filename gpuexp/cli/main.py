@@ -13,6 +13,7 @@ from typing import NoReturn
 from gpuexp.cli.closed_pipes import outliving_readers
 from gpuexp.errors import ConfigError
 from gpuexp.support.credentials import redact
+from gpuexp.support.words import without_controls
 
 EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
 SWEEP_HELP = "a sweep's folder or name, or a folder of sweeps for its latest"
@@ -24,7 +25,7 @@ COMMANDS = {
     "new": "start a study of your own from a commented example",
     "report": "rebuild a sweep's report and verdicts, with its own study or an edited one",
     "compare": "say which points are faster or slower than in another sweep, or than a baseline",
-    "history": "follow each point through a folder's sweeps, and find where its time changed",
+    "history": "follow each point through a folder's sweeps, and find where it changed",
     "rerun": "run a sweep's stored configs again, and compare",
     "resume": "run the points that a sweep is missing",
     "estimate": "give a range for a sweep's times on another GPU",
@@ -64,13 +65,19 @@ def add_baseline_option(parser: Parser) -> None:
 
 
 def add_claims_gate(parser: Parser) -> None:
-    parser.add_argument("--fail-on-claim", action="store_true", help="exit with 1 if a claim fails")
+    parser.add_argument(
+        "--fail-on-claim",
+        action="store_true",
+        help="exit with 1 unless every claim that applies holds",
+    )
     add_strict_option(parser)
 
 
 def add_strict_option(parser: Parser) -> None:
     parser.add_argument(
-        "--strict", action="store_true", help="with a gate: what cannot be judged exits with 1 too"
+        "--strict",
+        action="store_true",
+        help="with a gate: also fail on what could never be compared",
     )
 
 
@@ -135,4 +142,4 @@ def _run_command(command: str, arguments: list[str]) -> int:
 
 
 def print_error(message: str) -> None:
-    print(f"gpuexp: {redact(message)}", file=sys.stderr)
+    print(f"gpuexp: {without_controls(redact(message))}", file=sys.stderr)

@@ -21,6 +21,7 @@ from gpuexp.config.option_files import LONE_GROUP, SCHEME, register_option_files
 from gpuexp.config.own_sizes import add_declared_sizes
 from gpuexp.config.schema import SCHEMAS
 from gpuexp.config.shipped import BUILT_IN_DIR
+from gpuexp.config.words import canonical_dtype
 from gpuexp.config.yaml_text import package_of, parse_yaml, read_text
 from gpuexp.errors import ConfigError
 from gpuexp.support.suggest import did_you_mean
@@ -28,22 +29,6 @@ from gpuexp.workloads.specs.lookup import workload_spec
 
 COMPOSE_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError)
 COMBINABLE_GROUP = "monitor"
-_TORCH_DTYPE_NAMES = {
-    "float64": "fp64",
-    "double": "fp64",
-    "float32": "fp32",
-    "float": "fp32",
-    "tfloat32": "tf32",
-    "float16": "fp16",
-    "half": "fp16",
-    "bfloat16": "bf16",
-    "float8_e4m3fn": "fp8",
-}
-
-
-def canonical_dtype(typed: str) -> str:
-    name = typed.lower().removeprefix("torch.")
-    return _TORCH_DTYPE_NAMES.get(name, name)
 
 
 class Catalog:

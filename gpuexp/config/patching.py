@@ -1,15 +1,36 @@
 """Turns one composed config into those of many points, redoing only the parts that differ."""
 
 import copy
+import os
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import is_dataclass
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from omegaconf.resolvers import oc
 
 from gpuexp.config.axes import Axis
 from gpuexp.config.keys import check_limits, set_key
 from gpuexp.errors import ConfigError
+from gpuexp.results.repeats import AUTO
+from gpuexp.support.credentials import is_secret, is_secret_key
+from gpuexp.support.known_secrets import is_distinctive, learn_variable
+
+
+def _read_variable(name: str, *default: Any, _parent_: Any, _node_: Any) -> str | None:
+    """Takes the place of oc.env, to learn which values come from the environment."""
+    value = oc.env(name, *default)
+    if value is not None:
+        is_typed = is_dataclass(OmegaConf.get_type(_parent_))
+        # Any text may be a secret if it goes to the user's own code, whatever its name.
+        may_be_secret = name in os.environ and not is_typed and is_distinctive(value)
+        keys = filter(is_secret_key, _node_._get_full_key(None).split("."))
+        learn_variable(name, value, may_be_secret or any(is_secret(key, value) for key in keys))
+    return value
+
+
+OmegaConf.register_new_resolver("oc.env", _read_variable, replace=True)
 
 
 class Patcher:
@@ -59,6 +80,8 @@ class Patcher:
             parts = {name: _plain(config[name]) for name in names}
         except OmegaConfBaseException as error:
             raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+        if parts.get("repeats", AUTO) != AUTO:  # it has no type that would convert 03 or 1e1
+            parts["repeats"] = int(parts["repeats"])
         for group, option in self._choices.items():
             if isinstance(parts.get(group), dict):
                 # The name comes first among the keys, and wins over a `name` in the option.

@@ -6,7 +6,7 @@ A workload's keys and a policy's are in its spec.
 from dataclasses import dataclass
 from typing import Any
 
-from gpuexp.config.checks import cpu_ids, device_name, gpu_list, numa_node, sweep_name
+from gpuexp.config.checks import cpu_ids, device_name, gpu_list, numa_node, repeats, sweep_name
 from gpuexp.policies import specs as policy_specs
 from gpuexp.support.keys import (
     ComponentSchema,
@@ -177,7 +177,7 @@ class RootSchema:
     tune: TuneSchema
     output_dir: str = key("Where sweeps and mlflow.db go", not_blank)
     seed: int = key("Seeds the inputs and the order of repeats", between(0, 2**32 - 1))
-    repeats: int = key("Fresh processes per point", positive)
+    repeats: Any = key("Fresh processes per point, or auto for as many as a verdict needs", repeats)
     timeout_s: float = key("A point is killed after this long", positive)
     rest_s: float | None = optional_key(
         None, "Idle time from a point's start to its first call", positive

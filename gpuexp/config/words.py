@@ -19,6 +19,24 @@ _MAX_DIGITS = 4000
 YAML_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 
 
+_TORCH_DTYPE_NAMES = {
+    "float64": "fp64",
+    "double": "fp64",
+    "float32": "fp32",
+    "float": "fp32",
+    "tfloat32": "tf32",
+    "float16": "fp16",
+    "half": "fp16",
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "fp8",
+}
+
+
+def canonical_dtype(typed: str) -> str:
+    name = typed.lower().removeprefix("torch.")
+    return _TORCH_DTYPE_NAMES.get(name, name)
+
+
 class Word(str):
     """Text that was typed without quotes, and may stand for a number, a boolean or null."""
 

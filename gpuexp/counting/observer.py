@@ -10,12 +10,12 @@ import torch
 
 from gpuexp.counting.accesses import accesses_of, allocated_by
 from gpuexp.counting.attention_calls import SDPA
-from gpuexp.counting.call import Call, UncountableError, tensors_in
+from gpuexp.counting.call import Call, UncountableError, tensors_in, values_in
 from gpuexp.counting.operations import FORMULAS, Operations
 from gpuexp.counting.own_kernels import OwnKernels
 from gpuexp.counting.recomputation import is_recomputing
 from gpuexp.counting.traffic import Traffic
-from gpuexp.counting.values import Values, what_is_not_finite
+from gpuexp.counting.values import Values, is_other_array, what_is_not_finite
 from gpuexp.hardware.cuda.private_torch import DispatchMode, is_compiler_loaded, storage_id
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -34,6 +34,12 @@ class Observation:
     are_products_constant: bool = False
     # Where operators ran, apart from the CPU.
     devices: set[str] = field(default_factory=set)
+    # Of the results of its operators.
+    dtypes: set[torch.dtype] = field(default_factory=set)
+    # Of the arrays in its result that are not torch's, as NumPy names them.
+    other_dtypes: set[str] = field(default_factory=set)
+    # It launched kernels that belong to no operator.
+    has_own_kernels: bool = False
     # Under "flops" or "bytes": why that amount is not known.
     unknown: dict[str, str] = field(default_factory=dict)
 
@@ -64,6 +70,7 @@ def observe(
     if names := seen.operations.without_formula:
         seen.unknown.setdefault("flops", f"There is no formula for {', '.join(sorted(names))}.")
     if names := set(observer.own_kernels.names):
+        seen.has_own_kernels = True
         kernel = min(names)[:_MAX_NAME_LENGTH]
         problem = f"No torch operator launches the step's kernel '{kernel}', so its work is unseen."
         seen.unknown = {"flops": problem, "bytes": problem} | seen.unknown
@@ -107,6 +114,11 @@ class _Observer(DispatchMode):
             with self:
                 result = run()
         self.observation.non_finite = what_is_not_finite(result)
+        self.observation.other_dtypes = {
+            str(getattr(value, "dtype", None))
+            for value in values_in(result)
+            if is_other_array(value)
+        }
         plain = (t for t in tensors_in(result) if t.layout == torch.strided and not t.is_nested)
         return set(map(storage_id, plain))
 
@@ -127,6 +139,7 @@ class _Observer(DispatchMode):
             result = func(*args, **kwargs)
             call = Call.of(func, args, kwargs, result, is_recomputing())
             self.observation.devices.update(str(tensor.device) for tensor in tensors_in(result))
+            self.observation.dtypes.update(tensor.dtype for tensor in tensors_in(result))
             flops, dtype, moved_bytes = 0, None, None
             with self._counting("flops", call):
                 flops, dtype = self._operations.add(call, func)

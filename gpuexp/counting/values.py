@@ -4,9 +4,11 @@ import cmath
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from gpuexp.counting.accesses import Access
 from gpuexp.counting.call import Call, is_sparse, values_in
@@ -59,17 +61,26 @@ class Values:
 
 
 def what_is_not_finite(returned: object) -> str | None:
+    """Here too, -inf among other values is a mask."""
     for value in values_in(returned):
+        if is_other_array(value) and not isinstance(value, numpy.ndarray):
+            with suppress(BufferError, RuntimeError, TypeError):  # a dtype that torch lacks
+                value = from_dlpack(value)
         if isinstance(value, numpy.ndarray) and value.dtype.kind in "fc" and value.size:
-            numbers = [abs(value).max()]
+            numbers = [value.max() if value.dtype.kind == "f" else abs(value).max()]
         elif isinstance(value, torch.Tensor):
-            numbers = [float(end) for end in _range_of(value) or ()]
+            numbers = [float(highest) for highest in (_range_of(value) or ())[1:]]
         else:
             numbers = [value] if isinstance(value, float | complex | numpy.inexact) else []
         for number in numbers:
             if not cmath.isfinite(number):
                 return f"the step's result holds {_name_of(number)}"
     return None
+
+
+def is_other_array(value: object) -> bool:
+    """Of another library than torch, such as NumPy, CuPy or JAX."""
+    return hasattr(type(value), "__dlpack__") and not isinstance(value, torch.Tensor)
 
 
 def _name_of(number: complex) -> str:

@@ -1,13 +1,13 @@
 """Can the rate be what it seems?"""
 
 from gpuexp.findings.remedies import lacking, own_remedy, try_one_of
-from gpuexp.results.metrics.derived import crosses_link
+from gpuexp.results.metrics.derived import cards_of, crosses_link
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_bytes, significant
 
 
 def may_stay_in_l2(record: Record) -> bool:
-    l2_bytes = record.environment["device"].get("l2_bytes", 0)
+    l2_bytes = record.environment["device"].get("l2_bytes", 0) * cards_of(record)
     hot = record.config["policy"].get("cache", "hot") == "hot"
     return hot and not crosses_link(record) and 0 < record.metrics.get("bytes", 0) <= l2_bytes
 

@@ -27,7 +27,6 @@ _OF_WORKLOADS = list(dict.fromkeys(rule for spec in BUILT_IN for rule in spec.ru
 RULES: tuple[Rule, ...] = (
     user_code.code_changed,
     workload.non_finite,
-    user_code.large_error,
     rates.above_peak,
     model.recompiled,
     kernel.reference_kernels_only,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,10 @@ class Card:
     boost: float = 1.0
     # The driver gives it this other card's name, and only the SM count tells them apart.
     variant_of: str | None = None
+    # By dtype: what others have measured on large products.
+    public_tflops: dict[str, float] = field(default_factory=dict)
+    # Servers wire it to as few PCIe lanes as this by design.
+    least_lanes: int | None = None
 
     def rated_clock_mhz(self, dtype: str) -> float:
         if dtype in ("fp64", "fp32") or self.tensor_clock_mhz is None:

@@ -5,6 +5,11 @@
 # memory_gib is the advertised size, of which ECC and the driver take a part. Desktop cards run
 # past the clock on their datasheet, by a factor of up to about boost.
 #
+# public_tflops are medians over large products, computed from others' measurements. Those in fp32
+# are from sitar-lab/NeuSight at 6945927d (MIT), for sizes from 1,024. Those in bf16 and fp8 are
+# from ai-dynamo/aiconfigurator at 095f58a5 (Apache-2.0), for sizes from 4,096. The T4's in fp16 is
+# second-hand. least_lanes is for cards that AWS wires to eight lanes, by aws/aws-k8s-tester.
+#
 # The P100's published 18.7 in fp16 needs fp16 accumulation, which torch uses only from the V100 on.
 - names: [Tesla P100-PCIE-16GB]
   memory_gib: 16
@@ -12,6 +17,7 @@
   clock_mhz: 1303
   bandwidth_gb_s: 732
   tflops: {fp64: 4.7, fp32: 9.3, fp16: 9.3}
+  public_tflops: {fp32: 6.8}
 - &v100
   names: [Tesla V100-SXM2-16GB]
   memory_gib: 16
@@ -30,6 +36,7 @@
   clock_mhz: 1370
   bandwidth_gb_s: 900
   tflops: {fp64: 7, fp32: 14, fp16: 112}
+  public_tflops: {fp32: 13.5}
 - <<: *v100_pcie
   names: [Tesla V100-PCIE-32GB]
   memory_gib: 32
@@ -45,6 +52,7 @@
   clock_mhz: 1590
   bandwidth_gb_s: 320
   tflops: {fp64: 0.254, fp32: 8.1, fp16: 65, int8: 130}
+  public_tflops: {fp32: 4.0, fp16: 24}
 - names: [TITAN RTX]
   memory_gib: 24
   sms: 72
@@ -66,14 +74,17 @@
   clock_mhz: 1410
   bandwidth_gb_s: 1555
   tflops: {fp64: 19.5, fp32: 19.5, tf32: 156, fp16: 312, bf16: 312, int8: 624}
+  public_tflops: {fp32: 15.7}
 - <<: *a100
   names: [A100 80GB PCIe]
   memory_gib: 80
   bandwidth_gb_s: 1935
+  public_tflops: {fp32: 17.3}
 - <<: *a100
   names: [A100-SXM4-80GB]
   memory_gib: 80
   bandwidth_gb_s: 2039
+  public_tflops: {bf16: 248}
 - names: [A10]
   memory_gib: 24
   sms: 72
@@ -106,6 +117,8 @@
   clock_mhz: 2040
   bandwidth_gb_s: 300
   tflops: {fp64: 0.473, fp32: 30.3, tf32: 60.6, fp16: 121, bf16: 121, fp8: 242, int8: 242}
+  public_tflops: {fp32: 9.0}
+  least_lanes: 8
 # The 362 that is published for 16 bits fits neither the clock nor the row's other figures.
 - names: [L40S]
   memory_gib: 48
@@ -113,6 +126,7 @@
   clock_mhz: 2520
   bandwidth_gb_s: 864
   tflops: {fp64: 1.43, fp32: 91.6, tf32: 183, fp16: 366, bf16: 366, fp8: 733, int8: 733}
+  public_tflops: {bf16: 195, fp8: 307}
 - names: [GeForce RTX 3080]
   alias: GeForce RTX 3080 10GB
   memory_gib: 10
@@ -176,6 +190,7 @@
   clock_mhz: 2430
   bandwidth_gb_s: 1597
   tflops: {fp64: 1.83, fp32: 117, tf32: 234, fp16: 467.8, bf16: 467.8, fp8: 935.6, int8: 935.6}
+  public_tflops: {bf16: 396, fp8: 666}
 - names: [H100 PCIe]
   memory_gib: 80
   sms: 114
@@ -228,6 +243,7 @@
   tensor_clock_mhz: 1856
   bandwidth_gb_s: 7700
   tflops: {fp64: 37, fp32: 75, tf32: 1125, fp16: 2250, bf16: 2250, fp8: 4500, int8: 4500}
+  public_tflops: {bf16: 1453, fp8: 2138}
 - names: [GB200]
   memory_gib: 186
   sms: 152
@@ -235,3 +251,4 @@
   tensor_clock_mhz: 2008
   bandwidth_gb_s: 8000
   tflops: {fp64: 40, fp32: 80, tf32: 1250, fp16: 2500, bf16: 2500, fp8: 5000, int8: 5000}
+  public_tflops: {bf16: 1570, fp8: 2360}

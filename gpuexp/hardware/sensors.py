@@ -4,13 +4,14 @@ They run in the polling process. A reading has a value per channel: a number, or
 that channel has none.
 """
 
+import os
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.nvml.bindings import NotBoundError, describe_error, handle_by_uuid, nvml
-from gpuexp.hardware.nvml.processes import count_competitors
+from gpuexp.hardware.nvml.processes import Children, compute_pids, count_competitors
 
 Read = Callable[[], Sequence[float | str] | None]
 
@@ -161,11 +162,17 @@ def gpm_reader(handle: Any, metrics: Sequence[str], scale: float) -> Read:
 
 def other_processes(device: DeviceInfo) -> Read:
     """Reads how many other processes compete for the GPU."""
-    handle = handle_of(device["uuid"])
+    handle, children = handle_of(device["uuid"]), Children(os.getppid())
 
     def read() -> list[float | str]:
-        if (count := count_competitors(handle)) is None:
+        if (count := count_competitors(handle, children)) is None:
             return ["NVML does not list even the measuring process, as in some containers."]
         return [count]
 
     return read
+
+
+def child_processes(device: DeviceInfo) -> Read:
+    """Reads how many of the processes that the step has started have the GPU open."""
+    handle, children = handle_of(device["uuid"]), Children(os.getppid())
+    return lambda: [children.count_on(compute_pids(handle))]

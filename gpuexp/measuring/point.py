@@ -28,7 +28,7 @@ from gpuexp.results.stored import Config
 from gpuexp.support.components import build_component
 from gpuexp.support.credentials import redact
 from gpuexp.support.files import write_json
-from gpuexp.support.words import gist, reason_lines, without_cuda_advice
+from gpuexp.support.words import gist, reason_lines, without_controls, without_cuda_advice
 from gpuexp.workloads.base import Context, Group, Step
 from gpuexp.workloads.unfinished import UnfinishedWorkError
 
@@ -105,7 +105,7 @@ def finish(record: Record, folder: Path, raw: RawData | None = None) -> None:
 
 def status_of(error: BaseException) -> tuple[str, str]:
     """The record's status and error for a point that this exception ended."""
-    text = _abridged(redact(str(error)).strip())
+    text = _abridged(_error_text(error).strip())
     if isinstance(error, UnsupportedError):
         return "unsupported", text
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
@@ -124,6 +124,10 @@ def status_of(error: BaseException) -> tuple[str, str]:
     return "failed", f"{type(error).__name__}: {text}{_root_cause(error, text)}"
 
 
+def _error_text(error: BaseException) -> str:
+    return without_controls(redact(str(error)))
+
+
 def _abridged(text: str) -> str:
     """A compiler's reason may stand anywhere in a long text, and most often at its end."""
     if len(text) <= _MAX_ERROR_LENGTH:
@@ -139,7 +143,7 @@ def _root_cause(error: BaseException, text: str) -> str:
     while root.__cause__ and id(root.__cause__) not in seen:
         root = root.__cause__
         seen.add(id(root))
-    cause = gist(without_cuda_advice(redact(str(root))))[:_MAX_ERROR_LENGTH]
+    cause = gist(without_cuda_advice(_error_text(root)))[:_MAX_ERROR_LENGTH]
     is_quoted = all(part in text for part in cause.split(" … "))
     return "" if root is error or is_quoted else f"\nFrom {type(root).__name__}: {cause}"
 

@@ -41,6 +41,7 @@ def add_measured(record: Record, measured: Measured, turn: Turn) -> None:
     _add_timing(record, turn.timing)
     _add_work(record, step, measured.examination)
     _add_report(record, turn.timing.watched.report)
+    _drop_what_misses_the_work(record)
     if measured.sm_count is not None:
         record.metrics["sm_count"] = measured.sm_count
     if turn.gpu_taken_share is not None:
@@ -85,6 +86,8 @@ def _add_method(record: Record, measured: Measured, timing: Timing) -> None:
         record.method["waited_for"] = examination.waited_for
     if arithmetic.non_finite:
         record.method["non_finite"] = arithmetic.non_finite
+    if arithmetic.is_outside_torch:
+        record.method["is_outside_torch"] = True
     if arithmetic.are_products_constant:
         record.method["are_products_constant"] = True
     if arithmetic.unfused_bytes and not step.bytes:
@@ -132,6 +135,25 @@ def _add_report(record: Record, report: Report) -> None:
     record.method.update(cast(Method, report.method))
     for name, table in report.tables.items():
         add_table(record, name, table)
+
+
+def _drop_what_misses_the_work(record: Record) -> None:
+    """torch's allocator and CUPTI see only torch's memory, and only this process."""
+    if record.metrics.get("child_processes"):
+        names = ["peak_memory_bytes", "device_time_s"]
+        reason = "A child process of the step uses the GPU, and its part is not seen."
+        record.method.pop("gpu_step", None)
+        if not record.method["has_products"]:
+            record.method.update({"dtype_ran": None, "is_outside_torch": True})
+            record.unavailable["mfu"] = reason
+    elif record.method.get("is_outside_torch"):
+        names = ["peak_memory_bytes"]
+        reason = "The step's arrays are not torch's, and only torch's memory is counted."
+    else:
+        return
+    for name in names:
+        if record.metrics.pop(name, None) is not None:
+            record.unavailable[name] = reason
 
 
 def _add_timing(record: Record, timing: Timing) -> None:

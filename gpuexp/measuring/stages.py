@@ -172,7 +172,7 @@ def examine(bench: Bench, step: Step, task: CheckedTask) -> Examination:
     tolerance = None if rel_error is None else step.tolerance
     if rel_error is not None:
         if tolerance is None and not workload_spec(bench.config["workload"]).judges_its_error:
-            tolerance = default_tolerance(dtype_name, arithmetic.dtype)
+            tolerance = default_tolerance(dtype_name, arithmetic)
         if tolerance is not None:
             require_within(rel_error, tolerance, is_default=step.tolerance is None)
     waited_for = [accelerator.name for accelerator in task.elsewhere.accelerators]

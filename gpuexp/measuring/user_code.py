@@ -11,9 +11,14 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 
+import msgspec
+
+from gpuexp.errors import ConfigError
+from gpuexp.results.folder.record_file import read_finished_record
+from gpuexp.results.folder.sweep import RESULT_FILE
 from gpuexp.results.record import Record, flat_keys
 from gpuexp.results.stored import Config
-from gpuexp.support.files import read_json, write_json
+from gpuexp.support.files import write_json
 from gpuexp.workloads.specs.lookup import workload_spec
 
 CODE_FILE = "code.json"
@@ -88,4 +93,19 @@ def add_code_hashes(record: Record, sweep_folder: Path | None, of_files: Mapping
 
 
 def _first_hashes(path: Path) -> dict[str, str]:
-    return read_json(path) if path.exists() else {}
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, str])
+    except FileNotFoundError:
+        return {}
+    except (OSError, msgspec.DecodeError):
+        write_json(path, hashes := _first_hashes_in_records(path.parent))
+        return hashes
+
+
+def _first_hashes_in_records(sweep_folder: Path) -> dict[str, str]:
+    environments = []
+    for path in sweep_folder.glob(f"*/{RESULT_FILE}"):
+        with suppress(ConfigError):
+            environments.append(read_finished_record(path).environment)
+    latest_first = sorted(environments, key=lambda one: one["ended"], reverse=True)
+    return {name: digest for one in latest_first for name, digest in one.get("code", {}).items()}

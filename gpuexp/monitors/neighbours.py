@@ -1,4 +1,4 @@
-"""Other processes on the GPU."""
+"""Other processes on the GPU: strangers, and the step's own."""
 
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.monitors.base import Observation, Report, Sensor, nvml_sensor
@@ -9,12 +9,12 @@ _PERIOD_S = 0.25
 class NeighbourMonitor:
     needs_gpu = True
     needs_window = False
-    metrics = ("other_processes",)
+    metrics = ("other_processes", "child_processes")
 
     def start(self, device: DeviceInfo) -> list[Sensor]:
-        return [nvml_sensor("other_processes", _PERIOD_S)]
+        return [nvml_sensor(name, _PERIOD_S) for name in self.metrics]
 
     def report(self, observation: Observation, report: Report) -> None:
-        report.metrics["other_processes"] = max(
-            observation.readings.whole("other_processes").values
-        )
+        for name in self.metrics:
+            with report.trying(name):
+                report.metrics[name] = max(observation.readings.whole(name).values)

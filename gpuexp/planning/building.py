@@ -17,9 +17,11 @@ from gpuexp.planning.expansion import Grid, Variant, expand
 from gpuexp.planning.labels import file_name, point_label
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.rules import require_installed
+from gpuexp.planning.secrets import without_secrets
 from gpuexp.planning.studies.arms import expand_study
 from gpuexp.planning.studies.files import take_study_request
 from gpuexp.planning.tuning import take_tuning
+from gpuexp.results.repeats import planned_repeats
 from gpuexp.results.sizes import sizes_of
 from gpuexp.results.stored import DEFAULT_EXPERIMENT, Config
 
@@ -44,6 +46,7 @@ def build_plan(
     for variant in variants:
         with located(variant.arm and f"arm {variant.arm}"):
             require_installed(variant.config)
+    variants = without_secrets(variants)
     swept_keys += (key for variant in variants for key in variant.swept)
     if "tracking.experiment" not in {axis.key for axis in axes}:
         variants = [
@@ -73,11 +76,12 @@ def with_experiment_from_environment(config: Config) -> Config:
 
 def with_repeats(variants: list[Variant]) -> list[Point]:
     settings = variants[0].config
-    refuse_above_limit(len(variants) * settings["repeats"])
+    repeats = planned_repeats(settings["repeats"])
+    refuse_above_limit(len(variants) * repeats)
     width = max(3, len(str(len(variants) - 1)))
     shuffler = random.Random(settings["seed"])
     points, largest = [], _largest(variants)
-    for repeat in range(settings["repeats"]):
+    for repeat in range(repeats):
         order = list(enumerate(variants))
         # Drift in the machine should not always favour the same point.
         if repeat > 0:
@@ -86,7 +90,7 @@ def with_repeats(variants: list[Variant]) -> list[Point]:
             swept, config, arm = variant.swept, variant.config, variant.arm
             label = point_label(swept, arm) or config["workload"]["name"]
             folder = f"{index:0{width}}_{file_name(label)}"
-            if settings["repeats"] > 1:
+            if repeats > 1:
                 folder += f"_r{repeat}"
             points.append(Point(index, label, folder, swept, config, repeat, arm, index in largest))
     return points

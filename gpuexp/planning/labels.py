@@ -96,4 +96,6 @@ def sweep_title(plan: StoredPlan) -> str:
 
 
 def file_name(label: str) -> str:
-    return re.sub(r"[^A-Za-z0-9._=-]+", "_", redact(label))[:_MAX_FOLDER_LABEL]
+    """One that is stored as it is, since nothing in it looks like a secret's NAME=VALUE."""
+    name = re.sub(r"[^A-Za-z0-9._=-]+", "_", redact(label))[:_MAX_FOLDER_LABEL]
+    return name if redact(f"{name}_r0") == f"{name}_r0" else name.replace("=", "-")

@@ -5,8 +5,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import cast
 
+from gpuexp.errors import ConfigError
+from gpuexp.planning.ranks import seat_in_sweep
 from gpuexp.planning.rules import require_placeable_here
 from gpuexp.planning.studies.study import Study
+from gpuexp.results.repeats import AUTO, DEFAULT_THRESHOLD
 from gpuexp.results.stored import Config, Option, PlanContent, Settings
 from gpuexp.results.tuning import Tuning
 
@@ -46,12 +49,22 @@ class Plan:
     doubts: list[str] = field(default_factory=list)
     # If it is set, `points` are those to choose from.
     tuning: Tuning | None = None
-    # Of a tuned sweep that is resumed: the points that were chosen, and are still to run.
+    # Of a sweep that is resumed. If it is tuned: the points that were chosen, and are still to run.
+    # Under repeats=auto: one process of each point, any of which may need more.
     pending: list[Point] = field(default_factory=list)
+    # The difference that repeats=auto must be able to decide, as a share.
+    threshold: float = DEFAULT_THRESHOLD
 
     def __post_init__(self) -> None:
+        configs = [point.config for point in self.points]
+        is_auto = any(config["repeats"] == AUTO for config in configs)
+        if is_auto and (self.launcher or seat_in_sweep(configs)):
+            raise ConfigError(
+                "repeats=auto chooses each round from those before it, so it cannot submit jobs or "
+                "run under torchrun. Give a count, or run it within one job: srun gpuexp ..."
+            )
         if self.launcher is None:  # a login node says nothing of the nodes that measure
-            require_placeable_here(point.config for point in self.points)
+            require_placeable_here(configs)
 
     def to_dict(self) -> PlanContent:
         """Unlike asdict, it copies no config."""

@@ -15,13 +15,15 @@ from gpuexp.planning.building import build_plan, with_experiment_from_environmen
 from gpuexp.planning.expansion import Variant
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.rules import finish_point, require_installed
+from gpuexp.planning.secrets import with_secrets
 from gpuexp.planning.studies.study import Study
 from gpuexp.planning.tuning import require_tunable
 from gpuexp.results.folder.jobs import last_launcher
+from gpuexp.results.folder.stores import local_store, unused_store_notes
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.repeats import AUTO
 from gpuexp.results.stored import Config, StoredPoint, as_parts
 from gpuexp.results.tuning import Tuning
-from gpuexp.support.credentials import holds_credentials, is_redacted
 
 # Where and how often the points run. Anything else would make them other points.
 ADJUSTABLE = (*SWEEP_WIDE, "timeout_s", "explain", "placement.device", "hydra/launcher")
@@ -48,8 +50,7 @@ def plan_from_stored(
     targets, adjusted = TargetChecker(folders), []
     for variant in variants:
         config = _adjusted(variant.config, keys, fresh.points[0].config, sweep.path.parent)
-        _check(config, targets, sweep)
-        adjusted.append(replace(variant, config=config))
+        adjusted.append(replace(variant, config=_runnable(config, targets, sweep)))
     return Plan(
         sweep.plan["overrides"],
         sweep.plan["swept_keys"],
@@ -59,6 +60,7 @@ def plan_from_stored(
         sweep.config_dirs,
         rerun_of=sweep.path.name,
         launcher=launcher,
+        doubts=[] if "tracking.uri" in keys or "tracking" in keys else unused_store_notes(sweep),
     )
 
 
@@ -87,11 +89,12 @@ def plan_to_resume(
 
     def adjusted(stored: StoredPoint) -> Point:
         config = _overridden(stored["config"], keys, fresh.points[0].config)
-        _check(config, targets, sweep)
-        return replace(Point(**stored), config=config)
+        return replace(Point(**stored), config=_runnable(config, targets, sweep))
 
     points = [adjusted(point) for point in sweep.plan["points"] if point["folder"] in left_folders]
     plan = Plan([], sweep.plan["swept_keys"], folders, points, launcher=launcher)
+    if points and points[0].config["repeats"] == AUTO:
+        return replace(plan, pending=[adjusted(p) for p in sweep.plan["points"] if not p["repeat"]])
     if not (tuning := sweep.plan.get("tuning")) or (has_ended and not points):
         return plan
     choices = list(map(adjusted, sweep.read_choices()))
@@ -103,22 +106,19 @@ def _stored_folders(sweep: SweepFolder) -> list[str]:
     return [folder for folder in sweep.plan["import_folders"] if Path(folder).is_dir()]
 
 
-def _check(config: Config, targets: TargetChecker, sweep: SweepFolder) -> None:
+def _runnable(stored: Config, targets: TargetChecker, sweep: SweepFolder) -> Config:
     with located(str(sweep.path)):
+        config = with_secrets(stored)
         finish_point(config, targets)
         require_installed(config)
-        if holds_credentials(config):
-            raise ConfigError(
-                "A config holds credentials, which are not stored. Put them in the command "
-                "in the sweep's report, and run that."
-            )
+    return config
 
 
 def _adjusted(stored: Config, keys: Sequence[str], fresh: Config, beside: Path) -> Config:
     # The name stays with the sweep that has it, which may be someone's baseline.
     config: Config = {**stored, "output_dir": str(beside), "sweep_name": None}
-    if is_redacted(str(config["tracking"].get("uri"))):
-        config["tracking"] = config["tracking"] | {"uri": None}  # MLFLOW_TRACKING_URI names it
+    if config["tracking"].get("uri"):
+        config["tracking"] = config["tracking"] | {"uri": local_store(config["tracking"])}
     return _overridden(with_experiment_from_environment(config), keys, fresh)
 
 

@@ -24,22 +24,14 @@ _TALLY_WORDS = {
     "inconclusive": ("is inconclusive", "are inconclusive"),
     "not_applicable": ("is for other hardware", "are for other hardware"),
 }
-# Findings that mean that a number is not what its label says.
+# Findings that leave a number valid, but that a reader must know of.
 _DOUBTS = {
-    "non_finite": "Results hold inf or NaN",
-    "code_changed": "Your code had been edited",
     "host_time_hidden": "A caller waits much longer than the time shown",
-    "recompiled": "The model was compiled again while it was timed",
-    "above_peak": "A rate is above the device's peak",
     "reference_kernels_only": "A candidate only calls the reference's own kernels",
     "weak_baseline": "The reference is a weak baseline",
     "weak_check": "The check is weaker than usual",
-    "precision_not_applied": "Another precision ran than was asked for",
-    "gpu_shared": "Another process had the GPU",
-    "placement_not_applied": "Threads or pages were not where they were placed",
-    "host_to_host": "Copies went from host to host, for want of a GPU,",
+    "host_to_host": "Copies went from host to host",
     "no_interconnect": "No interconnect between GPUs was measured",
-    "sms_not_applied": "More SMs worked than were granted",
 }
 
 
@@ -154,9 +146,12 @@ def _caveats(sweep: LoadedSweep) -> list[str]:
 
 
 def doubts(sweep: LoadedSweep) -> list[str]:
-    sentences = []
+    invalid, valid = defaultdict[str, list[PooledPoint]](list), list[PooledPoint]()
+    for point in sweep.pooled:
+        (invalid[flaw.text] if (flaw := point.flaw()) else valid).append(point)
+    sentences = [f"Invalid, since {why}: {_named(points)}." for why, points in invalid.items()]
     for code, meaning in _DOUBTS.items():
-        if doubtful := [p for p in sweep.pooled if any(code in r.finding_codes for r in p.records)]:
+        if doubtful := [p for p in valid if any(code in r.finding_codes for r in p.records)]:
             sentences.append(f"{meaning} in {_named(doubtful)} ({code}).")
     return sentences
 

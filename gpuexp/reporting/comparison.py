@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gpuexp.analysis.comparing.baseline import Speedup, Speedups
+from gpuexp.analysis.comparing.change import TIME
 from gpuexp.analysis.comparing.compare import Comparison, Pair
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.planning.studies.selection import selection_text
@@ -12,24 +14,28 @@ from gpuexp.reporting.cells import Table
 from gpuexp.reporting.markdown import bullets, document, folded, inline, table_markdown
 from gpuexp.reporting.sweep_answer import baseline_answer
 from gpuexp.reporting.table import speedup_interval_text, speedup_text
-from gpuexp.support.units import format_seconds
+from gpuexp.results.metrics.metric import Metric
 
 MAX_LISTED = 50
-_WORST_FIRST = ("slower", "inconclusive", "faster", "same")
+_WORST_FIRST = ("slower", "worse", "inconclusive", "faster", "better", "same")
 
 
-def pairs_table(pairs: Sequence[Pair]) -> Table:
+def pairs_table(pairs: Sequence[Pair], metric: Metric = TIME) -> Table:
     numbers = {
-        "A": [format_seconds(p.time_a_s, 4) if p.time_a_s else "-" for p in pairs],
-        "B": [format_seconds(p.time_b_s, 4) if p.time_b_s else "-" for p in pairs],
-        "B / A": [f"{pair.ratio:.3f}" if pair.ratio else "-" for pair in pairs],
+        "A": ["-" if p.value_a is None else metric.text(p.value_a, 4) for p in pairs],
+        "B": ["-" if p.value_b is None else metric.text(p.value_b, 4) for p in pairs],
+        "B / A": ["-" if pair.ratio is None else f"{pair.ratio:.3f}" for pair in pairs],
         "95% interval": list(map(_interval_text, pairs)),
     }
     labels, verdicts = {"point": [p.point for p in pairs]}, {"B is": [p.verdict for p in pairs]}
-    return Table("", labels, numbers, verdicts)
+    caption = "" if metric is TIME else f"By {metric.name}, of which {metric.better} is better."
+    return Table("", labels, numbers, verdicts, caption)
 
 
-def speedups_table(each: Sequence[Speedup]) -> Table:
+def speedups_table(each: Sequence[Speedup], metric: Metric = TIME) -> Table:
+    if metric is not TIME:
+        table = pairs_table([one.pair for one in each], metric)
+        return replace(table, caption=f"{table.caption} A is the baseline.")
     numbers = {
         "baseline": [one.baseline.metric_text(one.metric) for one in each],
         "this point": [one.point.metric_text(one.metric) for one in each],
@@ -88,7 +94,7 @@ def drift_sentence(drift: float) -> str:
 
 def _rank(pair: Pair) -> tuple[bool, int, float]:
     """Rows that are cut off must be the least urgent."""
-    return not pair.broke, _WORST_FIRST.index(pair.verdict), -(pair.ratio or 0)
+    return not (pair.broke or pair.invalid), _WORST_FIRST.index(pair.verdict), -(pair.ratio or 0)
 
 
 def comparison_markdown(a: LoadedSweep, b: LoadedSweep, comparison: Comparison) -> str:
@@ -102,7 +108,7 @@ def comparison_markdown(a: LoadedSweep, b: LoadedSweep, comparison: Comparison) 
     return document(
         f"### gpuexp compare: {heading}",
         inline(f"A is {a.path.name}, and B is {b.path.name}."),
-        table_markdown(pairs_table(pairs)) if pairs else "",
+        table_markdown(pairs_table(pairs, comparison.metric)) if pairs else "",
         bullets([*damaged, *doubts_by_side(a, b), *reasons(pairs)]),
         drift_sentence(comparison.drift) if comparison.drift else "",
         bullets([f"Only in {side}: {one.point}" for side, only in sides.items() for one in only]),
@@ -117,6 +123,6 @@ def speedups_markdown(sweep: LoadedSweep, speedups: Speedups) -> str:
         f"### gpuexp compare: {tally(pairs) or 'no point has a baseline'}",
         inline(f"In {sweep.path.name}, over {selection_text(speedups.selection)}."),
         inline(" ".join(baseline_answer(speedups))),
-        table_markdown(speedups_table(each)) if each else "",
+        table_markdown(speedups_table(each, speedups.metric)) if each else "",
         bullets([*damaged, *doubts(sweep), *reasons(pairs), *without_baseline(speedups)]),
     )

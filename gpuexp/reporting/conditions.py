@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpuexp.analysis.sizes import shape_text
+from gpuexp.analysis.sizes import dtype_text, shape_text
 from gpuexp.policies.specs import policy_spec
 from gpuexp.results.record import Record
 from gpuexp.results.stored import disturbance_of
@@ -78,7 +78,7 @@ def _conditions(record: Record, swept: Sequence[str]) -> dict[str, _Condition]:
         "transport": _Condition(transport, "over {}"),
         "sizes": _Condition(shape_text(record, swept)),
         **{f"workload.{key}": _Condition(value, phrase) for key, (phrase, value) in of_workload},
-        "dtype": _Condition(config["dtype"]["name"]),
+        "dtype": _Condition(dtype_text(record)),
         "policy": _Condition(policy["name"], "policy {}"),
         **{f"policy.{key}": _Condition(value, phrase) for key, (phrase, value) in of_policy},
         "policy.cache": _Condition(policy.get("cache"), "{} cache"),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gpuexp.analysis.points import Estimate, PooledPoint
 from gpuexp.analysis.ranking import rank
-from gpuexp.analysis.suite import SuiteScore, by_problem, is_correct, problem_keys, suite_scores
+from gpuexp.analysis.suite import SuiteScore, by_problem, problem_keys, suite_scores
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.support.units import counted, significant
 from gpuexp.support.words import listed
@@ -32,10 +32,11 @@ def _name(point: PooledPoint, keys: Sequence[str]) -> str:
 
 
 def _winner_sentence(group: Sequence[PooledPoint], keys: Sequence[str]) -> str:
-    ranking = rank([point for point in group if is_correct(point)], "speedup")
+    ranking = rank(group, "speedup")
     if not ranking.points:
         names = listed([_name(point, keys) for point in group if point.finished])
-        return f"{names} {'got no speed-up' if len(group) == 1 else 'all got no speed-up'}."
+        valid = "valid " if any(point.flaw() for point in group) else ""
+        return f"{names} {'got' if len(group) == 1 else 'all got'} no {valid}speed-up."
     best, tied = ranking.points[0], [_name(point, keys) for point in ranking.leaders[1:]]
     name, speedup = _name(best, keys), best.estimate("speedup")
     if len(group) == 1:

@@ -1,7 +1,6 @@
 """Writes report.html, claims.json and the figures, from a sweep's folder alone."""
 
 import os
-import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,10 +14,9 @@ from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import THRESHOLDS, are_kernels, suite_scores
 from gpuexp.planning.labels import sweep_title
-from gpuexp.planning.studies.figure import KINDS, FigureSpec
+from gpuexp.planning.studies.figure import FigureSpec
 from gpuexp.planning.studies.study import Study
 from gpuexp.reporting.answer import answer_of
-from gpuexp.reporting.claims_file import write_claims
 from gpuexp.reporting.figures.bars import Source
 from gpuexp.reporting.figures.batch import draw_all, warm_up
 from gpuexp.reporting.figures.choice import choose_figures
@@ -32,18 +30,18 @@ from gpuexp.reporting.figures.render import (
 from gpuexp.reporting.models import model_table
 from gpuexp.reporting.notes import MAX_NOTES_PER_CODE, notes_by_code
 from gpuexp.reporting.operators import explanations_of
-from gpuexp.reporting.study_tables import study_tables, write_tables
+from gpuexp.reporting.study_tables import study_tables, table_files
 from gpuexp.reporting.table import summarize
 from gpuexp.reporting.templates import TEMPLATES
+from gpuexp.reporting.verdict_files import VERDICT_FILES, verdict_files
 from gpuexp.results.folder.jobs import job_shortfalls
-from gpuexp.results.folder.sweep import FIGURES_DIR, REPORT_FILE, SweepFolder
-from gpuexp.support.files import write_atomically
+from gpuexp.results.folder.sweep import FIGURES_DIR, REPORT_FILE, TABLES_DIR, SweepFolder
+from gpuexp.support.own_files import has_list_of_files, write_own_files
 from gpuexp.support.units import counted, format_bytes
 
 _MAX_ROWS, _MAX_EXPLAINED, _MAX_OPERATORS = 1000, 30, 20
-_FIGURE_FILE = re.compile(
-    rf"\d+_({'|'.join(KINDS)}|speedups|kernel_[a-z]+|kinds|operators)\.(svg|pdf)"
-)
+# An earlier report's files would be taken for this one's.
+_OUTDATED = (f"{FIGURES_DIR}/*", f"{TABLES_DIR}/*", *VERDICT_FILES)
 
 
 def prepare_report() -> None:
@@ -55,16 +53,11 @@ def prepare_report() -> None:
 def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
     sweep, folder = LoadedSweep.of(sweep), folder or sweep.path
     study, points, judgements = sweep.study, sweep.pooled, sweep.judgements
-    (folder / FIGURES_DIR).mkdir(parents=True, exist_ok=True)
-    write_claims(sweep, folder)
-    figures = _figures(sweep)
-    _remove_other_figures(folder / FIGURES_DIR, {figure.name for figure in figures if figure.svg})
-    for figure in figures:
-        if figure.svg:
-            write_atomically(folder / FIGURES_DIR / f"{figure.name}.svg", figure.svg)
-            write_atomically(folder / FIGURES_DIR / f"{figure.name}.pdf", figure.pdf)
-    tables = study_tables(study, points)
-    write_tables(tables, folder)
+    figures, tables = _figures(sweep), study_tables(study, points)
+    files: dict[str, str | bytes] = {**verdict_files(sweep), **table_files(tables)}
+    for figure in (figure for figure in figures if figure.svg):
+        stem = f"{FIGURES_DIR}/{figure.name}"
+        files |= {f"{stem}.svg": figure.svg, f"{stem}.pdf": figure.pdf}
     finished = [point for point in points if point.finished]
     output_dir = points[0].planned["output_dir"]
     page = TEMPLATES.get_template("report.html.j2").render(
@@ -88,15 +81,15 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
         rerun=shlex.join(["gpuexp", "rerun", str(Path(output_dir, sweep.path.name))]),
         rerun_of=sweep.plan.get("rerun_of"),
     )
-    write_atomically(folder / REPORT_FILE, page)
+    is_in_sweep = folder.resolve().is_relative_to(sweep.path.resolve())
+    is_listed = has_list_of_files(folder)
+
+    def is_own(path: Path) -> bool:
+        """In a sweep's folder: the files that readers rely on, and any older than the list."""
+        return is_in_sweep and (path.name in (REPORT_FILE, *VERDICT_FILES) or not is_listed)
+
+    write_own_files(folder, files | {REPORT_FILE: page}, _OUTDATED, is_own)
     return folder / REPORT_FILE
-
-
-def _remove_other_figures(folder: Path, kept: set[str]) -> None:
-    """Those of an earlier report would be taken for this one's."""
-    for path in folder.iterdir():
-        if _FIGURE_FILE.fullmatch(path.name) and path.stem not in kept:
-            path.unlink()
 
 
 def _lead(sweep: LoadedSweep) -> dict[str, Any]:

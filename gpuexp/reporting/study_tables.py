@@ -1,10 +1,8 @@
 """A study's own tables, with the published figures beside the measured ones."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 from gpuexp.analysis.pivot import Heading, Pivot, pivot
 from gpuexp.analysis.points import PooledPoint, TooLittleDataError, records_of
@@ -19,12 +17,10 @@ from gpuexp.reporting.markdown import table_markdown
 from gpuexp.results.folder.sweep import TABLES_DIR
 from gpuexp.results.metrics.lookup import describe, why_incomparable
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.support.files import write_atomically
 from gpuexp.support.units import significant, without_trailing_zeros
 from gpuexp.support.words import listed
 
 _EMPTY = "-"
-_FILE = re.compile(r"\d+\.(md|tex)")
 
 
 @dataclass(frozen=True)
@@ -58,17 +54,14 @@ def _after_gaps(study: Study, points: Sequence[PooledPoint]) -> set[str]:
     return {arm for before, arm in pairwise(study.arms) if before not in planned}
 
 
-def write_tables(tables: Sequence[StudyTable], folder: Path) -> None:
-    folder /= TABLES_DIR
-    for path in folder.glob("*"):  # an earlier report's would be taken for this one's
-        if _FILE.fullmatch(path.name):
-            path.unlink()
+def table_files(tables: Sequence[StudyTable]) -> dict[str, str]:
+    files = {}
     for one in tables:
         if one.table:
-            folder.mkdir(exist_ok=True)
-            whole = table_markdown(one.table, most_rows=None)
-            write_atomically(folder / f"{one.number}.md", f"{whole}\n")
-            write_atomically(folder / f"{one.number}.tex", table_latex(one.table))
+            stem = f"{TABLES_DIR}/{one.number}"
+            files[f"{stem}.md"] = table_markdown(one.table, most_rows=None) + "\n"
+            files[f"{stem}.tex"] = table_latex(one.table)
+    return files
 
 
 def _table(
@@ -133,7 +126,9 @@ def _columns(
     if any(figure is not None for figure in published):
         columns["published"] = [_published_text(figure, first) for figure in published]
     if spec.gains:
-        values = [point.shown_value(first.name) if point else None for point in points]
+        values = [
+            p.shown_value(first.name) if p and not p.flaw(first.name) else None for p in points
+        ]
         gains = [_EMPTY, *(_gain(*pair, first) for pair in pairwise(values))]
         # After a gap, the gain over the row before would credit one rung with that of several.
         columns["gain"] = [
@@ -152,6 +147,8 @@ def _cell(point: PooledPoint | None, metric: Metric) -> str:
         return _EMPTY
     if not point.records:
         return point.finished[0].record.status
+    if point.flaw(metric.name):  # an exported table travels without the findings
+        return "invalid"
     value = point.shown_value(metric.name)
     return _EMPTY if value is None else metric.text(value, with_unit=False)
 

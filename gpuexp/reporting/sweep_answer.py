@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from gpuexp.analysis.comparing.baseline import Speedup, Speedups
+from gpuexp.analysis.comparing.change import TIME
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.ranking import (
     Ranking,
@@ -46,10 +47,12 @@ def sweep_answer(points: Sequence[PooledPoint]) -> list[str]:
 
 
 def _answer_for_one_job(points: Sequence[PooledPoint]) -> list[str]:
+    if not any(point.records for point in points):
+        return ["No point gave a number.", points[0].why_lacking("time_s")]
+    if not (points := [point for point in points if point.is_sound]):
+        return ["No point gave a valid number."]
     metric = headline_metric(points)
     ranking = rank(points, metric)
-    if not ranking.points:
-        return ["No point gave a number.", points[0].why_lacking(metric)]
     if len(ranking.points) == 1:
         [only] = ranking.points
         return [f"{only.short_label()}: {_figures(only, metric)}."]
@@ -211,6 +214,8 @@ def _span(factors: Sequence[float]) -> str:
 
 def baseline_answer(speedups: Speedups) -> list[str]:
     """A sentence for each variant, over all the sizes at which it meets the baseline."""
+    if speedups.metric is not TIME:  # its table has the verdicts
+        return []
     baselines, timed = speedups.baselines, [one for one in speedups.each if one.factor]
     if not timed:
         why = f" {speedups.each[0].pair.reason}" if speedups.each else ""
@@ -229,6 +234,8 @@ def baseline_answer(speedups: Speedups) -> list[str]:
     ]
     if more := len(variants) - len(sentences):
         sentences.append(f"The table has the other {more}, which gain less.")
+    if any(one.pair.lacks_repeats for one in timed):
+        sentences.append("One process gives no verdict. For one, run with repeats=auto.")
     return sentences
 
 
@@ -238,11 +245,14 @@ def _against_baseline(
     phrases = {
         "faster": "{span} as fast{where}",
         "slower": "slower{where}, at {span} the speed",
-        None: "not clearly different{where}, at {span} the speed",
+        "same": "the same{where}, at {span} the speed",
+        "inconclusive": "at {span} the speed{where}, which is inconclusive",
     }
+    if all(one.pair.lacks_repeats for one in speedups):  # a sentence after all variants says so
+        phrases["inconclusive"] = "at {span} the speed{where}"
     parts = []
-    for side, phrase in phrases.items():
-        if found := [one for one in speedups if one.side == side]:
+    for verdict, phrase in phrases.items():
+        if found := [one for one in speedups if one.pair.verdict == verdict]:
             where = f" {_where([one.point for one in found], len(speedups), keys)}" if keys else ""
             factors = [one.factor.value for one in found if one.factor]
             parts.append(phrase.format(span=_span(factors), where=where))

@@ -15,6 +15,7 @@ from gpuexp.results.metrics.lookup import describe, own_metrics, why_incomparabl
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.throughput import THROUGHPUTS
 from gpuexp.results.record import Record, flat_config
+from gpuexp.results.validity import flaw_of
 from gpuexp.support.units import significant
 
 # Columns, by heading.
@@ -64,13 +65,15 @@ def _label_cells(points: Sequence[PooledPoint], swept: Sequence[str]) -> Cells:
     ]
     for key in swept:
         labels[key] = [setting_text(key, row[key]) if key in row else "" for row in settings]
-    if any(len(point.records) < len(point.finished) for point in points):
+    if any(len(point.records) < len(point.finished) or point.flaw() for point in points):
         labels["status"] = list(map(_status_text, points))
     return labels
 
 
 def _status_text(point: PooledPoint) -> str:
-    counts = Counter(done.record.status for done in point.finished)
+    counts = Counter(
+        "invalid" if flaw_of([done.record]) else done.record.status for done in point.finished
+    )
     return ", ".join(f"{n} {status}" if len(counts) > 1 else status for status, n in counts.items())
 
 

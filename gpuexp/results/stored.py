@@ -35,7 +35,8 @@ class Config(TypedDict):
     tracking: Option
     output_dir: str
     seed: int
-    repeats: int
+    # A count, or "auto".
+    repeats: int | str
     timeout_s: float
     rest_s: NotRequired[float | None]
     explain: NotRequired[str | None]
@@ -217,6 +218,8 @@ class Method(TypedDict, total=False):
     # Where inf or NaN was seen.
     non_finite: str
     are_products_constant: bool
+    # The step computes with another library, such as CuPy or JAX.
+    is_outside_torch: bool
     # The accelerators that a point on the CPU waited for after its calls.
     waited_for: list[str]
     # Beside counted bytes, which are the least: what the operators would move one by one.
@@ -277,6 +280,8 @@ class PlanContent(TypedDict):
     launcher: NotRequired[Option | None]
     # The fields of a Tuning. `points` then holds those that were tried so far.
     tuning: NotRequired[dict[str, Any] | None]
+    # The difference that repeats=auto must be able to decide, as a share.
+    threshold: NotRequired[float]
 
 
 class StoredPlan(PlanContent):

@@ -3,12 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean, geometric_mean
 
 from gpuexp.results.metrics.derived import metric_of
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.record import Record
+from gpuexp.results.repeats import needs_another, planned_repeats
+from gpuexp.results.stored import Settings
+from gpuexp.results.validity import flaw_of
 
 # So many of the best trials are measured again together, since the very best may have been lucky.
 FINALISTS = 3
@@ -18,18 +21,37 @@ FINALISTS = 3
 class Tuning:
     metric: str
     maximizes: bool
+    # For each size.
     trials: int
     at_most: dict[str, float]
     at_least: dict[str, float]
     # Fresh processes for each finalist.
-    repeats: int
+    repeats: int | str
     seed: int
     # How many points there are to choose from.
     choices: int
+    # The swept keys that say which problem a point solves. Each size has a search of its own.
+    size_keys: list[str] = field(default_factory=list)
+    # By `size_of`. It is empty if there are no such keys.
+    choices_by_size: dict[str, int] = field(default_factory=dict)
+
+    def size_of(self, swept: Settings) -> str:
+        return " ".join(f"{key}={swept[key]}" for key in self.size_keys if key in swept)
+
+    @property
+    def trials_by_size(self) -> dict[str, int]:
+        choices = self.choices_by_size or {"": self.choices}
+        return {size: min(self.trials, count) for size, count in choices.items()}
+
+    @property
+    def planned_runs(self) -> int:
+        """Unless all finalists of a size fail, or repeats=auto gives them more."""
+        again = planned_repeats(self.repeats)
+        return sum(n + min(FINALISTS, n) * again for n in self.trials_by_size.values())
 
     def loss(self, records: Sequence[Record]) -> float:
-        """Lower is better. It is infinite for a point that failed, or broke a bound."""
-        if any(record.status != "ok" for record in records):
+        """Lower is better. It is infinite for a point that failed, is invalid or broke a bound."""
+        if any(record.status != "ok" for record in records) or flaw_of(records):
             return math.inf
         values = pooled_metrics(records, [self.metric, *self.at_most, *self.at_least])
         holds = all(values.get(name, math.inf) <= most for name, most in self.at_most.items())
@@ -44,7 +66,7 @@ def pooled_metrics(records: Sequence[Record], names: Iterable[str]) -> dict[str,
     pooled = {}
     for name in names:
         values = [value for record in records if (value := metric_of(record, name)) is not None]
-        if len(values) < len(records):
+        if not values or len(values) < len(records):
             continue
         metric = describe(name, records)
         if metric.repeats == "max" or metric.shows_worst or min(values) == max(values):
@@ -58,10 +80,12 @@ def pooled_metrics(records: Sequence[Record], names: Iterable[str]) -> dict[str,
 
 
 class Standings:
-    """Of a tuned sweep's records, by each point's index and repeat. Repeat 0 is its trial."""
+    """Of one size's records, by each point's index and repeat. Repeat 0 is its trial."""
 
-    def __init__(self, tuning: Tuning, records: Mapping[tuple[int, int], Record]) -> None:
-        self._tuning = tuning
+    def __init__(
+        self, tuning: Tuning, size: str, records: Mapping[tuple[int, int], Record]
+    ) -> None:
+        self._tuning, self._planned_trials = tuning, tuning.trials_by_size[size]
         self.trials = {index: record for (index, repeat), record in records.items() if not repeat}
         self.again = defaultdict[int, list[Record]](list)
         for (index, repeat), record in records.items():
@@ -90,8 +114,12 @@ class Standings:
         return None if index is None else (index, len(self.again[index]) + 1)
 
     @property
+    def needs_trials(self) -> bool:
+        return len(self.trials) < self._planned_trials
+
+    @property
     def has_ended(self) -> bool:
-        return len(self.trials) >= self._tuning.trials and self.next_repeat() is None
+        return not self.needs_trials and self.next_repeat() is None
 
     @property
     def winner(self) -> int | None:
@@ -99,8 +127,7 @@ class Standings:
         return min(self.finalists(), key=self._loss, default=None) if self.has_ended else None
 
     def _is_done(self, index: int) -> bool:
-        again = self.again[index]
-        return len(again) >= self._tuning.repeats or any(r.status != "ok" for r in again)
+        return not needs_another(self.again[index], self._tuning.repeats)
 
     def _loss(self, index: int) -> float:
         return self._tuning.loss(self.again[index])

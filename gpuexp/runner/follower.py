@@ -12,6 +12,7 @@ from gpuexp.results.folder.sweep import LOG_FILE
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.local import LocalRun
 from gpuexp.runner.workers.server_process import ServerProcess
+from gpuexp.support.words import without_controls
 
 
 def is_later_rank() -> bool:
@@ -33,7 +34,8 @@ def follow_rank_zero(plan: Plan, server: ServerProcess, is_resumed: bool) -> boo
     def print_failure(point: Point, record: Record) -> None:
         if record.status in FAILURE_STATUSES:  # its log is about to be thrown away
             log = read_text(Path(scratch, point.folder, LOG_FILE))
-            print(f"Rank {seat.rank}, {point.label}: {record.error}\n{log}", file=sys.stderr)
+            text = f"Rank {seat.rank}, {point.label}: {record.error}\n{log}"
+            print(without_controls(text), file=sys.stderr)
 
     with (
         tempfile.TemporaryDirectory() as scratch,

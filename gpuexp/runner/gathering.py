@@ -1,24 +1,26 @@
 """Turns a sweep's records into its table, its report and its MLflow runs."""
 
 import csv
+import json
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import finished_with_derived
 from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.planning.plan import Plan
-from gpuexp.reporting.claims_file import write_claims
+from gpuexp.reporting.verdict_files import VERDICT_FILES, verdict_files
 from gpuexp.results.folder.rows import write_results_csv
-from gpuexp.results.folder.sweep import BEST_FILE, CLAIMS_FILE, REPORT_FILE, TABLE_FILE, SweepFolder
+from gpuexp.results.folder.sweep import REPORT_FILE, TABLE_FILE, SweepFolder
 from gpuexp.results.statistics import load_scipy
 from gpuexp.runner.overview import overview_of
 from gpuexp.runner.ownership import SweepBusyError, owning
 from gpuexp.runner.slurm.queue import refresh_jobs
 from gpuexp.support.credentials import redact
-from gpuexp.support.files import write_json
+from gpuexp.support.files import write_atomically
 from gpuexp.support.processes import has_spare_cores
 from gpuexp.tracking.messages import Overview
 from gpuexp.tracking.tracker import LoggedSweep, Tracker, TrackingError
@@ -35,6 +37,8 @@ class Outcome:
     # Whether Slurm's jobs, or another process, are still at work on the sweep.
     is_running: bool = False
     logged: LoggedSweep | None = None
+    # The server that tracking.uri named in this run, redacted. A later command must name it again.
+    named_server: str | None = None
 
     @cached_property
     def results(self) -> LoadedSweep:
@@ -129,33 +133,32 @@ def _is_out_of_date(sweep: LoadedSweep) -> bool:
         return True
     if listed != [(point.folder.name, point.record.status) for point in sweep.finished()]:
         return True
-    if wants_report(sweep):
-        return not (sweep.path / REPORT_FILE).exists()
-    return bool(sweep.plan.get("study")) and not (sweep.path / CLAIMS_FILE).exists()
+    if wants_report(sweep) and not (sweep.path / REPORT_FILE).exists():
+        return True
+    return not all(_is_readable(sweep.path / name) for name in verdict_files(sweep))
 
 
-def _write_best(sweep: LoadedSweep) -> None:
-    if best := sweep.tuned and sweep.tuned.best():
-        write_json(sweep.path / BEST_FILE, best)
-    elif sweep.tuned:
-        (sweep.path / BEST_FILE).unlink(missing_ok=True)
+def _is_readable(path: Path) -> bool:
+    try:
+        return bool(json.loads(path.read_bytes()) is not None)
+    except (OSError, ValueError):
+        return False
 
 
 def _write_files(outcome: Outcome) -> None:
     sweep = outcome.results
     try:
-        _write_best(sweep)
+        # These may be of fewer points, and `sync` writes again whatever is missing.
+        sweep.outdate_report()
+        for name in VERDICT_FILES:
+            (sweep.path / name).unlink(missing_ok=True)
+        write_results_csv(sweep, finished_with_derived(sweep))
+        for name, text in verdict_files(sweep).items():
+            write_atomically(sweep.path / name, text)
         if wants_report(sweep):
-            write_results_csv(sweep, finished_with_derived(sweep))
             from gpuexp.reporting.report import write_report  # matplotlib is slow to import
 
             write_report(sweep)
-        else:
-            # These may be of fewer points, and `sync` writes again whatever is missing.
-            sweep.outdate_report()
-            (sweep.path / CLAIMS_FILE).unlink(missing_ok=True)
-            write_results_csv(sweep, finished_with_derived(sweep))
-            write_claims(sweep, sweep.path)
     except KeyboardInterrupt:
         outcome.interrupted, outcome.report_problem = True, "The report was interrupted."
     except DiskFullError as error:

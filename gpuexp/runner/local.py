@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class LocalRun:
 
     def __init__(self, plan: Plan, folder: Path, server: ServerProcess | None = None) -> None:
         self._plan, self._folder, self._first_server = plan, folder, server or ServerProcess()
-        self._points = deque(_in_running_order(plan.points))
+        self._points = deque[Point]()
         self._seat = seat_in_sweep(point.config for point in plan.points)
         self._servers, self._gpu_locks = ExitStack(), ExitStack()
         self._mutex = threading.Lock()
@@ -70,7 +70,7 @@ class LocalRun:
         self._gpus = gpus_for(self._plan, server)
         listed = self._plan.points[0].config["placement"].get("devices")
         assigned = [None] if listed is None else gpus_to_spread_over(listed, self._gpus)
-        for gpu in assigned[: len(self._points)]:
+        for gpu in assigned[: len(self._plan.points)]:
             if self._slots:
                 server = self._servers.enter_context(ServerProcess())
                 libraries = libraries_to_preload(self._plan)
@@ -81,18 +81,18 @@ class LocalRun:
         for slot in self._slots:  # so that no import runs beside a measurement
             slot.runner.wait_until_ready()
 
-    def queue_only(self, point: Point | None) -> None:
-        """For a caller that chooses each point when it has the record of the one before."""
-        self._points = deque(filter(None, [point]))
+    def run(self, on_record: OnRecord, rounds: Iterable[Sequence[Point]] | None = None) -> None:
+        """Returns with the last record. Its worker may be ending until this object is left.
 
-    def run(self, on_record: OnRecord) -> None:
-        """Returns with the last record. Its worker may be ending until this object is left."""
-        self._busy_slots = len(self._slots)
+        A caller that chooses points from the records so far gives `rounds`, in place of the plan's.
+        """
         try:
-            if self.is_spread:
-                self._run_side_by_side(on_record)
-            else:
-                self._work(self._slots[0], on_record)
+            for points in [self._plan.points] if rounds is None else rounds:
+                self._points, self._busy_slots = deque(_in_running_order(points)), len(self._slots)
+                if self.is_spread:
+                    self._run_side_by_side(on_record)
+                else:
+                    self._work(self._slots[0], on_record)
         except BaseException:
             self._servers.close()  # a point that was cut off must write nothing more
             raise
@@ -108,9 +108,10 @@ class LocalRun:
                 futures = [pool.submit(self._work, slot, on_record) for slot in self._slots]
                 for future in wait(futures, return_when=FIRST_EXCEPTION).done:
                     future.result()
-            finally:
+            except BaseException:
                 self._points.clear()
                 self._dismiss_servers()
+                raise
 
     def _work(self, slot: _Slot, on_record: OnRecord) -> None:
         while point := self._next_point(slot):

@@ -34,9 +34,10 @@ def overview_of(sweep: LoadedSweep) -> Overview:
         prefix = f"suite.{number}" if len(scores) > 1 else "suite"
         figures |= {f"{prefix}.{name}": value for name, value in score.figures().items()}
     if sweep.tuned:
-        if (winner := sweep.tuned.standings.winner) is not None:
-            goal = sweep.tuned.tuning.metric
-            figures[f"best.{goal}"] = sweep.tuned.metrics_of(winner)[goal]
+        goal, has_sizes = sweep.tuned.tuning.metric, len(sweep.tuned.standings) > 1
+        for size, winner in sweep.tuned.winners.items():
+            name = f"best.{goal}.{size}" if has_sizes else f"best.{goal}"
+            figures[name] = sweep.tuned.metrics_of(winner)[goal]
     elif ranked := rank(sweep.pooled, headline).points:
         figures[f"best.{headline}"] = ranked[0].value(headline)
     return {

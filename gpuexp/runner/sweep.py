@@ -13,8 +13,10 @@ from gpuexp.planning.labels import file_name
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.results.folder import attempts
 from gpuexp.results.folder.jobs import read_jobs
+from gpuexp.results.folder.stores import local_store
 from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder
 from gpuexp.results.record import Record
+from gpuexp.results.repeats import AUTO
 from gpuexp.runner.follower import follow_rank_zero
 from gpuexp.runner.gathering import Outcome, gather, log, prepare_to_gather
 from gpuexp.runner.helpers import Helpers
@@ -22,9 +24,11 @@ from gpuexp.runner.local import LocalRun
 from gpuexp.runner.ownership import owning
 from gpuexp.runner.progress import Listener, ProgressCounter
 from gpuexp.runner.resuming import require_same_devices
+from gpuexp.runner.rounds import AutoRepeats
 from gpuexp.runner.slurm.submission import require_usable, submit
 from gpuexp.runner.slurm.watch import Watch
-from gpuexp.tracking.tracker import Tracker, TrackingError, tracking_uri, uri_for_stored
+from gpuexp.support.credentials import redact
+from gpuexp.tracking.tracker import Tracker, tracking_uri, uri_for_stored
 
 if TYPE_CHECKING:
     from gpuexp.runner.tuning.tuner import Tuner
@@ -56,7 +60,12 @@ def run_plan(
         outcome = Outcome(resumed or _new_sweep(plan, tuner))
         if not resumed:
             stack.enter_context(owning(outcome.sweep))
-        uri = _tracking_uri(plan, outcome, is_stored=bool(resumed))
+        uri = _tracking_uri(plan, outcome.sweep, is_stored=bool(resumed))
+        if not resumed and (typed := plan.tracking.get("uri")):
+            is_file = local_store(plan.tracking) is not None
+            outcome.named_server = None if is_file else redact(typed)
+            if not (is_file and plan.rerun_of):  # a rerun takes over only a stored SQLite file
+                helpers.tracker.named_uris.add(typed)
         if uri is None or plan.launcher:
             helpers.tracker.stop()
         if plan.launcher or not plan.points:
@@ -104,15 +113,11 @@ def _new_sweep(plan: Plan, tuner: "Tuner | None") -> SweepFolder:
     return sweep
 
 
-def _tracking_uri(plan: Plan, outcome: Outcome, is_stored: bool) -> str | None:
-    if outcome.sweep.tracking["name"] == "none":
+def _tracking_uri(plan: Plan, sweep: SweepFolder, is_stored: bool) -> str | None:
+    if sweep.tracking["name"] == "none":
         return None
-    try:
-        if is_stored:
-            return uri_for_stored(outcome.sweep)
-    except TrackingError as error:
-        outcome.tracking_problem = str(error)
-        return None
+    if is_stored:
+        return uri_for_stored(sweep)
     return tracking_uri(plan.tracking.get("uri"), plan.output_dir)
 
 
@@ -137,18 +142,17 @@ def _run_here(
     tracker.pause()  # nothing may run beside a point
     outcome.sweep.outdate_report()
     _set_failures_aside(plan, outcome.sweep)
-    if tuner:
-        tuner.catch_up(outcome.sweep)
-        local_run.queue_only(tuner.next_point(outcome.sweep))
-    counter = ProgressCounter(tuner.points_left if tuner else len(plan.points), listener)
+    chooser = tuner or (AutoRepeats(plan) if plan.points[0].config["repeats"] == AUTO else None)
+    if chooser:
+        chooser.catch_up(outcome.sweep)
+    counter = ProgressCounter(len(plan.points), listener)
     log_at_s = time.monotonic() + _LOG_EVERY_S
 
     def on_record(point: Point, record: Record) -> None:
         nonlocal log_at_s
-        if tuner:
-            tuner.add(point, record)
-            local_run.queue_only(following := tuner.next_point(outcome.sweep))
-            counter.total = counter.done + 1 + (max(1, tuner.points_left) if following else 0)
+        if chooser:
+            chooser.add(point.index, point.repeat, record)
+            counter.total = counter.done + 1 + max(0, chooser.points_left)
         counter.count(record)
         is_due = (start_s := time.monotonic()) > log_at_s and counter.done < counter.total
         if uri and is_due and not local_run.is_spread and outcome.tracking_problem is None:
@@ -157,7 +161,8 @@ def _run_here(
             end_s = time.monotonic()
             log_at_s = end_s + max(_LOG_EVERY_S, (end_s - start_s) / _MAX_LOGGING_SHARE)
 
-    local_run.run(on_record)
+    rounds = iter(partial(chooser.next_round, outcome.sweep), []) if chooser else None
+    local_run.run(on_record, rounds)
 
 
 def _run_through_slurm(plan: Plan, outcome: Outcome, listener: Listener, detach: bool) -> None:

@@ -3,22 +3,49 @@
 People paste them with spaces, '@' and '/' unescaped. If a secret's end is unclear, more is hidden.
 """
 
+import mmap
+import os
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-_MASK = "***"
-_SECRET_NAME = r"(?:[\w-]*[_-])?(?:password|passwd|secret|api_?key|(?:access|auth|api|hf)_token)"
+from gpuexp.support.known_secrets import FROM_ENVIRONMENT, MASK, forms, stand_ins, without_known
+
+# A tokenizer's special tokens, and the like.
+_NO_SECRET = (
+    r"(?![\w-]*?(?<![a-z])(?:[be]os|pad|unk|sep|cls|class|mask|start|end|stop|first|last|next|new|per"
+    r"|image|video|audio|special)[_-]?token)"
+)
+_SECRET_NAME = (
+    rf"{_NO_SECRET}[\w-]{{0,40}}?(?:pass(?:word|wd|phrase)|secret|token|credentials?|authorization"
+    r"|(?<![a-z])(?:auth|pwd)|(?:api|access|secret|private|account|license|wandb)[_-]?key(?:_id)?)"
+)
 _SECRET_KEY = re.compile(_SECRET_NAME, re.IGNORECASE)
+_STAND_IN = rf"\*\*\*\d*|{FROM_ENVIRONMENT.pattern}"
+_HIDES_NOTHING = re.compile(rf"""['"]?(?:{_STAND_IN}|null|none|true|false)?['"]?""", re.IGNORECASE)
+# Under a name that ends in "token", these are counts or ids.
+_SMALL_NUMBERS = re.compile(r"-?\d{1,6}(,-?\d{1,6})*")
 # In a URI's query, which may be percent-encoded, or as an override. It runs to the next name=.
 _PARAMETER = re.compile(
-    r"(?:(?:[?&;]|%3B|%26)[\w.-]{0,40}(?:pass|pwd|token|secret|key|sig|auth|credential)[\w.-]{0,40}"
-    rf"|(?<![\w-]){_SECRET_NAME})(?:\\?=|%3D)"
-    r"""(\*\*\*(?![^\s&;'"%:.,)])|'[^'\n]*'|"[^"\n]*"|[^\s&;].*?"""
+    r"(?P<name>(?:[?&;]|%3B|%26)[\w.-]{0,40}(?:pass|pwd|token|secret|key|sig|auth|credential)"
+    rf"[\w.-]{{0,40}}|(?<![\w-]){_SECRET_NAME})(?:\\?=|%3D)"
+    rf"""(?P<value>(?:{_STAND_IN})(?![^\s&;'"%:.,)])|'[^'\n]*'|"[^"\n]*"|[^\s&;].*?"""
     r"""(?=(?:[&;\s]|%3B|%26)\+*[\w.-]+(?:\\?=|%3D)|['"](?:[:.,)]?(?:\s|$))|$))""",
     re.IGNORECASE | re.MULTILINE,
+)
+# In a mapping that is written on one line.
+_ENTRY = re.compile(
+    rf"""[{{,] ?['"]?(?P<name>{_SECRET_NAME})['"]? ?: ?"""
+    rf"""(?P<value>{_STAND_IN}|'[^'\n]*'|"[^"\n]*"|[^\s,{{}}]+)(?= ?[,}}])""",
+    re.IGNORECASE,
+)
+# Those of Hugging Face, OpenAI, GitHub, AWS and Slack, and any in an HTTP header.
+_TOKEN = re.compile(
+    r"\b(?:hf_[A-Za-z0-9]{30,}|sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}"
+    r"|A[KS]IA[A-Z0-9]{16}|xox[abp]-[\w-]{10,}|(?<=Bearer )[\w.~+/=-]{12,})"
 )
 # Up to the next URI. One whose path comes at once, as in sqlite:///, has no user.
 _AFTER_SCHEME = re.compile(r"(?<=://)(?!/)(?:(?![ ,]\S*://).)*")
@@ -26,22 +53,31 @@ _HOST_AND_PORT = re.compile(r"[^\s:/]*:[0-9]{1,5}(?:[/?]|$)")
 _ONLY_A_URI = re.compile(r"""(?:\S+=)?['"]?[\w+.-]+://""")
 # Hiding shorter ones wherever they appear would garble a message.
 _MIN_KNOWN_LENGTH = 3
+# The parts of a record in which a name such as "token" is that of a metric or a column.
+_MEASURED = ("metrics", "unavailable", "method")
 
 
 def redact(text: str) -> str:
-    if "@" not in text and "=" not in text:  # nearly all text, and a plan has much of it
-        return text
+    return _masked(without_known(text))
+
+
+@lru_cache(maxsize=2**14)  # a plan has the same texts in every point
+def _masked(text: str) -> str:
     parts, done = [], 0
     for start, end in sorted(_secret_spans(text)):
         if start >= done:
-            parts += [text[done:start], _MASK]
+            parts += [text[done:start], MASK]
         done = max(done, end)
     return "".join([*parts, text[done:]])
 
 
 def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
-    parameters = [found.span(1) for found in _PARAMETER.finditer(text)]
-    yield from parameters
+    yield from (found.span() for found in _TOKEN.finditer(text))
+    named = [*_PARAMETER.finditer(text)] if "=" in text or "%" in text else []
+    parameters = [found.span("value") for found in named]
+    for found in (*named, *(_ENTRY.finditer(text) if "{" in text else ())):
+        if is_secret(found["name"], found["value"]):
+            yield found.span("value")
     for uri in _AFTER_SCHEME.finditer(text):
         rest, start = uri[0], uri.start()
         has_password = re.match(r"[^/?@]*:", rest) and not _HOST_AND_PORT.match(rest)
@@ -53,7 +89,32 @@ def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
         ends = [start + found.start() for found in re.finditer("@", rest)]
         outside = [end for end in ends if not any(a <= end < b for a, b in parameters)]
         if outside or (ends and has_password):
-            yield start, (outside or ends)[-1]
+            end = (outside or ends)[-1]
+            if not _HIDES_NOTHING.fullmatch(text[start:end]):
+                yield start, end
+
+
+def is_secret(name: str, value: object) -> bool:
+    """Of a value whose name is a secret's."""
+    text = str(value)
+    is_count = name.lower().endswith("token") and _SMALL_NUMBERS.fullmatch(text)
+    return not (is_count or _HIDES_NOTHING.fullmatch(text))
+
+
+def secrets_in(value: Any, key: str = "") -> Iterator[str]:
+    """Those in JSON-like data. `key` is that of the data itself."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from secrets_in(item, key if is_secret_key(key) else name)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from secrets_in(item, key)
+    elif is_secret_key(key):
+        yield from [str(value)] if is_secret(key, value) else ()
+    elif isinstance(value, str) and _masked(value) != value:
+        for start, end in _secret_spans(value):
+            password = value[start:end].partition(":")[2] or value[start:end]
+            yield from (password.strip("'\""), unquote(password))
 
 
 def without_secrets_of(uri: str, text: str) -> str:
@@ -61,17 +122,17 @@ def without_secrets_of(uri: str, text: str) -> str:
     for start, end in _secret_spans(uri):
         secret = uri[start:end]
         for form in (secret, unquote(secret), secret.partition(":")[2]):
-            text = text.replace(form, _MASK) if len(form) >= _MIN_KNOWN_LENGTH else text
+            text = text.replace(form, MASK) if len(form) >= _MIN_KNOWN_LENGTH else text
     return redact(text)
 
 
 def is_redacted(text: str) -> bool:
     """Whether `redact` has taken credentials out of it."""
-    return bool(re.search(r"(://|=|%3[Dd])\*\*\*|'\*\*\*'", text))
+    return MASK in text
 
 
 def holds_credentials(config: Mapping[str, object]) -> bool:
-    """Whether a config holds credentials, or did before it was stored.
+    """Whether a config cannot be stored whole, or was not.
 
     Those under `tracking` do not count, since a point does not need them.
     """
@@ -80,22 +141,49 @@ def holds_credentials(config: Mapping[str, object]) -> bool:
 
 def redact_tree(value: Any) -> Any:
     """A copy of JSON-like data with every string redacted, and every value of a secret's key."""
-    if isinstance(value, str):
-        return redact(value)
+    if not isinstance(value, dict):
+        return _redacted(value, "")
+    return {
+        name: _redacted(item, None if name in _MEASURED else name) for name, item in value.items()
+    }
+
+
+def _redacted(value: Any, key: str | None) -> Any:
+    """Without a key, no name within the value marks a secret."""
     if isinstance(value, dict):
+        is_inherited = key is None or is_secret_key(key)
         return {
-            key: _MASK if _is_secret_key(key) and _is_given(item) else redact_tree(item)
-            for key, item in value.items()
+            redact(name) if isinstance(name, str) else name: _redacted(
+                item, key if is_inherited else name
+            )
+            for name, item in value.items()
         }
     if isinstance(value, list | tuple):
-        return [redact_tree(item) for item in value]
-    return value
+        return [_redacted(item, key) for item in value]
+    if key and is_secret_key(key) and is_secret(key, value):
+        return stand_ins().get(str(value), MASK)
+    if not isinstance(value, str):
+        return value
+    # Even a short one gives way to its variable, from which it can be read again.
+    stand_in = stand_ins().get(value, "") if key not in (None, "name") else ""
+    return stand_in if FROM_ENVIRONMENT.fullmatch(stand_in) else redact(value)
 
 
 @cache
-def _is_secret_key(key: object) -> bool:
+def is_secret_key(key: object) -> bool:
     return bool(_SECRET_KEY.fullmatch(str(key).rpartition(".")[2]))
 
 
-def _is_given(value: object) -> bool:
-    return type(value) in (str, int) and value != ""
+def redact_file(path: Path) -> None:
+    """Takes the known secrets out of what a user's code has written, such as a log."""
+    with path.open("r+b") as file:
+        if not os.fstat(file.fileno()).st_size:
+            return
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if all(content.find(form.encode(errors="replace")) < 0 for form in forms()):
+                return
+        # In place, since a process that stays for the next point may still have it open.
+        text = without_known(file.read().decode(errors="surrogateescape"))
+        file.seek(0)
+        file.write(text.encode(errors="surrogateescape"))
+        file.truncate()

@@ -18,9 +18,12 @@ from gpuexp.support.shared_parts import SharedParts
 
 
 def write_atomically(path: Path, content: str | bytes, durable: bool = True) -> None:
-    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     with atomic_file(path, durable) as file:
-        file.write(data)
+        file.write(as_bytes(content))
+
+
+def as_bytes(content: str | bytes) -> bytes:
+    return content.encode(errors="backslashreplace") if isinstance(content, str) else content
 
 
 @contextmanager
@@ -53,10 +56,14 @@ def needing_room(path: Path) -> Iterator[None]:
 
 
 def write_json(path: Path, data: object, durable: bool = True) -> None:
+    write_atomically(path, json_text(data), durable)
+
+
+def json_text(data: object) -> str:
     text = json_line(data)
     with suppress(msgspec.DecodeError):  # a path that is not UTF-8 then goes without indentation
         text = msgspec.json.format(text, indent=2)  # json's own indentation is five times slower
-    write_atomically(path, text + "\n", durable)
+    return text + "\n"
 
 
 def json_line(data: object) -> str:

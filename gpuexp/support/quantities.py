@@ -42,6 +42,16 @@ class Quantity(NamedTuple):
     value: float
     unit: str
 
+    def count_in(self, value: float) -> float:
+        """How many of this quantity make the value. In decimals, 0.003 s is exactly 3 ms."""
+        return float(Decimal(repr(value)) / Decimal(repr(self.value)))
+
+
+def unit_quantity(unit: str) -> Quantity:
+    """One of this unit, in the unit that metrics use: ms is 0.001 s."""
+    factor, base = _UNITS.get(unit, (Decimal(1), unit))
+    return Quantity(float(factor), base)
+
 
 def parse_quantity(text: str) -> Quantity | None:
     """None for a bare number, and for other text. A unit that is not known stays as it is."""

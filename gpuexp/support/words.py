@@ -4,11 +4,19 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+# With lone surrogates, and the marks that reorder text.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 _BRIEF_LINES, _MAX_REASONS, _MAX_LINE = 3, 2, 240
 # How compilers, and exceptions that quote others, begin the line with the reason.
 _REASON = re.compile(r"\berror\b[^:]{0,12}:|\w(Error|Exception)[:(]", re.IGNORECASE)
 # What torch appends to every CUDA error.
 _CUDA_ADVICE = re.compile(r"\n(Search for `|CUDA kernel errors|For debugging|Compile with `).*")
+
+
+def without_controls(text: str) -> str:
+    """Text that cannot steer a terminal, and that any store can encode. It keeps lines and tabs."""
+    return _CONTROL.sub("\ufffd", _COLOURS.sub("", text).replace("\r\n", "\n"))
 
 
 def listed(items: Sequence[str], most: int = 4) -> str:

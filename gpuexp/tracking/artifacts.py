@@ -13,6 +13,7 @@ from mlflow.entities import Experiment, RunInfo
 from sqlalchemy import Engine, NullPool, create_engine, text
 
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.tracking.tracker import TrackingError
 
 _ARTIFACTS_DIR = "mlartifacts"
 _SQL_URI = re.compile(r"(sqlite|postgresql|mysql|mssql)(\+\w+)?:")
@@ -28,8 +29,9 @@ def local_path(uri: str) -> Path | None:
 
 
 class Artifacts:
-    def __init__(self, uri: str, database: Path | None) -> None:
+    def __init__(self, uri: str, database: Path | None, is_named: bool) -> None:
         """`database` is the file of a SQLite store. A server decides for itself."""
+        self._is_named = is_named
         self._uri, self._database, self._is_sql = uri, database, bool(_SQL_URI.match(uri))
 
     @cached_property
@@ -42,6 +44,13 @@ class Artifacts:
     def folder_of(self, run: RunInfo, sweep: SweepFolder) -> Path | None:
         """Where the run's artifacts belong, if on this host. A run without any is pointed there."""
         folder, location = local_path(run.artifact_uri), self.location(sweep)
+        is_runs_own = folder and folder.parts[-2:] == (run.run_id, "artifacts")
+        # The store lies in the folder of sweeps, and so may be someone else's.
+        if not (self._is_named or (is_runs_own and re.fullmatch("[0-9a-f]{32}", run.run_id))):
+            raise TrackingError(
+                f"it keeps its artifacts at {run.artifact_uri}. If you trust that place, name this "
+                "store in MLFLOW_TRACKING_URI."
+            )
         if not (folder and location and _DEFAULT_PLACE.search(str(folder))) or folder.exists():
             return folder
         if (wanted := f"{location}/{run.run_id}/artifacts") != run.artifact_uri:

@@ -14,6 +14,7 @@ from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sample_file import extremes, read_sample_columns
 from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder, read_readings
 from gpuexp.results.record import FAILURE_STATUSES, Reading, Record, flat_config, flatten
+from gpuexp.support.words import without_controls
 from gpuexp.tracking.names import Keys
 from gpuexp.tracking.rows import RunContent
 from gpuexp.tracking.ui.views import CHARTED_TIME
@@ -92,7 +93,7 @@ def _series(folder: Path, end_ms: int, keys: Keys) -> Iterator[Metric]:
 
 def as_texts(values: dict[str, Any], keys: Keys) -> dict[str, str]:
     return {
-        keys(name): str(value)[:MAX_VALUE_LENGTH]
+        keys(name): without_controls(str(value))[:MAX_VALUE_LENGTH]
         for name, value in values.items()
         if value is not None and value != ""
     }

@@ -19,6 +19,8 @@ class LogPoints(TypedDict):
 
     kind: Literal["log_points"]
     uri: str
+    # By the user, and not by a folder.
+    is_named: bool
     sweep: str
     experiment: str
 

@@ -58,8 +58,10 @@ def _serve(answers: TextIO, uris: set[str]) -> None:
     from gpuexp.tracking.writer import SweepWriter
 
     @cache
-    def store_at(uri: str) -> Store:
-        store = Store(uri, lambda: answers.write(ASKING_STORE), lambda: answers.write(BUSY_HERE))
+    def store_at(uri: str, is_named: bool) -> Store:
+        store = Store(
+            uri, is_named, lambda: answers.write(ASKING_STORE), lambda: answers.write(BUSY_HERE)
+        )
         gc.freeze()
         gc.enable()
         return store
@@ -73,7 +75,10 @@ def _serve(answers: TextIO, uris: set[str]) -> None:
         elif request["kind"] == "log_points":
             os.environ["MLFLOW_TRACKING_URI"] = request["uri"]  # a server's artifacts go by it
             experiment = _experiment_in_store(request["experiment"], request["uri"])
-            writer = SweepWriter(store_at(request["uri"]), SweepFolder.open(Path(request["sweep"])))
+            writer = SweepWriter(
+                store_at(request["uri"], request["is_named"]),
+                SweepFolder.open(Path(request["sweep"])),
+            )
             writer.write_points(experiment)
         elif request["kind"] == "conclude":
             logged = writer.conclude(request["running"], request["overview"])

@@ -41,12 +41,16 @@ def prepare_store(uri: str) -> None:
 
 class Store:
     def __init__(
-        self, uri: str, on_asking: Callable[[], object], on_busy: Callable[[], object]
+        self,
+        uri: str,
+        is_named: bool,
+        on_asking: Callable[[], object],
+        on_busy: Callable[[], object],
     ) -> None:
         """`on_asking` precedes a request to the store, and `on_busy` any other long wait."""
         self.on_asking, self._on_busy = on_asking, on_busy
         self._database = _sqlite_path(uri)
-        self.artifacts = Artifacts(uri, self._database)
+        self.artifacts = Artifacts(uri, self._database, is_named)
         self._direct: sqlite3.Connection | None = None
         self._unfilled: dict[str, RunContent] = {}
         if self._database is None:

@@ -23,7 +23,7 @@ def point_run_names(sweep: SweepFolder) -> dict[str, str]:
     points, names = sweep.plan["points"], {}
     for point, short in zip(points, short_settings(points), strict=True):
         name = " ".join(filter(None, [point["arm"], *short.values()])) or point["label"]
-        repeat = f" #{point['repeat']}" if point["config"]["repeats"] > 1 else ""
+        repeat = f" #{point['repeat']}" if point["config"]["repeats"] != 1 else ""
         names[point["folder"]] = name + repeat
     return names
 

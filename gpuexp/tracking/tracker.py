@@ -17,8 +17,9 @@ from typing import IO, Any, Self
 
 import msgspec
 
+from gpuexp.results.folder.stores import URI_VARIABLE, local_store
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.support.credentials import is_redacted, redact
+from gpuexp.support.credentials import redact
 from gpuexp.support.processes import module_command, module_environment
 from gpuexp.tracking.experiment_name import stored_experiment
 from gpuexp.tracking.messages import ASKING_STORE, BUSY_HERE, Overview, Request
@@ -46,7 +47,7 @@ class LoggedSweep:
 
 
 def tracking_uri(configured: str | None, output_dir: Path) -> str:
-    return configured or os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(output_dir)
+    return configured or os.environ.get(URI_VARIABLE) or embedded_uri(output_dir)
 
 
 def embedded_uri(output_dir: Path) -> str:
@@ -58,16 +59,8 @@ def sqlite_uri(database: Path) -> str:
 
 
 def uri_for_stored(sweep: SweepFolder) -> str:
-    """Where a sweep that was read back belongs. Its folder holds no credentials."""
-    stored, from_environment = sweep.tracking.get("uri"), os.environ.get("MLFLOW_TRACKING_URI")
-    if stored and is_redacted(stored):
-        if not from_environment:
-            raise TrackingError(
-                f"{sweep.path.name} was logged to {stored}, whose credentials are not stored. "
-                "Put the whole URI in MLFLOW_TRACKING_URI."
-            )
-        return from_environment
-    return tracking_uri(stored, sweep.path.parent)
+    """Where a sweep that was read back belongs."""
+    return tracking_uri(local_store(sweep.tracking), sweep.path.parent)
 
 
 class Tracker:
@@ -76,6 +69,8 @@ class Tracker:
     def __init__(self) -> None:
         self._resources: ExitStack | None = None
         self._has_begun = False
+        # The stores that the user has named. Any other may have come with someone else's folder.
+        self.named_uris = {os.environ.get(URI_VARIABLE)}
 
     def __enter__(self) -> Self:
         return self
@@ -146,7 +141,15 @@ class Tracker:
 
     def _log_points(self, sweep: SweepFolder, uri: str, experiment: str | None = None) -> None:
         name = experiment or stored_experiment(sweep)
-        self._send({"kind": "log_points", "uri": uri, "sweep": str(sweep.path), "experiment": name})
+        self._send(
+            {
+                "kind": "log_points",
+                "uri": uri,
+                "is_named": uri in self.named_uris,
+                "sweep": str(sweep.path),
+                "experiment": name,
+            }
+        )
         self._has_begun = True
 
     def _spawn(self) -> None:

@@ -25,6 +25,7 @@ from gpuexp.results.folder.sweep import (
     SweepFolder,
 )
 from gpuexp.results.record import FAILURE_STATUSES, Record
+from gpuexp.support.words import without_controls
 from gpuexp.tracking.fields import (
     as_params,
     as_texts,
@@ -167,7 +168,8 @@ class SweepWriter:
 
     def _create_run(self, name: str, folder: str, start_ms: int, tags: dict[str, str]) -> RunInfo:
         tags = {**tags, SWEEP_TAG: self._sweep.plan["id"], FOLDER_TAG: folder}
-        run = self._client.create_run(self._experiment_id, start_ms, tags, name[:MAX_KEY_LENGTH])
+        name = without_controls(name)[:MAX_KEY_LENGTH]
+        run = self._client.create_run(self._experiment_id, start_ms, tags, name)
         return run.info
 
     def _write_child(self, parent_id: str, point: FinishedPoint) -> RunInfo:

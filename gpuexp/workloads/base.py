@@ -70,6 +70,10 @@ class Arithmetic:
     devices: frozenset[str] = frozenset()
     # What attention would add to `flops` if it computed the pairs that it masks.
     masked_flops: float = 0
+    # The floating-point dtypes in which its products ran, and which its operators wrote.
+    float_dtypes: frozenset[str] = frozenset()
+    # It computes with another library than torch, such as CuPy or JAX.
+    is_outside_torch: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """What a step was seen to compute, in the form that a workload reports it."""
 
+import sys
+
 import torch
 
-from gpuexp.counting.observer import observe
+from gpuexp.counting.observer import Observation, observe
 from gpuexp.counting.operations import float32_mode
 from gpuexp.workloads.base import Arithmetic, Context, Step
 
 _DOMINANT_SHARE = 0.99
+_NAMES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 _DECLARE_IT = " Declare the count with workload.{name}= or gpuexp.Step(run, {name}=...)."
 
 
@@ -28,7 +31,12 @@ def observe_arithmetic(
     if not seen.least_bytes:
         unknown.setdefault("bytes", f"No torch operator read or wrote a tensor on {device}.")
     unavailable = {name: why + remedy.format(name=name) for name, why in unknown.items()}
-    if not total:
+    is_outside_torch = not total and _is_outside_torch(seen, device)
+    if is_outside_torch:
+        dtype = _dtype_outside_torch(seen, device, dtype_name)
+        if dtype is None:
+            unavailable["mfu"] = "The step computes outside torch, so its dtype is not known."
+    elif not total:
         dtype = seen.operations.float32_mode() if dtype_name in ("fp32", "tf32") else dtype_name
     elif max(by_dtype.values()) >= _DOMINANT_SHARE * total:
         dtype = by_dtype.most_common(1)[0][0]
@@ -37,6 +45,8 @@ def observe_arithmetic(
     else:
         dtype, mix = None, " and ".join(sorted(+by_dtype))
         unavailable["mfu"] = f"The step mixes {mix}, so no single peak applies."
+    floats: list[object] = [one for one in seen.dtypes if one.is_floating_point]
+    floats += [name for name in seen.other_dtypes if "float" in name]
     return Arithmetic(
         dtype,
         None if "flops" in unknown else total,
@@ -48,4 +58,28 @@ def observe_arithmetic(
         are_products_constant=seen.are_products_constant,
         devices=frozenset(seen.devices),
         masked_flops=seen.operations.masked_flops,
+        float_dtypes=frozenset([*+by_dtype, *map(_name_of, floats)]),
+        is_outside_torch=is_outside_torch,
     )
+
+
+def _name_of(dtype: object) -> str:
+    return _NAMES.get(name := str(dtype).removeprefix("torch."), name)
+
+
+def _is_outside_torch(seen: Observation, device: torch.device) -> bool:
+    """A Triton kernel calls no operator either, but it works on torch's tensors."""
+    if seen.unfused_bytes:
+        return False
+    if device.type != "cuda":
+        return bool(seen.other_dtypes)
+    has_other_library = seen.other_dtypes or {"cupy", "jax"} & sys.modules.keys()
+    return bool(has_other_library) or (
+        seen.has_own_kernels and not torch.cuda.memory_allocated(device)
+    )
+
+
+def _dtype_outside_torch(seen: Observation, device: torch.device, asked: str | None) -> str | None:
+    """The one that was asked for, if its result has that. On a GPU, float32 may be fp32 or TF32."""
+    is_sure = asked != "fp32" or device.type != "cuda"
+    return asked if is_sure and {*map(_name_of, seen.other_dtypes)} == {asked} else None

@@ -41,3 +41,8 @@ def test_one_flipped_bit_is_found(workdir):
     failed = failures(workdir, "arms.soak.workload=faulty", "--config-dir=conf")
     assert list(failed) == ["same_products"]
     assert "in 1 element" in failed["same_products"]
+
+
+def test_variable_that_turns_tf32_off_is_not_blamed_on_the_card(workdir):
+    done = workdir.cli(*BRIEF, NVIDIA_TF32_OVERRIDE="0")
+    assert (done.returncode, "without NVIDIA_TF32_OVERRIDE=0" in done.stderr) == (0, True)

@@ -35,15 +35,23 @@ NOT_SUPPORTED = pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
 
 
 def _recorded(name):
-    calls = {tuple(call["of"]): call["answer"] for call in HEALTHY_NVML if call["get"] == name}
-    return lambda *arguments: calls[arguments]
+    calls = {tuple(call["of"]): call for call in HEALTHY_NVML if call["get"] == name}
+
+    def answer(*arguments):
+        call = calls[arguments]
+        return call["answer"] if "answer" in call else pynvml.NVMLError(call["error"])
+
+    return answer
 
 
 def _answering(answer):
     def function(_, *arguments):
-        if isinstance(answer, Exception):
-            raise answer
-        return answer(*arguments) if callable(answer) else answer
+        numbers = [argument for argument in arguments if isinstance(argument, int)]
+        if isinstance(given := answer(*numbers) if callable(answer) else answer, Exception):
+            raise given
+        for field, value in given.items() if isinstance(given, dict) else ():
+            setattr(arguments[-1]._obj, field, value)  # a struct that was passed by reference
+        return given
 
     return function
 
@@ -85,6 +93,7 @@ def recorded_card(run):
 
     def metrics_of(settings, _):
         words = settings["arm"], settings["dtype"], settings.get("workload.direction")
+        words = ("soak", "bf16") if words[0] == "soak" else words  # as it was when they ran
         return points.get(" ".join(filter(None, words)), "unsupported")  # a quick form lacks some
 
     return metrics_of

@@ -1,6 +1,7 @@
 """Sweep folders whose records are an H100's, with the numbers that a test needs put in."""
 
 import copy
+import json
 import shutil
 from dataclasses import asdict
 
@@ -29,7 +30,9 @@ def edited_sweep_of(plan, metrics_of, device=None, method=None):
         record = read_record(RECORDED / "result.json")
         record.point, record.arm, record.repeat = point.label, point.arm, point.repeat
         record.config = copy.deepcopy(point.config)
-        record.environment["device"].update(device or {})
+        record.environment["device"].update(
+            device(point.config) if callable(device) else device or {}
+        )
         record.method.update({"dtype_ran": point.config["dtype"]["name"], **(method or {})})
         if isinstance(changes, str):
             record.status, record.error = changes, "It went wrong."
@@ -55,3 +58,9 @@ def sweep_of(times_s, *overrides, **options):
         )
 
     return edited_sweep([*overrides, f"repeats={len(times_s)}"], metrics_of, **options)
+
+
+def give_finding(sweep_path, code, folders="*"):
+    for path in sweep_path.glob(f"{folders}/result.json"):
+        found = {"findings": [{"code": code, "message": "It happened."}]}
+        path.write_text(json.dumps(json.loads(path.read_bytes()) | found))

@@ -214,3 +214,29 @@ def test_plan_that_does_not_suit_torchrun_is_refused(workdir, override, cause):
     store = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
     result = workdir.cli(*COLLECTIVE, override, "-m", **seat, **store)
     assert (result.returncode, cause in result.stderr) == (2, True)
+
+
+def test_work_is_that_of_all_ranks(workdir):
+    workdir.write(
+        "mine.py",
+        """
+        from dataclasses import dataclass
+
+        import gpuexp
+
+        @dataclass
+        class Shard:
+            ranks: int | None
+            share_gpu: bool
+
+            def build(self, context):
+                share = context.group.rank + 1
+                metrics = {gpuexp.Metric("rows", across_gpus="sum"): 7 * share, "rank": share}
+                return gpuexp.Step(int, flops=10 * share, tokens=100 * share, metrics=metrics)
+        """,
+    )
+    workdir.write("conf/workload/shard.yaml", "_target_: mine.Shard\nranks: 2\nshare_gpu: false")
+    [record] = workdir.run("workload=shard", "placement.device=cpu", *FEW_CALLS, config_dir="conf")
+    metrics = record.metrics
+    assert metrics["tokens_per_s"] * metrics["time_s"] == pytest.approx(300)
+    assert (metrics["flops"], metrics["rows"], metrics["rank"]) == (30, 21, 1)

@@ -59,9 +59,9 @@ def test_server_that_stops_halfway_loses_nothing(workdir, monkeypatch):
             assert (parent.info.status, len(children)) == ("RUNNING", 2)
         hold.unlink()
         stderr = process.communicate(timeout=120)[1]
-    assert (process.returncode, "gpuexp sync" in stderr) == (0, True)
+    assert (process.returncode, f"gpuexp sync --uri {uri}" in stderr) == (0, True)
     with serving(store, port):
-        assert workdir.cli("sync").returncode == 0
+        assert workdir.cli("sync", "--uri", uri).returncode == 0
         assert_complete(workdir.sweep(), uri)
 
 

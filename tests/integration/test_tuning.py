@@ -18,7 +18,15 @@ STEPS = """
         if is_lucky:
             Path("luck").touch()
         cost = 0.5 if is_lucky else (x - 4) ** 2 + (kind == "a") + 1
-        return gpuexp.Step(lambda: None, metrics={"cost": cost, "room": x})
+        metrics = {gpuexp.Metric("cost", better="lower"): cost, "room": x}
+        return gpuexp.Step(lambda: None, metrics=metrics)
+"""
+SIZED_STEPS = """
+    import gpuexp
+
+    def make(device, dtype, shape, x):
+        cost = {0: float("nan"), 3: float("inf")}.get(x, 10 * shape.m + abs(x - shape.m))
+        return gpuexp.Step(lambda: None, metrics={"cost": cost})
 """
 SWEEP = (
     *("workload=custom", "workload.factory=steps.make", "placement.device=cpu", "policy=fixed"),
@@ -45,7 +53,8 @@ def test_winner_keeps_the_bound_and_is_chosen_by_fresh_processes(tuned):
     assert not any(record.method["process"]["shared"] for record in again)
     text = " ".join(result.stdout.split())
     assert "The lowest cost is at x=3 kind=b, at 2 over 2 fresh processes" in text
-    assert "of which 2 gave no number and 2 broke a bound" in text
+    assert "2 gave no number" in text
+    assert "2 broke a bound" in text
     assert list((workdir.path / "outputs").glob("mlartifacts/**/best.json"))
 
 
@@ -71,3 +80,39 @@ def test_a_mistyped_metric_ends_the_search_at_its_first_number(workdir):
     result = workdir.cli(*SWEEP, "tune.maximize=costs", "tracking=none")
     assert (result.returncode, "has no costs. Did you mean 'cost'" in result.stderr) == (2, True)
     assert len([record for record in workdir.records() if record.status == "ok"]) == 1
+
+
+def test_damaged_best_is_written_again(tuned, workdir):
+    folder = shutil.copytree(tuned[1].path, workdir.path / "outputs/damaged")
+    (folder / "best.json").write_text('{"overr')
+    assert workdir.cli("report", str(folder)).returncode == 0
+    assert json.loads((folder / "best.json").read_text())["metrics"]["cost"] == 2
+
+
+def test_two_searches_are_gated_by_their_winners(tuned, workdir):
+    folders = [shutil.copytree(tuned[1].path, workdir.path / name) for name in ("same", "worse")]
+    for path in folders[1].glob("*/result.json"):
+        record = json.loads(path.read_text())
+        record["metrics"]["cost"] = 2 * record["metrics"].get("cost", 0)
+        path.write_text(json.dumps(record))
+    gate = ("--metric", "cost", "--fail-on-slower", "--strict")
+    done = [workdir.cli("compare", str(tuned[1].path), str(other), *gate) for other in folders]
+    assert [one.returncode for one in done] == [0, 1]
+    assert ("1 same" in done[0].stdout, "1 worse" in done[1].stdout) == (True, True)
+
+
+def test_each_size_has_its_winner_and_no_bound_is_blamed_for_a_missing_score(workdir):
+    workdir.write("steps.py", SIZED_STEPS)
+    searched = (
+        "shape.m=1,2",
+        "workload.args.x=0,1,2,3",
+        "tune.minimize=cost",
+        "tracking=none",
+        "-m",
+    )
+    done = workdir.cli(*(word for word in SWEEP if "args" not in word and word != "-m"), *searched)
+    best = json.loads((workdir.sweep().path / "best.json").read_text())["sizes"]
+    assert [(one["size"], one["overrides"][-1]) for one in best] == [
+        (f"shape.m={m}", f"workload.args.x={m}") for m in (1, 2)
+    ]
+    assert ("of which 4 gave no cost." in done.stdout, "bound" in done.stdout) == (True, False)

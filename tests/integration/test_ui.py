@@ -1,4 +1,6 @@
+import json
 import re
+import select
 import shutil
 import signal
 import socket
@@ -16,9 +18,10 @@ from harness.kernel_sweeps import KERNELS, batch_sweep, kernel_sweep
 from harness.paths import DATA
 
 BATCHES = {f"batch={batch}" for batch in (8, 32, 64, 128)}
-pytestmark = pytest.mark.skipif(
-    not shutil.which("chromium") or not all(map(find_spec, ("flask", "playwright"))),
-    reason="needs Chromium, Playwright and the full MLflow",
+pytestmark = pytest.mark.skipif(not find_spec("flask"), reason="needs the full MLflow")
+needs_browser = pytest.mark.skipif(
+    not (shutil.which("chromium") and find_spec("playwright")),
+    reason="needs Chromium and Playwright",
 )
 
 
@@ -67,6 +70,7 @@ def listed_runs(page):
 
 @pytest.mark.slow
 @pytest.mark.fresh_interpreters
+@needs_browser
 def test_links_open_on_the_latest_sweep_alone_and_the_server_takes_another(workdir, open_page):
     earlier, latest = kernel_sweep(workdir, *KERNELS), batch_sweep(workdir)
     log_sweep(earlier, embedded_uri(earlier.path.parent))
@@ -120,3 +124,24 @@ def test_port_in_use_is_named(workdir):
         result = workdir.cli("ui", "--port", str(taken.getsockname()[1]))
     assert result.returncode == 2
     assert "--port" in result.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.fresh_interpreters
+def test_ui_uses_nothing_of_the_folders_and_ends_with_its_command(workdir):
+    workdir.write("yaml.py", "open(__file__ + '.ran', 'w')")
+    sweep = shutil.copytree(DATA / "format1", workdir.path / "outputs/sweep")
+    plan = json.loads((sweep / "plan.json").read_text())
+    with socket.create_server(("127.0.0.1", 0)) as theirs:
+        uri = f"http://127.0.0.1:{theirs.getsockname()[1]}"
+        for point in plan["points"]:
+            point["config"]["tracking"] |= {"name": "mlflow", "uri": uri}
+        (sweep / "plan.json").write_text(json.dumps(plan))
+        with running_ui(workdir) as (links, servers):
+            assert not links["Table"].startswith(uri)
+            workdir.commands[-1].kill()
+            alive = psutil.wait_procs(servers, timeout=10)[1]
+        assert not select.select([theirs], [], [], 0)[0]
+    assert servers
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+    assert not (workdir.path / "yaml.py.ran").exists()

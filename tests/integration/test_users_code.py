@@ -1,6 +1,8 @@
 """The user's own modules, and values as the user typed them, through the command line."""
 
 import json
+import shutil
+from collections import Counter
 
 import pytest
 
@@ -122,3 +124,46 @@ def test_old_pynvml_costs_a_point_on_the_cpu_nothing(workdir):
     paths = python_path(workdir.path / "old")
     workdir.cli("shape.size=8", "placement.device=cpu", *QUICK, PYTHONPATH=paths)
     assert [record.status for record in workdir.records()] == ["ok"]
+
+
+@pytest.mark.parametrize("damage", ["", '{"mine": ', "[1]"])
+def test_damaged_list_of_hashes_fails_no_point_and_still_shows_an_edit(workdir, damage):
+    workdir.write("mine.py", "def make(device, dtype): return int")
+    assert workdir.cli(*custom("mine.make"), "seed=1,2", "-m").returncode == 0
+    sweep = workdir.sweep().path
+    (sweep / "code.json").write_text(damage)
+    next(sweep.glob("001*/result.json")).unlink()
+    workdir.write("mine.py", "def make(device, dtype): return float")
+    assert workdir.cli("resume", str(sweep)).returncode == 0
+    found = [(r.status, "code_changed" in r.finding_codes) for r in workdir.records()]
+    assert found == [("ok", False), ("ok", True)]
+
+
+def test_auto_repeats_go_to_the_point_that_needs_them_also_after_a_resume(workdir):
+    workdir.write(
+        "mine.py",
+        """
+        from pathlib import Path
+
+        import gpuexp
+        from gpuexp.timers import wall
+
+        def make(device, dtype, jitter):
+            ticks = iter(range(10**9))
+            wall.perf_counter = lambda: next(ticks) / 2**10  # so that only the score is noisy
+            score = 1 + jitter * (len(list(Path().glob("outputs/*/001*/result.json"))) % 2)
+            return gpuexp.Step(int, metrics={gpuexp.Metric("score", better="lower"): score})
+        """,
+    )
+    overrides = (*custom("mine.make"), "workload.args.jitter=0,0.007", "repeats=auto", "-m")
+    assert workdir.cli(*overrides).returncode == 0
+    counts = Counter(record.point for record in workdir.records())
+    assert (counts["workload.args.jitter=0"], counts["workload.args.jitter=0.007"]) == (3, 8)
+    sweep = workdir.sweep()
+    for point in sweep.plan["points"][5:]:
+        shutil.rmtree(sweep.path / point["folder"])
+    (sweep.path / "plan.json").write_text(
+        json.dumps(sweep.plan | {"points": sweep.plan["points"][:6]})
+    )
+    assert workdir.cli("resume", str(sweep.path)).returncode == 0
+    assert Counter(record.point for record in workdir.records()) == counts

@@ -6,13 +6,8 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from gpuexp.analysis.comparing.compare import (
-    DEFAULT_THRESHOLD,
-    Pair,
-    judge_pair,
-    side_of_ratio,
-    verdict_on_time,
-)
+from gpuexp.analysis.comparing.change import TIME, side_of_ratio
+from gpuexp.analysis.comparing.compare import Pair, judge_pair, verdict_and_reason
 from gpuexp.analysis.comparing.matching import Unmatched
 from gpuexp.analysis.points import Estimate, PooledPoint, partners_among
 from gpuexp.analysis.ranking import differ_in_size, headline_metric, plausible
@@ -20,7 +15,9 @@ from gpuexp.errors import ConfigError
 from gpuexp.planning.labels import value_text
 from gpuexp.planning.shapes import parse_bytes
 from gpuexp.planning.studies.selection import Selection, selection_text
+from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.throughput import THROUGHPUTS
+from gpuexp.results.repeats import DEFAULT_THRESHOLD
 from gpuexp.support.suggest import did_you_mean
 
 _MAX_LISTED = 12
@@ -34,12 +31,12 @@ class Speedup:
     pair: Pair
     # time_s, or the rate by which the two are compared if their steps do different work.
     metric: str
-    # None if either has no time.
+    # None if either has no valid time, or if the pair is judged by another metric.
     factor: Estimate | None
 
     @property
     def side(self) -> str | None:
-        """faster or slower, if the interval says so. Unlike a verdict, it needs no repeats."""
+        """The colour of its bar: faster or slower, if even one process's interval says so."""
         if self.factor is None:
             return None
         side = side_of_ratio(self.factor.low, self.factor.high, DEFAULT_THRESHOLD)
@@ -61,10 +58,15 @@ class Speedups:
     each: list[Speedup]
     # The points that have no baseline, or several. `differs_in` says how those differ.
     unmatched: list[Unmatched]
+    # What the pairs are judged by.
+    metric: Metric = TIME
 
 
 def speedups_over(
-    selection: Selection, points: Sequence[PooledPoint], threshold: float = DEFAULT_THRESHOLD
+    selection: Selection,
+    points: Sequence[PooledPoint],
+    threshold: float = DEFAULT_THRESHOLD,
+    metric: Metric = TIME,
 ) -> Speedups:
     """A point's baseline is in the selection, and agrees with it on every other swept key."""
     baselines = [point for point in points if point.is_in(selection)]
@@ -72,10 +74,10 @@ def speedups_over(
     for point in (point for point in points if not point.is_in(selection)):
         found = partners_among(baselines, point, set(selection))
         if len(found) == 1:
-            each.append(_speedup(found[0], point, threshold))
+            each.append(_speedup(found[0], point, threshold, metric))
         else:
             unmatched.append(Unmatched(point.label, _differing_keys(found)))
-    return Speedups(selection, baselines, each, unmatched)
+    return Speedups(selection, baselines, each, unmatched, metric)
 
 
 def _differing_keys(points: Sequence[PooledPoint]) -> list[str]:
@@ -83,9 +85,15 @@ def _differing_keys(points: Sequence[PooledPoint]) -> list[str]:
     return [key for key in keys if len({value_text(p.settings.get(key)) for p in points}) > 1]
 
 
-def _speedup(baseline: PooledPoint, point: PooledPoint, threshold: float) -> Speedup:
+def _speedup(
+    baseline: PooledPoint, point: PooledPoint, threshold: float, judged: Metric
+) -> Speedup:
     both = [baseline, point]
-    pair = replace(judge_pair(baseline, point, threshold), point=point.label)
+    pair = replace(judge_pair(baseline, point, threshold, judged), point=point.label)
+    if judged is not TIME:
+        return Speedup(baseline, point, pair, judged.name, None)
+    if problem := point.why_invalid() or baseline.why_invalid():
+        return Speedup(baseline, point, replace(pair, reason=problem), "time_s", None)
     old, new = (plausible(p, y) if (y := p.estimate("time_s")) else None for p in both)
     if old is None or new is None or pair.ratio is None:
         lacking = baseline if old is None else point
@@ -103,7 +111,9 @@ def _speedup(baseline: PooledPoint, point: PooledPoint, threshold: float) -> Spe
     if math.isclose(work_ratio, 1):
         return Speedup(baseline, point, pair, "time_s", factor)
     if not (pair.lacks_repeats or point.failures):
-        verdict, reason = verdict_on_time(1 / factor.high, 1 / factor.low, threshold)
+        side = side_of_ratio(factor.low, factor.high, threshold)
+        side = {"higher": "better", "lower": "worse"}.get(side, side)
+        verdict, reason = verdict_and_reason(side, threshold)
         may_be_slower = 1 / factor.low > 1 + threshold
         reason = f"By {metric}, since the steps do different work. {reason}"
         pair = replace(pair, verdict=verdict, reason=reason, may_be_slower=may_be_slower)

@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
+from gpuexp.analysis.comparing.change import TIME, Change, change_of, metric_to_judge, verdict_words
 from gpuexp.analysis.comparing.environments import differences_of, environment_facts
 from gpuexp.analysis.comparing.matching import Matching, match_points
 from gpuexp.analysis.comparing.operators import OperatorChange, operator_changes
 from gpuexp.analysis.points import PooledPoint, pooled_points, records_of
+from gpuexp.analysis.tuned import Tuned
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.results.metrics.lookup import describe, own_metrics, why_incomparable
+from gpuexp.results.metrics.lookup import own_metrics, why_incomparable
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.results.statistics import ratio_interval
+from gpuexp.results.repeats import AUTO, DEFAULT_THRESHOLD
 from gpuexp.support.units import format_seconds
 
-DEFAULT_THRESHOLD = 0.01
-_NEEDS_REPEATS = "One process cannot show the noise between processes. Run with repeats=3."
+_NEEDS_REPEATS = "One process cannot show the noise between processes. Run with repeats=auto."
 # time_s stands for a caller's wait unless that is this many times as long.
 _HIDDEN_RATIO = 1.1
 # The host's part of a call differs by this much between sweeps of the same code.
@@ -28,41 +29,37 @@ _LARGEST_DRIFT = 2
 
 
 @dataclass(frozen=True)
-class Change:
-    """Of a metric other than the time, from A to B."""
-
-    a: float
-    b: float
-    unit: str
-    # B's value over A's. There is none unless all values are positive.
-    ratio: float | None
-    interval: list[float] | None
-    # better or worse if the metric says which way is better, and else higher or lower; or same,
-    # or inconclusive.
-    verdict: str
-
-
-@dataclass(frozen=True)
 class Pair:
     point: str
-    # B's time over A's.
+    # B's value of the metric over A's.
     ratio: float | None
+    # For the time: slower, faster, same or inconclusive. Other metrics get worse and better.
     verdict: str
     interval: list[float] | None
     reason: str
     time_a_s: float | None
     time_b_s: float | None
     processes: list[int]
-    # A gave a time, and a process of B crashed, ran out of memory or time, or gave none.
+    # A gave a value, and a process of B crashed, ran out of memory or time, or gave none.
     broke: bool
     # By name: the own metrics that both points have.
     metrics: dict[str, Change] = field(default_factory=dict)
     # Of call_time_s, where time_s leaves out a part of it in A or in B.
     caller_wait: Change | None = None
-    # False also for an inconclusive pair whose interval ends below the threshold.
+    # Or worse, by another metric. False also if it is inconclusive, but within the threshold.
     may_be_slower: bool = True
     # If both were run with `explain`.
     operators: list[OperatorChange] = field(default_factory=list)
+    # What the ratio and the verdict are of, and its values.
+    metric: str = TIME.name
+    value_a: float | None = None
+    value_b: float | None = None
+    # A finding makes the value of A or of B invalid.
+    invalid: bool = False
+
+    @property
+    def is_worse(self) -> bool:
+        return self.verdict in ("slower", "worse")
 
     @property
     def is_decided_by_wait(self) -> bool:
@@ -70,7 +67,7 @@ class Pair:
 
     @property
     def lacks_repeats(self) -> bool:
-        return min(self.processes) == 1
+        return self.reason == _NEEDS_REPEATS
 
 
 @dataclass(frozen=True)
@@ -83,23 +80,44 @@ class Comparison:
     metrics: list[Metric] = field(default_factory=list)
     # If all the ratios moved together, their geometric mean.
     drift: float | None = None
+    # What the pairs are judged by.
+    metric: Metric = TIME
 
 
 def compare_sweeps(
-    a: SweepFolder, b: SweepFolder, ignore: Sequence[str] = (), threshold: float = DEFAULT_THRESHOLD
+    a: SweepFolder,
+    b: SweepFolder,
+    ignore: Sequence[str] = (),
+    threshold: float = DEFAULT_THRESHOLD,
+    metric: str = TIME.name,
 ) -> Comparison:
-    points_a, points_b = pooled_points(a), pooled_points(b)
+    """A tuned sweep stands for its winners. Those of two are paired by size alone."""
+    (points_a, tuned_a), (points_b, tuned_b) = _points_to_compare(a), _points_to_compare(b)
+    records = records_of([*points_b, *points_a])
+    judged = metric_to_judge(metric, records)
+    if tuned_a and tuned_b:
+        searched = {*tuned_a.searched_keys, *tuned_b.searched_keys}
+        held = {key for point in (*points_a, *points_b) for key in point.settings}
+        ignore = [*ignore, *sorted(searched & held)]
     matching = match_points(points_a, points_b, ignore)
+    if bool(tuned_a) != bool(tuned_b):  # the other sweep may hold every point that was tried
+        matching = replace(matching, **{"only_in_b" if tuned_a else "only_in_a": []})
     differences = differences_of(environment_facts(points_a), environment_facts(points_b))
-    pairs = [judge_pair(*pair, threshold) for pair in matching.pairs]
-    metrics = own_metrics(records_of([*points_b, *points_a]))
-    drift = None if "device.name" in differences else common_shift(pairs, threshold)
-    return Comparison(pairs, matching, differences, metrics, drift)
+    pairs = [judge_pair(*pair, threshold, judged) for pair in matching.pairs]
+    has_drift = "device.name" not in differences and not judged.exact
+    drift = common_shift(pairs, threshold) if has_drift else None
+    others = [one for one in own_metrics(records) if one.name != metric]
+    return Comparison(pairs, matching, differences, others, drift, judged)
+
+
+def _points_to_compare(sweep: SweepFolder) -> tuple[list[PooledPoint], Tuned | None]:
+    points, tuned = pooled_points(sweep), Tuned.of(sweep)
+    return tuned.winners_among(points) if tuned else points, tuned
 
 
 def common_shift(pairs: Sequence[Pair], threshold: float) -> float | None:
     """The ratio that all pairs share, roughly, if a machine that has changed could explain it."""
-    shifts = [math.log(pair.ratio) for pair in pairs if pair.ratio]
+    shifts = [math.log(pair.ratio or 1) for pair in pairs if (pair.ratio or 0) > 0]
     if len(shifts) < _MIN_DRIFTING_POINTS or min(shifts) * max(shifts) <= 0:
         return None
     sizes = sorted(map(abs, shifts))
@@ -108,54 +126,80 @@ def common_shift(pairs: Sequence[Pair], threshold: float) -> float | None:
     return math.exp(fmean(shifts)) if is_alike and is_of_a_drifts_size else None
 
 
-def judge_pair(a: PooledPoint, b: PooledPoint, threshold: float) -> Pair:
-    label = a.label if a.label == b.label else f"{a.label} → {b.label}"
-    times_a, times_b = a.values("time_s"), b.values("time_s")
-    in_a, in_b = a.estimate("time_s"), b.estimate("time_s")
-    ratio, interval, verdict, may_be_slower = None, None, "inconclusive", True
-    if in_a is None or in_b is None:
-        reason = (
-            f"In A, {a.why_lacking('time_s')}"
-            if in_a is None
-            else f"In B, {b.why_lacking('time_s')}"
-        )
-    elif between := ratio_interval(times_b, times_a):
-        ratio, interval = in_b.value / in_a.value, [between.low, between.high]
-        verdict, reason = verdict_on_time(between.low, between.high, threshold)
-        may_be_slower = between.high > 1 + threshold
-    else:
-        ratio, reason = in_b.value / in_a.value, _NEEDS_REPEATS
-        if in_a.interval and in_b.interval:
+def judge_pair(a: PooledPoint, b: PooledPoint, threshold: float, metric: Metric = TIME) -> Pair:
+    name, change = metric.name, change_of(metric.name, a, b, threshold)
+    ratio, interval = (change.ratio, change.interval) if change else (None, None)
+    verdict, may_be_worse, wait = "inconclusive", True, None
+    if obstacle := _obstacle(a, b, name):
+        reason = obstacle
+    elif min(len(a.values(name)), len(b.values(name))) < 2 and not metric.exact:
+        reason, in_a, in_b = _NEEDS_REPEATS, a.required(name), b.required(name)
+        if in_a.interval and in_b.interval and in_a.low > 0:
             interval = [in_b.low / in_a.high, in_b.high / in_a.low]
-    wait, reason_of_time = _wait_change(a, b, threshold) if ratio else None, reason
-    if wait and wait.interval:
-        verdict, reason = _verdict_with_wait(verdict, reason, wait, threshold)
-    if times_b and b.failures:
-        verdict, reason = "inconclusive", f"In B, a process of {b.label} ended {b.failures[0]}."
-    may_be_slower |= reason != reason_of_time and verdict != "faster"
-    time_a_s, time_b_s = (estimate.value if estimate else None for estimate in (in_a, in_b))
-    broke = bool(times_a) and (bool(b.failures) or not times_b)
-    processes = [len(times_a), len(times_b)]
+    else:
+        assert change
+        verdict, reason = verdict_and_reason(change.verdict, threshold, name)
+        reason += f" {_remedy_for_noise(a, b)}" * (verdict == "inconclusive")
+        may_be_worse = _may_be_worse(change, metric, threshold)
+    if metric is TIME and not obstacle:
+        wait, reason_of_time = _wait_change(a, b, threshold), reason
+        if wait and wait.interval:
+            verdict, reason = _verdict_with_wait(verdict, reason, wait, threshold)
+        may_be_worse |= reason != reason_of_time and verdict != "faster"
     changes = {
-        metric.name: change
-        for metric in own_metrics([*b.records, *a.records])
-        if metric.shown != "never" and (change := _change(metric, a, b, threshold))
+        own.name: found
+        for own in own_metrics([*b.records, *a.records])
+        if own.shown != "never" and (found := change_of(own.name, a, b, threshold))
     }
     return Pair(
-        label,
+        a.label if a.label == b.label else f"{a.label} → {b.label}",
         ratio,
         verdict,
         interval,
         reason,
-        time_a_s,
-        time_b_s,
-        processes,
-        broke,
-        changes,
-        wait,
-        may_be_slower,
-        operator_changes(a, b),
+        _value(a, TIME.name),
+        _value(b, TIME.name),
+        processes=[len(a.values(name)), len(b.values(name))],
+        broke=bool(a.values(name)) and (bool(b.failures) or not b.values(name)),
+        metrics=changes,
+        caller_wait=wait,
+        may_be_slower=may_be_worse,
+        operators=operator_changes(a, b) if metric is TIME else [],
+        metric=name,
+        value_a=_value(a, name),
+        value_b=_value(b, name),
+        invalid=bool(a.flaw(name) or b.flaw(name)),
     )
+
+
+def _remedy_for_noise(a: PooledPoint, b: PooledPoint) -> str:
+    if all(point.config["repeats"] == AUTO for point in (a, b)):
+        return "Use a larger --threshold, or a quieter machine."
+    return "Use repeats=auto."
+
+
+def _value(point: PooledPoint, metric: str) -> float | None:
+    return point.value(metric) if point.values(metric) else None
+
+
+def _obstacle(a: PooledPoint, b: PooledPoint, metric: str) -> str | None:
+    """Why no number of repeats could give the pair a verdict."""
+    for side, point in ("A", a), ("B", b):
+        if not point.values(metric):
+            return f"In {side}, {point.why_lacking(metric)}"
+    if b.failures:
+        return f"In B, a process of {b.label} ended {b.failures[0]}."
+    for side, point in ("B", b), ("A", a):
+        if problem := point.why_invalid(metric):
+            return f"In {side}, {problem}"
+    return why_incomparable(metric, [*a.records, *b.records])
+
+
+def _may_be_worse(change: Change, metric: Metric, threshold: float) -> bool:
+    if change.interval is None:
+        return change.verdict not in ("same", "better")
+    low, high = change.interval
+    return high > 1 + threshold if metric.better == "lower" else low < 1 / (1 + threshold)
 
 
 def _wait_change(a: PooledPoint, b: PooledPoint, threshold: float) -> Change | None:
@@ -163,7 +207,7 @@ def _wait_change(a: PooledPoint, b: PooledPoint, threshold: float) -> Change | N
         return None
     shorter_s = min(a.value("call_time_s"), b.value("call_time_s"))
     threshold = max(threshold, _WAIT_THRESHOLD, _WAIT_NOISE_S / shorter_s)
-    return _change(describe("call_time_s"), a, b, threshold)
+    return change_of("call_time_s", a, b, threshold)
 
 
 def _verdict_with_wait(
@@ -183,45 +227,11 @@ def _verdict_with_wait(
     return verdict, reason
 
 
-def _change(metric: Metric, a: PooledPoint, b: PooledPoint, threshold: float) -> Change | None:
-    in_a, in_b = a.estimate(metric.name), b.estimate(metric.name)
-    if in_a is None or in_b is None or why_incomparable(metric.name, [*a.records, *b.records]):
-        return None
-    values_a, values_b = a.values(metric.name), b.values(metric.name)
-    if min(*values_a, *values_b) <= 0:
-        return Change(in_a.value, in_b.value, metric.unit, None, None, "inconclusive")
-    ratio, interval, verdict = in_b.value / in_a.value, None, "inconclusive"
-    # The spread between processes says nothing of how sure their least or greatest value is.
-    if metric.repeats in ("geometric", "mean") and (between := ratio_interval(values_b, values_a)):
-        factor = 1 + between.relative_half_width
-        interval = [ratio / factor, ratio * factor]
-        verdict = side_of_ratio(ratio / factor, ratio * factor, threshold)
-    if b.failures:
-        verdict = "inconclusive"
-    elif metric.better and verdict in ("higher", "lower"):
-        verdict = "better" if verdict == metric.better else "worse"
-    return Change(in_a.value, in_b.value, metric.unit, ratio, interval, verdict)
-
-
-def side_of_ratio(low: float, high: float, threshold: float) -> str:
-    """Where the whole interval of a ratio lies: higher, lower, same, or else inconclusive."""
-    limit = 1 + threshold
-    if low > limit:
-        return "higher"
-    if high < 1 / limit:
-        return "lower"
-    return "same" if 1 / limit <= low and high <= limit else "inconclusive"
-
-
-def verdict_on_time(low: float, high: float, threshold: float) -> tuple[str, str]:
-    side, share = side_of_ratio(low, high, threshold), f"{100 * threshold:g}%"
-    if side == "higher":
-        return "slower", f"The whole interval is more than {share} slower."
-    if side == "lower":
-        return "faster", f"The whole interval is more than {share} faster."
+def verdict_and_reason(side: str, threshold: float, metric: str = TIME.name) -> tuple[str, str]:
+    """`side` is where the whole interval lies: better, worse, same, or else inconclusive."""
+    share = f"{100 * threshold:g}%"
+    if word := verdict_words(metric).get(side):
+        return word, f"The whole interval is more than {share} {word}."
     if side == "same":
-        return "same", f"The whole interval is within {share}."
-    return (
-        "inconclusive",
-        f"The interval is neither within {share} nor beyond it. Use more repeats.",
-    )
+        return side, f"The whole interval is within {share}."
+    return side, f"The interval is neither within {share} nor beyond it."

@@ -147,13 +147,19 @@ def _unmatched(
 ) -> list[Unmatched]:
     identities = [identity_of(other.config, ignore) for other in others] if points else []
 
-    def differing(point: PooledPoint) -> list[str]:
-        own = identity_of(point.config, ignore)
-        each = ([k for k in own | other if own.get(k) != other.get(k)] for other in identities)
-        keys = min(each, key=len)
-        return [key for key in keys if key.partition(".")[0] not in set(keys) - {key}]
-
     return [
-        Unmatched(point.label, differing(point) if number < _MAX_HINTED else [])
+        Unmatched(
+            point.label,
+            nearest_difference(identity_of(point.config, ignore), identities)
+            if number < _MAX_HINTED
+            else [],
+        )
         for number, point in enumerate(points)
     ]
+
+
+def nearest_difference(own: Settings, others: Sequence[Settings]) -> list[str]:
+    """The keys in which the nearest of the others differs. A group stands for its keys."""
+    each = ([k for k in own | other if own.get(k) != other.get(k)] for other in others)
+    keys = min(each, key=len, default=[])
+    return [key for key in keys if key.partition(".")[0] not in set(keys) - {key}]

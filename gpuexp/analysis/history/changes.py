@@ -1,24 +1,31 @@
 """Gives each series a name, its changes of level, and what else changed with each."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any
 
+from gpuexp.analysis.comparing.change import TIME, ratio_of
 from gpuexp.analysis.comparing.environments import differences_of, facts_of
 from gpuexp.analysis.comparing.matching import identity_key, identity_of, is_under
 from gpuexp.analysis.history.levels import MIN_RUNS, Level, Levels, find_levels
-from gpuexp.analysis.history.series import Run, Series, Skipped, read_series
+from gpuexp.analysis.history.series import Breakdown, Run, Series, read_series
+from gpuexp.analysis.history.sweeps import Skipped
 from gpuexp.planning.labels import value_text
 from gpuexp.results.folder.record_file import read_record
 from gpuexp.results.folder.sweep import RESULT_FILE
+from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.record import flat_keys
 
 # What most often explains a change comes first.
 _LEADING_FACTS = ("git.commit", "device.driver", "versions.torch", "host.name", "device.uuid")
+# Noise of this many thresholds could hide nearly any change.
+_TOO_NOISY_THRESHOLDS = 10
 
 
 @dataclass(frozen=True)
@@ -32,15 +39,17 @@ class Change:
     changed: dict[str, tuple[str, str]]
 
     @property
-    def ratio(self) -> float:
-        return self.after.time_s / self.before.time_s
+    def ratio(self) -> float | None:
+        return ratio_of(self.after.value, self.before.value)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, metric: Metric) -> dict[str, Any]:
+        before, after = self.before.value, self.after.value
         return {
             "sweep": self.sweep,
             "ratio": self.ratio,
-            "time_before_s": self.before.time_s,
-            "time_after_s": self.after.time_s,
+            "value_before": before,
+            "value_after": after,
+            **({"time_before_s": before, "time_after_s": after} if metric is TIME else {}),
             "sweep_range": self.sweep_range,
             "changed": self.changed,
         }
@@ -53,44 +62,70 @@ class PointHistory:
     series: Series
     levels: Levels
     changes: list[Change]
+    metric: Metric
+    threshold: float
 
     @property
     def is_long_enough(self) -> bool:
         return len(self.series.runs) >= MIN_RUNS
 
     @property
-    def time_s(self) -> float:
+    def value(self) -> float:
         """Of the latest level."""
-        return self.levels.each[-1].time_s
+        return self.levels.each[-1].value
+
+    @property
+    def worse_since(self) -> Change | None:
+        """The change that left the best earlier level, if the latest is surely worse than that."""
+        best = self.levels.each[-1].better_before
+        return None if best is None else self.changes[best]
+
+    @property
+    def is_worse(self) -> bool:
+        return bool(self.worse_since or self.levels.erratic_ratio)
 
     @property
     def slowdown(self) -> float | None:
-        """The latest level over the fastest earlier one, if it is surely slower than that."""
-        fastest = self.levels.each[-1].faster_before
-        return None if fastest is None else self.time_s / self.levels.each[fastest].time_s
+        """How many times worse it is: the latest level, or else the bad runs of an erratic one."""
+        if not (since := self.worse_since):
+            return self.levels.erratic_ratio
+        low, high = sorted([since.before.value, self.value])
+        return ratio_of(high, low)
 
     @property
-    def slower_since(self) -> Change | None:
-        """The change that left that fastest level."""
-        fastest = self.levels.each[-1].faster_before
-        return None if fastest is None else self.changes[fastest]
+    def is_too_noisy(self) -> bool:
+        noise = self.levels.noise or 0
+        return self.is_long_enough and noise > _TOO_NOISY_THRESHOLDS * max(self.threshold, 0.01)
 
     @property
-    def odd_latest_ratio(self) -> float | None:
-        """The latest run over its level, if it is odd. It may be the first of a new level."""
+    def odd_latest_value(self) -> float | None:
+        """That of the latest run, if it is odd. It may be the first of a new level."""
         runs = self.series.runs
-        return runs[-1].time_s / self.time_s if len(runs) - 1 in self.levels.odd else None
+        return runs[-1].value if len(runs) - 1 in self.levels.odd else None
+
+    @property
+    def is_latest_run_worse(self) -> bool:
+        if (latest := self.odd_latest_value) is None:
+            return False
+        is_far = abs(latest - self.value) > self.threshold * abs(self.value)
+        return is_far and self.is_worsening(self.value, latest)
+
+    def is_worsening(self, before: float, after: float) -> bool:
+        return after > before if self.metric.better == "lower" else after < before
 
     def to_dict(self) -> dict[str, Any]:
         series, breakdown = self.series, self.series.breakdown
         return {
             "point": self.name,
-            "changes": [change.to_dict() for change in self.changes],
+            "changes": [change.to_dict(self.metric) for change in self.changes],
             "device": series.card.name,
             "sweeps": len(series.runs),
-            "time_s": self.time_s,
+            "metric": self.metric.name,
+            "value": self.value,
+            **({"time_s": self.value} if self.metric is TIME else {}),
             "noise": self.levels.noise,
             "slowdown": self.slowdown,
+            "erratic": bool(self.levels.erratic_ratio),
             "odd_sweeps": [series.runs[place].sweep.name for place in self.levels.odd],
             "broke_in": breakdown and breakdown.sweep.name,
         }
@@ -103,6 +138,9 @@ class History:
     points: list[PointHistory]
     sweeps: list[Path]
     skipped: list[Skipped]
+    metric: Metric
+    # The points that broke in the latest sweep, and have never run whole.
+    never_whole: list[Breakdown]
 
     @cached_property
     def successions(self) -> list[tuple[PointHistory, PointHistory, str]]:
@@ -125,13 +163,36 @@ def history_of(
     ignore: Sequence[str] = (),
     per_gpu: bool = False,
     since: str | None = None,
+    metric: str = TIME.name,
 ) -> History:
-    readout, points = read_series(folder, ignore, per_gpu, since), []
+    readout, points = read_series(folder, ignore, per_gpu, since, metric), []
     for name, series in zip(_names(readout.series), readout.series, strict=True):
-        levels = find_levels([run.time_s for run in series.runs], threshold)
+        levels = _levels_of([run.value for run in series.runs], readout.metric, threshold)
         changes = [_change(series.runs, *pair, ignore) for pair in pairwise(levels.each)]
-        points.append(PointHistory(name, series, levels, changes))
-    return History(folder, threshold, points, readout.sweeps, readout.skipped)
+        points.append(PointHistory(name, series, levels, changes, readout.metric, threshold))
+    return History(
+        folder,
+        threshold,
+        points,
+        readout.sweeps,
+        readout.skipped,
+        readout.metric,
+        readout.never_whole,
+    )
+
+
+def _levels_of(values: Sequence[float], metric: Metric, threshold: float) -> Levels:
+    """Levels are found in costs, which are above zero, and of which less is better."""
+    sign = 1 if metric.better == "lower" else -1
+    if min(values) > 0:
+        levels = find_levels([value**sign for value in values], threshold)
+        each = [level.value**sign for level in levels.each]
+    else:  # a change then counts as a share of the values' usual size
+        size = max(median(map(abs, values)), max(map(abs, values)) / 100) or 1
+        levels = find_levels([math.exp(sign * value / size) for value in values], threshold)
+        each = [sign * size * round(math.log(level.value), 12) for level in levels.each]
+    in_values = [replace(one, value=value) for one, value in zip(levels.each, each, strict=True)]
+    return replace(levels, each=in_values)
 
 
 def _change(runs: list[Run], before: Level, after: Level, ignore: Sequence[str]) -> Change:

@@ -10,6 +10,7 @@ from gpuexp.analysis.judging.evidence import Evidence, gather, selected_by
 from gpuexp.analysis.judging.judgement import Case, Judgement
 from gpuexp.analysis.judging.yardsticks import DATASHEET_SOURCE, Yardstick, others_of
 from gpuexp.analysis.points import Estimate, PooledPoint, TooLittleDataError, records_of
+from gpuexp.hardware.architectures import lacks_dtype
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.peaks import find_card, name_includes
 from gpuexp.planning.studies.claim import Claim
@@ -48,25 +49,44 @@ def judge_study(study: Study, points: Sequence[PooledPoint]) -> list[Judgement]:
 
 
 def judge(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgement:
-    selected = [point for point in points if any(map(point.is_in, claim.selections))]
+    judgement = _judged(claim, study, points)
+    if judgement.verdict == "not_applicable":  # without any GPU, it may be the machine that broke
+        return replace(judgement, is_out_of_scope=any(point.is_on_gpu for point in points))
+    return judgement
+
+
+def _judged(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgement:
+    if claim.kind in ("value", "runs"):  # on a host with several kinds of card, those that fit
+        fitting = [p for p in points if not (p.device and _hardware_needed(claim, p.device))]
+        points = fitting if any(point.device for point in _covered(claim, fitting)) else points
+    selected = _covered(claim, points)
     records = records_of(selected or points)
     measures = (
         _FAILURES if claim.kind == "runs" else describe(claim.bounded or claim.metric, records)
     )
+    claim = claim.in_unit(measures.unit)
     judged = partial(Judgement, claim, measures)
     if reason := _why_not_applicable(claim, selected, points):
         return judged("not_applicable", reason)
+    if reason := study.unmeasured_claims.get(claim.name):
+        return judged("inconclusive", reason)
     if claim.full_only and study.departure:
-        return judged("inconclusive", f"It needs the study as written; this run {study.departure}.")
+        reason = f"It needs the study as written; this run {study.departure}."
+        return judged("inconclusive", reason, is_out_of_scope=True)
     if claim.if_supported:
-        points = [point for point in points if not point.is_unsupported]
+        points = [point for point in points if not _is_unsupported(point)]
+    if claim.across:  # a card of another model has none to be held against
+        points = [point for point in points if others_of(claim, point, selected)]
     is_cut = claim.name in study.cut_claims
+    # What ran is fine, and the rest was left out on purpose.
+    is_only_cut = is_cut and all(point.is_sound for point in _covered(claim, points))
     try:
         if claim.kind == "runs":
-            return judged(*_judge_runs(selected_by(claim.where, points), is_cut))
+            outcome = _judge_runs(selected_by(claim.where, points), is_cut)
+            return judged(*outcome, is_out_of_scope=is_only_cut)
         evidence = gather(claim, points, is_cut, study.atlas)
     except TooLittleDataError as error:
-        return judged("inconclusive", str(error))
+        return judged("inconclusive", str(error), is_out_of_scope=is_only_cut)
     if problem := claim.why_unit_is_wrong(measures.unit):
         return judged("inconclusive", problem)
     names = filter(None, (claim.metric, claim.to_metric))
@@ -77,6 +97,7 @@ def judge(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgemen
         outcome = (_judge_trend if claim.kind == "trend" else _judge_bounds)(
             claim, evidence, is_exact
         )
+    is_only_cut &= outcome.verdict == "holds"
     if evidence.lacking and outcome.verdict == "holds":
         reason = "What was measured agrees, but it is not all."
         outcome = outcome._replace(verdict="inconclusive", reason=reason)
@@ -84,7 +105,18 @@ def judge(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgemen
     sentences = [spread and f"It {spread}.", outcome.reason, evidence.basis, evidence.lacking]
     if any(one.source == DATASHEET_SOURCE for one in evidence.yardsticks.values()):
         sentences.append(_BY_DATASHEET)
-    return judged(*outcome._replace(reason=" ".join(filter(None, sentences))))
+    reason = " ".join(filter(None, sentences))
+    return judged(*outcome._replace(reason=reason), is_out_of_scope=is_only_cut)
+
+
+def _covered(claim: Claim, points: Sequence[PooledPoint]) -> list[PooledPoint]:
+    return [point for point in points if any(map(point.is_in, claim.selections))]
+
+
+def _is_unsupported(point: PooledPoint) -> bool:
+    """torch runs some dtypes that a card lacks in another."""
+    device = point.device
+    return point.is_unsupported or bool(device and lacks_dtype(device, point.settings["dtype"]))
 
 
 def _why_not_applicable(
@@ -93,10 +125,12 @@ def _why_not_applicable(
     for device in filter(None, (point.device for point in selected or points)):
         if needed := _hardware_needed(claim, device):
             return f"It needs {needed}; this is {device['name']}."
-    if claim.if_supported and selected and all(point.is_unsupported for point in selected):
-        return gist(selected[0].finished[0].record.error)
+    if claim.if_supported and selected and all(map(_is_unsupported, selected)):
+        error = selected[0].finished[0].record.error
+        return gist(error) if error else f"This card has no {selected[0].settings['dtype']}."
+    models = {point.device["name"] for point in selected if point.device}
     if claim.across and selected and not any(others_of(claim, p, selected) for p in selected):
-        return f"There is only one {claim.across}."
+        return f"There is only one {claim.across}{' of each model' * (len(models) > 1)}."
     return None
 
 
@@ -111,8 +145,11 @@ def _hardware_needed(claim: Claim, device: DeviceInfo) -> str | None:
         names = (f"a {n.upper()}" if n.lower() in ("gpu", "cpu") else n for n in claim.hardware)
         return " or ".join(names)
     major, minor = device.get("compute_capability", (0, 0))
-    if claim.min_compute_capability and float(f"{major}.{minor}") < claim.min_compute_capability:
-        return f"a GPU of compute capability {claim.min_compute_capability:.1f} or later"
+    capability = float(f"{major}.{minor}")
+    if (least := claim.min_compute_capability) and capability < least:
+        return f"a GPU of compute capability {least:.1f} or later"
+    if (most := claim.max_compute_capability) and not 0 < capability <= most:
+        return f"a GPU of compute capability {most:.1f} or earlier"
     return None
 
 
@@ -143,7 +180,9 @@ def _judge_bounds(claim: Claim, evidence: Evidence, is_exact: bool) -> _Outcome:
     cases = []
     for label, estimate in evidence.estimates:
         yardstick = evidence.yardsticks.get(label)
-        verdict = _verdict(_reach(estimate, is_exact), bounds_of(yardstick))
+        verdict = _verdict(reach := _reach(estimate, is_exact), bounds_of(yardstick))
+        if verdict == "holds" and yardstick and reach[0] < yardstick.sure_from:
+            verdict = "inconclusive"
         cases.append(Case(label, estimate, verdict, yardstick))
     verdict = next(
         v for v in ("fails", "inconclusive", "holds") if any(c.verdict == v for c in cases)
@@ -154,7 +193,9 @@ def _judge_bounds(claim: Claim, evidence: Evidence, is_exact: bool) -> _Outcome:
     if verdict == "fails" and not reason:
         side = "below" if worst.high < bounds_of(case.yardstick)[0] else "above"
         reason = f"It is {side} what was expected."
-    if verdict == "inconclusive":
+    if verdict == "inconclusive" and case.yardstick and case.yardstick.sure_from > 0:
+        reason = f"That bound is too wide to show that it is right. {reason}".strip()
+    elif verdict == "inconclusive":
         cause = "The 95% interval reaches past" if worst.interval else "It is within 1% of"
         more = "points" if claim.kind == "correlation" else "repeats"
         reason = f"{cause} a bound; more {more} may decide it. {reason}".strip()
@@ -171,6 +212,8 @@ def _judge_runs(points: Sequence[PooledPoint], is_cut: bool) -> _Outcome:
         return _Outcome("fails", reason + more, Estimate(count, count, count))
     if lacking := [point for point in points if not point.records]:
         return _Outcome("inconclusive", lacking[0].why_lacking("result"))
+    if problem := next(filter(None, (point.why_invalid() for point in points)), None):
+        return _Outcome("inconclusive", problem)
     if is_cut:
         return _Outcome("inconclusive", "The command line left out some of its points.")
     return _Outcome("holds", f"From {counted(len(points), 'point')}.", Estimate(0, 0, 0))

@@ -39,6 +39,8 @@ class Judgement:
     yardstick: Yardstick | None = None
     # If it fails: those of the claims under `explained_by` that fail too.
     follows_from: Sequence[str] = ()
+    # This run could never have decided it: it is for another card, or for a part that was left out.
+    is_out_of_scope: bool = False
 
     @property
     def statement(self) -> str:

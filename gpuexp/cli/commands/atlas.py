@@ -26,11 +26,13 @@ def main(argv: Sequence[str]) -> int:
     words = f"{product_name(entry.content['card'])} {sweep.plan['created'][:19]}"
     path = Path(FOLDER, re.sub(r"\W+", "_", words) + SUFFIX)
     try:
+        if path.exists() and path.read_bytes() != text.encode():
+            raise ConfigError(f"{path} exists, with other content. Move it away, and try again.")
         path.parent.mkdir(exist_ok=True)
         write_atomically(path, text)
     except OSError as error:
         raise ConfigError(
-            f"Cannot write {path}: {error.strerror}. Work in another folder."
+            f"Cannot write {path}: {error.strerror or error}. Work in another folder."
         ) from error
     console = make_console()
     for label, reason in entry.left_out.items():

@@ -1,8 +1,10 @@
 """gpuexp check [experiment=FILE] [KEY=VALUE ...]"""
 
 import json
+import os
 from argparse import ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from gpuexp.cli.main import (
@@ -22,6 +24,8 @@ _STUDY = "health"
 _LONGEST_SOAK_S = 24 * 3600
 # For the soak's start and its check.
 _SPARE_S = 120
+# With these, a sound card would look slow.
+_SLOWING_VARIABLES = ("NVIDIA_TF32_OVERRIDE", "CUDA_LAUNCH_BLOCKING")
 
 
 def _duration_s(text: str) -> float:
@@ -54,17 +58,29 @@ def main(argv: Sequence[str]) -> int:
     options = _parser().parse_intermixed_args(argv)
     from gpuexp.runner.helpers import start_helpers
 
-    with start_helpers() as helpers:
+    with _without_slowing_variables() as left_out, start_helpers() as helpers:
         from gpuexp.cli.health import NotCheckedError, check_health
 
         try:
-            return check_health(_plan(options), helpers, options.json, options.strict)
+            exit_code = check_health(_plan(options), helpers, options.json, options.strict)
         except NotCheckedError as error:
             if options.json:
                 entry = {"check": "gpu", "verdict": "inconclusive", "measured": None}
                 print(json.dumps([entry | {"expected": "a GPU", "reason": str(error)}], indent=2))
             print_error(f"Nothing was checked. {error}")
             return EXIT_USAGE
+    for name, value in left_out.items():
+        print_error(f"The card was checked without {name}={value}, which your shell sets.")
+    return exit_code
+
+
+@contextmanager
+def _without_slowing_variables() -> Iterator[dict[str, str]]:
+    left_out = {name: os.environ.pop(name) for name in _SLOWING_VARIABLES if name in os.environ}
+    try:
+        yield left_out
+    finally:
+        os.environ.update(left_out)
 
 
 def _plan(options: Namespace) -> "Plan":

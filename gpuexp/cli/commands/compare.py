@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from gpuexp.analysis.comparing.baseline import read_baseline, speedups_over
+from gpuexp.analysis.comparing.change import metric_to_judge
 from gpuexp.analysis.comparing.compare import Comparison, compare_sweeps
 from gpuexp.analysis.comparing.matching import Matching
+from gpuexp.analysis.points import records_of
 from gpuexp.cli.comparing import add_comparison_options, add_ignore_option, add_output_options
 from gpuexp.cli.gates import slowdown_gate
 from gpuexp.cli.main import (
@@ -62,7 +64,7 @@ def _compare_two(options: Namespace) -> int:
             f"A and B are both {a.path}, since a folder stands for its latest sweep. Name the two, "
             "or run each with its own sweep_name=."
         )
-    comparison = compare_sweeps(a, b, options.ignore, options.threshold)
+    comparison = compare_sweeps(a, b, options.ignore, options.threshold, options.metric)
     if options.json:
         print(json.dumps([asdict(pair) for pair in comparison.pairs], indent=2))
         print_context(make_console(stderr=True), comparison)
@@ -81,7 +83,8 @@ def _compare_within(options: Namespace) -> int:
     selection = read_baseline(options.baseline, sweep.pooled) if options.baseline else None
     if not (selection := selection or (sweep.study.baseline if sweep.study else None)):
         raise ConfigError("Name a second sweep, or a baseline in this one: --baseline KEY=VALUE.")
-    speedups = speedups_over(selection, sweep.pooled, options.threshold)
+    metric = metric_to_judge(options.metric, records_of(sweep.pooled))
+    speedups = speedups_over(selection, sweep.pooled, options.threshold, metric)
     if options.json:
         print(json.dumps([one.to_dict() for one in speedups.each], indent=2))
         print_without_baseline(make_console(stderr=True), speedups)
@@ -93,4 +96,4 @@ def _compare_within(options: Namespace) -> int:
     if not options.fail_on_slower:
         return 0
     pairs, matching = [one.pair for one in speedups.each], Matching([], [], speedups.unmatched)
-    return slowdown_gate(Comparison(pairs, matching, {}), [sweep], options.strict)
+    return slowdown_gate(Comparison(pairs, matching, {}, metric=metric), [sweep], options.strict)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpuexp.cli.main import command_parser
-from gpuexp.errors import ConfigError
+from gpuexp.errors import ConfigError, DiskFullError
+from gpuexp.support.files import write_atomically
 
 _EXAMPLE = Path(__file__).with_name("new_study.yaml")
 
@@ -22,10 +23,16 @@ def main(argv: Sequence[str]) -> int:
     content = (_study_path(options.origin) if options.origin else _EXAMPLE).read_bytes()
     try:
         path.parent.mkdir(exist_ok=True)
-        with path.open("xb") as file:
-            file.write(content)
+        path.touch(exist_ok=False)
+        try:
+            write_atomically(path, content)
+        except BaseException:
+            path.unlink()
+            raise
     except OSError as error:
         remedy = "Choose another name." if path.exists() else "Work in another folder."
+        if isinstance(error, DiskFullError):
+            raise ConfigError(f"{error}. Make room, and try again.") from error
         raise ConfigError(f"Cannot write {path}: {error.strerror}. {remedy}") from error
     print(f"Wrote {path}. Run it with: gpuexp experiment={name}")
     return 0

@@ -1,11 +1,14 @@
 """gpuexp report SWEEP [experiment=STUDY]"""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from gpuexp.analysis.comparing.baseline import read_baseline, speedups_over
+from gpuexp.analysis.judging.coverage import limited_to_measured
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import pooled_points
+from gpuexp.analysis.spelling import as_swept
 from gpuexp.cli.gates import claims_gate
 from gpuexp.cli.main import (
     SWEEP_HELP,
@@ -22,7 +25,10 @@ from gpuexp.cli.printing.terminal import make_console
 from gpuexp.cli.printing.verdicts import print_verdicts
 from gpuexp.errors import ConfigError
 from gpuexp.planning.labels import file_name
+from gpuexp.planning.studies.sections import read_section
+from gpuexp.planning.studies.study import Study
 from gpuexp.results.metrics.lookup import own_metrics
+from gpuexp.support.credentials import redact_tree
 
 _REJUDGED_DIR = "rejudged"
 
@@ -64,7 +70,9 @@ def main(argv: Sequence[str]) -> int:
     try:
         path = write_report(sweep, folder)
     except OSError as error:
-        raise ConfigError(f"Cannot write the report: {error}. Name a folder with --to.") from error
+        raise ConfigError(
+            f"Cannot write the report: {error}. Or name another folder with --to."
+        ) from error
     console = make_console()
     print_verdicts(console, sweep)
     console.print(f"Report: {path}", soft_wrap=True)
@@ -73,10 +81,16 @@ def main(argv: Sequence[str]) -> int:
 
 def _adopt_study(sweep: LoadedSweep, typed: str, config_dirs: Sequence[str]) -> Path:
     """Returns a folder for its report, since the sweep keeps the verdicts that it ran for."""
+    from gpuexp.planning.secrets import without_secrets
     from gpuexp.planning.studies.edited import edited_study  # which imports Hydra
 
     settings = [point.settings for point in sweep.pooled]
     metrics = [metric.name for metric in own_metrics(done.record for done in sweep.finished())]
-    sweep.study = study = edited_study(typed, config_dirs, sweep.study, settings, metrics)
+    study, variants = edited_study(typed, config_dirs, sweep.study, settings, metrics)
+    wanted = [(redact_tree(one.config), one.arm) for one in without_secrets(variants or [])]
+    study = read_section(Study, redact_tree(asdict(study)))  # as a run would have stored it
+    if wanted:
+        study = limited_to_measured(study, wanted, sweep.pooled)
+    sweep.study = study = as_swept(study, sweep.plan["points"])
     sweep.pooled = pooled_points(sweep, study)
     return sweep.path / _REJUDGED_DIR / file_name(study.name)

@@ -1,12 +1,15 @@
 """gpuexp rerun SWEEP [KEY=VALUE ...]"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from gpuexp.analysis.comparing.change import metric_to_judge
 from gpuexp.analysis.comparing.compare import compare_sweeps
+from gpuexp.analysis.points import records_of
 from gpuexp.cli.comparing import add_comparison_options
 from gpuexp.cli.execution import execute
 from gpuexp.cli.gates import slowdown_gate
-from gpuexp.cli.main import EXIT_INTERRUPTED, stored_sweep_parser
+from gpuexp.cli.main import EXIT_INTERRUPTED, print_error, stored_sweep_parser
 from gpuexp.cli.opening import open_sweep
 from gpuexp.cli.printing.comparison import print_comparison
 from gpuexp.cli.printing.dry_run import print_dry_run
@@ -27,10 +30,15 @@ def main(argv: Sequence[str]) -> int:
     plan = plan_from_stored(
         original, variants, original.study, options.overrides, options.config_dir
     )
-    if options.fail_on_slower and len(variants) in (len(plan.points), len(original.plan["points"])):
+    plan = replace(plan, threshold=options.threshold)
+    metric = metric_to_judge(options.metric, records_of(original.pooled))
+    lacks_repeats = len(variants) in (len(plan.points), len(original.plan["points"]))
+    if options.fail_on_slower and lacks_repeats and not metric.exact:
         raise ConfigError(
-            "--fail-on-slower needs verdicts, and so repeats=3 or more in both sweeps."
+            "--fail-on-slower needs verdicts, and so repeats in both sweeps. Use repeats=auto."
         )
+    for doubt in plan.doubts:
+        print_error(doubt)
     if options.fail_on_slower and options.detach:
         raise ConfigError("--fail-on-slower needs the results, so drop --detach.")
     if options.dry_run:
@@ -40,7 +48,7 @@ def main(argv: Sequence[str]) -> int:
     if sweep is None or exit_code == EXIT_INTERRUPTED or options.detach:
         return exit_code
     moved = [key for key in override_keys(options.overrides) if key == "placement.device"]
-    comparison = compare_sweeps(original, sweep, moved, options.threshold)
+    comparison = compare_sweeps(original, sweep, moved, options.threshold, options.metric)
     console = make_console()
     console.print()
     print_comparison(console, original, sweep, comparison)

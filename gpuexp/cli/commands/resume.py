@@ -12,6 +12,7 @@ from gpuexp.cli.main import print_error, stored_sweep_parser
 from gpuexp.cli.printing.dry_run import print_dry_run
 from gpuexp.errors import ConfigError
 from gpuexp.planning.stored import ADJUSTABLE_ON_RESUME, plan_to_resume
+from gpuexp.results.folder.stores import unused_store_notes
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.runner.follower import is_later_rank
@@ -34,9 +35,11 @@ def main(argv: Sequence[str]) -> int:
         for point in stored.damaged:
             print_error(f"{point.problem} Its point counts as missing.")
         left = folders_left(stored, jobs, options.failed)
-        has_ended = bool(stored.tuned and stored.tuned.standings.has_ended)
+        has_ended = bool(stored.tuned and stored.tuned.has_ended)
         plan = plan_to_resume(sweep, left, options.overrides, options.config_dir, has_ended)
         plan = replace(plan, study=stored_study(sweep))
+        for note in unused_store_notes(sweep):
+            print_error(note)
         live = [job for job in jobs if job.is_live]
         if live:
             print(f"Jobs still in Slurm: {len(live)}, from {live[0].id} on", file=sys.stderr)

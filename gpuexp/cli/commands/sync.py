@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuexp.cli.main import EXIT_FAILED, command_parser, folder_path, print_error
+from gpuexp.cli.main import EXIT_FAILED, Parser, command_parser, folder_path, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.locating import locate_sweep, sweep_paths
+from gpuexp.results.folder.stores import unused_store_notes
 from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder
 from gpuexp.runner.gathering import catch_up
+from gpuexp.support.words import without_controls
 from gpuexp.tracking.experiment_name import experiment_to_sync
 from gpuexp.tracking.tracker import Tracker, TrackingError, uri_for_stored
 
@@ -27,6 +29,21 @@ def find_sweeps(folder: Path) -> list[Path]:
         return [locate_sweep(folder)]
     except ConfigError as error:
         raise ConfigError(f"{error} Run a sweep, or name your output_dir.") from error
+
+
+def add_uri_option(parser: Parser) -> None:
+    parser.add_argument(
+        "--uri", type=_store_uri, help="the MLflow store. A server that a folder names is not used"
+    )
+
+
+def store_for(sweep: SweepFolder, named: str | None, tracker: Tracker) -> str:
+    if named:
+        tracker.named_uris.add(named)
+        return named
+    for note in unused_store_notes(sweep):
+        print_error(note)
+    return uri_for_stored(sweep)
 
 
 def _store_uri(text: str) -> str:
@@ -57,9 +74,7 @@ def main(argv: Sequence[str]) -> int:
         type=output_dir_path,
         help="an output_dir, or one sweep's folder or name (default: outputs)",
     )
-    parser.add_argument(
-        "--uri", type=_store_uri, help="log to this store, and not to each sweep's own"
-    )
+    add_uri_option(parser)
     options, exit_code = parser.parse_args(argv), 0
     sweeps: dict[Path, SweepFolder] = {}
     for path in find_sweeps(options.folder):
@@ -71,7 +86,7 @@ def main(argv: Sequence[str]) -> int:
     with Tracker() as tracker:
         for path in _without_lesser_copies(sweeps):
             try:
-                uri = options.uri or uri_for_stored(sweeps[path])
+                uri = store_for(sweeps[path], options.uri, tracker)
                 problems = _sync(sweeps[path], tracker, uri, path)
             except (TrackingError, ConfigError) as error:
                 problems = [str(error)]
@@ -86,12 +101,13 @@ def _sync(sweep: SweepFolder, tracker: Tracker, uri: str, as_typed: Path) -> lis
     outcome = catch_up(sweep, tracker, uri, experiment_to_sync(sweep, uri))
     if outcome.logged:
         logged, planned = len(outcome.logged.run_ids), len(sweep.plan["points"])
-        print(f"{sweep.path.name}: {logged} of {planned} points in {outcome.logged_to}")
+        lines = [f"{sweep.path.name}: {logged} of {planned} points in {outcome.logged_to}"]
         if outcome.is_running:
-            print("  It is still running.")
+            lines.append("  It is still running.")
         elif len(outcome.results.finished_points) < planned:
             command = shlex.join(["gpuexp", "resume", str(as_typed)])
-            print(" ", *job_shortfalls(sweep), f"Finish it with: {command}")
+            lines.append(" ".join([" ", *job_shortfalls(sweep), f"Finish it with: {command}"]))
+        print(without_controls("\n".join(lines)))
     problems = (outcome.disk_problem, outcome.report_problem, outcome.tracking_problem)
     named = [f"{sweep.path.name}: {problem}" for problem in problems if problem]
     return named + outcome.results.damage_notes()

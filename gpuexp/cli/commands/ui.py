@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuexp.cli.commands.sync import find_sweeps, output_dir_path
+from gpuexp.cli.commands.sync import add_uri_option, find_sweeps, output_dir_path, store_for
 from gpuexp.cli.main import EXIT_FAILED, SWEEP_HELP, command_parser, print_error
 from gpuexp.cli.printing.advice import print_links
 from gpuexp.cli.printing.terminal import make_console
@@ -11,7 +11,7 @@ from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.runner.gathering import catch_up
 from gpuexp.tracking.experiment_name import stored_experiment
-from gpuexp.tracking.tracker import Tracker, TrackingError, uri_for_stored
+from gpuexp.tracking.tracker import Tracker, TrackingError
 from gpuexp.tracking.ui.links import Links, server_url, side_by_side, sweep_links
 from gpuexp.tracking.ui.server import HOST, choose_port, serving
 
@@ -27,6 +27,7 @@ def main(argv: Sequence[str]) -> int:
         help=f"{SWEEP_HELP} (default: outputs). Several are shown side by side",
     )
     parser.add_argument("--port", type=int, help="default: 5000, or a free one if that is taken")
+    add_uri_option(parser)
     options = parser.parse_intermixed_args(argv)
     sweeps = [SweepFolder.open(find_sweeps(folder)[-1]) for folder in options.folders]
     if len({sweep.plan["id"] for sweep in sweeps}) < len(sweeps):
@@ -34,8 +35,9 @@ def main(argv: Sequence[str]) -> int:
     port, console = choose_port(options.port), make_console()
     title = " and ".join(sweep.path.name for sweep in sweeps)
     try:
-        uri = uri_for_stored(sweeps[0])
-        links = _bring_up_to_date(sweeps, uri)
+        with Tracker() as tracker:
+            uri = store_for(sweeps[0], options.uri, tracker)
+            links = _bring_up_to_date(sweeps, tracker, uri)
         if url := server_url(uri):
             print_links(console, title, url, links)
             return 0
@@ -52,15 +54,14 @@ def main(argv: Sequence[str]) -> int:
     return EXIT_FAILED
 
 
-def _bring_up_to_date(sweeps: Sequence[SweepFolder], uri: str) -> Links:
+def _bring_up_to_date(sweeps: Sequence[SweepFolder], tracker: Tracker, uri: str) -> Links:
     """A view shows one experiment, so all go to that of the first."""
     logged = []
-    with Tracker() as tracker:
-        for sweep in sweeps:
-            outcome = catch_up(sweep, tracker, uri, stored_experiment(sweeps[0]))
-            for problem in outcome.results.damage_notes():
-                print_error(problem)
-            if outcome.logged is None:
-                raise TrackingError(outcome.tracking_problem)
-            logged.append(outcome.logged)
-        return side_by_side(tracker, sweeps, logged) if logged[1:] else sweep_links(logged[0])
+    for sweep in sweeps:
+        outcome = catch_up(sweep, tracker, uri, stored_experiment(sweeps[0]))
+        for problem in outcome.results.damage_notes():
+            print_error(problem)
+        if outcome.logged is None:
+            raise TrackingError(outcome.tracking_problem)
+        logged.append(outcome.logged)
+    return side_by_side(tracker, sweeps, logged) if logged[1:] else sweep_links(logged[0])

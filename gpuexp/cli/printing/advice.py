@@ -9,6 +9,7 @@ from gpuexp.cli.main import print_error
 from gpuexp.results.folder.jobs import JOB_LOGS_DIR, Job, job_shortfalls, read_jobs
 from gpuexp.results.folder.sweep import REPORT_FILE, SweepFolder
 from gpuexp.runner.gathering import Outcome, wants_report
+from gpuexp.support.credentials import is_redacted
 from gpuexp.tracking.ui.links import Links, server_url, sweep_links
 
 
@@ -41,6 +42,9 @@ def _report_line(sweep: SweepFolder, folder: Path) -> str:
 
 def print_whereabouts(console: Console, outcome: Outcome, folder: Path) -> None:
     argument = "" if folder.parent == Path("outputs") else f" {_quoted(folder.parent)}"
+    if outcome.named_server:
+        server = outcome.named_server
+        argument += f" --uri {'URI' if is_redacted(server) else shlex.quote(server)}"
     console.print(f"\nResults: {folder}", soft_wrap=True)
     if outcome.report_problem:
         print_error(f"{outcome.report_problem}\nTry again with: gpuexp report {_quoted(folder)}")

@@ -8,7 +8,8 @@ from dataclasses import replace
 from rich.console import Console
 
 from gpuexp.analysis.comparing.baseline import Speedups
-from gpuexp.analysis.comparing.compare import Change, Comparison, Pair
+from gpuexp.analysis.comparing.change import Change
+from gpuexp.analysis.comparing.compare import Comparison, Pair
 from gpuexp.analysis.comparing.matching import Unmatched
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.cli.printing.terminal import plain_table, print_table
@@ -39,7 +40,7 @@ def print_speedups(console: Console, sweep: SweepFolder, speedups: Speedups) -> 
         f"Sweep: {sweep.path}\nBaseline: {selection_text(speedups.selection)}", soft_wrap=True
     )
     if each := speedups.each:
-        print_table(console, speedups_table(each))
+        print_table(console, speedups_table(each, speedups.metric))
         _print_reasons(console, [one.pair for one in each])
         _print_operators(console, [one.pair for one in each], ("baseline", "this point"))
     print_without_baseline(console, speedups)
@@ -65,7 +66,7 @@ def print_comparison(
 ) -> None:
     console.print(f"A: {a.path}\nB: {b.path}", soft_wrap=True)
     if pairs := comparison.pairs:
-        print_table(console, pairs_table(pairs))
+        print_table(console, pairs_table(pairs, comparison.metric))
         _print_reasons(console, pairs)
         _print_operators(console, pairs, ("A", "B"))
     waits = [(pair.point, pair.caller_wait) for pair in pairs if pair.caller_wait]

@@ -10,7 +10,7 @@ from rich.console import Console
 from gpuexp.cli.printing.terminal import make_console, plain_table
 from gpuexp.planning.forecast import Forecast, forecast
 from gpuexp.planning.plan import Plan
-from gpuexp.results.tuning import FINALISTS
+from gpuexp.results.repeats import AUTO, MOST_AUTO
 from gpuexp.runner.slurm.submission import divide_among_jobs
 from gpuexp.support.credentials import redact
 from gpuexp.support.units import counted, format_seconds
@@ -44,9 +44,11 @@ def print_dry_run(plan: Plan) -> int:
         extent = f"{counted(len(seconds), 'point')} × {repeats} repeats"
     outlook = _jobs_text(plan, expected) if plan.launcher else duration_text(plan, expected)
     if tuning := plan.tuning:
-        runs = tuning.trials + min(FINALISTS, tuning.trials) * tuning.repeats
-        extent += f", of which {tuning.trials} would be tried, and the best measured again"
+        runs, trials = tuning.planned_runs, sum(tuning.trials_by_size.values())
+        extent += f", of which {trials} would be tried, and the best measured again"
         outlook = duration_text(plan, replace(expected, seconds=[fmean(expected.seconds)] * runs))
+    if plan.points[0].config["repeats"] == AUTO:
+        outlook += f" A noisy point takes longer, with up to {MOST_AUTO} repeats."
     console.print(f"\n{extent}. {outlook} Nothing was run.")
     return 0
 

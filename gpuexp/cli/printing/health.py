@@ -64,7 +64,8 @@ def _print_lead(console: Console, sweep: LoadedSweep, style: str) -> None:
     if any(j.yardstick and j.yardstick.source == DATASHEET_SOURCE for j in judgements):
         console.print(
             "The atlas lacks some of this card's rates. Those were held to wider bounds, from its "
-            "datasheet."
+            "datasheet, which can show a fault and cannot rule one out. For exact bounds, run "
+            "'gpuexp check' and then 'gpuexp atlas outputs' on such a card that you trust."
         )
     for caveat in departures(study):
         console.print(caveat)

@@ -27,7 +27,7 @@ def print_progress(console: Console, progress: Progress) -> None:
     result = format_seconds(record.metrics["time_s"]) if record.status == "ok" else record.status
     if "kernel" in record.method and record.status == "ok":
         result += f", {significant(record.metrics['speedup'])}× the reference's speed"
-    repeat = f" #{record.repeat}" if record.config["repeats"] > 1 or record.repeat else ""
+    repeat = f" #{record.repeat}" if record.config["repeats"] != 1 or record.repeat else ""
     line = f"[{progress.done}/{progress.total}] {record.point}{repeat}: {result}"
     if progress.done < progress.total:
         line += f", about {timedelta(seconds=round(progress.time_left_s))} left"

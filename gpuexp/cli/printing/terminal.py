@@ -2,13 +2,17 @@
 
 import os
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.measure import Measurement
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
+
+from gpuexp.support.words import without_controls
 
 if TYPE_CHECKING:
     from gpuexp.reporting.cells import Table as TextTable
@@ -17,20 +21,31 @@ _WIDE_ENOUGH = 10_000
 _Cells = dict[str, list[str]]
 
 
+class _PlainTextConsole(Console):
+    """Whatever it prints may come from a user's code or from someone else's folder."""
+
+    def render(
+        self, renderable: RenderableType, options: ConsoleOptions | None = None
+    ) -> Iterator[Segment]:
+        for segment in super().render(renderable, options):
+            is_plain = segment.control or segment.text.isprintable()
+            yield segment if is_plain else segment._replace(text=without_controls(segment.text))
+
+
 def make_console(stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     if hasattr(stream, "reconfigure"):  # a locale without µ or ± must not cost the table
         stream.reconfigure(errors="replace")
     # Users' text stays text, and a pipe or a file has no width to wrap at.
     width = None if stream.isatty() or "COLUMNS" in os.environ else _WIDE_ENOUGH
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    return _PlainTextConsole(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
 def print_markdown(text: str) -> None:
     """In UTF-8 whatever the locale, since it goes to a file or a web page."""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    print(text)
+    print(without_controls(text))
 
 
 def plain_table(console: Console, labels: _Cells, metrics: _Cells, trailing: _Cells) -> Table:

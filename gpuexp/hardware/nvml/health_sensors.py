@@ -1,5 +1,7 @@
 """NVML's account of a card's condition. Reading it needs no privilege."""
 
+import ctypes
+
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.nvml.bindings import nvml
 from gpuexp.hardware.sensors import Read, handle_of
@@ -8,6 +10,8 @@ from gpuexp.hardware.sensors import Read, handle_of
 CHANNELS = {
     "ecc": ("ecc_corrected", "ecc_uncorrected"),
     "sram": ("sram_uncorrected",),
+    "sram_flag": ("sram_threshold_exceeded",),
+    "pages": ("pages_retired", "page_retirement_pending"),
     "rows": ("rows_remapped", "row_remap_pending", "row_remap_failed"),
     "link": ("link_lanes", "link_generation"),
     "link_limits": ("link_max_lanes", "link_max_generation"),
@@ -40,6 +44,31 @@ def sram(device: DeviceInfo) -> Read:
         nvml.NVML_MEMORY_LOCATION_SRAM,
     )
     return lambda: [nvml.nvmlDeviceGetMemoryErrorCounter(handle, *counter)]
+
+
+def sram_flag(device: DeviceInfo) -> Read:
+    handle = handle_of(device["uuid"])
+
+    def read() -> list[float]:
+        status = nvml.c_nvmlEccSramErrorStatus_v1_t()
+        nvml.nvmlDeviceGetSramEccErrorStatus(handle, ctypes.byref(status))
+        return [bool(status.bThresholdExceeded)]
+
+    return read
+
+
+def pages(device: DeviceInfo) -> Read:
+    handle = handle_of(device["uuid"])
+    causes = (
+        nvml.NVML_PAGE_RETIREMENT_CAUSE_MULTIPLE_SINGLE_BIT_ECC_ERRORS,
+        nvml.NVML_PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR,
+    )
+
+    def read() -> list[float]:
+        count = sum(len(nvml.nvmlDeviceGetRetiredPages(handle, cause)) for cause in causes)
+        return [count, bool(nvml.nvmlDeviceGetRetiredPagesPendingStatus(handle))]
+
+    return read
 
 
 def rows(device: DeviceInfo) -> Read:

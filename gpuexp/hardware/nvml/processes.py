@@ -3,10 +3,13 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from statistics import fmean
 from typing import Any
+
+import psutil
 
 from gpuexp.hardware.nvml.bindings import NotBoundError, as_text, nvml
 
@@ -19,21 +22,61 @@ _DESKTOP_PROGRAMS = re.compile(
 # Redrawing a desktop takes a few percent of a GPU. A game or a renderer takes far more.
 _BUSY_PERCENT = 10
 _RECENT_S = 1.0
+_HELPERS = ("gpuexp.monitors.poller", "gpuexp.disturbances.process")
 
 
-def count_competitors(handle: Any) -> int | None:
+class Children:
+    """The processes that the measuring one has started. They are a part of its step."""
+
+    def __init__(self, measuring_pid: int) -> None:
+        self._measuring = psutil.Process(measuring_pid)
+        # NVML may still list one that has just ended.
+        self._seen: set[int] = set()
+
+    def count_on(self, compute_pids: Sequence[int]) -> int:
+        """How many of the processes that NVML lists are these."""
+        if len(compute_pids) < 2:
+            return 0
+        children = [
+            child for child in self._measuring.children(recursive=True) if not _is_helper(child)
+        ]
+        self._seen.update(child.pid for child in children)
+        if self._measuring.pid in compute_pids:
+            return sum(pid in self._seen for pid in compute_pids)
+        # NVML's pids are of another PID namespace.
+        return min(sum(map(_has_cuda_context, children)), len(compute_pids) - 1)
+
+
+def _is_helper(process: psutil.Process) -> bool:
+    """The poller, or a disturbance, which is there to compete."""
+    with suppress(psutil.Error):
+        return any(word in _HELPERS for word in process.cmdline())
+    return False
+
+
+def _has_cuda_context(process: psutil.Process) -> bool:
+    with suppress(OSError):
+        return b"/dev/nvidia-uvm" in Path(f"/proc/{process.pid}/maps").read_bytes()
+    return False
+
+
+def compute_pids(handle: Any) -> list[int]:
+    return [process.pid for process in nvml.nvmlDeviceGetComputeRunningProcesses(handle)]
+
+
+def count_competitors(handle: Any, children: Children | None = None) -> int | None:
     """Every other compute process counts, and a graphics or desktop one only while it is busy.
 
     The measuring process is subtracted and not recognized, since NVML's pids may come from another
     PID namespace. None means that NVML does not list even that one.
     """
-    compute = [process.pid for process in nvml.nvmlDeviceGetComputeRunningProcesses(handle)]
-    if not compute:
+    if not (compute := compute_pids(handle)):
         return None
     of_desktop = set(filter(_is_of_desktop, compute)) if len(compute) > 1 else set()
     workers = [pid for pid in compute if pid not in of_desktop]
     drawing = (of_desktop | _graphics_pids(handle)) - set(workers)
-    return max(0, len(workers) - 1) + (_count_busy(handle, drawing) if drawing else 0)
+    own = 1 + (children.count_on(compute) if children else 0)
+    return max(0, len(workers) - own) + (_count_busy(handle, drawing) if drawing else 0)
 
 
 def _graphics_pids(handle: Any) -> set[int]:

@@ -1,7 +1,7 @@
 """What NVML knows about a card. Nothing here changes a setting."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 
 from gpuexp.errors import UnsupportedError
@@ -22,6 +22,16 @@ def initialized() -> Iterator[None]:
         if not is_nvml_error(error):
             raise
         raise UnsupportedError(f"NVML: {error}") from error
+
+
+@contextmanager
+def driver_kept_open() -> Iterator[None]:
+    """Without persistence mode, the driver forgets a card's ECC counts when no process holds it."""
+    with ExitStack() as stack:
+        with suppress(UnsupportedError):  # the sensors meet that too, and say why
+            stack.enter_context(initialized())
+            card_names()  # NVML opens a card when it first gets its handle
+        yield
 
 
 def card_names() -> list[str]:

@@ -1,17 +1,24 @@
 """Makes one record out of what each rank of a point measured."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import fmean
 from typing import cast
 
+from gpuexp.errors import UnsupportedError
+from gpuexp.measuring.measurement import conclude
 from gpuexp.results import bandwidth
 from gpuexp.results.metrics.built_in import METRICS
-from gpuexp.results.metrics.derived import add_time_metrics
+from gpuexp.results.metrics.derived import add_time_metrics, crosses_link, is_one_collective
 from gpuexp.results.metrics.lookup import own_metrics
+from gpuexp.results.metrics.metric import Metric, name_of
+from gpuexp.results.metrics.throughput import THROUGHPUTS
 from gpuexp.results.record import RankSample, RawData, Record
 from gpuexp.results.statistics import Interval
 from gpuexp.results.stored import RankInfo
+from gpuexp.workloads.base import Step
 from gpuexp.workloads.specs.lookup import ranks_of
 from gpuexp.workloads.specs.spec import Ranks
 
@@ -25,6 +32,47 @@ class RankResult:
     host: str
     transports: list[str]
     lined_up_share: float | None = None
+    # What this rank's step handles in a call, and its values of the step's metrics that add up.
+    amounts: dict[str, float] = field(default_factory=dict)
+
+
+def amounts_of(record: Record, step: Step) -> dict[str, float]:
+    """Of one rank, by its own time."""
+    counts = {"tokens": step.tokens, "items": step.items}
+    amounts = {f"step.{name}": count for name, count in counts.items() if count}
+    if pooled := _pooled_metrics(step):
+        own = copy.deepcopy(record)
+        conclude(own, step)
+        amounts |= {name: own.metrics[name] for name in pooled if name in own.metrics}
+    return amounts
+
+
+def of_all_ranks(step: Step, results: Sequence[RankResult]) -> Step:
+    """Rank 0's step, with the work of all."""
+
+    def each(name: str) -> list[float]:
+        return [result.amounts[name] for result in results if name in result.amounts]
+
+    def pooled(metric: Metric, _: object) -> float:
+        if len(values := each(metric.name)) < len(results):
+            raise UnsupportedError("One of the ranks gave none.")
+        return max(values) if metric.across_gpus == "max" else sum(values)
+
+    metrics, described = {}, _pooled_metrics(step)
+    for key, value in step.metrics.items():
+        metric = described.get(name_of(key))
+        metrics[metric or key] = partial(pooled, metric) if metric else value
+    tokens, items = (sum(each(f"step.{name}")) or None for name in ("tokens", "items"))
+    return replace(step, tokens=tokens, items=items, metrics=metrics)
+
+
+def _pooled_metrics(step: Step) -> dict[str, Metric]:
+    metrics = [key if isinstance(key, Metric) else Metric(key) for key in step.metrics]
+    return {
+        one.name: replace(one, interval_from="time_ci") if one.name in THROUGHPUTS else one
+        for one in metrics
+        if one.across_gpus != "first" or one.name in THROUGHPUTS
+    }
 
 
 def pool_ranks(
@@ -44,6 +92,8 @@ def pool_ranks(
         "ranks": each,
     }
     _add_bandwidths(record, len(results))
+    if not is_one_collective(record):
+        _pool_work(record, [result.record for result in results])
     return replace(
         raw,
         samples=[replace(sample, time_s=s) for sample, s in zip(raw.samples, means_s, strict=True)],
@@ -99,6 +149,14 @@ def _pool_gpus(record: Record, gpus: Sequence[Record]) -> None:
             reason = lacking.unavailable.get(name, "")
             record.metrics.pop(name, None)
             record.unavailable[name] = f"One of the GPUs gave none. {reason}".strip()
+
+
+def _pool_work(record: Record, ranks: Sequence[Record]) -> None:
+    """Bytes that cross a link are a message's size, and no total."""
+    for name in ["flops"] if crosses_link(record) else ["flops", "bytes"]:
+        if total := sum(rank.metrics.get(name, 0) for rank in ranks):
+            record.metrics[name] = total
+            record.unavailable.pop(name, None)
 
 
 def _add_bandwidths(record: Record, ranks: int) -> None:

@@ -20,7 +20,7 @@ from gpuexp.measuring.placing.throwaway import in_child
 from gpuexp.measuring.point import finish, place, resting_builder, status_of
 from gpuexp.measuring.ranks.group import RankGroup, allow_sharing, choose_interfaces, set_variables
 from gpuexp.measuring.ranks.meeting import Meeting, post_failure
-from gpuexp.measuring.ranks.pooling import RankResult, pool_ranks
+from gpuexp.measuring.ranks.pooling import RankResult, amounts_of, of_all_ranks, pool_ranks
 from gpuexp.planning.ranks import Seat
 from gpuexp.results.folder.sweep import STARTED_FILE
 from gpuexp.results.record import Record
@@ -68,13 +68,14 @@ def _measure(record: Record, folder: Path, seat: Seat, meeting: Meeting, store: 
     step, raw = record_measurement(record, device, build, folder, group)
     record.environment["variables"] |= ranks.variables
     transports = nccl.transports(system.read_text(nccl_log))
-    result = RankResult(record, raw.times_s, platform.node(), transports, group.lined_up_share)
+    host, amounts = platform.node(), amounts_of(record, step)
+    result = RankResult(record, raw.times_s, host, transports, group.lined_up_share, amounts)
     results = group.collect(result)
     if meeting.path is None:
         _bring_files_home(folder, group)
     if seat.rank == 0:
         raw = pool_ranks(record, raw, results, group.backend)
-        conclude(record, step)
+        conclude(record, of_all_ranks(step, results))
         finish(record, folder, raw)
         store.set(_DONE_KEY, "")
     store.wait([_DONE_KEY])

@@ -10,6 +10,7 @@ from gpuexp.config.axes import Axis
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.scope import SWEEP_WIDE, is_sweep_wide
 from gpuexp.config.targets import TargetChecker
+from gpuexp.config.yaml_secrets import redact_yaml
 from gpuexp.errors import ConfigError, located
 from gpuexp.hardware.nvml.outlook import expected_gpu_count, expected_gpu_name
 from gpuexp.planning.expansion import Grid, Variant, expand
@@ -70,6 +71,7 @@ def expand_study(
     """Returns the study, its points, and the axes of its file."""
     with located(str(request.path)):
         file, text = read_study(request.path)
+        text = redact_yaml(text)
         # A login node's GPUs say nothing of those that its jobs get.
         gpu_count = expected_gpu_count() if file.each_gpu and not jobs_get_gpus else 1
         file = with_arm_settings(on_each_gpu(file, gpu_count), request.arm_settings)

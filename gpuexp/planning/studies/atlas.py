@@ -1,5 +1,6 @@
 """The atlas: what healthy cards were measured to do."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -8,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from gpuexp.config.shipped import BUILT_IN_DIR
-from gpuexp.config.words import Word, read_word
 from gpuexp.config.yaml_text import parse_yaml, read_text
 from gpuexp.errors import ConfigError, located
-from gpuexp.hardware.peaks import Card, product_name
+from gpuexp.hardware.peaks import Card, cards, product_name
+from gpuexp.planning.studies.atlas_settings import read_settings
 from gpuexp.planning.studies.claim import ATLAS, Claim
 from gpuexp.planning.studies.sections import read_section
 from gpuexp.results.stored import Settings
+from gpuexp.support.suggest import did_you_mean
 
 FOLDER, SUFFIX = "atlas", ".atlas.yaml"
 _SHIPPED_DIR = BUILT_IN_DIR.parent / FOLDER
+_RATES_KEY = re.compile(rb"^rates:", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -58,22 +61,47 @@ def read_atlas() -> list[Entry]:
     return [
         replace(_read_entry(path), is_own=is_own)
         for folder, is_own in folders.items()
-        for path in sorted(folder.glob(f"*{SUFFIX}"))
+        for path in sorted(folder.glob("[!.]*"))
+        if _is_entry(path)
     ]
+
+
+def _is_entry(path: Path) -> bool:
+    """The folder's name is a common one, so it may hold other YAML files too."""
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        return False
+    return path.stem.lower().endswith("atlas") or bool(_RATES_KEY.search(path.read_bytes()))
 
 
 def _read_entry(path: Path) -> Entry:
+    """A mistake is refused, since it would leave gpuexp's own rate in the place of the user's."""
     with located(str(path)):
         entry = read_section(Entry, parse_yaml(read_text(path)))
-    rates = [
-        replace(rate, settings={key: _typed(value) for key, value in rate.settings.items()})
-        for rate in entry.rates
+        rates = []
+        for number, rate in enumerate(entry.rates, start=1):
+            with located(f"rate {number}"):
+                rates.append(replace(rate, settings=read_settings(rate.settings, rate.metric)))
+        return replace(entry, card=_card_name(entry), rates=rates)
+
+
+def _card_name(entry: Entry) -> str:
+    """As the driver gives it. One that `gpuexp atlas` wrote, with `software`, is right."""
+    typed = product_name(entry.card)
+    named = [
+        card for card in cards() if typed in map(product_name, [*card.names, card.alias or ""])
     ]
-    return replace(entry, rates=rates)
-
-
-def _typed(value: Any) -> Any:
-    return read_word("", value) if isinstance(value, Word) else value
+    variants = [card for card in cards() if product_name(card.variant_of or "") == typed]
+    if named and entry.sms not in [card.sms for card in (*named, *variants)]:
+        raise ConfigError(f"sms is {entry.sms}, and {entry.card} has {named[0].sms}. Correct it.")
+    if named:
+        is_drivers_name = typed in map(product_name, named[0].names) and not named[0].variant_of
+        return entry.card if is_drivers_name else named[0].variant_of or named[0].names[0]
+    alike = [name for card in cards() if card.sms == entry.sms for name in card.names]
+    if not entry.software and (hint := did_you_mean(typed, alike)):
+        raise ConfigError(
+            f"No known card is named '{entry.card}'.{hint} To add a new one, use gpuexp atlas."
+        )
+    return entry.card
 
 
 def expected_rate(

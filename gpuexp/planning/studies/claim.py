@@ -2,13 +2,13 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuexp.config.words import Word
 from gpuexp.errors import ConfigError
 from gpuexp.planning.studies.sections import require_keys_of_kind, require_one_of
-from gpuexp.support.quantities import FACTOR, SHARE, parse_quantity
+from gpuexp.support.quantities import FACTOR, SHARE, parse_quantity, unit_quantity
 from gpuexp.support.units import parse_percent
 
 NAME = r"[\w.-]+"
@@ -61,7 +61,7 @@ class Claim:
     hardware: list[str] = field(default_factory=list)
     min_compute_capability: float | None = None
     full_only: bool = False
-    # The unit that the bounds were typed with. They are kept in that of the metric.
+    # The base unit of the bounds that were typed with one: s for 3 ms.
     unit: str | None = None
     through: list[dict[str, Any]] = field(default_factory=list)
     min_share: float | None = None
@@ -73,6 +73,9 @@ class Claim:
     cause: str | None = None
     fix: str | None = None
     explained_by: list[str] = field(default_factory=list)
+    max_compute_capability: float | None = None
+    # The keys whose numbers were typed with a unit, and so are kept in `unit`.
+    converted: list[str] = field(default_factory=list)
 
     @staticmethod
     def read_shorthand(typed: dict[str, Any]) -> dict[str, Any]:
@@ -145,9 +148,20 @@ class Claim:
             return self.x
         return self.metric if self.kind == "value" and not self.relative_to else None
 
+    def in_unit(self, own_unit: str) -> "Claim":
+        """With its numbers in the unit of what is `bounded`, if that is a multiple, as ms is."""
+        one = unit_quantity(own_unit)
+        if not (self.bounded and self.converted and one.unit == self.unit):
+            return self
+        numbers: dict[str, Any] = {key: one.count_in(getattr(self, key)) for key in self.converted}
+        return replace(self, unit=own_unit, converted=[], **numbers)
+
     def why_unit_is_wrong(self, own_unit: str) -> str | None:
         """`own_unit` is that of what is `bounded`."""
-        if self.unit in (None, *((own_unit,) if self.bounded else (SHARE, FACTOR))):
+        if self.in_unit(own_unit).unit in (
+            None,
+            *((own_unit,) if self.bounded else (SHARE, FACTOR)),
+        ):
             return None
         typed, own = ("%" if unit == SHARE else unit for unit in (self.unit, own_unit))
         if not self.bounded:
@@ -175,7 +189,8 @@ def _in_metric_units(typed: dict[str, Any]) -> dict[str, Any]:
         raise ConfigError(f"Its bounds are in both {' and '.join(units)}. Use one kind of unit.")
     fitting = {"published": units, "or_datasheet": [SHARE], "min_share": [SHARE], "by": [FACTOR]}
     numbers = {key: one.value for key, one in found.items() if one.unit in fitting.get(key, units)}
-    return numbers | ({"unit": units[0]} if units else {})
+    converted = [key for key in numbers if key in (*_BOUNDS.split(), "published")]
+    return numbers | ({"unit": units[0], "converted": converted} if units else {})
 
 
 def _margin(within: float | str, near: float) -> float:

@@ -1,17 +1,21 @@
 """Lays a study's file, as it is now, over the results of a sweep that has run."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from gpuexp.config.catalog import Catalog
+from gpuexp.config.targets import TargetChecker, import_folders
+from gpuexp.config.yaml_secrets import redact_yaml
 from gpuexp.config.yaml_text import parse_yaml
 from gpuexp.errors import ConfigError, located
+from gpuexp.planning.expansion import Variant, expand
 from gpuexp.planning.labels import value_text
 from gpuexp.planning.studies.atlas import atlas_for
 from gpuexp.planning.studies.claim import Claim
-from gpuexp.planning.studies.files import read_study, take_study_request
-from gpuexp.planning.studies.layers import arms_of
+from gpuexp.planning.studies.files import StudyRequest, read_study, take_study_request
+from gpuexp.planning.studies.layers import arms_of, grids_of
 from gpuexp.planning.studies.references import References
 from gpuexp.planning.studies.sections import read_section
 from gpuexp.planning.studies.study import Study, StudyFile
@@ -24,8 +28,11 @@ def edited_study(
     stored: Study | None,
     settings: Sequence[Settings],
     own_metrics: Sequence[str],
-) -> Study:
-    """`settings` are those of the sweep's points. None of the user's code is needed."""
+) -> tuple[Study, list[Variant] | None]:
+    """`settings` are those of the sweep's points. None of the user's code is needed.
+
+    If the file's settings are not those that ran, its own points are returned too.
+    """
     catalog, name = Catalog(config_dirs), typed.removeprefix("experiment=")
     if "=" in name.partition("/")[0]:
         raise ConfigError(f"{typed}: a report changes no setting. It takes only experiment=STUDY.")
@@ -49,10 +56,11 @@ def edited_study(
         baseline = references.baseline(file.baseline)
     ran = stored or Study(file.question, name=request.path.stem)
     caveat = f"The claims and figures are those of {request.path.name} as it was after the run."
+    variants = None
     if _has_other_settings(file, ran):
-        caveat += " Its settings are not those that gave these results."
-        ran = replace(ran, has_other_settings=True)
-    return replace(
+        with located(str(request.path)):
+            variants = _variants(file, ran, request, catalog)
+    study = replace(
         ran,
         **file.inquiry,
         atlas=atlas_for(file.claims),
@@ -60,9 +68,23 @@ def edited_study(
         name=request.path.stem,
         arms=arms,
         cut_claims=[claim.name for claim in file.claims if _may_be_cut(claim, ran)],
-        text=text,
+        text=redact_yaml(text),
         edited=caveat,
     )
+    return study, variants
+
+
+class _AnyTarget(TargetChecker):
+    def _check(self, key: str, target: str) -> None:
+        """The code that ran may be on another machine."""
+
+
+def _variants(
+    file: StudyFile, ran: Study, request: StudyRequest, catalog: Catalog
+) -> list[Variant]:
+    form = "quick_cpu" if ran.is_cpu_form else "quick" if ran.quick else "full"
+    targets = _AnyTarget(import_folders([*catalog.user_dirs, *request.code_folders]))
+    return expand(grids_of(file, form, catalog), catalog, targets)
 
 
 def _has_other_settings(file: StudyFile, ran: Study) -> bool:
@@ -73,8 +95,11 @@ def _has_other_settings(file: StudyFile, ran: Study) -> bool:
         }
         return [one.sweep, arms, *([one.quick, one.quick_cpu] if ran.quick else [])]
 
-    before = read_section(StudyFile, parse_yaml(ran.text)) if ran.text else StudyFile("")
-    return any(settings_of(file)) and settings_of(file) != settings_of(before)
+    before = StudyFile("")
+    with suppress(ConfigError):  # there is none, or hiding its secrets has broken it
+        before = read_section(StudyFile, parse_yaml(ran.text))
+    is_as_written = settings_of(file) == settings_of(before) and not ran.changed
+    return any(settings_of(file)) and not is_as_written
 
 
 def _may_be_cut(claim: Claim, ran: Study) -> bool:

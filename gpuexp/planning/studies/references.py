@@ -28,7 +28,7 @@ from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import SHARE
 from gpuexp.results.metrics.throughput import PER_UNIT
-from gpuexp.support.quantities import parse_quantity
+from gpuexp.support.quantities import parse_quantity, unit_quantity
 from gpuexp.support.suggest import did_you_mean
 
 # An MFU can be a little above 1. A bound far above it was meant as a percentage.
@@ -236,8 +236,8 @@ def _published_figure(typed: Any, unit: str | None) -> float | str | None:
     if isinstance(typed, dict | list):
         raise ConfigError("It has more levels than 'rows' and 'columns' have keys. Remove one.")
     quantity = parse_quantity(str(typed))
-    if quantity and quantity.unit == unit:
-        return quantity.value
+    if quantity and unit is not None and quantity.unit == (one := unit_quantity(unit)).unit:
+        return one.count_in(quantity.value)
     value = read_word("", typed) if isinstance(typed, Word) else typed
     is_number = type(value) in (int, float) and math.isfinite(value)
     return float(value) if is_number else None if value is None else str(typed)

@@ -104,6 +104,8 @@ class Study(_Inquiry):
     is_cpu_form: bool = False
     # As it was when the study ran, if a claim refers to it.
     atlas: list[Entry] = field(default_factory=list)
+    # If the file was laid over stored results: the claims about other points than those, and why.
+    unmeasured_claims: dict[str, Any] = field(default_factory=dict)
 
     @property
     def departure(self) -> str | None:

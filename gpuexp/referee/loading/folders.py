@@ -1,6 +1,7 @@
 """Finds the files of problems and candidates, and which belong together. It needs no torch."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,17 +31,29 @@ def _with_numbers(name: str) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
-def owner_of(candidate: Path, problems: Sequence[str], is_suite: bool = True) -> str | None:
-    """Of these problems' stems, the one that a candidate's name or its folder's is made from."""
-    if candidate.parent.name in problems:
-        return candidate.parent.name
-    if generated := _GENERATED.fullmatch(candidate.stem):
-        return next((stem for stem in problems if stem.startswith(f"{generated[1]}_")), None)
-    starts = (s for s in problems if re.match(rf"{re.escape(s)}($|[_.-])", candidate.stem))
-    if (longest := max(starts, key=len, default=None)) or not is_suite:
-        return longest  # the tries at a single problem may have numbers of their own
-    alike = [stem for stem in problems if _number_of(stem) == _number_of(candidate.stem)]
-    return alike[0] if len(alike) == 1 and _number_of(candidate.stem) is not None else None
+class Problems:
+    """Finds the problem that a candidate's name, or its folder's, is made from."""
+
+    def __init__(self, stems: Sequence[str], is_suite: bool = True) -> None:
+        self._stems, self._is_suite = set(stems), is_suite
+        self._by_number = defaultdict[int | None, list[str]](list)
+        for stem in stems:
+            self._by_number[_number_of(stem)].append(stem)
+
+    def owner_of(self, candidate: Path) -> str | None:
+        name = candidate.stem
+        if candidate.parent.name in self._stems:
+            return candidate.parent.name
+        if generated := _GENERATED.fullmatch(name):
+            numbered = self._by_number[int(generated[1])]
+            return next((stem for stem in numbered if stem.startswith(f"{generated[1]}_")), None)
+        starts = (name[: found.start()] for found in re.finditer(r"[_.-]|$", name))
+        longest = max((start for start in starts if start in self._stems), key=len, default=None)
+        if longest or not self._is_suite:
+            return longest  # the tries at a single problem may have numbers of their own
+        number = _number_of(name)
+        alike = self._by_number[number]
+        return alike[0] if len(alike) == 1 and number is not None else None
 
 
 def _number_of(stem: str) -> int | None:
@@ -52,7 +65,8 @@ def candidates_by_problem(folder: Path, problems: Sequence[str]) -> dict[str, li
     """Paths within the folder, by the stem of the problem that each solves."""
     inner = (path for stem in problems for path in python_files(folder / stem))
     found: dict[str, list[Path]] = {stem: [] for stem in problems}
+    known = Problems(problems, is_suite=len(problems) > 1)
     for path in (file.relative_to(folder) for file in (*python_files(folder), *inner)):
-        if owner := owner_of(path, problems, is_suite=len(problems) > 1):
+        if owner := known.owner_of(path):
             found[owner].append(path)
     return found

@@ -59,6 +59,7 @@ def draw_bars(
                 series = _series(spec, point, metric if len(names) > 1 else None)
                 color = colors.setdefault(series, COLORS[len(colors) % len(COLORS)])
                 text = describe(metric, point.records).text(y.value, with_unit=False)
+                text += " (invalid)" if point.flaw(metric) else ""
                 bar = _draw_bar(axes, row, y, largest, color, text, canvas.hover(point.description))
                 if len(names) > 1 or (spec.color and spec.color not in ("arm", *point.swept)):
                     legend[series] = bar
@@ -73,7 +74,8 @@ def draw_speedups(canvas: Canvas, speedups: Speedups) -> None:
     rows = []
     for point in first_that_fit(canvas, [one.point for one in speedups.each], 1):
         one = by_point[id(point)]
-        why = gap_text(point) or f"baseline {gap_text(one.baseline)}"
+        why = "invalid" if point.flaw() else f"baseline {gap_text(one.baseline) or 'invalid'}"
+        why = gap_text(point) or why
         rows.append((point, one.factor, one.side, why))
     draw_factors(canvas, rows)
 

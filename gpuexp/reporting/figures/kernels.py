@@ -7,7 +7,7 @@ import numpy
 from matplotlib.artist import Artist
 
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.analysis.suite import SuiteScore, is_correct
+from gpuexp.analysis.suite import SuiteScore
 from gpuexp.reporting.figures.bars import draw_factors, panels_with_rows
 from gpuexp.reporting.figures.canvas import COLORS, INK, Canvas, NothingToDrawError, set_up_axis
 from gpuexp.reporting.figures.choice import MAX_BARS
@@ -29,7 +29,7 @@ def _largest_that_fit(
 
 
 def _speedup_if_correct(point: PooledPoint) -> float:
-    return point.value("speedup") if is_correct(point) else 0
+    return point.value("speedup") if point.is_sound else 0
 
 
 def _share_of_tolerance(point: PooledPoint) -> float:
@@ -41,9 +41,10 @@ def draw_kernel_speedups(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
     canvas.caption = f"The dashed line is the reference. {INTERVALS}"
     rows = []
     for point in _largest_that_fit(canvas, points, _speedup_if_correct, "gain the most"):
-        y = point.estimate("speedup") if is_correct(point) else None
+        y = point.estimate("speedup") if point.is_sound else None
         side = y and ("faster" if y.low > 1 else "slower" if y.high < 1 else None)
-        rows.append((point, y, side or None, gap_text(point) or "failed in one process"))
+        why = "failed in one process" if point.failures else "invalid"
+        rows.append((point, y, side or None, gap_text(point) or why))
     draw_factors(canvas, rows)
 
 

@@ -128,3 +128,5 @@ def _draw(
         _WITHIN_POINTS[spec.kind](canvas, points)
     else:
         _ACROSS_POINTS[spec.kind](canvas, spec, points)
+        if invalid := [point.short_label() for point in points if point.flaw()]:
+            canvas.caption += f" Drawn, but invalid: {listed(invalid)}."

@@ -7,10 +7,10 @@ from matplotlib.ticker import MaxNLocator
 
 from gpuexp.analysis.history.changes import PointHistory
 from gpuexp.reporting.history.summary import changed_text, size_text
-from gpuexp.support.units import format_seconds, without_trailing_zeros
+from gpuexp.support.units import without_trailing_zeros
 
 WIDTH, HEIGHT = 900, 130
-# The axis spans at least this share of the time, or noise of nothing would look like trouble.
+# The axis spans at least this share of the value, or noise of nothing would look like trouble.
 _LEAST_SPAN = 0.04
 _MAX_DATES, _LABEL_WIDTH = 6, 52
 _MAX_TITLED_RUNS = 120
@@ -42,19 +42,19 @@ class Chart:
 def chart_of(point: PointHistory) -> Chart:
     """The axis fits the ordinary runs. An odd one beyond it is drawn at the edge."""
     runs, levels, odd = point.series.runs, point.levels.each, set(point.levels.odd)
-    ticks_s = _ticks_s([run.time_s for place, run in enumerate(runs) if place not in odd])
-    low_s, high_s = ticks_s[0], ticks_s[-1]
+    ticks = _ticks([run.value for place, run in enumerate(runs) if place not in odd])
+    low, high = ticks[0], ticks[-1]
 
     def x_of(place: float) -> float:
         return round(WIDTH * (place + 0.5) / len(runs), 1)
 
-    def y_of(time_s: float) -> float:
-        return round(HEIGHT * min(max((high_s - time_s) / (high_s - low_s), 0), 1), 1)
+    def y_of(value: float) -> float:
+        return round(HEIGHT * min(max((high - value) / (high - low), 0), 1), 1)
 
     def mark(place: int) -> Mark:
         run = runs[place]
-        title = f"{run.sweep.name}: {format_seconds(run.time_s, 4)}"
-        return Mark(x_of(place), y_of(run.time_s), title)
+        title = f"{run.sweep.name}: {point.metric.text(run.value, 4)}"
+        return Mark(x_of(place), y_of(run.value), title)
 
     usual = [place for place in range(len(runs)) if place not in odd]
     titled, plain = (usual, []) if len(runs) <= _MAX_TITLED_RUNS else ([], usual)
@@ -63,30 +63,29 @@ def chart_of(point: PointHistory) -> Chart:
     for change in point.changes:
         x, size = x_of(change.after.start - 0.5), size_text(change.ratio)
         title = f"{change.sweep}: {size}. {changed_text(change)}"
-        changes.append(Mark(x, 0, title, size if x >= free_x else "", change.ratio > 1))
+        is_bad = point.is_worsening(change.before.value, change.after.value)
+        changes.append(Mark(x, 0, title, size if x >= free_x else "", is_bad))
         free_x = x + _LABEL_WIDTH if x >= free_x else free_x
     dated = range(0, len(runs), math.ceil(len(runs) / _MAX_DATES))
     return Chart(
-        "".join(f"M{x_of(place)} {y_of(runs[place].time_s)}h0" for place in plain),
+        "".join(f"M{x_of(place)} {y_of(runs[place].value)}h0" for place in plain),
         "".join(
-            f"M{x_of(level.start - 0.5)} {y_of(level.time_s)}H{x_of(end - 0.5)}"
+            f"M{x_of(level.start - 0.5)} {y_of(level.value)}H{x_of(end - 0.5)}"
             for level, end in zip(levels, ends, strict=True)
         ),
         list(map(mark, titled)),
         list(map(mark, sorted(odd))),
         changes,
         {x_of(place): _when(point, place) for place in dated},
-        {y_of(t): without_trailing_zeros(format_seconds(t, 4)) if t else "0" for t in ticks_s},
+        {y_of(t): without_trailing_zeros(point.metric.text(t, 4)) if t else "0" for t in ticks},
     )
 
 
-def _ticks_s(times_s: list[float]) -> list[float]:
-    low_s, high_s = min(times_s), max(times_s)
-    lacking_s = max(_LEAST_SPAN * high_s - (high_s - low_s), 0)
-    ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(
-        low_s - lacking_s / 2, high_s + lacking_s / 2
-    )
-    return [max(float(tick), 0.0) for tick in ticks]
+def _ticks(values: list[float]) -> list[float]:
+    low, high = min(values), max(values)
+    lacking = max(_LEAST_SPAN * (max(high, -low) or 1) - (high - low), 0)
+    ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low - lacking / 2, high + lacking / 2)
+    return [float(tick) if low < 0 else max(float(tick), 0.0) for tick in ticks]
 
 
 def _when(point: PointHistory, place: int) -> str:

@@ -6,7 +6,7 @@ from gpuexp.analysis.history.changes import History
 from gpuexp.reporting.history import summary
 from gpuexp.reporting.history.chart import HEIGHT, WIDTH, chart_of
 from gpuexp.reporting.templates import TEMPLATES
-from gpuexp.support.files import write_atomically
+from gpuexp.support.own_files import write_own_files
 
 HISTORY_FILE = "history.html"
 _MAX_CHARTS, _MAX_FACTS = 300, 30
@@ -16,6 +16,7 @@ def write_history_report(history: History, folder: Path) -> Path:
     points = [point for point in summary.worst_first(history) if point.series.runs[1:]]
     page = TEMPLATES.get_template("history/report.html.j2").render(
         title=f"History of {history.folder.resolve().name}",
+        metric=history.metric,
         context=summary.context_of(history),
         headline=summary.headline(history),
         sentences=summary.sentences(history),
@@ -29,6 +30,11 @@ def write_history_report(history: History, folder: Path) -> Path:
         points=summary.points_table(history),
         skipped=list(map(summary.skipped_sentence, history.skipped)),
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / HISTORY_FILE, page)
+    # A night's page takes the place of the last, also where that is older than the list of files.
+    write_own_files(folder, {HISTORY_FILE: page}, is_own=_is_history_page)
     return folder / HISTORY_FILE
+
+
+def _is_history_page(path: Path) -> bool:
+    content = path.read_bytes()
+    return b"<title>History of " in content and b'<div class="answer" id="answer">' in content

@@ -2,13 +2,16 @@
 
 import re
 import shlex
+from collections import Counter
 
+from gpuexp.analysis.comparing.change import TIME, ratio_of, verdict_words
 from gpuexp.analysis.history.changes import Change, History, PointHistory
 from gpuexp.analysis.history.levels import MIN_LEVEL_RUNS, MIN_RUNS
-from gpuexp.analysis.history.series import Skipped
+from gpuexp.analysis.history.series import Breakdown
+from gpuexp.analysis.history.sweeps import Skipped
 from gpuexp.reporting.cells import Columns, Table, cells_of, percent_text, printable
 from gpuexp.reporting.markdown import bullets, document, folded, inline, table_markdown
-from gpuexp.support.units import counted, format_seconds
+from gpuexp.support.units import counted, significant
 from gpuexp.support.words import listed
 
 _MAX_NAMED, _MAX_FACTS = 5, 5
@@ -23,54 +26,75 @@ _SHORT_NAMES = {
 _LONG_ID = re.compile(r"\b([0-9a-f]{10})[0-9a-f]{30,}|\b(GPU-[0-9a-f]{8})-[0-9a-f-]{27}")
 
 
-def size_text(ratio: float) -> str:
-    """The change in the time, as in "+3.1%"."""
+def size_text(ratio: float | None) -> str:
+    """A change, as in "+3.1%"."""
+    if ratio is None:
+        return "from 0"
     return f"{ratio - 1:+.1%}" if ratio < 10 else f"{ratio:.0f}×"
 
 
 def context_of(history: History) -> list[str]:
     cards = dict.fromkeys(printable(point.series.card.name) for point in history.points)
     span = " to ".join(dict.fromkeys(history.sweeps[end].name for end in (0, -1)))
-    return [listed(list(cards)), f"{counted(len(history.sweeps), 'sweep')}, {printable(span)}"]
+    metric = history.metric
+    by = [] if metric is TIME else [f"by {metric.name}, of which {metric.better} is better"]
+    return [listed(list(cards)), f"{counted(len(history.sweeps), 'sweep')}, {printable(span)}", *by]
 
 
 def worst_first(history: History) -> list[PointHistory]:
     return sorted(
         history.points,
-        key=lambda p: (not p.series.breakdown, -(p.slowdown or 0), not p.changes),
+        key=lambda p: (not p.series.breakdown, not p.is_worse, -(p.slowdown or 0), not p.changes),
     )
 
 
 def headline(history: History) -> str:
-    points = history.points
-    broken = sum(bool(point.series.breakdown) for point in points)
-    slower = sum(bool(point.slowdown and not point.series.breakdown) for point in points)
-    judged = sum(point.is_long_enough for point in points)
-    parts = [f"{slower} got slower"] if slower else []
-    parts += [f"{broken} broke"] if broken else []
-    if parts:
-        return f"Of {counted(len(points), 'point')}, {' and '.join(parts)}."
-    if not judged:
+    points, worse = history.points, verdict_words(history.metric.name)["worse"]
+    states = Counter(map(state_text, points)) + Counter(broke=len(history.never_whole))
+    verbs = {worse: f"got {worse}", "broke": "broke", "erratic": "{} erratic"}
+    verbs["too noisy"] = "{} too noisy to tell"
+    if parts := [
+        f"{count} {verb.format('is' if count == 1 else 'are')}"
+        for state, verb in verbs.items()
+        if (count := states[state])
+    ]:
+        return f"Of {counted(states.total(), 'point')}, {listed(parts)}."
+    if not (judged := sum(point.is_long_enough for point in points)):
         return f"It is too early to tell: a point needs {MIN_RUNS} sweeps."
     of = f"Of {counted(judged, 'point')}{' with enough sweeps' if judged < len(points) else ''}"
+    if latest := sum(point.is_latest_run_worse for point in points):
+        return f"{of}, {latest} {'was' if latest == 1 else 'were'} {worse} in the latest sweep."
     if any(point.changes for point in points):
-        return f"{of}, none is slower than it was before."
+        return f"{of}, none is {worse} than it was before."
     return f"{of}, none has changed its level."
+
+
+def breakdown_sentence(name: str, breakdown: Breakdown) -> str:
+    return f"{name} {breakdown.event} in {breakdown.sweep.name}: {breakdown.cause}".rstrip(": ")
 
 
 def sentences(history: History) -> list[str]:
     """What there is to act on, beyond the headline."""
-    lines = []
+    lines = [breakdown_sentence(one.label, one) for one in history.never_whole]
+    text, worse = history.metric.text, verdict_words(history.metric.name)["worse"]
     for point in worst_first(history):
         if breakdown := point.series.breakdown:
+            lines.append(breakdown_sentence(point.name, breakdown))
+        elif point.levels.erratic_ratio:
             lines.append(
-                f"{point.name} ended {breakdown.status} in {breakdown.sweep.name}: "
-                f"{breakdown.error}"
+                f"{point.name} switches between two levels: in some sweeps it is "
+                f"{significant(point.levels.erratic_ratio)}× {worse} than in the others."
             )
-        elif (slowdown := point.slowdown) and (since := point.slower_since):
+        elif since := point.worse_since:
+            size = size_text(ratio_of(point.value, since.before.value))
             lines.append(
-                f"{point.name} takes {format_seconds(point.time_s, 4)} ({size_text(slowdown)}), "
-                f"where it took {format_seconds(since.before.time_s, 4)} before {since.sweep}."
+                f"{point.name} is at {text(point.value, 4)} ({size}), where it was at "
+                f"{text(since.before.value, 4)} before {since.sweep}."
+            )
+        elif point.is_too_noisy:
+            lines.append(
+                f"{point.name} varies by {percent_text(point.levels.noise)} between sweeps, which "
+                "hides changes. Use repeats=auto, a quieter machine, or a larger --threshold."
             )
     if more := len(lines[_MAX_NAMED:]):
         lines[_MAX_NAMED:] = [f"The table has {more} more."]
@@ -79,8 +103,8 @@ def sentences(history: History) -> list[str]:
 
 def caveats(history: History) -> list[str]:
     lines = []
-    odd = [(p.name, p.odd_latest_ratio) for p in history.points]
-    if names := [f"{name} ({size_text(ratio)})" for name, ratio in odd if ratio]:
+    odd = [(p, latest) for p in history.points if (latest := p.odd_latest_value) is not None]
+    if names := [f"{p.name} ({size_text(ratio_of(latest, p.value))})" for p, latest in odd]:
         lines.append(
             f"The latest run is off its level for {listed(names)}. That counts as a change once "
             f"it has lasted {MIN_LEVEL_RUNS} sweeps."
@@ -126,9 +150,9 @@ def changes_table(history: History, most_facts: int = _MAX_FACTS) -> Table | Non
         ],
     }
     numbers = {
-        "before": [format_seconds(change.before.time_s, 4) for change in changes],
-        "after": [format_seconds(change.after.time_s, 4) for change in changes],
-        "time": [size_text(change.ratio) for change in changes],
+        "before": [history.metric.text(change.before.value, 4) for change in changes],
+        "after": [history.metric.text(change.after.value, 4) for change in changes],
+        "change": [size_text(change.ratio) for change in changes],
     }
     trailing = {"what changed there": [changed_text(change, most_facts) for change in changes]}
     caption = "About: noise leaves room for a sweep nearby, and what changed covers those too."
@@ -138,20 +162,28 @@ def changes_table(history: History, most_facts: int = _MAX_FACTS) -> Table | Non
 def state_text(point: PointHistory) -> str:
     if point.series.breakdown:
         return "broke"
-    if point.slowdown:
-        return "slower"
+    if point.levels.erratic_ratio:
+        return "erratic"
+    words = verdict_words(point.metric.name)
+    if point.is_worse:
+        return words["worse"]
     if not point.is_long_enough:
         return "too few sweeps"
+    if point.is_too_noisy:
+        return "too noisy"
+    if point.is_latest_run_worse:
+        return f"{words['worse']} in the latest sweep"
     if not point.changes:
         return "steady"
-    return "faster" if point.changes[-1].ratio < 1 else "changed"
+    last = point.changes[-1]
+    return "changed" if point.is_worsening(last.before.value, last.after.value) else words["better"]
 
 
 def points_table(history: History) -> Table:
     points = worst_first(history)
     columns: Columns[PointHistory] = {
         "sweeps": lambda point: str(len(point.series.runs)),
-        "latest level": lambda point: format_seconds(point.time_s, 4),
+        "latest level": lambda point: history.metric.text(point.value, 4),
         "noise": lambda point: percent_text(point.levels.noise),
         "odd runs": lambda point: str(len(point.levels.odd) or "-"),
     }

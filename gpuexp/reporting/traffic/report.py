@@ -8,7 +8,7 @@ from gpuexp.reporting.templates import TEMPLATES
 from gpuexp.reporting.traffic.tables import lead, tables
 from gpuexp.reporting.traffic.timeline import SLICES, timelines
 from gpuexp.results.folder.sweep import REPORT_FILE
-from gpuexp.support.files import write_atomically
+from gpuexp.support.own_files import write_own_files
 from gpuexp.support.units import counted
 from gpuexp.traces.accounts import Summary
 from gpuexp.traces.lanes import Lane
@@ -30,6 +30,5 @@ def write_trace_report(summary: Summary, lanes: Sequence[Lane], folder: Path) ->
         tables=tables(summary, _MAX_KERNELS),
         files=files,
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / REPORT_FILE, page)
+    write_own_files(folder, {REPORT_FILE: page})
     return folder / REPORT_FILE

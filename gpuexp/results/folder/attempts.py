@@ -1,15 +1,30 @@
 """Makes a point's folder ready for another attempt."""
 
 import itertools
-import shutil
 from pathlib import Path
 
 from gpuexp.errors import DiskFullError
-from gpuexp.results.folder.sweep import LOG_FILE, RESULT_FILE
+from gpuexp.results.explained import EXPLAINS_TABLES
+from gpuexp.results.folder.sweep import (
+    LOG_FILE,
+    RANK_SAMPLES_FILE,
+    READINGS_FILE,
+    REFERENCE_SAMPLES_FILE,
+    RESULT_FILE,
+    SAMPLES_FILE,
+    STARTED_FILE,
+)
 from gpuexp.results.record import Record
 from gpuexp.support.files import needing_room, write_atomically
 
 _EARLIER = "earlier_"
+# Any other file in a point's folder may be the user's. The last is one that was being written.
+_OF_AN_ATTEMPT = (
+    *(RESULT_FILE, STARTED_FILE, LOG_FILE, READINGS_FILE),
+    *(SAMPLES_FILE, RANK_SAMPLES_FILE, REFERENCE_SAMPLES_FILE),
+    *(f"{table}.csv" for table in EXPLAINS_TABLES),
+    *("nccl.rank*.log", "trace/rank*.json", "trace/operators.json.gz", ".*.*.[0-9]*"),
+)
 _ROOM_FOR_A_RECORD_BYTES = 2**16
 
 
@@ -25,11 +40,8 @@ def clear(point_dir: Path) -> None:
     """Removes what an unfinished attempt left, so that it cannot be taken for the next one's."""
     with needing_room(point_dir):
         point_dir.mkdir(exist_ok=True)
-    for path in point_dir.iterdir():
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        elif not path.name.startswith(_EARLIER):
-            path.unlink()
+    for path in (path for pattern in _OF_AN_ATTEMPT for path in list(point_dir.glob(pattern))):
+        path.unlink()
 
 
 def require_room(point_dir: Path, failed: Record) -> None:

@@ -13,6 +13,8 @@ PLAN_FILE = "plan.json"
 _DEFAULT_OUTPUT_DIR = Path("outputs")
 # A plan begins with its format, its id and this.
 _CREATED, _HEAD_BYTES = re.compile(rb'"created": "([^"]+)"'), 256
+_POINTS_FILES = "[0-9]*/result.json"
+_STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def locate_sweep(path: Path) -> Path:
@@ -24,6 +26,11 @@ def locate_sweep(path: Path) -> Path:
     if (path / PLAN_FILE).is_file():
         return path.parent / os.readlink(path) if _is_name(path) else path
     if inner := sweep_paths(path):
+        if later := [one for one in planless_sweeps(path) if is_later(one, inner[-1])]:
+            raise ConfigError(
+                f"The latest sweep in {path}, {later[-1].name}, has no {PLAN_FILE}. Restore that "
+                f"file, or name an earlier sweep, such as {inner[-1]}."
+            )
         return inner[-1]
     if path.exists():
         raise ConfigError(
@@ -35,7 +42,7 @@ def locate_sweep(path: Path) -> Path:
 
 
 def holds_sweeps(path: Path) -> bool:
-    return not (path / PLAN_FILE).exists() and any(path.glob(f"*/{PLAN_FILE}"))
+    return not (path / PLAN_FILE).is_file() and any(path.glob(f"*/{PLAN_FILE}"))
 
 
 def sweep_paths(output_dir: Path) -> list[Path]:
@@ -44,13 +51,30 @@ def sweep_paths(output_dir: Path) -> list[Path]:
     return [plan.parent for plan in sorted(plans, key=_age)]
 
 
-def _age(plan: Path) -> tuple[float, float, Path]:
+def planless_sweeps(output_dir: Path) -> list[Path]:
+    """The folders that hold the folders of points, and no plan."""
+    folders = (path for path in sorted(output_dir.iterdir()) if not _is_name(path))
+    return [p for p in folders if not (p / PLAN_FILE).is_file() and any(p.glob(_POINTS_FILES))]
+
+
+def is_later(planless: Path, sweep: Path) -> bool:
+    if all(_STARTS_WITH_DATE.match(path.name) for path in (planless, sweep)):
+        return planless.name > sweep.name
+    written_s = max(path.stat().st_mtime for path in planless.glob(_POINTS_FILES))
+    return written_s > created_at(sweep).timestamp()
+
+
+def created_at(sweep: Path) -> datetime:
     """Copying a folder changes the times of its files, so the plan's own date comes first."""
-    created_s = modified_s = plan.stat().st_mtime
+    plan = sweep / PLAN_FILE
     with suppress(OSError, ValueError), plan.open("rb") as file:
         if found := _CREATED.search(file.read(_HEAD_BYTES)):
-            created_s = datetime.fromisoformat(found[1].decode()).timestamp()
-    return created_s, modified_s, plan
+            return datetime.fromisoformat(found[1].decode())
+    return datetime.fromtimestamp(plan.stat().st_mtime)
+
+
+def _age(plan: Path) -> tuple[float, float, Path]:
+    return created_at(plan.parent).timestamp(), plan.stat().st_mtime, plan
 
 
 def _is_name(path: Path) -> bool:
@@ -59,7 +83,9 @@ def _is_name(path: Path) -> bool:
 
 
 def require_free_name(output_dir: Path, name: str) -> None:
-    if os.path.lexists(path := output_dir / name) and not _is_name(path):
+    path = output_dir / name
+    is_ours = _is_name(path) and ((path / PLAN_FILE).is_file() or not path.exists())
+    if os.path.lexists(path) and not is_ours:
         raise ConfigError(f"sweep_name={name}: {path} exists. Move it, or choose another name.")
 
 

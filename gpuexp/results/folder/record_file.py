@@ -27,7 +27,7 @@ class _Config(msgspec.Struct):
     shape: _Option
     dtype: _Option
     policy: _Option
-    repeats: int
+    repeats: int | str
 
 
 class _Essentials(msgspec.Struct):

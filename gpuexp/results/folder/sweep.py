@@ -18,6 +18,7 @@ from gpuexp.results.folder.locating import give_name, locate_sweep, require_free
 from gpuexp.results.folder.record_file import DamagedRecordError, read_finished_record
 from gpuexp.results.record import FORMAT, RawData, Reading, Record, Sample
 from gpuexp.results.stored import Option, PlanContent, Settings, StoredPlan, StoredPoint
+from gpuexp.support.credentials import redact_tree
 from gpuexp.support.files import atomic_file, json_line, read_json, write_csv
 from gpuexp.support.shared_parts import SharedParts
 
@@ -155,8 +156,8 @@ class SweepFolder:
             raise ConfigError(f"Cannot read {self.path / CHOICES_FILE}: gpuexp did not write it.")
         return choices["points"]
 
-    def add_point(self, point: StoredPoint) -> None:
-        self.plan["points"].append(point)
+    def add_points(self, points: list[StoredPoint]) -> None:
+        self.plan["points"].extend(redact_tree(points))
         _write_plan(self.path / PLAN_FILE, self.plan)
 
     def outdate_report(self) -> None:

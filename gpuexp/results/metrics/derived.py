@@ -1,10 +1,10 @@
 """The metrics that follow from the samples, and the rates that follow from those."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from statistics import fmean
 
-from gpuexp.hardware.peaks import compute_peak, peak_bandwidth_gb_s
+from gpuexp.hardware.peaks import compute_peak, find_card, peak_bandwidth_gb_s
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import Interval, percentile
 
@@ -38,7 +38,7 @@ def add_rates(record: Record) -> None:
         if crosses_link(record):
             unavailable["peak_bandwidth_gb_s"] = "The bytes cross a link, and not only memory."
         elif peak := peak_bandwidth_gb_s(record.environment["device"], record.config["peaks"]):
-            metrics["peak_bandwidth_gb_s"] = peak
+            metrics["peak_bandwidth_gb_s"] = peak = peak * cards_of(record)
             metrics.setdefault("mbu", metrics["bandwidth_gb_s"] / peak)
     else:
         unavailable["bandwidth_gb_s"] = unavailable.setdefault(
@@ -63,15 +63,18 @@ def add_rates(record: Record) -> None:
 
 
 def metric_of(record: Record, name: str) -> float | None:
-    """Works out `mbu` for a record that was stored without it."""
+    """Works out those that follow from others, for a record that was stored without them."""
     metrics = record.metrics
-    if (
-        name == "mbu"
-        and name not in metrics
-        and {"bandwidth_gb_s", "peak_bandwidth_gb_s"} <= {*metrics}
-    ):
+    if name in metrics:
+        return metrics[name]
+    if name == "mbu" and {"bandwidth_gb_s", "peak_bandwidth_gb_s"} <= {*metrics}:
         return metrics["bandwidth_gb_s"] / metrics["peak_bandwidth_gb_s"]
-    return metrics.get(name)
+    if name == "sram_threshold_exceeded" and metrics.get("sram_uncorrected") == 0:
+        return 0  # older drivers have no such flag
+    if name == "link_needed_lanes" and (most := metrics.get("link_max_lanes")):
+        card = find_card(record.environment["device"])
+        return min(most, (card and card.least_lanes) or most)
+    return None
 
 
 def is_bound_by_memory(record: Record) -> bool:
@@ -94,6 +97,16 @@ def granted_share(record: Record) -> float:
     """Of the GPU's SMs, under placement.sms."""
     granted = record.metrics.get("sm_count")
     return float(granted / record.environment["device"]["sm_count"]) if granted else 1.0
+
+
+def is_one_collective(record: Record) -> bool:
+    """Its counts are those of one call, as nccl-tests gives them, and no totals over the ranks."""
+    return "algbw_gb_s" in record.metrics
+
+
+def cards_of(record: Record) -> int:
+    """Where the work is that of all ranks, a peak is that of all their cards."""
+    return 1 if is_one_collective(record) else record.method.get("collective", {}).get("gpus") or 1
 
 
 def _add_mfu_at_clock(record: Record) -> None:
@@ -121,5 +134,7 @@ def _add_mfu(record: Record) -> None:
             f"No {dtype} peak is known for {device['name']}. Supply one with peaks.{dtype}=TFLOPS."
         )
         return
+    cards = cards_of(record)
+    peak = replace(peak, tflops=cards * peak.tflops, ceiling_tflops=cards * peak.ceiling_tflops)
     record.metrics.update(peak_tflops=peak.tflops, mfu=record.metrics["tflops"] / peak.tflops)
     record.method["peak"] = asdict(peak)

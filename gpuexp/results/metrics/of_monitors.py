@@ -5,6 +5,24 @@ from functools import partial
 from gpuexp.results.metrics.metric import SHARE, Metric, unlisted
 
 _state = partial(unlisted, exact=True, across_gpus="max", repeats="max")
+_CONDITION = (
+    _state("ecc_corrected", "Memory errors that ECC corrected since the driver was loaded"),
+    _state("ecc_uncorrected", "Memory errors that it could not correct since then"),
+    _state("sram_uncorrected", "Uncorrected errors on the chip itself, in the card's whole life"),
+    _state("sram_threshold_exceeded", "1 if those are so many that NVML calls the card faulty"),
+    _state("pages_retired", "Pages of memory that are no longer used, before Ampere"),
+    _state("page_retirement_pending", "1 if a bad page stays in use until the driver is reloaded"),
+    _state("rows_remapped", "Rows of memory that spares have replaced"),
+    _state("row_remap_pending", "1 if a bad row stays in use until the card is reset"),
+    _state("row_remap_failed", "1 if a bad row could not be replaced"),
+    _state("link_lanes", "The most PCIe lanes that were in use"),
+    _state("link_max_lanes", "The most that the card can use in this machine"),
+    _state("link_needed_lanes", "For claims: that, or fewer if servers wire this model to fewer"),
+    _state("link_generation", "The highest PCIe generation that was in use"),
+    _state("link_max_generation", "The highest that the card can use in this machine"),
+    _state("mig_enabled", "1 if the card is split by MIG"),
+    _state("rated_sms", "The SMs of a whole card of this model"),
+)
 OF_MONITORS = (
     unlisted(
         "power_ci",
@@ -103,6 +121,12 @@ OF_MONITORS = (
         exact=True,
         across_gpus="max",
     ),
+    unlisted(
+        "child_processes",
+        "The most processes that the step had started, and that had the GPU open",
+        exact=True,
+        across_gpus="max",
+    ),
     Metric(
         "pcie_tx_gb_s",
         "What the GPU sent over PCIe, packet headers included",
@@ -127,18 +151,7 @@ OF_MONITORS = (
         unit="GB/s",
         heading="NVLink in",
     ),
-    _state("ecc_corrected", "Memory errors that ECC corrected since the driver was loaded"),
-    _state("ecc_uncorrected", "Memory errors that it could not correct since then"),
-    _state("sram_uncorrected", "Uncorrected errors on the chip itself, in the card's whole life"),
-    _state("rows_remapped", "Rows of memory that spares have replaced"),
-    _state("row_remap_pending", "1 if a bad row stays in use until the card is reset"),
-    _state("row_remap_failed", "1 if a bad row could not be replaced"),
-    _state("link_lanes", "The most PCIe lanes that were in use"),
-    _state("link_max_lanes", "The most that the card can use in this machine"),
-    _state("link_generation", "The highest PCIe generation that was in use"),
-    _state("link_max_generation", "The highest that the card can use in this machine"),
-    _state("mig_enabled", "1 if the card is split by MIG"),
-    _state("rated_sms", "The SMs of a whole card of this model"),
+    *_CONDITION,
     unlisted(
         "default_power_limit_w",
         "The power limit that the card starts with",
@@ -173,4 +186,10 @@ OF_MONITORS = (
         heading="in collectives",
         exact=True,
     ),
+)
+# What these say of the card holds even if the point's other numbers are invalid.
+CARD_STATE = frozenset(
+    [metric.name for metric in _CONDITION]
+    + [metric.name for metric in OF_MONITORS if metric.name.startswith("throttled_")]
+    + ["default_power_limit_w", "power_limit_w", "sm_count", "other_processes", "gpu_taken_share"]
 )

@@ -2,12 +2,15 @@
 
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.planning.plan import Plan, Point
+from gpuexp.planning.secrets import with_secrets
 from gpuexp.results.record import Record
 from gpuexp.runner.local import LocalRun
+from gpuexp.support.known_secrets import learn_environment
 
 
 def run_job(plan: Plan, sweep_dir: Path) -> None:
@@ -15,6 +18,10 @@ def run_job(plan: Plan, sweep_dir: Path) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     try:
+        learn_environment()
+        plan = replace(
+            plan, points=[replace(p, config=with_secrets(p.config)) for p in plan.points]
+        )
         with LocalRun(plan, sweep_dir) as local_run:
             local_run.start()
             local_run.run(_print_status)

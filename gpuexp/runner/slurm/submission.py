@@ -33,7 +33,12 @@ def require_usable(plan: Plan, sweep: SweepFolder) -> None:
     if any(holds_credentials(point.config) for point in plan.points):
         raise ConfigError(
             "A config holds credentials, which are not stored, and so would not reach a job. "
-            "Pass them in an environment variable."
+            "Pass them as ${oc.env:NAME}, which a job reads from its own environment."
+        )
+    if redact_tree(plan.launcher) != plan.launcher:
+        raise ConfigError(
+            "The launcher's settings hold credentials, which the jobs' scripts would keep. Export "
+            "them in your shell, whose environment sbatch passes on."
         )
 
 
@@ -90,7 +95,5 @@ def _submitit_name(setting: str) -> str:
 
 
 def _for_a_node(point: Point) -> Point:
-    """Without the store's password: submitit writes the point to disk, and a node logs nothing."""
-    config = point.config.copy()
-    config["tracking"] = redact_tree(config["tracking"])
-    return replace(point, config=config)
+    """Without its secrets, since submitit writes the point to disk."""
+    return replace(point, config=redact_tree(point.config))

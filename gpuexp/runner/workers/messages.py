@@ -26,6 +26,8 @@ class RunPoint(TypedDict):
     device: str | None
     # Whether the worker may take another point after this one.
     may_stay: bool
+    # By each secret that the runner knows, the text that stands for it in a file.
+    secrets: dict[str, str]
 
 
 class EndWorker(TypedDict):

@@ -17,7 +17,9 @@ from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.results.stored import Config
 from gpuexp.runner.workers.messages import RunPoint
 from gpuexp.runner.workers.server_process import AbortedError, ServerDiedError, ServerProcess
+from gpuexp.support.credentials import redact_file
 from gpuexp.support.files import write_json
+from gpuexp.support.known_secrets import forms, stand_ins
 
 # A scheduler signals every process of a job, and the runner need not be the first.
 _OWN_SIGNAL_WAIT_S = 1.0
@@ -82,8 +84,12 @@ class PointRunner:
             "timeout_s": timeout_s,
             "device": device,
             "may_stay": is_shared,
+            "secrets": dict(stand_ins()),
         }
-        failure = self._run_worker(job)
+        try:
+            failure = self._run_worker(job)
+        finally:
+            _redact_files(folder)
         if not (folder / RESULT_FILE).exists():
             started = folder / STARTED_FILE
             ended = read_record(started) if started.exists() else Record(**record.to_dict())
@@ -118,6 +124,14 @@ class PointRunner:
         time.sleep(_OWN_SIGNAL_WAIT_S)
         if self.server.is_aborted:
             raise AbortedError
+
+
+def _redact_files(folder: Path) -> None:
+    """Those that the user's code has filled. A record is redacted as it is written."""
+    for pattern in ("*.log", "*.csv", "trace/*.json") if forms() else ():
+        for path in folder.glob(pattern):
+            with suppress(OSError):
+                redact_file(path)
 
 
 def _may_blame_company(result: Record) -> bool:

@@ -27,6 +27,7 @@ from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.workers.messages import RunPoint
 from gpuexp.support.files import write_json
+from gpuexp.support.known_secrets import learn_all
 
 _ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _TIME_TO_FINISH_S = 10
@@ -76,6 +77,7 @@ def run_point(job: RunPoint) -> Record:
     record, folder = Record.from_dict(job["record"]), Path(job["folder"])
     sys.path[:] = dict.fromkeys([*job["import_folders"], *sys.path])
     sys.argv[:] = ["gpuexp"]  # a factory that parses arguments gets its defaults
+    learn_all(job["secrets"])
     try:
         watch_imports(record.config)
         if has_ranks(record.config):

@@ -33,7 +33,7 @@ _OPERATORS = _PRODUCT_OPERATORS | {
 _KERNELS = {
     ATTENTION: r"flash|fmha|sdpa|attention|attn",
     CONVOLUTION: r"fprop|dgrad|wgrad|conv(olve|_|\dd)|winograd",
-    MATMUL: r"gemm|gemv|nvjet|matmul|splitKreduce|triton_tem_",
+    MATMUL: r"gemm|gemv|nvjet|matmul|splitKreduce|triton_tem_|Cijk_",
     COMPILED: r"^triton_(poi|red|per|for|unk)_",
     OPTIMIZER: r"Fused(Adam|Sgd)",
     NORMALIZATION: r"norm|softmax|\bbn_",

@@ -1,14 +1,17 @@
 """Reads the table of `ncu --csv --page raw --print-units base`."""
 
 import csv
-import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypedDict
 
 from gpuexp.traces.operators.kinds import short_kernel_name
 
-_TIME, _READ, _WRITTEN = "gpu__time_duration.sum", "dram__bytes_read.sum", "dram__bytes_write.sum"
+_TIME = "gpu__time_duration.sum"
+# GB202 has the second name of each. ncu passes over a name that a chip lacks.
+_READ = ("dram__bytes_read.sum", "dram__bytes_op_read.sum")
+_WRITTEN = ("dram__bytes_write.sum", "dram__bytes_op_write.sum")
 _OF_PEAK = "avg.pct_of_peak_sustained_elapsed"
 _PERCENTAGES = {
     "tensor_share": f"sm__pipe_tensor_cycles_active.{_OF_PEAK}",
@@ -18,9 +21,11 @@ _PERCENTAGES = {
     "load_coalescing": "smsp__sass_average_data_bytes_per_sector_mem_global_op_ld.pct",
     "store_coalescing": "smsp__sass_average_data_bytes_per_sector_mem_global_op_st.pct",
 }
-METRICS = (_TIME, _READ, _WRITTEN, *_PERCENTAGES.values())
+METRICS = (_TIME, *_READ, *_WRITTEN, *_PERCENTAGES.values())
 # These take one pass.
-OF_DRAM = (_TIME, _READ, _WRITTEN)
+OF_DRAM = (_TIME, *_READ, *_WRITTEN)
+# The separators follow the locale. A fraction has at most two digits, and a group of them three.
+_NUMBER = re.compile(r"(\d+(?:\D\d{2,3})*?)(?:[.,](\d\d?))?")
 _Launch = dict[str, str]
 
 
@@ -58,8 +63,8 @@ def _row(kernel: str, grid: str, launches: Sequence[_Launch]) -> CounterRow:
         "grid": grid,
         "launches": len(launches),
         "time_s": (_total(launches, _TIME) or 0) / 1e9,
-        "dram_read_bytes": _total(launches, _READ),
-        "dram_written_bytes": _total(launches, _WRITTEN),
+        "dram_read_bytes": _total(launches, *_READ),
+        "dram_written_bytes": _total(launches, *_WRITTEN),
         "tensor_share": shares["tensor_share"],
         "dram_share": shares["dram_share"],
         "memory_share": shares["memory_share"],
@@ -70,16 +75,16 @@ def _row(kernel: str, grid: str, launches: Sequence[_Launch]) -> CounterRow:
     }
 
 
-def _number(launch: _Launch, metric: str) -> float | None:
-    try:
-        number = float((launch.get(metric) or "").replace(",", ""))
-    except ValueError:  # "n/a", on a card that lacks the counter
-        return None
-    return number if 0 <= number < math.inf else None
+def _number(launch: _Launch, *names: str) -> float | None:
+    """None for "n/a", as on a card that lacks the counter."""
+    for name in names:
+        if found := _NUMBER.fullmatch((launch.get(name) or "").strip()):
+            return float(re.sub(r"\D", "", found[1]) + "." + (found[2] or "0"))
+    return None
 
 
-def _total(launches: Sequence[_Launch], metric: str) -> float | None:
-    numbers = [_number(launch, metric) for launch in launches]
+def _total(launches: Sequence[_Launch], *names: str) -> float | None:
+    numbers = [_number(launch, *names) for launch in launches]
     return None if None in numbers else sum(filter(None, numbers))
 
 

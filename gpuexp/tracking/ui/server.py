@@ -1,6 +1,7 @@
 """MLflow's own UI on loopback."""
 
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -8,11 +9,12 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from gpuexp.errors import ConfigError
 from gpuexp.support.credentials import redact
-from gpuexp.support.processes import kill_group, module_command
-from gpuexp.tracking.tracker import QUIET_MLFLOW, TrackingError
+from gpuexp.support.processes import kill_group, module_command, module_environment
+from gpuexp.tracking.tracker import QUIET_MLFLOW, TrackingError, sqlite_uri
 
 HOST = "127.0.0.1"
 _DEFAULT_PORT = 5000
@@ -33,18 +35,26 @@ def choose_port(wanted: int | None) -> int:
 def serving(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Yields once the UI answers, and stops it afterwards."""
     environment = {
-        **os.environ,
+        **module_environment(),
         **QUIET_MLFLOW,
-        "MLFLOW_BACKEND_STORE_URI": uri,  # a command line would show its password to everyone
+        # A command line would show its password to everyone.
+        "MLFLOW_BACKEND_STORE_URI": _from_any_folder(uri),
+        "MLFLOW_ARTIFACTS_DESTINATION": os.environ.get(
+            "MLFLOW_ARTIFACTS_DESTINATION", os.path.abspath("mlartifacts")
+        ),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves 2 GB and 10 s
     }
-    command = module_command("mlflow", "ui", "--host", HOST, "--port", str(port), "--workers", "1")
+    arguments = ("ui", "--host", HOST, "--port", str(port), "--workers", "1")
+    command = module_command("gpuexp.tracking.ui.process", *arguments)
     with (
+        # MLflow imports from its current folder, where a yaml.py would stand in for PyYAML.
+        tempfile.TemporaryDirectory() as empty_folder,
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
             command,
             env=environment,
-            stdin=subprocess.DEVNULL,
+            cwd=empty_folder,
+            stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
             start_new_session=True,
@@ -63,6 +73,11 @@ def serving(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
             yield server
         finally:
             kill_group(server.pid)
+
+
+def _from_any_folder(uri: str) -> str:
+    is_relative = re.match(r"sqlite:///(?!/)", uri)
+    return f"{sqlite_uri(Path.cwd())}/{uri[is_relative.end() :]}" if is_relative else uri
 
 
 def _answers(port: int) -> bool:

@@ -6,16 +6,12 @@ import pytest
 
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.other_card import card_named, estimate_sweep
-from gpuexp.cli import health
-from gpuexp.hardware.gpu import Gpu
 from gpuexp.hardware.nvml import outlook, session
 from gpuexp.planning.building import build_plan
-from gpuexp.planning.studies import arms
 from gpuexp.planning.studies.atlas import read_atlas
 from gpuexp.reporting.answer import answer_of
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.runner import helpers
-from gpuexp.runner.gathering import Outcome
+from harness.check_command import verdicts
 from harness.checked_cards import (
     H100,
     NOT_SUPPORTED,
@@ -25,45 +21,10 @@ from harness.checked_cards import (
     throttle_shares,
     with_power_swing,
 )
-from harness.edited_sweeps import edited_sweep, edited_sweep_of
+from harness.edited_sweeps import edited_sweep
 from harness.kernel_sweeps import command
 
 NOT_IN_ATLAS = {"name": "NVIDIA GH200 480GB"}
-
-
-def resolve_layouts(sweep):
-    """As gemm does, which never ran for these records."""
-    for path in sweep.path.glob("*/result.json"):
-        record = json.loads(path.read_text())
-        workload, dtype = record["config"]["workload"], record["config"]["dtype"]["name"]
-        if "layout_b" in workload:
-            workload |= {"layout_a": "row", "layout_b": "col" if "8" in dtype else "row"}
-        record["findings"] = []
-        path.write_text(json.dumps(record))
-    return sweep
-
-
-@pytest.fixture
-def check(workdir, capsys, monkeypatch):
-    """Runs the command on a card whose records are made up by `metrics_of`."""
-    monkeypatch.setattr(helpers.ServerProcess, "__enter__", lambda self: self)
-    monkeypatch.setattr(helpers.ServerProcess, "__exit__", lambda *_: None)
-    monkeypatch.setattr(helpers, "has_spare_cores", lambda: False)
-
-    def run(metrics_of, *arguments, device=None, gpus=1):
-        def run_plan(plan, *_):
-            return Outcome(resolve_layouts(edited_sweep_of(plan, metrics_of, device)))
-
-        monkeypatch.setattr(arms, "expected_gpu_count", lambda: gpus)
-        monkeypatch.setattr(health, "gpus_for", lambda *_: [Gpu("cuda:0", "GPU-0", "H100")])
-        monkeypatch.setattr(health, "run_plan", run_plan)
-        return command(capsys, "check", *arguments)
-
-    return run
-
-
-def verdicts(out, verdict):
-    return [entry["check"] for entry in json.loads(out) if entry["verdict"] == verdict]
 
 
 def test_healthy_card_passes(check):
@@ -71,7 +32,7 @@ def test_healthy_card_passes(check):
     assert code == 0
     assert out.splitlines()[:2] == [
         "Healthy.",
-        "NVIDIA H100 80GB HBM3. Of 27 checks, 23 hold, 4 are for other hardware.",
+        "NVIDIA H100 80GB HBM3. Of 29 checks, 23 hold, 6 are for other hardware.",
     ]
     assert "1217 TFLOP/s  at least 1138 TFLOP/s (88% of the atlas's 1293 TFLOP/s)" in out
     assert "datasheet" not in out
@@ -124,7 +85,7 @@ def ecc(wanted, count):
 FAULTS = {
     "no_uncorrected_errors": lambda: card(ecc(pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, 1)),
     "few_corrected_errors": lambda: card(ecc(pynvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, 10_001)),
-    "no_sram_errors": lambda: card(state_report(MemoryErrorCounter=2)),
+    "no_sram_errors": lambda: card(state_report(SramEccErrorStatus={"bThresholdExceeded": 1})),
     "no_remap_pending": lambda: card(state_report(RemappedRows=(0, 1, 1, 0))),
     "no_remap_failed": lambda: card(state_report(RemappedRows=(3, 8, 0, 1))),
     "link_width": lambda: card(state_report(CurrPcieLinkWidth=8)),
@@ -191,7 +152,7 @@ def test_slice_of_a_card_is_seen_without_nvml():
 @pytest.mark.slow
 def test_card_outside_the_atlas_gets_the_datasheets_bounds_and_says_so(check):
     code, out, _ = check(card(speed=0.8), device=NOT_IN_ATLAS)
-    assert code == 0
+    assert (code, out.startswith("No fault was found, but not everything")) == (0, True)
     assert "wider bounds, from its datasheet" in out.splitlines()[2]
     assert "memory_bandwidth" in verdicts(
         check(card(speed=0.6), "--json", device=NOT_IN_ATLAS)[1], "fails"
@@ -289,3 +250,45 @@ def test_broken_entry_is_named(check, workdir):
     workdir.write("atlas/mine.atlas.yaml", "card: H100\nsms: many\nrates: []")
     code, _, err = check(card())
     assert (code, "mine.atlas.yaml" in err, "sms is 'many'" in err) == (2, True, True)
+
+
+def entry(
+    workdir, name="mine.atlas.yaml", card="NVIDIA H100 80GB HBM3", metric="tflops", **changes
+):
+    settings = {"workload": "gemm", "dtype": "bf16", "policy": "sustained", "shape.size": 8192}
+    rate = {"metric": metric, "value": 900, "settings": settings | changes}
+    workdir.write(
+        f"atlas/{name}", json.dumps({"card": card, "sms": 132, "rates": [rate]}, indent=1)
+    )
+
+
+@pytest.mark.parametrize(
+    "typed", [{}, {"dtype": "bfloat16", "policy": "Sustained"}, {"name": "mine.atlas.yml"}]
+)
+def test_own_entry_replaces_gpuexps_however_it_is_spelt(check, workdir, typed):
+    entry(workdir, **typed)
+    out = check(card(), "--json")[1]
+    assert (verdicts(out, "fails"), "atlas's 900 TFLOP/s" in out) == (["sustained_rates"], True)
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ({"shape.sise": 1}, "Did you mean 'shape.size'"),
+        ({"dtype": "bf61"}, "dtype is 'bf61'"),
+        ({"policy": "sustaned"}, "Did you mean 'sustained'"),
+        ({"metric": "tflop"}, "must be tflops"),
+        ({"card": "NVIDIA H100 80GB HMB3"}, "No known card"),
+    ],
+)
+def test_mistyped_entry_is_refused(check, workdir, typed, cause):
+    entry(workdir, **typed)
+    code, _, err = check(card())
+    assert (code, "mine.atlas.yaml" in err, cause in err) == (2, True, True), err
+
+
+def test_variable_that_turns_tf32_off_does_not_reach_the_points(check, monkeypatch):
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "0")
+    code, _, err = check(card())
+    assert (code, "without NVIDIA_TF32_OVERRIDE=0" in err) == (0, True)
+    assert "NVIDIA_TF32_OVERRIDE" not in check.variables

@@ -21,7 +21,7 @@ class Nights:
     def like(self, *overrides):
         self._original = edited_sweep(overrides, lambda *_: {}).path
 
-    def add(self, times_s, environment=None, **changes):
+    def add(self, times_s, environment=None, metrics=None, **changes):
         """Each time is that of a sweep's first point. The others take a second."""
         for time_s in times_s:
             self.count += 1
@@ -32,6 +32,7 @@ class Nights:
             for number, file in enumerate(sorted(path.glob("*/result.json"))):
                 record = read_json(file)
                 record["metrics"]["time_s"] = 1.0 if number else time_s
+                record["metrics"] |= metrics or {}
                 for part, facts in (environment or {}).items():
                     record["environment"][part] = (record["environment"].get(part) or {}) | facts
                 write_json(file, record if number else record | changes)
@@ -126,7 +127,14 @@ def test_a_damaged_or_unfinished_sweep_is_named_and_skipped(nights, capsys, name
         (STEP[::-1], [], (0, 0)),
         ([*STEP, 1.0, 1.0, 1.0], [], (0, 0)),
         ([*STEP, 1.05, 1.05, 1.05], [], (1, 1)),
-        ([1.0] * 8 + [1.5], [], (0, 1)),
+        ([1.0] * 8 + [1.5], [], (1, 1)),
+        ([1.0] * 8 + [0.5], [], (0, 0)),
+        ([1.0] * 8 + [1.5, 1.0], [], (0, 0)),
+        ([1.0] * 10 + [1.1, 1.25, 1.5, 2.0, 3.0], [], (1, 1)),
+        ([1.0, 2.0] * 6 + [1.0], [], (1, 1)),
+        ([1.0, 1.3, 0.8, 1.1, 0.7, 1.4, 0.9, 1.2], [], (1, 1)),  # too noisy to tell
+        ([*STEP, 1.1], ["--since", "2026-1-6"], (0, 0)),
+        ([*STEP, 1.1], ["--since", "2026-1-2"], (1, 1)),
         ([1.0] * 5, [], (2, 1)),
     ],
 )
@@ -176,3 +184,51 @@ def test_a_comparison_is_markdown_too(workdir, capsys):
     assert code == 1
     assert output.startswith("### gpuexp compare")
     assert "| slower |" in output
+
+
+def test_copies_of_a_sweep_are_one_night(nights, capsys):
+    last = nights.add([1.0] * 3)
+    for number in range(4):
+        shutil.copytree(last, f"{last}_copy{number}")
+    assert [one["sweeps"] for one in series(capsys)] == [3, 3]
+
+
+@pytest.mark.parametrize("lost", ["plan.json", "000*/result.json"])
+def test_the_gate_fails_if_the_latest_sweep_cannot_be_read(nights, capsys, lost):
+    next(nights.add([1.0] * 8).glob(lost)).unlink()
+    code, _, errors = command(capsys, "history", "runs", "--fail-on-slower")
+    assert (code, f"could not be shown to be fine, the first being {day(8)}" in errors) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"findings": [{"code": "non_finite", "message": "NaN."}]},
+        {"environment": {"device": {"type": "cpu", "name": "EPYC"}}},
+    ],
+)
+def test_the_gate_fails_a_night_that_measured_something_else(nights, capsys, changes):
+    nights.add([1.0] * 7)
+    nights.add([0.2], **changes)
+    code, output, _ = command(capsys, "history", "runs", "--fail-on-slower")
+    assert (code, "broke" in output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("metric", "later", "code"),
+    [("peak_memory_bytes", 2.0, 1), ("energy_j", 0.5, 0), ("tflops", 0.5, 1), ("tflops", 2.0, 0)],
+)
+def test_any_metric_has_a_history(nights, capsys, metric, later, code):
+    nights.add([1.0] * 5, metrics={metric: 1.0})
+    nights.add([1.0] * 5, metrics={metric: later})
+    [change] = series(capsys, "--metric", metric)[0]["changes"]
+    assert (change["sweep"], change["ratio"]) == (day(6), pytest.approx(later))
+    assert command(capsys, "history", "runs", "--fail-on-slower", "--metric", metric)[0] == code
+    assert command(capsys, "history", "runs", "--fail-on-slower")[0] == 0
+
+
+def test_users_own_page_is_not_replaced(nights, workdir, capsys):
+    nights.add([1.0] * 6)
+    page = workdir.write("site/history.html", "Our lab's history")
+    errors = command(capsys, "history", "runs", "--to", "site")[2]
+    assert (page.read_text(), "would be lost" in errors) == ("Our lab's history", True)

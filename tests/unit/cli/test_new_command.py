@@ -1,3 +1,4 @@
+import errno
 from pathlib import Path
 
 import pytest
@@ -29,3 +30,14 @@ def test_shipped_study_is_copied_whole(workdir, capsys):
 def test_bad_name_writes_nothing(workdir, capsys, arguments, problem):
     code, _, err = command(capsys, "new", *arguments)
     assert (code, problem in err, list(workdir.path.rglob("*.yaml"))) == (2, True, [])
+
+
+def test_full_disk_leaves_nothing_that_blocks_another_try(workdir, capsys, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patched:
+        patched.setattr("os.fsync", full)
+        code, _, err = command(capsys, "new", "mine")
+    assert (code, "Make room" in err, list(Path("experiments").iterdir())) == (2, True, [])
+    assert command(capsys, "new", "mine")[0] == 0

@@ -150,7 +150,6 @@ CAUSES = [
         "code_changed",
         "mine from aa to bb",
     ),
-    ({"method.is_tolerance_default": True, "metrics.rel_error": 0.05}, "large_error", "0.05"),
     (metrics(power_w=443, sampled_power_w=443), "clock_held_down", "drew only 443 of 700 W"),
     (metrics(throttled_by_setting=1), "clock_held_down", "a clock setting"),
     (as_dtype("bf16", 2) | V100, "precision_not_applied", "no bf16 arithmetic"),

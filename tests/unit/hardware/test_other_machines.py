@@ -1,5 +1,7 @@
 """Cards, builds of torch and bindings that no test machine has."""
 
+import os
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -103,3 +105,17 @@ def test_card_is_found_by_what_its_driver_reports(name, sms, fp16_tflops, gb_s):
     card = {"name": name, "sm_count": sms}
     assert compute_peak(card, "fp16", {}).tflops == fp16_tflops
     assert peak_bandwidth_gb_s(card, {}) == gb_s
+
+
+def test_steps_own_child_does_not_share_the_gpu(monkeypatch):
+    def listed(*pids):
+        found = [SimpleNamespace(pid=pid) for pid in pids]
+        monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", lambda _: found)
+        return processes.count_competitors(None, processes.Children(os.getpid()))
+
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetGraphicsRunningProcesses", lambda _: [])
+    monkeypatch.setattr(pynvml, "nvmlSystemGetProcessName", lambda _: "python")
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        assert listed(os.getpid(), child.pid) == 0
+        assert listed(os.getpid(), child.pid, os.getppid()) == 1
+        assert listed(-1, -2) == 1  # in another PID namespace, and the child has no CUDA context

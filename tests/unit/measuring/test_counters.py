@@ -115,3 +115,34 @@ def test_without_ncu_the_fix_is_named(monkeypatch):
     monkeypatch.setattr("shutil.which", lambda *_, **__: None)
     add_counters(record := measured("shape.size=8", "explain=counters"), torch.device("cuda:0"), 60)
     assert "Put its ncu on PATH" in record.unavailable["counters.csv"]
+
+
+def one_kernel(**cells):
+    cells = {"Kernel Name": "k", "Grid Size": "(1, 1, 1)", **cells}
+    rows = (cells, [""] * len(cells), cells.values())
+    [row] = counter_rows("\n".join(",".join(f'"{cell}"' for cell in row) for row in rows))
+    return row
+
+
+@given(
+    st.integers(1, 10**13),
+    st.integers(1, 9999),
+    st.sampled_from([",.", ".,", "\u202f,", "\xa0,", " ,", "\u2019."]),
+)
+def test_numbers_are_read_in_any_locale(count, hundredths, separators):
+    def written(text):
+        return text.translate(str.maketrans(",.", separators))
+
+    row = one_kernel(
+        **dict.fromkeys(["gpu__time_duration.sum", "dram__bytes_read.sum"], written(f"{count:,}")),
+        **{"sm__warps_active.avg.pct_of_peak_sustained_active": written(f"{hundredths / 100:.2f}")},
+    )
+    assert (row["dram_read_bytes"], row["time_s"]) == (count, count / 1e9)
+    assert row["occupancy"] == pytest.approx(hundredths / 10_000)
+
+
+def test_gb202s_names_of_the_dram_counters_are_asked_for_and_read():
+    names = ["gpu__time_duration.sum", "dram__bytes_op_read.sum", "dram__bytes_op_write.sum"]
+    row = one_kernel(**dict(zip(names, ["1,000", "2,048", "512"], strict=True)))
+    assert (row["dram_read_bytes"], row["dram_written_bytes"]) == (2048, 512)
+    assert set(names) <= set(METRICS)

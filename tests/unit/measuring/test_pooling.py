@@ -6,7 +6,10 @@ import pytest
 from gpuexp.hardware.cuda import nccl
 from gpuexp.hardware.nvml import link_sensors
 from gpuexp.measuring.ranks.pooling import RankResult, pool_ranks
+from gpuexp.results.folder.record_file import read_record
+from gpuexp.results.metrics.derived import add_rates
 from gpuexp.results.record import RawData, Record, Sample
+from harness.edited_sweeps import RECORDED
 
 
 def pooled(*ranks):
@@ -75,3 +78,16 @@ def test_nvlink_counters_in_kib_become_rates(monkeypatch):
     assert [read(), read()] == [None, [0.512, 0]]
     with pytest.raises(LookupError, match="no NVLink"):
         read()
+
+
+def test_rate_of_several_cards_is_held_against_the_peak_of_all():
+    results = []
+    for uuid in "ab":
+        record = read_record(RECORDED / "result.json")
+        record.environment["device"]["uuid"], record.method["placement"] = uuid, {}
+        results.append(RankResult(record, [record.metrics["time_s"]], "host", []))
+    alone = dict(results[0].record.metrics)
+    pool_ranks(record := results[0].record, RawData([Sample(0, 1, 0)], []), results, "nccl")
+    add_rates(record)
+    gains = [record.metrics[name] / alone[name] for name in ("tflops", "energy_j", "mfu")]
+    assert gains == pytest.approx([2, 2, 1])

@@ -120,8 +120,30 @@ def test_user_sets_the_tolerance(monkeypatch):
     )
 
 
-def test_error_of_a_lower_precision_passes_with_a_finding():
-    assert "large_error" in measure(checked(3e-3), dtype="fp32").finding_codes
+@pytest.mark.parametrize(
+    ("dtype", "rounding", "too_much"),
+    [(torch.float64, 1e-13, 1e-7), (torch.float32, 1e-6, 3e-3), (torch.bfloat16, 1e-2, 0.09)],
+)
+def test_default_tolerance_follows_the_dtype(dtype, rounding, too_much):
+    def step(error):
+        return gpuexp.Step(lambda: x @ x, check=lambda: error)
+
+    x = A.to(dtype)
+    assert measure(step(rounding)).metrics["rel_error"] == rounding
+    with pytest.raises(WrongResultError, match="lower precision"):
+        measure(step(too_much))
+
+
+def test_step_outside_torch_gets_no_memory_and_no_dtype_that_it_did_not_use():
+    x = numpy.ones((64, 64))
+    record = measure(lambda: x @ x, "monitor=memory", dtype="bf16", flops=2 * 64**3)
+    assert (record.method["dtype_ran"], record.method["is_outside_torch"]) == (None, True)
+    assert not {"peak_memory_bytes", "mfu"} & record.metrics.keys()
+    assert measure(lambda: x @ x, dtype="fp64").method["dtype_ran"] == "fp64"
+
+
+def test_mask_in_a_result_is_no_overflow():
+    assert "non_finite" not in measure(lambda: A.masked_fill(A > 0, -torch.inf)).finding_codes
 
 
 def test_check_that_passes_without_a_number_has_no_error():

@@ -21,7 +21,7 @@ def test_tuning_is_the_plans_and_no_points():
 
 
 def test_a_study_can_tune(workdir):
-    workdir.write("s.yaml", "question: Which?\nsweep: {shape.size: [1, 2], tune.minimize: time_s}")
+    workdir.write("s.yaml", "question: Which?\nsweep: {dtype: [fp32, bf16], tune.minimize: time_s}")
     assert build_plan(["experiment=s.yaml"]).tuning.trials == 2
 
 
@@ -77,12 +77,15 @@ def test_if_no_finalist_holds_up_the_next_get_their_turn():
     tuning = Tuning("cost", False, 4, {}, {}, 2, 0, 9)
     records = {(index, 0): record(index + 1) for index in range(4)}
     records |= {(index, 1): record(1, "failed") for index in range(3)}
-    assert (Standings(tuning, records).next_repeat(), Standings(tuning, records).winner) == (
+    assert (
+        Standings(tuning, "", records).next_repeat(),
+        Standings(tuning, "", records).winner,
+    ) == (
         (3, 1),
         None,
     )
     records |= {(3, 1): record(4), (3, 2): record(4)}
-    assert Standings(tuning, records).winner == 3
+    assert Standings(tuning, "", records).winner == 3
 
 
 def test_a_quarter_of_the_trials_find_the_best_of_a_triton_product_on_an_h100(monkeypatch):
@@ -91,3 +94,16 @@ def test_a_quarter_of_the_trials_find_the_best_of_a_triton_product_on_an_h100(mo
 
     gaps_percent = replay(DATA / "h100_tiled_product_times.csv", range(5))
     assert sum(gap <= 2 for gap in gaps_percent) >= 4
+
+
+@pytest.mark.parametrize(
+    ("overrides", "size_keys"),
+    [
+        (["shape.size=64,128", GOAL], ["shape.size"]),
+        (["shape.size=64,128", "tune.minimize=energy_j"], ["shape.size"]),
+        (["shape.size=64,128", "tune.maximize=tflops"], []),  # a rate can be compared across sizes
+        ([GOAL], []),
+    ],
+)
+def test_each_size_has_a_search_of_its_own(overrides, size_keys):
+    assert build_plan(["dtype=fp32,bf16", *overrides]).tuning.size_keys == size_keys

@@ -1,14 +1,19 @@
 """Problems and candidates as files: what planning makes of them, and what loading says."""
 
 import codecs
+import re
 import sys
+from pathlib import Path
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gpuexp.errors import ConfigError, UserCodeError
 from gpuexp.measuring.point import build_step
 from gpuexp.planning.building import build_plan
+from gpuexp.referee.loading.folders import Problems
 from harness.kernel_files import CANDIDATE, PROBLEM
 
 
@@ -143,3 +148,10 @@ def test_folders_pair_each_problem_with_the_candidates_named_after_it(workdir):
     assert len(pairs("workload.candidate=tries")) == 6
     with pytest.raises(ConfigError, match="no file there is named after a problem"):
         plan("workload.problem=suite", "workload.candidate=tries/2_max")
+
+
+@given(st.lists(st.text("ab1_.", min_size=1, max_size=4), min_size=1, unique=True), st.data())
+def test_a_candidate_belongs_to_the_longest_stem_that_begins_its_name(stems, data):
+    name = data.draw(st.sampled_from(stems)) + data.draw(st.sampled_from(["", "_v2", "-a", ".1"]))
+    fitting = [stem for stem in stems if re.match(rf"{re.escape(stem)}($|[_.-])", name)]
+    assert Problems(stems).owner_of(Path(f"{name}.py")) == max(fitting, key=len)

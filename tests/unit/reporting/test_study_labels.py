@@ -113,3 +113,19 @@ def test_labels_can_be_added_after_the_run(workdir, capsys):
 def test_mistake_in_the_labels_is_named(workdir, labels, expected):
     with pytest.raises(ConfigError, match=f"labels.*{expected}"):
         sweep_with(workdir, f"labels: {json.dumps(labels)}")
+
+
+@pytest.mark.parametrize(("swept", "named"), [("200", "200"), ("200.0", "200"), ("2e2", "200.0")])
+def test_published_figures_and_labels_find_a_value_however_it_is_typed(workdir, swept, named):
+    workdir.write(
+        "study.yaml",
+        f"""
+        question: Are they shown?
+        sweep: {{workload: spin, workload.duration_us: [{swept}, 400]}}
+        tables: [{{rows: workload.duration_us, values: time_s, published: {{{named}: 0.25ms}}}}]
+        labels: {{workload.duration_us={named}: short}}
+        """,
+    )
+    folder = write_report(edited_sweep(["experiment=study.yaml"], lambda *_: {})).parent
+    [row] = [line for line in (folder / "tables/1.md").read_text().splitlines() if "short" in line]
+    assert "250 µs" in row

@@ -43,7 +43,7 @@ def test_name_never_replaces_a_folder(workdir):
     assert [path.name for path in workdir.path.glob("outputs/**/*")] == ["base", "notes.txt"]
 
 
-@pytest.mark.parametrize("name", ["../up", "a/b", ".hidden", "mlflow.db", "x" * 200])
+@pytest.mark.parametrize("name", ["../up", "a/b", ".hidden", "x" * 200])
 def test_name_must_suit_a_folder(name):
     with pytest.raises(gpuexp.ConfigError, match="a name for a folder"):
         build_plan([f"sweep_name={name}"])
@@ -54,3 +54,17 @@ def test_mistyped_name_gets_the_nearest(workdir, capsys):
     with pytest.raises(gpuexp.ConfigError, match=r"does not exist\. Did you mean 'baseline'"):
         gpuexp.load("basline")
     assert "Did you mean 'baseline'" in command(capsys, "sync", "basline")[2]
+
+
+@pytest.mark.parametrize("name", ["mlflow.db", "mlartifacts", "plan.json", "history.html"])
+def test_name_of_a_file_that_gpuexp_looks_for_is_refused(name):
+    with pytest.raises(gpuexp.ConfigError, match="none of gpuexp's own files"):
+        build_plan([f"sweep_name={name}"])
+
+
+def test_earlier_sweep_never_stands_in_for_a_latest_that_lost_its_plan(workdir):
+    sweep_of([1.0])
+    latest = sweep_of([2.0]).path.rename("outputs/2999-01-01_nightly")
+    (latest / "plan.json").unlink()
+    with pytest.raises(gpuexp.ConfigError, match="2999-01-01_nightly, has no plan"):
+        gpuexp.load("outputs")

@@ -60,5 +60,5 @@ def test_folder_holds_all_that_the_monitors_figures_came_from(point):
     monitors = Monitors.from_config(record.config["monitor"], device, "continuous")
     del monitors.active["memory"]  # which asks torch, and no sensor
     report = monitors.report(Observation(device, timeline, readings))
-    assert report.unavailable == {}
+    assert list(report.unavailable) == ["child_processes"]  # which that release did not read
     assert report.metrics == pytest.approx({name: record.metrics[name] for name in report.metrics})

@@ -44,6 +44,9 @@ def test_redacting_twice_changes_nothing(password):
         ("Cannot read 'k=pg://h?password=a b': no.", "Cannot read 'k=pg://h?password=***': no."),
         ("host=h password=a b dbname=c", "host=h password=*** dbname=c"),
         ("workload.args.hf_token=abc seed=1", "workload.args.hf_token=*** seed=1"),
+        ("a.token=abc a.aws_secret_access_key=d/e+f", "a.token=*** a.aws_secret_access_key=***"),
+        ("workload.args={token: abc, n: 1}", "workload.args={token: ***, n: 1}"),
+        (f"Invalid key hf_{'a' * 34}.", "Invalid key ***."),
     ],
 )
 def test_secret_is_hidden_wherever_it_stands(text, expected):
@@ -57,6 +60,7 @@ def test_secret_is_hidden_wherever_it_stands(text, expected):
         "See http://localhost:5000, or write to me@corp.",
         "See https://docs.site/page: it names me@corp.",
         "workload.args.tokens=5 workload.args.key=a workload.args.eos_token=b",
+        "workload.args.token=5 workload.args.ms_per_token=0.5 workload.args.author=me",
     ],
 )
 def test_other_text_is_kept(text):

@@ -300,3 +300,13 @@ def test_a_points_gpu_busy_bounds_its_losses_unless_it_covers_work_between_steps
     record.metrics |= {"time_s": steps.busy_s + steps.gaps_s, "gpu_busy": 0.998}
     OperatorPass(steps).add_to(record)
     assert bool({"launch_gaps", "sync_in_step"} & set(losses_in(record))) == is_blamed
+
+
+@pytest.mark.parametrize(
+    "name", ["Cijk_Alik_Bljk_BBS_BH_MT128x128x64_MI16x16x1_SN", "Custom_Cijk_Ailk_Bljk_HHS_BH_Bias"]
+)
+def test_products_of_rocblas_are_products(tmp_path, name):
+    events = launched(7, 10, name, 20, 100, call="hipGraphLaunch")
+    events += [event("cpu_op", "aten::add", 0, 8), *launched(6, 2, "elementwise_kernel", 6, 4)]
+    rows = summarize_files(write_pytorch(tmp_path / "t.json", events))["operators"]
+    assert (rows[0]["kind"], rows[0]["time_s"]) == ("matmul", pytest.approx(100e-6))

@@ -19,7 +19,8 @@ def test_process_answers_each_request_and_ends_with_its_input(tmp_path):
     uri = embedded_uri(tmp_path)
     overview = {"answer": ["So."], "metrics": ["tflops"], "is_lower_better": False, "figures": {}}
     logging = [
-        {"kind": "log_points", "uri": uri, "sweep": str(sweep.path), "experiment": "gpuexp"},
+        {"kind": "log_points", "uri": uri, "is_named": False}
+        | {"sweep": str(sweep.path), "experiment": "gpuexp"},
         {"kind": "conclude", "running": False, "overview": overview},
     ]
     requests = [{"kind": "prepare", "uri": uri}, *logging, *logging]

@@ -1,0 +1,75 @@
+"""Finds the secrets of a sweep before anything is stored, and gives stored configs theirs back."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
+
+from gpuexp.errors import ConfigError
+from gpuexp.results.stored import Config, as_parts
+from gpuexp.support.credentials import is_redacted, is_secret_key, redact_tree, secrets_in
+from gpuexp.support.known_secrets import FROM_ENVIRONMENT, MASK, learn, learn_environment
+
+if TYPE_CHECKING:
+    from gpuexp.planning.expansion import Variant
+
+
+def without_secrets(variants: Sequence["Variant"]) -> list["Variant"]:
+    """Swept values, from which labels are made, lose their secrets. Configs keep them."""
+    learn_environment()
+    # Points share the parts of their configs that no swept value reaches.
+    parts = {(id(part), name): part for v in variants for name, part in v.config.items()}
+    for (_, name), part in parts.items():
+        for secret in secrets_in(part, name):
+            learn(secret)
+    swept = defaultdict[str, dict[str, Any]](dict)
+    for variant in variants:
+        for key, value in variant.swept.items():
+            swept[key][repr(value)] = value
+    for key, values in swept.items():
+        _number_if_alike(key, [*values.values()])
+    return [replace(variant, swept=redact_tree(variant.swept)) for variant in variants]
+
+
+def _number_if_alike(key: str, values: Sequence[Any]) -> None:
+    """Points that differ only in a secret must stay apart, as ***1 and ***2."""
+    hidden = [redact_tree({key: value})[key] for value in values]
+    if len(set(map(repr, hidden))) == len(values):
+        return
+    for number, (value, text) in enumerate(zip(values, hidden, strict=True), start=1):
+        if isinstance(text, str) and is_redacted(text):
+            learn(str(value), re.sub(r"\*\*\*\d*", f"{MASK}{number}", text, count=1))
+        elif text != value:
+            for secret in secrets_in(value, key if is_secret_key(key) else ""):
+                learn(secret, f"{MASK}{number}")
+
+
+def with_secrets(stored: Config) -> Config:
+    """Reads those that came from the environment again. `tracking` is left as it is."""
+    parts = {name: part for name, part in as_parts(stored).items() if name != "tracking"}
+    if is_redacted(repr(parts)):
+        raise ConfigError(
+            "A config holds credentials, which are not stored. Run the command in the sweep's "
+            "report with them. To keep a sweep whole, pass them as ${oc.env:NAME}."
+        )
+    parts = _read_variables(parts)
+    for secret in secrets_in(parts):
+        learn(secret)
+    return cast(Config, as_parts(stored) | parts)
+
+
+def _read_variables(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _read_variables(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_read_variables, value))
+    return FROM_ENVIRONMENT.sub(_variable, value) if isinstance(value, str) else value
+
+
+def _variable(found: re.Match[str]) -> str:
+    if not (value := os.environ.get(found[1])):
+        raise ConfigError(f"A config reads the variable {found[1]}, which is not stored. Set it.")
+    learn(value, found[0])
+    return value
