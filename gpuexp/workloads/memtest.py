@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import torch
 
 from gpuexp.errors import UnsupportedError, WrongResultError
-from gpuexp.hardware.cuda.device import require_memory
+from gpuexp.hardware.cuda.device import describe_device, require_memory
+from gpuexp.hardware.nvml.session import has_other_processes
 from gpuexp.support.units import counted, format_bytes
 from gpuexp.workloads.base import Arithmetic, Context, Step
 
@@ -82,4 +83,9 @@ class Memtest:
         if context.device.type != "cuda":
             return _CPU_BYTES
         free_bytes = torch.cuda.mem_get_info(context.device)[0]
+        if has_other_processes(describe_device(context.device)["uuid"]):
+            raise UnsupportedError(
+                "Another process has the GPU, and could run out of memory if the rest were filled. "
+                "Wait for it, or give shape.bytes."
+            )
         return int(self.free_share * (free_bytes - _SCRATCH_BLOCKS * _BLOCK_WORDS * _WORD_BYTES))

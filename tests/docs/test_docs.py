@@ -19,7 +19,7 @@ from gpuexp.results.metrics.throughput import PER_UNIT
 from harness.paths import ROOT
 
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def table_rows(text):

@@ -56,3 +56,8 @@ def test_stranger_beside_a_child_is_still_named(workdir, stranger):
 def test_child_is_known_without_its_pid(stranger):
     """As in a container, where NVML's pids are those of the host."""
     assert Children(os.getpid()).count_on([-1, -2, -3]) == 1
+
+
+def test_memory_test_does_not_starve_a_stranger(workdir, stranger):
+    [record] = workdir.run("workload=memtest", "policy=fixed")
+    assert (record.status, "Another process" in record.error) == ("unsupported", True)

@@ -209,5 +209,5 @@ def test_figures_drawn_side_by_side_are_the_same(workdir):
         {path.name: path.read_bytes() for path in (workdir.path / name).rglob("*.*")}
         for name in ("cores1", "cores8")
     )
-    assert len(alone) == 7
+    assert len(alone) == 8
     assert alone == side_by_side

@@ -7,6 +7,7 @@ from typing import Any, cast
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.nvml.bindings import as_text, handle_by_uuid, is_nvml_error, nvml
+from gpuexp.hardware.nvml.processes import count_competitors
 
 
 @contextmanager
@@ -39,6 +40,13 @@ def card_names() -> list[str]:
     with initialized():
         handles = map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount()))
         return [as_text(nvml.nvmlDeviceGetName(handle)) for handle in handles]
+
+
+def has_other_processes(uuid: str) -> bool:
+    """Beside this one, which has the card open. False if NVML cannot say."""
+    with suppress(UnsupportedError), initialized():
+        return bool(count_competitors(handle_by_uuid(uuid)))
+    return False
 
 
 def newest_cuda_of_driver() -> tuple[int, int]:

@@ -60,7 +60,8 @@ seen = {
 }
 
 brief = {"policy": "brief", "device": "cpu", "config_dir": "lab_conf"}
-checked = gpuexp.measure(Step(step, flops=3, bytes=4, check=lambda: 0.025), dtype="fp64", **brief)
+inexact = Step(step, flops=3, bytes=4, check=lambda: 0.025, tolerance=0.1)
+checked = gpuexp.measure(inexact, dtype="fp64", **brief)
 seen["checked"] = checked.metrics
 seen["refused"] = gpuexp.measure(step, "policy.sync=end", timer="clock", **brief).to_dict()
 seen["errors"] = {

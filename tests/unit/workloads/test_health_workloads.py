@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from gpuexp.errors import WrongResultError
+from gpuexp.errors import UnsupportedError, WrongResultError
 from gpuexp.workloads import burn, memtest
 from gpuexp.workloads.base import Context
 from harness.faulty_cards import FlipsOneBit
@@ -57,3 +57,11 @@ def test_memtest_finds_a_stuck_bit(step, monkeypatch):
     step()
     with pytest.raises(WrongResultError, match=r"wrong: 1 word of alternating bits, inverted\."):
         step.check()
+
+
+def test_memtest_leaves_the_memory_of_a_card_in_use_alone(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (2**36, 2**37))
+    monkeypatch.setattr(memtest, "describe_device", lambda _: {"uuid": "GPU-0"})
+    monkeypatch.setattr(memtest, "has_other_processes", "GPU-0".__eq__)
+    with pytest.raises(UnsupportedError, match="Another process has the GPU"):
+        memtest.Memtest(0.9).build(Context(torch.device("cuda"), torch.float32, "fp32", None, {}))
