@@ -3,7 +3,7 @@
 import re
 from argparse import ArgumentTypeError
 
-from gpuexp.cli.main import Parser
+from gpuexp.cli.options import Parser
 from gpuexp.results.repeats import DEFAULT_THRESHOLD
 from gpuexp.support.units import parse_percent
 

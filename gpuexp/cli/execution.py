@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuexp.analysis.loaded import LoadedSweep
+from gpuexp.cli.exits import EXIT_FAILED, EXIT_INTERRUPTED
 from gpuexp.cli.gates import claims_gate
-from gpuexp.cli.main import EXIT_FAILED, EXIT_INTERRUPTED, require_gate_for_strict
+from gpuexp.cli.options import require_gate_for_strict
 from gpuexp.cli.printing.advice import print_live_jobs, print_what_is_left, print_whereabouts
 from gpuexp.cli.printing.dry_run import duration_text
 from gpuexp.cli.printing.summary import print_progress, print_summary

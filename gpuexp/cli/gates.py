@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from gpuexp.analysis.comparing.change import verdict_words
 from gpuexp.analysis.comparing.compare import Comparison
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.cli.main import EXIT_FAILED, print_error
+from gpuexp.cli.exits import EXIT_FAILED, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.support.units import counted
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.cli.main import EXIT_FAILED, EXIT_INTERRUPTED
+from gpuexp.cli.exits import EXIT_FAILED, EXIT_INTERRUPTED
 from gpuexp.cli.printing.advice import print_whereabouts
 from gpuexp.cli.printing.health import checks_as_json, print_health
 from gpuexp.cli.printing.terminal import make_console

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.cli.main import print_error
+from gpuexp.cli.exits import print_error
 from gpuexp.results.folder.sweep import SweepFolder
 
 

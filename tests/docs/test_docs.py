@@ -8,7 +8,7 @@ import key_reference
 import pytest
 from manual_pages import blocks, commands, output_of, page, save_files
 
-from gpuexp.cli.main import COMMANDS
+from gpuexp.cli.options import COMMANDS
 from gpuexp.config.catalog import Catalog
 from gpuexp.findings.rules import RULES
 from gpuexp.planning.listing import describe_config

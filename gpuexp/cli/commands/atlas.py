@@ -7,8 +7,8 @@ from pathlib import Path
 import yaml
 
 from gpuexp.analysis.atlas_entry import entry_from
-from gpuexp.cli.main import SWEEP_HELP, command_parser, folder_path
 from gpuexp.cli.opening import open_sweep
+from gpuexp.cli.options import SWEEP_HELP, command_parser, folder_path
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.peaks import product_name

@@ -7,13 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from gpuexp.cli.main import (
-    EXIT_USAGE,
-    Parser,
-    add_config_dir_option,
-    command_parser,
-    print_error,
-)
+from gpuexp.cli.exits import EXIT_USAGE, print_error
+from gpuexp.cli.options import Parser, add_config_dir_option, command_parser
 from gpuexp.errors import ConfigError
 from gpuexp.support.quantities import parse_quantity
 

@@ -12,7 +12,8 @@ from gpuexp.analysis.comparing.matching import Matching
 from gpuexp.analysis.points import records_of
 from gpuexp.cli.comparing import add_comparison_options, add_ignore_option, add_output_options
 from gpuexp.cli.gates import slowdown_gate
-from gpuexp.cli.main import (
+from gpuexp.cli.opening import open_sweep
+from gpuexp.cli.options import (
     SWEEP_HELP,
     add_baseline_option,
     add_strict_option,
@@ -20,7 +21,6 @@ from gpuexp.cli.main import (
     folder_path,
     require_gate_for_strict,
 )
-from gpuexp.cli.opening import open_sweep
 from gpuexp.cli.printing.comparison import (
     print_comparison,
     print_context,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
-from gpuexp.cli.main import command_parser
+from gpuexp.cli.options import command_parser
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.cli.printing.topology import topology_tree
 from gpuexp.errors import ConfigError, UnsupportedError

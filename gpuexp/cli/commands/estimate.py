@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from gpuexp.analysis.other_card import ASSUMPTIONS, Range, card_named, estimate_sweep
-from gpuexp.cli.main import command_parser, folder_path
 from gpuexp.cli.opening import open_sweep
+from gpuexp.cli.options import command_parser, folder_path
 from gpuexp.cli.printing.terminal import make_console, plain_table
 from gpuexp.errors import ConfigError
 from gpuexp.support.units import format_seconds, significant

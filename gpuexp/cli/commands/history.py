@@ -8,13 +8,13 @@ from gpuexp.analysis.comparing.change import verdict_words
 from gpuexp.analysis.history.changes import History, history_of
 from gpuexp.analysis.history.levels import MIN_RUNS
 from gpuexp.cli.comparing import add_comparison_options, add_ignore_option, add_output_options
+from gpuexp.cli.exits import print_error
 from gpuexp.cli.gates import code_for_incomparable, code_for_no_verdict, fail, fail_undecided
-from gpuexp.cli.main import (
+from gpuexp.cli.options import (
     Parser,
     add_strict_option,
     command_parser,
     folder_path,
-    print_error,
     require_gate_for_strict,
 )
 from gpuexp.cli.printing.history import print_history

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.table import Table
 
-from gpuexp.cli.main import add_config_dir_option, command_parser
+from gpuexp.cli.options import add_config_dir_option, command_parser
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.config.catalog import Catalog
 from gpuexp.errors import ConfigError

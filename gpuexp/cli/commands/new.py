@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuexp.cli.main import command_parser
+from gpuexp.cli.options import command_parser
 from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.support.files import write_atomically
 

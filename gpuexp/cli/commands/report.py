@@ -10,7 +10,8 @@ from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import pooled_points
 from gpuexp.analysis.spelling import as_swept
 from gpuexp.cli.gates import claims_gate
-from gpuexp.cli.main import (
+from gpuexp.cli.opening import open_sweep
+from gpuexp.cli.options import (
     SWEEP_HELP,
     Parser,
     add_baseline_option,
@@ -20,7 +21,6 @@ from gpuexp.cli.main import (
     folder_path,
     require_gate_for_strict,
 )
-from gpuexp.cli.opening import open_sweep
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.cli.printing.verdicts import print_verdicts
 from gpuexp.errors import ConfigError

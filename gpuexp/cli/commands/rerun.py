@@ -8,9 +8,10 @@ from gpuexp.analysis.comparing.compare import compare_sweeps
 from gpuexp.analysis.points import records_of
 from gpuexp.cli.comparing import add_comparison_options
 from gpuexp.cli.execution import execute
+from gpuexp.cli.exits import EXIT_INTERRUPTED, print_error
 from gpuexp.cli.gates import slowdown_gate
-from gpuexp.cli.main import EXIT_INTERRUPTED, print_error, stored_sweep_parser
 from gpuexp.cli.opening import open_sweep
+from gpuexp.cli.options import stored_sweep_parser
 from gpuexp.cli.printing.comparison import print_comparison
 from gpuexp.cli.printing.dry_run import print_dry_run
 from gpuexp.cli.printing.terminal import make_console

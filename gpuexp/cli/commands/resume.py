@@ -8,7 +8,8 @@ from dataclasses import replace
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import stored_study
 from gpuexp.cli.execution import execute
-from gpuexp.cli.main import print_error, stored_sweep_parser
+from gpuexp.cli.exits import print_error
+from gpuexp.cli.options import stored_sweep_parser
 from gpuexp.cli.printing.dry_run import print_dry_run
 from gpuexp.errors import ConfigError
 from gpuexp.planning.stored import ADJUSTABLE_ON_RESUME, plan_to_resume

@@ -4,13 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gpuexp.cli.main import (
-    COMMANDS,
-    Parser,
-    add_config_dir_option,
-    add_run_options,
-    print_error,
-)
+from gpuexp.cli.exits import print_error
+from gpuexp.cli.options import COMMANDS, Parser, add_config_dir_option, add_run_options
 from gpuexp.errors import ConfigError
 from gpuexp.support.credentials import redact_tree
 from gpuexp.support.suggest import did_you_mean

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuexp.cli.main import EXIT_FAILED, Parser, command_parser, folder_path, print_error
+from gpuexp.cli.exits import EXIT_FAILED, print_error
+from gpuexp.cli.options import Parser, command_parser, folder_path
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.locating import locate_sweep, sweep_paths

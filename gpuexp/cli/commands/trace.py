@@ -10,14 +10,8 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from gpuexp.cli.main import (
-    EXIT_FAILED,
-    EXIT_INTERRUPTED,
-    Parser,
-    command_parser,
-    folder_path,
-    print_error,
-)
+from gpuexp.cli.exits import EXIT_FAILED, EXIT_INTERRUPTED, print_error
+from gpuexp.cli.options import Parser, command_parser, folder_path
 from gpuexp.errors import ConfigError
 from gpuexp.traces.capture import Capture, capture
 from gpuexp.traces.limits import MAX_UNPACKED_BYTES

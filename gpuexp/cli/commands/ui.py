@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpuexp.cli.commands.sync import add_uri_option, find_sweeps, output_dir_path, store_for
-from gpuexp.cli.main import EXIT_FAILED, SWEEP_HELP, command_parser, print_error
+from gpuexp.cli.exits import EXIT_FAILED, print_error
+from gpuexp.cli.options import SWEEP_HELP, command_parser
 from gpuexp.cli.printing.advice import print_links
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.errors import ConfigError

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from gpuexp.cli.main import print_error
+from gpuexp.cli.exits import print_error
 from gpuexp.results.folder.jobs import JOB_LOGS_DIR, Job, job_shortfalls, read_jobs
 from gpuexp.results.folder.sweep import REPORT_FILE, SweepFolder
 from gpuexp.runner.gathering import Outcome, wants_report
