@@ -17,7 +17,8 @@ from gpuexp.planning.studies.sections import read_section
 from gpuexp.planning.studies.selection import Selection, selects
 from gpuexp.planning.studies.study import Study
 from gpuexp.planning.studies.wording import Labels
-from gpuexp.results.folder.sweep import PLAN_FILE, FinishedPoint, SweepFolder
+from gpuexp.results.folder.locating import PLAN_FILE
+from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder
 from gpuexp.results.metrics.derived import metric_of
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.record import FAILURE_STATUSES, Record, flat_keys

@@ -30,8 +30,6 @@ from gpuexp.traces.operators.losses import losses_of
 from gpuexp.traces.operators.whole import profile_of
 from gpuexp.traces.waiting import matched_calls
 
-__all__ = ["Summary", "summarize", "summarize_files"]
-
 # A rank is the straggler if the waiting that it causes is over this share of the matched calls'
 # time, and over this many times what the next rank causes.
 _STRAGGLER_COST, _STRAGGLER_LEAD = 0.05, 2

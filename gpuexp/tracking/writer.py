@@ -12,11 +12,11 @@ from mlflow.entities import Metric, Run, RunInfo, ViewType
 
 from gpuexp.analysis.points import finished_with_derived
 from gpuexp.results.folder.jobs import JOBS_FILE, job_shortfalls
+from gpuexp.results.folder.locating import PLAN_FILE
 from gpuexp.results.folder.sweep import (
     BEST_FILE,
     CLAIMS_FILE,
     FIGURES_DIR,
-    PLAN_FILE,
     REPORT_FILE,
     RESULT_FILE,
     TABLE_FILE,
@@ -80,7 +80,6 @@ class SweepWriter:
         self._keys = Keys(partial(names_in, sweep))
         # Of the runs that the store had already.
         self._parents_tags: dict[str, str] = {}
-        self._lacking_name_tag: set[str] = set()
         self._sweep_name = sweep.given_name or sweep.path.name
         self._title, self._point_names = sweep_run_name(sweep), point_run_names(sweep)
 
@@ -137,8 +136,6 @@ class SweepWriter:
         self._known[folder].append(run.info)
         if folder == PARENT_FOLDER:
             self._parents_tags = run.data.tags
-        elif NAME_TAG not in run.data.tags:
-            self._lacking_name_tag.add(run.info.run_id)
 
     def _existing_runs(self) -> Iterator[Run]:
         query, token = f"tags.`{SWEEP_TAG}` = '{sweep_id(self._sweep)}'", None
@@ -182,8 +179,6 @@ class SweepWriter:
         # What the user deleted stays deleted, and an old copy of the folder changes nothing.
         if not _is_active(run) or run.start_time > start_ms:
             return run
-        if run.run_id in self._lacking_name_tag:
-            self._client.set_tag(run.run_id, NAME_TAG, self._sweep_name)
         artifacts = self._store.artifacts.folder_of(run, self._sweep)
         if run.status == "RUNNING":  # new, or cut off while it was written
             self._upload_folder(run, point.folder, artifacts)

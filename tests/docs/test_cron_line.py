@@ -1,7 +1,8 @@
 import subprocess
 
 import pytest
-from manual_pages import blocks, page
+
+from harness.manual_pages import blocks, page
 
 STAND_IN = """#!/bin/sh
 echo "$1 said this"

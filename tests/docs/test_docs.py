@@ -6,7 +6,6 @@ import sys
 
 import key_reference
 import pytest
-from manual_pages import blocks, commands, output_of, page, save_files
 
 from gpuexp.cli.options import COMMANDS
 from gpuexp.config.catalog import Catalog
@@ -16,10 +15,11 @@ from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.of_kernels import OF_KERNELS
 from gpuexp.results.metrics.of_models import OF_MODELS
 from gpuexp.results.metrics.throughput import PER_UNIT
+from harness.manual_pages import blocks, commands, output_of, page, save_files
 from harness.paths import ROOT
 
 DOCS = ROOT / "docs"
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [ROOT / "README.md", *ROOT.glob("C*.md"), *sorted(DOCS.rglob("*.md"))]
 
 
 def table_rows(text):

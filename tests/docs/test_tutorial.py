@@ -6,10 +6,10 @@ import urllib.parse
 import urllib.request
 
 import pytest
-from manual_pages import commands, output_of, page, save_files
 
 import gpuexp
 from gpuexp.results.folder.locating import sweep_paths
+from harness.manual_pages import commands, output_of, page, save_files
 
 
 def names_in_mlflow(workdir, arguments):

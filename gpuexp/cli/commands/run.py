@@ -36,7 +36,6 @@ def _parser() -> Parser:
     add_run_options(parser)
     parser.add_argument("--cfg", "-c", choices=["job"], help="print each point's config; run none")
     parser.add_argument("--package", "-p", metavar="GROUP", help="with --cfg, print this part")
-    parser.add_argument("--resolve", action="store_true", help="as in Hydra; always in force")
     parser.add_argument("--version", action="version", version=f"gpuexp {__version__}")
     return parser
 
@@ -68,8 +67,6 @@ def _plan(options: argparse.Namespace) -> "Plan":
     from gpuexp.planning.building import build_plan
 
     plan = build_plan(options.overrides, options.config_dir, options.multirun)
-    if label := plan.points[0].config.get("experiment"):
-        print_error(f"+experiment={label} is only a label. To run a study, leave out the +.")
     for doubt in plan.doubts:
         print_error(doubt)
     return plan

@@ -8,10 +8,11 @@ from gpuexp.cli.printing.terminal import make_console, print_table
 from gpuexp.errors import ConfigError
 from gpuexp.reporting.cells import printable
 from gpuexp.reporting.traffic.tables import lead, tables
+from gpuexp.traces.accounts import Summary
 from gpuexp.traces.capture import Capture
 from gpuexp.traces.files import read_paths
 from gpuexp.traces.lanes import Lane, split_into_lanes
-from gpuexp.traces.summary import Summary, summarize
+from gpuexp.traces.summary import summarize
 
 _MAX_KERNELS = 10
 

@@ -43,18 +43,15 @@ def take_study_request(
     """The study asked for, if any, and the overrides that are left."""
     controls = {found[2]: found for text in overrides if (found := _CONTROL.fullmatch(text))}
     values = {key: found[3].strip("'\"") for key, found in controls.items()}
-    # +experiment=NAME is a label of the user's own, unless Hydra would find NAME as an option.
-    names_a_study = "experiment" in values and (
-        not controls["experiment"][1] or values["experiment"] in catalog.files.get("experiment", {})
-    )
-    path = _find(values["experiment"], catalog) if names_a_study else None
+    path = _find(values["experiment"], catalog) if "experiment" in values else None
     if path and _is_hydra_option(path):
         choice = catalog.add_lone_option(path)
         return take_study_request([*overrides, choice], catalog)
     if path is None:
         # These stay what they are in Hydra: an option of a group, or with a + a key of one's own.
         for key, found in controls.items():
-            if not found[1] and not _is_plain_group(key, catalog):
+            is_own_key = found[1] and key != "experiment"
+            if not is_own_key and not _is_plain_group(key, catalog):
                 raise _no_study(key, values[key], catalog)
         return None, list(overrides)
     quick = values.get("quick", "false").lower()

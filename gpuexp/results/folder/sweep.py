@@ -13,8 +13,7 @@ from typing import Any, TypeGuard, TypeVar
 import msgspec
 
 from gpuexp.errors import ConfigError
-from gpuexp.results.folder.locating import PLAN_FILE as PLAN_FILE
-from gpuexp.results.folder.locating import give_name, locate_sweep, require_free_name
+from gpuexp.results.folder.locating import PLAN_FILE, give_name, locate_sweep, require_free_name
 from gpuexp.results.folder.record_file import DamagedRecordError, read_finished_record
 from gpuexp.results.record import FORMAT, RawData, Reading, Record, Sample
 from gpuexp.results.stored import Option, PlanContent, Settings, StoredPlan, StoredPoint

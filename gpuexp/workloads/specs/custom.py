@@ -24,7 +24,7 @@ class CustomSchema(ComponentSchema):
     bytes: float | None = key("Bytes moved per step; null counts the least that it must", positive)
     tolerance: float | None = optional_key(
         None,
-        "The most that the step's check may return; null is 0.1, or 0.3 at 8 bits",
+        "The most that the step's check may return; null follows the dtype",
         at_least(0),
     )
 

@@ -221,8 +221,14 @@ def test_hydras_own_experiment_files_and_labels_are_no_studies(workdir):
     for typed in ("+experiment=matmul_peak", "experiment=matmul_peak"):
         plan = build_plan([typed], ["conf"])
         assert (plan.study, plan.points[0].config["seed"]) == (None, 5)
-    [point] = build_plan(["+experiment=utilization", "+arm=left", "+quick=true"]).points
-    assert (point.config["experiment"], point.config["arm"]) == ("utilization", "left")
+    [point] = build_plan(["+arm=left", "+quick=true"]).points
+    assert point.config["arm"] == "left"
+
+
+def test_plus_before_experiment_never_runs_the_default_workload_in_a_studys_place(workdir):
+    assert build_plan(["+experiment=utilization"]).study.name == "utilization"
+    with pytest.raises(ConfigError, match="no such study"):
+        build_plan(["+experiment=first_try"])
 
 
 def test_option_file_without_the_optional_keys_still_composes(workdir):
