@@ -1,6 +1,6 @@
 """Did the card's state decide the result?"""
 
-from gpuexp.findings.remedies import if_lacking, lacking, longer, try_one_of
+from gpuexp.findings.remedies import if_lacking, lacking, longer, own_remedy, suggest, try_one_of
 from gpuexp.findings.sizing import how_to_fill_the_gpu
 from gpuexp.results.metrics.derived import crosses_link, granted_share
 from gpuexp.results.record import Record
@@ -78,7 +78,10 @@ def power_capped(record: Record) -> str | None:
             "draw could not be held against that."
             + try_one_of(lacking(record, "policy=sustained", "monitor=auto"))
         )
-    advice = "A burst ends before the limit takes hold. Try policy=burst."
+    advice = own_remedy(record, "power_capped") or (
+        "A long job runs at this rate, and a burst ends before the limit takes hold."
+        + suggest(record, "policy=burst")
+    )
     if not lacking(record, "policy=burst"):
         advice = "Even a burst of this step lasts long enough for that."
     return f"The {limit_w:.0f} W power limit held the card back {when}. {advice}"

@@ -1,6 +1,6 @@
 """Is a kernel's speed-up over its reference worth publishing?"""
 
-from gpuexp.findings.remedies import lacking
+from gpuexp.findings.remedies import lacking, suggest
 from gpuexp.hardware.architectures import lacks_dtype
 from gpuexp.results.record import Record
 from gpuexp.support.units import significant
@@ -30,16 +30,14 @@ def weak_baseline(record: Record) -> str | None:
     lead = f"The speed-up of {significant(record.metrics['speedup'])}× is over a reference"
     has_tf32 = "compute_capability" in device and not lacks_dtype(device, "tf32")
     if has_tf32 and method["has_products"] and method["dtype_ran"] == "fp32":
-        how = lacking(record, "dtype=tf32")
-        advice = how and f" Try {how} too."
+        advice = suggest(record, "dtype=tf32")
         return f"{lead} with TF32 off, which keeps it off the tensor cores.{advice}"
     times = method["kernel"]["reference_unfused_bytes"] / record.metrics.get("bytes", float("inf"))
-    if times >= _UNFUSED_FACTOR and not method["has_products"]:
-        how = lacking(record, "workload.candidate=compile")
-        advice = f" Hold it against {how} too."
+    compiled = "workload.candidate=compile"
+    if times >= _UNFUSED_FACTOR and not method["has_products"] and lacking(record, compiled):
         return (
-            how
-            and f"{lead} whose operators, unfused, move {times:.1f} times the least bytes.{advice}"
+            f"{lead} whose unfused operators move {times:.1f} times the bytes that it needs."
+            + suggest(record, compiled)
         )
     return None
 

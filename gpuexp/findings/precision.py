@@ -1,6 +1,6 @@
 """Did the arithmetic that was asked for run?"""
 
-from gpuexp.findings.remedies import lacking, try_one_of
+from gpuexp.findings.remedies import lacking, suggest, try_one_of
 from gpuexp.hardware.architectures import faster_dtypes, lacks_dtype
 from gpuexp.results.record import Record
 
@@ -69,5 +69,5 @@ def tf32_available(record: Record) -> str | None:
         return None
     return (
         f"This ran in full fp32, off the tensor cores, and {record.environment['device']['name']} "
-        "has TF32, which is faster at a relative error near 3e-4. Try dtype=tf32."
+        "has TF32, which is faster at a relative error near 3e-4." + suggest(record, "dtype=tf32")
     )

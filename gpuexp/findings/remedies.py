@@ -38,6 +38,13 @@ def try_one_of(*remedies: str | None, verb: str = "Try") -> str:
     return f" {verb} {', or '.join(left)}." if left else ""
 
 
+def suggest(record: Record, override: str) -> str:
+    """A sentence, after a space. It asks for no run that the sweep has made itself."""
+    if override in record.method.get("also_swept", ()):
+        return f" Compare this sweep's {override}."
+    return try_one_of(lacking(record, override))
+
+
 def if_lacking(record: Record, override: str, purpose: str = "") -> str | None:
     """The override and what it is for, unless the point has it."""
     return f"{override}{purpose}" if lacking(record, override) else None

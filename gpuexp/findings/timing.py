@@ -2,21 +2,22 @@
 
 from gpuexp.findings.remedies import lacking, own_remedy, try_one_of
 from gpuexp.policies.specs import WANTED_SAMPLES, policy_spec
+from gpuexp.results.metrics.derived import HIDDEN_WAIT_RATIO
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_margin, format_seconds
 
 _NOISY_CI = 0.03
 # After a profiler has run, a launch and its wait take some 6 µs longer: 2% of this.
 _SENSITIVE_TIME_S = 300e-6
-# A caller's wait is much longer than time_s if it exceeds this ratio by this margin.
-_HIDDEN_RATIO, _FEW_LAUNCHES_S = 1.25, 50e-6
+# Any caller waits for this much, so it deserves no finding.
+_FEW_LAUNCHES_S = 50e-6
 
 
 def host_time_hidden(record: Record) -> str | None:
     metrics = record.metrics
     time_s, call_s, host_s = (metrics[name] for name in ("time_s", "call_time_s", "host_time_s"))
     # Throttling can also stretch a call, but then the host is not what holds it up.
-    if call_s < _HIDDEN_RATIO * time_s + _FEW_LAUNCHES_S or host_s < (call_s - time_s) / 2:
+    if call_s < HIDDEN_WAIT_RATIO * time_s + _FEW_LAUNCHES_S or host_s < (call_s - time_s) / 2:
         return None
     cause = f"the {record.method['timer']} timer leaves out what the host does"
     advice = ", or time it all with timer=wall"

@@ -9,11 +9,11 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from importlib import metadata
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from gpuexp.hardware.host import system
 from gpuexp.results.record import Record
-from gpuexp.results.stored import Environment, GitState
+from gpuexp.results.stored import Environment, GitState, Method
 from gpuexp.version import __version__
 
 if TYPE_CHECKING:  # a worker has no use for plans
@@ -77,12 +77,13 @@ def host_environment() -> Environment:
 
 
 def new_record(point: "Point", environment: Environment) -> Record:
+    of_sweep = {"is_largest": point.is_largest, "also_swept": point.also_swept}
     return Record(
         point.label,
         copy.deepcopy(point.config),
         arm=point.arm,
         repeat=point.repeat,
-        method={"is_largest": True} if point.is_largest else {},
+        method=cast(Method, {name: fact for name, fact in of_sweep.items() if fact}),
         environment=environment | {"started": now()},
     )
 

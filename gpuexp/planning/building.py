@@ -25,6 +25,8 @@ from gpuexp.results.repeats import planned_repeats
 from gpuexp.results.sizes import sizes_of
 from gpuexp.results.stored import DEFAULT_EXPERIMENT, Config
 
+_ADVISED = {"dtype=tf32", "policy=burst", "workload.candidate=compile"}
+
 
 def build_plan(
     overrides: Sequence[str], config_dirs: Sequence[str | Path] = (), multirun: bool = True
@@ -81,6 +83,8 @@ def with_repeats(variants: list[Variant]) -> list[Point]:
     width = max(3, len(str(len(variants) - 1)))
     shuffler = random.Random(settings["seed"])
     points, largest = [], _largest(variants)
+    advisable = (f"{k}={value}" for one in variants for k, value in one.swept.items())
+    also_swept = sorted({*advisable} & _ADVISED)
     for repeat in range(repeats):
         order = list(enumerate(variants))
         # Drift in the machine should not always favour the same point.
@@ -92,7 +96,11 @@ def with_repeats(variants: list[Variant]) -> list[Point]:
             folder = f"{index:0{width}}_{file_name(label)}"
             if repeats > 1:
                 folder += f"_r{repeat}"
-            points.append(Point(index, label, folder, swept, config, repeat, arm, index in largest))
+            points.append(
+                Point(
+                    index, label, folder, swept, config, repeat, arm, index in largest, also_swept
+                )
+            )
     return points
 
 

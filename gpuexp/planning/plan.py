@@ -31,6 +31,8 @@ class Point:
     arm: str | None = None
     # Other points differ from it only by being smaller.
     is_largest: bool = False
+    # The KEY=VALUE that a finding might advise, and that the sweep has already.
+    also_swept: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

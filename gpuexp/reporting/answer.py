@@ -12,6 +12,7 @@ from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import are_kernels
 from gpuexp.planning.studies.study import CITATION, Study
 from gpuexp.reporting.kernel_answer import kernel_answer
+from gpuexp.reporting.notes import name_points
 from gpuexp.reporting.sweep_answer import baseline_answer, sweep_answer
 from gpuexp.reporting.tuning_answer import tuning_answer
 from gpuexp.support.units import counted
@@ -26,7 +27,7 @@ _TALLY_WORDS = {
 }
 # Findings that leave a number valid, but that a reader must know of.
 _DOUBTS = {
-    "host_time_hidden": "A caller waits much longer than the time shown",
+    "host_time_hidden": "A caller waits longer than the time shown",
     "reference_kernels_only": "A candidate only calls the reference's own kernels",
     "weak_baseline": "The reference is a weak baseline",
     "weak_check": "The check is weaker than usual",
@@ -149,10 +150,13 @@ def doubts(sweep: LoadedSweep) -> list[str]:
     invalid, valid = defaultdict[str, list[PooledPoint]](list), list[PooledPoint]()
     for point in sweep.pooled:
         (invalid[flaw.text] if (flaw := point.flaw()) else valid).append(point)
-    sentences = [f"Invalid, since {why}: {_named(points)}." for why, points in invalid.items()]
+    sentences = [
+        f"Invalid, since {why}: {name_points(points, sweep.pooled)}."
+        for why, points in invalid.items()
+    ]
     for code, meaning in _DOUBTS.items():
         if doubtful := [p for p in valid if any(code in r.finding_codes for r in p.records)]:
-            sentences.append(f"{meaning} in {_named(doubtful)} ({code}).")
+            sentences.append(f"{meaning} in {name_points(doubtful, sweep.pooled)} ({code}).")
     return sentences
 
 
@@ -161,13 +165,12 @@ def _shortfalls(sweep: LoadedSweep) -> list[str]:
     for point in sweep.pooled:
         for record in (done.record for done in point.finished if done.record.status != "ok"):
             by_status[record.status].append(point)
-    parts = [f"{len(points)} {status} ({_named(points)})" for status, points in by_status.items()]
+    parts = [
+        f"{len(points)} {status} ({name_points(points, sweep.pooled)})"
+        for status, points in by_status.items()
+    ]
     if damaged := [point.folder.name for point in sweep.damaged]:
         parts.append(f"{len(damaged)} with a damaged record ({listed(damaged)})")
     if missing := len(sweep.plan["points"]) - len(sweep.finished_points) - len(damaged):
         parts.append(f"{missing} not run")
     return parts
-
-
-def _named(points: Sequence[PooledPoint]) -> str:
-    return listed([*dict.fromkeys(point.short_label() for point in points)])

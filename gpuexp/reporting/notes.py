@@ -13,7 +13,7 @@ from gpuexp.support.words import gist, listed
 from gpuexp.workloads.specs.lookup import workload_spec
 
 MAX_NOTES_PER_CODE = 5
-_MAX_LISTED_POINTS = 6
+_MAX_LISTED_POINTS = 4
 _Entry = tuple[PooledPoint, Record, str]
 
 
@@ -37,7 +37,7 @@ def notes_by_code(points: Sequence[PooledPoint]) -> dict[str, list[Note]]:
                 groups[code, _cause(message)].append((point, record, message))
     notes = defaultdict[str, list[Note]](list)
     for (code, _), group in sorted(groups.items(), key=lambda item: not item[1][0][1].error):
-        notes[code].append(_note(code, group, len(points)))
+        notes[code].append(_note(code, group, points))
     return dict(notes)
 
 
@@ -46,17 +46,17 @@ def _cause(message: str) -> str:
     return re.sub(r"(?<![\w.])\d[\d.,]*( ([KMGT]iB|[mµn]?s)\b)?", "", message)
 
 
-def _note(code: str, group: Sequence[_Entry], total: int) -> Note:
+def _note(code: str, group: Sequence[_Entry], everyone: Sequence[PooledPoint]) -> Note:
     by_cause = defaultdict(list)
     # Of a point's repeats, one is enough.
     for entry in {id(entry[0]): entry for entry in group}.values():
         by_cause[_cause(entry[2]) if code in WITH_SEVERAL_CAUSES else ""].append(entry)
-    labels = [entry[0].short_label() for entries in by_cause.values() for entry in entries]
+    points = [entry[0] for entries in by_cause.values() for entry in entries]
     chosen = [_typical(code, entries) for entries in by_cause.values()][:MAX_NOTES_PER_CODE]
-    do_differ = len(labels) > 1 and len({text for *_, text in group}) > 1
+    do_differ = len(points) > 1 and len({text for *_, text in group}) > 1
     error = chosen[0][1].error or ""
     return Note(
-        f"all {total} points" if len(labels) == total > 2 else listed(labels, _MAX_LISTED_POINTS),
+        name_points(points, everyone),
         [f"At {point.short_label()}: {text}" if do_differ else text for point, _, text in chosen],
         error if error.split() != gist(error).split() else "",
     )
@@ -87,3 +87,22 @@ def _problems(record: Record) -> Iterator[tuple[str, str]]:
     for name in (*record.method.get("metrics", {}), *own_tables):
         if name in unavailable:
             yield f"no {name}", unavailable[name]
+
+
+def name_points(group: Sequence[PooledPoint], everyone: Sequence[PooledPoint]) -> str:
+    """By the settings that set them apart from all others, if there are such."""
+    group = list({id(point): point for point in group}.values())
+    if len(group) == len(everyone) > 2:
+        return f"all {len(group)} points"
+    if len(group) == 1:
+        return group[0].short_label()
+    first = _settings(group[0])
+    common = [text for text in first if all(text in _settings(point) for point in group)]
+    telling = [text for text in common if not all(text in _settings(p) for p in everyone)]
+    if telling and len(group) == sum({*telling} <= {*_settings(p)} for p in everyone):
+        return f"{len(group)} points with {' '.join(telling)}"
+    return listed([*dict.fromkeys(point.short_label() for point in group)], _MAX_LISTED_POINTS)
+
+
+def _settings(point: PooledPoint) -> list[str]:
+    return [*([f"arm={point.arm}"] if point.arm else []), *point.short_settings.values()]

@@ -234,6 +234,8 @@ class Method(TypedDict, total=False):
     shape_keys: list[str]
     # Other points of its sweep differ from it only by being smaller.
     is_largest: bool
+    # The KEY=VALUE that a finding might advise, and that its sweep has already.
+    also_swept: list[str]
     phases: list[StoredPhase]
     monitors: list[str]
     collective: CollectiveInfo
@@ -266,6 +268,7 @@ class StoredPoint(TypedDict):
     repeat: int
     arm: str | None
     is_largest: NotRequired[bool]
+    also_swept: NotRequired[list[str]]
 
 
 class PlanContent(TypedDict):

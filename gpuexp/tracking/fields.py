@@ -17,7 +17,7 @@ from gpuexp.results.record import FAILURE_STATUSES, Reading, Record, flat_config
 from gpuexp.support.words import without_controls
 from gpuexp.tracking.names import Keys
 from gpuexp.tracking.rows import RunContent
-from gpuexp.tracking.ui.views import CHARTED_TIME
+from gpuexp.tracking.ui.views import TIME_UNITS_S
 
 # MLflow's limit.
 MAX_VALUE_LENGTH = 5000
@@ -42,7 +42,8 @@ def run_content(point: FinishedPoint, keys: Keys) -> RunContent:
     status = "FAILED" if record.status in FAILURE_STATUSES else "FINISHED"
     end_ms = epoch_ms(record.environment["ended"])
     params = {k: v for k, v in flat_config(record).items() if not k.endswith("_target_")}
-    values = {CHARTED_TIME: 1e6 * record.metrics["time_s"]} if "time_s" in record.metrics else {}
+    time_s = record.metrics.get("time_s")
+    values = {name: time_s / unit_s for name, unit_s in TIME_UNITS_S.items()} if time_s else {}
     metrics = [Metric(keys(name), v, end_ms, 0) for name, v in (values | record.metrics).items()]
     metrics += _series(point.folder, end_ms, keys)
     tags = as_texts(_tags(record), keys)

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -62,9 +62,11 @@ class _Tally:
     last_end_ms: int
     records: int = 0
     has_failure: bool = False
+    times_s: list[float] = field(default_factory=list)
 
     def count(self, record: Record) -> None:
         self.records += 1
+        self.times_s += [record.metrics["time_s"]] if record.status == "ok" else []
         self.has_failure |= record.status in FAILURE_STATUSES
         self.last_end_ms = max(self.last_end_ms, epoch_ms(record.environment["ended"]))
 
@@ -129,7 +131,8 @@ class SweepWriter:
         tags = {"arm": any(p["arm"] for p in plan["points"]), "status": self._tally.has_failure}
         params = [*map(self._keys, plan["swept_keys"])]
         shown_tags = [tag for tag, is_telling in tags.items() if is_telling]
-        return Columns(params, [*map(self._keys, metrics)], is_lower_better, shown_tags)
+        shortest_s = min(self._tally.times_s, default=0)
+        return Columns(params, [*map(self._keys, metrics)], is_lower_better, shown_tags, shortest_s)
 
     def _note_existing(self, run: Run) -> None:
         folder = run.data.tags.get(FOLDER_TAG, "")

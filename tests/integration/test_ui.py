@@ -77,7 +77,7 @@ def test_links_open_on_the_latest_sweep_alone_and_the_server_takes_another(workd
     with running_ui(workdir) as (links, servers):
         page = open_page(link := next(iter(links.values())))
         assert listed_runs(page) == BATCHES
-        for text in ("items_per_s", "time_us", "shape.batch"):
+        for text in ("items_per_s", "time_ms", "shape.batch"):
             page.locator("h4, svg text", has_text=text).first.wait_for()
         bars = page.locator(".js-plotly-plot").first.locator(".bartext")
         bars.first.wait_for()

@@ -12,14 +12,13 @@ from gpuexp.analysis.comparing.operators import OperatorChange, operator_changes
 from gpuexp.analysis.points import PooledPoint, pooled_points, records_of
 from gpuexp.analysis.tuned import Tuned
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.metrics.derived import HIDDEN_WAIT_RATIO
 from gpuexp.results.metrics.lookup import own_metrics, why_incomparable
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.repeats import AUTO, DEFAULT_THRESHOLD
 from gpuexp.support.units import format_seconds
 
 _NEEDS_REPEATS = "One process cannot show the noise between processes. Run with repeats=auto."
-# time_s stands for a caller's wait unless that is this many times as long.
-_HIDDEN_RATIO = 1.1
 # The host's part of a call differs by this much between sweeps of the same code.
 _WAIT_THRESHOLD, _WAIT_NOISE_S = 0.1, 10e-6
 _MIN_DRIFTING_POINTS = 3
@@ -203,7 +202,7 @@ def _may_be_worse(change: Change, metric: Metric, threshold: float) -> bool:
 
 
 def _wait_change(a: PooledPoint, b: PooledPoint, threshold: float) -> Change | None:
-    if not any(p.value("call_time_s") > _HIDDEN_RATIO * p.value("time_s") for p in (a, b)):
+    if not any(p.value("call_time_s") > HIDDEN_WAIT_RATIO * p.value("time_s") for p in (a, b)):
         return None
     shorter_s = min(a.value("call_time_s"), b.value("call_time_s"))
     threshold = max(threshold, _WAIT_THRESHOLD, _WAIT_NOISE_S / shorter_s)

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from gpuexp.analysis.other_card import ASSUMPTIONS, Range, card_named, estimate_sweep
 from gpuexp.cli.opening import open_sweep
 from gpuexp.cli.options import command_parser, folder_path
-from gpuexp.cli.printing.terminal import make_console, plain_table
+from gpuexp.cli.printing.terminal import make_console, print_columns
 from gpuexp.errors import ConfigError
 from gpuexp.support.units import format_seconds, significant
 from gpuexp.support.words import listed
@@ -45,9 +45,7 @@ def _print_ranges(name: str, ranges: Sequence[Range]) -> None:
     columns = zip(*map(_range_cells, ranges), strict=True)
     numbers |= zip((f"on {name}", "times as long"), map(list, columns), strict=True)
     fits = {"fits": [{True: "yes", False: "NO", None: "?"}[item.fits] for item in ranges]}
-    console.print(
-        plain_table(console, {"point": [r.point for r in ranges]}, numbers, fits), crop=False
-    )
+    print_columns(console, {"point": [r.point for r in ranges]}, numbers, fits)
     notes = defaultdict(list)
     for item in ranges:
         for note in item.notes:

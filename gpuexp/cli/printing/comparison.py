@@ -12,7 +12,7 @@ from gpuexp.analysis.comparing.change import Change
 from gpuexp.analysis.comparing.compare import Comparison, Pair
 from gpuexp.analysis.comparing.matching import Unmatched
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.cli.printing.terminal import plain_table, print_table
+from gpuexp.cli.printing.terminal import print_columns, print_table
 from gpuexp.planning.studies.selection import selection_text
 from gpuexp.reporting.answer import doubts
 from gpuexp.reporting.cells import name_text, time_text
@@ -96,7 +96,7 @@ def _print_operators(console: Console, pairs: Sequence[Pair], headings: tuple[st
         }
         labels = {"operator": [name_text(row.operator.removeprefix("aten::")) for row in rows]}
         console.print(f"\nWhat changed at {pair.point}:", soft_wrap=True)
-        console.print(plain_table(console, labels, numbers, {}), crop=False)
+        print_columns(console, labels, numbers, {})
 
 
 def _print_changes(
@@ -115,7 +115,7 @@ def _print_changes(
     labels = {heading: [point for point, _ in by_point]}
     verdicts = {"B is": [change.verdict for change in changes]}
     console.print()
-    console.print(plain_table(console, labels, numbers, verdicts), crop=False)
+    print_columns(console, labels, numbers, verdicts)
 
 
 def print_context(console: Console, comparison: Comparison) -> None:

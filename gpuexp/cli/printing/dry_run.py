@@ -7,7 +7,7 @@ from statistics import fmean
 
 from rich.console import Console
 
-from gpuexp.cli.printing.terminal import make_console, plain_table
+from gpuexp.cli.printing.terminal import make_console, print_columns
 from gpuexp.planning.forecast import Forecast, forecast
 from gpuexp.planning.plan import Plan
 from gpuexp.results.repeats import AUTO, MOST_AUTO
@@ -34,7 +34,7 @@ def print_dry_run(plan: Plan) -> int:
         _OUTCOMES[expected.warnings[i][0]] if i in expected.warnings else "" for i, _ in listed
     ]
     trailing = {"warning": outcomes} if any(outcomes) else {}
-    console.print(plain_table(console, labels, times, trailing), crop=False)
+    print_columns(console, labels, times, trailing)
     if len(seconds) > len(listed):
         console.print(f"and {len(seconds) - len(listed)} more")
     _print_warnings(console, plan, expected)

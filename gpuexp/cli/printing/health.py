@@ -11,7 +11,7 @@ from rich.text import Text
 from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.judging.yardsticks import DATASHEET_SOURCE
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.cli.printing.terminal import plain_table
+from gpuexp.cli.printing.terminal import print_columns
 from gpuexp.reporting.answer import departures, overall_text, tally
 from gpuexp.support.words import listed
 
@@ -49,7 +49,7 @@ def print_health(console: Console, sweep: LoadedSweep) -> None:
         names = {"check": [j.claim.name for j in passed]}
         measured = {"measured": [j.measured_text for j in passed]}
         expected = {"expected": [j.expected_text for j in passed]}
-        console.print(plain_table(console, names, measured, expected), crop=False)
+        print_columns(console, names, measured, expected)
     _print_by_reason(console, "Not for this machine", by_verdict["not_applicable"])
 
 

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.ranking import headline_metric, rank
-from gpuexp.cli.printing.terminal import plain_table, print_table
+from gpuexp.cli.printing.terminal import line_width, print_columns, print_table, width_of
+from gpuexp.planning.labels import short_key
 from gpuexp.reporting.models import model_table
 from gpuexp.reporting.notes import MAX_NOTES_PER_CODE, notes_by_code
 from gpuexp.reporting.operators import Explanation, explanations_of
@@ -42,10 +43,13 @@ def print_summary(console: Console, sweep: LoadedSweep) -> None:
     summary = summarize(best or points, sweep.plan["swept_keys"], sweep.speedups)
     leading = summary.labels | summary.varying
     console.print("\n" + " · ".join(summary.shared), style="bold")
-    table = plain_table(console, leading, summary.metrics, summary.findings)
-    if (table.width or 0) > console.width:  # wrapped rows are hard to read, and notes name points
-        table = plain_table(console, leading, summary.metrics, {})
-    console.print(table, crop=False)
+    trailing, room = summary.findings, line_width(console) - width_of(summary.metrics)
+    if width_of(leading | trailing) > room:  # the notes below name each finding's points
+        trailing = {}
+    if width_of(leading) > room:
+        keys = sweep.plan["swept_keys"]
+        leading = {short_key(h, keys) if h in keys else h: cells for h, cells in leading.items()}
+    print_columns(console, leading, summary.metrics, trailing)
     if best:
         console.print(f"The best {len(best)} of {len(points)} by {metric}. {TABLE_FILE} has all.")
     if models := model_table(best or points):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.measure import Measurement
 from rich.segment import Segment
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from gpuexp.reporting.cells import Table as TextTable
 
 _WIDE_ENOUGH = 10_000
+# For a table that goes to a pipe or a file.
+_USUAL_WIDTH = 100
+# With less room beside its labels, a table would be cut into too many parts.
+_LEAST_ROOM = 30
 _Cells = dict[str, list[str]]
 
 
@@ -48,7 +53,30 @@ def print_markdown(text: str) -> None:
     print(without_controls(text))
 
 
-def plain_table(console: Console, labels: _Cells, metrics: _Cells, trailing: _Cells) -> Table:
+def print_columns(console: Console, labels: _Cells, numbers: _Cells, trailing: _Cells) -> None:
+    """Numbers that do not fit on a line continue in a further table, under the same labels."""
+    room, parts = line_width(console) - width_of(labels), [_Cells()]
+    for heading, cells in numbers.items():
+        is_full = parts[-1] and width_of(parts[-1] | {heading: cells}) > room
+        if is_full and room >= _LEAST_ROOM:
+            parts.append({})
+        parts[-1][heading] = cells
+    console.print(_table(console, labels, parts[0], trailing), crop=False)
+    for part in parts[1:]:
+        console.print()
+        console.print(_table(console, labels, part, {}), crop=False)
+
+
+def line_width(console: Console) -> int:
+    return _USUAL_WIDTH if console.width == _WIDE_ENOUGH else console.width
+
+
+def width_of(columns: _Cells) -> int:
+    """With the gap after each."""
+    return sum(max(map(cell_len, [heading, *cells])) + 2 for heading, cells in columns.items())
+
+
+def _table(console: Console, labels: _Cells, metrics: _Cells, trailing: _Cells) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     sections: list[tuple[_Cells, Literal["left", "right"]]]
     sections = [(labels, "left"), (metrics, "right"), (trailing, "left")]
@@ -66,6 +94,6 @@ def plain_table(console: Console, labels: _Cells, metrics: _Cells, trailing: _Ce
 
 def print_table(console: Console, table: "TextTable") -> None:
     console.print()
-    console.print(plain_table(console, table.labels, table.numbers, table.trailing), crop=False)
+    print_columns(console, table.labels, table.numbers, table.trailing)
     if table.caption:
         console.print(table.caption)

@@ -8,7 +8,7 @@ from rich.text import Text
 from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.suite import are_kernels, suite_scores
-from gpuexp.cli.printing.terminal import plain_table, print_table
+from gpuexp.cli.printing.terminal import print_columns, print_table
 from gpuexp.planning.studies.study import Study
 from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.study_tables import study_tables
@@ -58,7 +58,7 @@ def _print_claims(console: Console, study: Study, judgements: Sequence[Judgement
     measured = {"measured": [judgement.measured_text or "-" for judgement in judgements]}
     expected = {"expected": [judgement.expected_text for judgement in judgements]}
     console.print(f"\n{study.question}", style="bold")
-    console.print(plain_table(console, labels, measured, expected), crop=False)
+    print_columns(console, labels, measured, expected)
     console.print()
     for judgement in judgements:
         if judgement.verdict in ("fails", "inconclusive"):

@@ -146,3 +146,14 @@ def compiler_counts() -> CompilerCounts:
         breaks[str(reason).strip().partition("\n")[0]] += count
     graphs, hits = counters["stats"]["unique_graphs"], counters["inductor"]["fxgraph_cache_hit"]
     return CompilerCounts(graphs, hits, dict(breaks.most_common()))
+
+
+@contextmanager
+def pretending_to_capture() -> Iterator[None]:
+    """Libraries that ask torch are told that a CUDA graph is being captured."""
+    ask_driver = torch.cuda.is_current_stream_capturing
+    torch.cuda.is_current_stream_capturing = lambda: True
+    try:
+        yield
+    finally:
+        torch.cuda.is_current_stream_capturing = ask_driver

@@ -13,8 +13,8 @@ from gpuexp.support.words import listed
 
 _WORDS = {"oom": "out of memory", "timeout": "timed out"}
 _MARKERS = {"out of memory": "X", "failed": "x", "timed out": "+"}
-# As shares of the axes' height.
-_FIRST_MARK, _MARK_STEP, _HIGHEST_MARK = 0.04, 0.06, 0.4
+# As shares of the axes' height. Within the axes, a mark would be read as a value.
+_FIRST_MARK, _MARK_STEP, _HIGHEST_MARK = 1.05, 0.05, 1.2
 
 
 def gap_text(point: PooledPoint) -> str | None:
@@ -32,12 +32,15 @@ def mark_gaps(
     legend, stacked = dict[str, Artist](), Counter[float]()
     for point, x, color in gaps:
         why = str(gap_text(point))
-        marker = _MARKERS.get(why, "_")
+        marker = _MARKERS.get(why, "v")
         height = min(_FIRST_MARK + _MARK_STEP * stacked[x], _HIGHEST_MARK)
         stacked[x] += 1
         url = canvas.hover(f"{point.label}: {why}")
         place = axes.get_xaxis_transform()
-        axes.plot(x, height, marker, color=color or ALARM, ms=7, transform=place, url=url)
+        axes.plot(
+            x, height, marker, color=color or ALARM, ms=6, transform=place, url=url, clip_on=False
+        )
+        axes.axvline(x, color=ALARM, linestyle=":", linewidth=0.6)
         legend[why] = Line2D([], [], color=ALARM, marker=marker, linestyle="")
     return legend
 

@@ -18,6 +18,8 @@ _MAX_POINTS = 6
 # About a figure's width in pixels.
 MAX_MARKS = 600
 _MAX_DOTTED_SAMPLES = 300
+# Of what came before the timed calls. A warm-up that compiles would fill the figure.
+_SHOWN_LEAD_S = 3
 # For each panel, the channels that can fill it, best first.
 _PANELS = {
     "Power, W": ("power_instant_w", "polled_power_w", "power_usage_w"),
@@ -59,9 +61,11 @@ def _traces(point: PooledPoint) -> dict[str, list[tuple[float, float]]]:
     phases = first.record.method["phases"]
     timed = (phase for phase in phases if phase["name"] in TIMED_PHASES)
     start_s = next(timed, phases[0])["start_s"]
+    earliest_s = start_s - max(_SHOWN_LEAD_S, phases[-1]["end_s"] - start_s)
     channels = defaultdict(list)
     for reading in read_readings(first.folder):
-        channels[reading.channel].append((reading.time_s - start_s, reading.value))
+        if reading.time_s >= earliest_s:
+            channels[reading.channel].append((reading.time_s - start_s, reading.value))
     best = {panel: [name for name in names if name in channels] for panel, names in _PANELS.items()}
     return {panel: channels[names[0]] for panel, names in best.items() if names}
 

@@ -8,6 +8,9 @@ from gpuexp.hardware.peaks import compute_peak, find_card, peak_bandwidth_gb_s
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import Interval, percentile
 
+# time_s stands for what a caller waits, unless that is this many times as long.
+HIDDEN_WAIT_RATIO = 1.1
+
 
 def add_time_metrics(
     record: Record, time_s: float, samples: Sequence[float], interval: Interval | None

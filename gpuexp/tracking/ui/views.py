@@ -17,8 +17,8 @@ KEY_PREFIX = "gpuexp-"
 MAX_LISTED_RUNS = 400
 _MAX_CHARTS, _MAX_COLUMNS = 4, 12
 _MIN_WIDTH_PX, _LETTER_PX = 110, 10
-# Charts round to two decimals, which would leave nothing of time_s.
-CHARTED_TIME = "time_us"
+# Charts round to two decimals, so each sweep's chart needs the unit that suits its times.
+TIME_UNITS_S = {"time_s": 1, "time_ms": 1e-3, "time_us": 1e-6}
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Columns:
     metrics: list[str]
     is_lower_better: bool
     tags: list[str]
+    shortest_time_s: float = 0
 
 
 def points_filter(sweep_id: str) -> str:
@@ -62,7 +63,7 @@ def saved_view(name: str, created_ms: int, search_filter: str, columns: Columns)
             _section("all", "Model metrics", is_open=False),
             _section("system", "System metrics", is_open=False),
         ],
-        "compareRunCharts": _charts(params, metrics[:_MAX_CHARTS]),
+        "compareRunCharts": _charts(params, metrics[:_MAX_CHARTS], columns.shortest_time_s),
     }
     text = json.dumps(state, separators=(",", ":"))
     return json.dumps({"name": name, "createdAt": created_ms, "state": text})
@@ -73,8 +74,11 @@ def _section(uuid: str, name: str, is_open: bool) -> dict[str, Any]:
     return {"uuid": uuid, "name": name, "display": is_open, **layout}
 
 
-def _charts(params: Sequence[str], metrics: Sequence[str]) -> list[dict[str, Any]]:
-    metrics = [CHARTED_TIME if metric == "time_s" else metric for metric in metrics]
+def _charts(
+    params: Sequence[str], metrics: Sequence[str], shortest_s: float
+) -> list[dict[str, Any]]:
+    time = next((name for name, unit_s in TIME_UNITS_S.items() if shortest_s >= unit_s), "time_us")
+    metrics = [time if metric == "time_s" else metric for metric in metrics]
     charts: list[dict[str, Any]] = [{"type": "BAR", "metricKey": metric} for metric in metrics]
     if params:
         axes = {"selectedParams": params, "selectedMetrics": metrics[:1], "showAllRuns": False}

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
-from unittest import mock
 
 import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.kernels import upload_graph
-from gpuexp.hardware.cuda.private_torch import CompilerCounts, compiler_counts
+from gpuexp.hardware.cuda.private_torch import (
+    CompilerCounts,
+    compiler_counts,
+    pretending_to_capture,
+)
 from gpuexp.support.words import gist
 
 # The first call makes an optimizer's state, and the third has the compiler's CUDA graphs.
@@ -79,7 +82,7 @@ class Graph:
 
     def uncaptured(self) -> object:
         """One eager call. Libraries take other paths during a capture, so they are told of one."""
-        with mock.patch("torch.cuda.is_current_stream_capturing", return_value=True):
+        with pretending_to_capture():
             return self._run()
 
     def release(self) -> None:

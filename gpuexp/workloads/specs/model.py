@@ -118,6 +118,7 @@ def _remedies(option: Option) -> dict[str, str]:
         "launch_bound": against_launches,
         "launch_gaps": against_launches,
         "unfused_chains": fuse,
+        "power_capped": "A real job meets the same limit, so this is its rate.",
         "non_finite": "Try dtype=bf16, or weights and inputs of a smaller scale.",
     }
     if _library(option) != OWN:

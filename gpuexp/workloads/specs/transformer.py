@@ -13,6 +13,7 @@ from gpuexp.workloads.base import Shape
 from gpuexp.workloads.specs.spec import Cost, WorkloadSpec
 
 _GPU_SHAPE, _CPU_SHAPE = Shape(m=2048, n=16384, k=4096, batch=4), Shape(m=128, n=1024, k=256)
+_OF_TRAINING = {"power_capped": "Real training meets the same limit, so this is its rate."}
 
 
 @dataclass
@@ -57,6 +58,7 @@ SPEC = WorkloadSpec(
     open_values={"heads": None},
     # After a few shapes in one process, torch gives up compiling.
     needs_own_process=lambda option: bool(option["compile"]),
+    remedies=lambda option: _OF_TRAINING if option.get("mode") == "train" else {},
     shape=block_shape,
     cost=_cost,
     memory_bytes=lambda option, shape, size: size * held_elements(shape, option["mode"] == "train"),
