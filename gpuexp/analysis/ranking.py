@@ -45,7 +45,9 @@ def headline_metric(points: Sequence[PooledPoint]) -> str:
     for name in (*THROUGHPUTS, *rates):
         has_all = all(point.value(name) > 0 for point in measured)
         if has_all and not why_incomparable(name, records):
-            return "time_s" if name in rates and _rewards_waste(measured, name) else name
+            return (
+                "time_s" if name in rates and _variants_do_different_work(measured, name) else name
+            )
     return "time_s"
 
 
@@ -66,7 +68,7 @@ def mixes_items(points: Sequence[PooledPoint]) -> bool:
     return headline_metric(points) == "items_per_s" and len(by_kind_of_item(points)) > 1
 
 
-def _rewards_waste(points: Sequence[PooledPoint], rate: str) -> bool:
+def _variants_do_different_work(points: Sequence[PooledPoint], rate: str) -> bool:
     """A user's variants of one job may count different work. Doing more of it is not faster."""
     is_users = all(workload_spec(point.config["workload"]).expects_flops for point in points)
     work = [point.value(rate) * point.value("time_s") for point in points]

@@ -9,6 +9,7 @@ from statistics import geometric_mean
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.referee.loading.folders import Problems, file_and_function
 from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.workloads.specs.spec import PAIRED_DRIVER
 
 # KernelBench's fast_p is the share of problems with a correct candidate over p times as fast.
 THRESHOLDS = (1.0, 1.5, 2.0)
@@ -17,7 +18,9 @@ _UNJUDGED = {"oom": "out of memory", "unsupported": "unsupported or without a ca
 
 
 def are_kernels(points: Sequence[PooledPoint]) -> bool:
-    return bool(points) and all(workload_spec(p.planned["workload"]).has_contest for p in points)
+    return bool(points) and all(
+        workload_spec(p.planned["workload"]).driver == PAIRED_DRIVER for p in points
+    )
 
 
 def is_correct(point: PooledPoint) -> bool:

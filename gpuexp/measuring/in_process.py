@@ -1,4 +1,4 @@
-"""Measures a callable where it lives, and leaves that process's settings as they were."""
+"""Measures a callable in this process, and leaves its settings as they were."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -105,7 +105,7 @@ def plan_here(
 
 def measure_here(
     record: Record,
-    build: Callable[[torch.device], Step],
+    build: Callable[[torch.device], object],
     folders: list[str],
     caller: str,
     around: Callable[[torch.device], AbstractContextManager[object]] = nullcontext,

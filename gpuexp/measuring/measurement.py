@@ -1,15 +1,19 @@
 """Measures one step in this process, and completes its record."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
 
 from gpuexp.findings.rules import explain
 from gpuexp.hardware.cuda.device import describe_device
+from gpuexp.measuring.drivers.base import Bench, driver_class
 from gpuexp.measuring.environment import now
+from gpuexp.measuring.monitoring import Monitors
+from gpuexp.measuring.placing.on_device import on_device
 from gpuexp.measuring.recording import add_measured, raw_data, with_resolved
-from gpuexp.measuring.stages import Bench, measure_steps
+from gpuexp.measuring.stages import run_stages
 from gpuexp.measuring.user_code import add_code_hashes
 from gpuexp.results.explained import EXPLAINS_TABLES
 from gpuexp.results.metrics.derived import add_rates
@@ -28,38 +32,40 @@ def describe_process(record: Record, device: torch.device) -> None:
 
 
 def measure_step(
-    record: Record, device: torch.device, build: Callable[[], Step], folder: Path | None = None
+    record: Record,
+    device: torch.device,
+    build: Callable[[], object],
+    folder: Path | None = None,
+    group: Group | None = None,
+    rest: Callable[[], None] = lambda: None,
 ) -> RawData:
     """Fills in the record, and returns the samples behind it. Monitors may write to the folder."""
-    step, raw = record_measurement(record, device, build, folder)
-    conclude(record, step)
+    config, device_info = record.config, record.environment["device"]
+    driver = driver_class(config)(Bench(config, device, device_info, folder, group))
+    with ExitStack() as stack:
+        sm_count = stack.enter_context(on_device(config["placement"], device))
+        stack.callback(driver.tear_down)
+        style, why_not_alone = driver.policy.style, driver.why_not_alone
+        monitors = Monitors.from_config(config["monitor"], device_info, style, why_not_alone)
+        step = driver.set_up(build())
+        if step.tear_down:
+            stack.callback(step.tear_down)
+        # At once, so that a point which fails later still says on which sizes.
+        record.config = with_resolved(config, step.resolved)
+        rest()
+        measured = run_stages(driver, monitors, step, sm_count)
+        add_measured(record, measured)
+        add_code_hashes(record, folder and folder.parent, driver.code)
+        raw = raw_data(measured)
+        if gathered := driver.gather(record, step, raw):
+            step, raw = gathered
+            conclude(record, step, driver.report)
     return raw
 
 
-def record_measurement(
-    record: Record,
-    device: torch.device,
-    build: Callable[[], Step],
-    folder: Path | None = None,
-    group: Group | None = None,
-) -> tuple[Step, RawData]:
-    """As far as one rank can go alone: the ranks' times are pooled before `conclude`."""
-
-    def build_and_note() -> list[Step]:
-        step = build()
-        # At once, so that a point which fails later still says on which sizes.
-        record.config = with_resolved(record.config, step.resolved)
-        return [step]
-
-    bench = Bench(record.config, device, record.environment["device"], folder, group)
-    [measured] = measure_steps(bench, build_and_note)
-    [turn] = measured.turns
-    add_measured(record, measured, turn)
-    add_code_hashes(record, folder and folder.parent, measured.step.code)
-    return measured.step, raw_data(turn, measured.step)
-
-
-def conclude(record: Record, step: Step) -> None:
+def conclude(
+    record: Record, step: Step, drivers_report: Callable[[Record], None] | None = None
+) -> None:
     """Adds what follows from the final time: the rates, the step's own figures, and findings."""
     add_rates(record)
     # What a step or a plugin reports under such a name stays.
@@ -67,12 +73,13 @@ def conclude(record: Record, step: Step) -> None:
     per_unit = per_unit_metrics(record.metrics, step.tokens, step.items).items()
     add_own_metrics(record, {metric: v for metric, v in per_unit if metric.name not in taken})
     add_own_metrics(record, step.metrics)
-    if step.contest:
-        step.contest.report(record)
-    if step.report:
-        step.report(record)
+    for report in filter(None, [drivers_report, step.report]):
+        report(record)
     for name, table in step.tables.items():
         if "explain" in record.method and name in EXPLAINS_TABLES:
             name = f"{name}_of_step"
         add_table(record, name, table)
     record.findings = explain(record)
+    for rule in step.findings:
+        if message := rule(record):
+            record.findings.append({"code": rule.__name__, "message": str(message)})

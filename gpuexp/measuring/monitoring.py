@@ -44,7 +44,7 @@ class Monitors:
 
     @classmethod
     def from_config(
-        cls, option: Option, device: DeviceInfo, style: str, has_contest: bool = False
+        cls, option: Option, device: DeviceInfo, style: str, why_not_alone: str | None = None
     ) -> "Monitors":
         monitors = cls(device)
         follows_policy = option.get("follow_policy") and style != "continuous"
@@ -58,11 +58,8 @@ class Monitors:
             if getattr(monitor, "needs_gpu", False) and device["type"] != "cuda":
                 cause = why_no_gpu() or "placement.device=cpu"
                 reason = f"This needs a GPU, and the point ran on a CPU: {cause}."
-            elif has_contest and getattr(monitor, "needs_step_alone", needs_window):
-                reason = (
-                    "The reference and the checks run between the kernel's calls. To watch it "
-                    "alone, call it from workload=custom."
-                )
+            elif why_not_alone and getattr(monitor, "needs_step_alone", needs_window):
+                reason = why_not_alone
             elif follows_policy and name not in named and needs_window:
                 reason = (
                     "The sensor needs a long window of continuous load. Use policy=sustained, "

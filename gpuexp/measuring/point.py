@@ -5,9 +5,9 @@ import random
 import sys
 import time
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy
 import torch
@@ -20,7 +20,7 @@ from gpuexp.hardware.host.locality import Placement
 from gpuexp.measuring.environment import now
 from gpuexp.measuring.measurement import describe_process
 from gpuexp.measuring.placing.binding import bind_process
-from gpuexp.planning.ranks import Seat
+from gpuexp.planning.ranks import RankPosition
 from gpuexp.results.folder.rows import write_tables
 from gpuexp.results.folder.sweep import LOG_FILE, RESULT_FILE, write_raw_data
 from gpuexp.results.record import RawData, Record
@@ -29,7 +29,7 @@ from gpuexp.support.components import build_component
 from gpuexp.support.credentials import redact
 from gpuexp.support.files import write_json
 from gpuexp.support.words import gist, reason_lines, without_controls, without_cuda_advice
-from gpuexp.workloads.base import Context, Group, Step
+from gpuexp.workloads.base import Context, Group
 from gpuexp.workloads.unfinished import UnfinishedWorkError
 
 _OUT_OF_MEMORY_TEXTS = (
@@ -42,34 +42,28 @@ _OUT_OF_MEMORY_TEXTS = (
 _MAX_ERROR_LENGTH = 1000
 
 
-def place(record: Record, placement: Placement, seat: Seat | None = None) -> torch.device:
+def place(
+    record: Record, placement: Placement, position: RankPosition | None = None
+) -> torch.device:
     """Binds this process, chooses its device, and notes both in the record."""
-    record.method["placement"] = {"asked": bind_process(placement, seat)}
+    record.method["placement"] = {"asked": bind_process(placement, position)}
     device = select_device(placement["device"])
     describe_process(record, device)
     return device
 
 
-def resting_builder(
-    record: Record, device: torch.device, started_s: float, group: Group | None = None
-) -> Callable[[], Step]:
-    """Returns a function that builds the step, and then idles for what is left of rest_s."""
-
-    def build() -> Step:
-        step = build_step(record.config, device, group)
-        if not record.method.get("process", {}).get("points_before"):
-            wait_for_earlier_process(device, started_s)
-        time.sleep(max(0.0, started_s + (record.config.get("rest_s") or 0) - time.monotonic()))
-        return step
-
-    return build
+def rest(record: Record, device: torch.device, started_s: float) -> None:
+    """Between the set-up and the first call: idles for what is left of rest_s."""
+    if not record.method.get("process", {}).get("points_before"):
+        wait_for_earlier_process(device, started_s)
+    time.sleep(max(0.0, started_s + (record.config.get("rest_s") or 0) - time.monotonic()))
 
 
-def build_step(config: Config, device: torch.device, group: Group | None = None) -> Step:
+def build_step(config: Config, device: torch.device, group: Group | None = None) -> Any:
+    """A Step, or what the workload's driver makes one of."""
     _seed_generators((config["seed"] + (group.rank if group else 0)) % 2**32)
     set_flags(config["precision"])
-    step: Step = build_component(config["workload"]).build(context_of(config, device, group))
-    return step
+    return build_component(config["workload"]).build(context_of(config, device, group))
 
 
 def context_of(config: Config, device: torch.device, group: Group | None = None) -> Context:

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from itertools import chain
 from typing import cast
 
@@ -12,7 +12,7 @@ import numpy
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.nvml.pcie import host_link
 from gpuexp.measuring.environment import relevant_variables
-from gpuexp.measuring.stages import Examination, Measured, Turn
+from gpuexp.measuring.stages import Examination, Measured
 from gpuexp.measuring.timing import Timing
 from gpuexp.monitors.base import Report
 from gpuexp.policies.base import TIMED_PHASES, Phase
@@ -29,27 +29,27 @@ from gpuexp.workloads.base import Route, Step
 from gpuexp.workloads.specs.lookup import workload_spec
 
 
-def add_measured(record: Record, measured: Measured, turn: Turn) -> None:
+def add_measured(record: Record, measured: Measured) -> None:
     """The record gets a new config, with the values that the workload and the policy chose."""
-    step, measurement = measured.step, turn.timing.watched.measurement
+    step, measurement = measured.step, measured.timing.watched.measurement
     record.config = with_resolved(record.config, step.resolved | measurement.resolved)
     record.environment["variables"] = relevant_variables()  # the user's code may have set some
-    _add_method(record, measured, turn.timing)
+    _add_method(record, measured, measured.timing)
     declare(record, measured.declared)
     if step.route:
         _add_route(record, step.route)
-    _add_timing(record, turn.timing)
+    _add_timing(record, measured.timing)
     _add_work(record, step, measured.examination)
-    _add_report(record, turn.timing.watched.report)
+    _add_report(record, measured.timing.watched.report)
     _drop_what_misses_the_work(record)
     if measured.sm_count is not None:
         record.metrics["sm_count"] = measured.sm_count
-    if turn.gpu_taken_share is not None:
-        record.metrics["gpu_taken_share"] = turn.gpu_taken_share
-    if turn.bursts:
-        _add_disturbance(record, turn.bursts, measurement.phases)
+    if measured.gpu_taken_share is not None:
+        record.metrics["gpu_taken_share"] = measured.gpu_taken_share
+    if measured.bursts:
+        _add_disturbance(record, measured.bursts, measurement.phases)
     if measurement.steps:
-        add_latency(record, measurement.steps, turn.bursts)
+        add_latency(record, measurement.steps, measured.bursts)
     if measured.operators:
         measured.operators.add_to(record)
 
@@ -189,9 +189,9 @@ def _add_route(record: Record, route: Route) -> None:
         record.metrics["link_peak_gb_s"] = link.peak_gb_s * directions
 
 
-def raw_data(turn: Turn, step: Step) -> RawData:
+def raw_data(measured: Measured) -> RawData:
     """The samples and the sensors' readings, for the CSV files beside the record."""
-    watched, bursts = turn.timing.watched, turn.bursts
+    watched, bursts = measured.timing.watched, measured.bursts
     measurement = watched.measurement
     samples = [
         Sample(index, measurement.calls_per_sample, time_s)
@@ -205,11 +205,7 @@ def raw_data(turn: Turn, step: Step) -> RawData:
     ]
     for start_s, end_s in zip(bursts.starts_s, bursts.ends_s, strict=True) if bursts else ():
         readings += [Reading("disturbed", float(start_s), 1), Reading("disturbed", float(end_s), 0)]
-    rival_s = step.contest.rival_s[-len(samples) :] if step.contest else []
-    of_rival = [
-        replace(sample, time_s=time_s) for sample, time_s in zip(samples, rival_s, strict=False)
-    ]
-    return RawData(samples, readings, measurement.steps, reference_samples=of_rival)
+    return RawData(samples, readings, measurement.steps)
 
 
 def _add_disturbance(record: Record, bursts: Bursts, phases: Sequence[Phase]) -> None:

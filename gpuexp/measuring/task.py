@@ -88,7 +88,6 @@ def make_task(step: Step, device: torch.device, is_cold: bool, group: Group | No
         partial(torch.cuda.synchronize, device) if device.type == "cuda" else elsewhere,
         _with_flush(step.prepare, flush, group) if flush else step.prepare,
         group.agree if group else float,
-        step.contest.rival_s if step.contest else None,
         elsewhere=elsewhere,
         flush_cache=flush,
     )

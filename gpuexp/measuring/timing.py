@@ -49,20 +49,6 @@ def choose_timers(
     return TimerChoice({option["name"]: timer}, "it was asked for", among_ranks)
 
 
-def require_fit_for_contest(option: Option, policy: Policy) -> None:
-    """A step that takes turns with a rival brings its own timer, which reads the host's clock."""
-    if not isinstance(build_component(option), AutoTimer | WallTimer):
-        raise UnsupportedError(
-            f"timer={option['name']} could miss a candidate's work on the host or on another "
-            "stream. Use timer=auto, and read the kernels' own time in device_time_s."
-        )
-    if policy.style == "paced":
-        raise UnsupportedError(
-            "A paced run leaves the reference no turn. Use policy=turns, or for the latency of "
-            "your kernel alone, workload=custom."
-        )
-
-
 def time_task(task: Task, policy: Policy, choice: TimerChoice, monitors: Monitors) -> Timing:
     *preferred, last = choice.candidates
     reason, refusals = choice.reason, []

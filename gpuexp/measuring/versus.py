@@ -1,4 +1,4 @@
-"""Referees two callables where they live."""
+"""Compares two callables in this process."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -26,8 +26,7 @@ from gpuexp.referee.loading.source import unknown_size
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Settings
 from gpuexp.support.components import build_component
-from gpuexp.workloads.base import Step
-from gpuexp.workloads.kernel.workload import Kernel, with_sizes_of_shape
+from gpuexp.workloads.kernel import Kernel, Pair, with_sizes_of_shape
 
 _APPLY = (*GROUPS_THAT_APPLY, "workload", "shape", "seed")
 _GIVEN = ("workload", "workload.problem", "workload.candidate")
@@ -61,7 +60,7 @@ def referee_callables(
         if name not in known and not takes_any_keyword(make_inputs):
             raise ConfigError(unknown_size(_name(make_inputs), name, known, "keyword"))
 
-    def build(device: torch.device) -> Step:
+    def build(device: torch.device) -> Pair:
         context, resolved = context_of(config, device), Settings()
         own_copy = partial(
             _own_copy, device=device, dtype=context.dtype if "dtype" in keys else None
@@ -77,7 +76,7 @@ def referee_callables(
             load = partial(built_in_candidate, candidate, problem, workload.args)
         else:
             load = partial(as_candidate, record.point, own_copy(candidate), problem, workload.args)
-        return workload.refereed(problem, load, context, resolved)
+        return workload.pair(problem, load, context, resolved)
 
     try:
         measure_here(record, build, folders, "gpuexp.versus", around=generators_restored)

@@ -5,7 +5,7 @@ from typing import Any
 
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.gpu import Gpu, listed_gpus
-from gpuexp.planning.ranks import has_ranks, torchrun_seat
+from gpuexp.planning.ranks import has_ranks, torchrun_position
 from gpuexp.results.stored import Config, disturbance_of
 from gpuexp.workloads.specs.lookup import ranks_of, workload_spec
 
@@ -33,8 +33,8 @@ def gpus_of_point(config: Config, count: int) -> list[int]:
     first = 0 if name in ANY_GPU else int(name.removeprefix("cuda:"))
     onwards = list(range(first, count))
     if ranks := ranks_of(config):
-        seat = torchrun_seat()
-        return onwards[: seat.local_size if seat else ranks.count]
+        position = torchrun_position()
+        return onwards[: position.local_size if position else ranks.count]
     if onwards and (peer := workload_spec(workload).peer_gpu(workload, first, count)) is not None:
         return sorted({first, peer} & set(range(count)))
     return onwards[:1]

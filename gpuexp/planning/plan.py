@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import cast
 
 from gpuexp.errors import ConfigError
-from gpuexp.planning.ranks import seat_in_sweep
+from gpuexp.planning.ranks import position_in_sweep
 from gpuexp.planning.rules import require_placeable_here
 from gpuexp.planning.studies.study import Study
 from gpuexp.results.repeats import AUTO, DEFAULT_THRESHOLD
@@ -60,7 +60,7 @@ class Plan:
     def __post_init__(self) -> None:
         configs = [point.config for point in self.points]
         is_auto = any(config["repeats"] == AUTO for config in configs)
-        if is_auto and (self.launcher or seat_in_sweep(configs)):
+        if is_auto and (self.launcher or position_in_sweep(configs)):
             raise ConfigError(
                 "repeats=auto chooses each round from those before it, so it cannot submit jobs or "
                 "run under torchrun. Give a count, or run it within one job: srun gpuexp ..."

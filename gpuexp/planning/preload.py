@@ -2,7 +2,7 @@
 
 from gpuexp.planning.plan import Plan
 from gpuexp.policies.specs import policy_spec
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.workloads.specs.lookup import driver_of, workload_spec
 
 
 def modules_to_preload(plan: Plan) -> list[str]:
@@ -11,6 +11,7 @@ def modules_to_preload(plan: Plan) -> list[str]:
     for config in (point.config for point in plan.points):
         options = (*config.values(), *config["monitor"].values())
         targets |= {option.get("_target_", "") for option in options if isinstance(option, dict)}
+        targets.add(driver_of(config) or "")
         spec = workload_spec(config["workload"])
         further.update(spec.preload, spec.preload_for(config["workload"]))
         further.update(policy_spec(config["policy"]).preload)

@@ -15,7 +15,7 @@ MIN_RANKS = 2
 
 
 @dataclass(frozen=True)
-class Seat:
+class RankPosition:
     """One rank's place among all, and among those that were started together on its host."""
 
     rank: int
@@ -32,12 +32,14 @@ def has_ranks(config: Config) -> bool:
     return ranks_of(config) is not None
 
 
-def torchrun_seat() -> Seat | None:
+def torchrun_position() -> RankPosition | None:
     if not all(os.environ.get(name) for name in _TORCHRUN_VARIABLES):
         return None
     try:
         rank, size, local_rank = (int(os.environ[name]) for name in _TORCHRUN_VARIABLES[:3])
-        return Seat(rank, size, local_rank, int(os.environ.get("LOCAL_WORLD_SIZE", local_rank + 1)))
+        return RankPosition(
+            rank, size, local_rank, int(os.environ.get("LOCAL_WORLD_SIZE", local_rank + 1))
+        )
     except ValueError as error:
         raise ConfigError(
             f"RANK, WORLD_SIZE, LOCAL_RANK and LOCAL_WORLD_SIZE must be numbers ({error}). "
@@ -45,10 +47,10 @@ def torchrun_seat() -> Seat | None:
         ) from error
 
 
-def seat_in_sweep(configs: Iterable[Config]) -> Seat | None:
+def position_in_sweep(configs: Iterable[Config]) -> RankPosition | None:
     """Under torchrun, every process runs the same points, as one rank of each."""
     configs = list(configs)
-    if not any(map(has_ranks, configs)) or (seat := torchrun_seat()) is None:
+    if not any(map(has_ranks, configs)) or (position := torchrun_position()) is None:
         return None
     for config in configs:
         workload, ranks = config["workload"], ranks_of(config)
@@ -57,9 +59,9 @@ def seat_in_sweep(configs: Iterable[Config]) -> Seat | None:
                 f"Under torchrun every point needs all ranks, and workload={workload['name']} has "
                 "one. Run it apart, without torchrun."
             )
-        if ranks.count not in (None, seat.size):
+        if ranks.count not in (None, position.size):
             raise ConfigError(
-                f"workload.ranks={ranks.count}, but torchrun started {seat.size}. "
+                f"workload.ranks={ranks.count}, but torchrun started {position.size}. "
                 "Use workload.ranks=null."
             )
-    return seat
+    return position

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from gpuexp.errors import ConfigError
 from gpuexp.planning.expansion import Variant
-from gpuexp.planning.ranks import seat_in_sweep
+from gpuexp.planning.ranks import position_in_sweep
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.stored import Config, Option, as_parts
 from gpuexp.results.tuning import Tuning
@@ -102,5 +102,5 @@ def require_tunable(configs: Sequence[Config], launcher: Option | None) -> None:
         raise ConfigError(f"{why} submit jobs. Run it within one, as with srun gpuexp ...")
     if configs[0]["placement"].get("devices") is not None:
         raise ConfigError(f"{why} use placement.devices. Name one with placement.device.")
-    if seat_in_sweep(configs):
+    if position_in_sweep(configs):
         raise ConfigError(f"{why} run under torchrun. Let gpuexp start the ranks.")

@@ -1,4 +1,4 @@
-"""Single calls, in turns with a rival's, until their ratio is known well enough."""
+"""Single calls, two at a time, until the speed-up or else the time is known well enough."""
 
 import time
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from gpuexp.policies.base import Measurement, Phase
 from gpuexp.policies.median import Median, median_of
 from gpuexp.policies.pace import warm_up
-from gpuexp.policies.paired import paired_ratio
 from gpuexp.results.statistics import consecutive_blocks
 from gpuexp.timers.base import Sampling, Task, Timer
 
@@ -26,8 +25,7 @@ class Turns:
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
         start_s = time.monotonic()
-        # A step with a rival has been through its trials.
-        phases = [Phase.since(start_s, "warmup", warm_up(task))] if task.rival_s is None else []
+        phases = [] if task.is_warm else [Phase.since(start_s, "warmup", warm_up(task))]
         start_s, samples, stop_reason = time.monotonic(), list[float](), None
         look_at = self.min_turns
         while stop_reason is None:
@@ -42,10 +40,7 @@ class Turns:
         return Measurement(median.time_s, [samples], median.interval, stop_reason, phases)
 
     def _is_sure(self, task: Task, samples: list[float]) -> bool:
-        if task.rival_s is None:
-            interval = _median(samples).interval
-        else:
-            interval = paired_ratio(samples, task.rival_s[-len(samples) :]).interval
+        interval = task.interval_of(len(samples)) if task.interval_of else _median(samples).interval
         return interval is not None and interval.within(self.target_ci)
 
     def _is_out_of_time(self, spent_s: float, turns: int) -> bool:

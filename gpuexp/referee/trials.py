@@ -121,9 +121,9 @@ class Trials:
         before = draw.tensors()
         for place, tensor in after.tensors().items():
             if place not in self.oracle.written and not are_identical(tensor, before[place]):
-                raise self.spoilt(trial, place)
+                raise self.input_modified_error(trial, place)
 
-    def spoilt(self, trial: Trial, place: int) -> WrongResultError:
+    def input_modified_error(self, trial: Trial, place: int) -> WrongResultError:
         return self.rejection(trial, f"it changed input {place}, which the reference leaves alone.")
 
     def require_right(

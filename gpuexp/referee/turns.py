@@ -140,10 +140,10 @@ class TurnTimer:
                 name = f"input {number} after the call"
                 got[name], expected[name] = own.inputs[number], tensor
             elif not are_identical(own.inputs[number], tensor):
-                raise trials.spoilt(trial, number)
+                raise trials.input_modified_error(trial, number)
         if all(self._is_near(name, got[name], tensor) for name, tensor in expected.items()):
             return
-        # Only now is the truth worth its time. What was not kept counts as right.
+        # float64 is run only once that cheap check fails. What was not kept counts as right.
         whole = trials.oracle.run(draw, trial.when)
         seen = {name: _with_kept(tensor, got[name], place) for name, tensor in whole.items()}
         trials.require_right(trial, draw, whole, seen)

@@ -7,7 +7,7 @@ from pathlib import Path
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.host.system import read_text
 from gpuexp.planning.plan import Plan, Point
-from gpuexp.planning.ranks import seat_in_sweep, torchrun_seat
+from gpuexp.planning.ranks import position_in_sweep, torchrun_position
 from gpuexp.results.folder.sweep import LOG_FILE
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.local import LocalRun
@@ -17,24 +17,24 @@ from gpuexp.support.words import without_controls
 
 def is_later_rank() -> bool:
     """Whether torchrun started this process as any rank but the first."""
-    seat = torchrun_seat()
-    return seat is not None and seat.rank > 0
+    position = torchrun_position()
+    return position is not None and position.rank > 0
 
 
 def follow_rank_zero(plan: Plan, server: ServerProcess, is_resumed: bool) -> bool:
     """Runs this rank's part of the plan. Returns False if this process has to lead a sweep."""
-    seat = seat_in_sweep(point.config for point in plan.points)
-    if seat is None and is_resumed and is_later_rank():  # the folder is rank 0's
+    position = position_in_sweep(point.config for point in plan.points)
+    if position is None and is_resumed and is_later_rank():  # the folder is rank 0's
         if plan.points:
             raise ConfigError("This sweep has no collectives. Resume it without torchrun.")
         return True
-    if seat is None or seat.rank == 0:
+    if position is None or position.rank == 0:
         return False
 
     def print_failure(point: Point, record: Record) -> None:
         if record.status in FAILURE_STATUSES:  # its log is about to be thrown away
             log = read_text(Path(scratch, point.folder, LOG_FILE))
-            text = f"Rank {seat.rank}, {point.label}: {record.error}\n{log}"
+            text = f"Rank {position.rank}, {point.label}: {record.error}\n{log}"
             print(without_controls(text), file=sys.stderr)
 
     with (

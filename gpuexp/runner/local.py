@@ -15,7 +15,7 @@ from gpuexp.measuring.placing.gpu_turns import GpuTurns
 from gpuexp.planning.devices import gpus_of_point, gpus_to_spread_over
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.preload import libraries_to_preload, modules_to_preload
-from gpuexp.planning.ranks import seat_in_sweep
+from gpuexp.planning.ranks import position_in_sweep
 from gpuexp.planning.sharing import sharing_key
 from gpuexp.results.record import Record
 from gpuexp.runner.preparation import gpus_for, prepare_server
@@ -43,7 +43,7 @@ class LocalRun:
     def __init__(self, plan: Plan, folder: Path, server: ServerProcess | None = None) -> None:
         self._plan, self._folder, self._first_server = plan, folder, server or ServerProcess()
         self._points = deque[Point]()
-        self._seat = seat_in_sweep(point.config for point in plan.points)
+        self._position = position_in_sweep(point.config for point in plan.points)
         self._servers, self._gpu_locks = ExitStack(), ExitStack()
         self._mutex = threading.Lock()
         self._slots: list[_Slot] = []
@@ -76,7 +76,7 @@ class LocalRun:
                 libraries = libraries_to_preload(self._plan)
                 server.prepare(modules_to_preload(self._plan), libraries=libraries)
             runner = PointRunner(self._plan.import_folders, server)
-            turns = GpuTurns(f"the sweep {self._folder}", with_ranks=self._seat is not None)
+            turns = GpuTurns(f"the sweep {self._folder}", with_ranks=self._position is not None)
             self._slots.append(_Slot(runner, self._gpu_locks.enter_context(turns), gpu))
         for slot in self._slots:  # so that no import runs beside a measurement
             slot.runner.wait_until_ready()
@@ -133,7 +133,7 @@ class LocalRun:
             process["gpus_in_use"] = len(self._slots)
         if job := slurm_job():
             process["slurm_job"] = job
-        limit_s = self._seat.time_limit_s(point.config["timeout_s"]) if self._seat else None
+        limit_s = self._position.time_limit_s(point.config["timeout_s"]) if self._position else None
         device = slot.gpu.device if slot.gpu else None
         if skip_if_larger(record, self._folder / point.folder, self._too_large):
             return record

@@ -9,7 +9,7 @@ from gpuexp.hardware.gpu import Gpu
 from gpuexp.hardware.host import system
 from gpuexp.planning.devices import gpus_of_point, gpus_to_spread_over
 from gpuexp.planning.plan import Plan
-from gpuexp.planning.ranks import MIN_RANKS, torchrun_seat
+from gpuexp.planning.ranks import MIN_RANKS, torchrun_position
 from gpuexp.results.folder.jobs import Job, last_launcher
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.record import FAILURE_STATUSES, Record
@@ -69,7 +69,7 @@ def _setup_here(config: Config, gpus: Sequence[Gpu]) -> str:
     used = [gpus[number] for number in gpus_of_point(config, len(gpus))]
     if (listed := config["placement"].get("devices")) is not None:
         used = gpus_to_spread_over(listed, gpus)
-    count, seat = None, torchrun_seat()
+    count, position = None, torchrun_position()
     if ranks := ranks_of(config):
-        count = seat.size if seat else ranks.count or max(len(used), MIN_RANKS)
+        count = position.size if position else ranks.count or max(len(used), MIN_RANKS)
     return _setup(used[0].name if used else system.cpu_name(), count)

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Protocol
 if TYPE_CHECKING:
     import torch
 
+    from gpuexp.results.statistics import Interval
+
 
 @dataclass(frozen=True)
 class Task:
@@ -22,8 +24,11 @@ class Task:
     prepare: Callable[[], object] | None = None
     # Among several ranks, waits for all and returns the largest of their values.
     agree: Callable[[float], float] = float
-    # If a rival takes turns with the step: its seconds beside each sample that was taken so far.
-    rival_s: Sequence[float] | None = None
+    # If the result is not the samples' median, as a speed-up is not: its interval, by the number of
+    # samples so far.
+    interval_of: Callable[[int], Interval | None] | None = None
+    # It has been called often enough already.
+    is_warm: bool = False
 
     def run_untimed(self, calls: int) -> None:
         for _ in range(calls):

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from gpuexp.results.metrics.own import Value
     from gpuexp.results.record import Record
     from gpuexp.results.tables import Table
-    from gpuexp.timers.base import Timer
 
 GPU_SIZE, CPU_SIZE = 8192, 512
 
@@ -88,19 +87,6 @@ class Route:
     blocking: bool = False
 
 
-class Contest(Protocol):
-    """A rival that takes turns with a step, call by call."""
-
-    # Beside each sample that was taken so far.
-    rival_s: Sequence[float]
-
-    def timer(self, flush_cache: Callable[[], object] | None) -> Timer:
-        """The timer to use. Its samples are the step's own calls."""
-
-    def report(self, record: Record) -> None:
-        """Adds the outcome, once the record has its time and its rates."""
-
-
 @dataclass(frozen=True)
 class Step:
     """One unit of work.
@@ -135,13 +121,14 @@ class Step:
     tokens: float | None = None
     # Of the sizes in `resolved`, those that have no effect on the step.
     unused_sizes: Collection[str] = ()
-    contest: Contest | None = None
-    # The hash of each file of the user's that was run without an import, by its name.
-    code: Mapping[str, str] = field(default_factory=dict)
     # If `run` replays a CUDA graph: the same work, operator by operator, for `explain`.
     uncaptured: Callable[[], object] | None = None
     # Adds to the record, once that has its time and its rates.
     report: Callable[[Record], None] | None = None
+    # Each reads the finished record, and returns a message or None. Its name is the finding's code.
+    findings: Sequence[Callable[[Record], str | None]] = ()
+    # Runs last, even if the point has failed.
+    tear_down: Callable[[], object] | None = None
 
     def __post_init__(self) -> None:
         require_count("items", self.items)

@@ -210,9 +210,9 @@ def test_two_torchrun_agents_give_one_record_a_point_and_outlive_dead_and_hung_r
     [("workload.ranks=3", "torchrun started 2"), ("workload=collective,spin", "Run it apart")],
 )
 def test_plan_that_does_not_suit_torchrun_is_refused(workdir, override, cause):
-    seat = {"RANK": "0", "WORLD_SIZE": "2", "LOCAL_RANK": "0"}
+    position = {"RANK": "0", "WORLD_SIZE": "2", "LOCAL_RANK": "0"}
     store = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
-    result = workdir.cli(*COLLECTIVE, override, "-m", **seat, **store)
+    result = workdir.cli(*COLLECTIVE, override, "-m", **position, **store)
     assert (result.returncode, cause in result.stderr) == (2, True)
 
 

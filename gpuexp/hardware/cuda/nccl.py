@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 _CONNECTION = re.compile(r"NCCL INFO (?:Channel|CollNet) .* via (\S+)")
@@ -44,3 +45,7 @@ def refusal(error_text: str) -> str | None:
     if not any(sign in error_text for sign in _REFUSALS):
         return None
     return error_text.strip().splitlines()[-1].strip()
+
+
+def log_path(folder: Path, rank: int) -> Path:
+    return folder / f"nccl.rank{rank}.log"

@@ -2,11 +2,13 @@
 
 import json
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import torch
 
-from gpuexp.hardware.cuda.device import select_device
+from gpuexp.hardware.cuda.device import describe_device, select_device
+from gpuexp.measuring.drivers.base import Bench, driver_class
 from gpuexp.measuring.placing.on_device import on_device
 from gpuexp.measuring.point import build_step
 
@@ -17,8 +19,12 @@ def main(job_file: Path) -> None:
     job = json.loads(job_file.read_text(encoding="utf-8"))
     sys.path[:], sys.argv[:] = job["import_folders"], ["gpuexp"]
     config, device = job["config"], select_device(job["device"])
-    with on_device(config["placement"], device):
-        step = build_step(config, device)
+    driver = driver_class(config)(Bench(config, device, describe_device(device)))
+    with on_device(config["placement"], device), ExitStack() as stack:
+        stack.callback(driver.tear_down)
+        step = driver.set_up(build_step(config, device))
+        if step.tear_down:
+            stack.callback(step.tear_down)
         for call in range(_WARM_UP_CALLS + 1):
             if step.prepare:
                 step.prepare()

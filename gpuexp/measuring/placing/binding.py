@@ -12,7 +12,7 @@ from gpuexp.hardware.host.id_lists import format_ids
 from gpuexp.hardware.host.locality import Placement, binds_host, choose_binding, is_relative
 from gpuexp.hardware.host.topology import Topology
 from gpuexp.measuring.placing.throwaway import in_child
-from gpuexp.planning.ranks import Seat
+from gpuexp.planning.ranks import RankPosition
 from gpuexp.results.stored import AchievedPlacement, AskedPlacement
 
 # A shared process is bound once, by its first point. After that it has used CUDA, and so could not
@@ -22,15 +22,15 @@ _bindings: dict[str, AskedPlacement] = {}
 _HOST = Topology()
 
 
-def bind_process(placement: Placement, seat: Seat | None = None) -> AskedPlacement:
+def bind_process(placement: Placement, position: RankPosition | None = None) -> AskedPlacement:
     """Returns what the placement comes to on this machine. Call it before CUDA starts threads."""
-    if (key := repr((placement, seat))) not in _bindings:
-        _bindings[key] = _bind(placement, seat)
+    if (key := repr((placement, position))) not in _bindings:
+        _bindings[key] = _bind(placement, position)
     return _bindings[key]
 
 
-def _bind(placement: Placement, seat: Seat | None) -> AskedPlacement:
-    turn, neighbours = (seat.local_rank, seat.local_size) if seat else (0, 1)
+def _bind(placement: Placement, position: RankPosition | None) -> AskedPlacement:
+    turn, neighbours = (position.local_rank, position.local_size) if position else (0, 1)
     if not binds_host(placement) and neighbours == 1:
         return {}
     address = in_child(_gpu_address, placement["device"]) if is_relative(placement) else None

@@ -13,7 +13,7 @@ import psutil
 
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.gpu import Gpu
-from gpuexp.planning.ranks import torchrun_seat
+from gpuexp.planning.ranks import torchrun_position
 from gpuexp.support.locks import Holder, LockFile, describe_holder
 
 # After this long, a sweep lets whoever waits go before its next point.
@@ -32,7 +32,7 @@ class GpuTurns:
         """`with_ranks`: torchrun's ranks measure together, so any of them holds a GPU for all."""
         self._purpose = purpose
         address = f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT')}"
-        self._team = address if with_ranks and torchrun_seat() else None
+        self._team = address if with_ranks and torchrun_position() else None
         self._held: list[Gpu] = []
         self._locks = ExitStack()
         self._since_s = 0.0

@@ -17,7 +17,7 @@ from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.host import system
 from gpuexp.measuring.ranks.interfaces import GLOO_VARIABLE, LOOPBACK, variables_under_torchrun
 from gpuexp.measuring.ranks.meeting import Meeting
-from gpuexp.planning.ranks import Seat
+from gpuexp.planning.ranks import RankPosition
 
 _Value = TypeVar("_Value")
 # How far ahead a common start is set: long enough for every rank to have left the barrier.
@@ -31,12 +31,18 @@ class RankGroup:
     agreeing puts no kernel on a GPU.
     """
 
-    def __init__(self, seat: Seat, store: Store, meeting: Meeting, device: DeviceInfo) -> None:
-        self.rank, self.size, self._on_gpu = seat.rank, seat.size, device["type"] == "cuda"
+    def __init__(
+        self, position: RankPosition, store: Store, meeting: Meeting, device: DeviceInfo
+    ) -> None:
+        self.rank, self.size, self._on_gpu = position.rank, position.size, device["type"] == "cuda"
         self.backend = "nccl" if self._on_gpu else "gloo"
         # NCCL itself starts with the first collective.
         dist.init_process_group(
-            self.backend, store=store, rank=seat.rank, world_size=seat.size, timeout=meeting.timeout
+            self.backend,
+            store=store,
+            rank=position.rank,
+            world_size=position.size,
+            timeout=meeting.timeout,
         )
         self._control = dist.new_group(backend="gloo", timeout=meeting.timeout)
         own = (system.boot_id() or platform.node(), device.get("uuid"))
@@ -81,10 +87,12 @@ class RankGroup:
         return values
 
 
-def choose_interfaces(chosen: dict[str, str], meeting: Meeting, store: Store, seat: Seat) -> None:
+def choose_interfaces(
+    chosen: dict[str, str], meeting: Meeting, store: Store, position: RankPosition
+) -> None:
     """It comes before `set_variables`, so that the config's choice wins."""
     os.environ.update({name: value for name, value in chosen.items() if name == GLOO_VARIABLE})
-    os.environ.update(LOOPBACK if meeting.path else variables_under_torchrun(store, seat))
+    os.environ.update(LOOPBACK if meeting.path else variables_under_torchrun(store, position))
 
 
 def set_variables(chosen: dict[str, str], on_gpu: bool, nccl_log: Path) -> None:

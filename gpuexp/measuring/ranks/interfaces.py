@@ -17,17 +17,17 @@ import psutil
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.stores import Store
 from gpuexp.hardware.host import system
-from gpuexp.planning.ranks import Seat
+from gpuexp.planning.ranks import RankPosition
 
 GLOO_VARIABLE = "GLOO_SOCKET_IFNAME"
 LOOPBACK = {GLOO_VARIABLE: "lo", "NCCL_SOCKET_IFNAME": "lo"}
 
 
-def variables_under_torchrun(store: Store, seat: Seat) -> dict[str, str]:
+def variables_under_torchrun(store: Store, position: RankPosition) -> dict[str, str]:
     """Waits for every rank to say where it is. MASTER_ADDR alone may be localhost on one host."""
     own = _address_towards(os.environ["MASTER_ADDR"])
-    store.set(f"place/{seat.rank}", json.dumps([_network_id(), own]))
-    places = [json.loads(store.get(f"place/{rank}")) for rank in range(seat.size)]
+    store.set(f"place/{position.rank}", json.dumps([_network_id(), own]))
+    places = [json.loads(store.get(f"place/{rank}")) for rank in range(position.size)]
     elsewhere = [address for network, address in places if network != _network_id()]
     if not elsewhere:
         return {} if own else LOOPBACK

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gpuexp.config.scope import SWEEP_WIDE
 from gpuexp.hardware.cuda.stores import FileStore, PrefixStore, Store, TCPStore
-from gpuexp.planning.ranks import Seat
+from gpuexp.planning.ranks import RankPosition
 from gpuexp.results.record import Record
 
 _FAILURE_KEY = "failure"
@@ -35,18 +35,18 @@ class Meeting:
         return PrefixStore(self.prefix, _torchrun_store(self.timeout, is_server=False))
 
 
-def meet_under_torchrun(record: Record, seat: Seat) -> tuple[Meeting, Store]:
+def meet_under_torchrun(record: Record, position: RankPosition) -> tuple[Meeting, Store]:
     """Returns a point's meeting and its store, which the caller must keep open.
 
     torchrun's store outlives a point, so each point's keys get a prefix of their own.
     """
-    timeout = timedelta(seconds=seat.time_limit_s(record.config["timeout_s"]))
+    timeout = timedelta(seconds=position.time_limit_s(record.config["timeout_s"]))
     agent_serves = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
-    store = _torchrun_store(timeout, is_server=seat.rank == 0 and not agent_serves)
+    store = _torchrun_store(timeout, is_server=position.rank == 0 and not agent_serves)
     config = {key: value for key, value in record.config.items() if key not in SWEEP_WIDE}
     identity = [config, record.repeat, os.environ.get("TORCHELASTIC_RESTART_COUNT")]
     name = f"gpuexp/{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()}"
-    prefix = f"{name}/{store.add(f'{name}/visits/{seat.rank}', 1)}"
+    prefix = f"{name}/{store.add(f'{name}/visits/{position.rank}', 1)}"
     return Meeting(timeout, prefix=prefix), PrefixStore(prefix, store)
 
 

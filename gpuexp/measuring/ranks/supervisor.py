@@ -21,7 +21,7 @@ from gpuexp.measuring.ranks.meeting import (
     post_failure,
     posted_failure,
 )
-from gpuexp.planning.ranks import MIN_RANKS, Seat, torchrun_seat
+from gpuexp.planning.ranks import MIN_RANKS, RankPosition, torchrun_position
 from gpuexp.policies.specs import runs_back_to_back
 from gpuexp.results.endings import describe_end, describe_timeout
 from gpuexp.results.record import Record
@@ -32,16 +32,16 @@ from gpuexp.workloads.specs.spec import Ranks
 
 _POLL_S, _NOTICE_S = 0.2, 1.0
 _MAX_LOCAL_RANKS = 64
-RunRank = Callable[[Seat, Meeting], None]
+RunRank = Callable[[RankPosition, Meeting], None]
 
 
 def supervise(record: Record, folder: Path, run_rank: RunRank) -> tuple[str, str] | None:
     """Returns the status and the error of the first rank that failed, on any host."""
     ranks = ranks_of(record.config) or Ranks()
     _require_support(record.config, ranks)
-    if seat := torchrun_seat():
-        timeout_s = record.config["timeout_s"] if seat.rank == 0 else math.inf
-        return _run([seat], *meet_under_torchrun(record, seat), run_rank, timeout_s)
+    if position := torchrun_position():
+        timeout_s = record.config["timeout_s"] if position.rank == 0 else math.inf
+        return _run([position], *meet_under_torchrun(record, position), run_rank, timeout_s)
     size = ranks.count or _default_ranks(record)
     if size > _MAX_LOCAL_RANKS:
         raise UnsupportedError(
@@ -49,8 +49,8 @@ def supervise(record: Record, folder: Path, run_rank: RunRank) -> tuple[str, str
         )
     with tempfile.TemporaryDirectory(prefix=".ranks", dir=folder) as scratch:
         meeting = Meeting(timedelta(seconds=record.config["timeout_s"]), Path(scratch, "store"))
-        seats = [Seat(rank, size, rank, size) for rank in range(size)]
-        return _run(seats, meeting, meeting.open(), run_rank)
+        positions = [RankPosition(rank, size, rank, size) for rank in range(size)]
+        return _run(positions, meeting, meeting.open(), run_rank)
 
 
 def _require_support(config: Config, ranks: Ranks) -> None:
@@ -75,7 +75,7 @@ def _default_ranks(record: Record) -> int:
 
 
 def _run(
-    seats: Sequence[Seat],
+    positions: Sequence[RankPosition],
     meeting: Meeting,
     store: Store,
     run_rank: RunRank,
@@ -86,9 +86,9 @@ def _run(
     context, oom_kills_before = multiprocessing.get_context("fork"), oom_kill_count()
     running: dict[int, BaseProcess] = {}
     try:
-        for seat in seats:
-            running[seat.rank] = context.Process(target=run_rank, args=(seat, meeting))
-            running[seat.rank].start()
+        for position in positions:
+            running[position.rank] = context.Process(target=run_rank, args=(position, meeting))
+            running[position.rank].start()
         while running and not posted_failure(store):
             wait([process.sentinel for process in running.values()], _POLL_S)
             if time.monotonic() > deadline_s:

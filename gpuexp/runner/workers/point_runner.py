@@ -63,7 +63,7 @@ class PointRunner:
             return read_record(folder / RESULT_FILE)
         had_company = self._points_before > 0
         result = self._attempt(record, folder, timeout_s or record.config["timeout_s"], device)
-        if had_company and _may_blame_company(result):
+        if had_company and _may_be_caused_by_earlier_point(result):
             self.end_worker()
             attempts.set_aside(folder)
             return self.run(record, folder, timeout_s, device)
@@ -134,6 +134,6 @@ def _redact_files(folder: Path) -> None:
                 redact_file(path)
 
 
-def _may_blame_company(result: Record) -> bool:
+def _may_be_caused_by_earlier_point(result: Record) -> bool:
     """Where no earlier point can be the cause, a second try would only hide a card's rare fault."""
     return result.status == "oom" or (result.status == "failed" and not is_stateless(result.config))

@@ -13,17 +13,15 @@ from pathlib import Path
 
 import torch
 
-from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.device import describe_device
 from gpuexp.hardware.cuda.driver import is_driver_started
+from gpuexp.measuring.drivers.base import driver_class
 from gpuexp.measuring.measurement import measure_step
 from gpuexp.measuring.placing.binding import achieved_placement
-from gpuexp.measuring.point import finish, place, resting_builder, status_of
+from gpuexp.measuring.point import build_step, finish, place, rest, status_of
 from gpuexp.measuring.user_code import watch_imports
 from gpuexp.monitors.polling import keep_poller
-from gpuexp.planning.ranks import has_ranks
-from gpuexp.results.folder.record_file import read_record
-from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE
+from gpuexp.results.folder.sweep import STARTED_FILE
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.workers.messages import RunPoint
 from gpuexp.support.files import write_json
@@ -80,10 +78,8 @@ def run_point(job: RunPoint) -> Record:
     learn_all(job["secrets"])
     try:
         watch_imports(record.config)
-        if has_ranks(record.config):
-            _run_ranks(record, folder)
-        else:
-            _run_alone(record, folder, job["device"])
+        run_here = partial(_run_here, record, folder, job["device"])
+        driver_class(record.config).launch(record, folder, run_here)
     except BaseException as error:  # a step that calls sys.exit has failed too
         record.status, record.error = status_of(error)
         record.metrics, record.findings = {}, []
@@ -93,33 +89,16 @@ def run_point(job: RunPoint) -> Record:
     return record
 
 
-def _run_alone(record: Record, folder: Path, assigned_device: str | None) -> None:
+def _run_here(record: Record, folder: Path, assigned_device: str | None) -> None:
     started_s, placement = time.monotonic(), record.config["placement"]
     device = place(record, placement | {"device": assigned_device or placement["device"]})
     # Save the environment first, so that a killed point's record still names its device.
     write_json(folder / STARTED_FILE, record.as_stored(), durable=False)
-    build = resting_builder(record, device, started_s)
-    raw = measure_step(record, device, build, folder)
+    build = partial(build_step, record.config, device)
+    raw = measure_step(record, device, build, folder, rest=partial(rest, record, device, started_s))
     if record.config.get("explain") == "counters":
         from gpuexp.measuring.explaining.counters import add_counters
 
         spent_s = time.monotonic() - started_s
         add_counters(record, device, record.config["timeout_s"] - spent_s - _TIME_TO_FINISH_S)
     finish(record, folder, raw)
-
-
-def _run_ranks(record: Record, folder: Path) -> None:
-    """Rank 0 writes the record if all goes well."""
-    if not torch.distributed.is_available():
-        raise UnsupportedError("This build of torch has no torch.distributed.")
-    from gpuexp.measuring.ranks.rank import run_rank
-    from gpuexp.measuring.ranks.supervisor import supervise
-
-    failure = supervise(record, folder, partial(run_rank, record, folder))
-    if (folder / RESULT_FILE).exists():
-        return
-    if (folder / STARTED_FILE).exists():
-        record = read_record(folder / STARTED_FILE)
-    # Without a failure, this is one of torchrun's other processes, whose folder is thrown away.
-    record.status, record.error = failure or ("ok", None)
-    finish(record, folder)

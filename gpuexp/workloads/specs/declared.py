@@ -27,6 +27,7 @@ class _Declared(msgspec.Struct):
     needs_own_process: bool | None = None
     ranks: Ranks | None = None
     cost: Cost | None = None
+    driver: str | None = None
 
 
 def with_declared(inherited: WorkloadSpec, option: Option) -> WorkloadSpec:
@@ -40,6 +41,12 @@ def with_declared(inherited: WorkloadSpec, option: Option) -> WorkloadSpec:
         changes["needs_own_process"] = lambda _: declared.needs_own_process
     if declared.ranks is not None:
         changes["ranks"] = lambda _: declared.ranks
+    if driver := declared.driver:
+        changes["driver"] = driver
+        changes["user_modules"] = lambda one: {
+            **inherited.user_modules(one),
+            f"{SPEC_KEY}.driver": driver,
+        }
     if declared.cost is not None:
         changes["cost"] = lambda *_: declared.cost
     return replace(inherited, **{name: new for name, new in changes.items() if new is not None})
@@ -60,6 +67,10 @@ def _read(option: Option) -> _Declared:
             raise ConfigError(f"{where}.sizes.{name}.default must be 1 or more.")
     if declared.ranks and declared.ranks.count is not None and declared.ranks.count < 2:
         raise ConfigError(f"{where}.ranks.count must be 2 or more.")
+    if declared.ranks and declared.driver:
+        raise ConfigError(
+            f"{where} has both ranks and a driver. Ranks have their own, so drop one."
+        )
     for name in filter(None, (declared.variant_key, *(declared.incidental_keys or ()))):
         if name not in option:
             raise ConfigError(

@@ -8,7 +8,7 @@ from gpuexp.results.metrics.of_kernels import OF_KERNELS
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import ComponentSchema, at_least, between, key, not_blank, one_of, positive
 from gpuexp.workloads.specs.kernel_cases import cases_of, check_files, user_modules
-from gpuexp.workloads.specs.spec import WorkloadSpec
+from gpuexp.workloads.specs.spec import PAIRED_DRIVER, WorkloadSpec
 
 _DOMAINS = {
     "any": None,
@@ -86,7 +86,7 @@ SPEC = WorkloadSpec(
     file_keys=("problem", "candidate"),
     uses_input_values=False,
     judges_its_error=True,
-    has_contest=True,
+    driver=PAIRED_DRIVER,
     default_options={"policy": "turns"},
     complete=_complete,
     cases=cases_of,

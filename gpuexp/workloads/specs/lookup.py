@@ -22,7 +22,7 @@ from gpuexp.workloads.specs import (
     transformer,
 )
 from gpuexp.workloads.specs.declared import with_declared
-from gpuexp.workloads.specs.spec import Ranks, WorkloadSpec
+from gpuexp.workloads.specs.spec import RANKS_DRIVER, Ranks, WorkloadSpec
 
 # A plugin that has the marks of several inherits from the first.
 BUILT_IN = (
@@ -66,3 +66,8 @@ def _inherited(option: Option) -> WorkloadSpec:
 def ranks_of(config: Config) -> Ranks | None:
     """None for a point that is one process."""
     return workload_spec(config["workload"]).ranks(config["workload"])
+
+
+def driver_of(config: Config) -> str | None:
+    """None for the driver that runs a step alone."""
+    return RANKS_DRIVER if ranks_of(config) else workload_spec(config["workload"]).driver

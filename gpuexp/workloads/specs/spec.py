@@ -12,6 +12,8 @@ from gpuexp.results.stored import Option
 from gpuexp.support.keys import ComponentSchema
 from gpuexp.workloads.base import CPU_SIZE, GPU_SIZE, Shape, shape_with_defaults
 
+PAIRED_DRIVER = "gpuexp.measuring.drivers.paired.PairedDriver"
+RANKS_DRIVER = "gpuexp.measuring.drivers.ranks.RanksDriver"
 # Reads a record, and returns a finding's message or None. Its name is the finding's code.
 Rule = Callable[[Record], str | None]
 
@@ -98,8 +100,8 @@ class WorkloadSpec:
     # Its check raises by itself, under a tolerance that follows from its sizes and its dtype.
     judges_its_error: bool = False
     rules: Sequence[Rule] = ()
-    # Its step takes turns with a rival, so the device never runs the step alone for long.
-    has_contest: bool = False
+    # The class that runs and samples its step. None runs it alone, or on its `ranks`.
+    driver: str | None = None
     # By group, the option that it takes unless the user chooses one.
     default_options: Mapping[str, str] = field(default_factory=dict)
 

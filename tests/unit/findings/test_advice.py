@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from test_findings import CAUSES, HOST_WAIT, SPIKES, changed_record, metrics
 
 import gpuexp
+from gpuexp.findings.card import power_capped
 from gpuexp.findings.rules import explain
 from gpuexp.planning.building import build_plan
 from gpuexp.results.record import flat_config
@@ -119,3 +120,17 @@ def test_largest_point_of_a_sweep_is_not_told_to_grow():
     assert len(advised) >= 4
     for reason in ({"method.is_largest": True}, metrics(peak_memory_bytes=60 * 2**30)):
         assert not any(advises_more(situation | reason) for situation in advised)
+
+
+def test_advice_asks_for_no_run_that_the_sweep_has_made():
+    [fp32, _] = build_plan(["dtype=fp32,tf32"]).points
+    causes = next(changes for changes, code, _ in CAUSES if code == "tf32_available")
+    for also_swept, advice in ([], "Try dtype=tf32."), (fp32.also_swept, "sweep's dtype=tf32."):
+        found = explain(changed_record(causes | {"method.also_swept": also_swept}))
+        assert any(one["message"].endswith(advice) for one in found)
+
+
+def test_training_at_the_power_limit_is_not_told_to_run_in_bursts():
+    [point] = build_plan(["workload=transformer", "workload.mode=train"]).points
+    message = power_capped(changed_record({"config.workload": point.config["workload"]}))
+    assert ("Real training" in message, "burst" in message) == (True, False)

@@ -139,7 +139,7 @@ CAUSES = [
         | metrics(speedup=2, speedup_low=1.9, bytes=2**29)
         | {"method.has_products": False},
         "weak_baseline",
-        "move 4.0 times the least bytes",
+        "move 4.0 times the bytes that it needs",
     ),
     (metrics(call_time_s=4.2e-3, host_time_s=2e-3), "host_time_hidden", "waits 4.20 ms"),
     ({"method.non_finite": "the step's result holds NaN"}, "non_finite", "result holds NaN"),

@@ -1,12 +1,13 @@
-import copy
-from itertools import groupby
-
+import pytest
 import torch
 
+import gpuexp
 from gpuexp import Step
 from gpuexp.hardware.cuda.device import describe_device
-from gpuexp.measuring.recording import with_resolved
-from gpuexp.measuring.stages import Bench, examine, measure_steps, task_of
+from gpuexp.measuring.drivers.base import Bench
+from gpuexp.measuring.environment import host_environment, new_record
+from gpuexp.measuring.measurement import describe_process, measure_step
+from gpuexp.measuring.stages import examine, task_of
 from gpuexp.planning.building import build_plan
 from gpuexp.workloads.base import Arithmetic
 
@@ -18,26 +19,24 @@ def bench(*overrides):
     return Bench(point.config, CPU, describe_device(CPU))
 
 
-def test_steps_take_turns_and_each_is_checked_once():
-    calls = []
-
-    def step(name, error):
-        return Step(lambda: calls.append(name), check=lambda: calls.append(f"{name}?") or error)
-
-    a, b = measure_steps(bench("policy=fixed"), lambda: [step("a", 0.1), step("b", 0.2)], rounds=3)
-    assert [name for name, _ in groupby(calls)] == [*"ababab", "a?", "b?"]
-    assert (len(a.turns), len(b.turns)) == (3, 3)
-    assert (a.examination.rel_error, b.examination.rel_error) == (0.1, 0.2)
-
-
 def test_measuring_leaves_its_config_as_it_was():
-    given = bench("policy.settle_s=0", "policy.window_s=0.01")
-    before = copy.deepcopy(given.config)
-    [measured] = measure_steps(given, lambda: [Step(lambda: None, resolved={"shape.m": 7})])
-    resolved = measured.step.resolved | measured.turns[0].timing.watched.measurement.resolved
-    final = with_resolved(given.config, resolved)
-    assert (final["shape"]["m"], final["policy"]["sample_s"]) == (7, 0.01 / 50)
-    assert given.config == before
+    [point] = build_plan(["monitor=none", "policy.settle_s=0", "policy.window_s=0.01"]).points
+    record = new_record(point, host_environment())
+    describe_process(record, CPU)
+    given = record.config
+    measure_step(record, CPU, lambda: Step(lambda: None, resolved={"shape.m": 7}))
+    assert (record.config["shape"]["m"], record.config["policy"]["sample_s"]) == (7, 0.01 / 50)
+    assert given == point.config
+
+
+def test_step_is_torn_down_even_if_it_fails():
+    order = []
+    step = Step(
+        int, check=lambda: order.append("check") or 9.0, tear_down=lambda: order.append("end")
+    )
+    with pytest.raises(gpuexp.WrongResultError):
+        gpuexp.measure(step, policy="fixed", device="cpu")
+    assert order == ["check", "end"]
 
 
 def test_check_sees_the_result_before_observe_calls_again():

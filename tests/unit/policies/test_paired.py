@@ -54,7 +54,10 @@ def simulated(generator, noise, speedup, is_skewed, monkeypatch):
             times_s += [level * math.exp(noise * x) for x in draw(size=sampling.samples)]
         return own_s[-sampling.samples :]
 
-    Turns(12, 0.004, 1.5).measure(SimpleNamespace(rival_s=rival_s), SimpleNamespace(time=time))
+    task = SimpleNamespace(
+        is_warm=True, interval_of=lambda _: paired_ratio(own_s, rival_s).interval
+    )
+    Turns(12, 0.004, 1.5).measure(task, SimpleNamespace(time=time))
     return paired_ratio(own_s, rival_s).interval
 
 

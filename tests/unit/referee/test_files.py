@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuexp.errors import ConfigError, UserCodeError
+from gpuexp.measuring.drivers.base import Bench
+from gpuexp.measuring.drivers.paired import PairedDriver
 from gpuexp.measuring.point import build_step
 from gpuexp.planning.building import build_plan
 from gpuexp.referee.loading.folders import Problems
@@ -21,7 +23,7 @@ from harness.kernel_files import CANDIDATE, PROBLEM
 def files(workdir, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(workdir.path), *sys.path])
     # Its effect would outlast the test.
-    monkeypatch.setattr("gpuexp.workloads.kernel.workload.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("gpuexp.workloads.kernel.keep_freed_memory", lambda: None)
     workdir.write("scale.py", PROBLEM)
     workdir.write("mine.py", CANDIDATE)
 
@@ -32,7 +34,8 @@ def plan(*overrides):
 
 
 def build(*overrides):
-    step = build_step(plan(*overrides).points[0].config, torch.device("cpu"))
+    config, cpu = plan(*overrides).points[0].config, torch.device("cpu")
+    step = PairedDriver(Bench(config, cpu, {})).set_up(build_step(config, cpu))
     step.prepare()
     return step.run()["the output"]
 

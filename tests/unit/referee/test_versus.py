@@ -271,7 +271,8 @@ def test_other_policies_take_turns_too(policy):
 
 
 @pytest.mark.parametrize(
-    ("override", "cause"), [("policy=paced", "no turn"), ("timer=event", "another stream")]
+    ("override", "cause"),
+    [("policy=paced", "no time to call the reference"), ("timer=event", "another stream")],
 )
 def test_what_would_time_one_side_alone_is_unsupported(override, cause):
     record = gpuexp.versus(softmax, softmax, rows, override, device="cpu")

@@ -57,3 +57,14 @@ def test_labels_keep_only_what_tells_points_apart():
 @given(st.lists(st.text("ab./1", max_size=5), min_size=1, max_size=5, unique=True))
 def test_short_labels_stay_apart(values):
     assert len(set(short(*({"workload.args.x": value} for value in values)))) == len(values)
+
+
+def test_long_warm_up_does_not_fill_the_timeline(workdir):
+    sweep = edited_sweep([], lambda *_: {})
+    [point] = sweep.finished()
+    first_s = point.record.method["phases"][0]["start_s"]
+    with (point.folder / "readings.csv").open("a") as file:
+        file.write(f"power_instant_w,{first_s - 300},120\n")
+    write_report(sweep)
+    texts = figure_texts(next(sweep.path.glob("figures/*_timeline.svg")))
+    assert min(int(t.replace("\u2212", "-")) for t in texts if t.lstrip("\u2212").isdigit()) >= -3

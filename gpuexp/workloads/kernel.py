@@ -1,8 +1,8 @@
-"""Loads a problem and a candidate, and makes a step of their match."""
+"""Loads a problem and its candidate, for the paired driver."""
 
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,26 @@ from gpuexp.referee.loading.candidates import built_in_candidate, candidate_in_f
 from gpuexp.referee.loading.folders import BUILT_IN_CANDIDATES, file_and_function, find_path
 from gpuexp.referee.loading.problems import Entrant, Function, Problem, keywords_of, load_problem
 from gpuexp.referee.loading.source import Source
-from gpuexp.referee.match import Match, Rules
+from gpuexp.referee.match import Rules
 from gpuexp.results.stored import Settings
-from gpuexp.workloads.base import Context, Step
+from gpuexp.workloads.base import Context
 from gpuexp.workloads.custom import sizes_for
-from gpuexp.workloads.kernel.contest import KernelContest
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A reference and a candidate, neither of which has run yet."""
+
+    problem: Problem
+    load_candidate: Callable[[], Entrant]
+    rules: Rules
+    context: Context
+    # The work in one call, if it was declared.
+    flops: float | None
+    bytes: float | None
+    resolved: Settings
+    # The hash of each of their files, by its name.
+    code: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -36,7 +51,7 @@ class Kernel:
     def __post_init__(self) -> None:
         self.sizes = {name: _as_count(size) for name, size in self.sizes.items()}
 
-    def build(self, context: Context) -> Step:
+    def build(self, context: Context) -> Pair:
         in_file, resolved = file_and_function(self.candidate), Settings()
         if in_file and not _find(in_file[0]):  # in a folder that solves other problems
             raise UnsupportedError(
@@ -58,30 +73,18 @@ class Kernel:
                 return built_in_candidate(self.candidate, problem, self.args)
             return named_candidate(self.candidate, problem, self.args)
 
-        step = self.refereed(problem, load_candidate, context, resolved)
-        return replace(step, code={source.label: source.digest for source in sources})
+        pair = self.pair(problem, load_candidate, context, resolved)
+        return replace(pair, code={source.label: source.digest for source in sources})
 
-    def refereed(
+    def pair(
         self,
         problem: Problem,
         load_candidate: Callable[[], Entrant],
         context: Context,
         resolved: Settings,
-    ) -> Step:
-        """Raises WrongResultError if the candidate fails a trial."""
+    ) -> Pair:
         rules = Rules(context.seed, self.seeds, self.domain, self.tolerance, self.backward)
-        match = Match(problem, load_candidate, context.device, rules)
-        contest, (prepare, run) = KernelContest(match, context), match.plain_calls(match.candidate)
-        return Step(
-            run,
-            self.flops,
-            self.bytes,
-            prepare,
-            contest.error,
-            contest.observe,
-            resolved,
-            contest=contest,
-        )
+        return Pair(problem, load_candidate, rules, context, self.flops, self.bytes, resolved)
 
 
 def with_sizes_of_shape(make_inputs: Function, context: Context, resolved: Settings) -> Function:

@@ -1,39 +1,82 @@
-"""Lends a kernel's match to the measuring stages, and writes its outcome into the record."""
+"""The driver that checks a candidate against its reference, and times the two alternately."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from statistics import median
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.policies.paired import paired_ratio
+from gpuexp.measuring.drivers.base import Driver
+from gpuexp.measuring.monitoring import Monitors
+from gpuexp.measuring.task import CheckedTask
+from gpuexp.measuring.timing import TimerChoice, Timing
+from gpuexp.policies.paired import PairedRatio, paired_ratio
 from gpuexp.referee.judging.tolerance import precision_of
 from gpuexp.referee.match import Match
-from gpuexp.referee.profile import Profile, profile
+from gpuexp.referee.profile import profile
 from gpuexp.referee.turns import TurnTimer
 from gpuexp.results.metrics.of_kernels import OF_KERNELS
 from gpuexp.results.metrics.own import add_own_metrics
-from gpuexp.results.record import Record
+from gpuexp.results.record import RawData, Record
 from gpuexp.results.stored import KernelInfo
 from gpuexp.results.tables import add_table
-from gpuexp.workloads.base import Arithmetic, Context, Step
+from gpuexp.support.components import build_component
+from gpuexp.timers.auto import AutoTimer
+from gpuexp.timers.wall import WallTimer
+from gpuexp.workloads.base import Arithmetic, Step
 from gpuexp.workloads.counting import observe_arithmetic
+from gpuexp.workloads.kernel import Pair
 
 
-class KernelContest:
-    def __init__(self, match: Match, context: Context) -> None:
-        self._match, self._context = match, context
-        self._timer = TurnTimer(match.trials, match.threads)
-        self.rival_s: Sequence[float] = self._timer.rival_times_s
-        self._profile, self._unfused_bytes = Profile([]), 0.0
+class PairedDriver(Driver):
+    why_not_alone = (
+        "The reference and the checks run between the kernel's calls. To watch it alone, call it "
+        "from workload=custom."
+    )
 
-    def timer(self, flush_cache: Callable[[], object] | None) -> TurnTimer:
-        self._match.arena.flush_cache = flush_cache
-        return self._timer
+    def choose_timers(self) -> TimerChoice:
+        """The timer is added by `set_up`, since it calls both sides."""
+        option = self.bench.config["timer"]
+        if not isinstance(build_component(option), AutoTimer | WallTimer):
+            raise UnsupportedError(
+                f"timer={option['name']} could miss a candidate's work on the host or on another "
+                "stream. Use timer=auto, and read the kernels' own time in device_time_s."
+            )
+        if self.policy.style == "paced":
+            raise UnsupportedError(
+                "A paced run leaves no time to call the reference. Use policy=turns, or for the "
+                "latency of your kernel alone, workload=custom."
+            )
+        return TimerChoice({}, "only the host's clock covers every stream and the host's own work")
 
-    def error(self) -> float:
+    def set_up(self, built: Pair) -> Step:
+        """Raises WrongResultError if the candidate fails a trial."""
+        self._context, self.code = built.context, built.code
+        self._match = Match(built.problem, built.load_candidate, self.bench.device, built.rules)
+        self._timer = TurnTimer(self._match.trials, self._match.threads)
+        self.timers.candidates["wall"] = self._timer
+        prepare, run = self._match.plain_calls(self._match.candidate)
+        return Step(
+            run, built.flops, built.bytes, prepare, self._error, self._observe, built.resolved
+        )
+
+    def sample(self, task: CheckedTask, monitors: Monitors) -> Timing:
+        self._match.arena.flush_cache = task.flush_cache
+        paired = replace(task, interval_of=lambda n: self._ratio(n).interval, is_warm=True)
+        return super().sample(paired, monitors)
+
+    def _ratio(self, samples: int) -> PairedRatio:
+        """From the whole rounds that hold the last samples. Any before them were to settle."""
+        first = (len(self._timer.times_s) - samples) // 2 * 2
+        return paired_ratio(self._timer.times_s[first:], self._timer.rival_times_s[first:])
+
+    def gather(self, record: Record, step: Step, raw: RawData) -> tuple[Step, RawData]:
+        beside = zip(raw.samples, self._timer.rival_times_s[-len(raw.samples) :], strict=False)
+        of_reference = [replace(sample, time_s=time_s) for sample, time_s in beside]
+        return step, replace(raw, reference_samples=of_reference)
+
+    def _error(self) -> float:
         return max((score.error.norm for score in self._match.trials.given_scores), default=0.0)
 
-    def observe(self) -> Arithmetic:
+    def _observe(self) -> Arithmetic:
         """The work is the reference's, whatever the candidate does to get the same."""
         match = self._match
         if not self._timer.times_s:
@@ -75,9 +118,7 @@ class KernelContest:
         record.method["kernel"] = self._info()
 
     def _speedup(self, record: Record) -> dict[str, float | None]:
-        """From the whole rounds that hold the policy's samples. Any before them were to settle."""
-        first = (len(self._timer.times_s) - int(record.metrics["samples"])) // 2 * 2
-        ratio = paired_ratio(self._timer.times_s[first:], self._timer.rival_times_s[first:])
+        ratio = self._ratio(int(record.metrics["samples"]))
         values: dict[str, float | None] = {"speedup": ratio.value}
         if interval := ratio.interval:
             values["speedup_low"], values["speedup_high"] = interval.low, interval.high

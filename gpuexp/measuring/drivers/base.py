@@ -1,0 +1,81 @@
+"""The driver that runs a step alone in this process. Every other driver extends it."""
+
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gpuexp.hardware.gpu import DeviceInfo
+from gpuexp.measuring.monitoring import Monitors
+from gpuexp.measuring.task import CheckedTask
+from gpuexp.measuring.timing import TimerChoice, Timing, choose_timers, time_task
+from gpuexp.policies.base import Policy
+from gpuexp.results.record import RawData, Record
+from gpuexp.results.stored import Config
+from gpuexp.support.components import build_component
+from gpuexp.workloads.base import Group, Step
+from gpuexp.workloads.specs.lookup import driver_of
+
+
+@dataclass(frozen=True)
+class Bench:
+    """Where a point is measured, and by what config."""
+
+    config: Config
+    device: torch.device
+    device_info: DeviceInfo
+    # Monitors may leave files here.
+    folder: Path | None = None
+    group: Group | None = None
+
+
+class Driver:
+    """Its methods are called in the order in which they stand here.
+
+    Placement, monitors, disturbances, the step's check and the record are the same for all drivers.
+    """
+
+    # If other work runs between the step's calls: why monitors that need it alone stay off.
+    why_not_alone: str | None = None
+    # The hash of each file of the user's that `set_up` ran without an import, by its name.
+    code: Mapping[str, str] = {}
+
+    @staticmethod
+    def launch(record: Record, folder: Path, run_here: Callable[[], None]) -> None:
+        """Starts the point's processes, and returns once its record is written."""
+        run_here()
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.policy: Policy = build_component(bench.config["policy"], "cache")
+        self.timers = self.choose_timers()
+
+    def choose_timers(self) -> TimerChoice:
+        """Raises UnsupportedError for a timer or a policy that does not suit this driver."""
+        return choose_timers(self.bench.config["timer"], self.policy, self.bench.device.type)
+
+    def set_up(self, built: Any) -> Step:
+        """Makes a step of whatever the workload's `build` returned."""
+        step: Step = built
+        return step
+
+    def sample(self, task: CheckedTask, monitors: Monitors) -> Timing:
+        return time_task(task, self.policy, self.timers, monitors)
+
+    def gather(self, record: Record, step: Step, raw: RawData) -> tuple[Step, RawData] | None:
+        """The whole point's work and samples. None if another process completes the record."""
+        return step, raw
+
+    def report(self, record: Record) -> None:
+        """Adds to the record, once that has its rates."""
+
+    def tear_down(self) -> None:
+        """It is called however the point ends, even if `set_up` was not reached."""
+
+
+def driver_class(config: Config) -> type[Driver]:
+    found: type[Driver] = pkgutil.resolve_name(name) if (name := driver_of(config)) else Driver
+    return found

@@ -1,5 +1,0 @@
-"""A user's kernel against its reference."""
-
-from gpuexp.workloads.kernel.workload import Kernel
-
-__all__ = ["Kernel"]
