@@ -65,11 +65,14 @@ def _conditions(option: Option) -> dict[str, tuple[str, str]]:
     return found
 
 
+_AGAINST_LAUNCHES = (
+    "The speed-up includes what both sides spend on the host. For their kernels alone, compare "
+    "device_time_s with reference_device_time_s, or use larger inputs."
+)
 _REMEDIES = {
-    "launch_bound": (
-        "The speed-up includes what both sides spend on the host. For their kernels alone, compare "
-        "device_time_s with reference_device_time_s, or use larger inputs."
-    ),
+    # Their usual advice is timer=graph, which a kernel refuses.
+    "launch_bound": _AGAINST_LAUNCHES,
+    "launch_gaps": _AGAINST_LAUNCHES,
     "above_peak": (
         "the candidate beats the hardware on the reference's work. Either it saves some of that "
         "work, as a convolution by FFT does, or it computes on units of another precision, or it "

@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from functools import cache
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_findings import CAUSES, HOST_WAIT, SPIKES, changed_record, metrics
@@ -14,6 +15,7 @@ from gpuexp.findings.card import power_capped
 from gpuexp.findings.rules import explain
 from gpuexp.planning.building import build_plan
 from gpuexp.results.record import flat_config
+from gpuexp.workloads.specs import kernel
 
 POLICIES = ("sustained", "burst", "search", "fixed", "paced")
 WORKLOADS = ("gemm", "copy", "round_trip", "collective")
@@ -134,3 +136,11 @@ def test_training_at_the_power_limit_is_not_told_to_run_in_bursts():
     [point] = build_plan(["workload=transformer", "workload.mode=train"]).points
     message = power_capped(changed_record({"config.workload": point.config["workload"]}))
     assert ("Real training" in message, "burst" in message) == (True, False)
+
+
+@pytest.mark.parametrize("code", ["launch_bound", "launch_gaps"])
+def test_kernel_is_not_advised_a_timer_that_it_refuses(code):
+    causes = next(changes for changes, found, _ in CAUSES if found == code)
+    record = changed_record(causes | {"config.workload": {"_target_": kernel.SPEC.target}})
+    [message] = [one["message"] for one in explain(record) if one["code"] == code]
+    assert ("timer=graph" in message, "reference_device_time_s" in message) == (False, True)
