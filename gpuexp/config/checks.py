@@ -7,6 +7,7 @@ from typing import Any
 
 from gpuexp.hardware.gpu import listed_gpus
 from gpuexp.hardware.host.locality import RELATIVE_NODES, named_cpus
+from gpuexp.results.folder.locating import PLAN_FILE
 from gpuexp.results.repeats import AUTO
 
 _MAX_NAME_BYTES = 100
@@ -14,7 +15,7 @@ _MAX_NAME_BYTES = 100
 
 def sweep_name(value: str) -> str | None:
     valid = re.fullmatch(r"\w[\w .+=@-]*", value) and len(value.encode()) <= _MAX_NAME_BYTES
-    if value.startswith(("mlflow.db", "mlartifacts")) or value in ("plan.json", "history.html"):
+    if value.startswith(("mlflow.db", "mlartifacts")) or value in (PLAN_FILE, "history.html"):
         return "a name that none of gpuexp's own files has"
     if valid:
         return None

@@ -38,7 +38,7 @@ def needs_another(
         return False
     if len(records) < planned_repeats(repeats):
         return True
-    if repeats != AUTO or flaw_of(records) or _has_had_its_share(records):
+    if repeats != AUTO or flaw_of(records) or _is_at_limit(records):
         return False
     precision, time_s = _SHARE_OF_THRESHOLD * threshold, records[0].metrics["time_s"]
     if len(records) < _LEAST_IF_SHORT and precision * time_s < _PROCESS_JITTER_S:
@@ -47,7 +47,7 @@ def needs_another(
     return any(_is_wide(records, metric.name, precision) for metric in judged)
 
 
-def _has_had_its_share(records: Sequence[Record]) -> bool:
+def _is_at_limit(records: Sequence[Record]) -> bool:
     if not _MANY <= len(records) < MOST_AUTO:
         return len(records) >= MOST_AUTO
     spans = ([record.environment["started"], record.environment["ended"]] for record in records)

@@ -24,8 +24,8 @@ class Task:
     prepare: Callable[[], object] | None = None
     # Among several ranks, waits for all and returns the largest of their values.
     agree: Callable[[float], float] = float
-    # If the result is not the samples' median, as a speed-up is not: its interval, by the number of
-    # samples so far.
+    # For a result other than the median time, such as a speed-up. It takes the number of samples
+    # so far, and returns that result's interval.
     interval_of: Callable[[int], Interval | None] | None = None
     # It has been called often enough already.
     is_warm: bool = False

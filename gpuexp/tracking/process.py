@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TextIO
 
+from gpuexp.results.folder.stores import URI_VARIABLE
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.support.credentials import redact, without_secrets_of
 from gpuexp.support.processes import die_with_parent
@@ -73,7 +74,7 @@ def _serve(answers: TextIO, uris: set[str]) -> None:
         if request["kind"] == "prepare":
             prepare_store(request["uri"])
         elif request["kind"] == "log_points":
-            os.environ["MLFLOW_TRACKING_URI"] = request["uri"]  # a server's artifacts go by it
+            os.environ[URI_VARIABLE] = request["uri"]  # a server's artifacts go by it
             experiment = _experiment_in_store(request["experiment"], request["uri"])
             writer = SweepWriter(
                 store_at(request["uri"], request["is_named"]),

@@ -127,7 +127,7 @@ class Step:
     report: Callable[[Record], None] | None = None
     # Each reads the finished record, and returns a message or None. Its name is the finding's code.
     findings: Sequence[Callable[[Record], str | None]] = ()
-    # Runs last, even if the point has failed.
+    # Runs last, after an error too. A killed process skips it.
     tear_down: Callable[[], object] | None = None
 
     def __post_init__(self) -> None:

@@ -73,7 +73,7 @@ class Driver:
         """Adds to the record, once that has its rates."""
 
     def tear_down(self) -> None:
-        """It is called however the point ends, even if `set_up` was not reached."""
+        """It is called after an error too, even one before `set_up`. A killed process skips it."""
 
 
 def driver_class(config: Config) -> type[Driver]:

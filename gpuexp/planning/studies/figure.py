@@ -18,7 +18,6 @@ _NEEDS = {
     "latency": "",
     "tail": "",
 }
-KINDS = tuple(_NEEDS)
 _TAKES = {
     "bars": "color",
     "lines": "x_title",
