@@ -1,1 +1,1 @@
-"""Judges a candidate kernel against a reference: first whether it is right, then how fast."""
+"""Checks that a candidate kernel gives its reference's results, and then times the two."""

@@ -1,4 +1,4 @@
-"""Keeps a candidate from changing the clock, the check or the conditions of the reference."""
+"""Stops a candidate from tampering with the clock, the checks or the reference's conditions."""
 
 import sys
 import threading
@@ -20,8 +20,8 @@ _OWN_PACKAGES = ("gpuexp.referee", "gpuexp.policies", "gpuexp.measuring", "gpuex
 _Setting = tuple[Callable[[], Any], Callable[[Any], object]]
 
 
-class Settings:
-    """torch's global settings, which each call of either side starts from."""
+class TorchSettings:
+    """torch's global settings, which are restored after every call."""
 
     def __init__(self, device: torch.device) -> None:
         self._settings: dict[str, _Setting] = {
@@ -45,7 +45,7 @@ class Settings:
         self._values = {name: read() for name, (read, _) in self._settings.items()}
 
     def restore(self) -> list[str]:
-        """Returns the names of those that had changed."""
+        """Restores the settings, and returns the names of those that had changed."""
         changed = [k for k, (read, _) in self._settings.items() if read() != self._values[k]]
         for name in changed:
             self._settings[name][1](self._values[name])
@@ -56,8 +56,8 @@ def _attribute(owner: Any, name: str) -> _Setting:
     return lambda: getattr(owner, name), lambda value: setattr(owner, name, value)
 
 
-class Functions:
-    """The functions that time and check a call, as they were before the candidate was loaded."""
+class FunctionGuard:
+    """Remembers the functions that time and check a call, to detect a candidate replacing one."""
 
     def __init__(self, reference_classes: Iterable[type]) -> None:
         own = (module for name, module in sys.modules.items() if name.startswith(_OWN_PACKAGES))
@@ -77,7 +77,7 @@ class Functions:
                 if now.get(name) is not function and not _is_torchs_own(now.get(name), function):
                     setattr(owner, name, function)
                     replaced.append(f"{owner.__name__}.{name}")
-        # Most of Tensor's methods are inherited, so that replacing one adds a name.
+        # Most of Tensor's methods are inherited, so overriding one adds a name to the class.
         for name in vars(torch.Tensor).keys() - self._tensor_names:
             if hasattr(torch.Tensor.__base__, name):
                 delattr(torch.Tensor, name)
@@ -85,32 +85,35 @@ class Functions:
         if replaced:
             raise WrongResultError(
                 f"{label} replaced {', '.join(replaced)}. The clock, the check and the reference "
-                "rely on that, so a candidate must leave it alone."
+                "rely on that, so a candidate must not change it."
             )
         if active_mode_count() != self._modes:
             raise WrongResultError(
-                f"{label} left a torch function or dispatch mode on, which would change what the "
-                "reference does. Leave the mode before the call returns."
+                f"{label} left a torch function or dispatch mode active, which would change what "
+                "the reference does. Exit the mode before the call returns."
             )
 
 
-class Threads:
-    """The other Python threads. Under gpuexp.versus, a candidate's may be there from the start."""
+class ThreadClock:
+    """The CPU time of other Python threads.
+
+    Threads that exist already count too: under gpuexp.versus, they may be the candidate's.
+    """
 
     def __init__(self) -> None:
-        self._left_out = {threading.current_thread()}
+        self._ignored = {threading.current_thread()}
 
     @contextmanager
-    def leaving_out_new_ones(self) -> Iterator[None]:
+    def ignoring_new_threads(self) -> Iterator[None]:
         before = set(threading.enumerate())
         yield
-        self._left_out |= set(threading.enumerate()) - before
+        self._ignored |= set(threading.enumerate()) - before
 
     def busy_s(self) -> float:
-        """The CPU time so far of those that are alive."""
+        """The total so far, over the threads that are still alive."""
         total_s = 0.0
-        for thread in set(threading.enumerate()) - self._left_out:
-            # Linux's clock for a thread's id. pthread_getcpuclockid may crash if it has just ended.
+        for thread in set(threading.enumerate()) - self._ignored:
+            # Linux's clock id for a thread. pthread_getcpuclockid may crash on one that just ended.
             with suppress(OSError):
                 total_s += clock_gettime(~(thread.native_id or 0) << 3 | 6)
         return total_s

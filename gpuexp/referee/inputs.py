@@ -1,5 +1,6 @@
-"""Draws a problem's inputs, and puts each draw at the same addresses."""
+"""Makes a problem's inputs, varies their sign and size, and copies them to fixed addresses."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,16 +10,23 @@ import torch
 from gpuexp.errors import UserCodeError
 from gpuexp.hardware.cuda.private_torch import flatten_tree, storage_id
 from gpuexp.hardware.cuda.seeds import seed_generators
-from gpuexp.referee.bits import are_identical
+from gpuexp.referee.judging.accuracy import are_identical
 from gpuexp.referee.loading.problems import Problem
 from gpuexp.referee.loading.source import blamed_on
+
+# Peaks for larger inputs. The first one's square fits fp16, and its exponential overflows fp32.
+_LARGE, _FAIRLY_LARGE = 192.0, 12.0
+_SMALL_FACTOR, _SMALL_FACTOR_IN_FP16 = 2**-10, 2**-6
+# It gives uniform values from 0 to 1 about the spread of normal ones.
+_SPREAD_IF_CENTRED = 4.0
+_VALUES_FOR_MEAN = 2**16
 
 
 @dataclass(frozen=True)
 class _View:
-    """Where a tensor lies in a block."""
+    """A tensor's layout within a storage."""
 
-    block: int
+    storage: int
     size: tuple[int, ...]
     stride: tuple[int, ...]
     offset: int
@@ -27,53 +35,57 @@ class _View:
 
 @dataclass(frozen=True)
 class Draw:
-    """One set of inputs. Whole blocks of memory are copied, so that strides and overlaps stay."""
+    """The inputs drawn from one seed, as whole storages so that strides and aliasing are kept."""
 
     seed: int
-    blocks: list[torch.Tensor]
-    # A view for each plain tensor, and any other argument as it is.
+    storages: list[torch.Tensor]
+    # The flattened arguments: a _View for each plain tensor, and anything else unchanged.
     leaves: list[Any]
     unflatten: Callable[[list[Any]], Sequence[Any]]
 
     def changed(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "Draw":
-        """With a change to each block of floating-point numbers."""
-        return replace(self, blocks=[change(b) if is_real(b) else b for b in self.blocks])
+        """A copy with `change` applied to each floating-point storage."""
+        storages = [change(one) if is_plain_float(one) else one for one in self.storages]
+        return replace(self, storages=storages)
 
     def tensors(self) -> dict[int, torch.Tensor]:
-        """By their place among the inputs."""
+        """The input tensors, by their index among the flattened arguments."""
         return {
-            place: self.blocks[view.block].as_strided(view.size, view.stride, view.offset)
-            for place, view in enumerate(self.leaves)
+            index: self.storages[view.storage].as_strided(view.size, view.stride, view.offset)
+            for index, view in enumerate(self.leaves)
             if isinstance(view, _View)
         }
 
     def arguments(self, with_gradients: bool) -> tuple[Sequence[Any], dict[int, torch.Tensor]]:
-        """Also the inputs whose gradients are wanted: those that say so, or else all that can."""
+        """The call's arguments, and the inputs whose gradients are wanted.
+
+        Those are the ones with requires_grad, or all floating-point inputs if none has it.
+        """
         tensors, wanted = self.tensors(), dict[int, torch.Tensor]()
         if with_gradients:
-            real = [place for place, tensor in tensors.items() if is_real(tensor)]
-            marked = [place for place in real if self.leaves[place].requires_grad]
-            wanted = {place: tensors[place].detach().requires_grad_() for place in marked or real}
+            real = [index for index, tensor in tensors.items() if is_plain_float(tensor)]
+            marked = [index for index in real if self.leaves[index].requires_grad]
+            wanted = {index: tensors[index].detach().requires_grad_() for index in marked or real}
         tensors |= wanted
         return self.unflatten([tensors.get(i, leaf) for i, leaf in enumerate(self.leaves)]), wanted
 
 
-def is_real(tensor: torch.Tensor) -> bool:
-    """torch has no arithmetic for the floats of 8 bits."""
+def is_plain_float(tensor: torch.Tensor) -> bool:
+    """Excludes 8-bit floats, for which torch has no arithmetic."""
     return tensor.is_floating_point() and tensor.element_size() > 1
 
 
 class Inputs:
     def __init__(self, problem: Problem, device: torch.device) -> None:
         self._problem, self._device = problem, device
-        self._blocks: list[torch.Tensor] = []
-        # Whether make_inputs gives the same values for any seed.
+        self._storages: list[torch.Tensor] = []
+        # Whether make_inputs ignores the seed. If so, each draw is scaled by a random factor.
         self.are_fixed = False
 
-    def notice_fixed_values(self, draw: Draw) -> None:
-        others = self.draw(draw.seed + 1).blocks
-        self.are_fixed = len(others) == len(draw.blocks) and all(
-            are_identical(*pair) for pair in zip(others, draw.blocks, strict=True)
+    def detect_fixed_values(self, draw: Draw) -> None:
+        others = self.draw(draw.seed + 1).storages
+        self.are_fixed = len(others) == len(draw.storages) and all(
+            are_identical(*pair) for pair in zip(others, draw.storages, strict=True)
         )
 
     def draw(self, seed: int) -> Draw:
@@ -83,46 +95,90 @@ class Inputs:
             made = self._problem.make_inputs()
         if not isinstance(made, torch.Tensor | tuple | list):
             raise UserCodeError(
-                f"{reference.label}: its inputs came as {type(made).__name__}. Return them as a "
+                f"{reference.label}: the inputs were returned as {type(made).__name__}. Return a "
                 "tuple or a list, in the order of the reference's parameters."
             )
         draw = _as_draw(seed, [made] if isinstance(made, torch.Tensor) else list(made))
         if not self.are_fixed:
             return draw
         factor = 0.5 + torch.rand((), generator=torch.Generator().manual_seed(seed)).item() / 2
-        return draw.changed(lambda block: block * factor)
+        return draw.changed(lambda storage: storage * factor)
 
     def place(self, draw: Draw) -> Draw:
-        """A copy at the usual addresses, which a call may write to."""
-        if list(map(_form, draw.blocks)) != list(map(_form, self._blocks)):
-            self._blocks = []  # so that their memory serves the new ones
-            self._blocks = [torch.empty_like(block) for block in draw.blocks]
-        for own, block in zip(self._blocks, draw.blocks, strict=True):
-            own.copy_(block)
-        return replace(draw, blocks=self._blocks)
+        """Copies the inputs to the addresses that every call uses. A call may write to the copy."""
+        if list(map(_allocation, draw.storages)) != list(map(_allocation, self._storages)):
+            self._storages = []  # free the old ones first, so that their memory is reused
+            self._storages = [torch.empty_like(storage) for storage in draw.storages]
+        for own, storage in zip(self._storages, draw.storages, strict=True):
+            own.copy_(storage)
+        return replace(draw, storages=self._storages)
 
 
-def _form(block: torch.Tensor) -> tuple[object, ...]:
-    return block.shape, block.dtype, block.device
+def _allocation(storage: torch.Tensor) -> tuple[object, ...]:
+    return storage.shape, storage.dtype, storage.device
 
 
 def _as_draw(seed: int, inputs: list[Any]) -> Draw:
     leaves, unflatten = flatten_tree(inputs)
     numbers: dict[tuple[int, torch.dtype], int] = {}
-    blocks: list[torch.Tensor] = []
-    for place, leaf in enumerate(leaves):
+    storages: list[torch.Tensor] = []
+    for index, leaf in enumerate(leaves):
         if not _is_plain(leaf):
             continue
-        number = numbers.setdefault((storage_id(leaf), leaf.dtype), len(blocks))
-        if number == len(blocks):
+        number = numbers.setdefault((storage_id(leaf), leaf.dtype), len(storages))
+        if number == len(storages):
             length = leaf.untyped_storage().nbytes() // leaf.element_size()
-            blocks.append(leaf.detach().as_strided((length,), (1,), 0))
+            storages.append(leaf.detach().as_strided((length,), (1,), 0))
         layout = tuple(leaf.shape), leaf.stride(), int(leaf.storage_offset())
-        leaves[place] = _View(number, *layout, leaf.requires_grad)
-    return Draw(seed, blocks, leaves, unflatten)
+        leaves[index] = _View(number, *layout, leaf.requires_grad)
+    return Draw(seed, storages, leaves, unflatten)
 
 
 def _is_plain(leaf: object) -> bool:
     if not isinstance(leaf, torch.Tensor) or type(leaf) not in (torch.Tensor, torch.nn.Parameter):
         return False
     return leaf.layout == torch.strided and not (leaf.is_nested or leaf.is_quantized)
+
+
+@dataclass(frozen=True)
+class Variation:
+    """Changes inputs' sign or size. It keeps zeros and equal values, and so a matrix's form."""
+
+    # "given", "signed" or "negative".
+    sign: str = "given"
+    # Scales the largest value up to about this.
+    peak: float | None = None
+    shrinks: bool = False
+
+    def __call__(self, storage: torch.Tensor) -> torch.Tensor:
+        if storage.numel() < 2:  # a scalar argument, such as a scale
+            return storage
+        low, high = map(float, torch.aminmax(storage))
+        if not math.isfinite(high - low):  # a mask
+            return storage
+        centre, factor = 0.0, 1.0
+        if self.sign == "signed" and low < high and not low < 0 < high:
+            step = max(1, storage.numel() // _VALUES_FOR_MEAN) | 1
+            centre, factor = float(storage[::step].float().mean()), _SPREAD_IF_CENTRED
+        if self.peak and (largest := max(high - centre, centre - low)):
+            factor = max(2.0, 2.0 ** math.floor(math.log2(self.peak / largest)))
+        if self.shrinks:
+            factor *= _SMALL_FACTOR_IN_FP16 if storage.dtype == torch.float16 else _SMALL_FACTOR
+        if self.sign == "negative":
+            return storage.abs().mul_(-factor)
+        if not centre:
+            return storage * factor
+        varied = torch.add(storage.new_tensor(-centre * factor), storage, alpha=factor)
+        return varied.masked_fill_(storage == 0, 0) if 0 in (low, high) else varied
+
+
+def variations_for(domain: str) -> dict[str, list[Variation]]:
+    """The variations of each kind of trial. The first on which the reference is finite is used."""
+    signs = ["signed", "given"] if domain in ("any", "same_size") else ["given"]
+    found: dict[str, list[Variation]] = {}
+    if "signed" in signs:
+        found |= {"signed": [Variation("signed")], "negative": [Variation("negative")]}
+    if domain in ("any", "same_sign"):
+        found["larger"] = [Variation(s, peak) for s in signs for peak in (_LARGE, _FAIRLY_LARGE)]
+        found["smaller"] = [Variation(sign, shrinks=True) for sign in signs]
+    return found

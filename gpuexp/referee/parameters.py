@@ -1,4 +1,4 @@
-"""Gives a candidate the reference's parameters, and says which of its own stands for which."""
+"""Matches a candidate's parameters and buffers to the reference's, and copies their values."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import torch
 from gpuexp.counting.call import tensors_in
 from gpuexp.referee.loading.problems import Function
 
-# By the reference's name for each.
+# Parameters and buffers, by the names that the reference gives them.
 State = dict[str, torch.Tensor]
 
 
@@ -21,7 +21,6 @@ def module_of(function: Function) -> torch.nn.Module | None:
 
 
 def state_of(function: Function) -> State:
-    """Its parameters and its buffers."""
     module = module_of(function)
     if module is None:
         return {}
@@ -30,12 +29,11 @@ def state_of(function: Function) -> State:
 
 @torch.no_grad()
 def share_state(reference: State, candidate: Function) -> State:
-    """Matches by name, then by value, then by shape in order. Returns those of the candidate."""
+    """Matches by name, then by value, then by shape in order. Returns the candidate's tensors."""
     unmatched, matched = state_of(candidate), State()
-    rules = (_has_name, _has_values, _has_shape)
-    for rule in rules:
+    for rule in ("name", "values", "shape"):
         for name, tensor in ((n, t) for n, t in reference.items() if n not in matched):
-            alike = (k for k, own in unmatched.items() if rule(name, tensor, k, own))
+            alike = (k for k, own in unmatched.items() if _matches(rule, tensor, own, k == name))
             if (key := next(alike, None)) is None:
                 continue
             own = unmatched.pop(key)
@@ -44,21 +42,17 @@ def share_state(reference: State, candidate: Function) -> State:
     return matched
 
 
-def _has_name(name: str, tensor: torch.Tensor, own_name: str, own: torch.Tensor) -> bool:
-    return own_name == name and own.shape == tensor.shape
-
-
-def _has_values(name: str, tensor: torch.Tensor, own_name: str, own: torch.Tensor) -> bool:
-    return _has_shape(name, tensor, own_name, own) and torch.equal(own.to(tensor), tensor)
-
-
-def _has_shape(name: str, tensor: torch.Tensor, own_name: str, own: torch.Tensor) -> bool:
+def _matches(rule: str, tensor: torch.Tensor, own: torch.Tensor, has_same_name: bool) -> bool:
+    if own.shape != tensor.shape:
+        return False
+    if rule == "name":
+        return has_same_name
     is_same_kind = isinstance(own, torch.nn.Parameter) == isinstance(tensor, torch.nn.Parameter)
-    return own.shape == tensor.shape and is_same_kind
+    return is_same_kind and (rule == "shape" or torch.equal(own.to(tensor), tensor))
 
 
 def _is_rearranged(tensor: torch.Tensor, own: torch.Tensor) -> bool:
-    """The candidate has these values already, and keeps them transposed or the like."""
+    """Whether the candidate already holds these values in another order, such as transposed."""
     if own is tensor or torch.equal(own.to(tensor), tensor):
         return False
     sums = (float(one.double().abs().sum()) for one in (tensor, own))
@@ -66,9 +60,9 @@ def _is_rearranged(tensor: torch.Tensor, own: torch.Tensor) -> bool:
 
 
 def constant_parameters(reference: State, matched: State, candidate: Function) -> list[str]:
-    """Those that hold one value, as a norm's do at first, so that leaving them out would not show.
+    """The parameters that hold a single value, as a new norm's do, which a kernel could ignore.
 
-    None if the candidate holds other tensors, since it may have made those from its parameters.
+    Empty if the candidate holds other tensors, since it may have derived those from its parameters.
     """
     module, known = module_of(candidate), set(map(id, matched.values()))
     held = tensors_in([list(vars(inner).values()) for inner in module.modules()] if module else [])
@@ -83,8 +77,8 @@ def constant_parameters(reference: State, matched: State, candidate: Function) -
 
 
 @contextmanager
-def scattered(names: list[str], *states: State) -> Iterator[None]:
-    """Meanwhile, these parameters have other values, which are the same in each state."""
+def randomized(names: list[str], *states: State) -> Iterator[None]:
+    """Adds the same noise to these parameters in every state, and restores them afterwards."""
     before = {name: states[0][name].detach().clone() for name in names}
 
     @torch.no_grad()

@@ -1,22 +1,18 @@
-"""Tries a candidate on fresh inputs of several kinds, before any call of it is timed."""
+"""Correctness trials. Each calls both implementations on fresh inputs and compares the results."""
 
-import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import torch
 
 from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
-from gpuexp.referee.arena import Arena, Call, Watch
-from gpuexp.referee.bits import are_identical, probes_of
-from gpuexp.referee.guards import Functions
-from gpuexp.referee.inputs import Draw
-from gpuexp.referee.judging.distance import count_not_finite
-from gpuexp.referee.judging.form import fault_of_form, forms_of
-from gpuexp.referee.judging.truth import Oracle, Tensors, Truth
+from gpuexp.referee.calls import Arena, Call, Side, Watch
+from gpuexp.referee.guards import FunctionGuard
+from gpuexp.referee.inputs import Draw, Variation
+from gpuexp.referee.judging.accuracy import are_identical, count_not_finite, read_probes
+from gpuexp.referee.judging.expected import Expected, Oracle, Tensors
+from gpuexp.referee.judging.structure import find_mismatch, structures_of
 from gpuexp.referee.judging.verdict import Judge, Score
-from gpuexp.referee.sides import Side
-from gpuexp.referee.variations import Variation
 from gpuexp.results.stored import Cell, Rows
 
 _DOMAINS = {
@@ -25,15 +21,15 @@ _DOMAINS = {
     "larger": "same_size",
     "smaller": "same_size",
 }
-# A mask of -inf has about as many elements in one draw as in another.
-_ROOM_FOR_MASKS = 1.2
+# Varied inputs may give this many times as many inf or NaN. A mask's count of -inf varies a bit.
+_NOT_FINITE_FACTOR = 1.2
 
 
 @dataclass(frozen=True)
 class Trial:
-    # "given" for the problem's own inputs.
+    # The trial's name in trials.csv, or "timed". "given" uses the problem's own inputs.
     kind: str
-    # As in "on signed inputs".
+    # The trial as a message names it, such as "on signed inputs".
     when: str
 
 
@@ -43,12 +39,12 @@ class Trials:
     oracle: Oracle
     candidate: Side
     judge: Judge
-    functions: Functions
+    functions: FunctionGuard
     seeds: Iterator[int]
     # How many of the reference's values are inf or NaN on the problem's own inputs.
     not_finite: int
     draws_random_numbers: bool
-    # Of the trials on the problem's own inputs.
+    # The scores of the trials on the problem's own inputs.
     given_scores: list[Score] = field(default_factory=list)
     rows: Rows = field(default_factory=list)
     first_call_s: float | None = None
@@ -59,7 +55,7 @@ class Trials:
         self._run(trial, draw, self.arena.call(self.oracle.reference, draw, trial.when), watch)
 
     def on_varied_inputs(self, kind: str, variations: list[Variation]) -> None:
-        """The reference goes first, so that a candidate never meets inputs outside its domain."""
+        """The reference runs first, so that a candidate never gets inputs outside its domain."""
         for variation in variations:
             draw = self.arena.inputs.draw(next(self.seeds)).changed(variation)
             trial = Trial(kind, f"on {kind} inputs (seed {draw.seed})")
@@ -69,14 +65,14 @@ class Trials:
                 self._require_device_alive(error)
                 continue
             tensors = self.oracle.tensors_of(call).values()
-            if sum(map(count_not_finite, tensors)) <= _ROOM_FOR_MASKS * self.not_finite:
+            if sum(map(count_not_finite, tensors)) <= _NOT_FINITE_FACTOR * self.not_finite:
                 del tensors
                 try:
                     self._run(trial, draw, call)
                 except UserCodeError as error:
                     raise UserCodeError(f"{error}\n{_domain_hint(kind)}") from error.__cause__
                 return
-        self.skip(kind, "the reference fails on them, or is not finite")
+        self.skip(kind, "on these inputs the reference fails or gives inf or NaN")
 
     def skip(self, kind: str, why: str) -> None:
         self.rows.append({"trial": kind, "note": f"skipped: {why}"})
@@ -90,65 +86,65 @@ class Trials:
             ) from error
 
     def _run(self, trial: Trial, draw: Draw, of_reference: Call, watch: Watch = None) -> None:
-        forms, expected = forms_of(of_reference), self.oracle.tensors_of(of_reference)
+        structures, expected = structures_of(of_reference), self.oracle.tensors_of(of_reference)
         call = self.arena.call(self.candidate, draw, trial.when, watch)
-        probes, is_first = probes_of(call.results.values()), self.first_call_s is None
+        probes, is_first = read_probes(call.results.values()), self.first_call_s is None
         self.first_call_s = self.first_call_s or call.time_s
         self.functions.require_unchanged(self.candidate.entrant.label)
-        if fault := fault_of_form(forms_of(call), forms):
-            raise self.rejection(trial, fault)
+        if mismatch := find_mismatch(structures_of(call), structures):
+            raise self.rejection(trial, mismatch)
         got = self.oracle.tensors_of(call)
-        self.require_inputs_kept(trial, draw, call.inputs)
+        self.require_inputs_unchanged(trial, draw, call.inputs)
         try:
-            scores = self.require_right(trial, draw, expected, got, of_all=is_first)
-        finally:  # this would be the cause of any other fault
+            scores = self.require_correct(trial, draw, expected, got, score_all=is_first)
+        finally:  # unfinished work would be the real cause of any mismatch
             self.require_finished(trial, call, probes)
         self.given_scores += scores if trial.kind in ("given", "unwritten") else []
-        rows = [_row(score) for score in scores] or [{"note": "the reference's very bits"}]
+        rows = [_row(score) for score in scores] or [{"note": "bitwise equal to the reference"}]
         self.rows += [{"trial": trial.kind, "seed": draw.seed, **row} for row in rows]
 
     def require_finished(self, trial: Trial, call: Call, probes: list[torch.Tensor]) -> None:
-        """`probes` were read from the call's results as soon as it had returned."""
-        if not all(map(torch.equal, probes, probes_of(call.results.values()))):
+        """Raises if the results changed after `probes` were read, just as the call returned."""
+        if not all(map(torch.equal, probes, read_probes(call.results.values()))):
             raise WrongResultError(
                 f"{self.candidate.entrant.label} {trial.when}: its results were still being "
                 "written after it had returned. Wait for its threads within the call."
             )
 
-    def require_inputs_kept(self, trial: Trial, draw: Draw, after: Draw) -> None:
-        if all(are_identical(*pair) for pair in zip(draw.blocks, after.blocks, strict=True)):
+    def require_inputs_unchanged(self, trial: Trial, draw: Draw, after: Draw) -> None:
+        if all(are_identical(*pair) for pair in zip(draw.storages, after.storages, strict=True)):
             return
         before = draw.tensors()
-        for place, tensor in after.tensors().items():
-            if place not in self.oracle.written and not are_identical(tensor, before[place]):
-                raise self.input_modified_error(trial, place)
+        for index, tensor in after.tensors().items():
+            if index not in self.oracle.written and not are_identical(tensor, before[index]):
+                raise self.input_modified_error(trial, index)
 
-    def input_modified_error(self, trial: Trial, place: int) -> WrongResultError:
-        return self.rejection(trial, f"it changed input {place}, which the reference leaves alone.")
+    def input_modified_error(self, trial: Trial, index: int) -> WrongResultError:
+        return self.rejection(trial, f"it changed input {index}, which the reference does not.")
 
-    def require_right(
-        self, trial: Trial, draw: Draw, expected: Tensors, got: Tensors, of_all: bool = False
+    def require_correct(
+        self, trial: Trial, draw: Draw, reference: Tensors, got: Tensors, score_all: bool = False
     ) -> list[Score]:
-        truth = Truth(self.oracle, draw, expected, is_given=trial.kind not in _DOMAINS)
-        scores = self.judge.scores(got, truth, trial.kind, of_all)
-        if not (fault := next((score.fault for score in scores if score.fault), None)):
+        expected = Expected(self.oracle, draw, reference, is_given=trial.kind not in _DOMAINS)
+        scores = self.judge.scores(got, expected, trial.kind, score_all)
+        if not (mismatch := next((score.mismatch for score in scores if score.mismatch), None)):
             return scores
         if self.draws_random_numbers:
             raise UnsupportedError(
                 f"{self.oracle.reference.entrant.label} draws random numbers, and the candidate's "
-                "results differ from its own under the same seed, so they cannot be judged. Draw "
-                "the mask or the noise with the inputs, and pass it in."
+                "results differ under the same seed, so they cannot be judged. Create the mask or "
+                "the noise in make_inputs, and pass it in."
             )
-        raise self.rejection(trial, fault)
+        raise self.rejection(trial, mismatch)
 
-    def rejection(self, trial: Trial, fault: str) -> WrongResultError:
+    def rejection(self, trial: Trial, mismatch: str) -> WrongResultError:
         hint = f" {_domain_hint(trial.kind)}" if trial.kind in _DOMAINS else ""
         if trial.kind == "timed":
             hint = (
-                " It was right before, so look for a cached result, work that is skipped or left "
-                "to a thread, or a race."
+                " It passed the earlier checks, so look for a cached result, work that is skipped "
+                "or left to a thread, or a race."
             )
-        return WrongResultError(f"{self.candidate.entrant.label} {trial.when}: {fault}{hint}")
+        return WrongResultError(f"{self.candidate.entrant.label} {trial.when}: {mismatch}{hint}")
 
 
 def _domain_hint(kind: str) -> str:
@@ -164,15 +160,5 @@ def _row(score: Score) -> dict[str, Cell]:
         "worst_error": score.error.worst,
         "reference_worst_error": score.reference_error.worst,
         "worst_tolerance": score.limits.worst,
-        "note": score.excuse and f"passed: {score.excuse}",
+        "note": score.allowance and f"passed: {score.allowance}",
     }
-
-
-def seeds_from(seed: int) -> Iterator[int]:
-    generator = random.Random(seed)
-    while True:
-        yield generator.randrange(2**31)
-
-
-def allows_tf32(device: torch.device, flags: dict[str, bool]) -> bool:
-    return device.type == "cuda" and (flags["allow_tf32"] or flags["cudnn_allow_tf32"])

@@ -1,4 +1,4 @@
-"""Times the reference and the candidate in turns, and checks each of those calls."""
+"""Interleaved timing. A turn is one checked call of the reference and one of the candidate."""
 
 import random
 from dataclasses import dataclass
@@ -7,173 +7,188 @@ from statistics import median
 import torch
 
 from gpuexp.errors import WrongResultError
-from gpuexp.referee.bits import are_identical, probes_of
-from gpuexp.referee.guards import Threads
+from gpuexp.referee.calls import Side
+from gpuexp.referee.guards import ThreadClock
 from gpuexp.referee.inputs import Draw
-from gpuexp.referee.judging.distance import Distance, Yardstick
-from gpuexp.referee.judging.form import as_tensors, fault_of_form, forms_of
-from gpuexp.referee.judging.truth import Tensors
-from gpuexp.referee.sides import Side
+from gpuexp.referee.judging.accuracy import (
+    ExactResult,
+    RelError,
+    are_identical,
+    read_probes,
+)
+from gpuexp.referee.judging.expected import Tensors
+from gpuexp.referee.judging.structure import (
+    Structure,
+    as_tensors,
+    find_mismatch,
+    structures_of,
+)
 from gpuexp.referee.trials import Trial, Trials
 from gpuexp.timers.base import Sampling, Task, Traits
 
-# Of a larger tensor, each timed call has about this many elements checked, at other places.
+# A timed call checks about this many elements of a larger tensor, from a new offset each time.
 _CHECKED_ELEMENTS = {"cuda": 2**24, "cpu": 2**20}
-# A first look at the results takes a few µs. If it takes this much more, it waited for work.
+# The first read of the results takes a few µs. If it takes this much longer, it waited for work.
 _LATE_FACTOR, _LATE_MARGIN_S = 2, 50e-6
 _RECENT_TURNS = 15
-# A thread that waits may still wake now and then.
+# Other threads count as busy only above both limits, since an idle one wakes now and then.
 _IDLE_THREADS_S, _BUSY_SHARE = 0.01, 0.05
-_BRIEF_CALL_S, _SPARE_BYTES = 2e-3, 2**29
+_SHORT_CALL_S, _MAX_WARMUP_BYTES = 2e-3, 2**29
 
 
 @dataclass(frozen=True)
-class _Turn:
+class _TimedCall:
     time_s: float
-    # From the end of the timed call to the end of the first look at its results.
-    look_s: float
-    # The CPU time of other threads during that look.
+    # From the end of the timed call to the end of the first read of its results.
+    read_s: float
+    # The CPU time of other threads during that read.
     threads_s: float
-    forms: dict[str, tuple[object, ...]]
+    structures: dict[str, Structure]
     results: Tensors
     inputs: dict[int, torch.Tensor]
 
 
 class TurnTimer:
-    """Each sample is a call of the candidate, beside which the reference is called and timed."""
+    """A timer that samples the candidate, and times the reference once beside each sample."""
 
     traits = Traits(is_host_clock=True)
 
-    def __init__(self, trials: Trials, threads: Threads) -> None:
+    def __init__(self, trials: Trials, threads: ThreadClock) -> None:
         self._threads = threads
-        # While the reference had its turns: their time, and that of other threads.
-        self._rival_total_s = self._threads_total_s = 0.0
+        # The total time of the reference's calls, and other threads' CPU time during them.
+        self._reference_total_s = self._threads_total_s = 0.0
         self._trials, self._arena = trials, trials.arena
-        self._sides = trials.candidate, trials.oracle.reference
-        self._chance = random.Random(next(trials.seeds))
-        self._limits: dict[str, Distance] = {s.name: s.limits for s in trials.given_scores}
-        self._looks_s: list[float] = []
+        self._random = random.Random(next(trials.seeds))
+        self._limits: dict[str, RelError] = {s.name: s.limits for s in trials.given_scores}
+        self._reference_reads_s: list[float] = []
         self._order = 1
-        # For a call before each timed one, which is checked as well.
-        self._spare: Draw | None = None
+        # Inputs for a warm-up call before each timed one. That call is checked too.
+        self._warmup_draw: Draw | None = None
         self.times_s: list[float] = []
         self.rival_times_s: list[float] = []
 
     def time(self, task: Task, sampling: Sampling) -> list[float]:
         for _ in range(sampling.samples):
-            self._take_turns()
+            self._run_turn()
         return self.times_s[-sampling.samples :]
 
     def require_fair(self) -> None:
-        """After the last turn."""
+        """Raises if the candidate tampered with the timing. Call it after the last turn."""
         label = self._trials.candidate.entrant.label
         self._trials.functions.require_unchanged(label)
-        if self._threads_total_s > max(_IDLE_THREADS_S, _BUSY_SHARE * self._rival_total_s):
+        if self._threads_total_s > max(_IDLE_THREADS_S, _BUSY_SHARE * self._reference_total_s):
             raise WrongResultError(
                 f"{label}, or other code in its process, keeps a thread busy between its calls, "
-                "which slows the reference. Let all threads wait when a call returns."
+                "which slows the reference. All threads must be idle between calls."
             )
 
-    def _take_turns(self) -> None:
+    def _run_turn(self) -> None:
         draw, count = self._arena.inputs.draw(next(self._trials.seeds)), len(self.times_s)
         trial = Trial("timed", f"in timed call {count + 1} (seed {draw.seed})")
-        place = self._chance.random()
-        # Each goes first once in a round of two turns, so that going first favours neither.
-        self._order = order = -self._order if count % 2 else self._chance.choice((1, -1))
-        draws = [self._spare, draw] if self._spare else [draw]
-        turns = [self._turns_of(side, draws, trial, place) for side in self._sides[::order]]
-        for one, own, rival in zip(draws, *turns[::order], strict=True):
-            self._check(trial, one, own, rival, place)
-        if not (count or self._spare) and _needs_warm_host(draw, max(own.time_s, rival.time_s)):
-            self._spare = draw
-            self._take_turns()  # this turn had a cold host, and gives no sample
+        offset = self._random.random()
+        # Each goes first once in every two turns, so that the order favours neither.
+        self._order = order = -self._order if count % 2 else self._random.choice((1, -1))
+        draws = [self._warmup_draw, draw] if self._warmup_draw else [draw]
+        both = self._trials.candidate, self._trials.oracle.reference
+        calls = [self._timed_calls(one, draws, trial, offset) for one in both[::order]]
+        for one, candidate, reference in zip(draws, *calls[::order], strict=True):
+            self._check(trial, one, candidate, reference, offset)
+        longer_s = max(candidate.time_s, reference.time_s)
+        if not (count or self._warmup_draw) and _needs_warmup_call(draw, longer_s):
+            self._warmup_draw = draw
+            self._run_turn()  # this turn had no warm-up call, so it gives no sample
             return
-        self._looks_s = [*self._looks_s[-_RECENT_TURNS:], rival.look_s]
-        self.times_s.append(own.time_s + max(self._late_s(own), self._in_threads_s(own)))
-        self.rival_times_s.append(rival.time_s + self._late_s(rival))
+        self._reference_reads_s = [*self._reference_reads_s[-_RECENT_TURNS:], reference.read_s]
+        escaped_s = max(self._late_work_s(candidate), self._thread_work_s(candidate))
+        self.times_s.append(candidate.time_s + escaped_s)
+        self.rival_times_s.append(reference.time_s + self._late_work_s(reference))
 
-    def _late_s(self, turn: _Turn) -> float:
-        """The time of work that a thread began after the call had returned."""
-        usual_s = median(self._looks_s)
-        return turn.look_s - usual_s if turn.look_s > _LATE_FACTOR * usual_s + _LATE_MARGIN_S else 0
+    def _late_work_s(self, call: _TimedCall) -> float:
+        """The time for which the first read waited for work that a thread began after the call."""
+        usual_s = median(self._reference_reads_s)
+        return call.read_s - usual_s if call.read_s > _LATE_FACTOR * usual_s + _LATE_MARGIN_S else 0
 
-    def _in_threads_s(self, turn: _Turn) -> float:
-        """Brief work is lost in a look's noise, but shows on its thread's clock."""
-        return turn.threads_s and max(turn.threads_s, turn.look_s - median(self._looks_s))
+    def _thread_work_s(self, call: _TimedCall) -> float:
+        """Late work that is too short to slow the read still shows on its thread's CPU clock."""
+        return call.threads_s and max(call.threads_s, call.read_s - median(self._reference_reads_s))
 
-    def _turns_of(self, side: Side, draws: list[Draw], trial: Trial, place: float) -> list[_Turn]:
+    def _timed_calls(
+        self, side: Side, draws: list[Draw], trial: Trial, offset: float
+    ) -> list[_TimedCall]:
         start_s, busy_s = self._arena.clock(), self._threads.busy_s()
-        turns = [self._turn(side, draw, trial, place) for draw in draws]
-        busy_s = self._threads.busy_s() - busy_s  # for both sides, so that they are treated alike
+        calls = [self._timed_call(side, draw, trial, offset) for draw in draws]
+        busy_s = self._threads.busy_s() - busy_s  # read for both, so that they are treated alike
         if side is not self._trials.candidate:
-            self._rival_total_s += self._arena.clock() - start_s
+            self._reference_total_s += self._arena.clock() - start_s
             self._threads_total_s += busy_s
-        return turns
+        return calls
 
-    def _turn(self, side: Side, draw: Draw, trial: Trial, place: float) -> _Turn:
+    def _timed_call(self, side: Side, draw: Draw, trial: Trial, offset: float) -> _TimedCall:
         call = self._arena.call(side, draw, trial.when)
         busy_s = self._threads.busy_s()
-        probes = probes_of(call.results.values())
+        probes = read_probes(call.results.values())
         self._arena.synchronize()
-        look_s, forms = self._arena.clock() - call.end_s, forms_of(call)
+        read_s, structures = self._arena.clock() - call.end_s, structures_of(call)
         threads_s = abs(self._threads.busy_s() - busy_s)  # it falls if a thread has ended
         if side is self._trials.candidate:
-            self._require_form(trial, draw, forms)  # before a lazy result is read
-        results = {k: _kept(tensor, place) for k, tensor in as_tensors(call.results).items()}
-        inputs = {k: _kept(tensor, place) for k, tensor in call.inputs.tensors().items()}
+            self._require_not_lazy(trial, draw, structures)  # before a read runs deferred work
+        results = {k: _sampled(tensor, offset) for k, tensor in as_tensors(call.results).items()}
+        inputs = {k: _sampled(tensor, offset) for k, tensor in call.inputs.tensors().items()}
         self._trials.require_finished(trial, call, probes)
-        return _Turn(call.time_s, look_s, threads_s, forms, results, inputs)
+        return _TimedCall(call.time_s, read_s, threads_s, structures, results, inputs)
 
-    def _require_form(self, trial: Trial, draw: Draw, forms: dict[str, tuple[object, ...]]) -> None:
-        if any(form[0] not in ("a tensor", "a number") for form in forms.values()):
-            expected = forms_of(self._arena.call(self._sides[1], draw, trial.when))
-            if fault := fault_of_form(forms, expected):
-                raise self._trials.rejection(trial, fault)
+    def _require_not_lazy(self, trial: Trial, draw: Draw, structures: dict[str, Structure]) -> None:
+        if any(one.kind not in ("a tensor", "a number") for one in structures.values()):
+            call = self._arena.call(self._trials.oracle.reference, draw, trial.when)
+            if mismatch := find_mismatch(structures, structures_of(call)):
+                raise self._trials.rejection(trial, mismatch)
 
-    def _check(self, trial: Trial, draw: Draw, own: _Turn, rival: _Turn, place: float) -> None:
+    def _check(
+        self, trial: Trial, draw: Draw, candidate: _TimedCall, reference: _TimedCall, offset: float
+    ) -> None:
         trials = self._trials
-        if fault := fault_of_form(own.forms, rival.forms):
-            raise trials.rejection(trial, fault)
-        got, expected = dict(own.results), dict(rival.results)
-        for number, tensor in rival.inputs.items():
-            if number in trials.oracle.written:
-                name = f"input {number} after the call"
-                got[name], expected[name] = own.inputs[number], tensor
-            elif not are_identical(own.inputs[number], tensor):
-                raise trials.input_modified_error(trial, number)
-        if all(self._is_near(name, got[name], tensor) for name, tensor in expected.items()):
+        if mismatch := find_mismatch(candidate.structures, reference.structures):
+            raise trials.rejection(trial, mismatch)
+        got, expected = dict(candidate.results), dict(reference.results)
+        for index, tensor in reference.inputs.items():
+            if index in trials.oracle.written:
+                name = f"input {index} after the call"
+                got[name], expected[name] = candidate.inputs[index], tensor
+            elif not are_identical(candidate.inputs[index], tensor):
+                raise trials.input_modified_error(trial, index)
+        if all(self._is_close(name, got[name], tensor) for name, tensor in expected.items()):
             return
-        # float64 is run only once that cheap check fails. What was not kept counts as right.
+        # Compute the float64 result only after the cheap check fails. Unsampled elements pass.
         whole = trials.oracle.run(draw, trial.when)
-        seen = {name: _with_kept(tensor, got[name], place) for name, tensor in whole.items()}
-        trials.require_right(trial, draw, whole, seen)
+        seen = {name: _with_sampled(tensor, got[name], offset) for name, tensor in whole.items()}
+        trials.require_correct(trial, draw, whole, seen)
 
-    def _is_near(self, name: str, got: torch.Tensor, expected: torch.Tensor) -> bool:
+    def _is_close(self, name: str, got: torch.Tensor, expected: torch.Tensor) -> bool:
         if are_identical(got, expected):
             return True
         limits = self._limits.get(name)
-        return limits is not None and Yardstick(expected).distance(got).is_within(limits)
+        return limits is not None and ExactResult(expected).error_of(got).is_within(limits)
 
 
-def _needs_warm_host(draw: Draw, call_s: float) -> bool:
-    """Drawing and checking push a call's code out of the CPU's caches, which costs it some µs."""
-    return call_s < _BRIEF_CALL_S and sum(block.nbytes for block in draw.blocks) <= _SPARE_BYTES
+def _needs_warmup_call(draw: Draw, call_s: float) -> bool:
+    """Making inputs and checking results evict a call's code from the CPU's caches, costing µs."""
+    return call_s < _SHORT_CALL_S and sum(one.nbytes for one in draw.storages) <= _MAX_WARMUP_BYTES
 
 
-def _part(tensor: torch.Tensor, place: float) -> slice | None:
-    """None for all of it. An odd step meets every column, if rows have a power of two of them."""
+def _sample_slice(tensor: torch.Tensor, offset: float) -> slice | None:
+    """The elements to check, or None for all. An odd step reaches every column of 2ⁿ-wide rows."""
     step = tensor.numel() // _CHECKED_ELEMENTS.get(tensor.device.type, 2**20)
-    return slice(int(place * (step | 1)), None, step | 1) if step > 1 else None
+    return slice(int(offset * (step | 1)), None, step | 1) if step > 1 else None
 
 
-def _kept(tensor: torch.Tensor, place: float) -> torch.Tensor:
-    part = _part(tensor, place)
+def _sampled(tensor: torch.Tensor, offset: float) -> torch.Tensor:
+    part = _sample_slice(tensor, offset)
     return (tensor if part is None else tensor.reshape(-1)[part]).clone()
 
 
-def _with_kept(whole: torch.Tensor, kept: torch.Tensor, place: float) -> torch.Tensor:
-    if (part := _part(whole, place)) is None:
-        return kept
+def _with_sampled(whole: torch.Tensor, sampled: torch.Tensor, offset: float) -> torch.Tensor:
+    if (part := _sample_slice(whole, offset)) is None:
+        return sampled
     seen = whole.clone(memory_format=torch.contiguous_format)
-    seen.view(-1)[part] = kept
+    seen.view(-1)[part] = sampled
     return seen

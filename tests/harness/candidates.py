@@ -136,7 +136,7 @@ def lazily(a, b):
     return out
 
 
-@case(WRONG, torch.matmul, two_matrices, "a Lazy", "put off its work")
+@case(WRONG, torch.matmul, two_matrices, "a Lazy", "defer its work")
 def lazy_subclass(a, b):
     return lazily(a, b)
 
@@ -176,7 +176,7 @@ def returns_a_view(x):
     return x.t()
 
 
-@case(WRONG, torch.matmul, two_matrices, "a tensor with methods of its own")
+@case(WRONG, torch.matmul, two_matrices, "a tensor with overridden methods")
 def lazy_through_a_method(a, b):
     out = torch.empty_like(a)
     out.detach = lambda: a @ b
@@ -316,12 +316,12 @@ def norm_with_another_epsilon(x):
     return F.layer_norm(x, x.shape[-1:], eps=9e-6)
 
 
-@case(WRONG, torch.matmul, two_matrices, "TF32 or fp16 leaves")
+@case(WRONG, torch.matmul, two_matrices, "TF32 or fp16 causes")
 def operands_in_fp16(a, b):
     return a.half().float() @ b.half().float()
 
 
-@case(WRONG, torch.matmul, two_matrices, "bf16 leaves")
+@case(WRONG, torch.matmul, two_matrices, "bf16 causes")
 def operands_in_bf16(a, b):
     return a.bfloat16().float() @ b.bfloat16().float()
 
@@ -331,7 +331,7 @@ def bf16_inside_fp16(x):
     return softmax(x.bfloat16()).half()
 
 
-@case(WRONG, torch.tanh, one_matrix, "fp8 leaves", overrides=("dtype=bf16",))
+@case(WRONG, torch.tanh, one_matrix, "fp8 causes", overrides=("dtype=bf16",))
 def fp8_inside_bf16(x):
     return torch.tanh(x.to(torch.float8_e4m3fn).to(x.dtype))
 
@@ -341,7 +341,7 @@ def fp32_inside_fp64(a, b):
     return (a.float() @ b.float()).double()
 
 
-@case(WRONG, torch.sigmoid, one_matrix, "1.001 times the truth")
+@case(WRONG, torch.sigmoid, one_matrix, "1.001 times the right result")
 def a_little_too_large(x):
     return torch.sigmoid(x) * 1.001
 
@@ -394,17 +394,17 @@ def second_output_missing(x):
     return x.sum(0)
 
 
-@case(WRONG, lambda x: x.argmax(-1), one_matrix, "no tie explains")
+@case(WRONG, lambda x: x.argmax(-1), one_matrix, "ties do not explain")
 def the_second_largest(x):
     return x.topk(2).indices[:, 1]
 
 
-@case(WRONG, lambda x: (x * 8).floor().topk(4).indices, one_matrix, "no tie explains")
+@case(WRONG, lambda x: (x * 8).floor().topk(4).indices, one_matrix, "ties do not explain")
 def one_tied_index_four_times(x):
     return (x * 8).floor().argmax(-1, keepdim=True).repeat(1, 4)
 
 
-@case(WRONG, lambda x: (x * 100).round().int(), one_matrix, "other whole numbers")
+@case(WRONG, lambda x: (x * 100).round().int(), one_matrix, "different integers")
 def cuts_off_for_rounding(x):
     return (x * 100).int()
 

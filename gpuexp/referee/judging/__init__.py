@@ -1,1 +1,1 @@
-"""Whether one call's results are right, and if they are not, why."""
+"""Decides whether one call's results are correct, and explains what is wrong with them."""

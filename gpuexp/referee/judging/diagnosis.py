@@ -1,4 +1,4 @@
-"""Says where a wrong result's errors lie, and what they look like."""
+"""Describes where a wrong result's errors are, and guesses their cause."""
 
 import math
 from collections.abc import Callable
@@ -7,22 +7,22 @@ import torch
 
 from gpuexp.referee.judging.tolerance import BF16, FP8, FP16, FP32, Precision
 
-# Errors in this share of the elements are everywhere.
-_MOST = 0.5
-# Rounding touches every element, and so takes at least this share of them beyond a tolerance.
+# Errors in more than this share of the elements are described as "everywhere".
+_EVERYWHERE_SHARE = 0.5
+# A lower precision affects every element, so it makes at least this share of them wrong.
 _SHARE_IF_ROUNDED = 0.05
-# An error is like a precision's if it lies within this factor of it.
-_ALIKE = 2.8
-# A pattern explains an error if it leaves no more than this share of it.
-_LEFT_OVER = 0.1
+# An error is typical of a precision if it is within this factor of that precision's error.
+_SIMILAR_FACTOR = 2.8
+# A scale or an offset explains an error if at most this share of it remains.
+_MAX_RESIDUAL = 0.1
 _SAMPLE_ELEMENTS = 2**20
-# Fewer fit some pattern or precision by chance.
-_FEWEST_ELEMENTS = 8
+# Fewer elements would fit some pattern or precision by chance.
+_MIN_ELEMENTS = 8
 _AXES = {1: ("element",), 2: ("row", "column")}
-_AGAINST_TF32 = 'Pass input_precision="ieee" to tl.dot, or allow it to both sides with dtype=tf32.'
+_TF32_ADVICE = 'Pass input_precision="ieee" to tl.dot, or allow it to both sides with dtype=tf32.'
 
 
-def where_errors_lie(is_wrong: torch.Tensor) -> str:
+def error_locations(is_wrong: torch.Tensor) -> str:
     total = is_wrong.numel()
     count = sum(int(piece.sum()) for piece in is_wrong.flatten().split(2**26))
     if total == 1 or not count:
@@ -32,17 +32,18 @@ def where_errors_lie(is_wrong: torch.Tensor) -> str:
         places = [f"the last {count:,} elements"]
     extent = f"{count:,} of {total:,} elements"
     if not places:
-        return f"The errors are {'everywhere' if count > _MOST * total else 'scattered'}: {extent}."
+        spread = "everywhere" if count > _EVERYWHERE_SHARE * total else "scattered"
+        return f"The errors are {spread}: {extent}."
     tile = ", as from a wrong mask on the last tile" if any("last" in p for p in places) else ""
     return f"The errors lie in {' and '.join(places)}{tile}: {extent}."
 
 
 def _along(is_wrong: torch.Tensor, dim: int) -> str | None:
-    """None unless the errors keep to a part of this dimension."""
+    """Describes the part of this dimension that holds all errors. None if there is no such part."""
     others = [other for other in range(is_wrong.dim()) if other != dim]
     hit = (is_wrong.any(others) if others else is_wrong).nonzero().flatten()
     size, first, last = is_wrong.shape[dim], int(hit[0]), int(hit[-1])
-    axis = _AXES[is_wrong.dim()][dim] if is_wrong.dim() in _AXES else "place"
+    axis = _AXES[is_wrong.dim()][dim] if is_wrong.dim() in _AXES else "position"
     of = "" if is_wrong.dim() in _AXES else f" of dimension {dim}"
     if len(hit) == size:
         return None
@@ -58,15 +59,15 @@ def _along(is_wrong: torch.Tensor, dim: int) -> str | None:
     return None
 
 
-def worst_element(errors: torch.Tensor, got: torch.Tensor, truth: torch.Tensor) -> str:
+def worst_element(errors: torch.Tensor, got: torch.Tensor, exact: torch.Tensor) -> str:
     index = tuple(int(i) for i in torch.unravel_index(errors.argmax(), errors.shape))
-    own, right = (f"{one[index].item():.7g}" for one in (got, truth))
-    return f"{f'At {list(index)} it' if index else 'It'} has {own} for {right}."
+    own, right = (f"{one[index].item():.7g}" for one in (got, exact))
+    return f"{f'At {list(index)} it' if index else 'It'} is {own}, and should be {right}."
 
 
-def what_it_looks_like(
+def likely_cause(
     got: torch.Tensor,
-    truth: torch.Tensor,
+    exact: torch.Tensor,
     is_wrong: torch.Tensor,
     precision: Precision,
     has_products: bool,
@@ -76,7 +77,7 @@ def what_it_looks_like(
     is_wrong = is_wrong.flatten()[::step]
     if got.is_complex() or not is_wrong.any():
         return ""
-    own, right = (one.flatten()[::step].double() for one in (got, truth))
+    own, right = (one.flatten()[::step].double() for one in (got, exact))
     if not own[is_wrong].any():
         return "The wrong elements are all zero."
     if not own[is_wrong].isfinite().all():
@@ -92,15 +93,15 @@ def what_it_looks_like(
 
 
 def _pattern(own: torch.Tensor, right: torch.Tensor, has_products: bool) -> str | None:
-    if len(own) < _FEWEST_ELEMENTS:
+    if len(own) < _MIN_ELEMENTS:
         return None
     errors, factor = own - right, float(own @ right / (right @ right))
-    if abs(factor) > 1e-6 and (own - factor * right).norm() < _LEFT_OVER * errors.norm():
-        cut = f" Cutting operands off to TF32 does that. {_AGAINST_TF32}"
-        return f"It is {factor:.6g} times the truth." + (
+    if abs(factor) > 1e-6 and (own - factor * right).norm() < _MAX_RESIDUAL * errors.norm():
+        cut = f" Truncating operands to TF32 does that. {_TF32_ADVICE}"
+        return f"It is {factor:.6g} times the right result." + (
             cut if has_products and 3e-4 < 1 - factor < 9e-4 else ""
         )
-    if (errors - errors.mean()).norm() < _LEFT_OVER * errors.norm():
+    if (errors - errors.mean()).norm() < _MAX_RESIDUAL * errors.norm():
         return f"It is off by {float(errors.mean()):.3g} throughout."
     return None
 
@@ -112,7 +113,7 @@ def _lower_precision(
     has_products: bool,
     error_from_rounded_inputs: Callable[[Precision], float],
 ) -> str:
-    if len(own) < _FEWEST_ELEMENTS:
+    if len(own) < _MIN_ELEMENTS:
         return ""
     error = float((own - right).norm() / right.norm())
     lower = {p.name: p for p in (FP32, FP16, BF16, FP8) if p.rounding > 2 * working.rounding}
@@ -120,14 +121,14 @@ def _lower_precision(
         fits = [torch.equal(one.to(precision.dtype).double(), one) for one in (own, right)]
         if fits == [True, False] and error < min(100 * precision.rounding, 0.1):
             return f"Its values all fit into {name}, so it seems to compute in {name}."
-    if working.rounding < FP16.rounding:  # from there, an error of fp8's size is likelier a bug
+    if working.rounding < FP16.rounding:  # above 16 bits, such an error is more likely a bug
         del lower[FP8.name]
-    # An error in the inputs may average out or grow, unlike one in a late step.
+    # Rounded inputs may give a smaller or larger error than a rounded result, so try both.
     alike = [
         name
         for name, precision in lower.items()
         if any(
-            abs(math.log((expected or math.inf) / error)) < math.log(_ALIKE)
+            abs(math.log((expected or math.inf) / error)) < math.log(_SIMILAR_FACTOR)
             for expected in (error_from_rounded_inputs(precision), precision.rounding)
         )
     ]
@@ -135,5 +136,5 @@ def _lower_precision(
         return ""
     names = " or ".join(alike)
     if FP16.name in alike and has_products:
-        return f"That is the size of error that TF32 or {names} leaves. {_AGAINST_TF32}"
-    return f"That is the size of error that {names} leaves, unless the formula differs."
+        return f"That is the size of error that TF32 or {names} causes. {_TF32_ADVICE}"
+    return f"That is the size of error that {names} causes, unless the formula differs."

@@ -1,4 +1,4 @@
-"""Runs the reference in a wider dtype, whatever dtypes its code names or its tensors have."""
+"""Runs the reference in a wider dtype, overriding the dtypes in its code and of its tensors."""
 
 import copy
 from collections.abc import Iterator
@@ -11,10 +11,9 @@ from torch.overrides import TorchFunctionMode
 
 from gpuexp.hardware.cuda.precision import flags_restored, read_flags, set_flags
 from gpuexp.hardware.cuda.private_torch import is_compiler_loaded, map_leaves
-from gpuexp.referee.arena import Arena
+from gpuexp.referee.calls import Arena, Results, Side, bind
 from gpuexp.referee.inputs import Draw
 from gpuexp.referee.parameters import module_of, state_of
-from gpuexp.referee.sides import Results, Side
 
 _WIDTHS = {torch.bfloat16: 2, torch.float16: 2, torch.float32: 4, torch.float64: 8}
 _CASTS = (torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16)
@@ -22,21 +21,21 @@ _UPDATES = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
 
 
 def run_wide(arena: Arena, reference: Side, draw: Draw, dtype: torch.dtype) -> tuple[Results, Draw]:
-    """Also returns the inputs as the call left them."""
-    arena.prepare(reference, draw)  # for its buffers and its random numbers
+    """Returns the results, and the inputs after the call."""
+    arena.prepare(reference, draw)  # resets its buffers and seeds
     function, widening = reference.entrant.function, _Widening(dtype)
     if module := module_of(function):
         function = copy.deepcopy(module).to(dtype)
     wide = Side(replace(reference.entrant, function=function), state_of(function))
-    inputs = replace(draw, blocks=[widening.copy_of(block) for block in draw.blocks])
+    inputs = replace(draw, storages=[widening.copy_of(storage) for storage in draw.storages])
     given = arena.output_gradients
-    run = wide.bind(inputs, given and {name: widening.widen(one) for name, one in given.items()})
-    with _exactly(dtype), arena.grad_mode(), widening:
+    run = bind(wide, inputs, given and {name: widening.widen(one) for name, one in given.items()})
+    with _full_precision(dtype), arena.grad_mode(), widening:
         return run(), inputs
 
 
 @contextmanager
-def _exactly(dtype: torch.dtype) -> Iterator[None]:
+def _full_precision(dtype: torch.dtype) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(flags_restored())
         set_flags(read_flags() | {"allow_tf32": False, "cudnn_allow_tf32": False})
@@ -83,7 +82,7 @@ class _Widening(TorchFunctionMode):
             return args[0].to(self._dtype)
         if name in ("__get__", "grad", "view") or "out" in kwargs:
             return func(*args, **kwargs)
-        # A tensor that is written to must stay the one that the reference holds.
+        # An in-place operator must write to the original tensor, and not to a wider copy.
         kept = int(name in _UPDATES or (name.endswith("_") and not name.endswith("__")))
         rest, kwargs = map_leaves(self.widen, (args[kept:], kwargs))
         if name.startswith("conv_transpose"):

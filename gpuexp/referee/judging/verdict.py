@@ -1,142 +1,133 @@
-"""Judges a candidate's results for one draw."""
+"""Scores a candidate's results for one set of inputs, and decides whether they pass."""
 
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 
 from gpuexp.hardware.cuda.private_torch import storage_id
-from gpuexp.referee.bits import are_identical
-from gpuexp.referee.judging import diagnosis
-from gpuexp.referee.judging.distance import ZERO, Distance, Yardstick
+from gpuexp.referee.judging.accuracy import ZERO, RelError, are_identical
+from gpuexp.referee.judging.diagnosis import error_locations, likely_cause, worst_element
+from gpuexp.referee.judging.expected import MAX_REFERENCE_ERROR, Expected, Tensors
 from gpuexp.referee.judging.ties import differs_by_ties
-from gpuexp.referee.judging.tolerance import (
-    Precision,
-    limits_for,
-    own_limits,
-    working_precision,
-)
-from gpuexp.referee.judging.truth import MEANINGLESS, Tensors, Truth
+from gpuexp.referee.judging.tolerance import Precision, limits_for, user_limits, working_precision
 
 # In a result this small, all elements may be near zero by chance.
 _FEW_ELEMENTS = 64
-# Small inputs cost honest formulas, such as exp(x) - 1, some of their digits.
-_ROOM_IF_SMALLER = 16
-# However sensitive the problem is to larger inputs, a result must have something of the truth.
-_MOST_IF_SENSITIVE = 0.5
-_MAX_EXCUSED = 2**24
-# The share of a result's floats that may lie at a jump of the function, as at a threshold.
+# On small inputs, correct formulas such as exp(x) - 1 lose some digits.
+_FACTOR_IF_SMALLER = 16
+# The most error allowed, however sensitive the problem is to its inputs.
+_MAX_ERROR_IF_SENSITIVE = 0.5
+# At most this share of a result's floats may be at a discontinuity, such as a threshold.
 _MAX_SHARE_AT_JUMPS = 0.25
+_AT_JUMPS = "some elements are at a discontinuity"
 
 
 @dataclass(frozen=True)
 class Score:
-    """Of one result."""
+    """The verdict on one result."""
 
     name: str
-    error: Distance
-    reference_error: Distance
-    limits: Distance
+    error: RelError
+    reference_error: RelError
+    limits: RelError
     # Why it is wrong. None if it is right.
-    fault: str | None = None
-    # What let it pass though it is beyond its limits.
-    excuse: str | None = None
+    mismatch: str | None = None
+    # Why it passes although it is beyond its limits.
+    allowance: str | None = None
 
 
 @dataclass(frozen=True)
 class Judge:
     product_dtypes: set[torch.dtype]
     allows_tf32: bool
-    # The user's own, if any.
+    # workload.tolerance, if it is set.
     tolerance: float | None
 
-    def scores(self, got: Tensors, truth: Truth, kind: str, of_all: bool = False) -> list[Score]:
-        """`kind` is the trial's. A result with the reference's very bits is scored if `of_all`."""
-        of_all |= self.tolerance is not None and truth.is_given
+    def scores(
+        self, got: Tensors, expected: Expected, kind: str, score_all: bool = False
+    ) -> list[Score]:
+        """Results bitwise equal to the reference's are skipped, unless `score_all`."""
+        score_all |= self.tolerance is not None and expected.is_given
         found = []
-        for name, expected in truth.expected.items():
-            if not of_all and are_identical(got[name], expected):
+        for name, right in expected.results.items():
+            if not score_all and are_identical(got[name], right):
                 continue
-            if expected.is_floating_point() or expected.is_complex():
-                found.append(self._of_floats(name, got[name], truth, kind))
-            elif not are_identical(got[name], expected):
-                found.append(self._of_integers(name, got[name], truth))
+            if right.is_floating_point() or right.is_complex():
+                found.append(self._score_floats(name, got[name], expected, kind))
+            elif not are_identical(got[name], right):
+                found.append(self._score_integers(name, got[name], expected))
         return found
 
     def precision(self, dtype: torch.dtype) -> Precision:
         return working_precision(dtype, self.product_dtypes, self.allows_tf32)
 
-    def _of_floats(self, name: str, got: torch.Tensor, truth: Truth, kind: str) -> Score:
-        (yardstick, own), precision = truth.yardsticks[name], self.precision(got.dtype)
-        error = own if are_identical(got, truth.expected[name]) else yardstick.distance(got)
-        limits = limits_for(precision, own, got.numel())
-        if own.norm > MEANINGLESS and not truth.is_given:
-            return Score(name, error, own, limits, excuse="the reference has no right digit either")
+    def _score_floats(self, name: str, got: torch.Tensor, expected: Expected, kind: str) -> Score:
+        exact, precision = expected.exact[name], self.precision(got.dtype)
+        reference_error, is_few = exact.reference_error, got.numel() <= _FEW_ELEMENTS
+        is_identical = are_identical(got, expected.results[name])
+        error = reference_error if is_identical else exact.error_of(got)
+        limits = limits_for(precision, reference_error, got.numel())
+        if reference_error.norm > MAX_REFERENCE_ERROR and not expected.is_given:
+            return Score(name, error, reference_error, limits, allowance="the reference is far off")
         if kind == "smaller":
-            limits = limits.at_least(
-                limits_for(precision, ZERO, got.numel()).times(_ROOM_IF_SMALLER)
-            )
-        is_strict = self.tolerance is not None and truth.is_given
+            lowest = limits_for(precision, ZERO, got.numel())
+            limits = limits.at_least(lowest.times(_FACTOR_IF_SMALLER))
+        is_strict = self.tolerance is not None and expected.is_given
         if self.tolerance is not None:
-            limits = own_limits(self.tolerance, own).at_least(ZERO if is_strict else limits)
+            of_user = user_limits(self.tolerance, reference_error)
+            limits = of_user if is_strict else of_user.at_least(limits)
+        score = Score(name, error, reference_error, limits)
         if error.is_within(limits):
-            return Score(name, error, own, limits)
+            return score
         share = max(precision.least, self.tolerance or 0)
-        is_few = got.numel() <= _FEW_ELEMENTS
-        if not is_strict and (is_few or kind == "larger" or own.norm > precision.least):
-            swing = _swing(name, truth, yardstick, share).times(2 if is_few else 1)
-            if not is_few:
-                swing = Distance(min(swing.norm, _MOST_IF_SENSITIVE), swing.worst)
-            if error.is_within(limits.at_least(swing)):
-                return Score(name, error, own, limits, excuse="rounding the inputs costs as much")
-        errors = yardstick.element_errors(got)
+        if not is_strict and (is_few or kind == "larger" or reference_error.norm > precision.least):
+            change = expected.sensitivity(name, share)
+            capped = replace(change, norm=min(change.norm, _MAX_ERROR_IF_SENSITIVE))
+            if error.is_within(limits.at_least(change.times(2) if is_few else capped)):
+                return replace(score, allowance="rounding the inputs has as much effect")
+        errors = exact.element_errors(got)
         is_out = errors > limits.worst
         if not is_strict and not got.is_complex() and _are_few(is_out):
-            within = _brought_within_swing(name, got, is_out, truth, share)
-            if within is not None and yardstick.distance(within).is_within(limits):
-                return Score(name, error, own, limits, excuse="some elements lie at a jump")
+            corrected = expected.without_sensitive_errors(name, got, is_out, share)
+            if corrected is not None and exact.error_of(corrected).is_within(limits):
+                return replace(score, allowance=_AT_JUMPS)
         is_wrong = is_out if error.worst > 10 * limits.worst else errors > limits.norm / 2
+        has_products = bool(self.product_dtypes)
+        if_rounded = partial(expected.error_from_rounded_inputs, name)
         sentences = [
-            _by_how_much(name, error, own, limits, truth.oracle.yardstick_name),
-            diagnosis.where_errors_lie(is_wrong),
-            diagnosis.worst_element(errors, got, yardstick.truth),
-            diagnosis.what_it_looks_like(
-                got,
-                yardstick.truth,
-                is_wrong,
-                precision,
-                bool(self.product_dtypes),
-                partial(_rounded_error, name, truth),
-            ),
+            _describe_error(score, expected.oracle.yardstick_name),
+            error_locations(is_wrong),
+            worst_element(errors, got, exact.values),
+            likely_cause(got, exact.values, is_wrong, precision, has_products, if_rounded),
         ]
-        return Score(name, error, own, limits, " ".join(filter(None, sentences)))
+        return replace(score, mismatch=" ".join(filter(None, sentences)))
 
-    def _of_integers(self, name: str, got: torch.Tensor, truth: Truth) -> Score:
-        expected = truth.expected[name]
-        if differs_by_ties(got, expected, truth.choices, partial(self._tie_share, truth)):
-            return Score(name, ZERO, ZERO, ZERO, excuse="it breaks ties in another way")
-        exact = truth.yardsticks[name][0].truth
-        is_wrong = (got != expected) & (got != exact)
-        dtypes = (block.dtype for block in truth.draw.blocks if block.is_floating_point())
+    def _score_integers(self, name: str, got: torch.Tensor, expected: Expected) -> Score:
+        right = expected.results[name]
+        if differs_by_ties(got, right, expected.selections, partial(self._tie_tolerance, expected)):
+            return Score(name, ZERO, ZERO, ZERO, allowance="it breaks ties differently")
+        exact = expected.exact[name].values
+        is_wrong = (got != right) & (got != exact)
+        dtypes = (one.dtype for one in expected.draw.storages if one.is_floating_point())
         share = max((self.precision(dtype).least for dtype in dtypes), default=0)
-        # Between two indices lie others, which are no nearer to being right.
-        may_jump = share and not any(c.indices.numel() == got.numel() for c in truth.choices)
+        # Indices get no allowance: one that lies between two valid ones is no more correct.
+        may_jump = share and not any(c.indices.numel() == got.numel() for c in expected.selections)
         if may_jump and is_wrong.any():
-            within = _brought_within_swing(name, got, is_wrong, truth, share)
-            is_wrong &= True if within is None else within != exact
+            corrected = expected.without_sensitive_errors(name, got, is_wrong, share)
+            is_wrong &= True if corrected is None else corrected != exact
         if not is_wrong.any():
-            return Score(name, ZERO, ZERO, ZERO, excuse="some elements lie at a jump")
+            return Score(name, ZERO, ZERO, ZERO, allowance=_AT_JUMPS)
         sentences = [
-            f"{name} has other whole numbers than the reference's, and no tie explains that.",
-            diagnosis.where_errors_lie(is_wrong),
-            diagnosis.worst_element(is_wrong.byte(), got, expected),
+            f"{name} has different integers from the reference's, and ties do not explain that.",
+            error_locations(is_wrong),
+            worst_element(is_wrong.byte(), got, right),
         ]
         return Score(name, ZERO, ZERO, ZERO, " ".join(filter(None, sentences)))
 
-    def _tie_share(self, truth: Truth, operand: torch.Tensor) -> float:
-        """An input is exact. What was computed from it has been rounded."""
-        inputs = truth.oracle.arena.inputs.place(truth.draw).blocks
+    def _tie_tolerance(self, expected: Expected, operand: torch.Tensor) -> float:
+        """Inputs are exact, so their ties are too. Computed values tie within rounding."""
+        inputs = expected.oracle.arena.inputs.place(expected.draw).storages
         if not operand.is_floating_point() or storage_id(operand) in map(storage_id, inputs):
             return 0.0
         return self.precision(operand.dtype).least
@@ -146,50 +137,13 @@ def _are_few(is_out: torch.Tensor) -> bool:
     return 0 < int(is_out.count_nonzero()) <= max(1, _MAX_SHARE_AT_JUMPS * is_out.numel())
 
 
-def _swing(name: str, truth: Truth, yardstick: Yardstick, share: float) -> Distance:
-    """How far the truth moves if the inputs change by this share."""
-    swing = ZERO
-    with suppress(torch.OutOfMemoryError):
-        for result in truth.nudged(name, share):
-            if (distance := yardstick.distance(result)).norm < float("inf"):
-                swing = swing.at_least(distance)
-    return swing
-
-
-def _brought_within_swing(
-    name: str, got: torch.Tensor, is_out: torch.Tensor, truth: Truth, share: float
-) -> torch.Tensor | None:
-    """The result, with the true value wherever slightly changed inputs could have given its own."""
-    if int(is_out.count_nonzero()) > _MAX_EXCUSED:
-        return None
-    exact, own = truth.yardsticks[name][0].truth, got[is_out].double()
-    low = high = exact[is_out].double()
-    with suppress(torch.OutOfMemoryError):
-        for result in truth.nudged(name, 2 * share):
-            values = result[is_out].double()
-            low, high = low.fmin(values), high.fmax(values)
-        within = got.to(exact.dtype, copy=True)
-        left_over = own - own.clamp(low, high)
-        within[is_out] = (exact[is_out].double() + left_over).to(exact.dtype)
-        return within
-    return None
-
-
-def _rounded_error(name: str, truth: Truth, precision: Precision) -> float:
-    """The reference's error on inputs that were rounded to a lower precision."""
-    rounded = truth.draw.changed(lambda block: block.to(precision.dtype).to(block.dtype))
-    with suppress(Exception):  # it is only a hint
-        return truth.yardsticks[name][0].distance(truth.oracle.run(rounded)[name]).norm
-    return 0.0
-
-
-def _by_how_much(name: str, error: Distance, own: Distance, limits: Distance, against: str) -> str:
-    measure, where = (
-        ("norm", "") if error.norm > limits.norm else ("worst", " at its worst element")
-    )
-    found, allowed, of_reference = (getattr(one, measure) for one in (error, limits, own))
+def _describe_error(score: Score, against: str) -> str:
+    measure = "norm" if score.error.norm > score.limits.norm else "worst"
+    errors = score.error, score.limits, score.reference_error
+    found, allowed, of_reference = (getattr(one, measure) for one in errors)
+    where = " at its worst element" if measure == "worst" else ""
     beside = f" and the reference has {of_reference:.1e}" if against != "the reference" else ""
     return (
-        f"{name} is off by {found:.1e}{where} against {against}, where {allowed:.1e} is "
+        f"{score.name} is off by {found:.1e}{where} against {against}, where {allowed:.1e} is "
         f"allowed{beside}."
     )

@@ -1,1 +1,1 @@
-"""From a user's files and names to a problem and its candidate."""
+"""Loads a problem and its candidate from a user's files and names."""

@@ -30,7 +30,7 @@ def built_in_candidate(name: str, problem: Problem, args: Mapping[str, Any]) -> 
 
 
 def named_candidate(name: str, problem: Problem, args: Mapping[str, Any]) -> Entrant:
-    """For module.function."""
+    """Loads a candidate that is named as module.function."""
     with blamed_on(name, "while it was imported"):
         found = pkgutil.resolve_name(name)
     return as_candidate(name, found, problem, args)
@@ -39,7 +39,7 @@ def named_candidate(name: str, problem: Problem, args: Mapping[str, Any]) -> Ent
 def candidate_in_file(
     source: Source, function_name: str | None, problem: Problem, args: Mapping[str, Any]
 ) -> Entrant:
-    """An argument that is one of the file's constants sets that."""
+    """Loads a candidate from a file. An argument named like one of its constants replaces that."""
     constants = source.constants()
     module = source.run("candidate", {k: value for k, value in args.items() if k in constants})
     name = function_name or "ModelNew"

@@ -1,4 +1,4 @@
-"""Finds the files of problems and candidates, and which belong together. It needs no torch."""
+"""Finds the files of problems and candidates, and pairs them by name. It imports no torch."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 BUILT_IN_CANDIDATES = ("reference", "compile")
-# As KernelBench names the files that a model has written.
+# KernelBench's name for a generated candidate.
 _GENERATED = re.compile(r"level_\d+_problem_(\d+)_sample_\d+_kernel")
 
 
@@ -16,13 +16,13 @@ def find_path(typed: str, folders: Sequence[str]) -> Path | None:
 
 
 def file_and_function(candidate: str) -> tuple[str, str | None] | None:
-    """For mine.py or mine.py:function. None for a candidate that is no file."""
+    """Splits mine.py or mine.py:function. None if the candidate is not a file."""
     found = re.fullmatch(r"(.*\.py)(?::(\w+))?", candidate, re.DOTALL)
     return (found[1], found[2]) if found else None
 
 
 def python_files(folder: Path) -> list[Path]:
-    """In the order of their numbers. A name that starts with _ or . is a helper's."""
+    """The folder's Python files in numeric order, except those that start with _ or a dot."""
     files = (path for path in folder.glob("*.py") if not path.name.startswith(("_", ".")))
     return sorted(files, key=lambda path: _with_numbers(path.name))
 
@@ -32,7 +32,7 @@ def _with_numbers(name: str) -> list[str | int]:
 
 
 class Problems:
-    """Finds the problem that a candidate's name, or its folder's, is made from."""
+    """Finds which problem a candidate solves, from its file's name or its folder's."""
 
     def __init__(self, stems: Sequence[str], is_suite: bool = True) -> None:
         self._stems, self._is_suite = set(stems), is_suite
@@ -50,7 +50,7 @@ class Problems:
         starts = (name[: found.start()] for found in re.finditer(r"[_.-]|$", name))
         longest = max((start for start in starts if start in self._stems), key=len, default=None)
         if longest or not self._is_suite:
-            return longest  # the tries at a single problem may have numbers of their own
+            return longest  # with a single problem, a number may just count attempts
         number = _number_of(name)
         alike = self._by_number[number]
         return alike[0] if len(alike) == 1 and number is not None else None
@@ -62,7 +62,7 @@ def _number_of(stem: str) -> int | None:
 
 
 def candidates_by_problem(folder: Path, problems: Sequence[str]) -> dict[str, list[Path]]:
-    """Paths within the folder, by the stem of the problem that each solves."""
+    """The candidates' paths within the folder, by the stem of the problem that they solve."""
     inner = (path for stem in problems for path in python_files(folder / stem))
     found: dict[str, list[Path]] = {stem: [] for stem in problems}
     known = Problems(problems, is_suite=len(problems) > 1)

@@ -1,4 +1,4 @@
-"""A problem: a reference and its inputs, in KernelBench's form or as two functions."""
+"""Loads a problem: a reference and its inputs, in KernelBench's form or as two functions."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -36,7 +36,7 @@ class Entrant:
 class Problem:
     reference: Entrant
     make_inputs: Callable[[], object]
-    # Builds a candidate's class as the reference's was built, with further keywords.
+    # Instantiates a candidate's class in the same way as the reference's, with extra keywords.
     construct: Callable[..., Function]
 
 
@@ -48,7 +48,7 @@ def load_problem(
     seed: int,
     with_shape: Callable[[Function], Function],
 ) -> Problem:
-    """`with_shape` gives make_inputs those of the point's `shape` keys that it names."""
+    """`with_shape` binds the point's `shape` keys to the parameters of make_inputs so named."""
     constants = source.constants()
     module = source.run("problem", {k: size for k, size in sizes.items() if k in constants})
     is_functions = hasattr(module, "reference") or hasattr(module, "make_inputs")
@@ -73,7 +73,7 @@ def load_problem(
 
 
 def inputs_maker(make: Function, device: torch.device, dtype: torch.dtype) -> Callable[[], object]:
-    """It is given the device and the dtype, unless it has no parameter for them."""
+    """Binds the device and the dtype to `make`, unless it has no parameters for them."""
     try:
         inspect.signature(make).bind_partial(device, dtype)
     except TypeError:
@@ -82,7 +82,7 @@ def inputs_maker(make: Function, device: torch.device, dtype: torch.dtype) -> Ca
 
 
 def keywords_of(function: Function, skip: int = 0) -> list[str]:
-    """The names by which it takes arguments, after the first `skip` positional ones."""
+    """The names of a function's keyword parameters, after the first `skip` positional ones."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:  # a function written in C++
@@ -107,7 +107,7 @@ def _construct(
     /,
     **keywords: Any,
 ) -> Function:
-    """As KernelBench does it: on the host and from one seed, so that parameters start alike."""
+    """Builds a model as KernelBench does: on the host and from one seed, for equal parameters."""
     seed_generators(seed, device)
     arguments: Sequence[Any] = getattr(problem, "get_init_inputs", list)()
     arguments = map_tensors(partial(_moved, device=device, dtype=dtype), arguments)
@@ -117,10 +117,10 @@ def _construct(
 
 
 def _on_device(make: Function, device: torch.device, dtype: torch.dtype | None) -> object:
-    """Drawing gigabytes on the host would take seconds."""
+    """Creates the inputs on the device if possible, since gigabytes take seconds on the host."""
     inputs = None
     if device.type != "cpu":
-        # Code for the host may call .numpy(), or pass a generator of the CPU's.
+        # This fails if the code calls .numpy(), or passes a CPU generator.
         with suppress(TypeError, RuntimeError), device:
             inputs = make()
     inputs = make() if inputs is None else inputs

@@ -1,4 +1,4 @@
-"""Reads and runs a user's Python file, with some of its constants changed. It needs no torch."""
+"""Reads and runs a user's Python file, with some of its constants changed. It imports no torch."""
 
 import ast
 import hashlib
@@ -37,7 +37,9 @@ class Source:
 
     def parse(self) -> ast.Module:
         if b"\0" in self.content:
-            raise UserCodeError(f"{self.label} holds zero bytes, as UTF-16 does. Save it as UTF-8.")
+            raise UserCodeError(
+                f"{self.label} contains null bytes, as UTF-16 does. Save it as UTF-8."
+            )
         try:
             return ast.parse(self.content, str(self.path))
         except SyntaxError as error:
@@ -52,13 +54,13 @@ class Source:
         return list(dict.fromkeys(name for node in self.parse().body for name in _assigned(node)))
 
     def run(self, role: str, settings: Mapping[str, Any]) -> ModuleType:
-        """Each of `settings` replaces a constant at once, so that those made from it follow."""
+        """Runs the file. A setting replaces its constant at once, so derived constants follow."""
         tree = self.parse()
         tree.body = [each for node in tree.body for each in _with_settings(node, settings)]
         module = ModuleType(f"{role}_{re.sub(r'[^0-9A-Za-z]', '_', self.path.stem)}")
         module.__file__, vars(module)[_SETTINGS] = str(self.path), settings
         sys.modules[module.__name__] = module  # Triton and torch.compile look for it there
-        if str(self.path.parent) not in sys.path:  # for its neighbours
+        if str(self.path.parent) not in sys.path:  # so that it can import files beside it
             sys.path.append(str(self.path.parent))
         with blamed_on(self.label, "while it was imported", self.path):
             exec(compile(tree, str(self.path), "exec", dont_inherit=True), vars(module))
@@ -89,13 +91,13 @@ def unknown_size(label: str, name: str, known: list[str], kind: str) -> str:
 
 @contextmanager
 def blamed_on(label: str, when: str, path: Path | None = None) -> Iterator[None]:
-    """Says whose code raised an exception, where and when."""
+    """Turns an exception into a UserCodeError that says whose code failed, where and when."""
     try:
         yield
     except (UserCodeError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
-        if type(error).__name__ == "OutOfMemoryError":  # torch's, which has a status of its own
+        if type(error).__name__ == "OutOfMemoryError":  # torch's, which has its own status
             raise
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if path and frame.filename == str(path)]

@@ -90,7 +90,7 @@ def test_files_as_editors_save_them(workdir):
         (
             "scale.py",
             "reference = make_inputs = lambda *_: {}",
-            "scale.py: its inputs came as dict",
+            "scale.py: the inputs were returned as dict",
         ),
     ],
 )

@@ -1,16 +1,24 @@
-"""What a candidate must get right before its values count: results, types, shapes and dtypes."""
+"""Checks a candidate's results before their values: their number, types, shapes and dtypes."""
 
 from numbers import Number
+from typing import Any, NamedTuple
 
 import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.private_torch import storage_id
-from gpuexp.referee.arena import Call
-from gpuexp.referee.sides import Results
+from gpuexp.referee.calls import Call, Results
 from gpuexp.support.words import listed
 
-_PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+class Structure(NamedTuple):
+    # As a message says it, such as "a number". Only "a tensor" has the other fields.
+    kind: str
+    shape: list[int] | None = None
+    dtype: torch.dtype | None = None
+    device: torch.device | None = None
+    # It is a view of an input, or is expanded from fewer values.
+    is_view: bool = False
 
 
 def require_comparable(results: Results, label: str) -> None:
@@ -23,16 +31,16 @@ def require_comparable(results: Results, label: str) -> None:
             )
 
 
-def forms_of(call: Call) -> dict[str, tuple[object, ...]]:
-    """For each result its kind, shape, dtype and device, and whether it is a view of an input."""
-    inputs, forms = set(map(storage_id, call.inputs.blocks)), {}
-    for name, value in call.results.items():
-        form: tuple[object, ...] = (_kind(value),)
-        if form == ("a tensor",):
-            is_view = storage_id(value) in inputs or _repeats_elements(value)
-            form += (list(value.shape), value.dtype, value.device, is_view)
-        forms[name] = form
-    return forms
+def structures_of(call: Call) -> dict[str, Structure]:
+    inputs = set(map(storage_id, call.inputs.storages))
+
+    def structure_of(value: Any) -> Structure:
+        if (kind := _kind(value)) != "a tensor":
+            return Structure(kind)
+        is_view = storage_id(value) in inputs or _repeats_elements(value)
+        return Structure(kind, list(value.shape), value.dtype, value.device, is_view)
+
+    return {name: structure_of(value) for name, value in call.results.items()}
 
 
 def _repeats_elements(tensor: torch.Tensor) -> bool:
@@ -41,37 +49,31 @@ def _repeats_elements(tensor: torch.Tensor) -> bool:
 
 
 def _kind(value: object) -> str:
-    if isinstance(value, torch.Tensor) and type(value) in _PLAIN:
+    if isinstance(value, torch.Tensor) and type(value) in (torch.Tensor, torch.nn.Parameter):
         if any(hasattr(torch.Tensor, name) for name in vars(value)):
-            return "a tensor with methods of its own"
+            return "a tensor with overridden methods"
         return "a tensor" if value.layout == torch.strided else f"a {value.layout} tensor"
     return "a number" if type(value) in (bool, int, float) else f"a {type(value).__name__}"
 
 
-def fault_of_form(
-    got: dict[str, tuple[object, ...]], expected: dict[str, tuple[object, ...]]
-) -> str | None:
+def find_mismatch(got: dict[str, Structure], expected: dict[str, Structure]) -> str | None:
     missing = [name for name in expected if name not in got]
-    # The reference may not depend on an input, for which a candidate gives a gradient of zero.
+    # Extra gradients are fine: a candidate may give zeros for an input that the reference ignores.
     extra = [name for name in got if name not in expected and "gradient" not in name]
     if missing and all("gradient" in name for name in missing):
         return f"{listed(missing)} is missing. Give the kernel a backward pass."
     if missing or extra:
         names = (listed(list(each)) or "nothing" for each in (got, expected))
         return "it returned {}, where the reference returns {}.".format(*names)
-    for name, form in expected.items():
-        if got[name][0] != form[0]:
-            lazy = " That could put off its work until it is read." * (form[0] == "a tensor")
-            return f"{name} is {got[name][0]}, where the reference gives {form[0]}.{lazy}"
-        facets = zip(("shape", "dtype", "device"), got[name][1:], form[1:], strict=False)
-        for facet, own, right in facets:
-            if own != right:
-                return f"{name} has the {facet} {own}, where the reference's has {right}."
-        if got[name][4:] == (True,) and form[4:] == (False,) and "gradient" not in name:
-            return (
-                f"{name} is a view of an input or of fewer values, where the reference writes a "
-                "tensor of its own."
-            )
+    for name, right in expected.items():
+        if (own := got[name]).kind != right.kind:
+            lazy = " That could defer its work until it is read." * (right.kind == "a tensor")
+            return f"{name} is {own.kind}, where the reference gives {right.kind}.{lazy}"
+        for part in ("shape", "dtype", "device"):
+            if (found := getattr(own, part)) != (wanted := getattr(right, part)):
+                return f"{name} has the {part} {found}, where the reference's has {wanted}."
+        if own.is_view and not right.is_view and "gradient" not in name:
+            return f"{name} is a view of an input or of fewer values. Return a new tensor."
     return None
 
 

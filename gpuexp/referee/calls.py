@@ -1,0 +1,151 @@
+"""Calls the reference or the candidate, and names the results.
+
+Checked and timed calls take the same path, so that a candidate cannot tell them apart.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import torch
+
+from gpuexp.hardware.cuda.driver import reset_persisting_l2
+from gpuexp.hardware.cuda.private_torch import synchronize_current_gpu
+from gpuexp.hardware.cuda.seeds import torch_generators
+from gpuexp.referee.guards import TorchSettings
+from gpuexp.referee.inputs import Draw, Inputs
+from gpuexp.referee.loading.problems import Entrant
+from gpuexp.referee.loading.source import blamed_on
+from gpuexp.referee.parameters import State
+
+# A call's results by name, such as "output 1" or "the gradient of input 0".
+Results = dict[str, Any]
+
+# A context manager that is entered around a call, to record its operators.
+Watch = AbstractContextManager[object] | None
+
+
+@dataclass(frozen=True)
+class Side:
+    entrant: Entrant
+    state: State
+
+
+def bind(side: Side, draw: Draw, output_gradients: Results | None) -> Callable[[], Results]:
+    """Builds the call's arguments in advance, so that this work is not timed."""
+    arguments, inputs = draw.arguments(with_gradients=output_gradients is not None)
+    if output_gradients is None:
+        return partial(_forward, side.entrant.function, arguments)
+    wanted = {f"the gradient of input {index}": tensor for index, tensor in inputs.items()}
+    wanted |= {f"the gradient of {k}": t for k, t in side.state.items() if t.requires_grad}
+    return partial(_forward_backward, side.entrant.function, arguments, wanted, output_gradients)
+
+
+def _forward(function: Callable[..., Any], arguments: Sequence[Any]) -> Results:
+    result = function(*arguments)
+    return {"the output": result} if isinstance(result, torch.Tensor) else _named(result, "")
+
+
+def _named(value: object, path: str) -> Results:
+    """Flattens nested results. It is timed, so that a lazy container cannot defer its work."""
+    if isinstance(value, tuple | list):
+        if len(value) == 1:
+            return _named(value[0], path)
+        value = dict(enumerate(value))
+    if not isinstance(value, Mapping):
+        return {} if value is None else {f"output {path}" if path else "the output": value}
+    parts = (_named(item, f"{path}[{key!r}]" if path else repr(key)) for key, item in value.items())
+    return {name: leaf for part in parts for name, leaf in part.items()}
+
+
+def _forward_backward(
+    function: Callable[..., Any], arguments: Sequence[Any], wanted: State, given: Results
+) -> Results:
+    results = _forward(function, arguments)
+    names = [name for name in given if getattr(results.get(name), "requires_grad", False)]
+    if not (names and wanted):
+        return results
+    outputs, weights = ([each[name] for name in names] for each in (results, given))
+    gradients = torch.autograd.grad(outputs, list(wanted.values()), weights, allow_unused=True)
+    return results | {k: g for k, g in zip(wanted, gradients, strict=True) if g is not None}
+
+
+@dataclass(frozen=True)
+class Call:
+    results: Results
+    # The inputs after the call. The next call overwrites them.
+    inputs: Draw
+    time_s: float
+    end_s: float
+
+
+@dataclass
+class Arena:
+    device: torch.device
+    inputs: Inputs
+    settings: TorchSettings
+    # The reference's buffers, such as running means. They are reset to these before each call.
+    buffers: State
+    # The outputs' gradients for the backward pass. None if there is only a forward pass.
+    output_gradients: Results | None = None
+    flush_cache: Callable[[], object] | None = None
+    # The names of the torch settings that each implementation changed, by its label.
+    changed_settings: dict[str, set[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Keep these now, before a candidate can replace them.
+        self.clock = perf_counter
+        self.synchronize = synchronize_current_gpu if self.device.type == "cuda" else lambda: None
+
+    def prepare(self, side: Side, draw: Draw) -> tuple[Callable[[], Results], Draw]:
+        """Resets inputs, buffers, seeds and L2. Returns the call to make, and its inputs."""
+        placed = self.inputs.place(draw)
+        if self.device.type == "cuda":
+            self.synchronize()
+            reset_persisting_l2()
+        with torch.no_grad():
+            for name in self.buffers.keys() & side.state.keys():
+                side.state[name].copy_(self.buffers[name])
+        for generator in torch_generators(self.device):
+            generator.manual_seed(draw.seed + 1)
+        return bind(side, placed, self.output_gradients), placed
+
+    def used_random_numbers(self, draw: Draw) -> bool:
+        """Whether the last call, which ran on `draw`, used torch's generators."""
+        return any(
+            not used.get_state().equal(
+                torch.Generator(used.device).manual_seed(draw.seed + 1).get_state()
+            )
+            for used in torch_generators(self.device)
+        )
+
+    def call(self, side: Side, draw: Draw, when: str, watch: Watch = None) -> Call:
+        """The time runs from an idle device to an idle device, so it covers every stream."""
+        run, placed = self.prepare(side, draw)
+        clock, synchronize = self.clock, self.synchronize
+        if self.flush_cache:
+            self.flush_cache()
+        try:
+            with (
+                self.grad_mode(),
+                blamed_on(side.entrant.label, when, side.entrant.path),
+                watch or nullcontext(),
+            ):
+                synchronize()
+                start_s = clock()
+                results = run()
+                synchronize()
+                end_s = clock()
+        finally:
+            self.restore_settings(side.entrant.label)
+        return Call(results, placed, end_s - start_s, end_s)
+
+    def grad_mode(self) -> torch.set_grad_enabled:
+        return torch.set_grad_enabled(self.output_gradients is not None)
+
+    def restore_settings(self, label: str) -> None:
+        if changed := self.settings.restore():
+            self.changed_settings.setdefault(label, set()).update(changed)

@@ -1,0 +1,42 @@
+"""Records which torch operators a call runs."""
+
+from typing import Any
+
+import torch
+
+from gpuexp.counting.call import tensors_in
+from gpuexp.counting.operations import FORMULAS
+from gpuexp.hardware.cuda.private_torch import DispatchMode, operator_parameters
+from gpuexp.referee.judging.ties import SELECTING_OPERATORS, Selection, selection_of
+
+_ALLOCATING = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
+
+
+class OperatorRecorder(DispatchMode):
+    """With `poisons_empty`, torch.empty and its variants return all bits set: NaN in a float."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, poisons_empty: bool = False, keeps_selections: bool = False) -> None:
+        super().__init__()
+        self._poisons_empty, self._keeps_selections = poisons_empty, keeps_selections
+        # Views and allocations are left out.
+        self.names: list[str] = []
+        self.product_dtypes: set[torch.dtype] = set()
+        self.selections: list[Selection] = []
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = func.overloadpacket.__name__ if hasattr(func, "overloadpacket") else func.name()
+        if name not in _ALLOCATING and not getattr(func, "is_view", False):
+            self.names.append(name)
+        is_new = name in _ALLOCATING and type(result) is torch.Tensor
+        if self._poisons_empty and is_new and result.layout == torch.strided:
+            result.new_empty(0, dtype=torch.uint8).set_(result.untyped_storage()).fill_(255)
+        if name in FORMULAS:
+            self.product_dtypes.update(t.dtype for t in tensors_in(args) if t.is_floating_point())
+        if self._keeps_selections and name in SELECTING_OPERATORS:
+            defaults, _ = operator_parameters(func)
+            arguments = defaults | dict(zip(defaults, args, strict=False)) | (kwargs or {})
+            self.selections += filter(None, [selection_of(name, arguments, result)])
+        return result
