@@ -1,1 +1,1 @@
-"""Load that runs beside a point on purpose, so that a suspect can be tested."""
+"""Background load that runs beside a point on purpose, to test a suspected cause of noise."""

@@ -9,7 +9,7 @@ from gpuexp.hardware.gpu import DeviceInfo
 
 @dataclass(frozen=True)
 class Victim:
-    """The measuring thread, and the description of its device."""
+    """The thread that is being measured, and its device."""
 
     pid: int
     thread_id: int
@@ -20,4 +20,4 @@ class Disturbance(Protocol):
     """It runs in a process of its own. With `needs_gpu = True`, a CPU point is unsupported."""
 
     def open(self, victim: Victim) -> Callable[[], object]:
-        """Returns a piece of work of a few milliseconds at most, which is called over and over."""
+        """Returns a function that does a few milliseconds of work at most. It is called often."""

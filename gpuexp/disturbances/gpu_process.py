@@ -1,10 +1,10 @@
-"""A process with which the point has to share the GPU's time."""
+"""A process that competes for the GPU's time."""
 
 from collections.abc import Callable
-from ctypes import byref, c_int, c_void_p
+from ctypes import byref, c_void_p
 
 from gpuexp.disturbances.base import Victim
-from gpuexp.hardware.cuda.driver import DriverKernel, check, driver, load_kernels
+from gpuexp.hardware.cuda.driver import DriverKernel, check, device_handle, driver, load_kernels
 
 _KERNEL_NS = 1_000_000
 
@@ -15,10 +15,9 @@ class GpuProcess:
     needs_gpu = True
 
     def open(self, victim: Victim) -> Callable[[], object]:
-        cuda, handle, context = driver(), c_int(), c_void_p()
+        cuda, context = driver(), c_void_p()
         check(cuda.cuInit(0))
-        check(cuda.cuDeviceGet(byref(handle), victim.device["index"]))
-        check(cuda.cuDevicePrimaryCtxRetain(byref(context), handle))
+        check(cuda.cuDevicePrimaryCtxRetain(byref(context), device_handle(victim.device["index"])))
         check(cuda.cuCtxSetCurrent(context))
         spin = DriverKernel("gpuexp_spin", load_kernels())
 

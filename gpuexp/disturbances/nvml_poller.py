@@ -6,7 +6,7 @@ from contextlib import suppress
 from gpuexp.disturbances.base import Victim
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware import sensors
-from gpuexp.hardware.nvml.bindings import NotBoundError, nvml
+from gpuexp.hardware.nvml.bindings import MissingBindingError, nvml
 
 _SENSORS = (
     sensors.energy_j,
@@ -23,7 +23,7 @@ class NvmlPoller:
     def open(self, victim: Victim) -> Callable[[], object]:
         reads = []
         for open_sensor in _SENSORS:
-            with suppress(nvml.NVMLError, NotBoundError):  # skip the sensors that are lacking
+            with suppress(nvml.NVMLError, MissingBindingError):  # skip those that the card lacks
                 read = open_sensor(victim.device)
                 read()
                 reads.append(read)

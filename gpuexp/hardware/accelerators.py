@@ -1,7 +1,6 @@
-"""The accelerators that this process uses beside a point's own device, and how to wait for them.
+"""Finds the other accelerators that this process uses, so that a timer can wait for them.
 
-A call returns as soon as it has queued its work on one, so a time without the wait is only that of
-the launch.
+A call returns once its work is queued, so without that wait only the launch would be timed.
 """
 
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from typing import Any
 
 import torch
 
-from gpuexp.hardware.cuda import contexts
+from gpuexp.hardware.cuda.driver import gpus_with_context, synchronize_gpu
 
 
 @dataclass(frozen=True)
@@ -25,38 +24,41 @@ class Accelerator:
 
 
 def other_accelerators(own: torch.device) -> list[Accelerator]:
-    """Those that this process has put to use so far, apart from `own`. Looking starts none.
+    """The accelerators in use so far, other than `own`. Looking does not initialize any.
 
-    A step may reach one only when it is first called, so look after that.
+    A step may first use one when it is called, so look after its first call.
     """
-    found = {accelerator.device: accelerator for accelerator in _of_cuda_driver() + _of_torch()}
+    found = {
+        accelerator.device: accelerator
+        for accelerator in _found_by_cuda_driver() + _found_by_torch()
+    }
     return [accelerator for device, accelerator in sorted(found.items()) if device != str(own)]
 
 
-def foreign_kind() -> str | None:
-    """What this torch was built for, such as "ROCm" or "xpu", unless that is CUDA or the CPU."""
+def other_backend() -> str | None:
+    """The backend that torch was built for, such as "ROCm" or "xpu". None for CUDA or the CPU."""
     if torch.version.hip:
         return "ROCm"
     kind = torch.accelerator.current_accelerator()
     return kind.type if kind and kind.type != "cuda" else None
 
 
-def available_foreign_kind() -> str | None:
-    """The same, if this machine has such a device."""
-    if (kind := foreign_kind()) is None:
+def available_other_backend() -> str | None:
+    """That backend, if this machine has a device for it."""
+    if (kind := other_backend()) is None:
         return None
     return kind if torch.get_device_module(kind.replace("ROCm", "cuda")).is_available() else None
 
 
-def _of_cuda_driver() -> list[Accelerator]:
+def _found_by_cuda_driver() -> list[Accelerator]:
     """The driver also knows of GPUs that only another library uses, such as CuPy."""
     return [
-        Accelerator(f"cuda:{index}", name, partial(contexts.synchronize, index))
-        for index, name in contexts.gpus_with_context().items()
+        Accelerator(f"cuda:{index}", name, partial(synchronize_gpu, index))
+        for index, name in gpus_with_context().items()
     ]
 
 
-def _of_torch() -> list[Accelerator]:
+def _found_by_torch() -> list[Accelerator]:
     kinds, found = {"cuda"}, []
     if built_for := torch.accelerator.current_accelerator():
         kinds.add(built_for.type)
@@ -72,7 +74,7 @@ def _of_torch() -> list[Accelerator]:
 
 
 def _indices_in_use(module: Any) -> list[int]:
-    """Back ends differ in what they can tell. A device that may be in use counts as in use."""
+    """The devices that may be in use. If the backend cannot tell, that is all of them."""
     if not getattr(module, "is_initialized", module.is_available)():
         return []
     indices = range(module.device_count())

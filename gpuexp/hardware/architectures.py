@@ -14,7 +14,7 @@ _FIRST_WITH_DTYPE = {"int8": (7, 5), "tf32": (8, 0), "bf16": (8, 0), "fp8": (8, 
 _FIRST_WITH_TENSOR_CORES = (7, 0)
 # Turing without tensor cores, under the same capability as the cards that have them.
 _WITHOUT_TENSOR_CORES = re.compile(r"\b(GTX 16\d\d|MX[45]50|T(400|5[05]0|600|1[02]00|2000))\b")
-# From the widest to the narrowest. int8 is left out: it is no stand-in for a floating-point type.
+# From the widest to the narrowest. int8 is left out, as it cannot replace a floating-point type.
 _FLOAT_BITS = {"fp64": 64, "fp32": 32, "tf32": 19, "bf16": 16, "fp16": 16, "fp8": 8}
 
 
@@ -52,7 +52,7 @@ def _parse(target: str) -> tuple[bool, Capability, str] | None:
 
 def _runs(target: str, capability: Capability) -> bool:
     if (parsed := _parse(target)) is None:
-        return True  # a form that is not known here is no reason to refuse
+        return True  # do not refuse a target in an unknown format
     is_ptx, built_for, suffix = parsed
     if suffix == "a":
         return capability == built_for

@@ -12,7 +12,7 @@ class Gpu:
     device: str
     uuid: str
     name: str
-    # Why torch cannot use it, with the fix.
+    # Why torch cannot use it, and the fix. None if it can.
     obstacle: str | None = None
 
 
@@ -32,7 +32,7 @@ class DeviceInfo(TypedDict, total=False):
     driver: str
     max_sm_clock_mhz: int
     power_limit_w: float
-    # For each of the last three that NVML did not give: the reason.
+    # Why NVML did not give one of the last three keys, by that key.
     unavailable: dict[str, str]
 
 

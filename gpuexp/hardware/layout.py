@@ -4,11 +4,12 @@ Sets of CPUs or nodes that are given as text are written as the kernel writes th
 """
 
 from collections.abc import Sequence
-from typing import TypedDict
+from dataclasses import asdict
+from typing import TypedDict, cast
 
 from gpuexp.hardware.host.id_lists import format_ids
 from gpuexp.hardware.host.topology import Topology
-from gpuexp.hardware.nvml.pcie import Link, Slot
+from gpuexp.hardware.nvml.pcie import Slot
 
 
 class NodeLayout(TypedDict):
@@ -73,23 +74,14 @@ def describe_layout(topology: Topology, slots: Sequence[Slot]) -> Layout:
 
 
 def _describe_gpu(topology: Topology, slot: Slot) -> GpuLayout:
-    node, nearest_cpus = topology.node_of_pci_device(slot.address), None
+    node, nearest_cpus, link = topology.node_of_pci_device(slot.address), None, slot.link
     if node is not None:
         nearest_cpus = format_ids(topology.nodes[topology.nearest(node, topology.cpu_nodes)].cpus)
     return {
         "name": slot.name,
         "uuid": slot.uuid,
         "address": slot.address,
-        "link": _describe_link(slot.link) if slot.link else None,
+        "link": cast(LinkLayout, asdict(link) | {"peak_gb_s": link.peak_gb_s}) if link else None,
         "node": node,
         "nearest_cpus": nearest_cpus,
-    }
-
-
-def _describe_link(link: Link) -> LinkLayout:
-    return {
-        "generation": link.generation,
-        "lanes": link.lanes,
-        "max_lanes": link.max_lanes,
-        "peak_gb_s": link.peak_gb_s,
     }

@@ -27,11 +27,11 @@ class Card:
     alias: str | None = None
     # The card may run at up to about this many times clock_mhz.
     boost: float = 1.0
-    # The driver gives it this other card's name, and only the SM count tells them apart.
+    # The driver reports it under this other card's name. Only the SM count tells them apart.
     variant_of: str | None = None
-    # By dtype: what others have measured on large products.
+    # Published measurements of large matrix products, by dtype.
     public_tflops: dict[str, float] = field(default_factory=dict)
-    # Servers wire it to as few PCIe lanes as this by design.
+    # Some servers connect it with as few PCIe lanes as this, by design.
     least_lanes: int | None = None
 
     def rated_clock_mhz(self, dtype: str) -> float:
@@ -102,7 +102,7 @@ def cards_named(typed: str) -> list[Card]:
     return [card for card in cards() if card in found and card.variant_of not in names]
 
 
-def _users_value(device: DeviceInfo, overrides: Mapping[str, Any], key: str) -> float | None:
+def _override(device: DeviceInfo, overrides: Mapping[str, Any], key: str) -> float | None:
     """The value of peaks.KEY, unless peaks.product says that it is for another card."""
     product = overrides.get("product")
     if product and product_name(product) != product_name(device["name"]):
@@ -116,7 +116,7 @@ def compute_peak(
     overrides: Mapping[str, Any],
     fp16_accumulation: bool = False,
 ) -> Peak | None:
-    if tflops := _users_value(device, overrides, dtype):
+    if tflops := _override(device, overrides, dtype):
         return Peak(tflops, tflops, f"peaks.{dtype}")
     card = find_card(device)
     if card is None or dtype not in card.tflops:
@@ -132,4 +132,4 @@ def compute_peak(
 def peak_bandwidth_gb_s(device: DeviceInfo, overrides: Mapping[str, Any]) -> float | None:
     card = find_card(device)
     from_table = card.bandwidth_gb_s if card else None
-    return _users_value(device, overrides, "bandwidth_gb_s") or from_table
+    return _override(device, overrides, "bandwidth_gb_s") or from_table

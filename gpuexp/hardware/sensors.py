@@ -1,16 +1,16 @@
-"""NVML's sensors. Each function opens one, and returns the function that reads it.
+"""NVML's sensors. A sensor takes a device's description, and returns a function that reads it.
 
-They run in the polling process. A reading has a value per channel: a number, or the reason why
-that channel has none.
+They run in the polling process, and need no privileges. A reading has a value for each channel: a
+number, or the reason why there is none.
 """
 
 import os
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from gpuexp.hardware.gpu import DeviceInfo
-from gpuexp.hardware.nvml.bindings import NotBoundError, describe_error, handle_by_uuid, nvml
+from gpuexp.hardware.nvml.bindings import MissingBindingError, describe_error, handle_by_uuid, nvml
 from gpuexp.hardware.nvml.processes import Children, compute_pids, count_competitors
 
 Read = Callable[[], Sequence[float | str] | None]
@@ -36,7 +36,7 @@ _FIELD_MEMBERS = {0: "dVal", 1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal"}
 
 @cache
 def handle_of(uuid: str) -> Any:
-    """NVML's handle of a card. It goes by UUID, as NVML's indices ignore CUDA_VISIBLE_DEVICES."""
+    """NVML's handle of a card, found by UUID since NVML's indices ignore CUDA_VISIBLE_DEVICES."""
     nvml.nvmlInit()
     try:
         return handle_by_uuid(uuid)
@@ -46,24 +46,32 @@ def handle_of(uuid: str) -> Any:
         ) from error
 
 
-def energy_j(device: DeviceInfo) -> Read:
-    handle = handle_of(device["uuid"])
-    return lambda: [nvml.nvmlDeviceGetTotalEnergyConsumption(handle) / 1000]
+def sensor(query: Callable[[Any], Sequence[float]]) -> Callable[[DeviceInfo], Read]:
+    """Makes a sensor from a function that reads its values through the card's NVML handle."""
+    return lambda device: partial(query, handle_of(device["uuid"]))
 
 
-def power_usage_w(device: DeviceInfo) -> Read:
-    handle = handle_of(device["uuid"])
-    return lambda: [nvml.nvmlDeviceGetPowerUsage(handle) / 1000]
+energy_j = sensor(lambda card: [nvml.nvmlDeviceGetTotalEnergyConsumption(card) / 1000])
+power_usage_w = sensor(lambda card: [nvml.nvmlDeviceGetPowerUsage(card) / 1000])
+power_limit_w = sensor(lambda card: [nvml.nvmlDeviceGetEnforcedPowerLimit(card) / 1000])
+sm_clock_mhz = sensor(lambda card: [nvml.nvmlDeviceGetClockInfo(card, nvml.NVML_CLOCK_SM)])
+memory_clock_mhz = sensor(lambda card: [nvml.nvmlDeviceGetClockInfo(card, nvml.NVML_CLOCK_MEM)])
+gpu_busy = sensor(lambda card: [nvml.nvmlDeviceGetUtilizationRates(card).gpu / 100])
+
+
+@sensor
+def temperature_c(handle: Any) -> list[float]:
+    return [nvml.nvmlDeviceGetTemperature(handle, nvml.NVML_TEMPERATURE_GPU)]
+
+
+@sensor
+def power_instant_w(handle: Any) -> list[float]:
+    return [field_values(handle, [nvml.NVML_FI_DEV_POWER_INSTANT])[0] / 1000]
 
 
 def power_usage_lag_s(device: DeviceInfo) -> float:
     """nvmlDeviceGetPowerUsage averages over a second on every card after the A100."""
     return 1.0 if tuple(device["compute_capability"]) > (8, 0) else 0.0
-
-
-def power_instant_w(device: DeviceInfo) -> Read:
-    handle = handle_of(device["uuid"])
-    return lambda: [field_values(handle, [nvml.NVML_FI_DEV_POWER_INSTANT])[0] / 1000]
 
 
 def field_values(handle: Any, ids: Sequence[int | tuple[int, int]]) -> list[float]:
@@ -75,42 +83,13 @@ def field_values(handle: Any, ids: Sequence[int | tuple[int, int]]) -> list[floa
     return [getattr(field.value, _FIELD_MEMBERS[field.valueType]) for field in fields]
 
 
-def power_limit_w(device: DeviceInfo) -> Read:
-    handle = handle_of(device["uuid"])
-    return lambda: [nvml.nvmlDeviceGetEnforcedPowerLimit(handle) / 1000]
-
-
-def sm_clock_mhz(device: DeviceInfo) -> Read:
-    handle = handle_of(device["uuid"])
-    return lambda: [nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_SM)]
-
-
-def memory_clock_mhz(device: DeviceInfo) -> Read:
-    handle = handle_of(device["uuid"])
-    return lambda: [nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_MEM)]
-
-
-def temperature_c(device: DeviceInfo) -> Read:
-    handle = handle_of(device["uuid"])
-    return lambda: [nvml.nvmlDeviceGetTemperature(handle, nvml.NVML_TEMPERATURE_GPU)]
-
-
-def throttling(device: DeviceInfo) -> Read:
-    handle = handle_of(device["uuid"])
-
-    def read() -> list[float]:
-        try:
-            reasons = nvml.nvmlDeviceGetCurrentClocksEventReasons(handle)
-        except (NotBoundError, nvml.NVMLError_FunctionNotFound):  # its name before driver 535
-            reasons = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)
-        return [int(bool(reasons & mask)) for mask in THROTTLE_MASKS.values()]
-
-    return read
-
-
-def gpu_busy(device: DeviceInfo) -> Read:
-    handle = handle_of(device["uuid"])
-    return lambda: [nvml.nvmlDeviceGetUtilizationRates(handle).gpu / 100]
+@sensor
+def throttling(handle: Any) -> list[float]:
+    try:
+        reasons = nvml.nvmlDeviceGetCurrentClocksEventReasons(handle)
+    except (MissingBindingError, nvml.NVMLError_FunctionNotFound):  # its name before driver 535
+        reasons = nvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)
+    return [int(bool(reasons & mask)) for mask in THROTTLE_MASKS.values()]
 
 
 def gpm(device: DeviceInfo) -> Read:

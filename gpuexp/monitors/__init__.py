@@ -1,1 +1,1 @@
-"""What the hardware did during a window."""
+"""Monitors measure what the hardware did while a step was timed: power, clocks, memory and more."""

@@ -49,7 +49,7 @@ class Report:
 
     @contextmanager
     def trying(self, *names: Metric | str) -> Iterator[None]:
-        """An UnsupportedError in this block costs these metrics and no others."""
+        """If the block raises UnsupportedError, marks these metrics unavailable and carries on."""
         try:
             yield
         except UnsupportedError as error:
@@ -72,7 +72,7 @@ class Monitor(Protocol):
 
     @property
     def metrics(self) -> Sequence[Metric | str]:
-        """What it reports, which becomes unavailable if it cannot run. A Metric gives a unit."""
+        """The metrics that it reports, unavailable if it cannot run. A Metric adds a unit."""
 
     def start(self, device: DeviceInfo) -> Sequence[Sensor]:
         """Called before the policy starts. Returns what to poll."""

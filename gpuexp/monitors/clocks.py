@@ -1,4 +1,4 @@
-"""Clocks, temperature, and what held the clocks down."""
+"""Clocks, temperature, and the reasons for throttling."""
 
 from statistics import fmean
 

@@ -13,9 +13,9 @@ from gpuexp.monitors.timeline import USE_SUSTAINED
 from gpuexp.results.statistics import mean_interval
 
 _MIN_UPDATES = 6
-# The updates span all of the window but a period or two. If they span less, the counter stalled.
+# Updates span the window except for a period or two. If they span less, the counter stalled.
 _MIN_SEEN_SHARE = 0.7
-# How long an earlier load lingers in a reading that is called instantaneous.
+# How long the "instantaneous" sensor lags behind a change in load.
 _INSTANT_LAG_S = 0.15
 _LOAD_METRICS = ("power_w", "power_ci", "energy_j", "energy_ci", "gflop_per_j")
 
@@ -69,7 +69,7 @@ def _sampled_w(
     start_s += max(lag_s, _INSTANT_LAG_S if after_change else 0.0)
     if start_s >= end_s:
         raise UnsupportedError(
-            "The power sensor lags for longer than this lasted. Raise monitor.energy.lead_in_s "
+            "The power sensor lags by more than this period. Raise monitor.energy.lead_in_s "
             "for idle power, or policy.window_s for the load."
         )
     return observation.readings.covering(channel, start_s, end_s)
@@ -100,10 +100,9 @@ def _from_counter(observation: Observation, start_s: float, end_s: float, report
 
 
 def _rise(totals: list[float]) -> float:
-    """The mean rise of a running total from any update in the first half to any in the second.
+    """The mean rise of a running total from an update in the first half to one in the second.
 
-    The rise between just two updates would depend on where in the power controller's swing they
-    lie.
+    The rise between just two updates would depend on the phase of the power controller's swing.
     """
     half = len(totals) // 2
     return fmean(totals[-half:]) - fmean(totals[:half])

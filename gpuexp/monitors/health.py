@@ -8,8 +8,8 @@ from gpuexp.hardware.nvml import health_sensors
 from gpuexp.hardware.peaks import rated_sms
 from gpuexp.monitors.base import Observation, Report, Sensor
 
-# An idle link slows down to save power, so it is watched under load. The rest are read before
-# the policy and after it.
+# An idle link slows down to save power, so it is polled under load. The other sensors are read once
+# before the policy and once after it.
 _PERIODS_S = {"link": 0.1}
 _READ = [channel for channels in health_sensors.CHANNELS.values() for channel in channels]
 

@@ -1,4 +1,4 @@
-"""The traffic on the GPU's PCIe link and its NVLinks, whoever caused it."""
+"""The traffic on the GPU's PCIe link and NVLinks, from all processes."""
 
 from statistics import fmean
 

@@ -1,4 +1,4 @@
-"""The most GPU memory that torch's tensors held."""
+"""The peak GPU memory of torch's tensors."""
 
 import torch
 

@@ -1,4 +1,4 @@
-"""Other processes on the GPU: strangers, and the step's own."""
+"""Counts the other processes on the GPU, and those that the step has started."""
 
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.monitors.base import Observation, Report, Sensor, nvml_sensor

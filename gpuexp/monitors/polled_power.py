@@ -1,4 +1,4 @@
-"""Power as scripts measure it, so that a study can show what that gets wrong."""
+"""Power as typical scripts poll it, so that a study can show the error of that method."""
 
 from dataclasses import dataclass
 from statistics import fmean, median
@@ -43,7 +43,7 @@ class PolledPowerMonitor:
         report.method["polled_power"] = {
             "readings": len(values),
             "averaging_s": averaging_s,
-            # The share under load of all the time that the readings reflect.
+            # The share of the time covered by the readings in which the GPU was under load.
             "loaded_share": fmean(
                 timeline.loaded_share(t - reflected_s, t) for t in polled.times_s
             ),

@@ -50,7 +50,7 @@ class _Poller:
         for sensor in request["sensors"]:
             try:
                 read = pkgutil.resolve_name(sensor["target"])(request["device"])
-            except Exception as error:  # one sensor's trouble costs only its own channels
+            except Exception as error:  # a failing sensor affects only its own channels
                 self._write(0.0, dict.fromkeys(sensor["channels"], describe_error(error)))
             else:
                 self._sensors.append(_OpenSensor(read, sensor["channels"], sensor["period_s"]))

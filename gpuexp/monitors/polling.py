@@ -1,18 +1,15 @@
-"""Starts and stops the polling process, from the measuring one."""
+"""Starts and stops the polling process, from the measuring process."""
 
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import asdict
 
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.host.helper_process import helper_process
 from gpuexp.monitors.base import Sensor
 from gpuexp.monitors.readings import Readings
-
-if TYPE_CHECKING:
-    from gpuexp.monitors.poller import PollRequest
 
 _PAUSE_LIMIT_S = 2
 
@@ -28,7 +25,7 @@ class _PollingProcess:
         self._resources: ExitStack | None = None
 
     @contextmanager
-    def polling(self, request: "PollRequest", lines: list[str]) -> Iterator[None]:
+    def polling(self, request: str, lines: list[str]) -> Iterator[None]:
         """Polls for as long as the block runs, and then adds the readings' lines to `lines`."""
         if self._resources is None:
             self._resources = resources = ExitStack()
@@ -37,7 +34,7 @@ class _PollingProcess:
             self._helper = resources.enter_context(helper)
         is_healthy = False
         try:
-            is_polling = self._helper.answer and self._helper.ask(json.dumps(request))
+            is_polling = self._helper.answer and self._helper.ask(request)
             yield
             is_healthy = bool(is_polling and self._helper.ask("pause", _PAUSE_LIMIT_S))
             if not is_healthy:
@@ -67,13 +64,7 @@ def polling(sensors: Sequence[Sensor], device: DeviceInfo) -> Iterator[Readings]
     if not sensors:
         yield readings
         return
-    request: PollRequest = {
-        "sensors": [
-            {"target": sensor.target, "channels": sensor.channels, "period_s": sensor.period_s}
-            for sensor in sensors
-        ],
-        "device": device,
-    }
+    request = json.dumps({"sensors": list(map(asdict, sensors)), "device": device})
     with (_kept if _kept.is_kept else _PollingProcess()).polling(request, lines):
         yield readings
     for line in lines:

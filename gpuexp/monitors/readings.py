@@ -1,4 +1,4 @@
-"""What the sensors said, and when."""
+"""The sensors' readings, with their times."""
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field, replace
@@ -8,8 +8,8 @@ from typing import Self
 
 from gpuexp.errors import UnsupportedError
 
-# A silence of this length, and of several polling periods, means that readings were lost.
-_LONGEST_SILENCE_S, _LONGEST_SILENCE_PERIODS = 0.5, 3
+# A gap longer than this, and than several polling periods, means that readings were lost.
+_MAX_GAP_S, _MAX_GAP_PERIODS = 0.5, 3
 
 
 @dataclass
@@ -45,19 +45,15 @@ class Readings:
         return self.series[channel]
 
     def covering(self, channel: str, start_s: float, end_s: float) -> list[float]:
-        """The values of a stretch of time.
-
-        Raises UnsupportedError if they leave a gap, since the mean of a part is not that of the
-        whole.
-        """
+        """The values in a time range. Raises UnsupportedError if a gap would bias their mean."""
         whole = self.whole(channel)
         part = whole.between(start_s, end_s)
         period_s = median([b - a for a, b in pairwise(whole.times_s)] or [0.0])
-        silence_s = max(b - a for a, b in pairwise([start_s, *part.times_s, end_s]))
-        allowed_s = max(_LONGEST_SILENCE_S, _LONGEST_SILENCE_PERIODS * period_s)
-        if not part.values or silence_s > allowed_s:
+        gap_s = max(b - a for a, b in pairwise([start_s, *part.times_s, end_s]))
+        allowed_s = max(_MAX_GAP_S, _MAX_GAP_PERIODS * period_s)
+        if not part.values or gap_s > allowed_s:
             raise UnsupportedError(
-                f"{channel} gave no reading for {silence_s:.2f} s of the window. "
+                f"{channel} gave no reading for {gap_s:.2f} s of the window. "
                 f"{self.errors.get(channel, '')}".strip()
             )
         return part.values

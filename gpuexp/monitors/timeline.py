@@ -11,7 +11,7 @@ from gpuexp.policies.base import TIMED_PHASES, Phase
 
 # A longer gap between two phases lets the card recover, so settling starts again.
 _LONGEST_GAP_S = 0.02
-# Below this, too much of the window is a flush, a prepare or the timer's own work.
+# With less of the window timed, too much of it is a flush, a prepare or the timer's own work.
 _MIN_TIMED_SHARE = 0.97
 USE_SUSTAINED = "Use policy=sustained with its default settle_s and window_s, or longer ones."
 
@@ -37,7 +37,7 @@ class Timeline:
         raise UnsupportedError(f"This policy has no window of continuous load. {USE_SUSTAINED}")
 
     def loaded_since_s(self, phase: Phase) -> float:
-        """The start of the unbroken load that this phase belongs to."""
+        """The start of the continuous load that this phase belongs to."""
         start_s = phase.start_s
         for earlier in reversed(self.phases[: self.phases.index(phase)]):
             if earlier.steps and start_s - earlier.end_s <= _LONGEST_GAP_S:
@@ -69,7 +69,7 @@ class Timeline:
         return start_s, window.end_s
 
     def steps_until(self, time_s: float) -> float:
-        """How many of the window's steps were done by then."""
+        """How many of the window's steps had finished at this time."""
         window, edges_s = self.window, self._sample_edges_s
         elapsed_s = (time_s - window.start_s) / (window.end_s - window.start_s) * edges_s[-1]
         if elapsed_s >= edges_s[-1]:

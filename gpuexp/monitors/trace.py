@@ -39,16 +39,16 @@ class TraceMonitor:
         """Does nothing. A profiler slows what it watches, so `run_pass` does all the work."""
 
     def run_pass(self, task: Task, folder: Path, report: Report) -> None:
-        calls = 1 if task.prepare else self.calls  # a prepare is no part of the step
+        calls = 1 if task.prepare else self.calls  # so that the trace holds no prepare
         path = _record(task, calls, folder / TRACE_DIR)
         try:
             summary = summarize_files(path)
         except ConfigError as error:
-            raise UnsupportedError(f"The step's trace gave nothing. {error}") from error
+            raise UnsupportedError(f"The step's trace could not be read. {error}") from error
         report.method["trace"] = {"calls": calls, "copies": summary["copies"]}
         for name, total in _totals(summary).items():
             if name in _GPU_METRICS and summary["busy_s"] is None:
-                report.unavailable[name] = "The trace holds no work of a GPU."
+                report.unavailable[name] = "The trace has no GPU work."
             elif total is None:
                 report.unavailable[name] = "The trace lacks the sizes of some calls."
             else:
@@ -78,12 +78,8 @@ def _record(task: Task, calls: int, folder: Path) -> Path:
 
 
 def _total_bytes(accounts: Iterable[Traffic]) -> int | None:
-    total = 0
-    for account in accounts:
-        if account["bytes"] is None:
-            return None
-        total += account["bytes"]
-    return total
+    sizes = [account["bytes"] for account in accounts]
+    return None if None in sizes else sum(filter(None, sizes))
 
 
 def _totals(summary: Summary) -> dict[str, float | None]:

@@ -1,1 +1,1 @@
-"""When to warm up, sample and stop."""
+"""Policies decide when to warm up, sample and stop."""

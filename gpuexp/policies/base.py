@@ -34,13 +34,13 @@ class Phase:
 @dataclass(frozen=True)
 class Measurement:
     time_s: float
-    # Seconds per call, in order, with a block for each stretch of load.
+    # Seconds per call, in order. Each period of continuous load is one block.
     blocks: Sequence[Sequence[float]]
     interval: Interval | None
     stop_reason: str
     phases: list[Phase]
     calls_per_sample: int = 1
-    # None leaves it to gpuexp to measure afterwards.
+    # If None, gpuexp measures it afterwards.
     pace: Pace | None = None
     # The final value of each config key that the policy chose, by dotted name.
     resolved: Settings = field(default_factory=dict)
@@ -51,10 +51,11 @@ class Measurement:
 
 
 class Policy(Protocol):
-    """With `agrees = True` it may run on several ranks. Every rank must then make the same calls,
-    so each time that decides how many has to pass through `task.agree`.
+    """Decides when to warm up, sample and stop.
 
-    An attribute `metrics` may describe those of its Measurement, each as a Metric.
+    With `agrees = True` it may run on several ranks. All ranks must make the same calls, so any
+    measured time that decides their number has to pass through `task.agree`. An attribute `metrics`
+    may describe the Measurement's own metrics, each as a Metric.
     """
 
     # Guides timer=auto. "isolated": single calls; "continuous": a window; "exact": set counts;

@@ -12,7 +12,7 @@ from gpuexp.timers.base import Sampling, Task, Timer, traits_of
 
 # A timer does work of its own for each sample, so very many samples would stretch a burst.
 _MAX_SAMPLES_PER_BURST = 256
-# Of the time limit, for the start of the point's process and the checks at its end.
+# The part of the time limit that is kept for starting the process and for the final checks.
 _RESERVE_S, _MAX_RESERVE_SHARE = 0.65, 1 / 3
 
 
@@ -42,14 +42,14 @@ class Burst:
             # Calls within a burst share a clock and a temperature, so each burst is a block.
             median = median_of(bursts, may_stop_early=True)
             if len(bursts) >= self.min_bursts:
-                stop_reason = self._why_sure(task, median)
+                stop_reason = self._why_precise_enough(task, median)
             if not stop_reason and task.agree(self._is_out_of_time(first_idle_s, len(bursts))):
                 stop_reason = "time_limit"
         return Measurement(
             median.time_s, bursts, median.interval, stop_reason, phases, sampling.calls, pace
         )
 
-    def _why_sure(self, task: Task, median: Median) -> str | None:
+    def _why_precise_enough(self, task: Task, median: Median) -> str | None:
         width = median.interval.relative_half_width if median.interval else math.inf
         if not task.agree(width > self.target_ci):
             return "confidence_reached"

@@ -10,7 +10,6 @@ from gpuexp.policies.median import median_of
 from gpuexp.results.statistics import allowing_for_skew, confidence_interval, consecutive_blocks
 from gpuexp.timers.base import Sampling, Task, Timer
 
-_BLOCKS = 10
 # Long enough that the waits between batches leave the device loaded.
 _WARMUP_BATCH_S = 0.02
 
@@ -44,7 +43,7 @@ class Fixed:
         samples = timer.time(task, sampling)
         phases.append(Phase.since(start_s, "window", self.iterations))
 
-        blocks = consecutive_blocks(samples, _BLOCKS)
+        blocks = consecutive_blocks(samples)
         if self.use_mean:
             time_s = fmean(samples)
             interval = confidence_interval(time_s, [fmean(block) for block in blocks])

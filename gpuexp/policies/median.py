@@ -13,11 +13,11 @@ _Floats = NDArray[numpy.float64]
 # On normal values, a median's standard error is this many times a mean's.
 _MEDIAN_OVER_MEAN_ERROR = math.sqrt(math.pi / 2)
 _NORMAL_QUANTILE = 1.96
-# Both are fitted to the worst case of benchmarks/intervals.py: skewed noise between bursts.
+# The allowances for stopping early, fitted to the worst case in benchmarks/intervals.py.
 _FREEDOM_IF_STOPPING, _WIDENING_IF_STOPPING = 0.6, 1.1
-# Samples that differ by less than this share are one reading, but for rounding.
+# Samples that differ by less than this share differ only by rounding.
 _SAME_READING = 1e-7
-# A GPU's clock ticks every 32 to 1,024 ns. A wider gap between samples is the step's own doing.
+# A GPU's clock ticks every 32 to 1,024 ns. A wider gap between samples comes from the step.
 _COARSEST_TICK_S = 2e-6
 
 
@@ -25,15 +25,15 @@ _COARSEST_TICK_S = 2e-6
 class Median:
     time_s: float
     interval: Interval | None
-    # The timer's resolution, if the samples are alike enough to show it, and else 0.
+    # The timer's resolution, or 0 if the samples do not reveal it.
     tick_s: float = 0.0
 
 
 def median_of(blocks: Sequence[Sequence[float]], may_stop_early: bool = False) -> Median:
-    """The samples of one block may depend on each other, so the blocks' spread sets the interval.
+    """Samples within a block may be correlated, so the spread between blocks sets the interval.
 
-    `may_stop_early`: sampling ends once the interval is narrow. That picks the moments at which a
-    few blocks agree by chance, so their spread counts for fewer degrees of freedom.
+    Set `may_stop_early` if sampling ends once the interval is narrow. That favours moments at which
+    a few blocks agree by chance, so their spread gets fewer degrees of freedom.
     """
     arrays = [numpy.asarray(block, dtype=float) for block in blocks]
     ordered = numpy.sort(numpy.concatenate(arrays))
@@ -42,23 +42,23 @@ def median_of(blocks: Sequence[Sequence[float]], may_stop_early: bool = False) -
         return Median(time_s, None)
     quantile = t_quantile((len(arrays) - 1) * (_FREEDOM_IF_STOPPING if may_stop_early else 1))
     tick_s = _tick_s(ordered, time_s)
-    # Woodruff's method: how far the share of samples below the median may lie from a half, and
-    # which samples have those ranks. It assumes no distribution, and an outlier is one vote.
+    # Woodruff's method: bound the share of samples below the median, and take the samples at those
+    # ranks. It assumes no distribution, and is robust to outliers.
     if_independent = _NORMAL_QUANTILE * 0.5 / math.sqrt(len(ordered))
     margin = max(quantile * _share_error(arrays, time_s), if_independent)
     if margin <= 0.5 - 0.5 / len(ordered):
         widening = _WIDENING_IF_STOPPING if may_stop_early else 1
-        log_reach = widening * _log_reach(ordered, margin, tick_s)
+        log_half_width = widening * _log_half_width(ordered, margin, tick_s)
     else:  # with so few blocks, the true median may lie beyond every sample
-        log_reach = max(
+        log_half_width = max(
             quantile * _log_error_if_normal(arrays),
-            _log_reach(ordered, if_independent, tick_s),
+            _log_half_width(ordered, if_independent, tick_s),
         )
-    if not math.isfinite(log_reach):
+    if not math.isfinite(log_half_width):
         return Median(time_s, None)
-    # However many samples agree, the truth may lie anywhere within their tick.
-    log_reach = max(log_reach, -math.log1p(-tick_s / 2 / time_s))
-    return Median(time_s, interval_around(time_s, log_reach), tick_s)
+    # Even if all samples agree, the true value may be anywhere within their tick.
+    log_half_width = max(log_half_width, -math.log1p(-tick_s / 2 / time_s))
+    return Median(time_s, interval_around(time_s, log_half_width), tick_s)
 
 
 def _middle(ordered: _Floats) -> float:
@@ -79,7 +79,7 @@ def _log_error_if_normal(blocks: list[_Floats]) -> float:
     return of_mean if len(blocks) == 2 else _MEDIAN_OVER_MEAN_ERROR * of_mean
 
 
-def _log_reach(ordered: _Floats, margin: float, tick_s: float) -> float:
+def _log_half_width(ordered: _Floats, margin: float, tick_s: float) -> float:
     """Half the distance between the two quantiles that lie `margin` from the median."""
     low_s, high_s = (_quantile_s(ordered, 0.5 + side * margin, tick_s) for side in (-1, 1))
     return math.log(high_s / low_s) / 2 if low_s > 0 else math.inf

@@ -1,4 +1,4 @@
-"""Warm-up, and how fast a plain loop gets through the step."""
+"""Warms a step up, and measures how fast a plain Python loop runs it."""
 
 import time
 from dataclasses import dataclass, replace
@@ -15,11 +15,11 @@ _PACE_ROUNDS = 3
 
 @dataclass(frozen=True)
 class Pace:
-    # Per call for an eager caller, until the device is done.
+    # The time per call that an eager caller waits, until the device is done.
     call_time_s: float
     # The part of it that the host spends inside the step.
     host_time_s: float
-    # Per call with its `prepare`: what a call takes out of a time budget.
+    # The time per call including its `prepare`, for fitting calls into a time budget.
     cycle_s: float
 
 
@@ -43,7 +43,7 @@ def measure_pace(task: Task) -> Pace:
         pace = _loop(task, calls)
     rounds = [pace, *(_loop(task, calls) for _ in range(_PACE_ROUNDS - 1))]
     pace = sorted(rounds, key=lambda pace: pace.call_time_s)[_PACE_ROUNDS // 2]
-    return replace(pace, cycle_s=task.agree(pace.cycle_s))  # each rank has its own middle round
+    return replace(pace, cycle_s=task.agree(pace.cycle_s))  # ranks pick different rounds
 
 
 def _loop(task: Task, calls: int) -> Pace:

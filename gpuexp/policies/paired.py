@@ -1,4 +1,4 @@
-"""The speed-up of a step over a rival that took turns with it, and its 95% interval."""
+"""A candidate's speed-up over a reference from interleaved calls, and its 95% interval."""
 
 import math
 from collections.abc import Sequence
@@ -10,11 +10,11 @@ from gpuexp.results.statistics import Interval, consecutive_blocks, interval_aro
 
 # Many rounds are gathered into blocks, so that the interval shows a drift of their ratio.
 _MAX_BLOCKS = 20
-# The chance on each side that the truth lies beyond a rank. It is under 2.5%, to allow for a run
-# that stops once its interval is narrow.
+# The probability in each tail of the interval. It is under 2.5%, to allow for a run that stops once
+# its interval is narrow.
 _TAIL = 0.021
-# Two copies of one kernel differ by up to this, through where their code and their data lie.
-# More turns in one process do not average that out.
+# Two copies of one kernel differ by up to this share, through the addresses of their code and data.
+# More calls in one process do not average that out.
 _PLACEMENT_SHARE = 0.001
 
 
@@ -24,27 +24,29 @@ class PairedRatio:
     interval: Interval | None
 
 
-def paired_ratio(own_s: Sequence[float], rival_s: Sequence[float]) -> PairedRatio:
-    """The rival's time over the step's, in the median round.
+def paired_ratio(candidate_s: Sequence[float], reference_s: Sequence[float]) -> PairedRatio:
+    """The median over rounds of the reference's time divided by the candidate's.
 
-    A round is two turns, in which each goes first once. The interval is the sign test's, which
-    assumes no distribution, and in which an outlier is one vote.
+    A round is two pairs of calls, in which each goes first once. The interval comes from the sign
+    test, which assumes no distribution and is robust to outliers.
     """
-    ratios = [rival / own for own, rival in zip(own_s, rival_s, strict=True)]
+    ratios = [
+        reference / candidate for candidate, reference in zip(candidate_s, reference_s, strict=True)
+    ]
     rounds = [math.sqrt(a * b) for a, b in zip(ratios[::2], ratios[1::2], strict=False)] or ratios
     blocks = consecutive_blocks(rounds, _MAX_BLOCKS)
     ordered, value = sorted(map(median, blocks)), median(rounds)
     if (rank := _outermost_rank(len(ordered))) is not None:
-        reach = max(math.log(value / ordered[rank]), math.log(ordered[-1 - rank] / value))
-    elif of_few := median_of(blocks).interval:
-        reach = math.log1p(of_few.relative_half_width)
+        log_half_width = max(math.log(value / ordered[rank]), math.log(ordered[-1 - rank] / value))
+    elif from_few_blocks := median_of(blocks).interval:
+        log_half_width = math.log1p(from_few_blocks.relative_half_width)
     else:
         return PairedRatio(value, None)
-    return PairedRatio(value, interval_around(value, math.hypot(reach, _PLACEMENT_SHARE)))
+    return PairedRatio(value, interval_around(value, math.hypot(log_half_width, _PLACEMENT_SHARE)))
 
 
 def _outermost_rank(count: int) -> int | None:
-    """Counted from 0 at either end. None if even the extremes do not hold the median surely."""
+    """The rank of the interval's ends among sorted values. None if there are too few values."""
     rank, below = None, 0.0
     for tried in range(count):
         below += math.comb(count, tried) / 2**count

@@ -1,4 +1,4 @@
-"""A settled window of continuous load: the rate that a long job sees."""
+"""Continuous load, timed once clock and power have settled: the rate that a long job gets."""
 
 import time
 from dataclasses import dataclass, replace
@@ -6,14 +6,13 @@ from statistics import fmean
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.policies.base import Measurement, Phase
-from gpuexp.policies.duty_cycle import DutyCycledTimer
 from gpuexp.policies.pace import measure_pace, warm_up
 from gpuexp.policies.specs import default_durations_s, least_window_samples
 from gpuexp.results.statistics import allowing_for_skew, mean_interval
-from gpuexp.timers.base import Sampling, Task, Timer, traits_of
+from gpuexp.timers.base import Sampling, Task, Timer, Traits, traits_of
 
 _SAMPLES_PER_WINDOW = 50
-# Load slows a step down, so the first guess aims short, and what is left is added.
+# A step slows down under load, so the first batch aims short and later ones fill the rest.
 _FIRST_GUESS_SHARE = 0.8
 
 
@@ -98,3 +97,30 @@ class _Load:
             samples += batch
             spent_s = self.task.agree(spent_s)
             self.sample_s, share = spent_s / len(samples), 1.0
+
+
+class DutyCycledTimer:
+    """Follows each sample of another timer with idle time, which counts as part of the sample."""
+
+    traits = Traits(eager=False)
+
+    def __init__(self, timer: Timer, duty_cycle: float) -> None:
+        self._timer, self._duty_cycle = timer, duty_cycle
+        # Seconds per call without the idle time, for every sample so far.
+        self.loaded_s: list[float] = []
+        self._is_set_up = False
+
+    def time(self, task: Task, sampling: Sampling) -> list[float]:
+        seconds = []
+        one_sample = replace(sampling, samples=1)
+        if not self._is_set_up:  # a capture or a profiler's start is no part of a cycle
+            self._timer.time(task, one_sample)
+            self._is_set_up = True
+        for _ in range(sampling.samples):
+            start_s = time.monotonic()
+            [loaded_s] = self._timer.time(task, one_sample)
+            end_s = start_s + loaded_s * sampling.calls / self._duty_cycle
+            time.sleep(max(0.0, end_s - time.monotonic()))
+            self.loaded_s.append(loaded_s)
+            seconds.append((time.monotonic() - start_s) / sampling.calls)
+        return seconds

@@ -1,35 +1,21 @@
 """The sizes and bandwidths of collectives, as nccl-tests counts them."""
 
-from collections.abc import Callable
-
-
-def _all_but_one(ranks: int) -> float:
-    return (ranks - 1) / ranks
-
-
-# The share of the size that crosses a rank's link in the best point-to-point algorithm.
-_BUS_FACTORS: dict[str, Callable[[int], float]] = {
-    "all_reduce": lambda ranks: 2 * _all_but_one(ranks),
-    "all_gather": _all_but_one,
-    "reduce_scatter": _all_but_one,
-    "broadcast": lambda _: 1.0,
-    "reduce": lambda _: 1.0,
-    "all_to_all": _all_but_one,
-    "send_recv": lambda _: 1.0,
-    "gather": _all_but_one,
-    "scatter": _all_but_one,
-}
-OPS = tuple(_BUS_FACTORS)
+OPS = (
+    *("all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "all_to_all"),
+    *("send_recv", "gather", "scatter"),
+)
 GATHERS, SCATTERS = ("all_gather", "gather"), ("reduce_scatter", "scatter")
 
 
 def bus_factor(op: str, ranks: int) -> float:
-    """The factor that turns algorithm bandwidth into bus bandwidth."""
-    if op not in _BUS_FACTORS:
+    """Turns algorithm bandwidth into bus bandwidth: the share of the size that crosses a link."""
+    if op not in OPS:
         raise ValueError(f"'{op}' is not a collective. Choose from: {', '.join(OPS)}.")
     if ranks < 1:
         raise ValueError(f"A collective needs at least one rank, not {ranks}.")
-    return _BUS_FACTORS[op](ranks)
+    if op in ("broadcast", "reduce", "send_recv"):
+        return 1.0
+    return (2 if op == "all_reduce" else 1) * (ranks - 1) / ranks
 
 
 def size_bytes(op: str, part_bytes: int, ranks: int) -> int:

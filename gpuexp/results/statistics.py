@@ -32,7 +32,7 @@ class Interval:
 
 
 def load_scipy() -> None:
-    """Policies compute intervals between their samples, where an import must not fall."""
+    """Imports SciPy now, so that the import does not happen between a policy's samples."""
     importlib.import_module("scipy.special")
 
 
@@ -44,7 +44,7 @@ def t_quantile(degrees_of_freedom: float) -> float:
 
 
 def confidence_interval(estimate: float, block_values: Sequence[float]) -> Interval | None:
-    """Around the mean of independent values, such as those of processes or of blocks of samples.
+    """The interval of the mean of independent values, such as those of separate processes.
 
     It is too narrow for a median, and for a run that stops once it is narrow.
     """
@@ -55,10 +55,10 @@ def confidence_interval(estimate: float, block_values: Sequence[float]) -> Inter
 
 
 def mean_interval(series: Sequence[float]) -> Interval | None:
-    """For the mean of a series that may swing or drift, by overlapping batch means.
+    """The interval of the mean of a series that may swing or drift, by overlapping batch means.
 
-    It looks at how the mean of half the series varies with where that half starts. A swing that
-    averages out, such as a power controller's, then leaves the interval narrow; a drift does not.
+    It measures how the mean of half the series varies with where that half starts. A swing that
+    averages out, such as a power controller's, leaves the interval narrow, and a drift widens it.
     """
     count, mean = len(series), statistics.fmean(series)
     if count < 4 or mean <= 0:
@@ -74,12 +74,11 @@ def mean_interval(series: Sequence[float]) -> Interval | None:
 
 
 def allowing_for_skew(interval: Interval | None, calls: int) -> Interval | None:
-    """Widens the interval of the mean time of so many calls.
+    """Widens the interval of the mean time of `calls` calls, since times are skewed.
 
-    A few calls tend to miss the slow ones, which makes both their mean and their spread too small,
-    and leaves no sign of it. The factor is that of the Edgeworth expansion of Student's t for
-    exponential noise (Hall 1992), which overshoots for the fewest calls unless they are offset. A
-    twentieth more allows for noise with a longer tail.
+    A small sample tends to miss the slow calls, which makes both its mean and its spread too small.
+    The factor comes from the Edgeworth expansion of Student's t for exponential noise (Hall 1992).
+    Adding 3 to `calls` stops it overshooting for very few, and 5% more allows for a longer tail.
     """
     if interval is None:
         return None
@@ -92,7 +91,7 @@ def interval_around(estimate: float, log_half_width: float) -> Interval:
     return Interval(estimate / factor, estimate * factor)
 
 
-def consecutive_blocks(samples: Sequence[float], count: int) -> list[Sequence[float]]:
+def consecutive_blocks(samples: Sequence[float], count: int = 10) -> list[Sequence[float]]:
     """At most `count` blocks, whose lengths differ by at most one."""
     count = min(count, len(samples))
     edges = [index * len(samples) // count for index in range(count + 1)]
@@ -110,9 +109,9 @@ def rank_of(count: int, percent: float) -> int:
 
 
 def is_beyond_chance(hits: int, tries: int, chance: float, limit: float) -> bool:
-    """Whether so many hits are less likely than `limit`.
+    """Whether the probability of at least this many hits is below `limit`.
 
-    It goes by Chernoff's bound, which lies above the exact binomial tail. That margin against false
+    It uses Chernoff's bound, which is above the exact binomial tail. That margin against false
     alarms is wanted, since callers only estimate `chance`.
     """
     from scipy.special import rel_entr
@@ -125,7 +124,7 @@ def is_beyond_chance(hits: int, tries: int, chance: float, limit: float) -> bool
 
 
 def ratio_interval(numerators: Sequence[float], denominators: Sequence[float]) -> Interval | None:
-    """For the ratio of two geometric means of independent values, by Welch's method."""
+    """The interval of the ratio of two geometric means of independent values, by Welch's method."""
     if min(len(numerators), len(denominators)) < 2:
         return None
     sides = [[math.log(value) for value in side] for side in (numerators, denominators)]

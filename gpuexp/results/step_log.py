@@ -1,4 +1,4 @@
-"""What policy=paced knows about each of its steps."""
+"""What policy=paced records about each of its steps."""
 
 from dataclasses import dataclass, fields
 

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 from gpuexp.support.known_secrets import FROM_ENVIRONMENT, MASK, forms, stand_ins, without_known
 
-# A tokenizer's special tokens, and the like.
+# Names that end in "token" but are not secrets, such as a tokenizer's special tokens.
 _NO_SECRET = (
     r"(?![\w-]*?(?<![a-z])(?:[be]os|pad|unk|sep|cls|class|mask|start|end|stop|first|last|next|new|per"
     r"|image|video|audio|special)[_-]?token)"
@@ -28,7 +28,7 @@ _STAND_IN = rf"\*\*\*\d*|{FROM_ENVIRONMENT.pattern}"
 _HIDES_NOTHING = re.compile(rf"""['"]?(?:{_STAND_IN}|null|none|true|false)?['"]?""", re.IGNORECASE)
 # Under a name that ends in "token", these are counts or ids.
 _SMALL_NUMBERS = re.compile(r"-?\d{1,6}(,-?\d{1,6})*")
-# In a URI's query, which may be percent-encoded, or as an override. It runs to the next name=.
+# A name=value in an override or a URI's query, perhaps percent-encoded, up to the next name.
 _PARAMETER = re.compile(
     r"(?P<name>(?:[?&;]|%3B|%26)[\w.-]{0,40}(?:pass|pwd|token|secret|key|sig|auth|credential)"
     rf"[\w.-]{{0,40}}|(?<![\w-]){_SECRET_NAME})(?:\\?=|%3D)"
@@ -36,22 +36,22 @@ _PARAMETER = re.compile(
     r"""(?=(?:[&;\s]|%3B|%26)\+*[\w.-]+(?:\\?=|%3D)|['"](?:[:.,)]?(?:\s|$))|$))""",
     re.IGNORECASE | re.MULTILINE,
 )
-# In a mapping that is written on one line.
+# An entry of a mapping that is written on one line.
 _ENTRY = re.compile(
     rf"""[{{,] ?['"]?(?P<name>{_SECRET_NAME})['"]? ?: ?"""
     rf"""(?P<value>{_STAND_IN}|'[^'\n]*'|"[^"\n]*"|[^\s,{{}}]+)(?= ?[,}}])""",
     re.IGNORECASE,
 )
-# Those of Hugging Face, OpenAI, GitHub, AWS and Slack, and any in an HTTP header.
+# The tokens of Hugging Face, OpenAI, GitHub, AWS and Slack, and HTTP bearer tokens.
 _TOKEN = re.compile(
     r"\b(?:hf_[A-Za-z0-9]{30,}|sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}"
     r"|A[KS]IA[A-Z0-9]{16}|xox[abp]-[\w-]{10,}|(?<=Bearer )[\w.~+/=-]{12,})"
 )
-# Up to the next URI. One whose path comes at once, as in sqlite:///, has no user.
+# A URI after its scheme, up to the next URI. One like sqlite:/// has no user, and is skipped.
 _AFTER_SCHEME = re.compile(r"(?<=://)(?!/)(?:(?![ ,]\S*://).)*")
 _HOST_AND_PORT = re.compile(r"[^\s:/]*:[0-9]{1,5}(?:[/?]|$)")
 _ONLY_A_URI = re.compile(r"""(?:\S+=)?['"]?[\w+.-]+://""")
-# Hiding shorter ones wherever they appear would garble a message.
+# Hiding a shorter secret wherever it appears would garble a message.
 _MIN_KNOWN_LENGTH = 3
 # The parts of a record in which a name such as "token" is that of a metric or a column.
 _MEASURED = ("metrics", "unavailable", "method")
@@ -95,14 +95,14 @@ def _secret_spans(text: str) -> Iterator[tuple[int, int]]:
 
 
 def is_secret(name: str, value: object) -> bool:
-    """Of a value whose name is a secret's."""
+    """Whether a value under a secret's name really needs hiding, unlike a count or a mask."""
     text = str(value)
     is_count = name.lower().endswith("token") and _SMALL_NUMBERS.fullmatch(text)
     return not (is_count or _HIDES_NOTHING.fullmatch(text))
 
 
 def secrets_in(value: Any, key: str = "") -> Iterator[str]:
-    """Those in JSON-like data. `key` is that of the data itself."""
+    """Yields the secrets in JSON-like data, which is itself stored under `key`."""
     if isinstance(value, dict):
         for name, item in value.items():
             yield from secrets_in(item, key if is_secret_key(key) else name)
@@ -118,7 +118,7 @@ def secrets_in(value: Any, key: str = "") -> Iterator[str]:
 
 
 def without_secrets_of(uri: str, text: str) -> str:
-    """For a library's message, which may quote a URI's secrets in any form."""
+    """Hides a URI's secrets in a library's message, which may quote them in any form."""
     for start, end in _secret_spans(uri):
         secret = uri[start:end]
         for form in (secret, unquote(secret), secret.partition(":")[2]):
@@ -132,7 +132,7 @@ def is_redacted(text: str) -> bool:
 
 
 def holds_credentials(config: Mapping[str, object]) -> bool:
-    """Whether a config cannot be stored whole, or was not.
+    """Whether a config has secrets, or had before it was stored.
 
     Those under `tracking` do not count, since a point does not need them.
     """
@@ -149,7 +149,7 @@ def redact_tree(value: Any) -> Any:
 
 
 def _redacted(value: Any, key: str | None) -> Any:
-    """Without a key, no name within the value marks a secret."""
+    """With `key=None`, the names within the value are not treated as marking secrets."""
     if isinstance(value, dict):
         is_inherited = key is None or is_secret_key(key)
         return {
@@ -164,7 +164,7 @@ def _redacted(value: Any, key: str | None) -> Any:
         return stand_ins().get(str(value), MASK)
     if not isinstance(value, str):
         return value
-    # Even a short one gives way to its variable, from which it can be read again.
+    # Even a short secret is replaced by its variable, from which it can be read again.
     stand_in = stand_ins().get(value, "") if key not in (None, "name") else ""
     return stand_in if FROM_ENVIRONMENT.fullmatch(stand_in) else redact(value)
 
@@ -175,7 +175,7 @@ def is_secret_key(key: object) -> bool:
 
 
 def redact_file(path: Path) -> None:
-    """Takes the known secrets out of what a user's code has written, such as a log."""
+    """Removes the known secrets from a file that a user's code has written, such as a log."""
     with path.open("r+b") as file:
         if not os.fstat(file.fileno()).st_size:
             return

@@ -30,7 +30,7 @@ def as_bytes(content: str | bytes) -> bytes:
 def atomic_file(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
     """Yields a temporary file that replaces `path` if the block ends without an error.
 
-    With `durable`, its content is flushed to the disk first, to outlast a loss of power.
+    With `durable`, it is flushed to the disk first, so that it survives a power loss.
     """
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:

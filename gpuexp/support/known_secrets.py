@@ -17,14 +17,14 @@ FROM_ENVIRONMENT = re.compile(r"\$\{oc\.env:(\w+)\}")
 _SECRET_VARIABLE = re.compile(
     r"(.*_)?(TOKEN|SECRET|PASSWORD|PASSWD|PASS|KEY|APIKEY|AUTH|CREDENTIALS?|PAT)", re.IGNORECASE
 )
-# Replacing these wherever they stand would garble other text: "default", "bfloat16" or "4096".
+# Replacing such values everywhere would garble other text: "default", "bfloat16" or "4096".
 _TOO_COMMON = re.compile(r".{0,5}|[a-z]{1,11}(16|32|64)?|[-+.\de]+", re.DOTALL)
 
 _stand_ins: dict[str, str] = {}
 
 
 def learn(secret: str, stand_in: str = MASK) -> None:
-    """A variable's name, once known, is kept: it says more than a mask."""
+    """Remembers a secret and its replacement. A variable's name is preferred to a plain mask."""
     known = FROM_ENVIRONMENT.fullmatch(stand_ins().get(secret, ""))
     if not (known and os.environ.get(known[1]) == secret) and _stand_ins.get(secret) != stand_in:
         _stand_ins[secret] = stand_in
@@ -38,13 +38,13 @@ def learn_all(secrets: Mapping[str, str]) -> None:
 
 
 def learn_variable(name: str, value: str, is_secret: bool = False) -> None:
-    """Unless the caller knows it for a secret, its name decides. A file's path is none."""
+    """Remembers a variable's value if its name or `is_secret` marks it, unless it is a path."""
     if value and (is_secret or _SECRET_VARIABLE.fullmatch(name)) and not os.path.exists(value):
         learn(value, f"${{oc.env:{name}}}" if os.environ.get(name) == value else MASK)
 
 
 def learn_environment() -> None:
-    """For what the user's code reads from it, and may then print."""
+    """Remembers the environment's secrets, since the user's code may read and print them."""
     for name, value in os.environ.items():
         if is_distinctive(value):
             learn_variable(name, value)
@@ -60,7 +60,7 @@ def stand_ins() -> Mapping[str, str]:
 
 @cache
 def forms() -> dict[str, str]:
-    """By each way in which a text may quote a secret, the longest first: its stand-in."""
+    """Maps each spelling of each known secret to its replacement, longest first."""
     found = {
         form: stand_in
         for secret, stand_in in _stand_ins.items()

@@ -1,4 +1,4 @@
-"""Locks that end with their process, however it ends, in files that say who holds them."""
+"""File locks that are released when their process ends, and that name their holder."""
 
 import errno
 import fcntl
@@ -21,7 +21,7 @@ class Holder(TypedDict, total=False):
     user: str
     host: str
     purpose: str
-    # The processes of one team, such as torchrun's ranks, hold a lock for each other.
+    # Processes of one team, such as torchrun's ranks, share a lock that any of them holds.
     team: str | None
     since: str
 
@@ -93,7 +93,7 @@ def describe_holder(holder: Holder) -> str:
         return "another gpuexp process"
     user, host, pid, since = (holder.get(name) for name in ("user", "host", "pid", "since"))
     text = f"{holder.get('purpose')} (pid {pid}, {user}@{host}, since {since})"
-    return "".join(filter(str.isprintable, text))  # another user's text must not steer the terminal
+    return "".join(filter(str.isprintable, text))  # another user wrote it, so strip escapes
 
 
 def _user() -> str:

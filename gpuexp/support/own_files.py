@@ -27,10 +27,13 @@ def write_own_files(
     outdated: Collection[str] = (),
     is_own: Callable[[Path], bool] = lambda _: False,
 ) -> None:
-    """Raises FileExistsError, before it writes any, if one would replace a file of the user's.
+    """Writes files into a folder that may hold a user's, and replaces or removes only gpuexp's.
+
+    A hidden list has the hash of each file that gpuexp wrote, so an edited one counts as the
+    user's. If one of those would be replaced, it raises FileExistsError before writing anything.
 
     `contents` is by path within the folder. Earlier files that match a pattern in `outdated` are
-    removed. `is_own` names further files that may be replaced.
+    removed. `is_own` accepts further files that may be replaced.
     """
     new, listed = {name: as_bytes(text) for name, text in contents.items()}, _read_list(folder)
     stale = {str(path.relative_to(folder)) for pattern in outdated for path in folder.glob(pattern)}
@@ -44,7 +47,7 @@ def write_own_files(
                 f"{folder / name} is not as gpuexp wrote it, and would be lost. Move it away"
             )
     removed = [name for name in now if name not in new and now[name] in listed[name]]
-    # With both hashes, the list is right wherever the writing is cut off.
+    # List both the old and the new hash, so that the list stays right if writing is interrupted.
     listed |= {name: sorted({hashes[name], now[name] or hashes[name]}) for name in new}
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / _LIST_FILE, json.dumps(listed, indent=2), durable=False)

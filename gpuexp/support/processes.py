@@ -11,12 +11,12 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def module_command(module: str, *arguments: str) -> list[str]:
-    # -P: a file in the current folder must not stand in for a library.
+    # -P: a file in the current folder must not shadow a library.
     return [sys.executable, "-P", "-m", module, *arguments]
 
 
 def module_environment() -> dict[str, str]:
-    """Lets a helper import this very gpuexp, even from a checkout that is not installed."""
+    """Lets a child process import this copy of gpuexp, even from an uninstalled checkout."""
     root = Path(__file__).resolve().parents[2]
     if not (root / "pyproject.toml").exists():
         return dict(os.environ)
@@ -47,6 +47,6 @@ def adopt_orphans() -> None:
 
 
 def has_spare_cores() -> bool:
-    """Whether work can go to further processes without slowing the two that are busy already."""
+    """Whether further processes can run without slowing the runner and the point."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return (cores or 1) > 2

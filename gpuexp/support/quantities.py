@@ -13,14 +13,14 @@ SHARE, FACTOR = "share", "×"
 
 
 def _family(stem: str, prefixes: list[str], own: str = "") -> dict[str, tuple[Decimal, str]]:
-    """`own` is the prefix that metrics have."""
+    """A unit with each of these prefixes. `own` is the prefix that metrics use."""
     return {
         prefix + stem: (Decimal(10) ** (_PREFIXES[prefix] - _PREFIXES[own]), own + stem)
         for prefix in prefixes
     }
 
 
-# By its spelling: what a unit is worth in the metrics' unit, and that unit.
+# For each spelling of a unit: its size in the unit that metrics use, and that unit.
 _UNITS = {
     **_family("s", _SMALL),
     **_family("J", [*_SMALL, "k"]),
@@ -43,7 +43,7 @@ class Quantity(NamedTuple):
     unit: str
 
     def count_in(self, value: float) -> float:
-        """How many of this quantity make the value. In decimals, 0.003 s is exactly 3 ms."""
+        """How many of this quantity make `value`. Decimals keep 0.003 s at exactly 3 ms."""
         return float(Decimal(repr(value)) / Decimal(repr(self.value)))
 
 
@@ -54,7 +54,7 @@ def unit_quantity(unit: str) -> Quantity:
 
 
 def parse_quantity(text: str) -> Quantity | None:
-    """None for a bare number, and for other text. A unit that is not known stays as it is."""
+    """Converts text such as "0.3 ms" to the metrics' unit. None without a number and a unit."""
     found = _QUANTITY.fullmatch(text.strip())
     if not found or not re.fullmatch(r"%|×|°C|[^\W\d_]+(/[^\W\d_]+)?", found[2]):
         return None

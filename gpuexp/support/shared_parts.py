@@ -5,7 +5,7 @@ from typing import Any
 
 
 class SharedParts:
-    """An object_hook for json that reuses equal strings and nested dicts.
+    """An object_hook for json that saves memory by sharing equal strings and nested dicts.
 
     Several records may then hold the same dict, so copy one before changing it.
     """

@@ -7,7 +7,7 @@ _MIN_SIMILARITY = 0.6
 
 
 def did_you_mean(typed: str, valid: Iterable[str]) -> str:
-    """A sentence to append to an error, or nothing if no name is close."""
+    """A sentence for an error that names the closest valid name, or "" if none is close."""
 
     def similarity(name: str) -> float:
         if name.endswith("." + typed):

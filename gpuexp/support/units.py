@@ -13,7 +13,7 @@ def significant(value: float, digits: int = 3) -> str:
 
 
 def without_trailing_zeros(text: str) -> str:
-    """For a number that is exact, such as a bound or a tick: "1.50 ms" becomes "1.5 ms"."""
+    """Turns "1.50 ms" into "1.5 ms", for an exact number such as a bound or an axis tick."""
     return re.sub(r"(\.\d*[1-9])0+(?!\d)|\.0+(?!\d)", r"\1", text)
 
 
@@ -49,7 +49,7 @@ def counted(count: int, noun: str, irregular: str | None = None) -> str:
 
 
 def format_margin(share: float) -> str:
-    """Two samples that disagree give an interval of any width."""
+    """An interval's half-width. It is capped, since two samples can give any width."""
     return f"±{share:.1%}" if share < 10 else "over ±1000%"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
-# With lone surrogates, and the marks that reorder text.
+# Control characters, lone surrogates, and the marks that reorder text.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 _BRIEF_LINES, _MAX_REASONS, _MAX_LINE = 3, 2, 240
 # How compilers, and exceptions that quote others, begin the line with the reason.
@@ -15,7 +15,7 @@ _CUDA_ADVICE = re.compile(r"\n(Search for `|CUDA kernel errors|For debugging|Com
 
 
 def without_controls(text: str) -> str:
-    """Text that cannot steer a terminal, and that any store can encode. It keeps lines and tabs."""
+    """Removes what could control a terminal or fail to encode. Newlines and tabs stay."""
     return _CONTROL.sub("\ufffd", _COLOURS.sub("", text).replace("\r\n", "\n"))
 
 
@@ -27,12 +27,12 @@ def listed(items: Sequence[str], most: int = 4) -> str:
 
 
 def within_a_sentence(title: str) -> str:
-    """An acronym keeps its capitals."""
+    """Lowers a title's first letter, unless it starts with an acronym."""
     return title[0].lower() + title[1:] if re.match(r"[A-Z][a-z]*\b", title) else title
 
 
 def reason_lines(text: str) -> list[str]:
-    """Of an error's lines after the first, those that say what is wrong."""
+    """The lines of an error, after the first, that say what is wrong."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     # Triton quotes the source, marks a place with a caret, and then gives the reason.
     after_caret = [b for a, b in pairwise(lines) if a == "^"]
@@ -45,7 +45,7 @@ def without_cuda_advice(error: str) -> str:
 
 
 def gist(error: str | None) -> str:
-    """An error in one line. Its first line alone often says only where it was."""
+    """Shortens an error to one line. Its first line alone often says only where it happened."""
     first, *rest = [line.strip() for line in str(error).splitlines() if line.strip()] or [""]
     if len(rest) < _BRIEF_LINES:
         return " ".join([first, *rest])

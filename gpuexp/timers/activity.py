@@ -1,4 +1,4 @@
-"""Reads the times of steps out of a list of GPU activities."""
+"""Computes the times of samples from CUPTI's list of GPU activities."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Activity:
 
 @dataclass(frozen=True)
 class Bracket:
-    """Everything that was launched between a pair of marker kernels, on any stream."""
+    """One sample's GPU work: all that was launched between two marker kernels, on any stream."""
 
     begin: Activity
     work: list[Activity]
@@ -40,7 +40,7 @@ class Bracket:
 
     @property
     def escapes_stream(self) -> bool:
-        """Some work ran outside the markers, so events in their place would miss it."""
+        """Whether another stream's work ran outside the markers, where events would miss it."""
         return any(
             activity.start_ns < self.begin.start_ns or activity.end_ns > self.end.end_ns
             for activity in self.work

@@ -24,10 +24,10 @@ class Task:
     prepare: Callable[[], object] | None = None
     # Among several ranks, waits for all and returns the largest of their values.
     agree: Callable[[float], float] = float
-    # For a result other than the median time, such as a speed-up. It takes the number of samples
-    # so far, and returns that result's interval.
+    # Gives the interval of a result other than the median time, such as a speed-up, from the number
+    # of samples so far.
     interval_of: Callable[[int], Interval | None] | None = None
-    # It has been called often enough already.
+    # The step needs no further warm-up.
     is_warm: bool = False
 
     def run_untimed(self, calls: int) -> None:
@@ -60,15 +60,15 @@ class Traits:
     follows_one_stream: bool = False
     # It launches the step as a plain caller would, at the same cost.
     eager: bool = True
-    # Its overhead needs samples this long, of several calls, to vanish.
+    # Its overhead is negligible only in samples at least this long, made of several calls.
     min_sample_s: float = 0.0
-    # It reads the host's clock around a call and a wait, which a policy may then do itself.
+    # It reads the host's clock around a call and a sync, so a policy may do that itself.
     is_host_clock: bool = False
 
 
 class Timer(Protocol):
     def time(self, task: Task, sampling: Sampling) -> Sequence[float]:
-        """Seconds per call for each sample. Raises TimerRefusedError rather than mislead."""
+        """Seconds per call for each sample. Raises TimerRefusedError if they would be wrong."""
 
 
 def traits_of(timer: Timer) -> Traits:

@@ -9,9 +9,9 @@ from gpuexp.hardware.cuda.kernels import Kernel
 
 
 class Gate:
-    """Holds the current stream with a kernel that spins until the host releases it.
+    """Blocks the current stream with a spinning kernel, while the host queues work behind it.
 
-    Synchronize the device before dropping a gate, since its kernel reads the gate's memory.
+    Synchronize the device before dropping this object, since the kernel reads its memory.
     """
 
     def __init__(self, device: torch.device, timeout_s: float) -> None:
@@ -33,5 +33,5 @@ class Gate:
 
     @property
     def timed_out(self) -> bool:
-        """Whether the kernel gave up, as it does if the host waits for the GPU while it is held."""
+        """Whether the kernel gave up, as it does if the host waits for the blocked GPU."""
         return bool(self._flags[1])

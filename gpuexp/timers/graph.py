@@ -1,4 +1,4 @@
-"""CUDA events around replays of a captured step, which leave the host out."""
+"""CUDA events around replays of the step as a CUDA graph, which leaves out the host's time."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Looks at what a step does on the GPU, to learn whether its timer could time it.
+"""Traces a step on the GPU, to check that its timer saw all of its work.
 
 This comes after the timing, because a profiler slows every later launch in its process.
 """
@@ -16,7 +16,7 @@ from gpuexp.timers.gate import Gate
 _LOAD_S = 0.005
 _MAX_SAMPLES = 25
 _MIN_GATE_TIMEOUT_S = 0.02
-# How long the gate stays closed after the call, so that any work that it does not hold can start.
+# How long the stream stays blocked after the call, so that work on other streams can start.
 _ESCAPE_WAIT_S = 5e-4
 _MAX_KERNEL_NAMES = 20
 
@@ -69,7 +69,7 @@ def summarize(brackets: list[Bracket], held: Bracket) -> Inspection:
 
 
 def _trace_held(task: Task, call_time_s: float) -> Bracket:
-    """Traces one call while a gate holds the current stream.
+    """Traces one call while a blocking kernel holds the current stream.
 
     Work on another stream then stays between the markers only if it is tied to the current one.
     """

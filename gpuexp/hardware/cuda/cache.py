@@ -13,6 +13,7 @@ _CPU_CACHES_TO_WRITE = 2
 
 
 def make_cache_flush(device: torch.device) -> Callable[[], object]:
+    """Returns a function that evicts a step's data from the device's last-level cache."""
     if device.type == "cuda":
         size_bytes = _GPU_CACHES_TO_WRITE * torch.cuda.get_device_properties(device).L2_cache_size
         return torch.empty(size_bytes // 4, dtype=torch.int32, device=device).zero_

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.hardware.accelerators import available_foreign_kind, foreign_kind
+from gpuexp.hardware.accelerators import available_other_backend, other_backend
 from gpuexp.hardware.architectures import why_no_kernels
 from gpuexp.hardware.gpu import DeviceInfo, Gpu
 from gpuexp.hardware.host import system
@@ -15,17 +15,17 @@ from gpuexp.hardware.nvml import pcie, session
 from gpuexp.hardware.nvml.outlook import are_gpus_hidden
 from gpuexp.support.units import format_bytes
 
-_OR_THE_CPU = "or measure the CPU with placement.device=cpu."
+_OR_USE_CPU = "or measure the CPU with placement.device=cpu."
 
 
 def select_device(name: str) -> torch.device:
-    """`auto` is the CPU only where there is no GPU, and not where one cannot be used."""
+    """Resolves placement.device. `auto` is the CPU if there is no GPU, not if one is unusable."""
     if name == "cpu":
         return torch.device("cpu")
     if reason := why_no_gpu():
-        if unseen := _gpus_behind_old_driver():
+        if unseen := _gpus_with_old_driver():
             raise UnsupportedError(unseen[0].obstacle)
-        if name == "auto" and (kind := available_foreign_kind()):
+        if name == "auto" and (kind := available_other_backend()):
             raise UnsupportedError(
                 f"This machine's accelerator runs on {kind}, and gpuexp measures only NVIDIA's. "
                 "With placement.device=cpu it times a step on the host's clock, and waits for "
@@ -51,13 +51,13 @@ def visible_gpus(name: str) -> list[int]:
 
 def list_gpus() -> list[Gpu]:
     if why_no_gpu():
-        return _gpus_behind_old_driver()
-    with warnings.catch_warnings(action="ignore"):  # torch's own, of what `obstacle` says
+        return _gpus_with_old_driver()
+    with warnings.catch_warnings(action="ignore"):  # torch warns of what `obstacle` reports
         cards = list(map(torch.cuda.get_device_properties, range(torch.cuda.device_count())))
     gpus = []
     for index, card in enumerate(cards):
         lack = why_no_kernels(torch.cuda.get_arch_list(), (card.major, card.minor))
-        obstacle = lack and f"{_torch_build()} cannot use the {card.name}: it {lack}, {_OR_THE_CPU}"
+        obstacle = lack and f"{_torch_build()} cannot use the {card.name}: it {lack}, {_OR_USE_CPU}"
         gpus.append(Gpu(f"cuda:{index}", f"GPU-{card.uuid}", card.name, obstacle))
     return gpus
 
@@ -68,24 +68,24 @@ def gpus_behind(device: torch.device) -> list[Gpu]:
 
 
 def why_no_gpu() -> str | None:
-    """Why torch offers no NVIDIA GPU."""
+    """Why torch offers no NVIDIA GPU, or None if it offers one."""
     if torch.version.cuda is None:
-        if kind := foreign_kind():
+        if kind := other_backend():
             return f"torch {torch.__version__} was built for {kind}, and gpuexp supports only CUDA"
         return f"torch {torch.__version__} was built without CUDA"
-    with warnings.catch_warnings(action="ignore"):  # torch's own, of a driver that is too old
+    with warnings.catch_warnings(action="ignore"):  # torch warns if the driver is too old
         if torch.cuda.is_available():
             return None
     if are_gpus_hidden():
         return "CUDA_VISIBLE_DEVICES hides every GPU"
     try:
-        torch.cuda.init()  # which raises the cause
+        torch.cuda.init()  # its error gives the cause
     except (RuntimeError, AssertionError) as error:
-        return f"torch sees none ({_gist(str(error))})"
+        return f"torch sees none ({_cuda_error_cause(str(error))})"
     return "torch sees none (check the driver and CUDA_VISIBLE_DEVICES)"
 
 
-def _gist(cuda_error: str) -> str:
+def _cuda_error_cause(cuda_error: str) -> str:
     """CUDA's own words if torch quotes them, such as "Error 802: ...", or the first sentence."""
     line = cuda_error.partition("\n")[0]
     return line[line.index("Error ") :] if "? Error " in line else line.partition(". ")[0]
@@ -95,8 +95,8 @@ def _torch_build() -> str:
     return f"torch {torch.__version__}, built for CUDA {torch.version.cuda},"
 
 
-def _gpus_behind_old_driver() -> list[Gpu]:
-    """The cards that torch does not see since it needs a driver of a later major CUDA version."""
+def _gpus_with_old_driver() -> list[Gpu]:
+    """The cards that torch cannot see because it needs a driver for a later major CUDA version."""
     if torch.version.cuda is None or are_gpus_hidden():
         return []
     with suppress(UnsupportedError):  # without NVML, nothing says that there is a card
@@ -105,7 +105,7 @@ def _gpus_behind_old_driver() -> list[Gpu]:
             fix = (
                 f"the driver is too old, and runs CUDA only up to {major}.{minor}. Update it to "
                 f"one for CUDA {needed}, install a build of torch for CUDA {major} from "
-                f"https://pytorch.org/get-started/locally/, {_OR_THE_CPU}"
+                f"https://pytorch.org/get-started/locally/, {_OR_USE_CPU}"
             )
             return [
                 Gpu(f"cuda:{i}", s.uuid, s.name, f"{_torch_build()} cannot use the {s.name}: {fix}")
@@ -145,7 +145,7 @@ def require_memory(
 ) -> None:
     """Raises MemoryError if the device has less than this free.
 
-    Call it before allocating: a host grants more memory than it has, and then swaps or kills.
+    Call it before allocating, since a host overcommits its memory and then swaps or kills.
     """
     if device.type == "cuda":
         free_bytes = torch.cuda.mem_get_info(device)[0]

@@ -12,7 +12,7 @@ _MIN_GAPS = 2
 
 
 def gpu_taken_share(device: torch.device) -> float:
-    """The share of the GPU's time that other processes take.
+    """The share of the GPU's time that other processes take, measured without NVML.
 
     A kernel reads the GPU's clock in a loop, and adds up the gaps in which it did not run.
     """

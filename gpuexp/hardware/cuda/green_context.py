@@ -10,7 +10,7 @@ from ctypes import Structure, byref, c_int, c_ubyte, c_uint, c_void_p
 import torch
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.hardware.cuda.driver import check, driver
+from gpuexp.hardware.cuda.driver import check, device_handle, driver
 
 _RESOURCE_TYPE_SM, _WITH_DEFAULT_STREAM, _NON_BLOCKING = 1, 1, 1
 
@@ -48,8 +48,8 @@ def limited_sms(device: torch.device, wanted: int | None) -> Iterator[int]:
             f"The driver grants no green context of {wanted} of {total} SMs ({error}). "
             "Try a multiple of 8 for placement.sms."
         ) from error
-    # Setting the context is not enough: autograd's threads keep torch's own, and compiled code
-    # returns to it. Both stay on the current stream, so the stream is what enforces the limit.
+    # Setting the context is not enough: autograd's threads keep torch's context, and compiled code
+    # switches back to it. Both stay on the current stream, so the stream enforces the limit.
     check(driver().cuCtxSetCurrent(context))
     torch.cuda.set_stream(torch.cuda.ExternalStream(stream, device))
     torch.cuda.Stream(device)  # makes torch's pool of streams, which graphs use, in this context
@@ -70,9 +70,8 @@ def _is_limited(stream: torch.cuda.Stream) -> bool:
 def _create(device_index: int, wanted: int) -> tuple[c_void_p, int, int]:
     """Returns a green context, a stream in it, and its SM count."""
     cuda, whole, part, parts = driver(), _Resource(), _Resource(), c_uint(1)
-    handle = c_int()
+    handle = device_handle(device_index)
     description, green, context, stream = c_void_p(), c_void_p(), c_void_p(), c_void_p()
-    check(cuda.cuDeviceGet(byref(handle), device_index))
     check(cuda.cuDeviceGetDevResource(handle, byref(whole), _RESOURCE_TYPE_SM))
     check(
         cuda.cuDevSmResourceSplitByCount(byref(part), byref(parts), byref(whole), None, 0, wanted)

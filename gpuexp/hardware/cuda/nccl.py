@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 _CONNECTION = re.compile(r"NCCL INFO (?:Channel|CollNet) .* via (\S+)")
-# What NCCL says when NCCL_ALGO or NCCL_PROTO leaves it nothing to run.
+# NCCL's errors when NCCL_ALGO or NCCL_PROTO rules out everything that it could run.
 _REFUSALS = ("no algorithm/protocol available", "Unrecognized", "ncclInvalidUsage")
 
 

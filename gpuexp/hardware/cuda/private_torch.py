@@ -20,9 +20,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 int8_mm = torch._int_mm
 scaled_mm = torch._scaled_mm
 copy_each = torch._foreach_copy_
-# Bound now, before a user's code can replace it. A build without CUDA lacks it.
+map_leaves = _pytree.tree_map
+is_profiler_running = torch.autograd._profiler_enabled
+running_backward_id = torch._C._current_graph_task_id
+# Returns None outside a backward pass.
+running_autograd_node: Callable[[], Any] = torch._C._current_autograd_node
+# Bound at import, before a user's code can replace it. A build without CUDA lacks it.
 synchronize_current_gpu = getattr(torch._C, "_cuda_synchronize", torch.cuda.synchronize)
-# Where the functions live that torch's public ones call.
+# The namespaces of the native functions that torch's public ones call.
 CORE_NAMESPACES = (torch._C, torch._C._nn, torch._C._linalg)  # type: ignore[attr-defined]
 
 
@@ -46,10 +51,6 @@ def has_cupti() -> bool:
     return torch.autograd.ProfilerActivity.CUDA in torch.autograd._supported_activities()
 
 
-def is_profiler_running() -> bool:
-    return torch.autograd._profiler_enabled()
-
-
 @cache
 def operator_parameters(operator: Any) -> tuple[dict[str, Any], frozenset[str]]:
     """Each parameter's default, in order, and the names of those that the operator writes to."""
@@ -67,17 +68,8 @@ def intercepted(operator: Any, replacement: Callable[..., Any]) -> Iterator[None
         yield
 
 
-def running_autograd_node() -> Any:
-    """None outside a backward pass."""
-    return torch._C._current_autograd_node()
-
-
-def running_backward_id() -> int:
-    return int(torch._C._current_graph_task_id())
-
-
 def storage_id(tensor: torch.Tensor) -> int:
-    """The same for all views of a tensor. Its address would not do, since that is soon reused."""
+    """An id that all views of a tensor share. An address would not do, since it is soon reused."""
     return int(tensor.untyped_storage()._cdata)
 
 
@@ -91,7 +83,7 @@ def sparse_parts(tensor: torch.Tensor) -> list[torch.Tensor]:
 
 
 def is_implicit_zero(tensor: torch.Tensor) -> bool:
-    """Forward-mode autograd makes such tensors. They have no memory, and reading one crashes."""
+    """Whether it is one of forward-mode autograd's zero tensors. Reading one crashes."""
     return tensor._is_zerotensor()
 
 
@@ -101,13 +93,9 @@ def version_of(tensor: torch.Tensor) -> int:
 
 
 def flatten_tree(tree: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
-    """What lies in nested tuples, lists and dicts, and a function that nests such a list again."""
+    """The leaves of nested tuples, lists and dicts, and a function that nests them again."""
     leaves, structure = _pytree.tree_flatten(tree)
     return leaves, structure.unflatten
-
-
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    return _pytree.tree_map(function, tree)
 
 
 def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
@@ -129,9 +117,9 @@ class CompilerCounts:
     """What torch.compile has done in this process."""
 
     graphs: int
-    # Of those, how many came from its cache on disk.
+    # How many of those graphs came from the cache on disk.
     cache_hits: int
-    # By the first line of its reason, how often it fell back to Python.
+    # The number of graph breaks, by the first line of their reason.
     breaks: dict[str, int]
 
 
@@ -150,7 +138,7 @@ def compiler_counts() -> CompilerCounts:
 
 @contextmanager
 def pretending_to_capture() -> Iterator[None]:
-    """Libraries that ask torch are told that a CUDA graph is being captured."""
+    """Makes torch report that a CUDA graph is being captured, to any library that asks."""
     ask_driver = torch.cuda.is_current_stream_capturing
     torch.cuda.is_current_stream_capturing = lambda: True
     try:

@@ -9,7 +9,7 @@ import torch
 
 
 def seed_generators(seed: int, device: torch.device) -> None:
-    """torch.manual_seed would take a millisecond to seed devices that are not in use."""
+    """Seeds Python, NumPy and torch. torch.manual_seed would spend 1 ms on unused devices."""
     random.seed(seed)
     numpy.random.seed(seed % 2**32)
     for generator in torch_generators(device):

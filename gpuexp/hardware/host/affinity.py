@@ -23,8 +23,8 @@ def bind_cpus(cpus: frozenset[int]) -> None:
     _spare_cpus.update(before - cpus)
 
 
-def move_aside(pid: int) -> None:
-    """Moves a helper process to the CPUs that this one gave up.
+def move_to_spare_cpus(pid: int) -> None:
+    """Moves a helper process to the CPUs that this process gave up when it was bound.
 
     It would otherwise inherit the binding, and compete with the step for its CPUs.
     """

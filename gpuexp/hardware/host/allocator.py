@@ -7,7 +7,7 @@ _TRIM_THRESHOLD, _MMAP_MAX = -1, -4
 
 
 def keep_freed_memory() -> None:
-    """As torch does on a GPU. Otherwise a call may pay for fresh pages, by what ran before it."""
+    """Makes malloc keep freed memory, as torch does on a GPU, so that page faults add no noise."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has none
         mallopt(_MMAP_MAX, 0)
         mallopt(_TRIM_THRESHOLD, -1)

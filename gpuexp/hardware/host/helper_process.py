@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
-from gpuexp.hardware.host.affinity import move_aside
+from gpuexp.hardware.host.affinity import move_to_spare_cpus
 from gpuexp.support.processes import module_command, module_environment
 
 _START_LIMIT_S, _STOP_LIMIT_S = 20, 2
@@ -19,7 +19,7 @@ _START_LIMIT_S, _STOP_LIMIT_S = 20, 2
 @dataclass(frozen=True)
 class Helper:
     process: subprocess.Popen[bytes]
-    # What it said once it was ready. Empty if it hung or died first.
+    # Its first answer, sent once it is ready. Empty if it hung or died before that.
     answer: str
     answers: IO[bytes]
 
@@ -52,7 +52,7 @@ def helper_process(module: str, request: Mapping[str, object], output: IO[Any]) 
         finally:
             os.close(answer_write)
         try:
-            move_aside(process.pid)
+            move_to_spare_cpus(process.pid)
             _tell(process, json.dumps(request))
             yield Helper(process, _answer(answers, _START_LIMIT_S), answers)
         finally:
@@ -76,7 +76,7 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
     process.stdin.close()
     try:
         process.wait(_STOP_LIMIT_S)
-    except subprocess.TimeoutExpired:  # what it wrote before it got stuck is safe
+    except subprocess.TimeoutExpired:  # its output so far is kept
         process.kill()
         with suppress(subprocess.TimeoutExpired):
             process.wait(_STOP_LIMIT_S)

@@ -66,18 +66,22 @@ def _refuse(key: str, value: object, noun: str, existing: str) -> None:
 
 
 def choose_binding(
-    placement: Placement, topology: Topology, gpu_address: str | None, turn: int = 0, ranks: int = 1
+    placement: Placement,
+    topology: Topology,
+    gpu_address: str | None,
+    local_rank: int = 0,
+    ranks: int = 1,
 ) -> Binding:
     """Turns a placement into CPU ids and a memory node.
 
-    `local` and `remote` are seen from the GPU, or without one from the point's first CPU. The
-    `ranks` on one host divide placement.cpus among themselves, and `turn` is this one's index.
+    `local` and `remote` are relative to the GPU, or without one to the point's first CPU. The
+    `ranks` on one host divide placement.cpus among themselves.
     """
     cpu_node, memory_node = (
         placement.get("numa") if placement.get(key) is None else placement[key]
         for key in ("cpu_numa", "memory_numa")
     )
-    cpus_on = partial(_cpus, placement, topology, turn, ranks)
+    cpus_on = partial(_cpus, placement, topology, local_rank, ranks)
     if cpu_node in RELATIVE_NODES or memory_node in RELATIVE_NODES:
         fixed_node = None if cpu_node in RELATIVE_NODES else cpu_node
         home = _home_node(topology, gpu_address, partial(cpus_on, fixed_node))
@@ -92,7 +96,7 @@ def choose_binding(
 
 
 def _home_node(topology: Topology, gpu_address: str | None, own_cpus: Callable[[], Ids]) -> int:
-    """The node from which `local` and `remote` are seen."""
+    """The node that `local` and `remote` are relative to."""
     if not topology.cpu_nodes:
         raise UnsupportedError("This kernel reports no NUMA nodes. Use placement.cpus.")
     if gpu_address is None:
@@ -132,11 +136,13 @@ def _require_usable_memory(topology: Topology, number: int) -> None:
         )
 
 
-def _cpus(placement: Placement, topology: Topology, turn: int, ranks: int, node: int | None) -> Ids:
+def _cpus(
+    placement: Placement, topology: Topology, local_rank: int, ranks: int, node: int | None
+) -> Ids:
     """The CPUs to bind to.
 
-    A node or an L3 domain is cut down to the CPUs that this process may use. CPUs named by id are
-    not: it is an error if one of them is out of reach.
+    A node or an L3 domain is reduced to the CPUs that this process may use. CPUs that are named by
+    id must all be usable.
     """
     limits = {}
     if node is not None:
@@ -149,17 +155,17 @@ def _cpus(placement: Placement, topology: Topology, turn: int, ranks: int, node:
         limits[f"L3 domain {l3}"] = topology.l3_domains[l3]
     limits["this process's cpuset"] = topology.allowed_cpus
     eligible = topology.cpus.intersection(*limits.values())
-    named = _share_of_rank(named_cpus(placement.get("cpus")), turn, ranks)
+    named = _share_of_rank(named_cpus(placement.get("cpus")), local_rank, ranks)
     if not eligible or not named <= eligible:
         where = " and ".join(f"{name} (CPUs {format_ids(cpus)})" for name, cpus in limits.items())
         problem = f"CPU {format_ids(named - eligible)} is not" if named else "No CPU is"
         raise UnsupportedError(f"{problem} within {where}. 'gpuexp doctor' shows what is.")
     if placement.get("cpus") == LAST_CPU:
-        return frozenset([sorted(eligible)[-1 - turn % len(eligible)]])
+        return frozenset([sorted(eligible)[-1 - local_rank % len(eligible)]])
     return named or eligible
 
 
-def _share_of_rank(cpus: Ids, turn: int, ranks: int) -> Ids:
+def _share_of_rank(cpus: Ids, local_rank: int, ranks: int) -> Ids:
     """One rank's part of the CPUs. With fewer CPUs than ranks, neighbours share one."""
-    start, end = (len(cpus) * edge // ranks for edge in (turn, turn + 1))
+    start, end = (len(cpus) * edge // ranks for edge in (local_rank, local_rank + 1))
     return frozenset(sorted(cpus)[start : max(end, start + 1)])

@@ -40,7 +40,7 @@ def bind_memory(node: int) -> None:
 
 
 def bytes_by_node(address: int, size_bytes: int) -> dict[int, float]:
-    """How many of a buffer's bytes lie on each node. A page that was never written is on none."""
+    """How many of a buffer's bytes are on each NUMA node. A page never written is on none."""
     pages = range(address - address % mmap.PAGESIZE, address + size_bytes, mmap.PAGESIZE)
     asked = pages[:: len(pages) // _MAX_PAGES + 1]
     nodes = (ctypes.c_int * len(asked))()

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-import psutil
-
 
 def read_text(path: Path) -> str:
     """The file's text, or "" if it cannot be read."""
@@ -51,7 +49,9 @@ def last_level_cache_bytes(root: Path = Path("/")) -> int | None:
 
 
 def available_memory_bytes(root: Path = Path("/")) -> int:
-    """What this process can still fill, within a container's or a job's limit."""
+    """The host memory that this process can still use, within a container's or a job's limit."""
+    import psutil  # here, since commands that only read results do not need it
+
     return min([psutil.virtual_memory().available, *_cgroup_room_bytes(root)])
 
 

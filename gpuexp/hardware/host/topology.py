@@ -79,7 +79,7 @@ class Topology:
         return [number for number, node in self.nodes.items() if not node.cpus.isdisjoint(cpus)]
 
     def node_of_pci_device(self, address: str) -> int | None:
-        """The device's node. None if the firmware does not say, and it could be on several."""
+        """The device's NUMA node. None if the firmware does not say and there are several."""
         folder = Path("sys/bus/pci/devices", address)
         named = read_text(self.root / folder / "numa_node").strip()
         if named.isdigit() and int(named) in self.nodes:

@@ -1,1 +1,1 @@
-"""What NVML knows about a card. It needs neither torch nor a CUDA context."""
+"""Queries through NVML, which need neither torch nor a CUDA context."""

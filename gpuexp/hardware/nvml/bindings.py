@@ -1,10 +1,9 @@
-"""NVML's Python bindings, in which each name is looked up only when it is needed.
+"""NVML's Python bindings, with each name looked up on first use.
 
-The module pynvml belongs to nvidia-ml-py, but an outdated package of the same name can hide it.
-Whatever that one lacks then costs only the readings that need it.
+The module pynvml comes from nvidia-ml-py, but an outdated package named pynvml can shadow it. A
+name that is missing then fails only the readings that need it.
 """
 
-from types import ModuleType
 from typing import Any
 
 from gpuexp.errors import UnsupportedError
@@ -19,17 +18,8 @@ _LIKELY_CAUSES = {
 }
 
 
-class NotBoundError(UnsupportedError):
-    """The installed pynvml lacks a name, or there is none."""
-
-
-def _module() -> ModuleType:
-    try:
-        import pynvml
-    except ImportError as error:
-        raise NotBoundError(f"NVML's bindings cannot be imported ({error}). {_FIX}") from error
-    module: ModuleType = pynvml
-    return module
+class MissingBindingError(UnsupportedError):
+    """pynvml is not installed, or is too old to have a name."""
 
 
 class _Bindings:
@@ -37,11 +27,13 @@ class _Bindings:
         if name.startswith("_"):  # tools such as doctest probe for these
             raise AttributeError(name)
         try:
-            return getattr(_module(), name)
+            import pynvml
+
+            return getattr(pynvml, name)
+        except ImportError as error:
+            raise MissingBindingError(f"pynvml cannot be imported ({error}). {_FIX}") from error
         except AttributeError as error:
-            raise NotBoundError(
-                f"The installed pynvml is too old to have {name}. {_FIX}"
-            ) from error
+            raise MissingBindingError(f"pynvml is too old to have {name}. {_FIX}") from error
 
 
 nvml: Any = _Bindings()
@@ -59,10 +51,10 @@ def describe_error(error: Exception) -> str:
 
 
 def handle_by_uuid(uuid: str) -> Any:
-    """Every pynvml takes bytes, and the old ones take nothing else."""
+    """Passes the UUID as bytes, since old versions of pynvml accept nothing else."""
     return nvml.nvmlDeviceGetHandleByUUID(uuid.encode())
 
 
 def as_text(answer: str | bytes) -> str:
-    """An old pynvml answers in bytes."""
+    """Old versions of pynvml return bytes."""
     return answer.decode() if isinstance(answer, bytes) else answer

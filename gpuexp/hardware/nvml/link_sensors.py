@@ -13,20 +13,18 @@ _ALL_LINKS = 0xFFFFFFFF
 
 
 def pcie(device: DeviceInfo) -> Read:
-    """Reads PCIe traffic as a rate.
-
-    NVML's fields that count PCIe's bytes are of no use: they wrap several times between readings.
-    """
+    """Reads PCIe traffic in GB/s. NVML's byte counters would wrap many times between readings."""
     handle = handle_of(device["uuid"])
     if has_gpm(handle):
         metrics = "NVML_GPM_METRIC_PCIE_TX_PER_SEC", "NVML_GPM_METRIC_PCIE_RX_PER_SEC"
         return gpm_reader(handle, metrics, scale=_MIB / _GB)
-    # Each of these watches the link for 20 ms.
+    # Each of these calls samples the link for 20 ms.
     counters = nvml.NVML_PCIE_UTIL_TX_BYTES, nvml.NVML_PCIE_UTIL_RX_BYTES
     return lambda: [nvml.nvmlDeviceGetPcieThroughput(handle, c) * _KIB / _GB for c in counters]
 
 
 def nvlink(device: DeviceInfo) -> Read:
+    """Reads NVLink traffic in GB/s, over all of the card's links."""
     handle = handle_of(device["uuid"])
     ids = nvml.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, nvml.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX
     earlier: tuple[float, list[float]] | None = None

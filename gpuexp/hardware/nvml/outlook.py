@@ -11,7 +11,7 @@ from gpuexp.hardware.nvml import session
 
 
 def expected_gpu_name() -> str | None:
-    """The first card's name, or None if points will run on the CPU."""
+    """The first card's name, or None if points will run on the CPU. It does not import torch."""
     if are_gpus_hidden() or _torch_lacks_cuda():
         return None
     try:

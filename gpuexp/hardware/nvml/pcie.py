@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.nvml import session
-from gpuexp.hardware.nvml.bindings import NotBoundError, as_text, handle_by_uuid, nvml
+from gpuexp.hardware.nvml.bindings import MissingBindingError, as_text, handle_by_uuid, nvml
 
 # By generation: a PCIe lane's transfers per nanosecond, times the share that is not line coding.
 _LANE_GBIT_S = {
@@ -22,14 +22,14 @@ _LANE_GBIT_S = {
 
 @dataclass(frozen=True)
 class Link:
-    # The best that the card and its slot agree on. An idle card drops to a lower one.
+    # The highest that both card and slot support. An idle card drops to a lower one.
     generation: int
     lanes: int
     max_lanes: int
 
     @property
     def peak_gb_s(self) -> float | None:
-        """The bandwidth in one direction, before packet headers take their part."""
+        """The bandwidth in one direction, including packet headers."""
         lane_gbit_s = _LANE_GBIT_S.get(self.generation)
         return lane_gbit_s * self.lanes / 8 if lane_gbit_s and self.lanes else None
 
@@ -64,7 +64,7 @@ def host_link(uuid: str) -> Link:
 
 def _slot(handle: Any) -> Slot:
     pci, link = nvml.nvmlDeviceGetPciInfo(handle), None
-    with suppress(nvml.NVMLError, NotBoundError):
+    with suppress(nvml.NVMLError, MissingBindingError):
         link = _link(handle)
     return Slot(
         as_text(nvml.nvmlDeviceGetName(handle)),

@@ -1,4 +1,4 @@
-"""Which processes compete for a GPU. A desktop that merely has it open does not."""
+"""Counts the processes that compete for a GPU. An idle desktop that has it open does not count."""
 
 import re
 import time
@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from gpuexp.hardware.nvml.bindings import NotBoundError, as_text, nvml
+from gpuexp.hardware.nvml.bindings import MissingBindingError, as_text, nvml
 
 # Parts of a desktop that open a compute context too, such as to encode or decode video.
 _DESKTOP_PROGRAMS = re.compile(
@@ -26,7 +26,7 @@ _HELPERS = ("gpuexp.monitors.poller", "gpuexp.disturbances.process")
 
 
 class Children:
-    """The processes that the measuring one has started. They are a part of its step."""
+    """The processes that the measuring process has started, which count as part of its step."""
 
     def __init__(self, measuring_pid: int) -> None:
         self._measuring = psutil.Process(measuring_pid)
@@ -34,7 +34,7 @@ class Children:
         self._seen: set[int] = set()
 
     def count_on(self, compute_pids: Sequence[int]) -> int:
-        """How many of the processes that NVML lists are these."""
+        """How many of the compute processes that NVML lists are among these children."""
         if len(compute_pids) < 2:
             return 0
         children = [
@@ -43,12 +43,12 @@ class Children:
         self._seen.update(child.pid for child in children)
         if self._measuring.pid in compute_pids:
             return sum(pid in self._seen for pid in compute_pids)
-        # NVML's pids are of another PID namespace.
+        # NVML's pids come from another PID namespace, so they cannot be matched.
         return min(sum(map(_has_cuda_context, children)), len(compute_pids) - 1)
 
 
 def _is_helper(process: psutil.Process) -> bool:
-    """The poller, or a disturbance, which is there to compete."""
+    """Whether it is gpuexp's poller or a disturbance, which are not part of the step."""
     with suppress(psutil.Error):
         return any(word in _HELPERS for word in process.cmdline())
     return False
@@ -65,14 +65,14 @@ def compute_pids(handle: Any) -> list[int]:
 
 
 def count_competitors(handle: Any, children: Children | None = None) -> int | None:
-    """Every other compute process counts, and a graphics or desktop one only while it is busy.
+    """Counts the other compute processes, and the graphics or desktop processes that are busy.
 
-    The measuring process is subtracted and not recognized, since NVML's pids may come from another
-    PID namespace. None means that NVML does not list even that one.
+    The measuring process is subtracted instead of matched, since NVML's pids may come from another
+    PID namespace. Returns None if NVML lists no process at all.
     """
     if not (compute := compute_pids(handle)):
         return None
-    of_desktop = set(filter(_is_of_desktop, compute)) if len(compute) > 1 else set()
+    of_desktop = set(filter(_is_desktop_program, compute)) if len(compute) > 1 else set()
     workers = [pid for pid in compute if pid not in of_desktop]
     drawing = (of_desktop | _graphics_pids(handle)) - set(workers)
     own = 1 + (children.count_on(compute) if children else 0)
@@ -85,8 +85,10 @@ def _graphics_pids(handle: Any) -> set[int]:
     return set()
 
 
-def _is_of_desktop(pid: int) -> bool:
-    with suppress(nvml.NVMLError, NotBoundError):  # a container cannot name the host's processes
+def _is_desktop_program(pid: int) -> bool:
+    with suppress(
+        nvml.NVMLError, MissingBindingError
+    ):  # a container cannot name the host's processes
         program = as_text(nvml.nvmlSystemGetProcessName(pid)).partition(" ")[0]
         return bool(_DESKTOP_PROGRAMS.fullmatch(program.rpartition("/")[2]))
     return False
@@ -94,7 +96,7 @@ def _is_of_desktop(pid: int) -> bool:
 
 def _count_busy(handle: Any, pids: Iterable[int]) -> int:
     percents, since_us = defaultdict(list), int((time.time() - _RECENT_S) * 1e6)
-    with suppress(nvml.NVMLError, NotBoundError):  # no process ran, or the card does not tell
+    with suppress(nvml.NVMLError, MissingBindingError):  # no process ran, or the card does not tell
         for sample in nvml.nvmlDeviceGetProcessUtilization(handle, since_us):
             percents[sample.pid].append(sample.smUtil)
     return sum(fmean(percents[pid]) >= _BUSY_PERCENT for pid in pids if pid in percents)

@@ -27,9 +27,9 @@ def initialized() -> Iterator[None]:
 
 @contextmanager
 def driver_kept_open() -> Iterator[None]:
-    """Without persistence mode, the driver forgets a card's ECC counts when no process holds it."""
+    """Keeps ECC counts, which without persistence mode reset when no process holds the driver."""
     with ExitStack() as stack:
-        with suppress(UnsupportedError):  # the sensors meet that too, and say why
+        with suppress(UnsupportedError):  # the sensors fail too, and report why
             stack.enter_context(initialized())
             card_names()  # NVML opens a card when it first gets its handle
         yield
@@ -43,7 +43,7 @@ def card_names() -> list[str]:
 
 
 def has_other_processes(uuid: str) -> bool:
-    """Beside this one, which has the card open. False if NVML cannot say."""
+    """Whether another process competes with this one for the card. False if NVML cannot say."""
     with suppress(UnsupportedError), initialized():
         return bool(count_competitors(handle_by_uuid(uuid)))
     return False

@@ -9,13 +9,13 @@ from gpuexp.results.step_log import Floats
 
 @dataclass
 class Bursts:
-    """Sorted stretches that do not overlap, on the time.monotonic clock."""
+    """The periods in which a disturbance worked, sorted and on the time.monotonic clock."""
 
     starts_s: Floats = field(default_factory=lambda: numpy.empty(0))
     ends_s: Floats = field(default_factory=lambda: numpy.empty(0))
 
     def overlap_s(self, starts_s: Floats, ends_s: Floats) -> Floats:
-        """How much of each of these stretches lies within a burst."""
+        """How much of each of these time ranges falls within bursts."""
         if not len(self.starts_s):
             return numpy.zeros(len(starts_s))
         edges_s = numpy.column_stack([self.starts_s, self.ends_s]).ravel()
@@ -25,11 +25,11 @@ class Bursts:
         return numpy.asarray(by_end_s - by_start_s)
 
     def chance_of_overlap(self, lengths_s: Floats) -> Floats:
-        """For each length, the chance that a stretch with a random start overlaps a burst."""
+        """For each length, the chance that a range with a random start overlaps a burst."""
         if len(self.starts_s) < 2:
             return numpy.ones(len(lengths_s))
         gaps_s = numpy.sort(self.starts_s[1:] - self.ends_s[:-1])
-        # A stretch misses every burst only if it fits into a gap.
+        # A range misses every burst only if it fits into a gap.
         first_fit = numpy.searchsorted(gaps_s, lengths_s)
         longer_s = numpy.concatenate([numpy.cumsum(gaps_s[::-1])[::-1], [0]])[first_fit]
         room_s = longer_s - lengths_s * (len(gaps_s) - first_fit)

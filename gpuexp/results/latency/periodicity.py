@@ -1,4 +1,4 @@
-"""Whether events recur at a fixed interval, despite missing ones and strays between them."""
+"""Finds whether events recur at a fixed period, even if some are missing or unrelated."""
 
 import numpy
 
@@ -8,10 +8,10 @@ from gpuexp.results.step_log import Floats
 _MIN_EVENTS = 5
 _MAX_EVENTS = 5000
 _CANDIDATES = 200
-# Up to this many strays may lie between two events of the series.
-_MAX_STRAYS = 7
+# Up to this many unrelated events may come between two periodic ones.
+_MAX_UNRELATED = 7
 _TOLERANCE = 0.05
-# Events are seen only once a step, so a shorter period cannot be told from the steps' own.
+# Events are seen only once per step, so a shorter period cannot be told from the steps' own.
 _MIN_STEPS, _STEP_TOLERANCE = 2.5, 0.6
 # The share of events that must have a successor one period later.
 _MIN_SHARE = 0.3
@@ -26,7 +26,7 @@ def find_period_s(times_s: Floats, step_s: float) -> float | None:
     times_s = times_s[:_MAX_EVENTS]
     if len(times_s) < _MIN_EVENTS:
         return None
-    lags = range(1, min(_MAX_STRAYS + 2, len(times_s)))
+    lags = range(1, min(_MAX_UNRELATED + 2, len(times_s)))
     gaps_s = numpy.sort(numpy.concatenate([times_s[lag:] - times_s[:-lag] for lag in lags]))
     span_s = times_s[-1] - times_s[0]
     gaps_s = gaps_s[(gaps_s >= _MIN_STEPS * step_s) & (gaps_s <= 1.1 * span_s / (_MIN_EVENTS - 1))]
@@ -51,9 +51,9 @@ def _fit(
     """
     tolerance_s = max(_TOLERANCE * period_s, _STEP_TOLERANCE * step_s)
     matched_s, tried = _successors(times_s, period_s, tolerance_s)
-    # Events that come in clusters have successors at any distance, so chance is also measured at
-    # two distances beside the period. They lie a whole number of steps from it, so that the same
-    # tolerance takes in as many steps.
+    # Clustered events have successors at any distance, so the chance rate is also measured at a
+    # shorter and a longer distance. Those differ by whole steps, so that the same tolerance covers
+    # the same number of steps.
     apart_s = step_s * max(1, round(0.3 * period_s / step_s))
     beside = (_successors(times_s, period_s + way * apart_s, tolerance_s) for way in (-1, 1))
     at_random = 1 - numpy.exp(-2 * tolerance_s * len(times_s) / (times_s[-1] - times_s[0]))
@@ -62,7 +62,7 @@ def _fit(
         len(matched_s), tried, chance, chance_limit
     ):
         return None
-    # Chance is taken off because a longer period has a wider tolerance, and catches more strays.
+    # Subtract the chance rate, since a longer period has a wider tolerance and matches more.
     return float(numpy.median(matched_s)), (len(matched_s) / tried - chance) / (1 - chance)
 
 

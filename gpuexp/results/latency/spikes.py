@@ -1,4 +1,4 @@
-"""Finds the spikes among a paced run's steps, and what came with them."""
+"""Finds the latency spikes among a paced run's steps, and their causes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from gpuexp.results.statistics import is_beyond_chance
 from gpuexp.results.step_log import Counts, Flags, Floats, StepLog
 
 CAUSES = ("gc", "preempted", "page_fault", "blocked", "gpu_process", "cpu_change", "disturbance")
-# Below this, a step's excess is within what one interrupt costs.
+# A step that is slower by less than this may just have had one interrupt.
 _MIN_EXCESS_S = 1e-5
 # A delay explains a spike if it makes up this much of the excess.
 _EXPLAINING_SHARE = 0.5
@@ -22,7 +22,7 @@ _CHANCE_LIMIT = 1e-3
 _MIN_ENRICHMENT = 1.5
 # Another process delays the steps by no more than its time on the GPU, known to within this factor.
 _TAKEN_MARGIN = 4
-# Spikes this few steps apart have one origin.
+# Spikes at most this many steps apart count as one event when looking for a period.
 _EPISODE_STEPS = 2
 
 
@@ -30,8 +30,8 @@ _EPISODE_STEPS = 2
 class Cause:
     name: str
     spikes: int
-    # The share of the other steps that had it too. For what is not counted by the step, the share
-    # of spikes that it would have met by chance.
+    # The share of the other steps that had it too. For a cause that is not counted per step, the
+    # share of spikes that would coincide with it by chance.
     base_rate: float
     # Its share of the time that all spikes cost.
     time_share: float
@@ -41,7 +41,7 @@ class Cause:
 class Spikes:
     count: int
     threshold_s: float
-    # How many lost most of their time before the step's start, in its call, and waiting after it.
+    # How many spikes lost most of their time before the step, in its call, or waiting for the GPU.
     where: dict[str, int] = field(default_factory=dict)
     period_s: float | None = None
     period_steps: float | None = None
@@ -50,8 +50,8 @@ class Spikes:
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What is known of the run as a whole."""
+class RunConditions:
+    """Facts about the whole run that help to explain its spikes."""
 
     bursts: Bursts | None = None
     # Above 0 if another process was seen to run on the GPU.
@@ -61,16 +61,16 @@ class Surroundings:
     on_gpu: bool = True
 
 
-def find_spikes(log: StepLog, factor: float, surroundings: Surroundings) -> Spikes:
-    # Waking from a sleep always takes a while, which is no part of a spike.
+def find_spikes(log: StepLog, factor: float, conditions: RunConditions) -> Spikes:
+    # Waking from a sleep always takes a while, so only an unusual stall counts towards a spike.
     latency_s = log.time_s + numpy.maximum(log.stall_s - numpy.median(log.stall_s), 0)
     median_s = float(numpy.median(latency_s))
     threshold_s = max(factor * median_s, median_s + _MIN_EXCESS_S)
-    steps = _Steps(log, latency_s > threshold_s, latency_s, median_s, surroundings.on_gpu)
+    steps = _Steps(log, latency_s > threshold_s, latency_s, median_s, conditions.on_gpu)
     if not steps.count:
         return Spikes(0, threshold_s)
     causes, unexplained = [], numpy.ones(steps.count, bool)
-    for name, explains, base_rate in steps.suspects(unexplained, surroundings):
+    for name, explains, base_rate in steps.possible_causes(unexplained, conditions):
         time_share = steps.excess_s[explains].sum() / steps.excess_s.sum()
         if max(explains.mean(), time_share) >= _MIN_SHARE:
             causes.append(Cause(name, int(explains.sum()), float(base_rate), float(time_share)))
@@ -86,7 +86,7 @@ def find_spikes(log: StepLog, factor: float, surroundings: Surroundings) -> Spik
 
 
 class _Steps:
-    """Arrays with an entry for each spike, beside the log's columns for every step."""
+    """The step log, with arrays that have an entry for each spike."""
 
     def __init__(
         self, log: StepLog, is_spike: Flags, latency_s: Floats, median_s: float, on_gpu: bool
@@ -111,15 +111,14 @@ class _Steps:
         successors = numpy.searchsorted((times_s[:-1] + times_s[1:]) / 2, times_s + period_s)
         return period_s, float(numpy.median((indices[successors] - indices)[:-1]))
 
-    def suspects(
-        self, unexplained: Flags, surroundings: Surroundings
+    def possible_causes(
+        self, unexplained: Flags, conditions: RunConditions
     ) -> Iterator[tuple[str, Flags, float]]:
         """Yields each possible cause, the spikes that it explains, and its base rate.
 
-        The caller updates `unexplained` in place after each.
-
-        A collection faults pages in, and a preemption moves the thread. So what was timed comes
-        first, and what was only counted is tried on the spikes that are left.
+        The caller updates `unexplained` in place after each. Causes trigger each other: garbage
+        collection faults pages in, and a preemption moves the thread. So causes that were timed
+        come first, and those that were only counted are tried on the remaining spikes.
         """
         log = self._log
         yield "gc", self._explained_by(log.gc_s), self._base_rate(log.gc_s > 0)
@@ -131,8 +130,8 @@ class _Steps:
             yield "preempted", queued & unexplained, self._base_rate(preempted)
         yield "page_fault", *self._coinciding(_above_median(log.page_faults), unexplained)
         yield "blocked", *self._coinciding(_above_median(log.blocks), unexplained)
-        if taken_share := surroundings.gpu_taken_share:
-            waited = self.sides["device"] | (self.sides["host"] & surroundings.step_blocks)
+        if taken_share := conditions.gpu_taken_share:
+            waited = self.sides["device"] | (self.sides["host"] & conditions.step_blocks)
             waited &= ~preempted[self._is_spike] & unexplained
             taken_s = taken_share * float(numpy.ptp(log.start_s) + log.wall_s[-1])
             if self.excess_s[waited].sum() <= _TAKEN_MARGIN * taken_s:
@@ -140,7 +139,7 @@ class _Steps:
         moved = numpy.diff(log.cpu, prepend=log.cpu[0]) != 0
         yield "cpu_change", *self._coinciding(moved, unexplained)
         # A disturbance acts through the causes above, so it is tried on every spike.
-        if bursts := surroundings.bursts:
+        if bursts := conditions.bursts:
             met = bursts.overlap_s(self._began_s, self._began_s + self._length_s) > 0
             chance = float(bursts.chance_of_overlap(self._length_s).mean())
             yield "disturbance", met & _is_significant(met, chance), chance
@@ -149,7 +148,7 @@ class _Steps:
         return part_s[self._is_spike] - float(numpy.median(part_s))
 
     def _explained_by(self, delay_s: Floats) -> Flags:
-        """The spikes of whose excess this delay makes up enough."""
+        """The spikes in which this delay makes up enough of the excess over the median."""
         return self._above_usual(delay_s) >= _EXPLAINING_SHARE * self.excess_s
 
     def _base_rate(self, happened: Flags) -> float:
@@ -158,8 +157,8 @@ class _Steps:
     def _coinciding(self, happened: Flags, among: Flags) -> tuple[Flags, float]:
         """The spikes in `among` that had an event, and the event's base rate.
 
-        No spike is flagged unless they had it more often than by chance. A long step meets more of
-        any event that comes with time, so the chance grows with a spike's length.
+        No spike is flagged unless spikes had it more often than by chance. A longer step meets more
+        random events, so that chance grows with a spike's length.
         """
         met, others = happened[self._is_spike] & among, happened[~self._is_spike]
         if met.any():

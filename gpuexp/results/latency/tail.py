@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy
 
 from gpuexp.results.latency.bursts import Bursts
-from gpuexp.results.latency.spikes import CAUSES, Surroundings, find_spikes
+from gpuexp.results.latency.spikes import CAUSES, RunConditions, find_spikes
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import rank_of
 from gpuexp.results.step_log import Floats, StepLog
@@ -17,19 +17,19 @@ _SPIKE_SHARES = [f"spikes_{cause}_share" for cause in (*CAUSES, "unexplained")]
 def add_latency(record: Record, log: StepLog, bursts: Bursts | None) -> None:
     record.metrics["time_p999_s"] = _percentile(log.time_s, 99.9)
     _add_deadlines(record, log, record.config["policy"].get("period_us"))
-    surroundings = Surroundings(
+    conditions = RunConditions(
         bursts,
         record.metrics.get("gpu_taken_share", 0.0),
         record.method.get("route", {}).get("blocking", False),
         record.environment["device"]["type"] == "cuda",
     )
-    spikes = find_spikes(log, record.config["policy"]["spike_factor"], surroundings)
+    spikes = find_spikes(log, record.config["policy"]["spike_factor"], conditions)
     record.method["spikes"] = asdict(spikes)
     record.metrics["spikes"] = spikes.count
     if spikes.period_s:
         record.metrics["spike_period_s"] = spikes.period_s
     else:
-        record.unavailable["spike_period_s"] = "No spikes were seen to recur at a fixed interval."
+        record.unavailable["spike_period_s"] = "The spikes have no fixed period."
     if not spikes.count:
         record.unavailable.update(dict.fromkeys(_SPIKE_SHARES, "There were no spikes."))
         return

@@ -11,7 +11,7 @@ from scipy.stats import binom
 from gpuexp.results.folder.sample_file import extremes, read_sample_columns, write_step_log
 from gpuexp.results.latency.bursts import Bursts
 from gpuexp.results.latency.periodicity import find_period_s
-from gpuexp.results.latency.spikes import Surroundings, find_spikes
+from gpuexp.results.latency.spikes import RunConditions, find_spikes
 from gpuexp.results.statistics import is_beyond_chance, percentile
 from gpuexp.results.step_log import StepLog
 
@@ -40,8 +40,8 @@ class Run:
         log.gc_s[:] = 2e-6 * self.random.poisson(per_s * log.time_s)
         log.cpu[:] = numpy.cumsum(self.random.poisson(per_s * log.time_s))
 
-    def causes(self, **surroundings):
-        found = find_spikes(self.log, 3, Surroundings(**surroundings))
+    def causes(self, **conditions):
+        found = find_spikes(self.log, 3, RunConditions(**conditions))
         assert found.count == len(self.spikes)
         return {cause.name: cause.spikes for cause in found.causes}
 
@@ -92,7 +92,7 @@ def test_two_causes_share_the_spikes_and_the_rest_is_unexplained():
     run = Run()
     run.log.gc_s[run.spikes[:20]], run.log.page_faults[run.spikes[20:30]] = SPIKE_S, 500
     assert run.causes() == {"gc": 20, "page_fault": 10}
-    assert find_spikes(run.log, 3, Surroundings()).unexplained == 10
+    assert find_spikes(run.log, 3, RunConditions()).unexplained == 10
 
 
 def test_process_on_the_gpu_is_named_only_if_it_ran_and_the_step_waited():
@@ -146,7 +146,7 @@ def test_frequent_random_spikes_have_no_period(seed, share):
     log = StepLog.allocate(2000)
     log.start_s[:] = 1e-3 * numpy.arange(2000)
     log.time_s[:] = 1e-5 + 5e-4 * (numpy.random.default_rng(seed).random(2000) < share)
-    assert find_spikes(log, 3, Surroundings()).period_s is None
+    assert find_spikes(log, 3, RunConditions()).period_s is None
 
 
 @given(SEEDS, st.sampled_from([3, 8, 50, 2000]), st.booleans())
