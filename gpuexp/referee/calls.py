@@ -115,12 +115,9 @@ class Arena:
 
     def used_random_numbers(self, draw: Draw) -> bool:
         """Whether the last call, which ran on `draw`, used torch's generators."""
-        return any(
-            not used.get_state().equal(
-                torch.Generator(used.device).manual_seed(draw.seed + 1).get_state()
-            )
-            for used in torch_generators(self.device)
-        )
+        used = torch_generators(self.device)
+        fresh = (torch.Generator(one.device).manual_seed(draw.seed + 1) for one in used)
+        return any(not a.get_state().equal(b.get_state()) for a, b in zip(used, fresh, strict=True))
 
     def call(self, side: Side, draw: Draw, when: str, watch: Watch = None) -> Call:
         """The time runs from an idle device to an idle device, so it covers every stream."""

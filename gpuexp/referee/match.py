@@ -95,9 +95,7 @@ class Match:
         arena, label = self.arena, self.reference.entrant.label
         draw = arena.inputs.draw(next(seeds))
         arena.inputs.detect_fixed_values(draw)
-        self.input_dtypes = {
-            storage.dtype for storage in draw.storages if storage.is_floating_point()
-        }
+        self.input_dtypes = {one.dtype for one in draw.storages if one.is_floating_point()}
         call, is_random = self._first_call(draw)
         if is_random and (module := module_of(self.reference.entrant.function)):
             module.eval()
@@ -180,9 +178,8 @@ class Match:
         names = constant_parameters(*states, self.candidate.entrant.function)
         if names and self.rules.domain != "given":
             with randomized(names, *states):
-                self.trials.on_given_inputs(
-                    f"with other values in {', '.join(names)}", "parameters"
-                )
+                when = f"with other values in {', '.join(names)}"
+                self.trials.on_given_inputs(when, "parameters")
 
     def _try_other_inputs(self) -> None:
         asserting = _ASSERTING.intersection(self.reference_operators.names)
