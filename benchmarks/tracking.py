@@ -20,7 +20,7 @@ from pathlib import Path
 from reporting import Report
 
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.tracking.tracker import embedded_uri, log_sweep
+from gpuexp.tracking.tracker import Tracker, embedded_uri
 
 WITH_SENSORS = Path(__file__).resolve().parents[1] / "tests/data/format1"
 # Importing MLflow is most of its cost, so it has no target.
@@ -56,7 +56,8 @@ def cost_s(sweep: SweepFolder, empty_store: Path, by_client: bool) -> tuple[floa
             with closing(sqlite3.connect(database)) as connection:
                 connection.execute("ALTER TABLE tags ADD COLUMN unknown")
         start_s, start_cpu_s = time.perf_counter(), children_cpu_s()
-        logged = log_sweep(sweep, embedded_uri(Path(folder)))
+        with Tracker() as tracker:
+            logged = tracker.log(sweep, embedded_uri(Path(folder)))
         costs_s = time.perf_counter() - start_s, children_cpu_s() - start_cpu_s
     if len(logged.run_ids) != len(sweep.plan["points"]):
         sys.exit(f"Only {len(logged.run_ids)} runs were logged.")

@@ -1,17 +1,19 @@
-"""Lets a command finish after its reader has gone, as in `gpuexp ... | head`."""
+"""Lets a command finish after its output is closed, as in `gpuexp ... | head`."""
 
 import errno
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
-# A closed pipe gives the first, and a closed terminal the second.
-_READER_HAS_GONE = (errno.EPIPE, errno.EIO)
+# The errors from a closed pipe and from a closed terminal.
+_CLOSED_ERRNOS = (errno.EPIPE, errno.EIO)
 
 
 class _Output:
+    """A stream that writes to /dev/null once its reader has closed it."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
@@ -19,23 +21,20 @@ class _Output:
         return getattr(self._stream, name)
 
     def write(self, text: str) -> int:
-        with self._discarding_if_unread():
-            self._stream.write(text)
+        self._unless_closed(self._stream.write, text)
         return len(text)
 
     def flush(self) -> None:
-        with self._discarding_if_unread():
-            self._stream.flush()
+        self._unless_closed(self._stream.flush)
 
-    @contextmanager
-    def _discarding_if_unread(self) -> Iterator[None]:
+    def _unless_closed(self, method: Callable[..., object], *args: str) -> None:
         try:
-            yield
+            method(*args)
         except OSError as error:
-            if error.errno not in _READER_HAS_GONE:
+            if error.errno not in _CLOSED_ERRNOS:
                 raise
-            with open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), self._stream.fileno())
+            with open(os.devnull, "wb") as null:
+                os.dup2(null.fileno(), self._stream.fileno())
 
 
 @contextmanager

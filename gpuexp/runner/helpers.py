@@ -1,4 +1,4 @@
-"""The two processes that serve a sweep, started before it is planned."""
+"""Starts the fork server and the MLflow logging process, before a sweep is planned."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

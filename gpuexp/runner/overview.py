@@ -1,4 +1,4 @@
-"""What MLflow shows of a sweep as a whole: its answer, and the metrics that matter."""
+"""Summarizes a sweep for its parent run in MLflow: its answer, and its main metrics."""
 
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import records_of
@@ -10,15 +10,12 @@ from gpuexp.results.metrics.lookup import describe
 from gpuexp.tracking.messages import Overview
 
 # The overview must fit into a pipe's buffer, or a store that hangs would block its sender.
-_MAX_SENTENCES, _MAX_SENTENCE, _MAX_FIGURES = 12, 400, 50
+_MAX_SENTENCES, _MAX_SENTENCE_LENGTH, _MAX_FIGURES = 12, 400, 50
 
 
 def overview_of(sweep: LoadedSweep) -> Overview:
-    answer, headline, records = (
-        answer_of(sweep),
-        headline_metric(sweep.pooled),
-        records_of(sweep.pooled),
-    )
+    answer, records = answer_of(sweep), records_of(sweep.pooled)
+    headline = headline_metric(sweep.pooled)
     sentences = [
         *answer.sentences,
         *(f"{heading}: {line}" for heading, lines in answer.unconfirmed.items() for line in lines),
@@ -41,7 +38,7 @@ def overview_of(sweep: LoadedSweep) -> Overview:
     elif ranked := rank(sweep.pooled, headline).points:
         figures[f"best.{headline}"] = ranked[0].value(headline)
     return {
-        "answer": [sentence[:_MAX_SENTENCE] for sentence in sentences[:_MAX_SENTENCES]],
+        "answer": [sentence[:_MAX_SENTENCE_LENGTH] for sentence in sentences[:_MAX_SENTENCES]],
         "metrics": metrics,
         "is_lower_better": describe(headline, records).better == "lower",
         "figures": dict(list(figures.items())[-_MAX_FIGURES:]),

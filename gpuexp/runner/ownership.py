@@ -1,4 +1,4 @@
-"""One process at a time runs a sweep."""
+"""Locks a sweep's folder, so that only one process at a time runs it."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress

@@ -1,4 +1,4 @@
-"""How a sweep tells its caller what is happening."""
+"""The events through which a running sweep reports its progress."""
 
 import time
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Listener:
         pass
 
     def on_results(self, sweep: LoadedSweep) -> None:
-        """Straight after the last point, before the report is written."""
+        """Called straight after the last point, before the report is written."""
 
 
 @dataclass

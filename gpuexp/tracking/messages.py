@@ -1,55 +1,53 @@
-"""What a Tracker and its process say to each other, a line each."""
+"""The messages between a Tracker and its logging process, one line of JSON each."""
 
-from typing import Literal, TypedDict
+from typing import TypedDict
 
-# Signs of life. Only the silence after ASKING_STORE counts against tracking.timeout_s: importing
-# MLflow, creating a database or waiting for another sweep is no fault of the store's.
+from msgspec import Struct
+
+# Heartbeats. Only the silence after ASKING_STORE counts against tracking.timeout_s, since importing
+# MLflow, creating a database or waiting for another sweep is not the store's fault.
 ASKING_STORE, BUSY_HERE = "\n", "+\n"
 
 
-class Prepare(TypedDict):
-    """Load what this kind of store needs, without touching the store. It has no answer."""
+class Overview(TypedDict):
+    """The summary of a sweep, for its parent run and its saved view."""
 
-    kind: Literal["prepare"]
+    answer: list[str]
+    # The columns of its table. The first one ranks the points.
+    metrics: list[str]
+    is_lower_better: bool
+    # The parent run's metrics.
+    figures: dict[str, float]
+
+
+class Prepare(Struct, tag=True):
+    """Import what this kind of store needs, without touching the store. There is no reply."""
+
     uri: str
 
 
-class LogPoints(TypedDict):
-    """Bring the points' runs up to date. It has no answer, and Conclude follows it."""
+class LogPoints(Struct, tag=True):
+    """Bring the points' runs up to date. There is no reply, and LogParent comes next."""
 
-    kind: Literal["log_points"]
     uri: str
-    # By the user, and not by a folder.
-    is_named: bool
+    # Whether the user named the store. One that only a folder names may be someone else's.
+    is_trusted: bool
     sweep: str
     experiment: str
 
 
-class Overview(TypedDict):
-    """What is known of a sweep as a whole."""
+class LogParent(Struct, tag=True):
+    """Bring the parent run up to date, and reply with the fields of a LoggedSweep."""
 
-    answer: list[str]
-    # Those of its table, with the one that ranks its points first.
-    metrics: list[str]
-    is_lower_better: bool
-    # Numbers for the sweep's own run.
-    figures: dict[str, float]
-
-
-class Conclude(TypedDict):
-    """Bring the parent run up to date, and answer with the fields of a LoggedSweep."""
-
-    kind: Literal["conclude"]
     running: bool
     overview: Overview | None
 
 
-class SaveView(TypedDict):
-    """Save a view in the last sweep's experiment, and answer with its `key`, or None."""
+class SaveView(Struct, tag=True):
+    """Save a view in the last sweep's experiment, and reply with its `key`, or None."""
 
-    kind: Literal["save_view"]
     key: str
     view: str
 
 
-Request = Prepare | LogPoints | Conclude | SaveView
+Request = Prepare | LogPoints | LogParent | SaveView

@@ -1,47 +1,48 @@
-"""The process that imports MLflow. It serves a Tracker, and ends with its first error."""
+"""The logging process, which imports MLflow. It serves a Tracker, and ends at its first error."""
 
 import gc
 import json
 import os
 import sys
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TextIO
 
+import msgspec
+
 from gpuexp.results.folder.stores import URI_VARIABLE
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.support.credentials import redact, without_secrets_of
+from gpuexp.support.credentials import without_secrets_of
 from gpuexp.support.processes import die_with_parent
 from gpuexp.tracking.experiment_name import name_in_store
-from gpuexp.tracking.messages import ASKING_STORE, BUSY_HERE, Request
-from gpuexp.tracking.tracker import QUIET_MLFLOW, TrackingError
+from gpuexp.tracking.messages import BUSY_HERE, LogParent, LogPoints, Prepare, Request, SaveView
+from gpuexp.tracking.tracker import NO_TELEMETRY, TrackingError
 
 _MAX_ERROR_LENGTH = 300
 
 
 def main() -> None:
     die_with_parent()
-    # MLflow prints links on standard output.
-    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    # MLflow prints links on standard output, so the replies get a descriptor of their own.
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    answers.write(BUSY_HERE)  # from here on, the Tracker may pause this process
-    os.environ.update(QUIET_MLFLOW)  # read when MLflow is imported
+    replies.write(BUSY_HERE)  # from here on, the Tracker may pause this process
+    os.environ.update(NO_TELEMETRY)  # read when MLflow is imported
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or importing NumPy starts a thread on every core
-    uris: set[str] = set()
+    # MLflow's default retries take minutes to report a server that is down.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     try:
-        _serve(answers, uris)
+        _serve(replies)
     except Exception as error:
-        # Redact before cutting, or a cut could leave half a password unrecognised.
         cause = str(error).strip() or type(error).__name__
-        for uri in uris:
-            cause = without_secrets_of(uri, cause)
-        cause = redact(cause).splitlines()[0]
-        answers.write(json.dumps({"error": cause[:_MAX_ERROR_LENGTH]}) + "\n")
+        # Redact before truncating, or half of a password could go unrecognised.
+        cause = without_secrets_of(os.environ.get(URI_VARIABLE, ""), cause)
+        print(json.dumps({"error": cause.splitlines()[0][:_MAX_ERROR_LENGTH]}), file=replies)
 
 
 def _import_mlflow() -> None:
-    """As mlflow-skinny, which does without these. They would take a third of the import."""
+    """Hides pandas and SciPy meanwhile: they are slow to import, and optional for MLflow."""
     hidden = [name for name in ("pandas", "scipy") if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
@@ -51,49 +52,39 @@ def _import_mlflow() -> None:
             del sys.modules[name]
 
 
-def _serve(answers: TextIO, uris: set[str]) -> None:
-    """Adds each store that it is asked for to `uris`."""
-    gc.disable()  # collections would walk MLflow's modules again and again
+def _serve(replies: TextIO) -> None:
+    gc.disable()  # collections during MLflow's imports would cost 0.4 s
     _import_mlflow()
     from gpuexp.tracking.store import Store, prepare_store
     from gpuexp.tracking.writer import SweepWriter
 
-    @cache
-    def store_at(uri: str, is_named: bool) -> Store:
-        store = Store(
-            uri, is_named, lambda: answers.write(ASKING_STORE), lambda: answers.write(BUSY_HERE)
-        )
-        gc.freeze()
-        gc.enable()
-        return store
-
+    open_store = cache(partial(Store, heartbeat=replies.write))
     for line in sys.stdin:
-        request: Request = json.loads(line)
-        if request["kind"] == "prepare" or request["kind"] == "log_points":
-            uris.add(request["uri"])
-        if request["kind"] == "prepare":
-            prepare_store(request["uri"])
-        elif request["kind"] == "log_points":
-            os.environ[URI_VARIABLE] = request["uri"]  # a server's artifacts go by it
-            experiment = _experiment_in_store(request["experiment"], request["uri"])
-            writer = SweepWriter(
-                store_at(request["uri"], request["is_named"]),
-                SweepFolder.open(Path(request["sweep"])),
-            )
-            writer.write_points(experiment)
-        elif request["kind"] == "conclude":
-            logged = writer.conclude(request["running"], request["overview"])
-            answers.write(json.dumps(asdict(logged)) + "\n")
-        else:
-            key = writer.save_view(request["key"], request["view"])
-            answers.write(json.dumps({"key": key}) + "\n")
+        request = msgspec.convert(json.loads(line), Request)
+        if isinstance(request, Prepare | LogPoints):
+            os.environ[URI_VARIABLE] = request.uri  # MLflow finds a server's artifacts through it
+        match request:
+            case Prepare(uri):
+                prepare_store(uri)
+            case LogPoints(uri, is_trusted, sweep, experiment):
+                experiment = _experiment_in_store(experiment, uri)
+                writer = SweepWriter(open_store(uri, is_trusted), SweepFolder.open(Path(sweep)))
+                if not gc.isenabled():
+                    gc.freeze()
+                    gc.enable()
+                writer.write_points(experiment)
+            case LogParent(running, overview):
+                logged = writer.write_parent(running, overview)
+                print(json.dumps(asdict(logged)), file=replies)
+            case SaveView(key, view):
+                print(json.dumps({"key": writer.save_view(key, view)}), file=replies)
 
 
 def _experiment_in_store(name: str, uri: str) -> str:
     if found := name_in_store(name, uri):
         return found
     raise TrackingError(
-        f"Databricks needs an experiment's absolute path, and '{name}' is none. "
+        f"Databricks needs an absolute path as an experiment's name, and '{name}' is not one. "
         "Set MLFLOW_EXPERIMENT_NAME=/Users/YOU/NAME."
     )
 

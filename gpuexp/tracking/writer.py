@@ -3,12 +3,11 @@
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from mlflow.entities import Metric, Run, RunInfo, ViewType
+from mlflow.entities import Metric, RunInfo, ViewType
 
 from gpuexp.analysis.points import finished_with_derived
 from gpuexp.results.folder.jobs import JOBS_FILE, job_shortfalls
@@ -24,22 +23,15 @@ from gpuexp.results.folder.sweep import (
     FinishedPoint,
     SweepFolder,
 )
-from gpuexp.results.record import FAILURE_STATUSES, Record
+from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.support.words import without_controls
-from gpuexp.tracking.fields import (
-    as_params,
-    as_texts,
-    epoch_ms,
-    names_in,
-    run_content,
-)
-from gpuexp.tracking.messages import Overview
+from gpuexp.tracking.fields import as_params, as_texts, epoch_ms, names_in, run_content
+from gpuexp.tracking.messages import ASKING_STORE, Overview
 from gpuexp.tracking.names import MAX_KEY_LENGTH, Keys
 from gpuexp.tracking.rows import RunContent
 from gpuexp.tracking.store import Store, sweep_id
 from gpuexp.tracking.texts import as_description, point_run_names, sweep_run_name
 from gpuexp.tracking.tracker import LoggedSweep
-from gpuexp.tracking.ui.saving import save_view
 from gpuexp.tracking.ui.views import (
     FOLDER_TAG,
     KEY_PREFIX,
@@ -51,24 +43,9 @@ from gpuexp.tracking.ui.views import (
     saved_view,
 )
 
-_SHORTFALL_TAG = "slurm"
 # The description that the UI shows and lets a user edit, and the last one that gpuexp wrote.
 _DESCRIPTION_TAG, _ANSWER_TAG = "mlflow.note.content", "gpuexp.answer"
 _RUNS_PER_PAGE = 250
-
-
-@dataclass
-class _Tally:
-    last_end_ms: int
-    records: int = 0
-    has_failure: bool = False
-    times_s: list[float] = field(default_factory=list)
-
-    def count(self, record: Record) -> None:
-        self.records += 1
-        self.times_s += [record.metrics["time_s"]] if record.status == "ok" else []
-        self.has_failure |= record.status in FAILURE_STATUSES
-        self.last_end_ms = max(self.last_end_ms, epoch_ms(record.environment["ended"]))
 
 
 class SweepWriter:
@@ -76,43 +53,48 @@ class SweepWriter:
 
     def __init__(self, store: Store, sweep: SweepFolder) -> None:
         self._store, self._client, self._sweep = store, store.client, sweep
-        self._known = defaultdict[str, list[RunInfo]](list)
-        self._tally = _Tally(epoch_ms(sweep.plan["created"]))
-        self._run_ids: list[str] = []
+        self._start_ms = self._end_ms = epoch_ms(sweep.plan["created"])
         self._keys = Keys(partial(names_in, sweep))
-        # Of the runs that the store had already.
-        self._parents_tags: dict[str, str] = {}
+        # What the store already had: the runs of each point's folder, and the parent run's tags.
+        self._existing = defaultdict[str, list[RunInfo]](list)
+        self._parent_tags: dict[str, str] = {}
+        # Of the points that have been written.
+        self._run_ids: list[str] = []
+        self._statuses: list[str] = []
+        self._times_s: list[float] = []
         self._sweep_name = sweep.given_name or sweep.path.name
         self._title, self._point_names = sweep_run_name(sweep), point_run_names(sweep)
 
     def write_points(self, experiment: str) -> None:
         with self._store.exclusive(self._sweep):
             self._experiment_id = self._store.experiment_id(experiment, self._sweep)
-            for existing in self._existing_runs():
-                self._note_existing(existing)
-            start_ms = epoch_ms(self._sweep.plan["created"])
-            self._parent = self._sole_run(PARENT_FOLDER, start_ms) or self._create_run(
-                self._title, PARENT_FOLDER, start_ms, {}
+            self._find_existing_runs()
+            self._parent = self._current_run(PARENT_FOLDER, self._start_ms) or self._create_run(
+                self._title, PARENT_FOLDER, self._start_ms, {}
             )
             for point in finished_with_derived(self._sweep):
-                self._store.on_asking()
-                self._tally.count(point.record)
-                if _is_active(run := self._write_child(self._parent.run_id, point)):
+                self._store.heartbeat(ASKING_STORE)
+                self._statuses.append(point.record.status)
+                self._end_ms = max(self._end_ms, epoch_ms(point.record.environment["ended"]))
+                if point.record.status == "ok":
+                    self._times_s.append(point.record.metrics["time_s"])
+                if _is_active(run := self._write_child(point)):
                     self._run_ids.append(run.run_id)
 
-    def conclude(self, running: bool, overview: Overview | None) -> LoggedSweep:
+    def write_parent(self, running: bool, overview: Overview | None) -> LoggedSweep:
         """Unless the sweep is `running`, the parent run gets its files and its final status."""
-        parent, is_complete = self._parent, self._tally.records == len(self._sweep.plan["points"])
+        parent, is_complete = self._parent, len(self._statuses) >= len(self._sweep.plan["points"])
+        has_failure = any(status in FAILURE_STATUSES for status in self._statuses)
         with self._store.exclusive(self._sweep):
-            self._store.on_asking()
+            self._store.heartbeat(ASKING_STORE)
             if _is_active(parent) and not running:
-                self._finish_parent(parent, self._tally, overview)
+                status = "FAILED" if has_failure else "FINISHED"
+                self._finish_parent(status if is_complete else "KILLED", overview)
             elif _is_active(parent) and parent.status != "RUNNING" and not is_complete:  # resumed
                 self._client.update_run(parent.run_id, "RUNNING")
-        search_filter, columns = points_filter(sweep_id(self._sweep)), self._columns(overview)
-        view = saved_view(
-            self._title, epoch_ms(self._sweep.plan["created"]), search_filter, columns
-        )
+        search_filter = points_filter(sweep_id(self._sweep))
+        columns = self._columns(overview, has_failure)
+        view = saved_view(self._title, self._start_ms, search_filter, columns)
         key = self.save_view(KEY_PREFIX + sweep_id(self._sweep)[:12], view)
         return LoggedSweep(
             self._experiment_id, parent.run_id, self._run_ids, search_filter, columns, key
@@ -120,44 +102,41 @@ class SweepWriter:
 
     def save_view(self, key: str, view: str) -> str | None:
         with self._store.exclusive(self._sweep):
-            self._store.on_asking()
-            return key if save_view(self._client, self._experiment_id, key, view) else None
+            return key if self._store.save_view(self._experiment_id, key, view) else None
 
-    def _columns(self, overview: Overview | None) -> Columns:
+    def _columns(self, overview: Overview | None, has_failure: bool) -> Columns:
         plan = self._sweep.plan
-        metrics, is_lower_better = ["time_s"], True
-        if overview:
-            metrics, is_lower_better = overview["metrics"], overview["is_lower_better"]
-        tags = {"arm": any(p["arm"] for p in plan["points"]), "status": self._tally.has_failure}
-        params = [*map(self._keys, plan["swept_keys"])]
-        shown_tags = [tag for tag, is_telling in tags.items() if is_telling]
-        shortest_s = min(self._tally.times_s, default=0)
-        return Columns(params, [*map(self._keys, metrics)], is_lower_better, shown_tags, shortest_s)
+        tags = {"arm": any(point["arm"] for point in plan["points"]), "status": has_failure}
+        return Columns(
+            params=[*map(self._keys, plan["swept_keys"])],
+            metrics=[*map(self._keys, overview["metrics"] if overview else ["time_s"])],
+            is_lower_better=overview["is_lower_better"] if overview else True,
+            tags=[tag for tag, is_shown in tags.items() if is_shown],
+            shortest_time_s=min(self._times_s, default=0),
+        )
 
-    def _note_existing(self, run: Run) -> None:
-        folder = run.data.tags.get(FOLDER_TAG, "")
-        self._known[folder].append(run.info)
-        if folder == PARENT_FOLDER:
-            self._parents_tags = run.data.tags
-
-    def _existing_runs(self) -> Iterator[Run]:
+    def _find_existing_runs(self) -> None:
         query, token = f"tags.`{SWEEP_TAG}` = '{sweep_id(self._sweep)}'", None
         while True:
-            self._store.on_asking()
+            self._store.heartbeat(ASKING_STORE)
             page = self._client.search_runs(
                 [self._experiment_id], query, ViewType.ALL, _RUNS_PER_PAGE, page_token=token
             )
-            yield from page
+            for run in page:
+                folder = run.data.tags.get(FOLDER_TAG, "")
+                self._existing[folder].append(run.info)
+                if folder == PARENT_FOLDER:
+                    self._parent_tags = run.data.tags
             if not (token := page.token):
                 return
 
-    def _sole_run(self, folder: str, start_ms: int) -> RunInfo | None:
-        """The run of this attempt or a later one. Those of earlier attempts are deleted.
+    def _current_run(self, folder: str, start_ms: int) -> RunInfo | None:
+        """The run of this attempt or a later one. The runs of earlier attempts are deleted.
 
-        So is an unfinished twin, which a server leaves when its answer to a request gets lost.
+        So is an unfinished duplicate, which is left when a server's response gets lost.
         """
         runs = sorted(
-            self._known[folder],
+            self._existing[folder],
             key=lambda run: (run.start_time, _is_active(run), run.status != "RUNNING"),
         )
         kept = runs.pop() if runs and runs[-1].start_time >= start_ms else None
@@ -169,21 +148,19 @@ class SweepWriter:
     def _create_run(self, name: str, folder: str, start_ms: int, tags: dict[str, str]) -> RunInfo:
         tags = {**tags, SWEEP_TAG: self._sweep.plan["id"], FOLDER_TAG: folder}
         name = without_controls(name)[:MAX_KEY_LENGTH]
-        run = self._client.create_run(self._experiment_id, start_ms, tags, name)
-        return run.info
+        return self._client.create_run(self._experiment_id, start_ms, tags, name).info
 
-    def _write_child(self, parent_id: str, point: FinishedPoint) -> RunInfo:
-        record = point.record
-        start_ms = epoch_ms(record.environment["started"])
-        if (run := self._sole_run(point.folder.name, start_ms)) is None:
+    def _write_child(self, point: FinishedPoint) -> RunInfo:
+        start_ms = epoch_ms(point.record.environment["started"])
+        if (run := self._current_run(point.folder.name, start_ms)) is None:
             name = self._point_names[point.folder.name]
-            tags = {"mlflow.parentRunId": parent_id, NAME_TAG: self._sweep_name}
+            tags = {"mlflow.parentRunId": self._parent.run_id, NAME_TAG: self._sweep_name}
             run = self._create_run(name, point.folder.name, start_ms, tags)
         # What the user deleted stays deleted, and an old copy of the folder changes nothing.
         if not _is_active(run) or run.start_time > start_ms:
             return run
         artifacts = self._store.artifacts.folder_of(run, self._sweep)
-        if run.status == "RUNNING":  # new, or cut off while it was written
+        if run.status == "RUNNING":  # new, or interrupted while it was written
             self._upload_folder(run, point.folder, artifacts)
             self._store.fill_run(run.run_id, run_content(point, self._keys))
         elif artifacts and not (artifacts / RESULT_FILE).exists():
@@ -196,8 +173,8 @@ class SweepWriter:
         else:
             self._client.log_artifacts(run.run_id, str(folder))
 
-    def _finish_parent(self, run: RunInfo, tally: _Tally, overview: Overview | None) -> None:
-        plan, run_id = self._sweep.plan, run.run_id
+    def _finish_parent(self, status: str, overview: Overview | None) -> None:
+        plan, run_id = self._sweep.plan, self._parent.run_id
         params = {"overrides": " ".join(plan["overrides"]), "points": len(plan["points"])}
         claims_path = self._sweep.path / CLAIMS_FILE
         claims = json.loads(claims_path.read_text(encoding="utf-8")) if claims_path.exists() else []
@@ -207,32 +184,27 @@ class SweepWriter:
             **{f"claim.{claim['name']}": claim["verdict"] for claim in claims},
         }
         if (self._sweep.path / JOBS_FILE).exists():
-            tags[_SHORTFALL_TAG] = " ".join(job_shortfalls(self._sweep)) or "Every point has run."
+            tags["slurm"] = " ".join(job_shortfalls(self._sweep)) or "Every point has run."
         figures = []
         if overview:
             tags |= self._description(overview["answer"])
             figures = [
-                Metric(self._keys(name), value, tally.last_end_ms, 0)
+                Metric(self._keys(name), value, self._end_ms, 0)
                 for name, value in overview["figures"].items()
             ]
-        self._store.artifacts.folder_of(run, self._sweep)
+        self._store.artifacts.folder_of(self._parent, self._sweep)
         for name in (PLAN_FILE, TABLE_FILE, CLAIMS_FILE, REPORT_FILE, JOBS_FILE, BEST_FILE):
             if (path := self._sweep.path / name).exists():
                 self._client.log_artifact(run_id, str(path))
         for name in (FIGURES_DIR, TABLES_DIR):
             if (self._sweep.path / name).is_dir():
                 self._client.log_artifacts(run_id, str(self._sweep.path / name), name)
-        status = "FAILED" if tally.has_failure else "FINISHED"
-        if tally.records < len(plan["points"]):
-            status = "KILLED"
         params_and_tags = as_params(params, self._keys), as_texts(tags, self._keys)
-        self._store.fill_run(
-            run_id, RunContent(*params_and_tags, figures, status, tally.last_end_ms)
-        )
+        self._store.fill_run(run_id, RunContent(*params_and_tags, figures, status, self._end_ms))
 
     def _description(self, answer: Sequence[str]) -> dict[str, str]:
-        """One that a user has edited stays."""
-        known, text = self._parents_tags, as_description(answer)
+        """A description that a user has edited is kept."""
+        known, text = self._parent_tags, as_description(answer)
         is_ours = known.get(_DESCRIPTION_TAG) == known.get(_ANSWER_TAG)
         return {_ANSWER_TAG: text} | ({_DESCRIPTION_TAG: text} if is_ours else {})
 

@@ -10,8 +10,8 @@ from mlflow import MlflowClient
 import gpuexp
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.runner.gathering import catch_up
+from gpuexp.tracking.store import Store
 from gpuexp.tracking.tracker import Tracker, embedded_uri
-from gpuexp.tracking.ui import saving
 from harness.counted_sweeps import logged_runs
 from harness.edited_sweeps import edited_sweep
 from harness.kernel_sweeps import OWN_STEP, kernel_sweep, kernel_times
@@ -115,16 +115,17 @@ def test_databricks_is_not_asked_for_an_experiment_without_a_path(workdir, track
 
 
 def test_only_the_latest_views_are_kept(workdir, tracker, monkeypatch):
-    monkeypatch.setattr(saving, "_MAX_VIEWS", 2)
+    monkeypatch.setattr("gpuexp.tracking.store._MAX_VIEWS", 2)
     logged(tracker, edited_sweep(["report=false"], lambda *_: {}))
-    client = MlflowClient(embedded_uri(workdir.path / "outputs"))
+    store = Store(embedded_uri(workdir.path / "outputs"), True, heartbeat=lambda _: None)
+    client = store.client
     client.set_experiment_tag("0", "mlflow.sharedViewState.mine", "{}")
     for number in range(3):
         view = json.dumps({"createdAt": number})
-        assert saving.save_view(client, "0", f"gpuexp-{number}", view)
+        assert store.save_view("0", f"gpuexp-{number}", view)
     kept = {tag.rpartition(".")[2] for tag in client.get_experiment("0").tags}
     assert kept == {"mine", "gpuexp-1", "gpuexp-2"}
-    assert not saving.save_view(client, "404", "gpuexp-3", "{}")
+    assert not store.save_view("404", "gpuexp-3", "{}")
 
 
 def test_derived_quantity_is_in_the_csv_the_frame_and_the_runs(workdir, tracker):

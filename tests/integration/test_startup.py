@@ -12,11 +12,13 @@ import pytest
 
 import gpuexp
 from gpuexp.cli.main import main
+from gpuexp.hardware.gpu import Gpu
 from gpuexp.planning.building import build_plan
 from gpuexp.results.folder import sweep as sweep_module
 from gpuexp.runner.helpers import start_helpers
 from gpuexp.runner.progress import Listener
 from gpuexp.runner.sweep import run_plan
+from gpuexp.runner.workers import fork_server
 from harness.counted_sweeps import assert_complete, logged_runs, numbered
 from harness.paths import DATA
 from harness.workdir import wait_until
@@ -211,3 +213,10 @@ def test_figures_drawn_side_by_side_are_the_same(workdir):
     )
     assert len(alone) == 8
     assert alone == side_by_side
+
+
+def test_listed_gpu_keeps_the_reason_why_torch_cannot_use_it(monkeypatch):
+    gpu = Gpu("cuda:0", "GPU-0", "P100", obstacle="This torch has no kernels for it.")
+    monkeypatch.setattr("gpuexp.hardware.cuda.device.list_gpus", lambda: [gpu])
+    reply = fork_server._do({"kind": "list_gpus"})
+    assert [Gpu(**fields) for fields in reply["gpus"]] == [gpu]

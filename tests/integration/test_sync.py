@@ -6,9 +6,10 @@ import pytest
 
 from gpuexp.results.folder.locating import sweep_paths
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.tracking.tracker import embedded_uri, log_sweep
+from gpuexp.tracking.tracker import embedded_uri
 from gpuexp.tracking.ui.server import HOST, choose_port, serving
 from harness.counted_sweeps import assert_complete, logged_runs, numbered
+from harness.logged_sweeps import log_sweep
 from harness.paths import DATA
 from harness.workdir import wait_until
 

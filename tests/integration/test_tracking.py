@@ -9,7 +9,8 @@ from mlflow import MlflowClient
 
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.tracking.rows import has_known_tables
-from gpuexp.tracking.tracker import embedded_uri, log_sweep
+from gpuexp.tracking.tracker import embedded_uri
+from harness.logged_sweeps import log_sweep
 from harness.paths import DATA
 
 STORED = DATA / "format1"

@@ -13,8 +13,9 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
-from gpuexp.tracking.tracker import embedded_uri, log_sweep
+from gpuexp.tracking.tracker import embedded_uri
 from harness.kernel_sweeps import KERNELS, batch_sweep, kernel_sweep
+from harness.logged_sweeps import log_sweep
 from harness.paths import DATA
 
 BATCHES = {f"batch={batch}" for batch in (8, 32, 64, 128)}

@@ -34,7 +34,7 @@ def find_sweeps(folder: Path) -> list[Path]:
 
 def add_uri_option(parser: Parser) -> None:
     parser.add_argument(
-        "--uri", type=_store_uri, help="the MLflow store. A server that a folder names is not used"
+        "--uri", type=_store_uri, help="the MLflow store. A server named only in a sweep is ignored"
     )
 
 
@@ -53,17 +53,17 @@ def _store_uri(text: str) -> str:
     return text
 
 
-def _without_lesser_copies(sweeps: dict[Path, SweepFolder]) -> list[Path]:
-    """Copies of a sweep have the same runs in MLflow, and would undo each other's."""
+def _most_complete_copies(sweeps: dict[Path, SweepFolder]) -> list[Path]:
+    """Copies of a sweep share their runs in MLflow, and would overwrite each other."""
     copies = defaultdict[str, list[Path]](list)
     for path, sweep in sweeps.items():
         copies[str(sweep.plan["id"])].append(path)
-    fullest = []
+    kept = []
     for group in copies.values():
-        fullest.append(max(group, key=lambda path: len(list(path.glob(f"*/{RESULT_FILE}")))))
-        for path in (path for path in group if path != fullest[-1]):
-            print_error(f"{path.name} is left out: it is a copy of the sweep {fullest[-1].name}.")
-    return fullest
+        kept.append(max(group, key=lambda path: len(list(path.glob(f"*/{RESULT_FILE}")))))
+        for path in (path for path in group if path != kept[-1]):
+            print_error(f"{path.name} is left out: it is a copy of the sweep {kept[-1].name}.")
+    return kept
 
 
 def main(argv: Sequence[str]) -> int:
@@ -81,11 +81,11 @@ def main(argv: Sequence[str]) -> int:
     for path in find_sweeps(options.folder):
         try:
             sweeps[path] = SweepFolder.open(path)
-        except ConfigError as error:  # the other sweeps may be sound
+        except ConfigError as error:  # the other sweeps may be readable
             print_error(str(error))
             exit_code = EXIT_FAILED
     with Tracker() as tracker:
-        for path in _without_lesser_copies(sweeps):
+        for path in _most_complete_copies(sweeps):
             try:
                 uri = store_for(sweeps[path], options.uri, tracker)
                 problems = _sync(sweeps[path], tracker, uri, path)

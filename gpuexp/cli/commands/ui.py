@@ -32,7 +32,7 @@ def main(argv: Sequence[str]) -> int:
     options = parser.parse_intermixed_args(argv)
     sweeps = [SweepFolder.open(find_sweeps(folder)[-1]) for folder in options.folders]
     if len({sweep.plan["id"] for sweep in sweeps}) < len(sweeps):
-        raise ConfigError("Two of these are the same sweep. A folder stands for its latest.")
+        raise ConfigError("Two of these are the same sweep. An output_dir means its latest sweep.")
     port, console = choose_port(options.port), make_console()
     title = " and ".join(sweep.path.name for sweep in sweeps)
     try:
@@ -56,7 +56,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _bring_up_to_date(sweeps: Sequence[SweepFolder], tracker: Tracker, uri: str) -> Links:
-    """A view shows one experiment, so all go to that of the first."""
+    """A view shows one experiment, so all sweeps are logged to the first one's."""
     logged = []
     for sweep in sweeps:
         outcome = catch_up(sweep, tracker, uri, stored_experiment(sweeps[0]))

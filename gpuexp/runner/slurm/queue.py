@@ -1,4 +1,4 @@
-"""The states of a sweep's jobs. submitit would ask sacct, which needs accounting."""
+"""Reads the states of a sweep's jobs from squeue. submitit uses sacct, which needs accounting."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from gpuexp.hardware.host.system import read_text
 from gpuexp.results.folder.jobs import JOB_LOGS_DIR, UNKNOWN, Job, read_jobs, write_jobs
 from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder
 
-# By a job's id: its state, and the reason for that.
+# Each job's id, with its state and Slurm's reason for that state.
 _Entries = dict[str, tuple[str, str]]
 _ANSWER_LIMIT_S = 60
 _MAX_DETAIL_LENGTH = 300
@@ -26,10 +26,10 @@ _STATES_BY_CAUSE = {"TIME LIMIT": "TIMEOUT", "PREEMPTION": "PREEMPTED", "NODE FA
 def refresh_jobs(sweep: SweepFolder) -> list[Job]:
     """Stores the jobs' states, since Slurm forgets a job minutes after its end."""
     jobs, has_changed = read_jobs(sweep), False
-    in_doubt = [job for job in jobs if job.is_live or job.state == UNKNOWN]
     arrays = defaultdict(list)
-    for job in in_doubt:
-        arrays[job.array, job.clusters].append(job)
+    for job in jobs:
+        if job.is_live or job.state == UNKNOWN:
+            arrays[job.array, job.clusters].append(job)
     for members in arrays.values():
         clusters, entries = _find_array(members[0], sweep)
         if entries is None:
@@ -41,9 +41,9 @@ def refresh_jobs(sweep: SweepFolder) -> list[Job]:
             job.clusters = clusters
             job.state, job.detail = state, reason if state == "PENDING" else ""
             if state == "FAILED":
-                job.detail = _last_words(_logs(sweep, job))
+                job.detail = _last_line(_logs(sweep, job))
     if has_changed:
-        with suppress(OSError):  # a folder that is read-only, or full, can still be looked at
+        with suppress(OSError):  # a folder that is read-only, or full, can still be read
             sweep.outdate_report()
             write_jobs(sweep, jobs)
     return jobs
@@ -60,7 +60,7 @@ def _find_array(job: Job, sweep: SweepFolder) -> tuple[str, _Entries | None]:
 
 
 def _queue_entries(job: Job, sweep: SweepFolder) -> _Entries | None:
-    """Those of the job's whole array. None if Slurm's controller gave no answer."""
+    """The entries of the job's whole array, or None if Slurm's controller did not respond."""
     command = ["squeue", "--noheader", "--array", "--states=all", f"--jobs={job.array}"]
     command += job.cluster_options
     # The user's own defaults could filter out the jobs, or lead to another cluster.
@@ -83,7 +83,7 @@ def _queue_entries(job: Job, sweep: SweepFolder) -> _Entries | None:
     if answer.returncode and "Invalid job id" not in answer.stderr:
         _warn_once(answer.stderr.strip())
         return None
-    # On another cluster, or after a reset, the id is some other job's.
+    # On another cluster, or after a reset, the id may belong to another job.
     own_scripts = f"/{sweep.path.resolve().name}/{JOB_LOGS_DIR}/"
     entries = _ENTRY.findall(answer.stdout)
     return {key: (state, reason) for key, state, reason, script in entries if own_scripts in script}
@@ -99,7 +99,7 @@ def _logs(sweep: SweepFolder, job: Job) -> str:
     return "".join(map(read_text, sorted(paths, reverse=True)))  # the errors last
 
 
-def _last_words(logs: str) -> str:
+def _last_line(logs: str) -> str:
     lines = [line for line in logs.splitlines() if line.strip() and not line.startswith("srun:")]
     return "".join(lines[-1:]).removeprefix("gpuexp: ")[:_MAX_DETAIL_LENGTH]
 

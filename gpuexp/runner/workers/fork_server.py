@@ -16,26 +16,22 @@ import sys
 import time
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 import psutil
 
-from gpuexp.results.folder.sweep import LOG_FILE
-from gpuexp.runner.workers.channel import Channel
 from gpuexp.runner.workers.messages import (
+    Channel,
     Ended,
-    GpuFields,
     Job,
     Prepare,
     Prepared,
     Reply,
     Request,
     RunPoint,
-    Started,
-    WorkerAnswer,
-    WorkerGone,
+    WorkerReply,
 )
 from gpuexp.runner.workers.stacks import request_stacks, write_stack_on_request
 from gpuexp.support.processes import adopt_orphans, die_with_parent, kill_group, outlive_parent
@@ -47,7 +43,7 @@ _LISTING_LIMIT_S = 120
 @dataclass(frozen=True)
 class _Worker:
     pid: int
-    channel: Channel[Job, WorkerAnswer]
+    channel: Channel[Job, WorkerReply]
 
 
 class Server:
@@ -70,59 +66,58 @@ class Server:
                     self._run(request)
                 else:
                     self._end_worker()
-                    self._runner.send(WorkerGone())
+                    self._runner.send(Ended(exit_code=0, stays=False))
         finally:
             self._end_worker()
 
     def _prepare(self, request: Prepare) -> None:
         """A worker starts CUDA to list the GPUs, while this process imports what points need."""
-        lister = self._hand_over({"kind": "list_gpus"}) if request["list_gpus"] else None
-        from gpuexp.runner.workers.worker import import_libraries, warm_up
+        lister = self._dispatch({"kind": "list_gpus"}) if request["list_gpus"] else None
+        from gpuexp.runner.workers.worker import preload
 
-        warm_up(request["modules"])
-        started_cuda = import_libraries(request["libraries"])
+        started_cuda = preload(request["modules"], request["libraries"])
         gc.enable()
-        gc.collect()  # so that a step finds the collector as it would be in any program
+        gc.collect()  # so that a step does not pay for collecting the imports' garbage
         prepared = Prepared(gpus=[], started_cuda=started_cuda)
         if lister:
-            answer = self._wait(lister, _LISTING_LIMIT_S)[1]
-            prepared["gpus"] = answer["gpus"] if answer else None
+            reply = self._wait(lister, _LISTING_LIMIT_S)[1]
+            prepared["gpus"] = reply["gpus"] if reply else None
             self._end_worker()
-        outlive_parent()  # in order to clear up after a runner that is killed
+        outlive_parent()  # to clean up if the runner is killed
         self._runner.send(prepared)
 
     def _run(self, job: RunPoint) -> None:
-        worker = self._hand_over(job, announce=True)
-        exit_code, answer = self._wait(worker, job["timeout_s"])
+        worker = self._dispatch(job, announce=True)
+        exit_code, reply = self._wait(worker, job["timeout_s"])
         if exit_code is None:
             request_stacks(worker.pid)
-        if answer is None:  # until it is gone, it might still write to the point's folder
+        if reply is None:  # until it is gone, it might still write to the point's folder
             self._end_worker()
-        stays = answer is not None and answer["stays"]
+        stays = reply is not None and reply["stays"]
         self._runner.send(Ended(exit_code=exit_code, stays=stays))
-        if not stays:  # CUDA is slow to end, and the runner can read the record meanwhile
+        if not stays:  # CUDA is slow to shut down, and the runner can read the record meanwhile
             self._end_worker()
 
-    def _hand_over(self, job: Job, announce: bool = False) -> _Worker:
-        """To the worker that has stayed, or to a new one. `announce` tells the runner its pid."""
+    def _dispatch(self, job: Job, announce: bool = False) -> _Worker:
+        """Sends the job to the shared worker, or a new one. `announce` tells the runner its pid."""
         worker = self._worker = self._worker or self._fork()
         if announce:
-            self._runner.send(Started(pid=worker.pid))
-        with suppress(ConnectionError):  # it has died, which `_wait` finds
+            self._runner.send(worker.pid)
+        with suppress(ConnectionError):  # it has died, which `_wait` reports
             worker.channel.send(job)
         return worker
 
-    def _wait(self, worker: _Worker, timeout_s: float) -> tuple[int | None, WorkerAnswer | None]:
-        """The worker's exit code, which is None if it ran out of time, and its answer."""
+    def _wait(self, worker: _Worker, timeout_s: float) -> tuple[int | None, WorkerReply | None]:
+        """The worker's exit code, which is None if it timed out, and its reply."""
         deadline_s = time.monotonic() + timeout_s
         watched: list[Any] = [self._runner, self._signals, worker.channel]
         while (left_s := deadline_s - time.monotonic()) > 0:
             ready = select.select(watched, [], [], min(left_s, _LONGEST_WAIT_S))[0]
-            if self._runner in ready:  # the runner says nothing during a point, so it has gone
+            if self._runner in ready:  # the runner sends nothing during a point, so it has gone
                 raise ConnectionError
             if worker.channel in ready:
-                if answer := worker.channel.receive():
-                    return 0, answer
+                if reply := worker.channel.receive():
+                    return 0, reply
                 watched.remove(worker.channel)
             if self._signals in ready:
                 self._signals.recv(4096)
@@ -139,7 +134,7 @@ class Server:
         theirs.close()
         return _Worker(pid, Channel(ours))
 
-    def _become_worker(self, server: Channel[WorkerAnswer, Job]) -> NoReturn:
+    def _become_worker(self, server: Channel[WorkerReply, Job]) -> NoReturn:
         try:
             os.setsid()
             die_with_parent()
@@ -178,32 +173,24 @@ class Server:
                     os.waitpid(-1, 0)
 
 
-def _do(job: Job) -> WorkerAnswer:
-    """In a worker. The fork server has imported these modules already."""
-    if job["kind"] == "list_gpus":
-        from gpuexp.hardware.cuda.device import list_gpus
+def _do(job: Job) -> WorkerReply:
+    """Runs in a worker. The fork server has imported these modules already."""
+    if job["kind"] == "run_point":
+        from gpuexp.runner.workers.worker import take_point
 
-        gpus = [GpuFields(device=g.device, uuid=g.uuid, name=g.name) for g in list_gpus()]
-        return {"stays": False, "gpus": gpus}
-    from gpuexp.runner.workers.worker import take_point
+        return {"stays": take_point(job)}
+    from gpuexp.hardware.cuda.device import list_gpus
 
-    _log_to(Path(job["folder"], LOG_FILE))
-    return {"stays": take_point(job)}
-
-
-def _log_to(path: Path) -> None:
-    with path.open("ab") as log:
-        os.dup2(log.fileno(), 1)
-        os.dup2(log.fileno(), 2)
+    return {"stays": False, "gpus": [asdict(gpu) for gpu in list_gpus()]}
 
 
 def main() -> None:
-    die_with_parent()  # until it is prepared, there is nothing to clear up
+    die_with_parent()  # until it is prepared, there is nothing to clean up
     connection = socket.socket(fileno=int(sys.argv[1]))
     connection.set_inheritable(False)
     for stream in (sys.stdout, sys.stderr):  # a crash must not lose what the step printed
         stream.reconfigure(line_buffering=True, write_through=True)  # type: ignore[union-attr]
-    gc.disable()  # collections would slow the import
+    gc.disable()  # collections would slow the imports
     importlib.import_module("gpuexp.hardware.cuda.device")  # torch, while the runner still plans
     with suppress(ConnectionError):
         Server(Channel(connection)).serve()

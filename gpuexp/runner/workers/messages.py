@@ -1,20 +1,26 @@
-"""What the runner, its fork server and a worker say to each other."""
+"""The messages between the runner, its fork server and a worker, and the channel for them."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+import json
+import socket
+from contextlib import suppress
+from typing import Any, Generic, Literal, NotRequired, TypedDict, TypeVar, cast
+
+Sent = TypeVar("Sent")
+Received = TypeVar("Received")
 
 
 class Prepare(TypedDict):
-    """The runner's first request. The fork server answers with Prepared."""
+    """The runner's first request. The fork server replies with Prepared."""
 
     kind: Literal["prepare"]
     modules: list[str]
-    # Of optional libraries. Each point reports for itself if one cannot be imported.
+    # Modules of optional libraries. If one cannot be imported, each point reports that itself.
     libraries: list[str]
     list_gpus: bool
 
 
 class RunPoint(TypedDict):
-    """The fork server hands it to a worker, and answers with Started and then with Ended."""
+    """The fork server passes it to a worker, and replies with the worker's pid and then Ended."""
 
     kind: Literal["run_point"]
     # As in result.json, before anything is measured.
@@ -26,54 +32,66 @@ class RunPoint(TypedDict):
     device: str | None
     # Whether the worker may take another point after this one.
     may_stay: bool
-    # By each secret that the runner knows, the text that stands for it in a file.
+    # Each secret that the runner knows, and the text that replaces it in files.
     secrets: dict[str, str]
 
 
-class EndWorker(TypedDict):
-    """The fork server answers with WorkerGone once the worker has released its GPU."""
+class Command(TypedDict):
+    """The fork server replies to "end_worker" once the worker has released its GPU.
 
-    kind: Literal["end_worker"]
+    It sends "list_gpus" to a worker, since it must not start CUDA itself.
+    """
 
-
-class ListGpus(TypedDict):
-    """From the fork server, which must not start CUDA itself, to a worker."""
-
-    kind: Literal["list_gpus"]
+    kind: Literal["end_worker", "list_gpus"]
 
 
-class GpuFields(TypedDict):
-    device: str
-    uuid: str
-    name: str
-
-
-class WorkerAnswer(TypedDict):
+class WorkerReply(TypedDict):
     stays: bool
-    gpus: NotRequired[list[GpuFields]]
+    gpus: NotRequired[list[dict[str, Any]]]
 
 
 class Prepared(TypedDict):
-    # None if CUDA was asked and gave no list.
-    gpus: list[GpuFields] | None
+    # The fields of each Gpu. None if listing them failed.
+    gpus: list[dict[str, Any]] | None
     # Importing the libraries started CUDA, which no fork of this process can then use.
     started_cuda: bool
 
 
-class Started(TypedDict):
-    pid: int
-
-
 class Ended(TypedDict):
-    # 0 if the worker answered, and None if it ran out of time.
+    # 0 if the worker replied, and None if it timed out.
     exit_code: int | None
     stays: bool
 
 
-class WorkerGone(TypedDict):
-    pass
+Request = Prepare | RunPoint | Command
+Reply = Prepared | Ended | int
+Job = RunPoint | Command
 
 
-Request = Prepare | RunPoint | EndWorker
-Reply = Prepared | Started | Ended | WorkerGone
-Job = RunPoint | ListGpus
+class Channel(Generic[Sent, Received]):
+    """Lines of JSON. The two sides alternate, so `select` never misses a buffered line."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection, self._lines = connection, connection.makefile("rb")
+
+    def fileno(self) -> int:
+        return self._connection.fileno()
+
+    def send(self, message: Sent) -> None:
+        self._connection.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self) -> Received | None:
+        """None once the other side has gone."""
+        with suppress(ConnectionError):
+            if (line := self._lines.readline()).endswith(b"\n"):
+                return cast(Received, json.loads(line))
+        return None
+
+    def hang_up(self) -> None:
+        """Safe to call from any thread. Both sides then receive None."""
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._lines.close()
+        self._connection.close()

@@ -1,23 +1,22 @@
-"""The runner's end of a fork server."""
+"""Starts a fork server, and talks to it from the runner."""
 
 import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import Self, cast
 
 from gpuexp.hardware.gpu import Gpu
-from gpuexp.runner.workers.channel import Channel
 from gpuexp.runner.workers.messages import (
+    Channel,
     Ended,
     Prepare,
     Prepared,
     Reply,
     Request,
     RunPoint,
-    Started,
 )
 from gpuexp.support.processes import kill_group, module_command, module_environment
 
@@ -36,7 +35,7 @@ class ServerProcess:
     """Starts when it is entered, so that torch is imported while the caller plans."""
 
     def __init__(self) -> None:
-        self._resources: ExitStack | None = None
+        self._process: subprocess.Popen[bytes] | None = None
         self._preparation = Prepare(kind="prepare", modules=[], libraries=[], list_gpus=False)
         self._gpus: list[Gpu] = []
         self._is_preparing = self._is_ready = self.is_aborted = False
@@ -51,7 +50,7 @@ class ServerProcess:
     def prepare(
         self, modules: list[str], list_gpus: bool = False, libraries: Sequence[str] = ()
     ) -> None:
-        """Has the fork server import these too, and returns at once. The first call counts."""
+        """Has the fork server import these in the background. Only the first call counts."""
         if not (self._is_preparing or self._is_ready):
             self._preparation = Prepare(
                 kind="prepare", modules=modules, libraries=list(libraries), list_gpus=list_gpus
@@ -60,7 +59,7 @@ class ServerProcess:
 
     @property
     def gpus(self) -> list[Gpu]:
-        """Those that a point will see. Where CUDA is broken, each point reports the cause."""
+        """The GPUs that a point will see. If CUDA is broken, each point reports the cause."""
         with suppress(ServerDiedError):
             self.wait_until_ready()
         return self._gpus
@@ -89,7 +88,7 @@ class ServerProcess:
         """The worker may still be ending when this returns: see `end_worker`."""
         self.wait_until_ready()
         self._send(job)
-        pid = cast(Started, self._receive())["pid"]
+        pid = cast(int, self._receive())
         try:
             return cast(Ended, self._receive())
         except ServerDiedError:
@@ -113,9 +112,16 @@ class ServerProcess:
 
     def stop(self) -> None:
         """Returns once the fork server and all that it started are gone."""
-        resources, self._resources = self._resources, None
-        if resources is not None:
-            resources.close()
+        process, self._process = self._process, None
+        if process:
+            with self._log:
+                self._channel.close()
+                try:
+                    # Until it is ready no point has run, so there is nothing to clean up.
+                    process.wait(_CLEAN_UP_LIMIT_S if self._is_ready else 0)
+                except subprocess.TimeoutExpired:
+                    process.kill()
+                    process.wait()
         self._is_preparing = self._is_ready = False
 
     def _send_preparation(self) -> None:
@@ -124,14 +130,13 @@ class ServerProcess:
         self._is_preparing = True
 
     def _spawn(self) -> None:
-        if self._resources is not None:
+        if self._process:
             return
-        self._resources = resources = ExitStack()
-        self._log = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
         ours, theirs = socket.socketpair()
         self._channel = Channel[Request, Reply](ours)
         with theirs:
-            server = subprocess.Popen(
+            self._process = subprocess.Popen(
                 module_command("gpuexp.runner.workers.fork_server", str(theirs.fileno())),
                 env=module_environment(),
                 pass_fds=[theirs.fileno()],
@@ -140,8 +145,6 @@ class ServerProcess:
                 stderr=self._log,
                 start_new_session=True,  # Ctrl-C is for the runner to handle
             )
-        resources.callback(self._wait_for_exit, server)
-        resources.callback(self._channel.close)
 
     def _send(self, request: Request) -> None:
         if self.is_aborted:
@@ -155,13 +158,6 @@ class ServerProcess:
         if self.is_aborted:
             raise AbortedError
         self._log.seek(0)
-        last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
+        last_line = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
         self.stop()
-        raise ServerDiedError(*last_words)
-
-    def _wait_for_exit(self, server: subprocess.Popen[bytes]) -> None:
-        try:
-            server.wait(_CLEAN_UP_LIMIT_S if self._is_ready else 0)  # else no point has run
-        except subprocess.TimeoutExpired:
-            server.kill()
-            server.wait()
+        raise ServerDiedError(*last_line)

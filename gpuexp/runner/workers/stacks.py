@@ -1,4 +1,4 @@
-"""Has a point that ran out of time write down where each of its processes was."""
+"""Makes each process of a point that timed out write its stack trace."""
 
 import ctypes
 import faulthandler
@@ -9,21 +9,21 @@ from contextlib import suppress
 
 import psutil
 
-# No library or scheduler that a step may use has a meaning for them. The lower arrives first.
+# Libraries and schedulers do not use these signals. The lower number is delivered first.
 _PAUSE_SIGNAL, _STACK_SIGNAL = signal.SIGRTMAX - 4, signal.SIGRTMAX - 3
 _LIMIT_S, _POLL_S = 2.0, 0.005
 _NOT_STOPPED = (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
 
 
 def write_stack_on_request() -> None:
-    """To standard error, even from within native code. The signal then ends the process."""
+    """The stack goes to standard error, even from native code. The signal then ends the process."""
     libc = ctypes.CDLL(None)
     libc.signal(_PAUSE_SIGNAL, libc.pause)  # a handler in Python would run in the main thread only
     faulthandler.register(_STACK_SIGNAL, chain=True)
 
 
 def request_stacks(pid: int) -> None:
-    """One process at a time, and the others stand still, so that none reports another's end."""
+    """Asks one process at a time and suspends the rest, so that none fails on another's exit."""
     deadline_s = time.monotonic() + _LIMIT_S
     with suppress(psutil.NoSuchProcess):
         worker = psutil.Process(pid)
@@ -31,7 +31,7 @@ def request_stacks(pid: int) -> None:
         for process in reversed(processes):
             with suppress(psutil.Error):
                 process.suspend()
-        # A program that the step started has no stack to give.
+        # A program that the step started has no such handler.
         for process in processes:
             with suppress(psutil.Error):
                 if process.cmdline() == worker.cmdline():

@@ -1,4 +1,4 @@
-"""One point, in the process that the fork server made for it."""
+"""Runs a point in a worker, which is a child of the fork server."""
 
 import gc
 import importlib
@@ -13,15 +13,13 @@ from pathlib import Path
 
 import torch
 
-from gpuexp.hardware.cuda.device import describe_device
 from gpuexp.hardware.cuda.driver import is_driver_started
 from gpuexp.measuring.drivers.base import driver_class
 from gpuexp.measuring.measurement import measure_step
-from gpuexp.measuring.placing.binding import achieved_placement
 from gpuexp.measuring.point import build_step, finish, place, rest, status_of
 from gpuexp.measuring.user_code import watch_imports
 from gpuexp.monitors.polling import keep_poller
-from gpuexp.results.folder.sweep import STARTED_FILE
+from gpuexp.results.folder.sweep import LOG_FILE, STARTED_FILE
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.workers.messages import RunPoint
 from gpuexp.support.files import write_json
@@ -31,27 +29,20 @@ _ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _TIME_TO_FINISH_S = 10
 
 
-def warm_up(modules: list[str]) -> None:
-    """Does once, in the fork server, what each worker would do first.
+def preload(modules: list[str], libraries: list[str]) -> bool:
+    """Imports in the fork server what every worker needs. Returns whether a library started CUDA.
 
     It must start neither CUDA nor a thread, since a fork keeps neither. The idle pools that NumPy's
     and SciPy's OpenBLAS create on import are safe: OpenBLAS ends them before a fork.
     """
-    for module in ("numpy.random", "encodings.utf_8_sig", *modules):
+    for module in modules:
         pkgutil.resolve_name(module)  # as a point does, whose first call compiles a pattern
-    cpu = torch.device("cpu")
-    describe_device(cpu)
-    achieved_placement(cpu, [])
-
-
-def import_libraries(modules: list[str]) -> bool:
-    """Returns whether that has started CUDA after all."""
-    if not modules:
+    if not libraries:
         return False
-    # They ask whether there is a GPU, which torch then answers without starting CUDA.
+    # Libraries ask whether there is a GPU. With this variable, torch answers without starting CUDA.
     was_set = _ASK_NVML in os.environ
     os.environ.setdefault(_ASK_NVML, "1")
-    for module in modules:
+    for module in libraries:
         with suppress(Exception):
             importlib.import_module(module)
     if not was_set:
@@ -61,6 +52,9 @@ def import_libraries(modules: list[str]) -> bool:
 
 def take_point(job: RunPoint) -> bool:
     """Runs the point, and returns whether this worker stays for another."""
+    with Path(job["folder"], LOG_FILE).open("ab") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
     if job["may_stay"] and job["record"]["method"]["process"]["points_before"] == 0:
         keep_poller()
         gc.freeze()  # or each collection between points would walk all of torch

@@ -13,7 +13,7 @@ from gpuexp.support.credentials import redact
 from gpuexp.tracking.tracker import LoggedSweep, Tracker
 from gpuexp.tracking.ui.views import KEY_PREFIX, MAX_LISTED_RUNS, NAME_TAG, runs_filter, saved_view
 
-# By title, what follows the server's address. The first is the one to open.
+# Each link's title, and its path on the server. The first is the one to open.
 Links = dict[str, str]
 # More would make the link too long, and the page unreadable.
 _MAX_COMPARED_RUNS = 50

@@ -1,10 +1,12 @@
-"""MLflow's own UI on loopback."""
+"""Serves MLflow's UI on loopback. Run as a module, this is the server's process."""
 
 import os
 import re
+import runpy
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 import urllib.request
 from collections.abc import Iterator
@@ -14,7 +16,7 @@ from pathlib import Path
 from gpuexp.errors import ConfigError
 from gpuexp.support.credentials import redact
 from gpuexp.support.processes import kill_group, module_command, module_environment
-from gpuexp.tracking.tracker import QUIET_MLFLOW, TrackingError, sqlite_uri
+from gpuexp.tracking.tracker import NO_TELEMETRY, TrackingError, sqlite_uri
 
 HOST = "127.0.0.1"
 _DEFAULT_PORT = 5000
@@ -33,21 +35,21 @@ def choose_port(wanted: int | None) -> int:
 
 @contextmanager
 def serving(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
-    """Yields once the UI answers, and stops it afterwards."""
+    """Yields once the UI responds, and stops it afterwards."""
     environment = {
         **module_environment(),
-        **QUIET_MLFLOW,
-        # A command line would show its password to everyone.
-        "MLFLOW_BACKEND_STORE_URI": _from_any_folder(uri),
+        **NO_TELEMETRY,
+        # A command line would show the store's password to everyone.
+        "MLFLOW_BACKEND_STORE_URI": _absolute_uri(uri),
         "MLFLOW_ARTIFACTS_DESTINATION": os.environ.get(
             "MLFLOW_ARTIFACTS_DESTINATION", os.path.abspath("mlartifacts")
         ),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves 2 GB and 10 s
     }
     arguments = ("ui", "--host", HOST, "--port", str(port), "--workers", "1")
-    command = module_command("gpuexp.tracking.ui.process", *arguments)
+    command = module_command("gpuexp.tracking.ui.server", *arguments)
     with (
-        # MLflow imports from its current folder, where a yaml.py would stand in for PyYAML.
+        # MLflow imports from its current folder, where a yaml.py would shadow PyYAML.
         tempfile.TemporaryDirectory() as empty_folder,
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
@@ -62,7 +64,7 @@ def serving(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
     ):
         try:
             deadline_s = time.monotonic() + _START_LIMIT_S
-            while not _answers(port):
+            while not _responds(port):
                 if server.poll() is not None or time.monotonic() > deadline_s:
                     log.seek(0)
                     last_lines = log.read().decode(errors="replace").strip().splitlines()[-3:]
@@ -75,15 +77,27 @@ def serving(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
             kill_group(server.pid)
 
 
-def _from_any_folder(uri: str) -> str:
+def _absolute_uri(uri: str) -> str:
     is_relative = re.match(r"sqlite:///(?!/)", uri)
     return f"{sqlite_uri(Path.cwd())}/{uri[is_relative.end() :]}" if is_relative else uri
 
 
-def _answers(port: int) -> bool:
+def _responds(port: int) -> bool:
     without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         without_proxy.open(f"http://{HOST}:{port}/health", timeout=2).close()
     except OSError:
         return False
     return True
+
+
+def _end_with_parent() -> None:
+    """Standard input closes however `gpuexp ui` ends, even by kill -9."""
+    while os.read(0, 1):
+        pass
+    kill_group(os.getpid())
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    runpy.run_module("mlflow", run_name="__main__", alter_sys=True)

@@ -1,7 +1,7 @@
 """Saved views of MLflow's UI: which runs, columns and charts a link opens on.
 
-A view is a tag of the experiment. Its form is that of MLflow 3.18's UI and is not documented, so a
-plain link with a filter stands beside it.
+A view is a tag of the experiment. Its format is that of MLflow 3.18's UI and is not documented, so
+gpuexp also prints a plain link with a filter.
 """
 
 import json
@@ -23,7 +23,7 @@ TIME_UNITS_S = {"time_s": 1, "time_ms": 1e-3, "time_us": 1e-6}
 
 @dataclass(frozen=True)
 class Columns:
-    """By their keys in MLflow."""
+    """What a view shows, as MLflow keys."""
 
     params: list[str]
     # The one that ranks the points comes first.
@@ -48,7 +48,7 @@ def saved_view(name: str, created_ms: int, search_filter: str, columns: Columns)
     selected = {f"{group}.`{key}`": key for group, keys in groups.items() for key in keys}
     state = {
         "searchFilter": search_filter,
-        # In its order by date, the UI would fold the points away under their sweep's run.
+        # Sorted by date, the UI would collapse the points under their parent run.
         "orderByKey": f"metrics.`{metrics[0]}`",
         "orderByAsc": columns.is_lower_better,
         "selectedColumns": [*selected],
