@@ -1,4 +1,4 @@
-"""What is learnt of a model's step once it has been timed, and how that enters its record."""
+"""Collects a model's FLOPs, memory and loss after the timing, and adds them to its record."""
 
 import sys
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ from gpuexp.results.metrics.throughput import PER_UNIT
 from gpuexp.results.record import Record
 from gpuexp.workloads.base import Arithmetic, Context, Step
 from gpuexp.workloads.counting import observe_arithmetic
-from gpuexp.workloads.model.executions import Compilation, Graph
+from gpuexp.workloads.model.executions import WARM_UP_CALLS, Compilation, Graph
 from gpuexp.workloads.model.memory import bytes_with_graphs, memory_parts
 from gpuexp.workloads.model.subject import Request, Subject
 from gpuexp.workloads.model.tasks import Inference, Training
@@ -38,45 +38,47 @@ class Account:
     def observe(self) -> Arithmetic:
         device = self.context.device
         if self.compilation:
-            later = compiler_counts().graphs - self.compilation.counts.graphs
-            self._values["recompilations"] = later
-        non_finite = self._look_at_result()
+            warm_up_graphs = self.compilation.counts.graphs
+            self._values["recompilations"] = compiler_counts().graphs - warm_up_graphs
+        non_finite = self._check_result()
         if device.type == "cuda" and (self.graph or self._compiler_has_graphs):
             self._bytes_with_graphs = bytes_with_graphs(device)
         if self.graph:
             self.graph.release()
-        self._split_memory()
+        self._measure_memory()
         with self.subject.countable():
-            seen = observe_arithmetic(Step(self.task), device, self.context.dtype_name, remedy="")
-        if seen.flops:
-            self._values["unmasked_flops"] = seen.flops + seen.masked_flops
-        if self.request.is_training:  # a scaled loss lets gradients overflow, and skips that step
-            return replace(seen, non_finite=non_finite)
-        return replace(seen, non_finite=non_finite or seen.non_finite)
+            counted = observe_arithmetic(
+                Step(self.task), device, self.context.dtype_name, remedy=""
+            )
+        if counted.flops:
+            self._values["unmasked_flops"] = counted.flops + counted.masked_flops
+        if self.request.is_training:  # under a loss scaler, gradients may overflow harmlessly
+            return replace(counted, non_finite=non_finite)
+        return replace(counted, non_finite=non_finite or counted.non_finite)
 
     @property
     def _compiler_has_graphs(self) -> bool:
         return self.request.compile_mode in MODES_WITH_GRAPHS and self.context.device.type == "cuda"
 
-    def _look_at_result(self) -> str | None:
-        """Of the path that was timed, which the counting does not take."""
+    def _check_result(self) -> str | None:
+        """Says what is not finite in the timed step, since counting takes another code path."""
         result = (self.graph or self.task)()
         if not isinstance(self.task, Training) or not isinstance(result, torch.Tensor):
             return what_is_not_finite(result)
         self._values["loss"] = loss = float(result)
         return what_is_not_finite(loss) and f"the loss is {loss}"
 
-    def _split_memory(self) -> None:
+    def _measure_memory(self) -> None:
         try:
             self._values |= memory_parts(self.subject, self.task, self.context.device)
         except torch.OutOfMemoryError:
-            why = "The further call that splits the memory did not fit."
+            why = "The extra call that measures the parts of the memory ran out of memory."
             self._unavailable |= {part.name: why for part in MEMORY_PARTS}
         if self._compiler_has_graphs:
             self._values.pop("activations_bytes", None)
             self._unavailable["activations_bytes"] = (
-                "The compiler's graphs keep them in a pool of their own. peak_memory_bytes has "
-                "it, and workload.compile_mode=default shows them."
+                "torch.compile's CUDA graphs keep them in a private pool. peak_memory_bytes "
+                "includes it, and workload.compile_mode=default shows them."
             )
 
     def report(self, record: Record) -> None:
@@ -84,11 +86,12 @@ class Account:
         values["parameters"] = sum(p.numel() for p in self.subject.module.parameters())
         if "mfu" in metrics and "unmasked_flops" in values:
             values["unmasked_mfu"] = metrics["mfu"] * values["unmasked_flops"] / metrics["flops"]
-        if done := self.compilation:
-            values["compile_time_s"] = max(0.0, done.spent_s - done.calls * metrics["call_time_s"])
-            values["graph_breaks"] = sum(done.counts.breaks.values())
-            info["graph_break_reasons"] = list(done.counts.breaks)[:_MAX_BREAK_REASONS]
-            info["graphs_from_cache"] = done.counts.cache_hits
+        if compilation := self.compilation:
+            calls_s = WARM_UP_CALLS * metrics["call_time_s"]
+            values["compile_time_s"] = max(0.0, compilation.spent_s - calls_s)
+            values["graph_breaks"] = sum(compilation.counts.breaks.values())
+            info["graph_break_reasons"] = list(compilation.counts.breaks)[:_MAX_BREAK_REASONS]
+            info["graphs_from_cache"] = compilation.counts.cache_hits
         if isinstance(self.task, Training):
             info["loss"] = self.task.loss.name
         if "peak_memory_bytes" in metrics:
@@ -106,19 +109,17 @@ class Account:
 
 
 def _choose_columns(record: Record) -> None:
-    """A table shows the energy of a token or else of an item, and no MFU twice."""
+    """Shows the energy per token, or else per item, and hides an unmasked MFU that equals MFU."""
     metrics = record.metrics
-    energies = [name for name in ("energy_per_token_j", "energy_per_item_j") if name in metrics]
-    for name in energies[:1]:
-        heading = name.removeprefix("energy_").removesuffix("_j").replace("_", " ")
-        declare(record, [replace(PER_UNIT[name], shown="always", heading=heading)])
+    unit = "token" if "energy_per_token_j" in metrics else "item"
+    if (name := f"energy_per_{unit}_j") in metrics:
+        declare(record, [replace(PER_UNIT[name], shown="always", heading=f"per {unit}")])
     if "unmasked_mfu" in metrics and metrics["unmasked_flops"] == metrics["flops"]:
         declare(record, [replace(OF_MODELS["unmasked_mfu"], shown="never")])
 
 
 def _versions(device: torch.device) -> dict[str, str | None]:
-    loaded = {name: sys.modules.get(name) for name in _LIBRARIES}
-    versions = {name: getattr(module, "__version__", None) for name, module in loaded.items()}
+    versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
     if device.type == "cuda":
         versions["cudnn"] = torch.backends.cudnn.version()
     return {name: str(version) for name, version in versions.items() if version}

@@ -1,8 +1,8 @@
-"""Changes that any model can be given: its layout, its statistics and checkpointing."""
+"""Transforms for any model: channels-last layout, batch-norm calibration and checkpointing."""
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -32,37 +32,34 @@ def put_channels_last(subject: Subject) -> None:
 
 @torch.no_grad()
 def calibrate_batch_norms(subject: Subject) -> None:
-    """Fresh statistics normalize nothing, so a deep network's values would vanish or overflow."""
-    norms = [m for m in subject.module.modules() if isinstance(m, _BATCH_NORMS)]
-    if norms := [norm for norm in norms if norm.running_mean is not None]:
+    """With default running statistics, a deep random network's values vanish or overflow."""
+    all_norms = (m for m in subject.module.modules() if isinstance(m, _BATCH_NORMS))
+    if norms := [norm for norm in all_norms if norm.running_mean is not None]:
         with ExitStack() as hooks:
             for norm in norms:
-                hooks.enter_context(norm.register_forward_pre_hook(_take_statistics))
+                hooks.enter_context(norm.register_forward_pre_hook(_set_running_statistics))
             subject.module(*subject.args, **subject.kwargs)
 
 
-def _take_statistics(norm: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+def _set_running_statistics(norm: Any, inputs: tuple[torch.Tensor, ...]) -> None:
     values = inputs[0]
     is_enough = values.numel() // values.shape[1] >= _MIN_VALUES
-    sizes = [0, *range(2, values.ndim)] if is_enough else None
-    variance, mean = torch.var_mean(values, sizes, correction=0)
+    dims = [0, *range(2, values.ndim)] if is_enough else None
+    variance, mean = torch.var_mean(values, dims, correction=0)
     norm.running_mean.copy_(mean)
     norm.running_var.copy_(variance)
 
 
 def checkpoint_blocks(module: Any) -> None:
-    """In the library's own way if it has one, and else around each of the repeated blocks."""
+    """Uses the library's own checkpointing if it has any, and else wraps each repeated block."""
     if getattr(module, "supports_gradient_checkpointing", False):  # transformers
-        # The first is a later release's name for the second.
+        # Later releases rename gradient_checkpointing_enable.
         enable = getattr(module, "activation_checkpointing_enable", None)
         (enable or module.gradient_checkpointing_enable)({"use_reentrant": False})
         return
     if hasattr(module, "set_grad_checkpointing"):  # timm
-        try:
+        with suppress(AssertionError):  # timm raises this for a model without checkpointing
             module.set_grad_checkpointing(True)
-        except AssertionError:  # how its models say that they have none
-            pass
-        else:
             return
     if not (blocks := list(_repeated_blocks(module))):
         raise UnsupportedError(
@@ -74,7 +71,7 @@ def checkpoint_blocks(module: Any) -> None:
 
 
 def _repeated_blocks(module: nn.Module) -> Iterator[nn.Module]:
-    """The outermost modules that have parts, and stand in a list beside others of their class."""
+    """The outermost modules with children whose class is repeated in a list, such as layers."""
     children = list(module.children())
     counts = Counter(map(type, children))
     for child in children:

@@ -1,4 +1,4 @@
-"""The three ways to run a step: eagerly, compiled, or as a CUDA graph."""
+"""Runs a step under torch.compile, or as a CUDA graph."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -17,8 +17,8 @@ from gpuexp.hardware.cuda.private_torch import (
 )
 from gpuexp.support.words import gist
 
-# The first call makes an optimizer's state, and the third has the compiler's CUDA graphs.
-_WARM_UP_CALLS = 3
+# The first call creates the optimizer's state, and the third replays torch.compile's CUDA graphs.
+WARM_UP_CALLS = 3
 
 
 def compiled(module: torch.nn.Module, mode: str | None, device: torch.device) -> Callable[..., Any]:
@@ -36,30 +36,29 @@ def compiled(module: torch.nn.Module, mode: str | None, device: torch.device) ->
 
 @dataclass(frozen=True)
 class Compilation:
-    """What the first calls of a compiled step took."""
+    """The time and the compiler's counters after a compiled step's warm-up calls."""
 
-    calls: int
     spent_s: float
     counts: CompilerCounts
 
 
 def compile_ahead(run: Callable[[], object], device: torch.device) -> Compilation:
     start_s = time.perf_counter()
-    for _ in range(_WARM_UP_CALLS):
+    for _ in range(WARM_UP_CALLS):
         run()
     if device.type == "cuda":
         torch.cuda.synchronize(device)
-    compilation = Compilation(_WARM_UP_CALLS, time.perf_counter() - start_s, compiler_counts())
+    compilation = Compilation(time.perf_counter() - start_s, compiler_counts())
     if not compilation.counts.graphs:
         raise UnsupportedError(
-            "torch.compile compiled nothing of this model. See that TORCH_COMPILE_DISABLE and "
+            "torch.compile compiled no part of this model. Check that TORCH_COMPILE_DISABLE and "
             "TORCHDYNAMO_DISABLE are unset, or use workload.execution=eager."
         )
     return compilation
 
 
 class Graph:
-    """Calling it replays the step, whose result stays in the same tensors."""
+    """A step captured as a CUDA graph. Each call replays it into the same result tensors."""
 
     def __init__(
         self, run: Callable[[], object], device: torch.device, has_backward: bool = True
@@ -69,9 +68,9 @@ class Graph:
         self._device = device
         self.result: object = None
         # Autograd remembers the stream of its first pass, and the default one cannot be captured.
-        # Other steps stay put: eager work on a second stream slows every graph (pytorch#161104).
+        # Only training switches: eager work on a second stream slows every graph (pytorch#161104).
         with self._on_own_stream() if has_backward else nullcontext():
-            for _ in range(_WARM_UP_CALLS):
+            for _ in range(WARM_UP_CALLS):
                 run()
         self._capture()
         upload_graph(self._graph)
@@ -81,7 +80,7 @@ class Graph:
         return self.result
 
     def uncaptured(self) -> object:
-        """One eager call. Libraries take other paths during a capture, so they are told of one."""
+        """One eager call, in which libraries take the code paths that they took in the capture."""
         with pretending_to_capture():
             return self._run()
 

@@ -31,25 +31,25 @@ def _own_or_mean_square(output: Any) -> torch.Tensor:
     return _total(scalars or [tensor.float().square().mean() for tensor in tensors])
 
 
-MODELS_OWN = Loss("the model's own", lambda output: output.loss)
-OF_ANY_OUTPUT = Loss("the loss in the output, or else its mean square", _own_or_mean_square)
+BUILT_IN_LOSS = Loss("the model's own", lambda output: output.loss)
+DEFAULT_LOSS = Loss("the loss in the output, or else its mean square", _own_or_mean_square)
 
 
 def cross_entropy() -> Loss:
-    """On each output that scores classes along its last size, as auxiliary heads do too."""
+    """Summed over all outputs, including auxiliary heads. The last dimension is the classes."""
     labels: dict[torch.Size, torch.Tensor] = {}
 
-    def of_scores(scores: torch.Tensor) -> torch.Tensor:
-        if scores.ndim < 2 or scores.shape[-1] == 1:  # a regression
-            return scores.float().square().mean()
-        scores = scores.flatten(0, -2)
-        if scores.shape not in labels:
-            labels[scores.shape] = torch.randint(
-                scores.shape[1], scores.shape[:1], device=scores.device
+    def loss_of_logits(logits: torch.Tensor) -> torch.Tensor:
+        if logits.ndim < 2 or logits.shape[-1] == 1:  # a regression
+            return logits.float().square().mean()
+        logits = logits.flatten(0, -2)
+        if logits.shape not in labels:
+            labels[logits.shape] = torch.randint(
+                logits.shape[1], logits.shape[:1], device=logits.device
             )
-        return functional.cross_entropy(scores, labels[scores.shape])
+        return functional.cross_entropy(logits, labels[logits.shape])
 
     return Loss(
         "cross-entropy with random labels",
-        lambda output: _total([of_scores(scores) for scores in _trainable(output)]),
+        lambda output: _total([loss_of_logits(logits) for logits in _trainable(output)]),
     )

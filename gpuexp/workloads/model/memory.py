@@ -1,4 +1,4 @@
-"""Splits a model's memory into its parts."""
+"""Splits a model's memory into weights, gradients, optimizer state, cache and activations."""
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -12,7 +12,7 @@ from gpuexp.workloads.model.subject import Subject
 from gpuexp.workloads.model.tasks import Inference, Training
 
 
-def held_bytes(tensors: Iterable[torch.Tensor]) -> int:
+def _storage_bytes(tensors: Iterable[torch.Tensor]) -> int:
     """Tensors that share their memory count once."""
     dense = (t if t.layout == torch.strided else t.coalesce().values() for t in tensors)
     return sum({storage_id(t): t.untyped_storage().nbytes() for t in dense}.values())
@@ -23,18 +23,18 @@ def memory_parts(
 ) -> dict[str, int]:
     """Calls the step once more. A part that the task does not have is left out."""
     module = subject.module
-    parts = {"weights_bytes": held_bytes([*module.parameters(), *module.buffers()])}
+    parts = {"weights_bytes": _storage_bytes([*module.parameters(), *module.buffers()])}
     if isinstance(step, Training):
-        return parts | _of_training(step, device)
+        return parts | _training_parts(step, device)
     cache: list[torch.Tensor] = []
     peak_bytes = _peak_bytes(lambda: cache.extend(subject.cache(step())), device)
     if cache:
-        parts["cache_bytes"] = held_bytes(cache)
-    made_bytes = 0 if subject.rewind else held_bytes(cache)  # prefill makes its cache
-    return parts | {"activations_bytes": max(0, peak_bytes - made_bytes)}
+        parts["cache_bytes"] = _storage_bytes(cache)
+    new_cache_bytes = 0 if subject.rewind else _storage_bytes(cache)  # prefill allocates it
+    return parts | {"activations_bytes": max(0, peak_bytes - new_cache_bytes)}
 
 
-def _of_training(step: Training, device: torch.device) -> dict[str, int]:
+def _training_parts(step: Training, device: torch.device) -> dict[str, int]:
     """Each gradient is dropped as it arrives, so the peak is that of the activations alone."""
     gradient_bytes: dict[int, int] = {}
 
@@ -48,18 +48,18 @@ def _of_training(step: Training, device: torch.device) -> dict[str, int]:
         peak_bytes = _peak_bytes(step.forward_and_backward, device)
     parts = {"gradients_bytes": sum(gradient_bytes.values()), "activations_bytes": peak_bytes}
     if step.optimizer:
-        parts["optimizer_bytes"] = held_bytes(tensors_in(step.optimizer.state))
+        parts["optimizer_bytes"] = _storage_bytes(tensors_in(step.optimizer.state))
     return parts
 
 
 def _peak_bytes(run: Callable[[], object], device: torch.device) -> int:
-    """The most that torch's tensors held during the call, above what they held before it."""
+    """The peak of torch's allocated memory during the call, above its level before the call."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         before_bytes = torch.cuda.memory_allocated(device)
         run()
         return torch.cuda.max_memory_allocated(device) - before_bytes
-    # The host's allocator keeps no totals, but tells a profiler of each block.
+    # The CPU allocator keeps no statistics, but reports each allocation to a profiler.
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         run()
     events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
@@ -68,7 +68,7 @@ def _peak_bytes(run: Callable[[], object], device: torch.device) -> int:
 
 
 def bytes_with_graphs(device: torch.device) -> int:
-    """What tensors hold now, and what graphs keep for theirs, which torch counts as free."""
+    """The allocated memory, plus the rest of CUDA graphs' pools, which torch counts as free."""
     pools = [
         segment
         for segment in torch.cuda.memory_snapshot()

@@ -1,4 +1,4 @@
-"""A model from the user's function."""
+"""Loads a model from the user's function."""
 
 import inspect
 import pkgutil
@@ -18,28 +18,28 @@ from gpuexp.workloads.watched_shape import call_watching
 
 def from_function(name: str, request: Request, context: Context) -> Subject:
     if request.weights == "pretrained":
-        raise UnsupportedError(f"{name} decides its model's weights. Drop workload.weights.")
+        raise UnsupportedError(f"{name} creates its model's weights itself. Drop workload.weights.")
     dtype = request.weight_dtype(context)
-    made, sizes = _call(pkgutil.resolve_name(name), request, context, dtype)
+    result, sizes = _call(pkgutil.resolve_name(name), request, context, dtype)
     if not (
-        isinstance(made, tuple | list)
-        and len(made) in (2, 3)
-        and isinstance(made[0], torch.nn.Module)
-        and all(map(callable, made[2:]))
+        isinstance(result, tuple | list)
+        and len(result) in (2, 3)
+        and isinstance(result[0], torch.nn.Module)
+        and all(map(callable, result[2:]))
     ):
         raise UserCodeError(
-            f"{name} returned {type(made).__name__}. It must return (module, inputs), or "
+            f"{name} returned {type(result).__name__}. It must return (module, inputs), or "
             "(module, inputs, loss), where loss is a function of the module's output."
         )
-    module, inputs, *loss = made
+    module, inputs, *loss = result
 
-    def placed(tensor: torch.Tensor) -> torch.Tensor:
+    def to_device(tensor: torch.Tensor) -> torch.Tensor:
         return tensor.to(context.device, dtype if tensor.is_floating_point() else None)
 
-    # A tokenizer's result is a mapping, but no dict.
-    inputs = map_tensors(placed, dict(inputs) if isinstance(inputs, Mapping) else inputs)
+    # A tokenizer's result is a mapping, but not a dict.
+    inputs = map_tensors(to_device, dict(inputs) if isinstance(inputs, Mapping) else inputs)
     module.to(context.device)
-    # Casting would also narrow the buffers that a model keeps wide on purpose.
+    # Casting would also convert the buffers that a model keeps in fp32 on purpose.
     if any(p.is_floating_point() and p.dtype != dtype for p in module.parameters()):
         module.to(dtype)
     subject = Subject(module, sizes=sizes, info={"class": type(module).__name__})
@@ -56,7 +56,7 @@ def from_function(name: str, request: Request, context: Context) -> Subject:
 def _call(
     function: Callable[..., Any], request: Request, context: Context, dtype: torch.dtype
 ) -> tuple[Any, dict[str, Any]]:
-    """As a custom factory is called, but it may leave out the device and the dtype."""
+    """Calls it like a custom factory, but `device` and `dtype` are optional."""
     keywords, parameters = request.config | request.args, inspect.signature(function).parameters
     names = parameters.keys() - keywords.keys()
     given, resolved = sizes_for(names - {"device", "dtype"}, context)
@@ -67,23 +67,25 @@ def _call(
             given[name] = sizes[name] = 1
         elif type(default) is int and context.requested_shape.get(name) is None:
             sizes[name] = default
-    placing = {"device": context.device, "dtype": dtype}
-    keywords |= given | {name: value for name, value in placing.items() if name in names}
-    unnamed = [p for p in parameters.values() if p.name not in {*keywords, "shape"}]
-    if lacking := [p.name for p in unnamed if p.default is p.empty and "VAR" not in p.kind.name]:
-        key = "shape" if lacking[0] in context.requested_shape else "workload.args"
+    placement = {"device": context.device, "dtype": dtype}
+    keywords |= given | {name: value for name, value in placement.items() if name in names}
+    unset = [p for p in parameters.values() if p.name not in {*keywords, "shape"}]
+    if missing := [p.name for p in unset if p.default is p.empty and "VAR" not in p.kind.name]:
+        key = "shape" if missing[0] in context.requested_shape else "workload.args"
         raise UserCodeError(
-            f"{request.source} needs {lacking[0]}. Set {key}.{lacking[0]}, or give it a default. "
+            f"{request.source} needs {missing[0]}. Set {key}.{missing[0]}, or give it a default. "
             "The device and the dtype go to parameters that are named device and dtype."
         )
     if "shape" not in names:
         return function(**keywords), sizes
-    made, read, _ = call_watching(lambda shape: function(**keywords, shape=shape), context.shape())
-    return made, {name: size for name, size in sizes.items() if name in read or name in given}
+    result, read, _ = call_watching(
+        lambda shape: function(**keywords, shape=shape), context.shape()
+    )
+    return result, {name: size for name, size in sizes.items() if name in read or name in given}
 
 
 def _count_inputs(subject: Subject, first: torch.Tensor | None) -> None:
-    """By the sizes that the function took, or else by the shape of its first input."""
+    """Counts items and tokens from the function's sizes, or else from its first input's shape."""
     if first is None:
         return
     subject.items = subject.sizes.get("batch") or len(first)

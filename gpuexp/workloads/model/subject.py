@@ -1,4 +1,4 @@
-"""What is asked of a source of models, and what it gives."""
+"""What every model loader takes and returns."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -52,7 +52,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Loss:
-    # In words, for the record.
+    # A description, for the record.
     name: str
     of_output: Callable[[Any], torch.Tensor]
 
@@ -64,20 +64,20 @@ class Subject:
     module: torch.nn.Module
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
-    # None is the mean square of the output.
+    # None means DEFAULT_LOSS.
     loss: Loss | None = None
     # The keys of `shape` that it took, with their final values.
     sizes: dict[str, Any] = field(default_factory=dict)
     items: int | None = None
     tokens: int | None = None
-    # Runs in each step before the module, to put its state back.
+    # Runs in each step before the module, to reset the cache's position.
     rewind: Callable[[], object] | None = None
     # The cache's tensors, given a call's output.
     cache: Callable[[Any], list[torch.Tensor]] = lambda _: []
-    # While it is entered, the module takes the paths in which its work can be counted.
+    # While it is entered, the module takes the code paths in which its work can be counted.
     countable: Callable[[], AbstractContextManager[object]] = nullcontext
     info: ModelInfo = field(default_factory=ModelInfo)
-    # By key, the sizes that an override could change: {"workload.config.vocab_size": 50257}.
+    # The sizes that an override could change, such as {"workload.config.vocab_size": 50257}.
     adjustable: Mapping[str, int] = field(default_factory=dict)
 
 

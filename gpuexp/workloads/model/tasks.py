@@ -1,4 +1,4 @@
-"""One step of each task, as people write it."""
+"""One step of inference or of training, as a typical PyTorch program has it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,10 +8,10 @@ import torch
 from gpuexp.errors import UnsupportedError
 from gpuexp.workloads.attention_back_ends import attention_by
 from gpuexp.workloads.base import Context
-from gpuexp.workloads.model.losses import OF_ANY_OUTPUT
+from gpuexp.workloads.model.losses import DEFAULT_LOSS
 from gpuexp.workloads.model.subject import Request, Subject
 
-# Small, so that some hundred steps on one batch leave the model much as it was.
+# Small, so that a few hundred steps on one batch barely change the model.
 _LEARNING_RATE = 1e-5
 
 
@@ -35,7 +35,7 @@ class Training:
         self._subject, self._forward, self._attention = subject, forward, request.attention
         self._device_type, self._dtype = context.device.type, context.dtype
         self._is_mixed = request.weight_dtype(context) != context.dtype
-        self.loss = subject.loss or OF_ANY_OUTPUT
+        self.loss = subject.loss or DEFAULT_LOSS
         self.parameters = [p for p in subject.module.parameters() if p.requires_grad]
         if not self.parameters:
             raise UnsupportedError(

@@ -162,7 +162,7 @@ def test_first_step_that_the_scaler_skips_leaves_no_garbage(monkeypatch, optimiz
 def test_known_models_have_their_published_sizes(name, parameters):
     import transformers
 
-    from gpuexp.workloads.model.hugging_face.finding import known_models
+    from gpuexp.workloads.model.hugging_face.lookup import known_models
 
     settings = transformers.AutoConfig.for_model(**known_models()[name])
     with torch.device("meta"):
@@ -223,7 +223,7 @@ def test_a_pretrained_model_loads_by_name():
         ("hf:bert-base-uncased", "decode", [], "has no task decode, since BertForMaskedLM"),
         ("hf:gpt2", "forward", config(n_layers=1), "Did you mean 'n_layer'?"),
         ("hf:gpt2", "forward", ["workload.execution=graph"], "needs a GPU"),
-        ("hf:./nowhere", "forward", [], "is no folder"),
+        ("hf:./nowhere", "forward", [], "is not a folder"),
         (f"{OWN}.mlp", "prefill", [], "has no task prefill"),
         (f"{OWN}.without_inputs", "forward", [], "must return (module, inputs)"),
     ],

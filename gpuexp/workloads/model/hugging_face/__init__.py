@@ -1,1 +1,1 @@
-"""Models of transformers, which only these modules import."""
+"""Loads Hugging Face models. Only these modules import transformers, which is optional."""

@@ -1,4 +1,4 @@
-"""Turns a model's settings and the user's changes into its config and its class."""
+"""Builds a model's config from its stored settings and the user's changes, and finds its class."""
 
 import copy
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 from gpuexp.errors import UserCodeError
 from gpuexp.support.suggest import did_you_mean
 from gpuexp.support.words import gist
-from gpuexp.workloads.model.hugging_face.finding import Found
+from gpuexp.workloads.model.hugging_face.lookup import StoredConfig
 from gpuexp.workloads.model.subject import Request
 
 # For a config that names no class: the first of these heads that its model_type has.
@@ -29,53 +29,55 @@ _REMOTE_HEADS = (
 
 
 def classes_for(head: str) -> dict[str, Any]:
-    """By model_type, the names of transformers' classes with this head."""
+    """Maps each model_type to the name of its class with this head."""
     return dict(getattr(modeling_auto, f"MODEL_FOR_{head}_MAPPING_NAMES"))
 
 
-def config_of(found: Found, request: Request) -> Any:
-    """The changes come before the config is made, so that the sizes derived from them follow."""
-    config_class, settings = _config_class(found, request), dict(found.settings)
-    original = _made(config_class, settings, request)
-    _change(settings, request.config, original, "workload.config.")
-    config = _made(config_class, settings, request) if request.config else original
-    for part in parts_of(config):
-        for name in vars(part):  # dropping layers at random would give each step other work
+def config_of(stored: StoredConfig, request: Request) -> Any:
+    """Applies the changes before the config is built, so that derived sizes follow them."""
+    config_class, settings = _config_class(stored, request), dict(stored.settings)
+    original = _build_config(config_class, settings, request)
+    _apply_changes(settings, request.config, original, "workload.config.")
+    config = _build_config(config_class, settings, request) if request.config else original
+    for part in nested_configs(config):
+        for name in vars(part):  # dropping layers at random would vary the work between steps
             if name.endswith("layerdrop") and name not in request.config:
                 setattr(part, name, 0.0)
     return config
 
 
-def parts_of(config: Any) -> Iterator[Any]:
+def nested_configs(config: Any) -> Iterator[Any]:
     yield config
     for value in vars(config).values():
         if isinstance(value, PreTrainedConfig):
-            yield from parts_of(value)
+            yield from nested_configs(value)
 
 
-def _made(config_class: Any, settings: dict[str, Any], request: Request) -> Any:
+def _build_config(config_class: Any, settings: dict[str, Any], request: Request) -> Any:
     try:
         return config_class.from_dict(copy.deepcopy(settings))
-    except Exception as error:  # its checks raise classes of several libraries
+    except Exception as error:  # its validation raises several libraries' exceptions
         raise UserCodeError(
             f"The config of {request.source} is not valid: {gist(str(error))}"
         ) from None
 
 
-def _config_class(found: Found, request: Request) -> Any:
-    model_type, own_code = found.settings.get("model_type"), found.settings.get("auto_map", {})
-    if request.trust_remote_code and "AutoConfig" in own_code:
-        return type(AutoConfig.from_pretrained(found.name, trust_remote_code=True, **found.access))
+def _config_class(stored: StoredConfig, request: Request) -> Any:
+    model_type, remote_code = stored.settings.get("model_type"), stored.settings.get("auto_map", {})
+    if request.trust_remote_code and "AutoConfig" in remote_code:
+        return type(
+            AutoConfig.from_pretrained(stored.name, trust_remote_code=True, **stored.hub_kwargs)
+        )
     if model_type in CONFIG_MAPPING:
         return CONFIG_MAPPING[model_type]
-    if "AutoConfig" in own_code:
+    if "AutoConfig" in remote_code:
         raise UserCodeError(
             f"{request.source} needs the Python code that comes with it. Read that code, and then "
             "allow it with workload.trust_remote_code=true."
         )
     if model_type is None:
         raise UserCodeError(
-            f"The config of {request.source} has no model_type, so it is not one of transformers."
+            f"The config of {request.source} has no model_type, so transformers cannot load it."
         )
     raise UserCodeError(
         f"transformers {transformers.__version__} has no model_type '{model_type}', which "
@@ -83,7 +85,9 @@ def _config_class(found: Found, request: Request) -> Any:
     )
 
 
-def _change(settings: dict[str, Any], changes: dict[str, Any], original: Any, prefix: str) -> None:
+def _apply_changes(
+    settings: dict[str, Any], changes: dict[str, Any], original: Any, prefix: str
+) -> None:
     known = original.to_dict() | {"num_labels": None}
     for typed, value in changes.items():
         name = original.attribute_map.get(typed, typed)
@@ -101,7 +105,7 @@ def _change(settings: dict[str, Any], changes: dict[str, Any], original: Any, pr
         part = getattr(original, name, None)
         if isinstance(value, dict) and isinstance(part, PreTrainedConfig):
             settings[name] = dict(settings.get(name) or part.to_dict())
-            _change(settings[name], value, part, f"{prefix}{typed}.")
+            _apply_changes(settings[name], value, part, f"{prefix}{typed}.")
             continue
         for alias, target in original.attribute_map.items():  # a stored alias would win
             if target == name:
@@ -113,7 +117,7 @@ def _change(settings: dict[str, Any], changes: dict[str, Any], original: Any, pr
 
 
 def _keep_consistent(settings: dict[str, Any], changed: set[str], original: Any) -> None:
-    """Mends what a change of the layers, the labels or the vocabulary has left behind."""
+    """Updates the settings that depend on the number of layers, labels or tokens."""
     if "num_labels" in changed:
         settings.pop("id2label", None)
         settings.pop("label2id", None)
@@ -129,18 +133,17 @@ def _keep_consistent(settings: dict[str, Any], changed: set[str], original: Any)
             settings[name] = vocabulary - 1
 
 
-def model_class_of(config: Any, found: Found, request: Request) -> Any:
-    own_code = found.settings.get("auto_map", {}) if request.trust_remote_code else {}
-    for head in (head for head in _REMOTE_HEADS if head in own_code):
-        return get_class_from_dynamic_module(own_code[head], found.name, **found.access)
+def model_class_of(config: Any, stored: StoredConfig, request: Request) -> Any:
+    remote_code = stored.settings.get("auto_map", {}) if request.trust_remote_code else {}
+    for head in (head for head in _REMOTE_HEADS if head in remote_code):
+        return get_class_from_dynamic_module(remote_code[head], stored.name, **stored.hub_kwargs)
     heads = _ENCODER_DECODER_HEADS if getattr(config, "is_encoder_decoder", False) else _HEADS
     by_type = (classes_for(head).get(config.model_type) for head in heads)
     base = modeling_auto.MODEL_MAPPING_NAMES.get(config.model_type)
     for names in filter(None, [*(config.architectures or ()), *by_type, base]):
-        if found_class := getattr(
-            transformers, names if isinstance(names, str) else names[0], None
-        ):
-            return found_class
+        name = names if isinstance(names, str) else names[0]
+        if model_class := getattr(transformers, name, None):
+            return model_class
     raise UserCodeError(
         f"transformers {transformers.__version__} has no class for {request.source}. Name one "
         "with 'workload.config.architectures=[CLASS]'."

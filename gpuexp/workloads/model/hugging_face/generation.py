@@ -1,4 +1,4 @@
-"""Prefill and decode, which make a model's cache and read it."""
+"""The tasks that use a KV cache: prefill fills it, and decode reads it."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,7 +11,7 @@ from gpuexp.hardware.cuda.private_torch import copy_each
 from gpuexp.workloads.model.hugging_face.inputs import is_causal, parameters_of
 from gpuexp.workloads.model.subject import Request, Subject
 
-# transformers has renamed the first to the second.
+# Later releases of transformers use the second name.
 _CACHE_NAMES = ("past_key_values", "cache")
 
 
@@ -23,26 +23,28 @@ def require_cache(model: Any, request: Request) -> None:
         raise request.lacks_task(f"{name} keeps no cache of keys and values")
 
 
-def generating(subject: Subject, request: Request) -> Subject:
-    """From the subject of a forward pass, whose inputs are all keywords."""
+def with_cache(subject: Subject, request: Request) -> Subject:
+    """Turns a forward pass, whose inputs must all be keywords, into a prefill or a decode."""
     kwargs = subject.kwargs | {"use_cache": True}
     kwargs.pop("labels", None)
     if "logits_to_keep" in parameters_of(subject.module):  # as generate() does
         kwargs["logits_to_keep"] = 1
-    subject = replace(subject, kwargs=kwargs, cache=_cache_in)
+    subject = replace(subject, kwargs=kwargs, cache=_output_cache)
     return subject if request.task == "prefill" else _decoding(subject)
 
 
-def _cache_in(output: Any) -> list[torch.Tensor]:
+def _output_cache(output: Any) -> list[torch.Tensor]:
     caches = (value for value in output.values() if isinstance(value, Cache))
-    return [tensor for cache in caches for tensor in _tensors_of(cache)]
+    return [tensor for cache in caches for tensor in _cache_tensors(cache)]
 
 
-def _tensors_of(cache: Any) -> list[torch.Tensor]:
+def _cache_tensors(cache: Any) -> list[torch.Tensor]:
     if isinstance(cache, EncoderDecoderCache):
-        return _tensors_of(cache.self_attention_cache) + _tensors_of(cache.cross_attention_cache)
-    held = tensors_in([vars(layer) for layer in cache.layers])
-    return [tensor for tensor in held if tensor.is_floating_point()]
+        return _cache_tensors(cache.self_attention_cache) + _cache_tensors(
+            cache.cross_attention_cache
+        )
+    tensors = tensors_in([vars(layer) for layer in cache.layers])
+    return [tensor for tensor in tensors if tensor.is_floating_point()]
 
 
 @torch.no_grad()
@@ -53,8 +55,8 @@ def _decoding(subject: Subject) -> Subject:
     ids_name = "decoder_input_ids" if has_encoder else "input_ids"
     ids, kwargs = subject.kwargs[ids_name], dict(subject.kwargs)
     batch, length = ids.shape
-    own = StaticCache(config=model.config, max_cache_len=length)
-    cache = EncoderDecoderCache(own, DynamicCache()) if has_encoder else own
+    static = StaticCache(config=model.config, max_cache_len=length)
+    cache = EncoderDecoderCache(static, DynamicCache()) if has_encoder else static
     cache_name = next(name for name in _CACHE_NAMES if name in parameters_of(model))
     kwargs |= {ids_name: ids[:, -1:].contiguous(), cache_name: cache}
     if has_encoder:
@@ -62,12 +64,14 @@ def _decoding(subject: Subject) -> Subject:
         kwargs["encoder_outputs"] = model.get_encoder()(**main)
     else:
         kwargs.pop("attention_mask", None)
-    model(**kwargs)  # which allocates the cache, and fills its first place
-    layers: list[Any] = [layer for layer in own.layers if getattr(layer, "keys", None) is not None]
-    # A real prefill would need far more memory than decoding does.
-    for held in (tensor for layer in layers for tensor in (layer.keys, layer.values)):
-        if held.numel():
-            held.normal_(std=float(held[:, :, 0].float().square().mean().sqrt().nan_to_num(1, 1)))
+    model(**kwargs)  # which allocates the cache, and fills its first position
+    layers: list[Any] = [
+        layer for layer in static.layers if getattr(layer, "keys", None) is not None
+    ]
+    # Fill the rest at random: a real prefill would need far more memory than decoding does.
+    for kv in (tensor for layer in layers for tensor in (layer.keys, layer.values)):
+        if kv.numel():
+            kv.normal_(std=float(kv[:, :, 0].float().square().mean().sqrt().nan_to_num(1, 1)))
     positions_name = "decoder_position_ids" if has_encoder else "position_ids"
     if positions_name in parameters_of(model):
         kwargs[positions_name] = torch.full((batch, 1), length - 1, device=ids.device)

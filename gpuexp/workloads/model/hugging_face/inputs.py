@@ -12,7 +12,7 @@ from gpuexp.workloads.model.hugging_face.configs import classes_for
 from gpuexp.workloads.model.subject import Loss, Request, Subject, filled, size_of
 
 _GPU_TOKENS, _CPU_TOKENS = 1024, 128
-_USUAL_SIDE, _AUDIO_S, _SAMPLES_PER_S = 224, 10, 16_000
+_DEFAULT_SIDE_PX, _DEFAULT_AUDIO_S, _SAMPLES_PER_S = 224, 10, 16_000
 # As BERT was trained.
 _MASKED_SHARE = 0.15
 _IGNORED_LABEL = -100
@@ -25,7 +25,7 @@ def has_head(model: Any, *heads: str) -> bool:
 
 
 def is_causal(model: Any) -> bool:
-    """A model with code of its own is in no list of transformers."""
+    """Also checks the class's name, since transformers does not list models with remote code."""
     named = type(model).__name__.endswith("ForCausalLM")
     is_listed = has_head(model, "CAUSAL_LM", "IMAGE_TEXT_TO_TEXT")
     return (named or is_listed) and "decoder_input_ids" not in parameters_of(model)
@@ -36,10 +36,7 @@ def parameters_of(model: Any) -> set[str]:
 
 
 class Inputs:
-    """Settles the sizes first, so that one which the model cannot take is refused at once.
-
-    `model` may be without weights.
-    """
+    """Resolves and checks the sizes first, for which `model` may be on the meta device."""
 
     def __init__(self, model: Any, request: Request, context: Context) -> None:
         self._model, self._request, self._context = model, request, context
@@ -48,18 +45,18 @@ class Inputs:
         self.sizes = {"batch": size_of(context, "batch", 1)}
         has_decoder = "decoder_input_ids" in self._parameters
         if "input_ids" in self._names:
-            self.sizes["tokens"] = self._length("tokens", None, is_of_decoder=False)
+            self.sizes["tokens"] = self._length("tokens", None, for_decoder=False)
             if has_decoder:
                 default = self.sizes["tokens"]
                 self.sizes["target_tokens"] = self._length("target_tokens", default, True)
         elif has_decoder:
-            self.sizes["tokens"] = self._length("tokens", None, is_of_decoder=True)
+            self.sizes["tokens"] = self._length("tokens", None, for_decoder=True)
         if "pixel_values" in self._names:
-            side = getattr(self._vision_config, "image_size", None) or _USUAL_SIDE
-            self._own_side = side if isinstance(side, int) else side[0]
-            self.sizes["image"] = size_of(context, "image", self._own_side)
+            side = getattr(self._vision_config, "image_size", None) or _DEFAULT_SIDE_PX
+            self._default_side = side if isinstance(side, int) else side[0]
+            self.sizes["image"] = size_of(context, "image", self._default_side)
         if "input_values" in self._names:
-            self.sizes["audio_s"] = size_of(context, "audio_s", _AUDIO_S)
+            self.sizes["audio_s"] = size_of(context, "audio_s", _DEFAULT_AUDIO_S)
 
     def _input_names(self) -> list[str]:
         main, config = self._model.main_input_name, self._config
@@ -86,10 +83,10 @@ class Inputs:
         config = self._config
         return getattr(config, "vision_config", None) or getattr(config, "encoder", None) or config
 
-    def _length(self, size: str, default: int | None, is_of_decoder: bool) -> int:
+    def _length(self, size: str, default: int | None, for_decoder: bool) -> int:
         default = default or (_GPU_TOKENS if self._context.device.type == "cuda" else _CPU_TOKENS)
-        text = self._config.get_text_config(decoder=is_of_decoder or None)
-        keys = ["max_target_positions"] * is_of_decoder + ["max_position_embeddings"]
+        text = self._config.get_text_config(decoder=for_decoder or None)
+        keys = ["max_target_positions"] * for_decoder + ["max_position_embeddings"]
         key = next((key for key in keys if (getattr(text, key, None) or 0) > 0), None)
         if key is None:  # its positions are relative
             return size_of(self._context, size, default)
@@ -106,51 +103,51 @@ class Inputs:
         return length
 
     def _reserved_positions(self) -> int:
-        """RoBERTa and its kin number their positions from after the padding token."""
+        """Models like RoBERTa number their positions from after the padding token."""
         for name, module in self._model.named_modules():
             padding = getattr(module, "padding_idx", None)
             if name.endswith("embeddings.position_embeddings") and padding is not None:
                 return int(padding) + 1
         return 0
 
-    def subject(self, model: Any) -> Subject:
+    def attach_to(self, model: Any) -> Subject:
         batch, tokens = self.sizes["batch"], self.sizes.get("tokens")
-        kwargs = {name: self._made(name) for name in self._names}
+        kwargs = {name: self._make_input(name) for name in self._names}
         if "decoder_input_ids" in self._parameters:
             length = self.sizes.get("target_tokens") or self.sizes["tokens"]
-            kwargs["decoder_input_ids"] = self._token_ids(length, is_of_decoder=True)
+            kwargs["decoder_input_ids"] = self._token_ids(length, for_decoder=True)
         subject = Subject(
-            model, (), dict(kwargs), None, self.sizes, batch, tokens and batch * tokens
+            model, kwargs=kwargs, sizes=self.sizes, items=batch, tokens=tokens and batch * tokens
         )
         if "use_cache" in self._parameters or model.can_generate():
             subject.kwargs["use_cache"] = False
-        is_resized = "image" in self.sizes and self.sizes["image"] != self._own_side
+        is_resized = "image" in self.sizes and self.sizes["image"] != self._default_side
         if is_resized and "interpolate_pos_encoding" in self._parameters:
             subject.kwargs["interpolate_pos_encoding"] = True
         if self._request.is_training:
             if (labels := self._labels(kwargs)) is not None:
-                subject.kwargs["labels"], subject.loss = labels, losses.MODELS_OWN
+                subject.kwargs["labels"], subject.loss = labels, losses.BUILT_IN_LOSS
             elif "Classification" in type(model).__name__:
-                of_scores = losses.cross_entropy()
-                subject.loss = Loss(of_scores.name, lambda out: of_scores.of_output(out.logits))
+                entropy = losses.cross_entropy()
+                subject.loss = Loss(entropy.name, lambda out: entropy.of_output(out.logits))
         return subject
 
-    def _made(self, name: str) -> torch.Tensor:
+    def _make_input(self, name: str) -> torch.Tensor:
         if name == "input_ids":
-            return self._token_ids(self.sizes["tokens"], is_of_decoder=False)
+            return self._token_ids(self.sizes["tokens"], for_decoder=False)
         if name == "pixel_values":
             side = self.sizes["image"]
             sizes = [getattr(self._vision_config, "num_channels", 3), side, side]
         elif name == "input_values":
             sizes = [self.sizes["audio_s"] * _SAMPLES_PER_S]
-        else:  # a stride of 2 leads from frames to positions
+        else:  # the encoder has a stride of 2, so each position takes two frames
             sizes = [self._config.num_mel_bins, 2 * self._config.max_source_positions]
         dtype = self._request.weight_dtype(self._context)
         return filled(self._context, dtype, self.sizes["batch"], *sizes)
 
-    def _token_ids(self, length: int, is_of_decoder: bool) -> torch.Tensor:
-        """Without padding, which a model may skip. Each sequence ends once, as BART demands."""
-        text = self._config.get_text_config(decoder=is_of_decoder or None)
+    def _token_ids(self, length: int, for_decoder: bool) -> torch.Tensor:
+        """Without padding, which a model may skip. Each sequence ends once, as BART requires."""
+        text = self._config.get_text_config(decoder=for_decoder or None)
         size = self.sizes["batch"], length
         ids = torch.randint(text.vocab_size, size, device=self._context.device)
         pad, end = (getattr(text, f"{name}_token_id", None) for name in ("pad", "eos"))
@@ -162,17 +159,17 @@ class Inputs:
         return ids
 
     def _labels(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor | None:
-        """None unless the model is to compute its own loss."""
+        """The labels for the model's built-in loss, or None if that is not used."""
         model = self._model
         if "decoder_input_ids" in inputs and model.can_generate():
-            return self._token_ids(inputs["decoder_input_ids"].shape[1], is_of_decoder=True)
+            return self._token_ids(inputs["decoder_input_ids"].shape[1], for_decoder=True)
         if is_causal(model):
             return inputs["input_ids"]
         if has_head(model, "MASKED_LM"):
-            labels = self._token_ids(self.sizes["tokens"], is_of_decoder=False)
+            labels = self._token_ids(self.sizes["tokens"], for_decoder=False)
             is_ignored = torch.rand(labels.shape, device=labels.device) > _MASKED_SHARE
             is_ignored[:, 0] = False  # a loss over no token is NaN
             return labels.masked_fill(is_ignored, _IGNORED_LABEL)
         if has_head(model, "CTC") and "audio_s" in self.sizes:
-            return self._token_ids(self.sizes["audio_s"] * _LETTERS_PER_S, is_of_decoder=False)
+            return self._token_ids(self.sizes["audio_s"] * _LETTERS_PER_S, for_decoder=False)
         return None

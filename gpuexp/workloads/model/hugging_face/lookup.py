@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import yaml
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, HFValidationError
 from transformers import PreTrainedConfig
 
@@ -21,14 +21,14 @@ _HUB_TIMEOUT_S = 10
 
 
 @dataclass(frozen=True)
-class Found:
-    # What transformers takes as its name.
+class StoredConfig:
+    # The name or path to pass to from_pretrained.
     name: str
     # "folder", "gpuexp" or "hub".
     origin: str
     settings: dict[str, Any]
-    # The keywords with which transformers finds it again.
-    access: dict[str, Any] = field(default_factory=dict)
+    # Further keywords for from_pretrained, such as the revision.
+    hub_kwargs: dict[str, Any] = field(default_factory=dict)
 
 
 @cache
@@ -37,16 +37,16 @@ def known_models() -> dict[str, dict[str, Any]]:
     return dict(yaml.safe_load(text))
 
 
-def find_config(name: str, request: Request) -> Found:
+def find_config(name: str, request: Request) -> StoredConfig:
     path = Path(name).expanduser()
     if path.name == _CONFIG_FILE and path.is_file():
         path = path.parent
     if (path / _CONFIG_FILE).is_file():
         return _read(request, str(path), "folder")
     if request.weights == "random" and not request.revision and (known := _known_as(name)):
-        return Found(known, "gpuexp", copy.deepcopy(known_models()[known]))
+        return StoredConfig(known, "gpuexp", copy.deepcopy(known_models()[known]))
     if path.exists() or name.startswith((".", "/", "~")):
-        problem = f"holds no {_CONFIG_FILE}" if path.is_dir() else "is no folder"
+        problem = f"holds no {_CONFIG_FILE}" if path.is_dir() else "is not a folder"
         raise UserCodeError(
             f"{request.source}: {path} {problem}. Name a folder that save_pretrained has written."
         )
@@ -55,28 +55,27 @@ def find_config(name: str, request: Request) -> Found:
 
 def _known_as(name: str) -> str | None:
     """The owner may be left out, as the hub allows for its oldest models."""
-    forms = ((known, (known.lower(), known.lower().partition("/")[2])) for known in known_models())
-    return next((known for known, spellings in forms if name.lower() in spellings), None)
+    suffix = f"/{name.lower()}"
+    return next((known for known in known_models() if f"/{known.lower()}".endswith(suffix)), None)
 
 
-def _read(request: Request, name: str, origin: str, **access: Any) -> Found:
+def _read(request: Request, name: str, origin: str, **hub_kwargs: Any) -> StoredConfig:
     try:
-        settings = PreTrainedConfig.get_config_dict(name, **access)[0]
+        settings = PreTrainedConfig.get_config_dict(name, **hub_kwargs)[0]
     except (OSError, TypeError) as error:
         raise UserCodeError(f"{request.source}: {gist(str(error))}") from None
-    return Found(name, origin, settings, access)
+    return StoredConfig(name, origin, settings, hub_kwargs)
 
 
-def _from_hub(name: str, request: Request) -> Found:
-    """One request tells whether the hub answers. transformers would retry for half a minute."""
+def _from_hub(name: str, request: Request) -> StoredConfig:
+    """Probes the hub once first, since offline transformers would retry for half a minute."""
     try:
-        url = huggingface_hub.hf_hub_url(name, _CONFIG_FILE, revision=request.revision)
-        huggingface_hub.get_hf_file_metadata(url, timeout=_HUB_TIMEOUT_S)
-    except Exception as error:  # each release of the client has other errors for a network
-        cached = not isinstance(
-            error, HFValidationError
-        ) and huggingface_hub.try_to_load_from_cache(name, _CONFIG_FILE, revision=request.revision)
-        if not isinstance(cached, str):
+        url = hf_hub_url(name, _CONFIG_FILE, revision=request.revision)
+        get_hf_file_metadata(url, timeout=_HUB_TIMEOUT_S)
+    except Exception as error:  # the client's network errors differ between releases
+        if isinstance(error, HFValidationError) or not isinstance(
+            try_to_load_from_cache(name, _CONFIG_FILE, revision=request.revision), str
+        ):
             raise UserCodeError(_why_not_fetched(name, request, error)) from None
         return _read(request, name, "hub", revision=request.revision, local_files_only=True)
     return _read(request, name, "hub", revision=request.revision)
@@ -86,7 +85,7 @@ def _why_not_fetched(name: str, request: Request, error: Exception) -> str:
     known = _known_as(name)
     hint = did_you_mean(f"hf:{name}", [f"hf:{one}" for one in known_models()])
     if known:
-        hint = " With workload.weights=random and no revision, gpuexp has this model's sizes."
+        hint = " With workload.weights=random and no revision, gpuexp has this model's config."
     status = error.response.status_code if isinstance(error, HfHubHTTPError) else None
     if isinstance(error, GatedRepoError):
         return (
@@ -102,5 +101,5 @@ def _why_not_fetched(name: str, request: Request, error: Exception) -> str:
     return (
         f"{request.source} is not on this host, and the hub cannot be reached "
         f"({gist(str(error)).partition('. ')[0].rstrip('.')}). Copy its {_CONFIG_FILE} into a "
-        f"folder and name that, or use a model whose sizes come with gpuexp.{hint}"
+        f"folder and name that, or use a model whose config comes with gpuexp.{hint}"
     )
