@@ -1,1 +1,1 @@
-"""Watches one call of a step: its operations, its bytes, and the values that it computes."""
+"""Runs one call of a step to count its FLOPs and bytes, and to check the values it computes."""

@@ -1,17 +1,18 @@
-"""What one operator must read and write."""
+"""Which bytes of which tensors an operator call must read and write."""
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+import numpy
 import torch
+from numpy.typing import NDArray
 
 from gpuexp.counting.call import Call, UncountableError, is_sparse, tensors_in
-from gpuexp.counting.regions import Region
 from gpuexp.hardware.cuda.private_torch import is_implicit_zero, sparse_parts, storage_id
 
-# These move no values: they look at a tensor's description, change it, or only allocate.
+# These move no data: they only read or change a tensor's metadata, or allocate.
 _NO_ACCESS = re.compile(
     r"_?(new_)?empty.*|sym_.*|is_(?!nonzero).*|record_stream|_nnz|(sparse|dense)_dim"
     r"|(t|transpose|squeeze|unsqueeze|as_strided|detach|resize|resize_as|set)_"
@@ -27,20 +28,22 @@ _BY_ELEMENTS = re.compile(r"gather|scatter(_add|_reduce)?_")
 _BY_INDICES = re.compile(r"(_unsafe_)?index|index_put_|_index_put_impl_")
 # These read at least one element of their first argument for each of the result's.
 _SAMPLING = re.compile(r"searchsorted|grid_sampler_\dd|upsample_nearest\dd|masked_select")
+# Above this many runs, a union is estimated by an upper bound.
+_MAX_RUNS = 2**21
 
 
 class Access(NamedTuple):
     tensor: torch.Tensor
-    region: Region
+    region: "Region"
     is_write: bool
-    # Only some of the tensor's elements, at places that `region` does not give.
+    # Only some of the tensor's elements are touched, at offsets that `region` does not give.
     is_scattered: bool = False
-    # A further result, such as statistics for the backward pass, that nobody may want.
+    # A secondary result that may never be used, such as statistics for the backward pass.
     is_by_product: bool = False
 
 
 def accesses_of(call: Call, device: torch.device) -> Iterator[Access]:
-    """Those on this device, reads first."""
+    """Yields the accesses on this device, reads first."""
     if _NO_ACCESS.fullmatch(call.name):
         return
     operands = {name: list(_arrays(value, device)) for name, value in call.arguments.items()}
@@ -83,7 +86,7 @@ def _arrays(value: object, device: torch.device) -> Iterator[torch.Tensor]:
 
 
 def _has_empty_batch(call: Call) -> bool:
-    """As an expert has that gets no token. Its weights then stay unread."""
+    """For example, an expert that gets no token. Its weights are then not read."""
     given, made = ([t.numel() for t in tensors_in(part)] for part in (call.arguments, call.result))
     if call.name.endswith("_backward"):  # the weights' gradient is not empty, but all zeros
         return given[:1] == [0]
@@ -113,7 +116,7 @@ def _access(call: Call, array: torch.Tensor, is_first: bool) -> Access:
 
 
 def _elements_touched(call: Call, first: torch.Tensor) -> int | None:
-    """How many elements of its first argument an operator needs. None is all."""
+    """How many elements of its first argument an operator needs. None means all."""
     name = call.name
     if re.fullmatch(r"embedding|_embedding_bag(_forward_only)?", name):
         return _distinct(call["indices"]) * first.shape[1]
@@ -152,3 +155,67 @@ def _elements_indexed(tensor: torch.Tensor, indices: list[torch.Tensor | None]) 
             places = places * size + index.to(tensor.device, torch.int64) % size
             slice_elements //= size
     return _distinct(places) * slice_elements
+
+
+class Region(NamedTuple):
+    """A contiguous run of bytes, repeated with strides. Equal views give equal regions."""
+
+    start: int
+    run_bytes: int
+    # Each is a count and a stride in bytes.
+    repeats: tuple[tuple[int, int], ...] = ()
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "Region":
+        size, run, repeats = tensor.element_size(), 1, list[tuple[int, int]]()
+        for stride, count in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+            if stride <= run and not repeats:  # it continues the run, or overlaps it
+                run += (count - 1) * stride
+            elif count > 1:
+                repeats.append((count, stride * size))
+        return cls(int(tensor.storage_offset()) * size, run * size, tuple(repeats))
+
+    @property
+    def runs(self) -> int:
+        return math.prod(count for count, _ in self.repeats)
+
+    @property
+    def end(self) -> int:
+        reach = sum((count - 1) * stride for count, stride in self.repeats)
+        return self.start + reach + self.run_bytes
+
+    @property
+    def size_bytes(self) -> int:
+        return min(self.runs * self.run_bytes, self.end - self.start)
+
+    def part(self, size_bytes: int) -> "Region":
+        """Some bytes at unknown offsets. Two parts are taken to overlap, as a lower bound."""
+        return self if size_bytes >= self.size_bytes else Region(self.start, size_bytes)
+
+    def covers(self, other: "Region") -> bool:
+        is_around = not self.repeats and self.start <= other.start and other.end <= self.end
+        return is_around or self == other
+
+
+def union_bytes(regions: Collection[Region]) -> int:
+    if len(regions) <= 1:
+        return sum(region.size_bytes for region in regions)
+    if sum(region.runs for region in regions) > _MAX_RUNS:
+        spans = numpy.array([(region.start, region.end) for region in regions])
+        return min(sum(region.size_bytes for region in regions), _covered_bytes(*spans.T))
+    starts = [_run_starts(region) for region in regions]
+    ends = [own + region.run_bytes for own, region in zip(starts, regions, strict=True)]
+    return _covered_bytes(numpy.concatenate(starts), numpy.concatenate(ends))
+
+
+def _run_starts(region: Region) -> NDArray[numpy.int64]:
+    starts = numpy.array([region.start])
+    for count, stride in region.repeats:
+        starts = numpy.add.outer(stride * numpy.arange(count), starts).ravel()
+    return starts
+
+
+def _covered_bytes(starts: NDArray[numpy.int64], ends: NDArray[numpy.int64]) -> int:
+    starts, ends = numpy.sort(starts), numpy.sort(ends)
+    gaps = (starts[1:] - ends[:-1]).clip(0)
+    return int(ends[-1] - starts[0] - gaps.sum())

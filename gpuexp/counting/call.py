@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -12,7 +12,7 @@ _MAX_NESTING = 4
 
 
 class UncountableError(Exception):
-    """Its text says why an amount is unknown, as a sentence."""
+    """Its message is a sentence that says why an amount is unknown."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Call:
     namespace: str
     # Without the overload: "addmm" for aten.addmm.out.
     name: str
-    # As they were passed, and all of them by name.
+    # The arguments as they were passed, and then all of them by name, in the schema's order.
     args: Sequence[Any]
     kwargs: Mapping[str, Any]
     arguments: dict[str, Any]
@@ -41,7 +41,7 @@ class Call:
         return self.arguments[name]
 
     def first_of(self, *names: str) -> Any:
-        """Operators that do the same name an argument differently. None if it has none of these."""
+        """Returns the first of these arguments that the operator has, or None."""
         return next((self.arguments[name] for name in names if name in self.arguments), None)
 
     @property
@@ -53,8 +53,16 @@ class Call:
         return self.name if self.namespace == "aten" else f"{self.namespace}::{self.name}"
 
 
+class Flops(NamedTuple):
+    flops: int
+    # The dtype of the values that are multiplied.
+    dtype: torch.dtype
+    # What attention would add if it also computed the masked pairs.
+    masked_flops: int = 0
+
+
 def values_in(value: object, depth: int = _MAX_NESTING) -> Iterator[object]:
-    """All that lies in nested lists, tuples, mappings and dataclasses."""
+    """Yields the leaves of nested lists, tuples, mappings and dataclasses."""
     if depth and isinstance(value, list | tuple | Mapping):
         for item in value.values() if isinstance(value, Mapping) else value:
             yield from values_in(item, depth - 1)

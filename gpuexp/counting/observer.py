@@ -1,27 +1,37 @@
-"""Calls a step once, and shows each of its operators to the counters."""
+"""Calls a step once under a dispatch mode, and passes each operator call to the counters."""
 
 import gc
+import sys
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 import torch
+from torch.utils import checkpoint
 
 from gpuexp.counting.accesses import accesses_of, allocated_by
-from gpuexp.counting.attention_calls import SDPA
+from gpuexp.counting.attention import SDPA
 from gpuexp.counting.call import Call, UncountableError, tensors_in, values_in
+from gpuexp.counting.min_bytes import Traffic
 from gpuexp.counting.operations import FORMULAS, Operations
 from gpuexp.counting.own_kernels import OwnKernels
-from gpuexp.counting.recomputation import is_recomputing
-from gpuexp.counting.traffic import Traffic
 from gpuexp.counting.values import Values, is_other_array, what_is_not_finite
-from gpuexp.hardware.cuda.private_torch import DispatchMode, is_compiler_loaded, storage_id
+from gpuexp.hardware.cuda.private_torch import (
+    DispatchMode,
+    intercepted,
+    is_compiler_loaded,
+    running_autograd_node,
+    storage_id,
+)
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _MAX_NAME_LENGTH = 60
-# Is given each call with its operations, its bytes if they are known, and the dtype of a product.
+# Receives each call with its FLOPs, its bytes if known, and its dtype if it is a product.
 OnCall = Callable[[Call, int, int | None, str | None], None]
+_ENGINE_ENTRIES = (torch.autograd.backward.__code__, torch.autograd.grad.__code__)
 
 
 @dataclass
@@ -34,14 +44,17 @@ class Observation:
     are_products_constant: bool = False
     # Where operators ran, apart from the CPU.
     devices: set[str] = field(default_factory=set)
-    # Of the results of its operators.
+    # The dtypes of its operators' results.
     dtypes: set[torch.dtype] = field(default_factory=set)
-    # Of the arrays in its result that are not torch's, as NumPy names them.
+    # The dtypes of the non-torch arrays in its result, as NumPy names them.
     other_dtypes: set[str] = field(default_factory=set)
     # It launched kernels that belong to no operator.
     has_own_kernels: bool = False
     # Under "flops" or "bytes": why that amount is not known.
     unknown: dict[str, str] = field(default_factory=dict)
+
+    def give_up(self, reason: str) -> None:
+        self.unknown = {"flops": reason, "bytes": reason} | self.unknown
 
 
 def observe(
@@ -50,17 +63,18 @@ def observe(
     """A compiled step runs eagerly here, since its kernels could not be counted."""
     observer = _Observer(device, on_call)
     seen = observer.observation
+    was_collecting = gc.isenabled()
+    gc.disable()  # all garbage then stays in the youngest generation, which is quick to collect
     try:
-        with _collector_paused():
-            returned = observer.watch(run)
-            # Dropping the result frees what only its autograd graph kept.
-            gc.collect(0)
-    except Exception as error:  # the step ran well while it was timed
-        problem = f"Counting the step failed ({type(error).__name__}: {_first_line(error)})."
-        seen.unknown = {"flops": problem, "bytes": problem} | seen.unknown
+        returned = observer.watch(run)
+        gc.collect(0)  # frees the tensors that only the result's autograd graph kept alive
+    except Exception as error:  # the timing succeeded, and must not be lost
+        seen.give_up(_failure("the step", error))
         return seen
     finally:
-        # Beside real work, a tensor without data only carries a shape.
+        if was_collecting:
+            gc.enable()
+        # If the step also did real work, its meta tensors only carried shapes.
         seen.devices -= {"cpu", "meta"} if observer.traffic.unfused_bytes else {"cpu"}
     results = observer.traffic.results(returned)
     seen.least_bytes = observer.traffic.least_bytes(results)
@@ -72,25 +86,13 @@ def observe(
     if names := set(observer.own_kernels.names):
         seen.has_own_kernels = True
         kernel = min(names)[:_MAX_NAME_LENGTH]
-        problem = f"No torch operator launches the step's kernel '{kernel}', so its work is unseen."
-        seen.unknown = {"flops": problem, "bytes": problem} | seen.unknown
+        seen.give_up(f"No torch operator launches the kernel '{kernel}', so its work is unknown.")
     return seen
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """All garbage then stays in the youngest generation, which is quick to collect."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def _failure(what: str, error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"Counting {what} failed ({type(error).__name__}: {first_line})."
 
 
 class _Observer(DispatchMode):
@@ -109,16 +111,14 @@ class _Observer(DispatchMode):
             if is_compiler_loaded():
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
             stack.enter_context(torch.autograd.set_multithreading_enabled(False))
-            stack.enter_context(self._operations.attention_calls.watching())
+            # Autograd decomposes SDPA before a dispatch mode can see it.
+            stack.enter_context(intercepted(SDPA, self._operations.attention_calls.run))
             stack.enter_context(self.own_kernels.watching())
             with self:
                 result = run()
         self.observation.non_finite = what_is_not_finite(result)
-        self.observation.other_dtypes = {
-            str(getattr(value, "dtype", None))
-            for value in values_in(result)
-            if is_other_array(value)
-        }
+        arrays = filter(is_other_array, values_in(result))
+        self.observation.other_dtypes = {str(getattr(array, "dtype", None)) for array in arrays}
         plain = (t for t in tensors_in(result) if t.layout == torch.strided and not t.is_nested)
         return set(map(storage_id, plain))
 
@@ -131,21 +131,21 @@ class _Observer(DispatchMode):
         if any(kind not in _PLAIN_TYPES for kind in types):
             return NotImplemented  # the subclass then calls the operators that really run
         if func.namespace == "aten" and func.overloadpacket.__name__ not in FORMULAS:
-            take_apart = self._operations.attention_calls.run if func is SDPA else func.decompose
-            with self:  # under inference_mode, linear and matmul arrive whole
-                if (result := take_apart(*args, **kwargs)) is not NotImplemented:
+            decompose = self._operations.attention_calls.run if func is SDPA else func.decompose
+            with self:  # under inference_mode, linear and matmul arrive undecomposed
+                if (result := decompose(*args, **kwargs)) is not NotImplemented:
                     return result
         with self.own_kernels.within_operator():
             result = func(*args, **kwargs)
-            call = Call.of(func, args, kwargs, result, is_recomputing())
+            call = Call.of(func, args, kwargs, result, _is_recomputing())
             self.observation.devices.update(str(tensor.device) for tensor in tensors_in(result))
             self.observation.dtypes.update(tensor.dtype for tensor in tensors_in(result))
             flops, dtype, moved_bytes = 0, None, None
-            with self._counting("flops", call):
+            with self._noting_failure("flops", call):
                 flops, dtype = self._operations.add(call, func)
                 if flops and not call.is_recomputation:
                     self.values.add_product(call, flops)
-            with self._counting("bytes", call):
+            with self._noting_failure("bytes", call):
                 moved_bytes = self._add_accesses(call)
             if self._on_call:
                 self._on_call(call, flops, moved_bytes, dtype)
@@ -162,14 +162,34 @@ class _Observer(DispatchMode):
         return sum(access.region.size_bytes for access in accesses)
 
     @contextmanager
-    def _counting(self, amount: str, call: Call) -> Iterator[None]:
-        """An operand that a formula cannot read costs that amount, and lets the step go on."""
+    def _noting_failure(self, amount: str, call: Call) -> Iterator[None]:
+        """An error in a formula makes that amount unknown, but does not stop the step."""
         try:
             yield
         except UncountableError as error:
             self.observation.unknown.setdefault(amount, str(error))
         except Exception as error:
-            problem = (
-                f"Counting {call.label} failed ({type(error).__name__}: {_first_line(error)})."
-            )
-            self.observation.unknown.setdefault(amount, problem)
+            self.observation.unknown.setdefault(amount, _failure(call.label, error))
+
+
+def _is_recomputing() -> bool:
+    """Whether a forward pass is being repeated inside the backward pass, as by checkpointing.
+
+    It reads the Python stack, so the backward pass must run on the calling thread.
+    """
+    if running_autograd_node() is None:
+        return False
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    if any(_is_checkpoint(frame, "recompute_fn") for frame in frames):
+        return True
+    for frame in frames:  # from the innermost
+        if frame.f_code in _ENGINE_ENTRIES:
+            # Other libraries' checkpoints enable gradients, which a backward pass disables.
+            return torch.is_grad_enabled() and not frame.f_locals["create_graph"]
+        if _is_checkpoint(frame, "backward") or frame.f_code.co_qualname == "Module._call_impl":
+            return True
+    return False
+
+
+def _is_checkpoint(frame: FrameType, function: str) -> bool:
+    return (frame.f_code.co_filename, frame.f_code.co_name) == (checkpoint.__file__, function)

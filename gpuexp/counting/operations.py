@@ -1,4 +1,4 @@
-"""Adds up a step's model work by dtype, and notes what has no formula."""
+"""Adds up a step's FLOPs by dtype, and notes the operators that have no formula."""
 
 import re
 import sys
@@ -9,12 +9,11 @@ from typing import Any
 import torch
 
 from gpuexp.counting import attention, products
-from gpuexp.counting.attention_calls import AttentionCalls
-from gpuexp.counting.call import Call, UncountableError, tensors_in
-from gpuexp.counting.products import Work
+from gpuexp.counting.attention import AttentionCalls
+from gpuexp.counting.call import Call, Flops, UncountableError, tensors_in
 from gpuexp.hardware.cuda.precision import measure_float32_mode, read_flags
 
-FORMULAS: dict[str, Callable[[Call], Work]] = products.FORMULAS | attention.FORMULAS
+FORMULAS = products.FORMULAS | attention.FORMULAS
 _DTYPE_NAMES = {
     torch.float64: "fp64",
     torch.float16: "fp16",
@@ -30,9 +29,9 @@ _HEAVY = re.compile(
     r"|(?<!_bi)linear(_|$)|(euclidean_|c|p)dist(_|$)"
     r"|^_?(linalg_(?!vector_norm|cross|check)|fft_|cholesky|triangular_solve|geqrf|ormqr)"
 )
-# Their operators compute nothing.
+# Operators in these namespaces compute nothing.
 _IDLE_NAMESPACES = ("prim", "prims", "profiler", "c10d", "_c10d_functional", "_dtensor")
-# A detector's operators on boxes, which hold no product.
+# torchvision's operators on detection boxes, which contain no product.
 _ON_BOXES = re.compile(r"torchvision::_?(q?nms|box_iou|(q|ps_)?roi_)")
 
 
@@ -42,17 +41,17 @@ class Operations:
         self._float32_modes: dict[bool, str] = {}
         self.attention_calls = AttentionCalls()
         self.flops_by_dtype: Counter[str] = Counter()
-        # The same, but attention that torch has widened counts under its operands' dtype.
+        # The same, but attention that torch converts to fp32 counts under its inputs' dtype.
         self.flops_by_given_dtype: Counter[str] = Counter()
         self.masked_flops = 0
         self._unmasked_share = 1.0
         self.without_formula: set[str] = set()
 
     def add(self, call: Call, operator: Any) -> tuple[int, str | None]:
-        """Returns the call's own operations and their dtype. A recomputation's are not added."""
+        """Returns the call's own FLOPs and their dtype. Recomputed FLOPs are not added up."""
         if (own := self._work(call, operator)) is None:
             return 0, None
-        work = self.attention_calls.work_in_place_of(call, own)
+        work = self.attention_calls.flops_in_place_of(call, own)
         dtype, given = (self._dtype_name(one.dtype, "conv" in call.name) for one in (own, work))
         if not call.is_recomputation:
             self.flops_by_dtype[dtype] += work.flops
@@ -60,11 +59,11 @@ class Operations:
             self.masked_flops += work.masked_flops
         if work is own or "attention" in call.name:
             return work.flops, dtype
-        if work.flops:  # one product has stood for a whole attention, and the others follow it
+        if work.flops:  # the first product of an attention, which sets the share for the rest
             self._unmasked_share = work.flops / (work.flops + work.masked_flops)
         return round(own.flops * self._unmasked_share), dtype
 
-    def _work(self, call: Call, operator: Any) -> Work | None:
+    def _work(self, call: Call, operator: Any) -> Flops | None:
         formula = FORMULAS.get(call.name) if call.namespace == "aten" else None
         formula = formula or _users_formula(operator)
         if formula is None:
@@ -105,16 +104,16 @@ def float32_mode(device: torch.device) -> str:
         return measure_float32_mode(a, b, lambda: a @ b)
 
 
-def _users_formula(operator: Any) -> Callable[[Call], Work] | None:
-    """One given to torch's register_flop_formula. torch's own count dense, unmasked work."""
+def _users_formula(operator: Any) -> Callable[[Call], Flops] | None:
+    """Finds a user's register_flop_formula. torch's own ignore masks and sparsity."""
     counter = sys.modules.get("torch.utils.flop_counter")
     formula = counter.flop_registry.get(operator.overloadpacket) if counter else None
     if formula is None or formula.__module__.startswith("torch."):
         return None
 
-    def work(call: Call) -> Work:
+    def work(call: Call) -> Flops:
         operands = list(tensors_in(call.arguments))
         dtype = operands[min(1, len(operands) - 1)].dtype  # the first may be a bias
-        return Work(formula(*call.args, **call.kwargs, out_val=call.result), dtype)
+        return Flops(formula(*call.args, **call.kwargs, out_val=call.result), dtype)
 
     return work

@@ -12,13 +12,13 @@ from gpuexp.timers.cupti import recording
 
 
 class OwnKernels:
-    """Puts marker kernels around the time between operators, and sees what is launched there."""
+    """Launches marker kernels around each gap between operators, to see what runs there."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._markers: tuple[Kernel, Kernel] | None = None
         self._gaps = 1
-        # It stays empty on a CPU, and where CUPTI cannot be had.
+        # It stays empty on a CPU, or if CUPTI is not available.
         self.names: list[str] = []
 
     @contextmanager

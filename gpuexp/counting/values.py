@@ -1,4 +1,4 @@
-"""Notices values on which a card draws less power than on real data: inf, NaN and constants."""
+"""Detects inf, NaN and constant values, on which a card draws less power than on real data."""
 
 import cmath
 import math
@@ -10,9 +10,8 @@ import numpy
 import torch
 from torch.utils.dlpack import from_dlpack
 
-from gpuexp.counting.accesses import Access
+from gpuexp.counting.accesses import Access, Region
 from gpuexp.counting.call import Call, is_sparse, values_in
-from gpuexp.counting.regions import Region
 from gpuexp.hardware.cuda.private_torch import is_implicit_zero, sparse_parts, storage_id
 
 _COMPARABLE = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
@@ -25,23 +24,23 @@ _Range = tuple[torch.Tensor, torch.Tensor]
 class Values:
     def __init__(self) -> None:
         self._written: dict[int, dict[Region, _Range]] = defaultdict(dict)
-        # Each with its operations, and whether it has several values to compare.
+        # For each product: its result's range, its FLOPs, and whether it has several elements.
         self._products: list[tuple[_Range, int, bool]] = []
 
     def add_written(self, accesses: Iterable[Access]) -> None:
         for access in accesses:
-            # The others may hold memory that nothing has written.
+            # Partial writes and secondary results may contain uninitialized memory.
             is_whole = access.is_write and not (access.is_scattered or access.is_by_product)
             if is_whole and (found := _range_of(access.tensor)):
                 self._written[storage_id(access.tensor)][access.region] = found
 
     def add_product(self, call: Call, flops: int) -> None:
-        # Groups leave the rows after the last one unwritten.
+        # A grouped matmul leaves the rows after its last group uninitialized.
         if "grouped" not in call.name and (found := _range_of(call.output)):
             self._products.append((found, flops, call.output.numel() > 1))
 
     def where_not_finite(self, results: set[int]) -> str | None:
-        """-inf is passed over, since masks are made of it."""
+        """-inf is ignored, since masks use it."""
         left = [found for key in results for found in self._written[key].values()]
         for place, ranges in (
             ("a tensor that the step leaves behind", left),
@@ -54,14 +53,14 @@ class Values:
 
     @property
     def are_products_constant(self) -> bool:
-        """Whether most of the work gave results whose elements are all the same."""
+        """Whether most FLOPs went into results whose elements are all equal."""
         products = self._products
         constant = sum(n for (low, high), n, has_many in products if has_many and low == high)
         return constant > _CONSTANT_SHARE * sum(flops for _, flops, _ in products)
 
 
 def what_is_not_finite(returned: object) -> str | None:
-    """Here too, -inf among other values is a mask."""
+    """Checks a step's result. -inf among other values is ignored, since masks use it."""
     for value in values_in(returned):
         if is_other_array(value) and not isinstance(value, numpy.ndarray):
             with suppress(BufferError, RuntimeError, TypeError):  # a dtype that torch lacks
@@ -79,7 +78,7 @@ def what_is_not_finite(returned: object) -> str | None:
 
 
 def is_other_array(value: object) -> bool:
-    """Of another library than torch, such as NumPy, CuPy or JAX."""
+    """Whether it is an array of another library than torch, such as NumPy, CuPy or JAX."""
     return hasattr(type(value), "__dlpack__") and not isinstance(value, torch.Tensor)
 
 
@@ -88,7 +87,7 @@ def _name_of(number: complex) -> str:
 
 
 def _range_of(tensor: torch.Tensor) -> _Range | None:
-    """Both ends are NaN if any value is."""
+    """Returns the minimum and the maximum, which are both NaN if any value is."""
     if tensor.is_meta or tensor.is_nested or tensor.is_mkldnn or is_implicit_zero(tensor):
         return None
     tensor = sparse_parts(tensor.detach())[0] if is_sparse(tensor) else tensor.detach()

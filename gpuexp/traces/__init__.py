@@ -1,1 +1,1 @@
-"""Profilers' files, read into one event table and accounted for. Nothing here imports torch."""
+"""Reads profilers' files into one event table, and adds it up. Nothing here imports torch."""

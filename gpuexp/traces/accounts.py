@@ -1,13 +1,12 @@
-"""The form of a trace's summary. docs/guides/traces.md says what each key means.
+"""The keys of a trace's summary, as in `gpuexp trace --json`. See docs/guides/traces.md.
 
-They are TypedDicts, so that a summary reads the same in Python as in `gpuexp trace --json`.
-A value is None where the trace cannot tell it.
+A value is None if the trace does not have the data for it.
 """
 
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
 from gpuexp.results.stored import Finding, Loss
-from gpuexp.traces.operators.accounts import GroupRow, OperatorRow
+from gpuexp.traces.operators.profile import GroupRow, OperatorRow
 
 
 class TraceFile(TypedDict):
@@ -21,47 +20,47 @@ class CountAndTime(TypedDict):
     time_s: float
 
 
-class KernelAccount(CountAndTime):
+class KernelTotals(CountAndTime):
     name: str
 
 
 class Traffic(CountAndTime):
-    # None unless the size of every one is known. The next two cover those whose size is.
+    # None if any size is unknown. The next two fields cover the calls of known size.
     bytes: int | None
     known_bytes: int
     known_share: float
 
 
-class CopyAccount(Traffic):
+class CopyTotals(Traffic):
     bandwidth_gb_s: float | None
 
 
 class WaitingSplit(TypedDict):
-    """The time of the collective calls that were matched across ranks, in its two parts."""
+    """The time of the collective calls that were matched across ranks, split in two."""
 
     matched_count: int
     waiting_s: float | None
     transfer_s: float | None
 
 
-class CollectiveAccount(Traffic, WaitingSplit):
+class CollectiveTotals(Traffic, WaitingSplit):
     algbw_gb_s: float | None
     busbw_gb_s: float | None
     transfer_busbw_gb_s: float | None
 
 
 class GpuTime(TypedDict):
-    """How GPUs spent their time. All are None if nothing ran on one."""
+    """All values are None if nothing ran on a GPU."""
 
     window_s: float | None
     busy_s: float | None
     gpu_busy: float | None
     communication_s: float | None
-    # The part of communication_s during which nothing computed.
+    # The part of communication_s that no compute overlapped.
     exposed_communication_s: float | None
 
 
-class RankAccount(GpuTime, WaitingSplit):
+class RankTotals(GpuTime, WaitingSplit):
     name: str
     rank: int | None
     path: str
@@ -82,17 +81,15 @@ class Summary(GpuTime, WaitingSplit):
     nccl_kernels: CountAndTime
     memsets: CountAndTime
     # By direction, such as HtoD.
-    copies: dict[str, CopyAccount]
+    copies: dict[str, CopyTotals]
     # By operation, such as all_reduce.
-    collectives: dict[str, CollectiveAccount]
+    collectives: dict[str, CollectiveTotals]
     straggler: Straggler | None
-    ranks: list[RankAccount]
-    by_kernel: list[KernelAccount]
-    # These four are empty unless the traces hold torch's operators. Their times are totals.
+    ranks: list[RankTotals]
+    by_kernel: list[KernelTotals]
+    # These four are empty unless the traces have torch's operators. Their times are totals.
     operators: list[OperatorRow]
     operator_shapes: list[OperatorRow]
     operator_groups: list[GroupRow]
     losses: list[Loss]
     findings: list[Finding]
-    # Only where gpuexp ran the program itself.
-    program_exit_code: NotRequired[int | None]

@@ -19,19 +19,19 @@ from gpuexp.traces.injected import gpuexp_capture as protocol
 
 _INJECTED = Path(__file__).with_name("injected")
 _POLL_S = 0.1
-# The wait between Ctrl-C and SIGTERM. The program got Ctrl-C too, and may end in its own way.
+# The wait between Ctrl-C and SIGTERM. The program got the Ctrl-C too, and may exit by itself.
 _OWN_EXIT_S = 2.0
 # The wait between SIGTERM and SIGKILL.
 _TERMINATE_S = 5.0
 # Replaces either wait while a process is saving its trace.
 _SAVE_S = 300.0
-# The wait after all have saved, in case a rank begins after the others' windows have closed.
+# The wait after all ranks have saved, in case another one starts late.
 _LATECOMER_S = 1.0
 
 
 @dataclass(frozen=True)
-class Participant:
-    """A process of the captured program, as its state file last described it."""
+class _ProcessState:
+    """The content of the state file of one process of the captured program."""
 
     state: str
     note: str
@@ -43,12 +43,12 @@ class Participant:
 
     @property
     def problem(self) -> str:
-        """Why its trace is missing or cut short, or "" if it is whole."""
+        """Why its trace is missing or cut short, or "" if it is complete."""
         who = f"Process {self.pid}" if self.rank is None else f"Rank {self.rank}"
         if self.state == protocol.SAVED:
-            return self.note and f"{who} closed its window early: {self.note}."
+            return self.note and f"{who} stopped recording early: {self.note}."
         if self.state == protocol.WAITING:
-            cause = self.note or "it ended before the window opened. Lower --delay"
+            cause = self.note or "it ended before recording started. Lower --delay"
         else:
             cause = self.note or "it was killed, or crashed outside Python, before it could save"
         return f"{who} left no trace: {cause}."
@@ -70,7 +70,7 @@ def capture(
     duration_s: float,
     *,
     stop: bool = False,
-    keep_stdout_clear: bool = False,
+    stdout_to_stderr: bool = False,
     on_saved: Callable[[], None] = lambda: None,
 ) -> Capture:
     """Runs `command`, and has each of its ranks save a trace into `folder`, which must be empty.
@@ -84,7 +84,7 @@ def capture(
         "PYTHONPATH": os.pathsep.join(paths),
     }
     try:
-        stdout = sys.stderr if keep_stdout_clear else None
+        stdout = sys.stderr if stdout_to_stderr else None
         program = subprocess.Popen(command, env=os.environ | variables, stdout=stdout)
     except OSError as error:
         raise ConfigError(
@@ -106,15 +106,15 @@ def capture(
     return Capture(*_collect(folder), exit_code, interrupted)
 
 
-def _participants(folder: Path) -> list[Participant]:
+def _read_states(folder: Path) -> list[_ProcessState]:
     paths = sorted(folder.glob(f"*{protocol.STATE_SUFFIX}"))
-    return [Participant(**json.loads(path.read_text())) for path in paths]
+    return [_ProcessState(**json.loads(path.read_text())) for path in paths]
 
 
 def _collect(folder: Path) -> tuple[list[Path], list[str]]:
     """Returns the traces and the problems, and deletes every other file in the folder."""
-    everyone = _participants(folder)
-    # Without a GPU, any process that imports torch takes part, even one that only starts the ranks.
+    everyone = _read_states(folder)
+    # Without a GPU, every process that imports torch records, even one that only starts ranks.
     workers = [one for one in everyone if one.rank is not None or one.used_gpu] or everyone
     traces = [folder / one.trace for one in workers if one.state == protocol.SAVED]
     for path in set(folder.iterdir()) - set(traces):
@@ -123,17 +123,14 @@ def _collect(folder: Path) -> tuple[list[Path], list[str]]:
 
 
 class _ProcessTree:
-    """The program and all that it starts.
-
-    Signalling a process group would not do: torchrun puts its ranks in sessions of their own.
-    """
+    """The program and its descendants. torchrun's ranks leave its process group."""
 
     def __init__(self, program: "subprocess.Popen[bytes]", folder: Path) -> None:
         self._program, self._folder = program, folder
         self._members: set[psutil.Process] = set()
 
     def wait(self, done: Callable[[], bool] = lambda: False) -> bool:
-        """Waits until the program ends or `done` comes true, and returns whether it was `done`."""
+        """Waits until the program ends, or `done` returns True. Returns whether it was `done`."""
         while self._program.poll() is None:
             self._alive()
             if done():
@@ -146,7 +143,7 @@ class _ProcessTree:
 
         def all_saved() -> bool:
             nonlocal saved_since_s
-            states = {one.state for one in _participants(self._folder) if not one.exiting}
+            states = {one.state for one in _read_states(self._folder) if not one.exiting}
             if not states or states - {protocol.SAVED, protocol.FAILED}:
                 saved_since_s = time.monotonic()
             return time.monotonic() - saved_since_s > _LATECOMER_S
@@ -161,12 +158,12 @@ class _ProcessTree:
         self._signal(signal.SIGKILL)
         self._program.wait()
 
-    def _wait_for_exit(self, patience_s: float) -> None:
-        """Waits up to `patience_s` for all to end, and longer while one is saving its trace."""
+    def _wait_for_exit(self, timeout_s: float) -> None:
+        """Waits up to `timeout_s` for all to end, and longer while one is saving its trace."""
         began_s = time.monotonic()
         while alive := {process.pid for process in self._alive()}:
-            saving = {p.pid for p in _participants(self._folder) if p.state == protocol.SAVING}
-            if time.monotonic() - began_s >= (_SAVE_S if saving & alive else patience_s):
+            saving = {p.pid for p in _read_states(self._folder) if p.state == protocol.SAVING}
+            if time.monotonic() - began_s >= (_SAVE_S if saving & alive else timeout_s):
                 return
             time.sleep(_POLL_S)
 
@@ -176,7 +173,7 @@ class _ProcessTree:
                 process.send_signal(number)
 
     def _alive(self) -> set[psutil.Process]:
-        """The living members. It remembers them, since an orphan is no longer a descendant."""
+        """Returns the living processes. They are remembered, since orphans leave the tree."""
         with suppress(psutil.Error):
             if self._program.poll() is None:
                 leader = psutil.Process(self._program.pid)

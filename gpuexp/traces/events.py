@@ -9,13 +9,13 @@ import msgspec
 import pandas as pd
 
 from gpuexp.errors import ConfigError
-from gpuexp.traces.operators.host import HostSpans
+from gpuexp.traces.host import HostSpans
 
 PYTORCH, NSIGHT, NVPROF = "pytorch", "nsight_systems", "nvprof"
 
 
 class ForeignFileError(ConfigError):
-    """The file is not a trace at all. Among the files of a folder, it is skipped."""
+    """The file is not a trace at all. When a folder is read, such a file is skipped."""
 
 
 class Event(msgspec.Struct, gc=False):
@@ -31,9 +31,9 @@ class Event(msgspec.Struct, gc=False):
     # How many ranks take part in a collective, and a text that identifies their group.
     ranks: int | None = None
     group: str = ""
-    # The kernels of one call share a number, and each carries the whole call's size.
+    # Kernels of one collective call share this number, and each has the whole call's bytes.
     call: int | None = None
-    # A launch is numbered within its process.
+    # `launch` is the correlation id, which is unique within a process.
     stream: int | None = None
     launch: int | None = None
     launch_ns: int | None = None
@@ -47,7 +47,7 @@ _DTYPES = {
 
 
 def event_table(events: Sequence[Event], origin_ns: int = 0) -> pd.DataFrame:
-    """A column for each field of `Event`, and `end_ns`, in order of start."""
+    """Returns a table sorted by start, with a column for each field of `Event`, and `end_ns`."""
     columns = {
         name: pd.Series(list(map(attrgetter(name), events)), dtype=dtype)
         for name, dtype in _DTYPES.items()
@@ -59,8 +59,8 @@ def event_table(events: Sequence[Event], origin_ns: int = 0) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class Flaw:
-    """Events whose times cannot be true, for one cause."""
+class BadTimes:
+    """Events whose times are impossible for the same reason."""
 
     cause: str
     count: int
@@ -73,19 +73,19 @@ class Trace:
     format: str
     events: pd.DataFrame
     rank: int | None = None
-    # The times count from 1970, so they compare with those of other files.
+    # The times are Unix times, so they can be compared with those of other files.
     wall_clock: bool = False
-    # The file does not list its process groups, so all ranks were taken to be in each call.
+    # The file lists no process groups, so every rank is assumed to take part in each call.
     groups_assumed: bool = False
     device_names: dict[str, str] = field(default_factory=dict)
-    # The file does not say which GPU each process used, so equal numbers were taken for one GPU.
+    # The file does not map processes to GPUs, so equal GPU numbers are assumed to be one GPU.
     gpus_assumed: bool = False
-    # What a time of 0 in the file has become.
+    # The offset that was added to the file's times.
     origin_ns: int = 0
-    # From Hopper on, a kernel can start before the last on its stream has ended.
+    # From Hopper on, a kernel can start before the previous one on its stream has ended.
     has_dependent_launch: bool = False
-    left_out: Sequence[Flaw] = ()
-    doubtful: Sequence[Flaw] = ()
+    left_out: Sequence[BadTimes] = ()
+    doubtful: Sequence[BadTimes] = ()
     # Only torch's profiler records operators.
     host: HostSpans = field(default_factory=HostSpans)
     # The name and the SM count of each kind of GPU on its host.

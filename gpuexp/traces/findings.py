@@ -1,179 +1,153 @@
-"""Explains a summary: what is missing from it, why, and how to record it next time."""
+"""The findings of a trace: what its summary lacks, why, and how to record it next time."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from gpuexp.results.stored import Finding
 from gpuexp.support.units import format_seconds
+from gpuexp.support.words import listed
 from gpuexp.traces.accounts import Summary, Traffic
-from gpuexp.traces.event_kinds import COLLECTIVES, GRAPH, UNKNOWN
-from gpuexp.traces.events import NSIGHT, NVPROF, PYTORCH, Flaw
-from gpuexp.traces.files import Reading
-from gpuexp.traces.lanes import Lane
-from gpuexp.traces.timings import too_fast_collectives
+from gpuexp.traces.bad_times import too_fast_collectives
+from gpuexp.traces.events import NSIGHT, NVPROF, PYTORCH, BadTimes
+from gpuexp.traces.files import TraceSet
+from gpuexp.traces.names import COLLECTIVES, GRAPH, UNKNOWN
 
-# Each is a code and a message.
-_Findings = Iterator[tuple[str, str]]
 _CAPTURE = "`gpuexp trace -- python train.py`"
 _HOW_TO_RECORD_SIZES = {
-    PYTORCH: "Profile the CPU as well as the GPU, with record_shapes=True, as "
-    f"{_CAPTURE} does. A call made before the profiler started, in a batch of sends and "
-    "receives, from a CUDA graph or outside torch.distributed has no size even then.",
-    NSIGHT: "NCCL puts sizes in its NVTX ranges. Record with `nsys profile -t cuda,nvtx` from the "
-    f"program's start, and export with `--include-blobs=true`; for PyTorch, use {_CAPTURE}.",
-    NVPROF: "nvprof records no kernel's arguments. Record with `nsys profile -t cuda,nvtx`, or "
-    f"for PyTorch with {_CAPTURE}; NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=COLL also logs each size.",
+    PYTORCH: f"Profile both the CPU and the GPU, with record_shapes=True, as {_CAPTURE} does. "
+    "Even then, a call has no size if it was made before the profiler started, in a batch of "
+    "sends and receives, from a CUDA graph or outside torch.distributed.",
+    NSIGHT: "Record with `nsys profile -t cuda,nvtx` from the program's start, and export with "
+    f"`--include-blobs=true`. For PyTorch, use {_CAPTURE}.",
+    NVPROF: "nvprof cannot record them. Use `nsys profile -t cuda,nvtx`, or for PyTorch "
+    f"{_CAPTURE}. NCCL also logs each size under NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=COLL.",
 }
-_MAX_NAMED_FILES = 5
 _MAX_NAME_LENGTH = 60
 
 
-def explain(
-    summary: Summary, reading: Reading, lanes: Sequence[Lane], matched: pd.DataFrame
-) -> list[Finding]:
-    found = [
-        *_times(reading, lanes),
-        *_traffic(summary, reading),
-        *_ranks(summary, reading, matched),
-        *_files(reading),
-    ]
+def findings_of(summary: Summary, trace_set: TraceSet, matched: pd.DataFrame) -> list[Finding]:
+    messages = {
+        **_about_times(summary, trace_set),
+        **_about_traffic(summary, trace_set),
+        **_about_ranks(summary, trace_set, matched),
+        **_about_files(trace_set),
+    }
+    return [{"code": code, "message": message} for code, message in messages.items()]
+
+
+def _about_times(summary: Summary, trace_set: TraceSet) -> dict[str, str]:
+    found = {}
     if summary["busy_s"] is None:
-        message = (
-            "No kernel or copy was recorded. Either the program used no GPU in this window, or "
-            "the profiler did not watch the GPU: it needs ProfilerActivity.CUDA, and CUPTI to "
-            "itself."
+        found["no_gpu_activity"] = (
+            "No kernel or copy was recorded. If the program used a GPU during the trace, record "
+            "with ProfilerActivity.CUDA, and with no other tool that uses CUPTI."
         )
-        found.insert(0, ("no_gpu_activity", message))
-    return [{"code": code, "message": message} for code, message in found]
-
-
-def _times(reading: Reading, lanes: Sequence[Lane]) -> _Findings:
-    if left_out := [flaw for trace in reading.traces for flaw in trace.left_out]:
-        yield (
-            "events_left_out",
-            f"These events are in no total, since their times are unusable: {_listed(left_out)}. "
-            "The profiler does that when it stops before they end, or its buffers fill. "
-            "Synchronize before it stops, and record a shorter window.",
+    if left_out := [bad for trace in trace_set.traces for bad in trace.left_out]:
+        found["events_left_out"] = (
+            f"The totals leave out events with unusable times: {_described(left_out)}. This "
+            "happens if the profiler stops before they end, or its buffers fill up. Synchronize "
+            "before stopping it, and record for a shorter time."
         )
-    doubtful = [flaw for trace in reading.traces for flaw in trace.doubtful]
-    if doubtful := [*doubtful, *too_fast_collectives(lanes)]:
-        yield (
-            "impossible_timings",
-            f"Some times cannot be true: {_listed(doubtful)}. They are counted as written, so "
-            "distrust the times and rates here. Record again, with no other profiler running, "
-            "and with a newer one if it recurs.",
+    doubtful = [bad for trace in trace_set.traces for bad in trace.doubtful]
+    if doubtful := [*doubtful, *too_fast_collectives(trace_set.lanes)]:
+        found["impossible_timings"] = (
+            f"Some events have impossible times: {_described(doubtful)}. The totals include them, "
+            "so times and rates may be wrong. Record again with no other profiler running. If it "
+            "happens again, use a newer profiler."
         )
+    return found
 
 
-def _listed(flaws: Sequence[Flaw]) -> str:
-    by_cause = defaultdict(list)
-    for flaw in flaws:
-        by_cause[flaw.cause].append(flaw)
-    return "; ".join(
-        f"{sum(flaw.count for flaw in same)} {cause}, such as {same[0].example[:_MAX_NAME_LENGTH]}"
-        for cause, same in by_cause.items()
-    )
+def _described(bad_times: Sequence[BadTimes]) -> str:
+    counts, examples = Counter[str](), dict[str, str]()
+    for bad in bad_times:
+        counts[bad.cause] += bad.count
+        examples.setdefault(bad.cause, bad.example[:_MAX_NAME_LENGTH])
+    return "; ".join(f"{n} {cause}, such as {examples[cause]}" for cause, n in counts.items())
 
 
-def _traffic(summary: Summary, reading: Reading) -> _Findings:
+def _about_traffic(summary: Summary, trace_set: TraceSet) -> dict[str, str]:
+    found = {}
     if summary["communication_s"] and "PtoP" not in summary["copies"]:
-        yield (
-            "no_peer_copies",
-            "Collectives ran, and no peer-to-peer copy did. That is normal: NCCL and its like "
-            "move data inside their own kernels, whose threads read and write a peer's memory or "
-            "a buffer for the network. A profiler lists only calls of the cudaMemcpy family as "
-            "copies, so this traffic is under collectives.",
+        found["no_peer_copies"] = (
+            "The trace has collectives but no peer-to-peer copies, which is normal. NCCL moves "
+            "data inside its kernels, not with cudaMemcpy, so its traffic is under collectives."
         )
-    if (share := _known_share(summary["collectives"])) < 1:
+    if missing := _missing_sizes(summary["collectives"], "collective calls"):
         advice = dict.fromkeys(
             _HOW_TO_RECORD_SIZES[trace.format]
-            for trace in reading.traces
+            for trace in trace_set.traces
             if (trace.events["kind"].isin(COLLECTIVES) & trace.events["bytes"].isna()).any()
         )
-        yield "unknown_collective_bytes", " ".join([_coverage(share, "collective calls"), *advice])
-    if (share := _known_share(summary["copies"])) < 1:
-        remedy = "A newer profiler, or Nsight Systems, records them."
-        yield "unknown_copy_bytes", f"{_coverage(share, 'copies')} {remedy}"
+        found["unknown_collective_bytes"] = " ".join([missing, *advice])
+    if missing := _missing_sizes(summary["copies"], "copies"):
+        found["unknown_copy_bytes"] = f"{missing} Record with a newer profiler, or Nsight Systems."
     sends = summary["collectives"].get("send_recv")
     if summary["nccl_kernels"]["count"] and sends and sends["bytes"] is None:
-        yield (
-            "send_recv_ambiguous",
-            "Some SendRecv kernels could not be tied to a call. They count as send_recv, but may "
-            "be all-to-alls, or other collectives that NCCL ran under that name.",
+        found["send_recv_ambiguous"] = (
+            "The trace does not show which calls launched some SendRecv kernels. They are counted "
+            "as send_recv, but NCCL also uses that kernel for all-to-all and other collectives."
         )
     if unnamed := summary["collectives"].get(UNKNOWN):
-        yield (
-            "unknown_operations",
-            f"Nothing names the operation of {unnamed['count']} of the calls, so the other "
-            "operations' totals may lack them.",
+        found["unknown_operations"] = (
+            f"The trace names no operation for {unnamed['count']} of the collective calls. They "
+            f"are in the row '{UNKNOWN}', so the other rows may be too low."
         )
+    return found
 
 
-def _known_share(accounts: Mapping[str, Traffic]) -> float:
-    count = sum(account["count"] for account in accounts.values())
-    known = sum(round(account["count"] * account["known_share"]) for account in accounts.values())
-    return float(known / count) if count else 1.0
+def _missing_sizes(totals: Mapping[str, Traffic], what: str) -> str | None:
+    count = sum(total["count"] for total in totals.values())
+    known = sum(round(total["count"] * total["known_share"]) for total in totals.values())
+    if known == count:
+        return None
+    which = f"{count - known:,} of the {count:,}" if known else "the"
+    return f"The trace has no sizes for {which} {what}."
 
 
-def _coverage(share: float, what: str) -> str:
-    if not share:
-        return f"The sizes of the {what} are not recorded, so their bytes are unknown, not zero."
-    percent = int(1000 * share) / 10  # rounding up could hide the gap
-    return f"Only {percent}% of the {what} have a size. The others' bytes are unknown, not zero."
-
-
-def _ranks(summary: Summary, reading: Reading, matched: pd.DataFrame) -> _Findings:
+def _about_ranks(summary: Summary, trace_set: TraceSet, matched: pd.DataFrame) -> dict[str, str]:
+    found = {}
     if straggler := summary["straggler"]:
-        assert summary["waiting_s"] is not None
-        yield (
-            "straggler",
-            f"The others waited longest for {straggler['name']}: "
-            f"{format_seconds(straggler['caused_waiting_s'])} of "
-            f"{format_seconds(summary['waiting_s'])} of waiting was in calls that it joined last. "
-            "Look at what it does before them.",
+        found["straggler"] = (
+            f"The other ranks waited {format_seconds(straggler['caused_waiting_s'])} for "
+            f"{straggler['name']}, the longest for any rank. Look at what it does before its "
+            "collective calls."
         )
     if summary["collectives"] and not len(matched):
-        yield (
-            "waiting_unknown",
-            "A collective's time includes waiting for the slowest rank, which lowers its "
-            "bandwidth. No call here could be matched across ranks to tell the two apart. That "
-            "takes one trace from each rank of one run, with an all-reduce, all-gather, "
-            "reduce-scatter or all-to-all in a known group.",
+        found["waiting_unknown"] = (
+            "The collectives' times include waiting for the slowest rank, which lowers their "
+            "bandwidth. To separate the waiting, pass a trace from each rank of one run. They need "
+            "an all-reduce, all-gather, reduce-scatter or all-to-all in a known process group."
         )
     if (matched["present"] < matched["ranks"]).any():
-        yield (
-            "ranks_missing",
-            "Some ranks of a group have no trace here. Time spent waiting for them counts as "
-            "transfer. Give every rank's file.",
+        found["ranks_missing"] = (
+            "Some ranks of a process group have no trace here, so waiting for them counts as "
+            "transfer time. Pass every rank's file."
         )
     unnamed = (matched["group"] == "") & matched["ranks"].isna() & (matched["present"] > 2)
-    if unnamed.any() or any(trace.groups_assumed for trace in reading.traces):
-        yield (
-            "groups_assumed",
-            "The trace does not say which ranks took part in a call, so all are taken to have. "
-            "If the program uses smaller groups, then bus bandwidth, waiting and the sizes of "
-            "gathers are off.",
+    if unnamed.any() or any(trace.groups_assumed for trace in trace_set.traces):
+        found["groups_assumed"] = (
+            "The trace does not say which ranks took part in each call, so gpuexp assumes that all "
+            "did. With smaller process groups, bus bandwidth, waiting and gather sizes are wrong."
         )
+    return found
 
 
-def _files(reading: Reading) -> _Findings:
-    if any(trace.gpus_assumed for trace in reading.traces):
-        yield (
-            "gpus_assumed",
-            "Several processes used a GPU of the same number, and the export does not say whether "
-            "it is the same GPU. The total busy time takes it to be, and each process's own row "
-            "is right either way. A whole export, with TARGET_INFO_CUDA_DEVICE, tells them apart.",
+def _about_files(trace_set: TraceSet) -> dict[str, str]:
+    found = {}
+    if any(trace.gpus_assumed for trace in trace_set.traces):
+        found["gpus_assumed"] = (
+            "Several processes used the same GPU number, and the total busy time assumes that it "
+            "is one GPU. Each process's own row is right either way. To tell the GPUs apart, use a "
+            "full export, which has the table TARGET_INFO_CUDA_DEVICE."
         )
-    if any((trace.events["kind"] == GRAPH).any() for trace in reading.traces):
-        yield (
-            "graphs_not_opened",
-            "CUDA graphs were recorded whole. They count as busy time and as compute, and their "
-            "kernels are in no total. Record with `nsys profile --cuda-graph-trace=node`.",
+    if any((trace.events["kind"] == GRAPH).any() for trace in trace_set.traces):
+        found["graphs_not_opened"] = (
+            "CUDA graphs were recorded without their kernels. They count as busy and compute "
+            "time, but not in the kernel totals. Use `nsys profile --cuda-graph-trace=node`."
         )
-    if skipped := reading.skipped:
-        names = ", ".join(path.name for path in skipped[:_MAX_NAMED_FILES])
-        if len(skipped) > _MAX_NAMED_FILES:
-            names += f" and {len(skipped) - _MAX_NAMED_FILES} more"
-        yield "files_skipped", f"These are not traces, and were left out: {names}."
+    if names := [path.name for path in trace_set.skipped]:
+        found["files_skipped"] = f"Skipped files that are not traces: {listed(names, 6)}."
+    return found

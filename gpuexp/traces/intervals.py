@@ -1,4 +1,4 @@
-"""Sets of time, in which an overlap counts once."""
+"""Unions of time intervals, in which overlapping time counts once."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ class Intervals:
 
     @classmethod
     def of(cls, events: pd.DataFrame) -> "Intervals":
-        """The time for which any of the events ran."""
+        """The time during which at least one of the events ran."""
         order = np.argsort(events["start_ns"].to_numpy(), kind="stable")
         starts = events["start_ns"].to_numpy(np.int64)[order]
         latest_ends = np.maximum.accumulate(events["end_ns"].to_numpy(np.int64)[order])

@@ -1,4 +1,4 @@
-"""A lane is one process's work on one device: in most jobs, a rank."""
+"""Splits traces into lanes. A lane is one process's work on one device: usually a rank."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ from functools import cached_property
 import pandas as pd
 
 from gpuexp.results.bandwidth import OPS, bus_factor
-from gpuexp.traces.event_kinds import COLLECTIVES, HOST
 from gpuexp.traces.events import Trace
 from gpuexp.traces.intervals import Intervals
+from gpuexp.traces.names import COLLECTIVES, HOST
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,15 +22,15 @@ class Lane:
     events: pd.DataFrame
     # From the first event to the last, on any GPU that shares this lane's file and clock.
     window_ns: tuple[int, int]
-    # The name that the lanes of one rank share, if its profiler wrote a file for each cycle.
-    owner: str
+    # If the profiler wrote a file for each cycle of its schedule, a rank's lanes share this name.
+    rank_name: str
 
     @property
     def on_gpu(self) -> bool:
         return bool(self.events["kind"].iloc[0] != HOST)
 
     def time_in(self, *kinds: str) -> Intervals:
-        """The time for which events of these kinds ran, or events of any kind if none is given."""
+        """The time during which events of these kinds ran. No kinds means all."""
         return Intervals.of(self.events[self.events["kind"].isin(kinds)] if kinds else self.events)
 
     @cached_property
@@ -42,55 +42,47 @@ class Lane:
         keys = rows["call"].fillna(pd.Series(-1 - rows.index, rows.index))
         how = dict.fromkeys(("op", "group", "bytes", "ranks", "start_ns"), "first")
         calls = rows.groupby(keys, sort=False).agg(how | {"end_ns": "max", "duration_ns": "sum"})
+        # The bus factor of these operations is known even if the number of ranks is not.
+        any_size = calls["op"].isin(("broadcast", "reduce", "send_recv"))
         factors = [
             bus_factor(op, ranks) if op in OPS and ranks > 0 else None
-            for op, ranks in zip(calls["op"], _ranks(calls), strict=True)
+            for op, ranks in zip(calls["op"], calls["ranks"].fillna(2 * any_size), strict=True)
         ]
         calls["bus_bytes"] = calls["bytes"] * pd.array(factors, dtype="Float64")
         return calls.reset_index(drop=True)
 
 
-def _ranks(calls: pd.DataFrame) -> "pd.Series[int]":
-    """Each call's number of ranks.
-
-    An unknown one becomes 2 where the bus factor does not depend on it, and otherwise 0.
-    """
-    same_for_any = calls["op"].isin(("broadcast", "reduce", "send_recv"))
-    return calls["ranks"].fillna(2 * same_for_any.astype(int))
-
-
 def split_into_lanes(traces: Sequence[Trace]) -> list[Lane]:
     lanes = [lane for trace in traces for lane in _lanes_of(trace, len(traces) > 1)]
     counts = Counter(lane.name for lane in lanes)
-    return [_named_by_path(lane) if counts[lane.name] > 1 else lane for lane in lanes]
-
-
-def _named_by_path(lane: Lane) -> Lane:
-    name = f"{lane.name} ({lane.trace.path})"
-    return replace(lane, name=name, owner=name if lane.trace.rank is None else lane.owner)
+    for index, lane in enumerate(lanes):
+        if counts[lane.name] > 1:
+            name = f"{lane.name} ({lane.trace.path})"
+            rank_name = name if lane.trace.rank is None else lane.rank_name
+            lanes[index] = replace(lane, name=name, rank_name=rank_name)
+    return lanes
 
 
 def _lanes_of(trace: Trace, among_others: bool) -> list[Lane]:
     events = trace.events
-    parts = dict(iter(events.groupby(["process", "device"], observed=True)))
     processes, devices = events["process"].nunique(), events["device"].nunique()
-    owner = trace.path.name if among_others else ""
+    rank_name = trace.path.name if among_others else ""
     if trace.rank is not None:
-        owner = f"rank {trace.rank}"
+        rank_name = f"rank {trace.rank}"
     on_host = events["kind"] == HOST
     lanes = []
-    for rows in parts.values():
+    for _, rows in events.groupby(["process", "device"], observed=True):
         kind, process, device = (str(rows[key].iloc[0]) for key in ("kind", "process", "device"))
         peers = events[on_host == (kind == HOST)]
         if not trace.wall_clock:
             peers = peers[peers["process"] == process]
-        # The name holds only what tells this lane from the others.
-        words = [owner]
+        # The name includes only what distinguishes this lane from the others.
+        words = [rank_name]
         if processes > 1 and not device.endswith(process):
             words.append(process)
-        if devices > 1 or not owner:
+        if devices > 1 or not rank_name:
             words.append(device)
         window_ns = int(peers["start_ns"].min()), int(peers["end_ns"].max())
         name = ", ".join(filter(None, words))
-        lanes.append(Lane(name, trace, process, device, rows, window_ns, owner=name))
+        lanes.append(Lane(name, trace, process, device, rows, window_ns, rank_name=name))
     return lanes

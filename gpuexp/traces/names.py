@@ -1,10 +1,14 @@
-"""What the names of kernels, calls, copies and element types mean."""
+"""The kinds of event, and how to recognize kernels, collectives, copies and dtypes by name."""
 
 import re
 from functools import lru_cache
 
-from gpuexp.traces.event_kinds import COMPUTE, NCCL, OTHER_COLLECTIVE, UNKNOWN
-
+# GRAPH is a CUDA graph whose kernels were not recorded. HOST is a collective that ran on the CPU.
+COMPUTE, NCCL, OTHER_COLLECTIVE = "compute", "nccl", "other_collective"
+COPY, MEMSET, GRAPH, HOST = "copy", "memset", "graph", "host"
+KERNELS = (COMPUTE, NCCL, OTHER_COLLECTIVE)
+COLLECTIVES = (NCCL, OTHER_COLLECTIVE, HOST)
+UNKNOWN = "unknown"
 BARRIER = "barrier"
 # A pattern for each operation. The first match wins, so "allreduce" has to come before "reduce".
 _OPS = {
@@ -22,7 +26,7 @@ _OPS = {
 _NCCL_KERNEL = re.compile(
     r"(?<![A-Za-z])(nccl|rccl|msccl)|^(AllReduce|AllGather|ReduceScatter)Kernel(Small)?$"
 )
-# Other libraries have kernels with these names too, so NCCL 1's are told by their argument.
+# Other libraries use these kernel names too, so NCCL 1's are recognized by their argument type.
 _NCCL_1_KERNEL = re.compile(r"\b(Broadcast|Reduce)Kernel(Small)?<.*KernelArgs<")
 # The collective kernels of vLLM, TensorRT-LLM, FlashInfer, DeepEP and torch's symmetric memory.
 _OTHER_KERNELS = {
@@ -44,23 +48,23 @@ _BYTES_BY_TYPE = {name: size for size, names in _ELEMENT_BYTES.items() for name 
 
 
 def function_name(name: str) -> str:
-    """A kernel's name without its return type, template arguments and parameters."""
+    """Strips the return type, template arguments and parameters from a kernel's name."""
     bare = name.replace("(anonymous namespace)::", "").replace("<unnamed>::", "")
     return re.split(r"[<(]", bare, maxsplit=1)[0].strip().removeprefix("void ") or name
 
 
 @lru_cache(maxsize=4096)
 def collective_op(name: str) -> str:
-    """The operation that a name means, as in `_allgather_base` or `ncclReduceScatter`."""
+    """Returns the collective operation in a name such as `_allgather_base` or `ncclAllReduce`."""
     letters = name.lower().replace("_", "")
     return next((op for op, pattern in _OPS.items() if re.search(pattern, letters)), UNKNOWN)
 
 
 @lru_cache(maxsize=65536)
 def classify_kernel(name: str) -> tuple[str, str]:
-    """The kind of event, and the operation that the name suggests."""
+    """Returns the kernel's kind of event and, for a collective, the operation in its name."""
     function = function_name(name)
-    if function.startswith("triton_"):  # named after the operators around it, collectives too
+    if function.startswith("triton_"):  # its name lists fused operators, even collectives
         return COMPUTE, ""
     if _NCCL_KERNEL.search(function) or _NCCL_1_KERNEL.search(name):
         return NCCL, collective_op(function)
@@ -79,6 +83,6 @@ def copy_direction(name: str) -> str:
 
 
 def element_bytes(dtype: str) -> int | None:
-    """The size of an element, from torch's or C++'s name of its type. None if it is unknown."""
+    """Returns the size of a dtype, given its torch or C++ name, or None if it is unknown."""
     name = re.sub(r"c10::|torch\.|[\W_]", "", dtype).lower()
     return 1 if name.startswith("float8") else _BYTES_BY_TYPE.get(name)

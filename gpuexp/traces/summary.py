@@ -1,4 +1,4 @@
-"""The accounts of some traces, as `gpuexp trace --json` prints them."""
+"""Adds up the kernels, copies, collectives and operators of traces."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,50 +8,36 @@ from pathlib import Path
 import pandas as pd
 
 from gpuexp.results.bandwidth import algbw_gb_s
-from gpuexp.traces.accounts import (
-    CollectiveAccount,
-    CountAndTime,
-    GpuTime,
-    KernelAccount,
-    RankAccount,
-    Straggler,
-    Summary,
-    Traffic,
-    WaitingSplit,
-)
-from gpuexp.traces.event_kinds import COMPUTE, COPY, GRAPH, KERNELS, MEMSET, NCCL, OTHER_COLLECTIVE
+from gpuexp.traces import accounts as schema
 from gpuexp.traces.events import Trace
-from gpuexp.traces.files import Reading, read_paths
-from gpuexp.traces.findings import explain
+from gpuexp.traces.files import TraceSet, read_paths
+from gpuexp.traces.findings import findings_of
 from gpuexp.traces.intervals import Intervals
-from gpuexp.traces.lanes import Lane, split_into_lanes
-from gpuexp.traces.operators.accounts import MAX_SHAPE_ROWS, group_rows, operator_rows
+from gpuexp.traces.lanes import Lane
+from gpuexp.traces.names import COMPUTE, COPY, GRAPH, KERNELS, MEMSET, NCCL, OTHER_COLLECTIVE
 from gpuexp.traces.operators.losses import losses_of
-from gpuexp.traces.operators.whole import profile_of
+from gpuexp.traces.operators.profile import MAX_SHAPE_ROWS, group_rows, operator_rows
+from gpuexp.traces.operators.steps import profile_of
 from gpuexp.traces.waiting import matched_calls
 
-# A rank is the straggler if the waiting that it causes is over this share of the matched calls'
-# time, and over this many times what the next rank causes.
+# A straggler causes waiting of over this share of the matched calls' time, and over this many times
+# as much as any other rank.
 _STRAGGLER_COST, _STRAGGLER_LEAD = 0.05, 2
 
 
-def summarize_files(*paths: str | Path) -> Summary:
-    """What `gpuexp trace --json PATH...` prints, for trace files or folders of them.
-
-    The result is plain data that `json.dumps` takes, and docs/guides/traces.md lists its keys.
-    A file that cannot be read raises `ConfigError`. Nothing is written.
-    """
-    reading = read_paths([Path(path) for path in paths])
-    return summarize(reading, split_into_lanes(reading.traces))
+def summarize_files(*paths: str | Path) -> schema.Summary:
+    """Returns what `gpuexp trace --json PATH...` prints. Raises ConfigError for a bad file."""
+    return summarize(read_paths([Path(path) for path in paths]))
 
 
-def summarize(reading: Reading, lanes: Sequence[Lane]) -> Summary:
-    traces, matched = reading.traces, matched_calls(lanes)
+def summarize(trace_set: TraceSet) -> schema.Summary:
+    traces, lanes = trace_set.traces, trace_set.lanes
+    matched = matched_calls(lanes)
     kernels = _of_kinds(traces, *KERNELS)
     ranks = [_rank(lane, matched[matched["lane"] == index]) for index, lane in enumerate(lanes)]
     window_s, busy_s = _window_and_busy_s(lanes)
-    split, profile = _waiting_split(matched), profile_of(traces)
-    summary: Summary = {
+    profile = profile_of(traces)
+    summary: schema.Summary = {
         "files": [{"path": str(t.path), "format": t.format, "rank": t.rank} for t in traces],
         "kernels": _count_and_time(kernels),
         "nccl_kernels": _count_and_time(kernels[kernels["kind"] == NCCL]),
@@ -66,10 +52,8 @@ def summarize(reading: Reading, lanes: Sequence[Lane]) -> Summary:
         "communication_s": _sum_of_known(rank["communication_s"] for rank in ranks),
         "exposed_communication_s": _sum_of_known(rank["exposed_communication_s"] for rank in ranks),
         "gpu_busy": _share(busy_s, window_s),
-        "matched_count": split["matched_count"],
-        "waiting_s": split["waiting_s"],
-        "transfer_s": split["transfer_s"],
-        "straggler": _straggler(lanes, ranks),
+        **_waiting_split(matched),
+        "straggler": _straggler(lanes, matched),
         "ranks": ranks,
         "by_kernel": _by_kernel(kernels),
         "operators": operator_rows(profile),
@@ -78,7 +62,7 @@ def summarize(reading: Reading, lanes: Sequence[Lane]) -> Summary:
         "losses": losses_of(profile, [] if busy_s else None),
         "findings": [],
     }
-    summary["findings"] = explain(summary, reading, lanes, matched)
+    summary["findings"] = findings_of(summary, trace_set, matched)
     return summary
 
 
@@ -88,9 +72,9 @@ def _sum_of_known(values: Iterable[float | None]) -> float | None:
 
 
 def _window_and_busy_s(lanes: Sequence[Lane]) -> tuple[float | None, float | None]:
-    """The length of the window and the busy time in it, both summed over GPUs.
+    """Returns the window's length and the busy time in it, both summed over GPUs.
 
-    A GPU counts once however many processes used it, and not if it was only copied to.
+    A GPU that several processes used counts once. One that only received copies does not count.
     """
     by_gpu = defaultdict(list)
     for lane in filter(attrgetter("on_gpu"), lanes):
@@ -113,15 +97,11 @@ def _seconds(rows: pd.DataFrame, column: str = "duration_ns") -> float:
     return int(rows[column].sum()) / 1e9
 
 
-def _share(part: float | None, whole: float | None) -> float | None:
-    return part / whole if part is not None and whole else None
-
-
-def _count_and_time(rows: pd.DataFrame) -> CountAndTime:
+def _count_and_time(rows: pd.DataFrame) -> schema.CountAndTime:
     return {"count": len(rows), "time_s": _seconds(rows)}
 
 
-def _traffic(rows: pd.DataFrame) -> Traffic:
+def _traffic(rows: pd.DataFrame) -> schema.Traffic:
     known = rows["bytes"].dropna()
     known_bytes = sum(known.tolist())
     return {
@@ -133,13 +113,13 @@ def _traffic(rows: pd.DataFrame) -> Traffic:
 
 
 def _rate_gb_s(rows: pd.DataFrame, size: str, duration: str = "duration_ns") -> float | None:
-    """The sum of the column `size` over that of `duration`, in the rows whose size is known."""
+    """Divides the sums of two columns, over the rows whose size is known."""
     known = rows[rows[size].notna()]
     time_s = _seconds(known, duration)
     return algbw_gb_s(float(known[size].sum()), time_s) if time_s else None
 
 
-def _waiting_split(matched: pd.DataFrame) -> WaitingSplit:
+def _waiting_split(matched: pd.DataFrame) -> schema.WaitingSplit:
     return {
         "matched_count": len(matched),
         "waiting_s": _seconds(matched, "waiting_ns") if len(matched) else None,
@@ -147,73 +127,64 @@ def _waiting_split(matched: pd.DataFrame) -> WaitingSplit:
     }
 
 
-def _collectives(lanes: Sequence[Lane], matched: pd.DataFrame) -> dict[str, CollectiveAccount]:
+def _collectives(
+    lanes: Sequence[Lane], matched: pd.DataFrame
+) -> dict[str, schema.CollectiveTotals]:
     calls = [lane.calls for lane in lanes if len(lane.calls)]
-    accounts: dict[str, CollectiveAccount] = {}
+    by_op: dict[str, schema.CollectiveTotals] = {}
     for op, rows in pd.concat(calls).groupby("op") if calls else ():
         own = matched[matched["op"] == op]
-        accounts[str(op)] = {
+        by_op[str(op)] = {
             **_traffic(rows),
             "algbw_gb_s": _rate_gb_s(rows, "bytes"),
             "busbw_gb_s": _rate_gb_s(rows, "bus_bytes"),
             **_waiting_split(own),
             "transfer_busbw_gb_s": _rate_gb_s(own, "bus_bytes", "transfer_ns"),
         }
-    return dict(sorted(accounts.items(), key=lambda item: -item[1]["time_s"]))
+    return dict(sorted(by_op.items(), key=lambda item: -item[1]["time_s"]))
 
 
-def _gpu_time(lane: Lane) -> GpuTime:
-    if not lane.on_gpu:
-        return {
-            "window_s": None,
-            "busy_s": None,
-            "gpu_busy": None,
-            "communication_s": None,
-            "exposed_communication_s": None,
-        }
-    communicating = lane.time_in(NCCL, OTHER_COLLECTIVE)
-    hidden_ns = communicating.overlap_ns(lane.time_in(COMPUTE, GRAPH))
-    window_s, busy_s = (lane.window_ns[1] - lane.window_ns[0]) / 1e9, lane.time_in().total_ns / 1e9
-    return {
-        "window_s": window_s,
-        "busy_s": busy_s,
-        "gpu_busy": _share(busy_s, window_s),
-        "communication_s": communicating.total_ns / 1e9,
-        "exposed_communication_s": (communicating.total_ns - hidden_ns) / 1e9,
-    }
-
-
-def _rank(lane: Lane, matched: pd.DataFrame) -> RankAccount:
+def _rank(lane: Lane, matched: pd.DataFrame) -> schema.RankTotals:
+    window_s = busy_s = communication_s = exposed_s = None
+    if lane.on_gpu:
+        window_s, busy_s = _window_and_busy_s([lane])
+        communicating = lane.time_in(NCCL, OTHER_COLLECTIVE)
+        hidden_ns = communicating.overlap_ns(lane.time_in(COMPUTE, GRAPH))
+        communication_s = communicating.total_ns / 1e9
+        exposed_s = (communicating.total_ns - hidden_ns) / 1e9
     return {
         "name": lane.name,
         "rank": lane.trace.rank,
         "path": str(lane.trace.path),
         "device": lane.trace.device_names.get(lane.device, lane.device),
-        **_gpu_time(lane),
+        "window_s": window_s,
+        "busy_s": busy_s,
+        "gpu_busy": _share(busy_s, window_s),
+        "communication_s": communication_s,
+        "exposed_communication_s": exposed_s,
         **_waiting_split(matched),
         "caused_waiting_s": _seconds(matched, "caused_ns") if len(matched) else None,
     }
 
 
-def _straggler(lanes: Sequence[Lane], ranks: Sequence[RankAccount]) -> Straggler | None:
-    by_owner: dict[str, Straggler] = {}
-    total_s = 0.0
-    for lane, rank in zip(lanes, ranks, strict=True):
-        caused_s = rank["caused_waiting_s"]
-        waiting_s, transfer_s = rank["waiting_s"], rank["transfer_s"]
-        if caused_s is None or waiting_s is None or transfer_s is None:
-            continue  # none of its calls was matched
-        first = Straggler(name=lane.owner, rank=rank["rank"], caused_waiting_s=0.0)
-        by_owner.setdefault(lane.owner, first)["caused_waiting_s"] += caused_s
-        total_s += waiting_s + transfer_s
-    if len(by_owner) < 2:
+def _share(part: float | None, whole: float | None) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+def _straggler(lanes: Sequence[Lane], matched: pd.DataFrame) -> schema.Straggler | None:
+    names = [lanes[number].rank_name for number in matched["lane"]]
+    caused_s = matched.assign(name=names).groupby("name")["caused_ns"].sum() / 1e9
+    if len(caused_s) < 2:
         return None
-    worst, runner_up = sorted(by_owner.values(), key=lambda rank: -rank["caused_waiting_s"])[:2]
-    threshold_s = max(_STRAGGLER_COST * total_s, _STRAGGLER_LEAD * runner_up["caused_waiting_s"])
-    return worst if worst["caused_waiting_s"] > threshold_s else None
+    (name, worst_s), (_, second_s) = caused_s.nlargest(2).items()
+    total_s = _seconds(matched, "waiting_ns") + _seconds(matched, "transfer_ns")
+    if worst_s <= max(_STRAGGLER_COST * total_s, _STRAGGLER_LEAD * second_s):
+        return None
+    rank = next(lane.trace.rank for lane in lanes if lane.rank_name == name)
+    return {"name": str(name), "rank": rank, "caused_waiting_s": float(worst_s)}
 
 
-def _by_kernel(kernels: pd.DataFrame) -> list[KernelAccount]:
+def _by_kernel(kernels: pd.DataFrame) -> list[schema.KernelTotals]:
     sums = kernels.groupby("name", observed=True)["duration_ns"].agg(["size", "sum"])
     return [
         {"name": name, "count": count, "time_s": total_ns / 1e9}

@@ -1,22 +1,22 @@
-"""Matches collective calls across ranks, to tell waiting from transfer.
+"""Matches collective calls across ranks, to split their time into waiting and transfer.
 
-No rank finishes an all-reduce before the last has joined it. So the shortest of the ranks'
-durations is the transfer, and the rest of each is waiting. That needs no common clock.
+No rank finishes an all-reduce before the last one has joined it. So the shortest duration among the
+ranks is the transfer, and the rest of each duration is waiting. This needs no common clock.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpuexp.traces.cycles import split_into_cycles
 from gpuexp.traces.intervals import Times
 from gpuexp.traces.lanes import Lane
 from gpuexp.traces.names import BARRIER
 
-# In the others a rank can finish before its peers arrive, as the root of a broadcast does.
+# In other operations a rank can finish before its peers arrive, as the root of a broadcast does.
 SYNCHRONIZING = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", BARRIER)
 # Matching by time replaces matching in order only if it matches this share of the calls.
 _MIN_MATCHED_SHARE = 0.8
@@ -27,9 +27,9 @@ _COLUMNS = ["op", "group", "bus_bytes", "ranks", *_ADDED]
 
 
 def matched_calls(lanes: Sequence[Lane]) -> pd.DataFrame:
-    """A row for each lane's part in each call that was found on every lane of its group.
+    """Returns a row for each lane and each call that was found on all lanes of its group.
 
-    `caused_ns` is the waiting of all the others, on the row of the lane that came last.
+    `caused_ns` is the other lanes' total waiting, on the row of the lane that arrived last.
     """
     parts = []
     for members in _groups(lanes):
@@ -60,7 +60,7 @@ def _groups(lanes: Sequence[Lane]) -> list[_Members]:
         comparable = trace.wall_clock or trace.rank is not None
         scope = (trace.format, lane.on_gpu) if comparable else (trace.path, lane.process)
         for group, rows in calls[calls["op"].isin(SYNCHRONIZING)].groupby("group"):
-            # Without its name, a group may be any of those that the file lists.
+            # An unnamed group could be any of those that the file lists.
             if group or trace.rank is None or rows["ranks"].notna().all():
                 groups[scope, group][number] = rows
     cycles = (cycle for members in groups.values() for cycle in _cycles(lanes, members))
@@ -72,14 +72,11 @@ def _cycles(lanes: Sequence[Lane], members: _Members) -> list[_Members]:
     is_ranked = all(lane.trace.rank is not None for lane in own.values())
     if is_ranked and _is_one_group(lanes, members):
         return [members]
-    return [{n: members[n] for n in sorted(cycle)} for cycle in split_into_cycles(own)]
+    return [{n: members[n] for n in sorted(cycle)} for cycle in _split_into_cycles(own)]
 
 
 def _is_one_group(lanes: Sequence[Lane], members: _Members) -> bool:
-    """Whether these lanes can be the ranks of one group.
-
-    They cannot if the files come from several runs, or hold more lanes than a call has ranks.
-    """
+    """False if the lanes come from several runs, or outnumber the ranks of a call."""
     ranked = [(lanes[n].trace.rank, lanes[n].device) for n in members]
     ranked = [pair for pair in ranked if pair[0] is not None]
     too_many = any((calls["ranks"] < len(members)).any() for calls in members.values())
@@ -87,7 +84,7 @@ def _is_one_group(lanes: Sequence[Lane], members: _Members) -> bool:
 
 
 def _match(lanes: Sequence[Lane], calls: Sequence[pd.DataFrame]) -> NDArray[np.intp]:
-    """For each lane, the positions of its matched calls."""
+    """Returns, for each lane, the positions of its matched calls."""
     signatures = [_signatures(rows) for rows in calls]
     one_job = all(lane.trace.rank is not None for lane in lanes) or (
         max(lane.window_ns[0] for lane in lanes) <= min(lane.window_ns[1] for lane in lanes)
@@ -100,14 +97,16 @@ def _match(lanes: Sequence[Lane], calls: Sequence[pd.DataFrame]) -> NDArray[np.i
     # Either the clocks differ, or windows of equal length begin with different calls.
     by_time = _match_by_time(calls, signatures)
     matches_most = by_time.shape[1] >= _MIN_MATCHED_SHARE * in_order.shape[1]
-    is_shifted = matches_most and _scatter_ns(calls, by_time) <= _scatter_ns(calls, in_order)
+    is_shifted = matches_most and _offset_spread_ns(calls, by_time) <= _offset_spread_ns(
+        calls, in_order
+    )
     return by_time if is_shifted else in_order
 
 
 def _match_by_time(
     calls: Sequence[pd.DataFrame], signatures: Sequence[NDArray[np.str_]]
 ) -> NDArray[np.intp]:
-    """Matches the calls whose ends are nearest: a call ends on every rank at about one time."""
+    """Matches the calls whose ends are nearest, since all ranks finish a call almost together."""
     ends = [rows["end_ns"].to_numpy() for rows in calls]
     positions = np.array([_nearest(other, ends[0]) for other in ends])
     agree = np.ones(len(ends[0]), bool)
@@ -126,11 +125,8 @@ def _overlapping(calls: Sequence[pd.DataFrame], positions: NDArray[np.intp]) -> 
     return np.asarray(last_start_ns <= _times_ns(calls, positions, "end_ns").min(axis=0))
 
 
-def _scatter_ns(calls: Sequence[pd.DataFrame], positions: NDArray[np.intp]) -> float:
-    """How much the offset between two ranks' ends varies.
-
-    If the calls are rightly matched it hardly does, since it is then the offset of their clocks.
-    """
+def _offset_spread_ns(calls: Sequence[pd.DataFrame], positions: NDArray[np.intp]) -> float:
+    """How much the offset between ranks' end times varies. For right matches it is constant."""
     ends_ns = _times_ns(calls, positions, "end_ns")
     return float((ends_ns - ends_ns[0]).std(axis=1).max())
 
@@ -147,3 +143,37 @@ def _nearest(times_ns: NDArray[np.int64], targets_ns: NDArray[np.int64]) -> NDAr
     order = np.argsort(times_ns, kind="stable")
     ordered = times_ns[order]
     return order[np.searchsorted(ordered[:-1] + np.diff(ordered) // 2, targets_ns)]
+
+
+def _split_into_cycles(lanes: Mapping[int, Lane]) -> list[list[int]]:
+    """Groups the lanes by the cycle of the profiler's schedule. Returns [] if that is unclear."""
+    by_start = sorted(lanes, key=lambda number: lanes[number].window_ns)
+    by_rank = defaultdict(list)
+    for number in by_start:
+        by_rank[lanes[number].rank_name].append(number)
+    # Cycles never overlap, so overlapping files of one rank are copies or other runs.
+    for numbers in by_rank.values():
+        if any(lanes[a].window_ns[1] > lanes[b].window_ns[0] for a, b in pairwise(numbers)):
+            return []
+    cycles: list[list[int]] = []
+    for number in by_start:
+        lane = lanes[number]
+        for cycle in reversed(cycles):
+            is_free = all(lanes[other].rank_name != lane.rank_name for other in cycle)
+            if is_free and _coincide(lanes[cycle[0]], lane):
+                cycle.append(number)
+                break
+        else:
+            cycles.append([number])
+    are_ranked = all(lane.trace.rank is not None for lane in lanes.values())
+    if len(cycles) == len(lanes) and are_ranked and len(set(map(len, by_rank.values()))) == 1:
+        # The ranks' clocks differ, so only the order of their files can pair them.
+        return [list(cycle) for cycle in zip(*by_rank.values(), strict=True)]
+    return cycles
+
+
+def _coincide(a: Lane, b: Lane) -> bool:
+    """Whether at least half of the shorter window overlaps the other."""
+    (a_start_ns, a_end_ns), (b_start_ns, b_end_ns) = a.window_ns, b.window_ns
+    shared_ns = min(a_end_ns, b_end_ns) - max(a_start_ns, b_start_ns)
+    return 2 * shared_ns >= min(a_end_ns - a_start_ns, b_end_ns - b_start_ns)

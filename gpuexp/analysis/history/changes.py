@@ -1,4 +1,4 @@
-"""Gives each series a name, its changes of level, and what else changed with each."""
+"""Names each series, finds its changes of level, and lists what else changed with each."""
 
 import math
 from collections import defaultdict
@@ -10,19 +10,19 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from gpuexp.analysis.comparing.change import TIME, ratio_of
+from gpuexp.analysis.comparing.change import TIME, metric_to_judge, ratio_of
 from gpuexp.analysis.comparing.environments import differences_of, facts_of
 from gpuexp.analysis.comparing.matching import identity_key, identity_of, is_under
 from gpuexp.analysis.history.levels import MIN_RUNS, Level, Levels, find_levels
-from gpuexp.analysis.history.series import Breakdown, Run, Series, read_series
-from gpuexp.analysis.history.sweeps import Skipped
+from gpuexp.analysis.history.series import Failure, Run, Series, SeriesReader
+from gpuexp.analysis.history.sweeps import Skipped, complete_sweeps
 from gpuexp.planning.labels import value_text
 from gpuexp.results.folder.record_file import read_record
 from gpuexp.results.folder.sweep import RESULT_FILE
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.record import flat_keys
 
-# What most often explains a change comes first.
+# The most likely causes of a change are listed first.
 _LEADING_FACTS = ("git.commit", "device.driver", "versions.torch", "host.name", "device.uuid")
 # Noise of this many thresholds could hide nearly any change.
 _TOO_NOISY_THRESHOLDS = 10
@@ -32,10 +32,10 @@ _TOO_NOISY_THRESHOLDS = 10
 class Change:
     before: Level
     after: Level
-    # The first sweep at the new level. Noise may leave room for others, between these two.
+    # The first sweep at the new level, and the range of sweeps that could be it, given the noise.
     sweep: str
     sweep_range: tuple[str, str]
-    # By dotted name: its values before that range, and at its end.
+    # By dotted key: the values before that range, and at its end.
     changed: dict[str, tuple[str, str]]
 
     @property
@@ -57,7 +57,7 @@ class Change:
 
 @dataclass(frozen=True)
 class PointHistory:
-    # Its label, and whatever else tells it from the other series with that label.
+    # The point's label, plus whatever distinguishes it from other series with that label.
     name: str
     series: Series
     levels: Levels
@@ -71,12 +71,12 @@ class PointHistory:
 
     @property
     def value(self) -> float:
-        """Of the latest level."""
+        """The value of the latest level."""
         return self.levels.each[-1].value
 
     @property
     def worse_since(self) -> Change | None:
-        """The change that left the best earlier level, if the latest is surely worse than that."""
+        """The change away from the best earlier level, if the latest is significantly worse."""
         best = self.levels.each[-1].better_before
         return None if best is None else self.changes[best]
 
@@ -86,7 +86,7 @@ class PointHistory:
 
     @property
     def slowdown(self) -> float | None:
-        """How many times worse it is: the latest level, or else the bad runs of an erratic one."""
+        """How many times worse the latest level is, or the bad runs of an erratic series are."""
         if not (since := self.worse_since):
             return self.levels.erratic_ratio
         low, high = sorted([since.before.value, self.value])
@@ -98,14 +98,14 @@ class PointHistory:
         return self.is_long_enough and noise > _TOO_NOISY_THRESHOLDS * max(self.threshold, 0.01)
 
     @property
-    def odd_latest_value(self) -> float | None:
-        """That of the latest run, if it is odd. It may be the first of a new level."""
+    def latest_outlier(self) -> float | None:
+        """The latest run's value, if it is an outlier. It may be the start of a new level."""
         runs = self.series.runs
-        return runs[-1].value if len(runs) - 1 in self.levels.odd else None
+        return runs[-1].value if len(runs) - 1 in self.levels.outliers else None
 
     @property
     def is_latest_run_worse(self) -> bool:
-        if (latest := self.odd_latest_value) is None:
+        if (latest := self.latest_outlier) is None:
             return False
         is_far = abs(latest - self.value) > self.threshold * abs(self.value)
         return is_far and self.is_worsening(self.value, latest)
@@ -114,7 +114,7 @@ class PointHistory:
         return after > before if self.metric.better == "lower" else after < before
 
     def to_dict(self) -> dict[str, Any]:
-        series, breakdown = self.series, self.series.breakdown
+        series, failure = self.series, self.series.failure
         return {
             "point": self.name,
             "changes": [change.to_dict(self.metric) for change in self.changes],
@@ -126,25 +126,24 @@ class PointHistory:
             "noise": self.levels.noise,
             "slowdown": self.slowdown,
             "erratic": bool(self.levels.erratic_ratio),
-            "odd_sweeps": [series.runs[place].sweep.name for place in self.levels.odd],
-            "broke_in": breakdown and breakdown.sweep.name,
+            "odd_sweeps": [series.runs[index].sweep.name for index in self.levels.outliers],
+            "broke_in": failure and failure.sweep.name,
         }
 
 
 @dataclass(frozen=True)
 class History:
     folder: Path
-    threshold: float
     points: list[PointHistory]
     sweeps: list[Path]
     skipped: list[Skipped]
     metric: Metric
-    # The points that broke in the latest sweep, and have never run whole.
-    never_whole: list[Breakdown]
+    # The points that failed in the latest sweep, and have never succeeded.
+    never_succeeded: list[Failure]
 
     @cached_property
     def successions(self) -> list[tuple[PointHistory, PointHistory, str]]:
-        """Series that end before another with their label begins, and the key that parts them."""
+        """Pairs of series of one label, the second following the first, and a key that differs."""
         alike = defaultdict(list)
         for point in self.points:
             alike[point.series.label, point.series.card].append(point)
@@ -152,7 +151,7 @@ class History:
         for old, new in (pair for group in alike.values() for pair in pairwise(group)):
             keys = _differing_keys([old.series, new.series])
             joined = {identity_key(point.series.config, keys) for point in (old, new)}
-            if len(joined) == 1 and old.series.runs[-1].place < new.series.runs[0].place:
+            if len(joined) == 1 and old.series.runs[-1].index < new.series.runs[0].index:
                 found.append((old, new, keys[0]))
         return found
 
@@ -160,34 +159,32 @@ class History:
 def history_of(
     folder: Path,
     threshold: float,
-    ignore: Sequence[str] = (),
-    per_gpu: bool = False,
-    since: str | None = None,
-    metric: str = TIME.name,
+    ignore: Sequence[str],
+    per_gpu: bool,
+    since: str | None,
+    metric_name: str,
 ) -> History:
-    readout, points = read_series(folder, ignore, per_gpu, since, metric), []
-    for name, series in zip(_names(readout.series), readout.series, strict=True):
-        levels = _levels_of([run.value for run in series.runs], readout.metric, threshold)
+    reader, sweeps, skipped = SeriesReader(ignore, per_gpu, metric_name), [], list[Skipped]()
+    for index, sweep in enumerate(complete_sweeps(folder, since, skipped)):
+        reader.add(index, sweep)
+        sweeps.append(sweep.path)
+    all_series, failures = reader.finish()
+    metric, points = metric_to_judge(metric_name, reader.examples), []
+    for name, series in zip(_names(all_series), all_series, strict=True):
+        levels = _levels_of([run.value for run in series.runs], metric, threshold)
         changes = [_change(series.runs, *pair, ignore) for pair in pairwise(levels.each)]
-        points.append(PointHistory(name, series, levels, changes, readout.metric, threshold))
-    return History(
-        folder,
-        threshold,
-        points,
-        readout.sweeps,
-        readout.skipped,
-        readout.metric,
-        readout.never_whole,
-    )
+        points.append(PointHistory(name, series, levels, changes, metric, threshold))
+    never_succeeded = [failure for failure in failures if failure.index == len(sweeps) - 1]
+    return History(folder, points, sweeps, skipped, metric, never_succeeded)
 
 
 def _levels_of(values: Sequence[float], metric: Metric, threshold: float) -> Levels:
-    """Levels are found in costs, which are above zero, and of which less is better."""
+    """find_levels needs costs: positive values, of which less is better."""
     sign = 1 if metric.better == "lower" else -1
     if min(values) > 0:
         levels = find_levels([value**sign for value in values], threshold)
         each = [level.value**sign for level in levels.each]
-    else:  # a change then counts as a share of the values' usual size
+    else:  # a change is then relative to the values' typical size
         size = max(median(map(abs, values)), max(map(abs, values)) / 100) or 1
         levels = find_levels([math.exp(sign * value / size) for value in values], threshold)
         each = [sign * size * round(math.log(level.value), 12) for level in levels.each]
@@ -204,7 +201,7 @@ def _change(runs: list[Run], before: Level, after: Level, ignore: Sequence[str])
 
 
 def _facts(run: Run, ignore: Sequence[str]) -> dict[str, str]:
-    """Its records are read again, since those of a whole history would fill the memory."""
+    """Reads the run's records again, since keeping all of a history's would take much memory."""
     records = [read_record(run.sweep / folder / RESULT_FILE) for folder in run.folders]
     settings = flat_keys(records[0].config).items()
     ignored = {key: value_text(value) for key, value in settings if is_under(key, ignore)}
@@ -230,12 +227,12 @@ def _names(series: Sequence[Series]) -> list[str]:
 
 
 def _differing_keys(group: Sequence[Series]) -> list[str]:
-    """Enough keys to tell the series apart."""
+    """Returns enough config keys to tell the series apart."""
     if len(group) < 2:
         return []
     identities = [identity_of(one.config, ()) for one in group]
     keys: list[str] = []
-    # A key is worth naming only if it parts series that the keys before it leave together.
+    # Keep a key only if it separates series that the earlier keys do not.
     for key in sorted({key for one in identities for key in one}, key=lambda k: ("." in k, k)):
         parted, so_far = (
             {repr([one.get(name) for name in names]) for one in identities}

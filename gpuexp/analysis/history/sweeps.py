@@ -1,4 +1,4 @@
-"""Chooses the sweeps of a folder that make its history, and says why any other is left out."""
+"""Selects the complete sweeps of a folder, and says why each of the others is skipped."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from gpuexp.results.folder.sweep import RESULT_FILE, DamagedPoint, FinishedPoint
 from gpuexp.results.record import Record
 from gpuexp.support.suggest import did_you_mean
 
-# A year, and then perhaps a month, a day, an hour, a minute and a second.
+# A year, optionally followed by month, day, hour, minute and second.
 _DATE = re.compile(r"\d{4}([-/.]\d\d?){0,2}([ T_]\d\d?([-:]\d\d?){0,2})?")
 
 
@@ -32,43 +32,45 @@ class Skipped:
     sweep: Path
     # A whole sentence.
     problem: str
-    # No whole sweep came after it, and so the latest results are unknown.
+    # No complete sweep came after it, so the latest results are unknown.
     is_latest: bool = False
 
 
 @dataclass(frozen=True)
-class WholeSweep:
+class CompleteSweep:
     path: Path
     folder: SweepFolder
-    # Of a tuned sweep, only the fresh processes of its winners.
+    # For a tuned sweep, only the final measurements of its winners.
     points: list[FinishedPoint]
     # The keys in which a tuned sweep's winners may differ from night to night.
     searched_keys: list[str]
 
 
-def whole_sweeps(folder: Path, since: str | None, skipped: list[Skipped]) -> Iterator[WholeSweep]:
-    """Oldest first. By the end, `skipped` holds the others."""
-    paths, last_whole, unsettled = _sweeps_in(folder), None, list[Skipped]()
+def complete_sweeps(
+    folder: Path, since: str | None, skipped: list[Skipped]
+) -> Iterator[CompleteSweep]:
+    """Yields them oldest first, and appends the others to `skipped`."""
+    paths, last_complete, unreadable = _sweeps_in(folder), None, list[Skipped]()
     originals: dict[tuple[str, str], Path] = {}
-    for path in paths[_place_of(since, paths, folder) if since else 0 :]:
+    for path in paths[_index_of(since, paths, folder) if since else 0 :]:
         try:
             sweep = SweepFolder.open(path, saves_memory=False)
             stamp = str(sweep.plan["id"]), str(sweep.plan["created"])
             if stamp in originals:
                 skipped.append(Skipped(path, f"It is a copy of {originals[stamp].name}."))
                 continue
-            whole = _whole(path, sweep)
+            complete = _complete(path, sweep)
         except ConfigError as error:
-            unsettled.append(Skipped(path, str(error)))
+            unreadable.append(Skipped(path, str(error)))
             continue
-        yield whole
-        skipped += unsettled
-        originals[stamp], last_whole, unsettled = path, path, []
+        yield complete
+        skipped += unreadable
+        originals[stamp], last_complete, unreadable = path, path, []
     for path in planless_sweeps(folder):
-        is_latest = last_whole is None or is_later(path, last_whole)
+        is_latest = last_complete is None or is_later(path, last_complete)
         if is_latest or not since:
             skipped.append(Skipped(path, f"It has no {PLAN_FILE}.", is_latest))
-    skipped += (replace(one, is_latest=True) for one in unsettled)
+    skipped += (replace(one, is_latest=True) for one in unreadable)
 
 
 def _sweeps_in(folder: Path) -> list[Path]:
@@ -83,19 +85,19 @@ def _sweeps_in(folder: Path) -> list[Path]:
     return paths
 
 
-def _place_of(since: str, paths: list[Path], folder: Path) -> int:
-    """`since` is a sweep's folder or name, or a date on the clock of the machine that measured."""
+def _index_of(since: str, paths: list[Path], folder: Path) -> int:
+    """`since` is a sweep's folder or name, or a date in the measuring machine's local time."""
     names = [path.name for path in paths]
     for path in (folder / since, Path(since).expanduser()):
         if (path / PLAN_FILE).is_file() and (name := locate_sweep(path).name) in names:
             return names.index(name)
     if start := _date(since.strip()):
-        for place, path in enumerate(paths):
+        for index, path in enumerate(paths):
             if created_at(path).replace(tzinfo=None) >= start:
-                return place
+                return index
         raise ConfigError(f"--since {since}: {folder} has no sweep from that date on.")
     raise ConfigError(
-        f"--since {since}: {folder} has no such sweep, and that is no date."
+        f"--since {since}: {folder} has no such sweep, and it is not a date."
         f"{did_you_mean(since, names)} Name a sweep, or a date such as 2026-12-01."
     )
 
@@ -109,7 +111,7 @@ def _date(text: str) -> datetime | None:
     return None
 
 
-def _whole(path: Path, sweep: SweepFolder) -> WholeSweep:
+def _complete(path: Path, sweep: SweepFolder) -> CompleteSweep:
     points, derived = [], derived_of(sweep)
     for point in sweep.read_points(saves_memory=False):
         if isinstance(point, DamagedPoint):
@@ -121,11 +123,11 @@ def _whole(path: Path, sweep: SweepFolder) -> WholeSweep:
     if len(points) < (planned := len(sweep.plan["points"])):
         raise ConfigError(f"It is unfinished, with {len(points)} of {planned} measurements.")
     if not (tuned := Tuned.of(sweep)):
-        return WholeSweep(path, sweep, points, [])
+        return CompleteSweep(path, sweep, points, [])
     if not tuned.has_every_winner:
-        raise ConfigError("Its search lacks a winner.")
+        raise ConfigError("Its tuning found no winner.")
     winners = [done for one in tuned.winners_among(pooled_points(sweep)) for done in one.finished]
-    return WholeSweep(path, sweep, winners, tuned.searched_keys)
+    return CompleteSweep(path, sweep, winners, tuned.searched_keys)
 
 
 def has_device(record: Record) -> bool:

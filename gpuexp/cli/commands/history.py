@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gpuexp.analysis.comparing.change import verdict_words
@@ -17,11 +18,12 @@ from gpuexp.cli.options import (
     folder_path,
     require_gate_for_strict,
 )
-from gpuexp.cli.printing.history import print_history
-from gpuexp.cli.printing.terminal import make_console, print_markdown
+from gpuexp.cli.printing.terminal import make_console, print_markdown, print_table
 from gpuexp.errors import ConfigError
-from gpuexp.reporting.history.report import HISTORY_FILE, write_history_report
-from gpuexp.reporting.history.summary import breakdown_sentence, history_markdown, skipped_sentence
+from gpuexp.reporting.history import summary
+from gpuexp.reporting.history.report import write_history_report
+
+_MAX_ROWS = 40
 
 
 def _parser() -> Parser:
@@ -40,7 +42,7 @@ def _parser() -> Parser:
     )
     add_ignore_option(parser)
     parser.add_argument(
-        "--to", type=folder_path, metavar="DIR", help=f"for {HISTORY_FILE} (default: OUTPUT_DIR)"
+        "--to", type=folder_path, metavar="DIR", help="the report's folder (default: OUTPUT_DIR)"
     )
     add_comparison_options(parser)
     add_strict_option(parser)
@@ -60,20 +62,22 @@ def main(argv: Sequence[str]) -> int:
         options.metric,
     )
     for skipped in history.skipped:
-        print_error(skipped_sentence(skipped))
+        print_error(summary.skipped_sentence(skipped))
     if not history.points:
-        causes = [breakdown_sentence(one.label, one) for one in history.never_whole[:1]]
-        problem = f"No whole sweep in {options.folder} has a point with a valid {options.metric}."
+        causes = [summary.failure_sentence(one.label, one) for one in history.never_succeeded[:1]]
+        problem = (
+            f"No complete sweep in {options.folder} has a point with a valid {options.metric}."
+        )
         raise ConfigError(" ".join([problem, *causes]))
     if options.json:
         print(json.dumps([point.to_dict() for point in history.points], indent=2))
     elif options.markdown:
-        print_markdown(history_markdown(history))
+        print_markdown(summary.history_markdown(history))
     else:
-        print_history(make_console(), history)
+        _print_history(history)
     try:
         path = write_history_report(history, options.to or options.folder)
-    except OSError as error:  # someone else's folder can still be judged
+    except OSError as error:  # a read-only folder can still be judged
         print_error(f"Cannot write the report: {error}. Or name another folder with --to.")
     else:
         console = make_console(stderr=options.json or options.markdown)
@@ -81,13 +85,29 @@ def main(argv: Sequence[str]) -> int:
     return _gate(history, options.strict) if options.fail_on_slower else 0
 
 
+def _print_history(history: History) -> None:
+    console = make_console()
+    console.print(" · ".join(summary.context_of(history)), style="dim")
+    print_table(console, summary.points_table(history).head(_MAX_ROWS))
+    if changes := summary.changes_table(history):
+        # The last column would not fit, and is often the same for all points of a sweep.
+        changes = changes.head(_MAX_ROWS)
+        print_table(console, replace(changes, trailing={}))
+        pairs = zip(changes.labels["first sweep"], *changes.trailing.values(), strict=True)
+        for sweep, facts in dict.fromkeys(pairs):
+            console.print(f"What else changed at {sweep}: {facts}")
+    console.print(f"\n{summary.headline(history)}", style="bold")
+    for sentence in (*summary.sentences(history), *summary.caveats(history)):
+        console.print(sentence)
+
+
 def _gate(history: History, strict: bool) -> int:
-    """It judges each series' latest level, however long ago that began."""
+    """Judges the latest level of each series, however long ago it began."""
     points, worse = history.points, verdict_words(history.metric.name)["worse"]
-    bad = [point.name for point in points if point.is_worse or point.series.breakdown]
-    if bad := bad + [one.label for one in history.never_whole]:
+    bad = [point.name for point in points if point.is_worse or point.series.failure]
+    if bad := bad + [one.label for one in history.never_succeeded]:
         return fail(
-            f"{len(bad)} of {len(points) + len(history.never_whole)} got {worse} or broke, the "
+            f"{len(bad)} of {len(points) + len(history.never_succeeded)} got {worse} or broke, the "
             f"first being {bad[0]}. To accept that, start the history there with --since SWEEP."
         )
     if unread := [f"{one.sweep.name}. {one.problem}" for one in history.skipped if one.is_latest]:

@@ -14,7 +14,7 @@ from gpuexp.cli.exits import EXIT_FAILED, EXIT_INTERRUPTED, print_error
 from gpuexp.cli.options import Parser, command_parser, folder_path
 from gpuexp.errors import ConfigError
 from gpuexp.traces.capture import Capture, capture
-from gpuexp.traces.limits import MAX_UNPACKED_BYTES
+from gpuexp.traces.readers.blocks import MAX_UNPACKED_BYTES
 
 _DEFAULT_DURATION_S = 20.0
 
@@ -42,23 +42,22 @@ def _parser() -> Parser:
         type=_amount,
         default=MAX_UNPACKED_BYTES / 2**30,
         metavar="GIB",
-        help="refuse JSON or text that unpacks to more (default: %(default)g)",
+        help="refuse JSON or text larger than this, uncompressed (default: %(default)g)",
     )
     window = parser.add_argument_group("when capturing a program")
     window.add_argument(
         "--delay",
         type=_amount,
         metavar="SECONDS",
-        help="open the window this long after the program first uses a GPU or joins a process "
-        "group (default: 0)",
+        help="start recording this long after the first use of a GPU or process group (default: 0)",
     )
     window.add_argument(
         "--duration",
         type=_amount,
         metavar="SECONDS",
-        help=f"the window's length (default: {_DEFAULT_DURATION_S:g})",
+        help=f"how long to record (default: {_DEFAULT_DURATION_S:g})",
     )
-    window.add_argument("--stop", action="store_true", help="end the program after the window")
+    window.add_argument("--stop", action="store_true", help="end the program after recording")
     return parser
 
 
@@ -78,19 +77,23 @@ def main(argv: Sequence[str]) -> int:
     folder = options.to or Path(
         "outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_trace_{os.getpid()}"
     )
-    if command:
-        if options.duration == 0:
-            parser.error("--duration must be above 0")
-        return _capture_and_report(command, folder, options)
-    if not (first := options.paths[0]).exists() and shutil.which(first):
-        parser.error(f"{first} is a program. To capture it, put -- before it")
-    if options.stop or options.delay is not None or options.duration is not None:
-        parser.error("--delay, --duration and --stop need a command after --")
-    _account(options.paths, folder if options.to or not options.json else None, options)
-    return 0
+    if command and options.duration == 0:
+        parser.error("--duration must be above 0")
+    if not command:
+        if not (first := options.paths[0]).exists() and shutil.which(first):
+            parser.error(f"{first} is a program. To capture it, put -- before it")
+        if options.stop or options.delay is not None or options.duration is not None:
+            parser.error("--delay, --duration and --stop need a command after --")
+    captured = _capture(command, folder, options) if command else None
+    if paths := captured.traces if captured else options.paths:
+        from gpuexp.cli.printing.trace_output import report_traces  # it imports pandas
+
+        has_report = captured or options.to or not options.json
+        report_traces(paths, folder if has_report else None, options, captured)
+    return _exit_code(captured) if captured else 0
 
 
-def _capture_and_report(command: list[str], folder: Path, options: Namespace) -> int:
+def _capture(command: list[str], folder: Path, options: Namespace) -> Capture:
     traces_dir = folder / "traces"
     try:
         traces_dir.mkdir(parents=True)
@@ -98,31 +101,31 @@ def _capture_and_report(command: list[str], folder: Path, options: Namespace) ->
         raise ConfigError(
             f"Cannot create {traces_dir}: {error.strerror}. Name a new folder with --to."
         ) from error
-    next_step = "Ending the program." if options.stop else "Ctrl-C ends the program and reports."
+    next_step = "Ending the program." if options.stop else "Press Ctrl-C to end the program."
     try:
-        captured = capture(
+        return capture(
             command,
             traces_dir,
             options.delay or 0.0,
             options.duration or _DEFAULT_DURATION_S,
             stop=options.stop,
-            keep_stdout_clear=options.json,
-            on_saved=lambda: print_error(f"The window has closed. {next_step}"),
+            stdout_to_stderr=options.json,
+            on_saved=lambda: print_error(f"Recording has finished. {next_step}"),
         )
     finally:
-        with suppress(OSError):  # they are not empty
+        with suppress(OSError):  # only empty folders are removed
             traces_dir.rmdir()
             if not options.to:
                 folder.rmdir()
-    if captured.traces:
-        _account(captured.traces, folder, options, captured)
+
+
+def _exit_code(captured: Capture) -> int:
     if captured.interrupted:
         return EXIT_INTERRUPTED
     if code := captured.exit_code:
         how = f"exited with {code}" if code > 0 else f"died of a signal: {signal.strsignal(-code)}"
-        print_error(
-            " ".join([f"The program {how}.", *([] if captured.traces else captured.problems)])
-        )
+        unreported = [] if captured.traces else captured.problems
+        print_error(" ".join([f"The program {how}.", *unreported]))
         return EXIT_FAILED
     if not captured.traces:
         raise ConfigError(
@@ -131,11 +134,3 @@ def _capture_and_report(command: list[str], folder: Path, options: Namespace) ->
             "process group. Python must see PYTHONPATH, so drop any -E, -I or -S."
         )
     return 0
-
-
-def _account(
-    paths: Sequence[Path], folder: Path | None, options: Namespace, captured: Capture | None = None
-) -> None:
-    from gpuexp.cli.printing.trace_output import account  # after --help, since it imports pandas
-
-    account(paths, int(options.max_gib * 2**30), folder, options.json, captured)

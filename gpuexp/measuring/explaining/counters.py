@@ -8,8 +8,9 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,16 +24,16 @@ from gpuexp.results.record import Record
 from gpuexp.results.tables import add_table
 from gpuexp.support.processes import module_command, module_environment
 from gpuexp.support.words import gist
-from gpuexp.traces.readers.ncu import METRICS, OF_DRAM, CounterRow, counter_rows
+from gpuexp.traces.readers.ncu import DRAM_METRICS, METRICS, CounterRow, counter_rows
 
-# Each launch is replayed many times, so only a short step has all of its launches measured.
-_MAX_FOR_ALL, _MAX_NAMES = 30, 6
+# ncu replays each launch many times, so with more launches it measures only the top kernels.
+_MAX_LAUNCHES, _MAX_NAMES = 30, 6
 _MIN_TIME_S = 5
 _FLAGS = ("--clock-control=none", "--csv", "--page=raw", "--print-units=base")
 _BY_KERNEL = ("--profile-from-start=off", "--print-kernel-base=demangled")
-# A range also holds the copies, and lets one kernel find in L2 what the last has left there.
+# A range includes the copies, and lets a kernel find the previous one's data in L2.
 _AS_ONE_RANGE = ("--replay-mode=app-range",)
-# A range's time holds the profiler's own pauses: 1.17 ms for a copy of 0.71 ms.
+# A range's time includes the profiler's pauses (1.17 ms for a 0.71 ms copy), so it is dropped.
 _WHOLE_STEP: Any = {"kernel": "(whole step)", "grid": "", "launches": None, "time_s": None}
 _FIXES = {
     "ERR_NVGPUCTRPERM": "The driver lets only administrators read the counters. Run as root, give "
@@ -43,10 +44,17 @@ _FIXES = {
 
 
 def add_counters(record: Record, device: torch.device, time_left_s: float) -> None:
-    """Call it when the step is gone, since the second process builds its own."""
+    """Call it after the step was freed, since the process under ncu builds the step again."""
     missing, deadline_s = f"{COUNTERS}.csv", time.monotonic() + time_left_s
     try:
-        measure = _measurer(record, device, deadline_s)
+        if device.type != "cuda":
+            raise UnsupportedError("Counters need a GPU, and this point runs on a CPU.")
+        job = {"config": record.config, "device": str(device), "import_folders": sys.path}
+        measure = partial(_measure, _find_ncu(), job, deadline_s)
+        if not is_explained(record):
+            raise UnsupportedError("The step's kernels are unknown, since its trace failed.")
+        gc.collect()
+        torch.cuda.empty_cache()
         kernels = _kernel_names(record)
         rows = measure([*_BY_KERNEL, *_filter(record, kernels)], METRICS) if kernels else []
     except UnsupportedError as error:
@@ -56,7 +64,7 @@ def add_counters(record: Record, device: torch.device, time_left_s: float) -> No
     whole = rows
     if not (rows and record.method["explain"]["kernels"] == 1):
         try:
-            whole = [row | _WHOLE_STEP for row in measure(_AS_ONE_RANGE, OF_DRAM)]
+            whole = [row | _WHOLE_STEP for row in measure(_AS_ONE_RANGE, DRAM_METRICS)]
             rows = whole + rows
         except UnsupportedError as error:
             whole, record.unavailable[DRAM_BYTES.name] = [], str(error)
@@ -72,38 +80,20 @@ def add_counters(record: Record, device: torch.device, time_left_s: float) -> No
         record.unavailable.setdefault(DRAM_BYTES.name, "This GPU has no counters for its DRAM.")
 
 
-def _measurer(
-    record: Record, device: torch.device, deadline_s: float
-) -> Callable[[Sequence[str], Sequence[str]], list[CounterRow]]:
-    if device.type != "cuda":
-        raise UnsupportedError("Counters need a GPU, and this point runs on a CPU.")
-    ncu = _find_ncu()
-    if not is_explained(record):
-        raise UnsupportedError("The step's kernels are unknown, since its trace failed.")
-    gc.collect()
-    torch.cuda.empty_cache()
-    content = {"config": record.config, "device": str(device), "import_folders": sys.path}
-
-    def measure(options: Sequence[str], metrics: Sequence[str]) -> list[CounterRow]:
-        with tempfile.TemporaryDirectory() as scratch:
-            job, log = Path(scratch, "job.json"), Path(scratch, "ncu.csv")
-            job.write_text(json.dumps(content), encoding="utf-8")
-            log.touch()
-            command = [
-                ncu,
-                *_FLAGS,
-                *options,
-                f"--log-file={log}",
-                f"--metrics={','.join(metrics)}",
-            ]
-            command += module_command("gpuexp.measuring.explaining.replay", str(job))
-            output = _run(command, deadline_s - time.monotonic())
-            text = log.read_text(encoding="utf-8", errors="replace")
-        if "==ERROR==" not in text + output and (rows := counter_rows(text)):
-            return rows
-        raise UnsupportedError(_why_nothing(text, output))
-
-    return measure
+def _measure(
+    ncu: str, job: object, deadline_s: float, options: Sequence[str], metrics: Sequence[str]
+) -> list[CounterRow]:
+    with tempfile.TemporaryDirectory() as scratch:
+        job_file, log = Path(scratch, "job.json"), Path(scratch, "ncu.csv")
+        job_file.write_text(json.dumps(job), encoding="utf-8")
+        log.touch()
+        command = [ncu, *_FLAGS, *options, f"--log-file={log}", f"--metrics={','.join(metrics)}"]
+        command += module_command("gpuexp.measuring.explaining.replay", str(job_file))
+        output = _run(command, deadline_s - time.monotonic())
+        text = log.read_text(encoding="utf-8", errors="replace")
+    if "==ERROR==" not in text + output and (rows := counter_rows(text)):
+        return rows
+    raise UnsupportedError(_why_nothing(text, output))
 
 
 def _find_ncu() -> str:
@@ -117,17 +107,15 @@ def _find_ncu() -> str:
 
 
 def _kernel_names(record: Record) -> list[str]:
-    """Those of the longest operators first. Nsight Compute sees no copy or memset by itself."""
+    """Returns each operator's top kernel, longest first. ncu cannot profile a copy or memset."""
     each = (str(row["kernels"]).split("; ") for row in record.tables[SHAPES])
-    kernels = (
-        [name for name in names if not name.startswith(("Memcpy", "Memset"))] for names in each
-    )
+    kernels = ([n for n in names if not n.startswith(("Memcpy", "Memset"))] for names in each)
     return list(dict.fromkeys(names[0] for names in kernels if any(names)))
 
 
 def _filter(record: Record, names: Sequence[str]) -> list[str]:
-    """For a long step: one launch of each size, of its top kernels."""
-    if record.method["explain"]["kernels"] <= _MAX_FOR_ALL:
+    """Limits a long step to its top kernels, with one launch for each grid size."""
+    if record.method["explain"]["kernels"] <= _MAX_LAUNCHES:
         return []
     patterns = [".*".join(re.findall(r"\w+", name)) for name in names[:_MAX_NAMES]]
     return [

@@ -1,24 +1,28 @@
-"""explain=operators: traces a few further calls, and says where their time goes."""
+"""explain=operators: traces a few more calls of the step, and attributes their time."""
 
 import gzip
 import math
 import shutil
 import tempfile
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import torch
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.profiler import record_function
 
+from gpuexp.counting.call import Call
 from gpuexp.counting.observer import observe
 from gpuexp.errors import ConfigError, UnsupportedError
-from gpuexp.hardware.cuda.private_torch import is_profiler_running
+from gpuexp.hardware.cuda.private_torch import has_compiled, is_profiler_running
 from gpuexp.hardware.peaks import compute_peak, peak_bandwidth_gb_s
-from gpuexp.measuring.explaining.ledger import Ledger
-from gpuexp.measuring.explaining.module_labels import modules_labelled
 from gpuexp.monitors.trace import TRACE_DIR
 from gpuexp.results.explained import COUNTERS, GROUPS, OPERATORS, SHAPES
 from gpuexp.results.record import Record
@@ -28,19 +32,22 @@ from gpuexp.timers.base import Task
 from gpuexp.timers.cupti import SESSION_MARGIN_S
 from gpuexp.traces.files import read_trace
 from gpuexp.traces.injected.gpuexp_capture.recorder import Recorder
-from gpuexp.traces.operators.accounts import MAX_SHAPE_ROWS, Roofs, group_rows, operator_rows
+from gpuexp.traces.operators.calls import MODULE_LABEL
+from gpuexp.traces.operators.formulas import Work
 from gpuexp.traces.operators.losses import losses_of
+from gpuexp.traces.operators.operands import Signature, signatures
+from gpuexp.traces.operators.profile import MAX_SHAPE_ROWS, Peaks, group_rows, operator_rows
 from gpuexp.traces.operators.steps import STEP_LABEL, UNCAPTURED_LABEL, TracedSteps, traced_steps
 from gpuexp.workloads.base import Step
 
 _TRACE_FILE = f"{TRACE_DIR}/operators.json.gz"
-_NOT_ALONE = (
-    "Nsight Compute must start a point's process itself, and replays each kernel alone. So it "
-    "serves the points of a sweep, and neither ranks nor a function in your own process."
+_NEEDS_OWN_PROCESS = (
+    "Nsight Compute must start the process itself, and replays each kernel alone. So it works for "
+    "the points of a sweep, but not for several ranks or for a function in your own process."
 )
 _TRACED_S, _MAX_CALLS = 0.1, 10
 _DTYPES = ("fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8")
-# A card at its power limit takes about this long to come down to its lasting clock.
+# A card at its power limit takes about this long to settle at its sustained clock.
 _MAX_LOAD_S = 1.0
 
 
@@ -48,25 +55,25 @@ _MAX_LOAD_S = 1.0
 class OperatorPass:
     steps: TracedSteps | None
     has_file: bool = False
-    # If there are no steps.
+    # Why `steps` is None.
     why_not: str = ""
 
     def add_to(self, record: Record) -> None:
-        """The record must have its time."""
+        """The record must already have its time_s."""
         if self.steps is None:
             record.unavailable[f"{OPERATORS}.csv"] = self.why_not
         else:
             _add_tables(record, self.steps)
         if self.has_file:
             record.method["explain"]["trace"] = _TRACE_FILE
-        if record.config["explain"] == "counters":  # until a point that runs alone has tried
-            record.unavailable[f"{COUNTERS}.csv"] = _NOT_ALONE
+        if record.config["explain"] == "counters":  # add_counters removes this if it runs
+            record.unavailable[f"{COUNTERS}.csv"] = _NEEDS_OWN_PROCESS
 
 
 def trace_operators(
     step: Step, task: Task, call_time_s: float, timed_s: float, folder: Path | None
 ) -> OperatorPass:
-    """Whatever goes wrong here costs no timed figure. Without a folder, no trace is kept."""
+    """A failure here never costs the timing. Without a folder, the trace is not kept."""
     calls = int(task.agree(min(_MAX_CALLS, math.ceil(_TRACED_S / call_time_s))))
     is_on_gpu = task.device.type == "cuda"
     load_calls = int(task.agree(min(timed_s, _MAX_LOAD_S) / call_time_s)) if is_on_gpu else 0
@@ -79,9 +86,7 @@ def trace_operators(
             trace = read_trace(path)
         if task.prepare:
             task.prepare()
-        ledger = Ledger()
-        observe(step.uncaptured or step.run, task.device, ledger.add)
-        counted = ledger.work_by_signature()
+        counted = _count_calls(step, task.device)
         return OperatorPass(traced_steps(trace, counted, is_on_gpu, not task.prepare), bool(folder))
     except (UnsupportedError, ConfigError) as error:
         return OperatorPass(None, why_not=str(error))
@@ -94,17 +99,21 @@ def _record(step: Step, task: Task, calls: int, load_calls: int, path: Path) -> 
     if is_profiler_running():
         raise UnsupportedError("torch's profiler is running already.")
     recorder = Recorder(torch)
-    with modules_labelled():
+    with ExitStack() as hooks:
+        if not has_compiled():  # a hook would make compiled code compile again
+            labels = _ModuleLabels({})
+            hooks.enter_context(register_module_forward_pre_hook(labels.enter))
+            hooks.enter_context(register_module_forward_hook(labels.leave, always_call=True))
         try:
             recorder.start(once_prepared=lambda: task.run_untimed(load_calls))
             time.sleep(SESSION_MARGIN_S)
-            # It fills the GPU's queue, and bears what a profiler does at a first call.
+            # This call fills the GPU's queue, and absorbs the profiler's first-call overhead.
             _call(task, task.run, "gpuexp: leading in")
             for _ in range(calls):
                 _call(task, task.run, STEP_LABEL)
             task.synchronize()
             if step.uncaptured:
-                with suppress(torch.OutOfMemoryError):  # the graph's memory is not free for it
+                with suppress(torch.OutOfMemoryError):  # the graph may hold the memory it needs
                     _call(task, step.uncaptured, UNCAPTURED_LABEL)
                 task.synchronize()
             time.sleep(SESSION_MARGIN_S)
@@ -127,9 +136,9 @@ def _pack(source: Path, target: Path) -> None:
 
 def _add_tables(record: Record, steps: TracedSteps) -> None:
     time_s = record.metrics["time_s"]
-    # What is done between two steps, such as flushing the cache, keeps the GPU busy too.
+    # Work between steps, such as flushing the cache, would count towards gpu_busy too.
     gpu_busy = record.metrics.get("gpu_busy", 0) if steps.are_in_a_row else 0
-    profile = steps.profile(time_s, _roofs(record), gpu_busy)
+    profile = steps.profile(time_s, _peaks(record), gpu_busy)
     add_table(record, OPERATORS, operator_rows(profile))
     add_table(record, SHAPES, operator_rows(profile, by_shapes=True)[:MAX_SHAPE_ROWS])
     add_table(record, GROUPS, group_rows(profile))
@@ -142,9 +151,56 @@ def _add_tables(record: Record, steps: TracedSteps) -> None:
     }
 
 
-def _roofs(record: Record) -> Roofs:
-    device, peaks = record.environment["device"], record.config["peaks"]
+def _peaks(record: Record) -> Peaks:
+    device, overrides = record.environment["device"], record.config["peaks"]
     in_fp16 = record.method["precision"]["allow_fp16_accumulation"]
-    by_dtype = {dtype: compute_peak(device, dtype, peaks, in_fp16) for dtype in _DTYPES}
+    by_dtype = {dtype: compute_peak(device, dtype, overrides, in_fp16) for dtype in _DTYPES}
     tflops = {dtype: peak.tflops for dtype, peak in by_dtype.items() if peak}
-    return Roofs(tflops, peak_bandwidth_gb_s(device, peaks))
+    return Peaks(tflops, peak_bandwidth_gb_s(device, overrides))
+
+
+def _count_calls(step: Step, device: torch.device) -> dict[Signature, Work]:
+    """Calls that a trace cannot tell apart get their mean, which keeps their sum right."""
+    calls = defaultdict[Signature, list[Work]](list)
+
+    def add(call: Call, flops: int, moved_bytes: int | None, dtype: str | None) -> None:
+        arguments = call.arguments.values()
+        tensors = [one for one in arguments if _has_shape(one) and one.ndim]
+        lists = (one for one in arguments if isinstance(one, list | tuple))
+        listed = [tuple(part.shape) for one in lists for part in one if _has_shape(part)]
+        name, shapes = f"{call.namespace}::{call.name}", [tuple(t.shape) for t in tensors]
+        for key in signatures(name, shapes, listed, tensors[0].element_size() if tensors else None):
+            calls[key].append(Work(flops, moved_bytes, dtype))
+
+    observe(step.uncaptured or step.run, device, add)
+    return {key: _mean(works) for key, works in calls.items()}
+
+
+def _mean(works: list[Work]) -> Work:
+    sizes = [work.bytes for work in works if work.bytes is not None]
+    mean_bytes = fmean(sizes) if len(sizes) == len(works) else None
+    return Work(fmean(work.flops or 0 for work in works) or None, mean_bytes, works[0].dtype)
+
+
+def _has_shape(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and not value.is_nested
+
+
+class _ModuleLabels(threading.local):
+    """Labels each module call for the profiler, with its path in the outermost module."""
+
+    def __init__(self, paths: dict[int, str]) -> None:
+        # All threads share the paths, since checkpoints call modules from autograd's thread.
+        self._paths = paths
+        self._open: list[Any] = []
+
+    def enter(self, module: torch.nn.Module, _: object) -> None:
+        if id(module) not in self._paths:
+            for path, part in module.named_modules(prefix=""):
+                self._paths.setdefault(id(part), path or type(module).__name__)
+        label = torch.profiler.record_function(MODULE_LABEL + self._paths[id(module)])
+        self._open.append(label.__enter__())
+
+    def leave(self, *_: object) -> None:
+        if self._open:
+            self._open.pop().__exit__(None, None, None)

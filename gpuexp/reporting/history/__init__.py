@@ -1,1 +1,1 @@
-"""What is said and drawn of a history."""
+"""The text, tables and HTML report of `gpuexp history`."""

@@ -7,7 +7,7 @@ from collections import Counter
 from gpuexp.analysis.comparing.change import TIME, ratio_of, verdict_words
 from gpuexp.analysis.history.changes import Change, History, PointHistory
 from gpuexp.analysis.history.levels import MIN_LEVEL_RUNS, MIN_RUNS
-from gpuexp.analysis.history.series import Breakdown
+from gpuexp.analysis.history.series import Failure
 from gpuexp.analysis.history.sweeps import Skipped
 from gpuexp.reporting.cells import Columns, Table, cells_of, percent_text, printable
 from gpuexp.reporting.markdown import bullets, document, folded, inline, table_markdown
@@ -22,12 +22,12 @@ _SHORT_NAMES = {
     "device.uuid": "GPU",
     "host.name": "host",
 }
-# A commit and a UUID are known by how they begin.
+# Commits and UUIDs are shortened to their first characters.
 _LONG_ID = re.compile(r"\b([0-9a-f]{10})[0-9a-f]{30,}|\b(GPU-[0-9a-f]{8})-[0-9a-f-]{27}")
 
 
 def size_text(ratio: float | None) -> str:
-    """A change, as in "+3.1%"."""
+    """Formats a ratio as a change, such as "+3.1%"."""
     if ratio is None:
         return "from 0"
     return f"{ratio - 1:+.1%}" if ratio < 10 else f"{ratio:.0f}×"
@@ -44,13 +44,13 @@ def context_of(history: History) -> list[str]:
 def worst_first(history: History) -> list[PointHistory]:
     return sorted(
         history.points,
-        key=lambda p: (not p.series.breakdown, not p.is_worse, -(p.slowdown or 0), not p.changes),
+        key=lambda p: (not p.series.failure, not p.is_worse, -(p.slowdown or 0), not p.changes),
     )
 
 
 def headline(history: History) -> str:
     points, worse = history.points, verdict_words(history.metric.name)["worse"]
-    states = Counter(map(state_text, points)) + Counter(broke=len(history.never_whole))
+    states = Counter(map(state_text, points)) + Counter(broke=len(history.never_succeeded))
     verbs = {worse: f"got {worse}", "broke": "broke", "erratic": "{} erratic"}
     verbs["too noisy"] = "{} too noisy to tell"
     if parts := [
@@ -66,30 +66,30 @@ def headline(history: History) -> str:
         return f"{of}, {latest} {'was' if latest == 1 else 'were'} {worse} in the latest sweep."
     if any(point.changes for point in points):
         return f"{of}, none is {worse} than it was before."
-    return f"{of}, none has changed its level."
+    return f"{of}, none has changed."
 
 
-def breakdown_sentence(name: str, breakdown: Breakdown) -> str:
-    return f"{name} {breakdown.event} in {breakdown.sweep.name}: {breakdown.cause}".rstrip(": ")
+def failure_sentence(name: str, failure: Failure) -> str:
+    return f"{name} {failure.event} in {failure.sweep.name}: {failure.cause}".rstrip(": ")
 
 
 def sentences(history: History) -> list[str]:
-    """What there is to act on, beyond the headline."""
-    lines = [breakdown_sentence(one.label, one) for one in history.never_whole]
+    """A sentence for each point that needs attention."""
+    lines = [failure_sentence(one.label, one) for one in history.never_succeeded]
     text, worse = history.metric.text, verdict_words(history.metric.name)["worse"]
     for point in worst_first(history):
-        if breakdown := point.series.breakdown:
-            lines.append(breakdown_sentence(point.name, breakdown))
+        if failure := point.series.failure:
+            lines.append(failure_sentence(point.name, failure))
         elif point.levels.erratic_ratio:
             lines.append(
-                f"{point.name} switches between two levels: in some sweeps it is "
+                f"{point.name} switches between two values: in some sweeps it is "
                 f"{significant(point.levels.erratic_ratio)}× {worse} than in the others."
             )
         elif since := point.worse_since:
             size = size_text(ratio_of(point.value, since.before.value))
             lines.append(
-                f"{point.name} is at {text(point.value, 4)} ({size}), where it was at "
-                f"{text(since.before.value, 4)} before {since.sweep}."
+                f"{point.name} is now {text(point.value, 4)} ({size}). Before {since.sweep} it was "
+                f"{text(since.before.value, 4)}."
             )
         elif point.is_too_noisy:
             lines.append(
@@ -103,16 +103,16 @@ def sentences(history: History) -> list[str]:
 
 def caveats(history: History) -> list[str]:
     lines = []
-    odd = [(p, latest) for p in history.points if (latest := p.odd_latest_value) is not None]
-    if names := [f"{p.name} ({size_text(ratio_of(latest, p.value))})" for p, latest in odd]:
+    outliers = [(p, latest) for p in history.points if (latest := p.latest_outlier) is not None]
+    if names := [f"{p.name} ({size_text(ratio_of(latest, p.value))})" for p, latest in outliers]:
         lines.append(
-            f"The latest run is off its level for {listed(names)}. That counts as a change once "
+            f"The latest run is an outlier for {listed(names)}. It counts as a change once "
             f"it has lasted {MIN_LEVEL_RUNS} sweeps."
         )
     for key in dict.fromkeys(key for *_, key in history.successions):
         old, new = next((old, new) for old, new, by in history.successions if by == key)
         lines.append(
-            f"{old.name} is followed by {new.name}. To make them one series, add --ignore "
+            f"{old.name} was replaced by {new.name}. To make them one series, add --ignore "
             f"{shlex.quote(key)}."
         )
     return list(map(printable, lines))
@@ -130,16 +130,16 @@ def changed_text(change: Change, most: int = _MAX_FACTS) -> str:
         facts.append(f"{title} {' → '.join(short if short[0] != short[1] else (old, new))}")
     if more := len(facts[most:]):
         facts[most:] = [f"{more} more"]
-    return printable("; ".join(facts)) or "nothing that is recorded"
+    return printable("; ".join(facts)) or "nothing recorded"
 
 
 def changes_table(history: History, most_facts: int = _MAX_FACTS) -> Table | None:
     """The latest change comes first."""
-    places = {sweep.name: place for place, sweep in enumerate(history.sweeps)}
+    indices = {sweep.name: index for index, sweep in enumerate(history.sweeps)}
     rows = [(point, change) for point in history.points for change in point.changes]
     if not rows:
         return None
-    rows.sort(key=lambda row: -places[row[1].sweep])
+    rows.sort(key=lambda row: -indices[row[1].sweep])
     changes = [change for _, change in rows]
     unsure = [len(set(change.sweep_range)) > 1 for change in changes]
     labels = {
@@ -154,13 +154,13 @@ def changes_table(history: History, most_facts: int = _MAX_FACTS) -> Table | Non
         "after": [history.metric.text(change.after.value, 4) for change in changes],
         "change": [size_text(change.ratio) for change in changes],
     }
-    trailing = {"what changed there": [changed_text(change, most_facts) for change in changes]}
-    caption = "About: noise leaves room for a sweep nearby, and what changed covers those too."
+    trailing = {"what else changed": [changed_text(change, most_facts) for change in changes]}
+    caption = "(about): given the noise, the change may have begun in a nearby sweep."
     return Table("Changes", labels, numbers, trailing, caption if any(unsure) else "")
 
 
 def state_text(point: PointHistory) -> str:
-    if point.series.breakdown:
+    if point.series.failure:
         return "broke"
     if point.levels.erratic_ratio:
         return "erratic"
@@ -185,11 +185,11 @@ def points_table(history: History) -> Table:
         "sweeps": lambda point: str(len(point.series.runs)),
         "latest level": lambda point: history.metric.text(point.value, 4),
         "noise": lambda point: percent_text(point.levels.noise),
-        "odd runs": lambda point: str(len(point.levels.odd) or "-"),
+        "outliers": lambda point: str(len(point.levels.outliers) or "-"),
     }
     labels = {"point": [printable(point.name) for point in points]}
     return Table(
-        "Points", labels, cells_of(points, columns), {"it is": list(map(state_text, points))}
+        "Points", labels, cells_of(points, columns), {"status": list(map(state_text, points))}
     )
 
 

@@ -11,7 +11,7 @@ import os
 import sys
 
 
-def _run_the_hidden_sitecustomize() -> None:
+def _run_shadowed_sitecustomize() -> None:
     """Runs the sitecustomize that this one shadows, if the program's Python has one."""
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [path for path in sys.path if os.path.abspath(path) != here]
@@ -25,4 +25,4 @@ try:
     if sys.hexversion >= 0x030A0000:  # an older Python, such as a system tool's, is left alone
         importlib.import_module("gpuexp_capture.hooks").install()
 finally:
-    _run_the_hidden_sitecustomize()
+    _run_shadowed_sitecustomize()

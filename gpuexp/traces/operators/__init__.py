@@ -1,1 +1,1 @@
-"""Attributes a trace's time to the operators that the host called."""
+"""Attributes the time in a trace to the torch operators that the host called."""

@@ -1,7 +1,7 @@
-"""Decides which operator's call each span of the host belongs to.
+"""Assigns each span of the host to one operator call.
 
-That is the outermost product around it, or else the outermost operator that holds no product. So
-linear shows as the addmm and the casts that it calls, and layer_norm as one call.
+That is the outermost product around the span, or else the outermost operator that contains no
+product. So linear appears as the addmm and casts that it calls, and layer_norm as one call.
 """
 
 import re
@@ -11,13 +11,13 @@ from functools import lru_cache
 from itertools import chain, filterfalse
 from typing import NamedTuple
 
+from gpuexp.traces.host import LABEL, NO_NUMBER, OPERATOR, RUNTIME, Description, HostSpans
 from gpuexp.traces.operators.formulas import Work, work_by_formula
-from gpuexp.traces.operators.host import LABEL, NO_NUMBER, OPERATOR, RUNTIME, Description, HostSpans
 from gpuexp.traces.operators.kinds import is_product
 from gpuexp.traces.operators.operands import Signature, signatures_of
 
 FORWARD, BACKWARD, UPDATE = "forward", "backward", "optimizer"
-# As torch's profiler names a module's call when it records stacks.
+# The prefix that torch's profiler gives a module's call under with_stack=True.
 MODULE_LABEL = "nn.Module: "
 COMPILED_CODE = Description(OPERATOR, "(compiled code)")
 _OF_COMPILER = ("Torch-Compiled Region", "## Call CompiledFxGraph", "CompiledFunction")
@@ -31,32 +31,30 @@ class OperatorCall:
     what: Description
     phase: str = FORWARD
     module: str = ""
-    # It is one of the operators that scaled_dot_product_attention was taken apart into.
+    # It is a part of a decomposed scaled_dot_product_attention.
     is_in_attention: bool = False
     work: Work = field(default_factory=Work)
-    # These are filled in from the device's events.
+    # These are filled in from the GPU's events. Each kernel is a name and a time in ns.
     time_ns: float = 0
-    kernels: tuple[str, ...] = ()
-    kernel_times_ns: tuple[float, ...] = ()
+    kernels: tuple[tuple[str, float], ...] = ()
     kind: str = ""
     step: int = 0
 
 
 class Scope(NamedTuple):
-    """What holds for a span and for all within it."""
+    """The context of a span, which the spans inside it inherit."""
 
     phase: str = FORWARD
     module: str = ""
     is_in_attention: bool = False
     is_compiled: bool = False
     call: OperatorCall | None = None
-    # The work of all within it is in its call's already.
+    # The call's work already includes that of the spans inside this one.
     is_counted: bool = False
 
 
-@dataclass(frozen=True)
-class Wait:
-    """The host waits for the GPU."""
+class Wait(NamedTuple):
+    """A call in which the host waits for the GPU."""
 
     start_ns: int
     duration_ns: int
@@ -64,17 +62,17 @@ class Wait:
 
 
 class Attribution:
-    """`counted` has the work of calls that were watched. Others get it from a formula."""
+    """`counted` has the work of calls that were counted live. Other calls use a formula."""
 
     def __init__(self, host: HostSpans, counted: Mapping[Signature, Work] | None = None) -> None:
         self.host, self._counted = host, counted or {}
         self.scopes = [Scope()] * (len(host) + 1)
-        # A span comes after its parent, which is the span around it.
+        # In this order, a span comes after its parent, which is the span around it.
         self.order, self.parents = host.nesting()
         self.waits: list[Wait] = []
         # By correlation id: the index of the launch.
         self.launches: dict[int, int] = {}
-        # By the number of an autograd node: the scope of the operator that made it.
+        # By an autograd node's sequence number: the scope of the operator that created it.
         self._origins: dict[int, Scope] = {}
         holds_product, repeats = bytearray(len(host)), bytearray(len(host))
         for index in reversed(self.order):
@@ -82,37 +80,34 @@ class Attribution:
                 holds_product[parent] |= holds_product[index] or is_product(self._name(index))
                 # Autocast casts a product's operands, and calls it again.
                 repeats[parent] |= self._name(index) == self._name(parent)
-        # The thread of the backward pass may come first, and needs the forward pass's modules.
+        # Backward spans go last, since they need the modules of their forward operators.
         later = bytearray(len(host) + 1)  # the last is for NO_NUMBER, as in `scopes`
         for index in self.order:
             later[index] = later[self.parents[index]] or _is_backward(self._name(index))
-        for index in chain(
-            filterfalse(later.__getitem__, self.order), filter(later.__getitem__, self.order)
-        ):
-            outer = self.scopes[self.parents[index]]
-            is_own = (
-                not repeats[index] if is_product(self._name(index)) else not holds_product[index]
-            )
-            self.scopes[index] = self._scope(index, outer, is_own)
+        is_later = later.__getitem__
+        for index in chain(filterfalse(is_later, self.order), filter(is_later, self.order)):
+            is_wrapper = bool((repeats if is_product(self._name(index)) else holds_product)[index])
+            self.scopes[index] = self._scope(index, self.scopes[self.parents[index]], is_wrapper)
 
     def _name(self, index: int) -> str:
         return self.host.descriptions[index].name
 
-    def _scope(self, index: int, outer: Scope, may_be_call: bool) -> Scope:
+    def _scope(self, index: int, outer: Scope, is_wrapper: bool) -> Scope:
         what, number = self.host.descriptions[index], self.host.numbers[index]
         if what.category == RUNTIME:
             self._note_runtime_call(index, outer)
             return outer
         scope = self._with_context(what, number, outer)
-        if _is_operator(what):
-            if scope.call is None and may_be_call:
+        is_operator = "::" in what.name and "autograd::" not in what.name
+        if (is_operator or what.name.startswith("triton_")) and what.category != LABEL:
+            if scope.call is None and not is_wrapper:
                 call = OperatorCall(what, scope.phase, scope.module, scope.is_in_attention)
                 scope = scope._replace(call=call)
             if scope.call and not scope.is_counted and (work := self._work(what)):
                 scope.call.work = _sum(scope.call.work, work)
                 scope = scope._replace(is_counted=True)
         if number != NO_NUMBER and scope.phase != BACKWARD:
-            self._origins[number] = scope  # those that make no node show the next one's number
+            self._origins[number] = scope  # the last operator with a number created its node
         return scope
 
     def _with_context(self, what: Description, number: int, outer: Scope) -> Scope:
@@ -146,14 +141,8 @@ class Attribution:
 
 @lru_cache(maxsize=65536)
 def _is_backward(name: str) -> bool:
-    """Before torch 1.10, only a node's own name marks it."""
+    """Before torch 1.10, only the name of the autograd node marks the backward pass."""
     return bool(re.fullmatch(r"autograd::engine::evaluate_function: .*|\w+Backward\d*", name))
-
-
-def _is_operator(what: Description) -> bool:
-    name = what.name
-    is_named_as_one = ("::" in name and "autograd::" not in name) or name.startswith("triton_")
-    return is_named_as_one and what.category != LABEL
 
 
 def _sum(a: Work, b: Work) -> Work:

@@ -1,4 +1,4 @@
-"""Sorts operators and kernels into a few kinds, by their names."""
+"""Classifies operators and kernels by name. A "product" is a matmul, convolution or attention."""
 
 import re
 from functools import lru_cache
@@ -11,7 +11,7 @@ COPY, INDEXING, OPTIMIZER, COMMUNICATION = "copy", "indexing", "optimizer", "com
 COMPILED, OTHER, IDLE = "compiled", "other", "idle"
 FUSIBLE = (ELEMENTWISE, REDUCTION, NORMALIZATION, COPY)
 
-# These stand for themselves, whatever calls them: addmm, and not the linear around it.
+# These get their own row even inside another operator: addmm, not the linear that calls it.
 _PRODUCT_OPERATORS = {
     MATMUL: r"(add|badd|addb|b)?mm_?|(add)?mv_?|v?dot|_addmm_activation|_\w+_mm(_v2|_for_cpu)?",
     CONVOLUTION: r"convolution(_backward)?",
@@ -26,7 +26,7 @@ _OPERATORS = _PRODUCT_OPERATORS | {
     INDEXING: r"_?(embedding|index|gather|scatter|take|nonzero|masked_select|one_hot)\w*",
     COPY: r"to|_to_copy|copy_|clone|contiguous|reshape|flatten|cat|stack|type_as|repeat\w*|item"
     r"|is_nonzero|\w*pad\w*|roll|flip|_foreach_copy_|(slice|select)_backward",
-    # They move no values, and take time only on the host.
+    # Views and allocations, which take time only on the host.
     OTHER: r"(new_)?empty\w*|\w*view\w*|t|transpose|permute|expand\w*|slice|select|narrow|detach_?"
     r"|(un)?squeeze_?|as_strided|alias|split\w*|chunk|unbind|unflatten|lift_fresh|resize_",
 }
@@ -53,7 +53,7 @@ def is_product(operator: str) -> bool:
 
 @lru_cache(maxsize=65536)
 def kind_of_operator(operator: str) -> str | None:
-    """None if only its kernels can tell."""
+    """None if the kind depends on the kernels that it launches."""
     if operator.startswith(("c10d::", "_c10d_functional::")):
         return COMMUNICATION
     return _kind_by(_OPERATORS, operator)
@@ -68,7 +68,7 @@ def _kind_by(patterns: dict[str, str], operator: str) -> str | None:
 @lru_cache(maxsize=65536)
 def kind_of_kernel(kernel: str) -> str:
     name = short_kernel_name(kernel)
-    if re.match(_KERNELS[COMPILED], name):  # named after whatever it has fused
+    if re.match(_KERNELS[COMPILED], name):  # its name lists the operators that it fused
         return COMPILED
     found = (kind for kind, pattern in _KERNELS.items() if re.search(pattern, name, re.IGNORECASE))
     return next(found, OTHER)
@@ -76,7 +76,7 @@ def kind_of_kernel(kernel: str) -> str:
 
 @lru_cache(maxsize=65536)
 def short_kernel_name(kernel: str) -> str:
-    """Its function, and what a generic one is an instance of: elementwise_kernel<MulFunctor>."""
+    """The function and, for a generic kernel, its functor: elementwise_kernel<MulFunctor>."""
     function, arguments = function_name(kernel).rpartition("::")[2], kernel.partition("<")[2]
     if re.fullmatch(r"Kernel2?|kernel|device_kernel", function):  # CUTLASS
         inner = [function_name(arguments).rpartition("::")[2].rstrip(">")] if arguments else []

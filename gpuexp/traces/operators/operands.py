@@ -1,4 +1,4 @@
-"""The arguments of an operator's call, as far as the profiler has recorded them."""
+"""The arguments of an operator call, as far as the profiler recorded them."""
 
 import math
 from collections.abc import Sequence
@@ -9,11 +9,11 @@ from typing import Any
 
 import msgspec
 
+from gpuexp.traces.host import Description
 from gpuexp.traces.names import element_bytes
-from gpuexp.traces.operators.host import Description
 
 Shape = tuple[int, ...]
-# An operator's name, the shapes of its tensors, and the size of the first one's elements.
+# Identifies equal calls: the operator's name, its tensors' shapes, and the first's element size.
 Signature = tuple[str, tuple[Shape, ...], int | None]
 _DTYPES = {
     "double": "fp64",
@@ -35,7 +35,7 @@ class Operand:
     dtype: str
     element_bytes: int | None
     strides: Shape
-    # Of a number, a flag or a list of them.
+    # Only for a number, a flag or a list of them.
     value: Any
 
     @property
@@ -44,7 +44,7 @@ class Operand:
 
     @property
     def size_bytes(self) -> int:
-        """A dimension that is broadcast holds no further elements."""
+        """A broadcast dimension, whose stride is 0, takes no memory."""
         pairs = zip_longest(self.shape, self.strides[: len(self.shape)])
         return math.prod(size for size, stride in pairs if stride != 0) * (self.element_bytes or 0)
 
@@ -74,8 +74,8 @@ def _decoded(text: bytes | str) -> Any:
 
 
 def _whole_numbers(value: object) -> Shape:
-    is_shape = isinstance(value, list) and all(type(n) is int and 0 <= n < 2**53 for n in value)
-    return tuple(value) if is_shape and isinstance(value, list) and len(value) <= 16 else ()
+    numbers = tuple(value) if isinstance(value, list) and len(value) <= 16 else ()
+    return numbers if all(type(n) is int and 0 <= n < 2**53 for n in numbers) else ()
 
 
 @lru_cache(maxsize=65536)
@@ -86,8 +86,8 @@ def tensors_of(call: Description) -> tuple[Operand, ...]:
 def signatures(
     name: str, shapes: Sequence[Shape], listed: Sequence[Shape], first_bytes: int | None
 ) -> tuple[Signature, ...]:
-    """With the shapes in its lists of tensors, and without, since a profiler omits long lists."""
-    name = name.removesuffix("_")  # autograd adds in place only while nothing watches it
+    """One with the shapes in its tensor lists and one without, as the profiler omits long lists."""
+    name = name.removesuffix("_")  # autograd adds in place only without a dispatch mode
     brief = name, tuple(shapes), first_bytes
     return ((name, (*shapes, (), *listed), first_bytes), brief) if listed else (brief,)
 

@@ -1,4 +1,4 @@
-"""A loss in words, for a point's findings and for a trace's."""
+"""The messages for losses, shared by a point's findings and by `gpuexp trace`."""
 
 import math
 
@@ -6,7 +6,7 @@ from gpuexp.results.stored import Loss
 from gpuexp.support.units import counted, format_seconds
 from gpuexp.support.words import listed
 
-# Any multiple of 16 bytes is aligned, but whole tiles are a little faster still.
+# Any multiple of 16 bytes is aligned, but whole tiles are slightly faster.
 _TILE = 64
 
 
@@ -16,32 +16,32 @@ def aligned(size: int) -> int:
 
 
 def loss_sentence(loss: Loss, total_s: float) -> str:
-    cost = f"about {format_seconds(loss['time_s'], 2)} ({loss['time_s'] / total_s:.0%})"
+    cost = f"{format_seconds(loss['time_s'], 2)} ({loss['time_s'] / total_s:.0%})"
     spent, count = format_seconds(loss["spent_s"]), loss["count"]
     names = listed([name.removeprefix("aten::") for name in loss["names"]])
     match loss["code"]:
         case "launch_gaps":
-            # A profiler slows the host, which may then arrive at its wait with nothing to wait for.
+            # A profiler slows the host, so a wait that is costly without it may look short.
             doubt = f" The host also waits for the GPU ({names}), which may be the cause."
-            launches = f"The GPU waits {cost} for the launches of {counted(count, 'kernel')}."
+            launches = f"The GPU waits about {cost} for the launches of {counted(count, 'kernel')}."
             return launches + (doubt if names else "")
         case "sync_in_step":
             return (
-                f"The host has {counted(count, 'wait')} for the GPU ({names}), and the GPU then "
-                f"idles for up to {cost.removeprefix('about ')}."
+                f"The host waits for the GPU {counted(count, 'time')} ({names}), which leaves the "
+                f"GPU idle for up to {cost}."
             )
         case "misaligned_size":
             return (
-                f"The size {loss['size']:,} misses the tensor cores' alignment of 16 bytes. That "
-                f"costs {cost}, of the {spent} in {counted(count, 'product')}."
+                f"The matrix size {loss['size']:,} misses the tensor cores' 16-byte alignment. "
+                f"That costs about {cost} in {counted(count, 'matmul')} of {spent}."
             )
         case "unfused_chains":
             return (
-                f"{counted(count, 'call')} in elementwise chains, such as {names}, take {spent}. "
-                f"Fusing them would save {cost}."
+                f"{counted(count, 'call')} of memory-bound operators that follow each other, such "
+                f"as {names}, take {spent}. Fusing them would save about {cost}."
             )
-    how = "takes torch's math back end" if loss["names"] else "runs as separate operators"
-    return f"Attention {how}, in {spent}. A fused kernel would save {cost}."
+    how = "uses torch's math back end" if loss["names"] else "runs as separate operators"
+    return f"Attention {how}, and takes {spent}. A fused kernel would save about {cost}."
 
 
 def usual_remedy(loss: Loss) -> str:
@@ -56,5 +56,5 @@ def usual_remedy(loss: Loss) -> str:
         case "unfused_chains":
             return "Try torch.compile."
     if loss["names"]:
-        return "torch has no fused one for this dtype, mask, dropout or width on this device."
+        return "torch has none for this dtype, mask, dropout or head size on this device."
     return "Call torch's scaled_dot_product_attention."

@@ -1,4 +1,4 @@
-"""Cuts a Chrome trace into batches of whole events, so that memory does not grow with the file."""
+"""Splits a Chrome trace into batches of whole events, so memory does not grow with the file."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpuexp.errors import ConfigError
 from gpuexp.traces.events import ForeignFileError
-from gpuexp.traces.limits import MAX_NESTING, MAX_PIECE_BYTES
+from gpuexp.traces.readers.blocks import MAX_NESTING, MAX_PIECE_BYTES
 
 _T = TypeVar("_T")
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
@@ -23,16 +23,16 @@ _TRUNCATED = "the JSON ends early, so the file is truncated. Copy or record it a
 
 
 class BrokenJsonError(ConfigError):
-    """The text is not JSON as it stands. A stray quote can cause any of these."""
+    """The text is not valid JSON. The cause may be an unescaped quote, which can be repaired."""
 
 
 class EventBatches:
-    """Iterates over JSON arrays of events. After that, `frame` is the document without them."""
+    """Yields JSON arrays of events. Afterwards, `metadata` is the document without its events."""
 
     def __init__(self, blocks: Iterable[bytes]) -> None:
         self._blocks = iter(blocks)
         self._pending = b""
-        self.frame = b""
+        self.metadata = b""
 
     def __iter__(self) -> Iterator[bytes]:
         head, depth = self._read_head()
@@ -42,7 +42,7 @@ class EventBatches:
         _, depths = _brackets(self._pending, depth)
         if depths[-1] > 0:
             raise BrokenJsonError(_TRUNCATED)
-        self.frame = head + self._pending if depth > 1 else b"{}"
+        self.metadata = head + self._pending if depth > 1 else b"{}"
 
     def _read_more(self) -> bool:
         if len(self._pending) > MAX_PIECE_BYTES:
@@ -50,7 +50,7 @@ class EventBatches:
                 f"it has over {MAX_PIECE_BYTES >> 20} MiB of JSON in one event or outside its "
                 "events, which is the limit. Is it a PyTorch profiler trace?"
             )
-        # The caller scans all that is pending again. Doubling it keeps the total time linear.
+        # The caller rescans all pending text, so doubling it keeps the total time linear.
         target_bytes, before_bytes = 2 * len(self._pending), len(self._pending)
         for block in self._blocks:
             self._pending += block
@@ -95,7 +95,7 @@ class EventBatches:
 
 
 def _brackets(text: bytes, depth: int) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
-    """The offset of each bracket outside a string, and the depth after it."""
+    """Returns the offset of each bracket outside a string, and the nesting depth after it."""
     if b"\\" in text:
         text = text.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
     codes = np.frombuffer(text, np.uint8)
@@ -114,7 +114,7 @@ def _brackets(text: bytes, depth: int) -> tuple[NDArray[np.intp], NDArray[np.int
 
 
 def decode(decoder: msgspec.json.Decoder[_T], text: bytes) -> _T:
-    """Decodes JSON. If that fails, it mends what torch's profiler writes wrongly, and retries."""
+    """Decodes JSON. On failure, replaces the invalid values of torch's profiler and retries."""
     try:
         try:
             return decoder.decode(text)
@@ -122,7 +122,7 @@ def decode(decoder: msgspec.json.Decoder[_T], text: bytes) -> _T:
             text = text.decode(errors="replace").encode().translate(_CONTROLS_TO_SPACES)
             return decoder.decode(_STRING_OR_BAD_VALUE.sub(lambda m: m[1] or b"null", text))
     except msgspec.DecodeError as error:
-        # The library's positions count from the batch, and would mislead.
+        # msgspec's positions are relative to the batch, and would mislead.
         cause = re.sub(r" \(byte \d+\)|\$\[\d+\]\.?", "", str(error))
         raise BrokenJsonError(
             f"it is damaged, or not a PyTorch profiler trace ({cause}). Record it again."

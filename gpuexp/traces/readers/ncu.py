@@ -9,28 +9,26 @@ from typing import TypedDict
 from gpuexp.traces.operators.kinds import short_kernel_name
 
 _TIME = "gpu__time_duration.sum"
-# GB202 has the second name of each. ncu passes over a name that a chip lacks.
+# GB202 uses the second name of each pair. ncu ignores a name that the chip lacks.
 _READ = ("dram__bytes_read.sum", "dram__bytes_op_read.sum")
 _WRITTEN = ("dram__bytes_write.sum", "dram__bytes_op_write.sum")
 _OF_PEAK = "avg.pct_of_peak_sustained_elapsed"
-_PERCENTAGES = {
-    "tensor_share": f"sm__pipe_tensor_cycles_active.{_OF_PEAK}",
-    "dram_share": f"gpu__dram_throughput.{_OF_PEAK}",
-    "memory_share": f"gpu__compute_memory_throughput.{_OF_PEAK}",
-    "occupancy": "sm__warps_active.avg.pct_of_peak_sustained_active",
-    "load_coalescing": "smsp__sass_average_data_bytes_per_sector_mem_global_op_ld.pct",
-    "store_coalescing": "smsp__sass_average_data_bytes_per_sector_mem_global_op_st.pct",
-}
-METRICS = (_TIME, *_READ, *_WRITTEN, *_PERCENTAGES.values())
-# These take one pass.
-OF_DRAM = (_TIME, *_READ, *_WRITTEN)
-# The separators follow the locale. A fraction has at most two digits, and a group of them three.
+_TENSOR = f"sm__pipe_tensor_cycles_active.{_OF_PEAK}"
+_DRAM = f"gpu__dram_throughput.{_OF_PEAK}"
+_MEMORY = f"gpu__compute_memory_throughput.{_OF_PEAK}"
+_OCCUPANCY = "sm__warps_active.avg.pct_of_peak_sustained_active"
+_LOADS = "smsp__sass_average_data_bytes_per_sector_mem_global_op_ld.pct"
+_STORES = "smsp__sass_average_data_bytes_per_sector_mem_global_op_st.pct"
+METRICS = (_TIME, *_READ, *_WRITTEN, _TENSOR, _DRAM, _MEMORY, _OCCUPANCY, _LOADS, _STORES)
+# ncu collects these in one pass.
+DRAM_METRICS = (_TIME, *_READ, *_WRITTEN)
+# Separators depend on the locale. A fraction has at most two digits, and a digit group three.
 _NUMBER = re.compile(r"(\d+(?:\D\d{2,3})*?)(?:[.,](\d\d?))?")
 _Launch = dict[str, str]
 
 
 class CounterRow(TypedDict):
-    """Amounts are summed over the launches, and shares weighted by their time."""
+    """Times and bytes are summed over the launches. Shares are averaged, weighted by time."""
 
     kernel: str
     grid: str
@@ -47,7 +45,7 @@ class CounterRow(TypedDict):
 
 
 def counter_rows(text: str) -> list[CounterRow]:
-    """One for each kernel and grid, the longest first."""
+    """Returns a row for each kernel and grid, longest first."""
     by_kernel = defaultdict(list)
     for launch in csv.DictReader(line for line in text.splitlines() if line.startswith('"')):
         if _number(launch, _TIME):  # the first row holds the units
@@ -57,7 +55,6 @@ def counter_rows(text: str) -> list[CounterRow]:
 
 
 def _row(kernel: str, grid: str, launches: Sequence[_Launch]) -> CounterRow:
-    shares = {name: _share(launches, metric) for name, metric in _PERCENTAGES.items()}
     return {
         "kernel": short_kernel_name(kernel),
         "grid": grid,
@@ -65,18 +62,18 @@ def _row(kernel: str, grid: str, launches: Sequence[_Launch]) -> CounterRow:
         "time_s": (_total(launches, _TIME) or 0) / 1e9,
         "dram_read_bytes": _total(launches, *_READ),
         "dram_written_bytes": _total(launches, *_WRITTEN),
-        "tensor_share": shares["tensor_share"],
-        "dram_share": shares["dram_share"],
-        "memory_share": shares["memory_share"],
-        "occupancy": shares["occupancy"],
+        "tensor_share": _share(launches, _TENSOR),
+        "dram_share": _share(launches, _DRAM),
+        "memory_share": _share(launches, _MEMORY),
+        "occupancy": _share(launches, _OCCUPANCY),
         # A kernel that moves its data by TMA has no such accesses, and ncu then prints 0.
-        "load_coalescing": shares["load_coalescing"] or None,
-        "store_coalescing": shares["store_coalescing"] or None,
+        "load_coalescing": _share(launches, _LOADS) or None,
+        "store_coalescing": _share(launches, _STORES) or None,
     }
 
 
 def _number(launch: _Launch, *names: str) -> float | None:
-    """None for "n/a", as on a card that lacks the counter."""
+    """Parses the first of these metrics that has a value. A missing counter reads "n/a"."""
     for name in names:
         if found := _NUMBER.fullmatch((launch.get(name) or "").strip()):
             return float(re.sub(r"\D", "", found[1]) + "." + (found[2] or "0"))

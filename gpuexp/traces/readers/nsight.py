@@ -1,22 +1,29 @@
 """Reads the SQLite exports of Nsight Systems.
 
-An export holds the user's whole environment. Only the names of kernels and GPUs leave it as text.
+An export holds the user's environment variables, so only kernel and GPU names are kept as text.
 """
 
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from gpuexp.errors import ConfigError
-from gpuexp.traces.event_kinds import COMPUTE, COPY, GRAPH, MEMSET, UNKNOWN
 from gpuexp.traces.events import NSIGHT, Event, ForeignFileError, Trace, event_table
-from gpuexp.traces.names import classify_kernel
-from gpuexp.traces.readers.nsight_calls import describe_collectives
-from gpuexp.traces.readers.nsight_gpus import renumber_gpus
-from gpuexp.traces.readers.nsight_tables import Export, open_export, process_id
+from gpuexp.traces.names import (
+    COMPUTE,
+    COPY,
+    GRAPH,
+    KERNELS,
+    MEMSET,
+    NCCL,
+    UNKNOWN,
+    classify_kernel,
+)
+from gpuexp.traces.readers.nsight_collectives import describe_collectives
+from gpuexp.traces.readers.nsight_database import Export, open_export
 
-# By copyKind.
+# By the value of the column copyKind.
 _DIRECTIONS = {
     **dict(enumerate(("HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD"), start=1)),
     9: "HtoH",
@@ -27,20 +34,18 @@ _DIRECTIONS = {
     13: "PtoP",
 }
 _PREFIX = "CUPTI_ACTIVITY_KIND_"
-_PLACE = "deviceId globalPid streamId correlationId"
+_TABLES = {"KERNEL": COMPUTE, "MEMCPY": COPY, "MEMSET": MEMSET, "GRAPH_TRACE": GRAPH}
+_COLUMNS = "deviceId globalPid streamId correlationId demangledName shortName bytes copyKind"
 
 
 def read_nsight(path: Path) -> Trace:
     with open_export(path) as export:
         _check_origin(export)
-        events = [*_kernels(export), *_copies(export)]
-        for kind, table in ((MEMSET, "MEMSET"), (GRAPH, "GRAPH_TRACE")):
-            events += (event for event, _ in _activities(export, table, kind))
+        events = _events(export)
         starts = export.rows("TARGET_INFO_SESSION_START_TIME", "", "utcEpochNs")
         origin_ns = next((start for (start,) in starts if isinstance(start, int)), 0)
         gpus = list(export.rows("TARGET_INFO_GPU", "", "id name computeMajor"))
-        gpus_assumed = renumber_gpus(export, events)
-        _add_launch_times(export, events)
+        gpus_assumed = _renumber_gpus(export, events)
     if not events:
         raise ConfigError(
             "the export holds no GPU activity. Record with nsys profile -t cuda,nvtx."
@@ -57,16 +62,6 @@ def read_nsight(path: Path) -> Trace:
     )
 
 
-def _add_launch_times(export: Export, events: list[Event]) -> None:
-    rows = export.rows(_PREFIX + "RUNTIME", "", "start globalTid correlationId")
-    # The driver's call lies within the runtime's and shares its number, so either time serves.
-    starts_ns = {(process_id(thread), launch): start_ns for start_ns, thread, launch in rows}
-    pids = {name: int(name.split()[1]) for name in {event.process for event in events}}
-    for event in events:
-        if event.launch:
-            event.launch_ns = starts_ns.get((pids[event.process], event.launch))
-
-
 def _check_origin(export: Export) -> None:
     if "StringTable" in export.tables:
         raise ConfigError(
@@ -77,37 +72,60 @@ def _check_origin(export: Export) -> None:
         raise ForeignFileError("it is an SQLite database, but not an Nsight Systems export.")
 
 
-def _activities(
-    export: Export, table: str, kind: str, columns: str = ""
-) -> Iterator[tuple[Event, list[Any]]]:
-    """Each event comes with its process's id and the values of `columns`."""
-    rows = export.rows(_PREFIX + table, "start end", f"{_PLACE} {columns}")
-    for start_ns, end_ns, device, process, stream, launch, *values in rows:
-        if not (isinstance(start_ns, int) and isinstance(end_ns, int)):
-            raise ConfigError(f"a row of {_PREFIX}{table} has no time. Export it again.")
-        pid = process_id(process)
-        where = sys.intern(f"GPU {device or 0}"), sys.intern(f"process {pid}")
-        event = Event(kind, kind, start_ns, end_ns - start_ns, *where)
-        event.stream, event.launch = stream, launch
-        yield event, [pid, *values]
-
-
-def _kernels(export: Export) -> list[Event]:
+def _events(export: Export) -> list[Event]:
+    calls = export.rows(_PREFIX + "RUNTIME", "", "start globalTid correlationId")
+    # The driver's call lies within the runtime's and shares its id, so either one will do.
+    launches = {(_pid(thread), launch): (thread, start_ns) for start_ns, thread, launch in calls}
     events, collectives = [], []
-    columns = "correlationId demangledName shortName"
-    for event, (pid, correlation, full, short) in _activities(export, "KERNEL", COMPUTE, columns):
-        event.name = export.string(full) or export.string(short) or UNKNOWN
-        event.kind, event.op = classify_kernel(event.name)
-        events.append(event)
-        if event.kind != COMPUTE:
-            collectives.append((event, (pid, correlation)))
+    for table, kind in _TABLES.items():
+        for row in export.rows(_PREFIX + table, "start end", _COLUMNS):
+            start_ns, end_ns, device, process, stream, launch, name, short_name, size, copy = row
+            if not (isinstance(start_ns, int) and isinstance(end_ns, int)):
+                raise ConfigError(f"a row of {_PREFIX}{table} has no time. Export it again.")
+            where = sys.intern(f"GPU {device or 0}"), sys.intern(f"process {_pid(process)}")
+            event = Event(kind, kind, start_ns, end_ns - start_ns, *where)
+            thread, launch_ns = launches.get((_pid(process), launch), (None, None))
+            event.stream, event.launch = stream, launch
+            event.launch_ns = launch_ns if launch else None
+            events.append(event)
+            if kind == COPY:
+                event.op = _DIRECTIONS.get(copy, UNKNOWN)
+                event.bytes = size if isinstance(size, int) and size >= 0 else None
+            elif kind == COMPUTE:
+                event.name = export.string(name) or export.string(short_name) or UNKNOWN
+                event.kind, event.op = classify_kernel(event.name)
+                if event.kind != COMPUTE:
+                    collectives.append((event, thread, launch_ns or 0))
     if collectives:
         describe_collectives(export, collectives)
     return events
 
 
-def _copies(export: Export) -> Iterator[Event]:
-    for event, (_, size, direction) in _activities(export, "MEMCPY", COPY, "bytes copyKind"):
-        event.op = _DIRECTIONS.get(direction, UNKNOWN)
-        event.bytes = size if isinstance(size, int) and size >= 0 else None
-        yield event
+def _pid(global_id: int | None) -> int:
+    """A global id packs the host, then 24 bits of process id and 24 of thread id."""
+    return (global_id or 0) >> 24 & 0xFFFFFF
+
+
+def _renumber_gpus(export: Export, events: Sequence[Event]) -> bool:
+    """Gives each event the host's GPU number. Returns whether two GPUs were assumed to be one.
+
+    An export numbers GPUs per process, so ranks that each see a single GPU all call it 0.
+    """
+    listed = export.rows("TARGET_INFO_CUDA_DEVICE", "", "pid cudaId gpuId")
+    names = {
+        (f"process {pid}", f"GPU {in_process}"): f"GPU {on_host}"
+        for pid, in_process, on_host in listed
+        if on_host is not None
+    }
+    unlisted = {(e.process, e.device, e.kind) for e in events}
+    unlisted = {use for use in unlisted if use[:2] not in names}
+    # NCCL refuses two ranks on one GPU, so these are different GPUs even if their numbers match.
+    ranks = {(process, device) for process, device, kind in unlisted if kind == NCCL}
+    ranks_by_number = Counter(device for _, device in ranks)
+    for process, device in ranks:
+        if ranks_by_number[device] > 1:
+            names[process, device] = f"{device} of {process}"
+    for event in events:
+        event.device = names.get((event.process, event.device), event.device)
+    computing = {use[:2] for use in unlisted if use[2] in KERNELS} - names.keys()
+    return len({device for _, device in computing}) < len(computing)

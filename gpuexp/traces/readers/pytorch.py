@@ -7,32 +7,31 @@ from pathlib import Path
 import msgspec
 
 from gpuexp.errors import ConfigError
-from gpuexp.traces.event_kinds import COMPUTE, COPY, HOST, MEMSET, UNKNOWN
 from gpuexp.traces.events import PYTORCH, Event, ForeignFileError, Trace, event_table
-from gpuexp.traces.names import classify_kernel, copy_direction
+from gpuexp.traces.host import LABEL, OPERATOR, RUNTIME, Description, HostSpans, Span, SpanIndex
+from gpuexp.traces.names import (
+    COMPUTE,
+    COPY,
+    HOST,
+    MEMSET,
+    UNKNOWN,
+    classify_kernel,
+    copy_direction,
+)
 from gpuexp.traces.operators.calls import MODULE_LABEL
-from gpuexp.traces.operators.host import LABEL, OPERATOR, RUNTIME, Description, HostSpans
 from gpuexp.traces.operators.kinds import is_product
 from gpuexp.traces.readers.json_batches import EventBatches, decode
-from gpuexp.traces.readers.pytorch_calls import (
-    Call,
+from gpuexp.traces.readers.pytorch_collectives import (
+    Collective,
     Operator,
-    annotated_call,
-    described_call,
+    collective_from_arguments,
+    collective_from_shapes,
     read_operator,
 )
-from gpuexp.traces.readers.pytorch_schema import (
-    MAX_NS,
-    Arguments,
-    ChromeEvent,
-    Distributed,
-    Frame,
-    as_count,
-)
-from gpuexp.traces.readers.spans import Span, SpanIndex
+from gpuexp.traces.readers.pytorch_schema import MAX_NS, Arguments, ChromeEvent, Metadata, as_count
 
 _EVENTS = msgspec.json.Decoder(list[ChromeEvent], strict=False)
-_FRAME = msgspec.json.Decoder(Frame, strict=False)
+_METADATA = msgspec.json.Decoder(Metadata, strict=False)
 # The capitalized categories are those of torch before 1.13.
 _KERNELS = {"kernel", "Kernel"}
 _MEMSETS = {"gpu_memset", "Memset"}
@@ -49,48 +48,36 @@ def read_pytorch(path: Path, blocks: Iterable[bytes]) -> Trace:
     batches, found = EventBatches(blocks), _Collector()
     for batch in batches:
         found.add(decode(_EVENTS, batch))
-    frame = decode(_FRAME, batches.frame)
+    metadata = decode(_METADATA, batches.metadata)
     if not found.from_torch:
-        if frame.schema_version is None and found.any_event:
+        if metadata.schema_version is None and found.any_event:
             raise ForeignFileError("it is JSON, but holds none of the PyTorch profiler's events.")
-        raise ConfigError("the trace is empty. Record while the program works.")
-    distributed = frame.distributed_info or Distributed()
-    guessed = found.link(_size_of_every_group(distributed))
-    table = event_table(found.events, frame.base_time_nanoseconds)
-    gpus = frame.device_properties or ()
-    if frame.gpuexp_window_end_ns:
-        # Past this, a rank may wait for another that is busy saving its trace.
-        table = table[table["end_ns"] <= frame.gpuexp_window_end_ns]
+        raise ConfigError("the trace is empty. Record while the program is running its steps.")
+    distributed = metadata.distributed_info
+    guessed = found.link(distributed.group_size if distributed else None)
+    table = event_table(found.events, metadata.base_time_nanoseconds)
+    gpus = metadata.device_properties or ()
+    if metadata.gpuexp_window_end_ns:
+        # After the window closes, a rank may be waiting for another that is saving its trace.
+        table = table[table["end_ns"] <= metadata.gpuexp_window_end_ns]
     return Trace(
         path,
         PYTORCH,
         table,
-        rank=distributed.rank,
+        rank=distributed.rank if distributed else None,
         wall_clock=bool(((table["start_ns"] > _YEAR_2001_NS) | (table["start_ns"] == 0)).all())
         and bool(table["start_ns"].any()),
-        groups_assumed=guessed and not distributed.pg_config,
+        groups_assumed=guessed and not (distributed and distributed.pg_config),
         device_names={f"GPU {gpu.id}": gpu.name for gpu in gpus},
-        origin_ns=frame.base_time_nanoseconds,
+        origin_ns=metadata.base_time_nanoseconds,
         has_dependent_launch=any((as_count(gpu.compute_major) or 0) >= 9 for gpu in gpus),
         host=found.host,
         gpu_models={(gpu.name, as_count(gpu.sm_count) or 0) for gpu in gpus},
     )
 
 
-def _size_of_every_group(distributed: Distributed) -> int | None:
-    """The size that all process groups have, or None if they differ.
-
-    An annotation does not name its group, so only then is the size of its group known.
-    """
-    groups = distributed.pg_config or []
-    same = isinstance(groups, list) and all(g.pg_size == distributed.world_size for g in groups)
-    if not same:
-        return None
-    return as_count(distributed.world_size) or None
-
-
 def _nanoseconds(time_us: float) -> int:
-    whole_us = int(time_us)  # as a float, a time since 1970 would lose digits when multiplied
+    whole_us = int(time_us)  # multiplying a Unix time as a float would lose digits
     time_ns = 1000 * whole_us + round(1000 * (time_us - whole_us))
     return time_ns if abs(time_ns) < MAX_NS else -MAX_NS
 
@@ -99,24 +86,23 @@ def _described(event: ChromeEvent, args: Arguments) -> Description:
     if event.cat == "user_annotation":
         return Description(LABEL, event.name)
     recorded = [args.input_dims, args.input_types]
-    if is_product(event.name):  # the others' values vary from call to call, and decide nothing
+    if is_product(event.name):  # other operators' values vary a lot, and are not needed
         recorded += [args.input_strides, args.input_values]
     return Description(OPERATOR, event.name, *map(bytes, recorded))
 
 
 class _Collector:
-    """Gathers what matters in one pass. Events come in any order, so they are linked afterwards."""
+    """Collects events in one pass. They come in any order, so `link` connects them afterwards."""
 
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.host = HostSpans()
         self.any_event = self.from_torch = False
-        # By correlation id: the thread, the time in µs, and the bytes of a copy on ROCm.
-        self._launches: dict[int | None, tuple[Hashable, float, object]] = {}
-        self._unsized_copies: list[tuple[Event, int | None]] = []
-        self._kernels: list[tuple[Event, int | None, Call | None]] = []
+        # By correlation id: the thread, the start in ns, and on ROCm the bytes of a copy.
+        self._launches: dict[int | None, tuple[Hashable, int, object]] = {}
+        self._kernels: list[tuple[Event, Collective | None]] = []
         self._on_host: list[tuple[Event, Operator]] = []
-        self._records: list[Span[Call]] = []
+        self._records: list[Span[Collective]] = []
         self._annotations: list[Span[Operator]] = []
         self._operators: list[Span[Operator]] = []
 
@@ -133,7 +119,7 @@ class _Collector:
             elif category in _LAUNCHES:
                 if event.ts is not None and (launch := as_count(args.correlation)) is not None:
                     size = args.size if args.bytes is None else args.bytes
-                    self._launches[launch] = ((event.pid, event.tid), event.ts, size)
+                    self._launches[launch] = ((event.pid, event.tid), _nanoseconds(event.ts), size)
                     self._add_span(event, Description(RUNTIME, event.name), launch)
             elif category in _ON_GPU:
                 self._add_gpu_event(event, args)
@@ -163,11 +149,9 @@ class _Collector:
         elif source.cat in _KERNELS and not name.startswith(_ROCM_COPIES):
             event.kind, event.op = classify_kernel(name)
             if event.kind != COMPUTE:
-                self._kernels.append((event, launch, described_call(args)))
+                self._kernels.append((event, collective_from_arguments(args)))
         else:
             event.kind, event.op, event.bytes = COPY, copy_direction(name), as_count(args.bytes)
-            if event.bytes is None:
-                self._unsized_copies.append((event, launch))
 
     def _add_operator(self, source: ChromeEvent, args: Arguments) -> None:
         if source.ts is None or source.dur is None or source.dur < 0:
@@ -175,7 +159,7 @@ class _Collector:
         start_ns, duration_ns = _nanoseconds(source.ts), _nanoseconds(source.dur)
         place = ((source.pid, source.tid), start_ns, start_ns + duration_ns)
         if source.name == "record_param_comms":
-            if call := described_call(args):
+            if call := collective_from_arguments(args):
                 self._records.append(Span(*place, call))
             return
         operator = read_operator(source.name, args)
@@ -188,21 +172,20 @@ class _Collector:
             spans.append(Span(*place, operator))
 
     def link(self, default_ranks: int | None) -> bool:
-        """Fills in what launches tell. Returns whether any group relies on `default_ranks`."""
+        """Adds what each event's launch says. Returns whether `default_ranks` was relied on."""
         for event in self.events:
             if event.launch in self._launches:
-                event.launch_ns = _nanoseconds(self._launches[event.launch][1])
-        for event, launch in self._unsized_copies:
-            event.bytes = as_count(self._launches.get(launch, (None, 0, None))[2])
+                _, event.launch_ns, size = self._launches[event.launch]
+                if event.kind == COPY and event.bytes is None:
+                    event.bytes = as_count(size)
         for event, annotation in self._on_host:
-            _describe(event, annotated_call(annotation, None, default_ranks))
+            _describe(event, collective_from_shapes(annotation, None, default_ranks))
         guessed = bool(self._on_host)
         records, annotations = SpanIndex(self._records), SpanIndex(self._annotations)
         operators = SpanIndex(self._operators)
         calls: dict[int, int] = {}
-        for event, launch, call in self._kernels:
-            thread, time_us, _ = self._launches.get(launch, (None, 0, None))
-            place = (thread, _nanoseconds(time_us))
+        for event, call in self._kernels:
+            place = self._launches.get(event.launch, (None, 0, None))[:2]
             record, label = records.innermost(*place), annotations.innermost(*place)
             call = call or (record.value if record else None)
             if label and (call is None or call.bytes is None):
@@ -210,8 +193,8 @@ class _Collector:
                 outer = around.value if around else None
                 ranks = call.ranks if call else None
                 guessed |= ranks is None
-                shaped = annotated_call(label.value, outer, ranks or default_ranks)
-                call = Call(shaped.op, shaped.bytes, shaped.ranks, call.group if call else "")
+                shaped = collective_from_shapes(label.value, outer, ranks or default_ranks)
+                call = shaped._replace(group=call.group if call else "")
             if call:
                 _describe(event, call)
             if record or label:
@@ -219,6 +202,6 @@ class _Collector:
         return guessed and default_ranks is not None
 
 
-def _describe(event: Event, call: Call) -> None:
+def _describe(event: Event, call: Collective) -> None:
     event.op = (event.op or UNKNOWN) if call.op == UNKNOWN else call.op
     event.bytes, event.ranks, event.group = call.bytes, call.ranks, call.group

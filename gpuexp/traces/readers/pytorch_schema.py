@@ -1,18 +1,18 @@
-"""The few fields of a PyTorch profiler trace that are read. The decoder skips the rest."""
+"""The fields of a PyTorch profiler trace that gpuexp reads. The decoder skips the rest."""
 
 from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct, field
 
-# Three of these add up within 64 bits.
+# The sum of three such times still fits in 64 bits.
 MAX_NS = 3 * 10**18
-# A negative time that was written without its sign comes to 1.8e16.
+# A negative time that was written as unsigned reads as 1.8e16.
 _Microseconds = Annotated[float, Meta(ge=-2e16, le=2e16)]
 _Nanoseconds = Annotated[int, Meta(ge=0, le=MAX_NS)]
 
 
 class Arguments(Struct, gc=False):
-    """Users add arguments of their own under any name, so no type is taken for granted."""
+    """Users can add arguments under any name, so no field's type can be assumed."""
 
     correlation: Any = None
     device: Any = None
@@ -27,7 +27,7 @@ class Arguments(Struct, gc=False):
     group_name: Any = field(default=None, name="Process Group Name")
     group_ranks: Any = field(default=None, name="Process Group Ranks")
     sequence: Any = field(default=None, name="Sequence number")
-    # Every operator has these, and most repeat, so they are decoded later.
+    # Every operator has these, and most values repeat, so they are decoded only on demand.
     input_dims: Raw = field(default=Raw(), name="Input Dims")
     input_types: Raw = field(default=Raw(), name="Input type")
     input_strides: Raw = field(default=Raw(), name="Input Strides")
@@ -54,6 +54,13 @@ class Distributed(Struct):
     world_size: int | None = None
     pg_config: list[ProcessGroup] | dict[str, Any] | None = None
 
+    @property
+    def group_size(self) -> int | None:
+        """The size of all process groups, or None if they differ. Annotations name no group."""
+        groups = self.pg_config or []
+        same = isinstance(groups, list) and all(g.pg_size == self.world_size for g in groups)
+        return (as_count(self.world_size) or None) if same else None
+
 
 class Device(Struct):
     id: int | None = None
@@ -62,19 +69,19 @@ class Device(Struct):
     sm_count: Any = field(default=None, name="numSms")
 
 
-class Frame(Struct, rename="camel"):
-    """What a trace holds beside its events."""
+class Metadata(Struct, rename="camel"):
+    """Everything in a trace except its events."""
 
     schema_version: Any = None
     base_time_nanoseconds: _Nanoseconds = 0
     device_properties: list[Device] | None = None
     distributed_info: Distributed | None = None
-    # When a capture's window closed, since 1970.
+    # When the capture window of `gpuexp trace` closed, in Unix time.
     gpuexp_window_end_ns: _Nanoseconds | None = None
 
 
 def as_count(value: object) -> int | None:
-    """The value as a whole number of 0 or more, or None if it is not one."""
+    """Returns the value as a non-negative integer, or None if it is not one."""
     if isinstance(value, str) and value.isdecimal() and len(value) < 20:
         value = int(value)
     if isinstance(value, float) and value.is_integer():

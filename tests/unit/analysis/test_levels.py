@@ -49,7 +49,7 @@ def test_flat_series_seldom_raise_an_alarm(outlier):
     ],
 )
 def test_a_level_lasts_three_runs_and_passes_the_threshold(times, expected, odd):
-    assert (starts(times), find_levels(times, THRESHOLD).odd) == (expected, odd)
+    assert (starts(times), find_levels(times, THRESHOLD).outliers) == (expected, odd)
 
 
 def test_an_odd_run_does_not_move_a_level():

@@ -25,6 +25,7 @@ BAD_FILES = {
     "cut_gzip": (gzip.compress(GOOD)[:-9], "truncated"),
     "damaged_gzip": (gzip.compress(GOOD)[:-8] + bytes(8), "damaged"),
     "damaged": (GOOD.replace(b'"ph": ', b'"ph" '), "damaged"),
+    "text_after_a_list": (GOOD.replace(b'"dur": 5', b'"dur": 5, "x": [1,]x'), "damaged"),
     "two_documents": (GOOD + GOOD, "damaged"),
     "wrong_type": (GOOD.replace(b'"dur": 5', b'"dur": [5]'), "dur"),
     "huge_time": (GOOD.replace(b'"ts": 5', b'"ts": 1e300'), "ts"),

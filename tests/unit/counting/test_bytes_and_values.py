@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torch import nn, randn
 from torch.nn import functional
 
-from gpuexp.counting.regions import Region, union_bytes
+from gpuexp.counting.accesses import Region, union_bytes
 from harness.observed import observed, observed_on, on_each_device
 
 N = 1024

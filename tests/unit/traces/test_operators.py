@@ -14,22 +14,22 @@ from gpuexp.findings.losses import losses_in
 from gpuexp.measuring.explaining.operators import OperatorPass
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.traces.files import read_trace
+from gpuexp.traces.host import NO_NUMBER, OPERATOR, Description, HostSpans
 from gpuexp.traces.intervals import Intervals
-from gpuexp.traces.operators.accounts import Roofs, group_rows, operator_rows
-from gpuexp.traces.operators.formulas import work_by_formula
-from gpuexp.traces.operators.host import NO_NUMBER, OPERATOR, Description, HostSpans
+from gpuexp.traces.operators.call_times import with_overlaps_shared
+from gpuexp.traces.operators.formulas import pairs_up_to, work_by_formula
 from gpuexp.traces.operators.kinds import short_kernel_name
 from gpuexp.traces.operators.losses import losses_of
 from gpuexp.traces.operators.operands import shapes_text
+from gpuexp.traces.operators.profile import Peaks, group_rows, operator_rows
 from gpuexp.traces.operators.sentences import loss_sentence
 from gpuexp.traces.operators.steps import STEP_LABEL, UNCAPTURED_LABEL, traced_steps
-from gpuexp.traces.operators.timing import with_overlaps_shared
 from gpuexp.traces.summary import summarize_files
 from harness.made_traces import event, kernel, shapes, write_pytorch
 from harness.observed import observed
 from harness.paths import DATA
 
-H100 = Roofs({"bf16": 989, "fp16": 989}, 3350)
+H100 = Peaks({"bf16": 989, "fp16": 989}, 3350)
 BF16 = "c10::BFloat16"
 
 
@@ -77,9 +77,14 @@ def test_a_recorded_training_trace_has_all_its_gpu_time_in_operators():
     assert addmm["flops"] == 2 * 3 * 2 * 8 * (300 * 500 + 500 * 7)  # ranks, steps
 
 
-def attend(is_causal):
-    q, k, v = torch.randn(3, 2, 4, 24, 8, requires_grad=True)
+def attend(is_causal, queries=24):
+    q, k, v = (torch.randn(2, 4, n, 8, requires_grad=True) for n in (queries, 24, 24))
     return lambda: functional.scaled_dot_product_attention(q, k, v, is_causal=is_causal).sum()
+
+
+def multiply(function, shape, dtype):
+    a, b = (torch.randn(shape, dtype=dtype, requires_grad=True) for _ in range(2))
+    return lambda: function(a, b).abs().sum()
 
 
 def convolve(layer, *sizes):
@@ -92,6 +97,9 @@ def convolve(layer, *sizes):
     [
         attend(True),
         attend(False),
+        attend(True, queries=7),
+        multiply(torch.dot, (9,), torch.float32),
+        multiply(torch.mm, (6, 6), torch.complex64),
         convolve(torch.nn.Conv2d(4, 6, 3, stride=2, padding=1, groups=2), 2, 4, 11, 9),
         convolve(torch.nn.Conv1d(4, 6, 3, dilation=2), 2, 4, 11),
         convolve(torch.nn.ConvTranspose2d(4, 6, 3, stride=2), 2, 4, 5, 5),
@@ -105,6 +113,12 @@ def test_formulas_from_a_trace_agree_with_the_counter(forward, tmp_path):
     rows = summarize_files(tmp_path / "t.json")["operators"]
     counted = observed(lambda: forward().backward(), torch.device("cpu"))
     assert sum(row["flops"] or 0 for row in rows) == counted.flops
+
+
+@given(st.integers(0, 9), st.integers(0, 9), st.integers(-12, 12))
+def test_visible_pairs_agree_with_counting_them(queries, keys, shift):
+    pairs = sum(j <= i + shift for i in range(queries) for j in range(keys))
+    assert pairs_up_to(queries, keys, shift) == pairs
 
 
 def launch_bound_step(start_us, first):

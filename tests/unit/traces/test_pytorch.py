@@ -51,7 +51,7 @@ def test_batches_hold_every_event_wherever_blocks_end(events, other, block_bytes
     document = {"a": {"traceEvents": [other]}, "traceEvents": events, "z": other}
     batches = EventBatches(blocks_of(json.dumps(document, indent=indent).encode(), block_bytes))
     assert [one for batch in batches for one in json.loads(batch)] == events
-    assert json.loads(batches.frame) == document | {"traceEvents": []}
+    assert json.loads(batches.metadata) == document | {"traceEvents": []}
 
 
 @given(EVENTS, st.data())

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuexp.errors import ConfigError
-from gpuexp.traces.readers.json_mending import mended
+from gpuexp.traces.readers.json_repair import repaired
 from gpuexp.traces.summary import summarize_files
 from harness.made_traces import (
     ALL_REDUCE,
@@ -60,7 +60,7 @@ def test_label_with_quotes_is_read(tmp_path, label):
 def test_mending_keeps_the_other_events_whatever_the_label(label, block_bytes):
     text = written_raw(label).encode()
     blocks = (text[at : at + block_bytes] for at in range(0, len(text), block_bytes))
-    events = json.loads(b"".join(mended(blocks)))["traceEvents"]
+    events = json.loads(b"".join(repaired(blocks)))["traceEvents"]
     assert [(one["ts"], one["dur"]) for one in events] == [(1000, 100), (900, 5), (1200, 50)]
 
 

@@ -1,8 +1,8 @@
-"""Waits for the program to import torch, and then for it to begin its work.
+"""Waits for the program to import torch, and hooks the recording into it.
 
-Starting a profiler initializes the CUDA driver. Doing so at import would fix CUDA_VISIBLE_DEVICES
-too early and break fork, so a process begins when it first uses a GPU or joins a process group.
-torchrun itself and data-loader workers do neither.
+Starting a profiler initializes the CUDA driver. At import, that would freeze CUDA_VISIBLE_DEVICES
+too early and break fork. So recording begins when a process first uses a GPU or joins a process
+group, which torchrun itself and data-loader workers never do.
 """
 
 import atexit
@@ -14,7 +14,7 @@ import re
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
-from typing import Any, TypedDict
+from typing import Any
 
 from . import SETTINGS_VARIABLE
 
@@ -23,20 +23,14 @@ _HELPER_COMMAND = re.compile(
 )
 
 
-class _Settings(TypedDict):
-    folder: str
-    delay_s: float
-    duration_s: float
-
-
 def install() -> None:
     if SETTINGS_VARIABLE in os.environ:
-        sys.meta_path.insert(0, _TorchWatcher(json.loads(os.environ[SETTINGS_VARIABLE])))
+        sys.meta_path.insert(0, _TorchWatcher(os.environ[SETTINGS_VARIABLE]))
 
 
 class _TorchWatcher:
-    def __init__(self, settings: _Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings_json: str) -> None:
+        self._settings_json = settings_json
         self._searching = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
@@ -47,7 +41,7 @@ class _TorchWatcher:
             spec = importlib.util.find_spec(name)
         finally:
             self._searching = False
-        # Libraries look torch up without importing it, so only its execution counts.
+        # Libraries also look for torch without importing it, so wait until it is executed.
         if spec and spec.loader:
             _wrap(spec.loader, "exec_module", after=self._imported)
         return spec
@@ -56,15 +50,15 @@ class _TorchWatcher:
         if module.__name__ == "torch" and self in sys.meta_path:
             sys.meta_path.remove(self)
             try:
-                _attach(module, self._settings)
-            except Exception as error:  # the program matters more than its trace
+                _attach(module, self._settings_json)
+            except Exception as error:  # a failed capture must not stop the program
                 print(f"gpuexp: cannot capture with this torch: {error!r}", file=sys.stderr)
 
 
-def _attach(torch: Any, settings: _Settings) -> None:
+def _attach(torch: Any, settings_json: str) -> None:
     from .window import Window
 
-    window = Window(torch, **settings)
+    window = Window(torch, **json.loads(settings_json))
     atexit.register(window.close_at_exit)
     _wrap(os, "_exit", before=window.close_at_exit)  # how a forked rank ends
     os.register_at_fork(after_in_child=window.forget_parent)

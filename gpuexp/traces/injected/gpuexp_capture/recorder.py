@@ -1,4 +1,4 @@
-"""One session of torch's profiler, set up so that collectives keep their sizes."""
+"""One session of torch's profiler, configured to record the sizes of collectives."""
 
 import json
 import uuid
@@ -21,10 +21,7 @@ class DistributedInfo(TypedDict):
 
 
 class Recorder:
-    """Calls the private functions behind torch.profiler.profile.
-
-    That class would spend seconds on imports, and would wait for a GPU that may hang.
-    """
+    """Calls torch's private API: torch.profiler imports for seconds, and waits for a hung GPU."""
 
     def __init__(self, torch: Any) -> None:
         self._torch, self._api = torch, torch._C._autograd
@@ -36,7 +33,7 @@ class Recorder:
         activities = {kinds.ProfilerActivity.CPU}
         if self._torch.cuda.is_available():
             activities |= {kinds.ProfilerActivity.CUDA} & self._api._supported_activities()
-        # A size reaches its kernel through the CPU operator that launched it, on any thread.
+        # A kernel's size comes from the CPU operator that launched it, which may be on any thread.
         every_thread = kinds._ExperimentalConfig(profile_all_threads=True)
         shapes, memory, stacks, flops, modules = True, False, False, False, False
         recorded = shapes, memory, stacks, flops, modules

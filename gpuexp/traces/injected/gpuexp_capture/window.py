@@ -1,4 +1,4 @@
-"""Opens and closes the window that one process records, and keeps its state file current."""
+"""Starts and stops the recording in one process, and keeps the process's state file current."""
 
 import _thread
 import json
@@ -8,27 +8,17 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from . import (
-    FAILED,
-    RECORDING,
-    SAVED,
-    SAVING,
-    START_FILE,
-    STATE_SUFFIX,
-    TRACE_SUFFIX,
-    WAITING,
-    signals,
-)
+from . import FAILED, RECORDING, SAVED, SAVING, START_FILE, STATE_SUFFIX, TRACE_SUFFIX, WAITING
 from .recorder import DistributedInfo, Recorder
 
-# It is never sent, only simulated with interrupt_main, so no system call is interrupted.
+# This signal is only simulated, with interrupt_main, so it interrupts no system call.
 _WAKE_SIGNAL = signal.SIGRTMAX
-_MAIN_THREAD_PATIENCE_S = 3.0
+_MAIN_THREAD_TIMEOUT_S = 3.0
 _POLL_S = 0.05
 _GLOO_GRACE_S = 0.1
 
@@ -39,7 +29,7 @@ class Window:
         self._folder, self._delay_s, self._duration_s = Path(folder), delay_s, duration_s
         self._program_profiles = False
         self._reset()
-        signals.handle_if_free(_WAKE_SIGNAL, lambda *_: self._advance())
+        _handle_if_unhandled(_WAKE_SIGNAL, lambda *_: self._advance())
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
@@ -56,7 +46,7 @@ class Window:
             self._closes_at_s = self._opens_at_s + self._duration_s
             self._enter(WAITING)
             self._advance()
-            threading.Thread(target=self._keep_time, name="gpuexp", daemon=True).start()
+            threading.Thread(target=self._run_timer, name="gpuexp", daemon=True).start()
 
     def joined_group(self, pg: object) -> None:
         if pg is not None:
@@ -70,7 +60,7 @@ class Window:
                 self._enter(self._state)
 
     def yield_to_program(self) -> None:
-        """Closes the window as the program starts its own profiler, since only one can run."""
+        """Stops recording when the program starts its own profiler, since only one can run."""
         self._program_profiles = True
         if self._state in (WAITING, RECORDING):
             self._note = "the program started a profiler of its own"
@@ -90,28 +80,28 @@ class Window:
 
     def forget_parent(self) -> None:
         self._recorder.mute()
-        signals.release(signal.SIGTERM, self._terminate)
+        _remove_handler(signal.SIGTERM, self._terminate)
         self._reset()
 
     def _shared_start_s(self) -> float:
-        """When the first rank began. All count from then, so that their windows close together."""
+        """When the first rank began. All ranks count from then, so they stop together."""
         path = self._folder / START_FILE
         with suppress(FileExistsError):
-            path.symlink_to(repr(time.time()))  # unlike a file, it appears with its content
+            path.symlink_to(repr(time.time()))  # a symlink is created atomically with its content
         start_s = float(os.readlink(path))
         missed = time.time() > start_s + self._delay_s + self._duration_s
         return time.time() if missed else start_s
 
-    def _keep_time(self) -> None:
-        """Wakes the main thread to open and close the window, and acts itself if that is late.
+    def _run_timer(self) -> None:
+        """Wakes the main thread to start and stop recording, and does so itself after a timeout.
 
-        The main thread is the safer one, since no backward pass runs while it does.
+        The main thread is safer, since no backward pass can be running while it executes.
         """
-        patience_s = min(_MAIN_THREAD_PATIENCE_S, self._duration_s / 4)
+        timeout_s = min(_MAIN_THREAD_TIMEOUT_S, self._duration_s / 4)
         while self._state in (WAITING, RECORDING):
             opening = self._state == WAITING
             late_s = time.time() - (self._opens_at_s if opening else self._closes_at_s)
-            if late_s > (patience_s if opening else _MAIN_THREAD_PATIENCE_S):
+            if late_s > (timeout_s if opening else _MAIN_THREAD_TIMEOUT_S):
                 self._advance()
             elif late_s >= 0:
                 _thread.interrupt_main(_WAKE_SIGNAL)
@@ -121,7 +111,7 @@ class Window:
         with self._guarded():
             if self._state == WAITING and not self._program_profiles and not self._opening:
                 if time.time() >= self._closes_at_s:
-                    self._enter(FAILED, self._note or "it was blocked for the whole window")
+                    self._enter(FAILED, self._note or "it was blocked for the whole recording time")
                 elif time.time() >= self._opens_at_s:
                     self._open()
         if time.time() >= self._closes_at_s:
@@ -134,15 +124,15 @@ class Window:
         self._closes_at_s += time.time() - began_s  # CUPTI can take seconds to load
         self._enter(RECORDING, "")
         self._opening = False
-        signals.handle_if_free(signal.SIGTERM, self._terminate)
+        _handle_if_unhandled(signal.SIGTERM, self._terminate)
 
     def _close(self, wait_for_gpus: bool) -> None:
         if self._state not in (RECORDING, SAVING):
             return
-        with signals.ctrl_c_deferred(), self._guarded():
+        with _ctrl_c_deferred(), self._guarded():
             if self._state != RECORDING:
                 return
-            with suppress(RuntimeError):  # what came before a CUDA error is still worth having
+            with suppress(RuntimeError):  # the events before a CUDA error are still useful
                 if wait_for_gpus:
                     self._recorder.wait_for_gpus()
             if self._state != RECORDING:  # a signal's handler has closed it meanwhile
@@ -154,14 +144,14 @@ class Window:
             }
             self._recorder.save(self._path(TRACE_SUFFIX), metadata)
             self._enter(SAVED)
-        signals.release(signal.SIGTERM, self._terminate)
+        _remove_handler(signal.SIGTERM, self._terminate)
         if self._terminated:
             os.kill(os.getpid(), signal.SIGTERM)
 
     def _terminate(self, *_: object) -> None:
         """Handles SIGTERM: saves the trace, and then dies of the signal as it would have."""
         self._terminated = True
-        signals.release(signal.SIGTERM, self._terminate)
+        _remove_handler(signal.SIGTERM, self._terminate)
         if self._state != SAVING:
             self._close(wait_for_gpus=False)
             os.kill(os.getpid(), signal.SIGTERM)
@@ -197,3 +187,31 @@ class Window:
                     self._recorder.discard()
                 with suppress(OSError):
                     self._enter(FAILED, f"the profiler failed with {error!r}")
+
+
+def _handle_if_unhandled(number: int, handler: Callable[..., None]) -> None:
+    """Off the main thread, Python refuses to change a handler, and this does nothing."""
+    if signal.getsignal(number) == signal.SIG_DFL:
+        with suppress(ValueError):
+            signal.signal(number, handler)
+
+
+def _remove_handler(number: int, handler: Callable[..., None]) -> None:
+    if signal.getsignal(number) == handler:
+        with suppress(ValueError):
+            signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    pressed, previous = [], None
+    if callable(signal.getsignal(signal.SIGINT)):
+        with suppress(ValueError):
+            previous = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        if previous:
+            signal.signal(signal.SIGINT, previous)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)

@@ -1,18 +1,16 @@
-"""The operation and size of a collective, from the NVTX ranges of NCCL and of torch."""
+"""Reads the operation, size and group of collectives from NCCL's and torch's NVTX ranges."""
 
 import json
 import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from gpuexp.results.bandwidth import size_bytes
-from gpuexp.traces.event_kinds import UNKNOWN
 from gpuexp.traces.events import Event
-from gpuexp.traces.names import BARRIER, collective_op
-from gpuexp.traces.readers.nsight_tables import Export, process_id
-from gpuexp.traces.readers.spans import Span, SpanIndex
+from gpuexp.traces.host import Span, SpanIndex
+from gpuexp.traces.names import BARRIER, UNKNOWN, collective_op
+from gpuexp.traces.readers.nsight_database import Export
 
 _SIZE, _COMMUNICATOR, _RANKS = "Message size [bytes]", "NCCL communicator ID", "No. of ranks"
 _FIELD_FORMATS = {_SIZE: "<Q", _COMMUNICATOR: "<Q", _RANKS: "<i"}
@@ -20,32 +18,26 @@ _FIELD_FORMATS = {_SIZE: "<Q", _COMMUNICATOR: "<Q", _RANKS: "<i"}
 _PAYLOAD_HEADER = struct.Struct("<4Q")
 
 
-@dataclass(frozen=True)
-class _Call:
+class _Call(NamedTuple):
     name: str
     message_bytes: int | None
     communicator: int | None
 
 
-def describe_collectives(export: Export, kernels: Sequence[tuple[Event, tuple[int, int]]]) -> None:
-    """Fills in the operation, size and group of collective kernels.
-
-    Each kernel is given with its process id and its correlation id.
-    """
+def describe_collectives(export: Export, kernels: Sequence[tuple[Event, object, int]]) -> None:
+    """Fills in the events of collective kernels, each given with its launch's thread and time."""
     ranges = sorted(_ranges(export), key=lambda span: span.start_ns)
     labels = SpanIndex(span for span in ranges if span.value[0].startswith("nccl:"))
     groups = SpanIndex(_launching_spans(ranges))
     payloads = (span.value[1] for span in ranges)
     sizes = {p[_COMMUNICATOR]: p[_RANKS] for p in payloads if p.get(_COMMUNICATOR) and _RANKS in p}
-    launches = _launches(export, {key for _, key in kernels})
     launched: dict[int, tuple[list[_Call], list[Event]]] = {}
-    for event, key in kernels:
-        place = launches.get(key, (None, 0))
-        if group := groups.innermost(*place):
+    for event, thread, launch_ns in kernels:
+        if group := groups.innermost(thread, launch_ns):
             launched.setdefault(id(group), (group.value, []))[1].append(event)
             event.op = op if (op := _common_op(group.value)) != UNKNOWN else event.op
         # NCCL sees torch's all-to-all as sends and receives, and its barrier as an all-reduce.
-        label = labels.innermost(*place)
+        label = labels.innermost(thread, launch_ns)
         if label and (op := collective_op(label.value[0].partition(",")[0])) != UNKNOWN:
             event.op = op
     for number, (calls, events) in enumerate(launched.values()):
@@ -64,14 +56,14 @@ def _common_op(calls: Sequence[_Call]) -> str:
 
 
 def _size(op: str, calls: Sequence[_Call], devices: int, ranks: int | None) -> int | None:
-    """The bytes of one device. A thread that drives several devices makes the calls for all."""
+    """Returns the bytes per device. A thread that drives several devices calls NCCL for each."""
     if op == BARRIER:
         return 0
     called = _common_op(calls)
     calls = [call for call in calls if call.name == "ncclSend"] or calls
     sizes = [call.message_bytes for call in calls if call.message_bytes is not None]
     uneven = devices > 1 and (len(set(sizes)) > 1 or len(sizes) % devices)
-    # A gather made of sends and receives moves other sizes than nccl-tests counts.
+    # A gather built from sends and receives has other sizes than those that nccl-tests counts.
     rebuilt = called != op and (called, op) != ("send_recv", "all_to_all")
     if len(sizes) < len(calls) or uneven or rebuilt:
         return None
@@ -84,9 +76,9 @@ def _size(op: str, calls: Sequence[_Call], devices: int, ranks: int | None) -> i
 
 
 def _launching_spans(ranges: list[Span[tuple[str, dict[str, int]]]]) -> Iterator[Span[list[_Call]]]:
-    """The ranges that launch kernels, each with the calls that it launches them for.
+    """Yields the ranges that launch kernels, each with the NCCL calls that the kernels serve.
 
-    A call launches its own kernel, unless it is in a group: then the group's end does.
+    A call launches its own kernel, unless it is in a group: then ncclGroupEnd does.
     """
     depths: dict[object, int] = defaultdict(int)
     grouped: dict[object, list[_Call]] = defaultdict(list)
@@ -105,18 +97,8 @@ def _launching_spans(ranges: list[Span[tuple[str, dict[str, int]]]]) -> Iterator
             yield Span(thread, span.start_ns, span.end_ns, grouped.pop(thread))
 
 
-def _launches(export: Export, wanted: set[tuple[int, int]]) -> dict[object, tuple[object, int]]:
-    """The thread and time of each wanted launch, by its process id and correlation id."""
-    rows = export.rows("CUPTI_ACTIVITY_KIND_RUNTIME", "start", "globalTid correlationId")
-    return {
-        key: (thread, start_ns)
-        for start_ns, thread, correlation in rows
-        if (key := (process_id(thread), correlation)) in wanted
-    }
-
-
 def _ranges(export: Export) -> Iterator[Span[tuple[str, dict[str, int]]]]:
-    """NCCL's and torch's NVTX ranges, each with its name and the fields of its payload."""
+    """Yields NCCL's and torch's NVTX ranges, each with its name and the fields of its payload."""
     entries = export.rows("NVTX_PAYLOAD_SCHEMA_ENTRIES", "", "domainId schemaId name offset")
     offsets = {(domain, schema, name): offset or 0 for domain, schema, name, offset in entries}
     optional = "globalTid text textId jsonText jsonTextId binaryData"

@@ -1,6 +1,6 @@
-"""The least bytes that a step must move: what it is given, once, and what it leaves, once.
+"""The minimum bytes that a step must move: each input read once, and each output written once.
 
-All that lies between could stay on the chip, if the step were one perfect kernel.
+Intermediate values could stay on the chip, if the step were one perfect kernel.
 """
 
 from collections.abc import Iterable
@@ -9,28 +9,30 @@ from dataclasses import dataclass, field
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from gpuexp.counting.accesses import Access
-from gpuexp.counting.regions import Region, union_bytes
+from gpuexp.counting.accesses import Access, Region, union_bytes
 from gpuexp.hardware.cuda.private_torch import storage_id
 
 
 @dataclass
 class _Storage:
-    # It also keeps the storage's id from being used again.
+    # Holding it also keeps the storage's id from being reused.
     reference: StorageWeakRef
     # The step allocated it.
     is_new: bool
-    # Of the values that it held before the step.
+    # Only reads of data that was there before the step.
     read: set[Region] = field(default_factory=set)
     written: set[Region] = field(default_factory=set)
-    # Nothing has read what was last written, so that was the operator's purpose.
+    # Nothing read the last write, so it must be an output of the step.
     is_unread: bool = False
+
+    def was_written(self, region: Region) -> bool:
+        return region in self.written or any(own.covers(region) for own in self.written)
 
 
 class Traffic:
     def __init__(self) -> None:
         self._storages: dict[int, _Storage] = {}
-        # If each operator reads its operands from memory, and writes its results there.
+        # The bytes moved if each operator reads its inputs from memory and writes its results.
         self.unfused_bytes = 0
 
     def add(self, accesses: Iterable[Access], is_recomputation: bool) -> None:
@@ -41,7 +43,7 @@ class Traffic:
             storage.is_unread = access.is_write and not (access.is_by_product or is_recomputation)
             if access.is_write:
                 storage.written.add(region)
-            elif not (storage.is_new or _is_overwritten(storage, region)):
+            elif not (storage.is_new or storage.was_written(region)):
                 storage.read.add(region)
 
     def add_allocated(self, tensors: Iterable[torch.Tensor]) -> None:
@@ -58,17 +60,10 @@ class Traffic:
         return {
             key
             for key, storage in self._storages.items()
-            if storage.written and (key in returned or storage.is_unread or _is_alive(storage))
+            if storage.written
+            and (key in returned or storage.is_unread or not storage.reference.expired())
         }
 
     def least_bytes(self, results: set[int]) -> int:
         read_bytes = sum(union_bytes(storage.read) for storage in self._storages.values())
         return read_bytes + sum(union_bytes(self._storages[key].written) for key in results)
-
-
-def _is_overwritten(storage: _Storage, region: Region) -> bool:
-    return region in storage.written or any(own.covers(region) for own in storage.written)
-
-
-def _is_alive(storage: _Storage) -> bool:
-    return not storage.reference.expired()

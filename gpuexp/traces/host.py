@@ -1,17 +1,22 @@
-"""What the host's threads did, kept in arrays, since a trace may hold millions of operators."""
+"""Spans of time on the host's threads: operators, labels and calls into the CUDA runtime."""
 
 from array import array
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 OPERATOR, LABEL, RUNTIME = "operator", "label", "runtime"
 NO_NUMBER = -1
+_T = TypeVar("_T")
 
 
 class Description(NamedTuple):
-    """Equal calls share one. The last four are JSON lists, with an entry for each argument."""
+    """Equal calls share one instance. The last four fields are JSON lists, by argument."""
 
     category: str
     name: str
@@ -22,13 +27,15 @@ class Description(NamedTuple):
 
 
 class HostSpans:
+    """The spans of a PyTorch trace, in arrays, since there may be millions."""
+
     def __init__(self) -> None:
         self._known: dict[Description, Description] = {}
         self._thread_numbers: dict[Hashable, int] = {}
         self._threads = array("q")
         self.descriptions: list[Description] = []
         self.starts_ns, self.ends_ns = array("q"), array("q")
-        # A launch's correlation id, or the number that ties an operator to its backward pass.
+        # A launch's correlation id, or the sequence number that ties an operator to its backward.
         self.numbers = array("q")
 
     def __len__(self) -> int:
@@ -44,9 +51,9 @@ class HostSpans:
         self.numbers.append(NO_NUMBER if number is None else number)
 
     def nesting(self) -> tuple[Sequence[int], Sequence[int]]:
-        """The indices, thread by thread in order of time; and for each, the span around it."""
+        """Returns the spans' indices sorted by thread and time, and each span's enclosing span."""
         starts_ns, ends_ns, threads = self.starts_ns, self.ends_ns, self._threads
-        # In whole microseconds, an operator and its only launch can have the same times.
+        # With times in whole microseconds, an operator and its launch can have the same span.
         is_runtime = [what.category == RUNTIME for what in self.descriptions]
         order = np.lexsort(np.array([is_runtime, -np.array(ends_ns), starts_ns, threads], np.int64))
         around: list[int] = []
@@ -63,3 +70,33 @@ class HostSpans:
             if not is_runtime[index]:
                 around.append(index)
         return array("q", order.astype(np.int64).tobytes()), parents
+
+
+@dataclass(frozen=True, slots=True)
+class Span(Generic[_T]):
+    thread: Hashable
+    start_ns: int
+    end_ns: int
+    value: _T
+
+
+class SpanIndex(Generic[_T]):
+    """Finds the span in which a kernel was launched."""
+
+    def __init__(self, spans: Iterable[Span[_T]]) -> None:
+        self._spans: dict[Hashable, list[Span[_T]]] = defaultdict(list)
+        for span in sorted(spans, key=lambda span: (span.start_ns, -span.end_ns)):
+            self._spans[span.thread].append(span)
+        self._latest_ends_ns = {
+            thread: list(accumulate((span.end_ns for span in spans), max))
+            for thread, spans in self._spans.items()
+        }
+
+    def innermost(self, thread: Hashable, time_ns: int) -> Span[_T] | None:
+        spans = self._spans.get(thread, [])
+        index = bisect_right(spans, time_ns, key=lambda span: span.start_ns) - 1
+        while index >= 0 and self._latest_ends_ns[thread][index] >= time_ns:
+            if spans[index].end_ns >= time_ns:
+                return spans[index]
+            index -= 1
+        return None

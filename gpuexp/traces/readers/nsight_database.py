@@ -14,10 +14,7 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 
 
 class Export:
-    """An open export.
-
-    Names of tables and columns go into SQL as text, so they must never come from the file.
-    """
+    """Table and column names are pasted into SQL, so they must never come from the file."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
@@ -29,20 +26,17 @@ class Export:
     def rows(
         self, table: str, required: str, optional: str = "", where: str = "1"
     ) -> Iterator[Any]:
-        """The values of some columns, whose names are separated by spaces.
+        """Selects columns, given as space-separated names.
 
-        An absent table has no rows, and an absent optional column is None.
+        A missing table has no rows, and a missing optional column is None.
         """
         if table not in self.tables:
             return iter(())
-        present = self.columns(table)
+        present = {row[1] for row in self._connection.execute(f"PRAGMA table_info({table})")}
         if missing := [name for name in required.split() if name not in present]:
             raise ConfigError(f"its table {table} has no column '{missing[0]}'. Export it again.")
         names = [f'"{n}"' if n in present else "NULL" for n in f"{required} {optional}".split()]
         return self._connection.execute(f"SELECT {', '.join(names)} FROM {table} WHERE {where}")
-
-    def columns(self, table: str) -> set[str]:
-        return {row[1] for row in self._connection.execute(f"PRAGMA table_info({table})")}
 
     def _string(self, key: object) -> str:
         if isinstance(key, str) or "StringIds" not in self.tables:
@@ -55,7 +49,7 @@ class Export:
 def open_export(path: Path) -> Iterator[Export]:
     _check_length(path)
     try:
-        # Immutable: no lock, journal or index file appears beside the user's.
+        # With immutable=1, SQLite creates no lock, journal or index file next to the export.
         uri = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
         with closing(sqlite3.connect(uri, uri=True)) as connection:
             connection.text_factory = lambda text: text.decode(errors="replace")
@@ -70,8 +64,3 @@ def _check_length(path: Path) -> None:
         page_bytes, pages = struct.unpack(">16xH10xI", file.read(32).ljust(32, b"\xff"))
     if path.stat().st_size < pages * (65536 if page_bytes == 1 else page_bytes):
         raise ConfigError("the database is truncated. Copy or export it again.")
-
-
-def process_id(global_id: int | None) -> int:
-    """The pid in a global id, which packs the host, then 24 bits of pid and 24 of thread."""
-    return (global_id or 0) >> 24 & 0xFFFFFF

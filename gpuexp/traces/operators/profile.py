@@ -1,4 +1,4 @@
-"""Adds up calls by operator, by their shapes, and by kind, module and phase."""
+"""Adds up operator calls into rows: by operator, by shapes, and by kind, module and phase."""
 
 import re
 from collections import defaultdict
@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import TypedDict
 
 from gpuexp.results.explained import IDLE_ROW
+from gpuexp.traces.host import LABEL, Description
 from gpuexp.traces.operators.calls import FORWARD, OperatorCall
 from gpuexp.traces.operators.formulas import Work
-from gpuexp.traces.operators.host import LABEL, Description
 from gpuexp.traces.operators.kinds import IDLE, is_product, short_kernel_name
 from gpuexp.traces.operators.operands import shapes_text
 
@@ -28,10 +28,10 @@ class OperatorRow(TypedDict):
     bytes: float | None
     tflops: float | None
     bandwidth_gb_s: float | None
-    # The least time that the card's peaks allow, over the time taken; and which peak that is.
+    # The shortest time that the card's peaks allow, over the time taken, and the limiting peak.
     roofline_share: float | None
     bound: str | None
-    # Those that took the most time, apart by semicolons.
+    # The few that took the most time, separated by semicolons.
     shapes: str
     kernels: str
 
@@ -47,7 +47,7 @@ class GroupRow(TypedDict):
 
 
 @dataclass(frozen=True)
-class Roofs:
+class Peaks:
     tflops: Mapping[str, float] = field(default_factory=dict)
     bandwidth_gb_s: float | None = None
 
@@ -65,14 +65,14 @@ class Roofs:
 
 @dataclass(frozen=True)
 class Profile:
-    """The calls of some steps, in the order in which they ran. All amounts are for one step."""
+    """The operator calls of some steps, in the order they ran. Amounts are per step."""
 
     calls: Sequence[OperatorCall]
-    roofs: Roofs
+    peaks: Peaks
     steps: int = 1
-    # The GPU waits for the host, or a CPU is outside any operator.
+    # The time in which the GPU had no work, or a CPU was outside any operator.
     idle_s: float = 0
-    # The part of that between kernels that were queued already, which is not the host's fault.
+    # The part of idle_s between kernels that were already queued. The host does not cause it.
     queued_gaps_s: float = 0
 
     def time_s(self, calls: Iterable[OperatorCall]) -> float:
@@ -88,7 +88,7 @@ class Profile:
 
 
 def operator_rows(profile: Profile, by_shapes: bool = False) -> list[OperatorRow]:
-    """The longest first."""
+    """Longest first."""
     groups = _grouped(profile, lambda call: (call.what.name, by_shapes and shapes_text(call.what)))
     total_s = profile.total_s
     rows = [_operator_row(profile, calls, total_s) for calls in groups.values()]
@@ -102,8 +102,8 @@ def operator_rows(profile: Profile, by_shapes: bool = False) -> list[OperatorRow
 def _operator_row(profile: Profile, calls: Sequence[OperatorCall], total_s: float) -> OperatorRow:
     time_s, flops = profile.time_s(calls), _flops(profile, calls)
     moved_bytes = _per_step(profile, [call.work.bytes for call in calls])
-    least_s, bound = _least_s(profile, calls)
-    kernels = (k for call in calls for k in zip(call.kernels, call.kernel_times_ns, strict=True))
+    roofline_s, bound = _roofline_s(profile, calls)
+    kernels = ((short_kernel_name(name), ns) for call in calls for name, ns in call.kernels)
     return {
         "operator": calls[0].what.name,
         "kind": longest((call.kind, call.time_ns) for call in calls)[0],
@@ -114,23 +114,23 @@ def _operator_row(profile: Profile, calls: Sequence[OperatorCall], total_s: floa
         "bytes": moved_bytes,
         "tflops": flops / time_s / 1e12 if flops and time_s else None,
         "bandwidth_gb_s": moved_bytes / time_s / 1e9 if moved_bytes and time_s else None,
-        "roofline_share": least_s / time_s if least_s and time_s else None,
+        "roofline_share": roofline_s / time_s if roofline_s and time_s else None,
         "bound": bound,
         "shapes": "; ".join(longest((shapes_text(call.what), call.time_ns) for call in calls)),
-        "kernels": "; ".join(longest((short_kernel_name(name), time) for name, time in kernels)),
+        "kernels": "; ".join(longest(kernels)),
     }
 
 
 def group_rows(profile: Profile) -> list[GroupRow]:
-    """A grouping is left out if all is in its usual group. Layers of a list share a group."""
+    """Skips a grouping that has only its default group. Numbered layers share a group."""
     groupings: dict[str, tuple[Callable[[OperatorCall], str], str | None]] = {
         "kind": (lambda call: call.kind, None),
         "module": (lambda call: _without_numbers(call.module) or NO_MODULE, NO_MODULE),
         "phase": (lambda call: call.phase, FORWARD),
     }
     rows, total_s = [], profile.total_s
-    for by, (group_of, usual) in groupings.items():
-        if (groups := _grouped(profile, group_of)).keys() <= {usual}:
+    for by, (group_of, default) in groupings.items():
+        if (groups := _grouped(profile, group_of)).keys() <= {default}:
             continue
         parts = {str(group): (calls, profile.time_s(calls)) for group, calls in groups.items()}
         parts |= {IDLE_ROW: ([], profile.idle_s)} if profile.idle_s else {}
@@ -162,31 +162,31 @@ def _grouped(
 
 
 def _per_step(profile: Profile, amounts: Sequence[float | None]) -> float | None:
-    """None if one of them is unknown, or if they come to nothing."""
+    """None if an amount is unknown, or if the total is 0."""
     if None in amounts or not (total := sum(filter(None, amounts)) / profile.steps):
         return None
     return round(total) if total >= 2**20 or total.is_integer() else total
 
 
 def _flops(profile: Profile, calls: Sequence[OperatorCall]) -> float | None:
-    # An empty product has a dtype and no operations. One that could not be counted has neither.
+    # An empty product has a dtype and no FLOPs. One that could not be counted has neither.
     is_unknown = any(is_product(c.what.name) and not (c.work.flops or c.work.dtype) for c in calls)
     return None if is_unknown else _per_step(profile, [call.work.flops or 0 for call in calls])
 
 
-def _least_s(profile: Profile, calls: Sequence[OperatorCall]) -> tuple[float | None, str | None]:
+def _roofline_s(profile: Profile, calls: Sequence[OperatorCall]) -> tuple[float | None, str | None]:
     by_bound: defaultdict[str, float] = defaultdict(float)
     for call in calls:
-        compute_s, memory_s = profile.roofs.compute_s(call.work), profile.roofs.memory_s(call.work)
+        compute_s, memory_s = profile.peaks.compute_s(call.work), profile.peaks.memory_s(call.work)
         if compute_s is None or memory_s is None:
             return None, None
         by_bound["compute" if compute_s > memory_s else "memory"] += max(compute_s, memory_s)
-    least_s = sum(by_bound.values()) / profile.steps
-    return least_s, max(by_bound, key=by_bound.__getitem__) if least_s else None
+    roofline_s = sum(by_bound.values()) / profile.steps
+    return roofline_s, max(by_bound, key=by_bound.__getitem__) if roofline_s else None
 
 
 def longest(parts: Iterable[tuple[str, float]]) -> list[str]:
-    """The few names whose times add up to the most."""
+    """Returns the few names with the largest total time."""
     times = defaultdict[str, float](float)
     for name, time in parts:
         times[name] += time

@@ -1,9 +1,8 @@
-"""Turns what torch's profiler writes into JSON.
+"""Repairs the invalid JSON that torch's profiler writes.
 
-The profiler prints its file and escapes little. Labels, paths, arguments and metadata keep their
-quotes and, in some releases, their backslashes and control characters. A value can be `inf`, `nan`
-or absent, and a comma can be left over. What cannot be explained in those ways passes unchanged,
-so that a damaged file is still refused.
+The profiler does not escape quotes in labels, paths, arguments and metadata, nor, in some releases,
+backslashes and control characters. A value can be `inf`, `nan` or missing, and there can be
+trailing commas. Any other error is left as it is, so a damaged file is still refused.
 """
 
 import re
@@ -12,11 +11,11 @@ from dataclasses import dataclass
 
 import msgspec
 
-from gpuexp.traces.limits import MAX_NESTING, MAX_PIECE_BYTES
+from gpuexp.traces.readers.blocks import MAX_NESTING, MAX_PIECE_BYTES
 
 _PHASE = rb'"ph"\s*:\s*"\w"'
 _PLAIN_MEMBER = rb'"\w+"\s*:\s*(?:"[^"]*+"|[-\d.]++)\s*,\s*'
-# The brace that ends an event, told by the start of the next. Sorted keys put "args" first.
+# An event's closing brace, recognized by the start of the next. Sorted keys put "args" first.
 _EVENT_END = re.compile(
     rb'\}(?=[\s,]++\{\s*+(?:(?:%b){0,6}?%b|"args"\s*:\s*\{))' % (_PLAIN_MEMBER, _PHASE)
 )
@@ -34,36 +33,36 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _WHOLE_STRING = re.compile(_STRING + _VALUE_ENDS, re.DOTALL)
-# A string cannot run on into another event, nor over a hole in the file.
+# A string cannot extend into another event, or across a run of zero bytes.
 _LAST_QUOTE = re.compile(rb'(?P<limit>%b|\0{8})|"%b' % (_PHASE, _VALUE_ENDS))
-# The profiler chooses these values itself, so a stray quote in one is damage.
+# Users cannot set these values, so a stray quote in one means that the file is damaged.
 _FIXED_KEYS = (b'"ph"', b'"cat"')
 _CLOSERS = {b"{": b"}", b"[": b"]"}
 _MAX_RETRIES = 10_000
-# The start of an event may lie across two blocks.
+# The start of an event may straddle two blocks.
 _SEAM_BYTES = 4096
 _ANY_JSON = msgspec.json.Decoder(msgspec.Raw)
 
 
-def mended(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """The same document, in blocks that end between two events."""
+def repaired(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Yields the repaired document, in blocks that end between two events."""
     pending, before, around_events = b"", b"", b""
     for block in blocks:
         searched, pending = max(0, len(pending) - _SEAM_BYTES), pending + block
         if ends := [found.end() for found in _EVENT_END.finditer(pending, searched)]:
             around_events = around_events or (b"[" if pending.lstrip()[:1] == b"[" else b"{[")
             if _is_json(_OPENINGS[before] + pending[: ends[-1]] + _ENDINGS[around_events]):
-                ends = ends[-1:]  # most blocks need nothing
+                ends = ends[-1:]  # most blocks need no repair
             pieces = []
             for start, end in zip([0, *ends], ends, strict=False):
-                pieces.append(_mended_piece(pending[start:end], before, around_events))
+                pieces.append(_repair_piece(pending[start:end], before, around_events))
                 before = around_events
             pending = pending[ends[-1] :]
             yield b"".join(pieces)
         elif len(pending) > MAX_PIECE_BYTES:  # the reader will refuse it
             yield pending
             pending = b""
-    yield _mended_piece(pending, before, b"")
+    yield _repair_piece(pending, before, b"")
 
 
 # For the brackets that are open around a piece, the JSON that would open and close them.
@@ -71,14 +70,14 @@ _OPENINGS = {b"": b"", b"[": b"[0", b"{[": b'{"":[0'}
 _ENDINGS = {b"": b"", b"[": b"]", b"{[": b"]}"}
 
 
-def _mended_piece(text: bytes, open_before: bytes, open_after: bytes) -> bytes:
-    """Mends about one event. The brackets that are open before and after it are given."""
+def _repair_piece(text: bytes, open_before: bytes, open_after: bytes) -> bytes:
+    """Repairs about one event, given the brackets that are open before and after it."""
     if not text.isascii():
         text = text.decode(errors="replace").encode()
     opening, ending = _OPENINGS[open_before], _ENDINGS[open_after]
     if _is_json(opening + text + ending):
         return text
-    # Most often it is only the name, and that is found far sooner without parsing.
+    # Usually only the name is broken, and a regex repairs that much faster than the parser.
     renamed = _NAME.sub(lambda found: found[1] + _escaped(found[2]), text)
     if _is_json(opening + renamed + ending):
         return renamed
@@ -99,7 +98,7 @@ def _escaped(quoted: bytes) -> bytes:
 
 @dataclass(frozen=True, slots=True)
 class _String:
-    """A string that was read, with the ends not yet tried and the parser's state at its start."""
+    """A string being parsed: its untried ends, and the parser's state at its start."""
 
     start: int
     ends: Iterator[int]
@@ -108,11 +107,11 @@ class _String:
 
 
 class _Parser:
-    """Ends each string at the first quote after which the rest of the text makes sense."""
+    """A backtracking parser, which ends a string at the first quote that lets the rest parse."""
 
     def __init__(self, text: bytes, brackets: bytes) -> None:
         self._text, self._offset, self._brackets = text, 0, brackets
-        # A slice is a string of the text, which is escaped once its end is certain.
+        # A slice stands for a string, which is escaped once its end is certain.
         self._output: list[bytes | slice] = []
         self._strings: list[_String] = []
         self._tried: set[tuple[int, bytes]] = set()
@@ -131,13 +130,14 @@ class _Parser:
                 return None
 
     def _accept(self, token: re.Match[bytes]) -> bool:
-        """Returns whether reading can go on after the token."""
+        """Consumes a token. Returns False if it is invalid here, or opens a string."""
         innermost, key, self._offset = self._brackets[-1:], token["key"], token.end()
         if token["close"]:
             self._brackets = self._brackets[:-1]
             self._output.append(token["close"])
             return token["close"] == _CLOSERS.get(innermost)
-        if (innermost == b"{") != bool(key) or not (innermost or token["open"]):
+        # A missing value before a misplaced bracket matches no text, and would do so forever.
+        if not token[0] or (innermost == b"{") != bool(key) or not (innermost or token["open"]):
             return False
         if innermost and self._output[-1:] not in ([b"{"], [b"["]):
             self._output.append(b",")
@@ -147,13 +147,13 @@ class _Parser:
             start = token.start("quote")
             ends = _string_ends(self._text, start, may_hold_quotes=key not in _FIXED_KEYS)
             self._strings.append(_String(start, ends, self._brackets, len(self._output)))
-            return False  # it has no end yet
+            return False  # _try_next_end chooses its end
         self._brackets += token["open"] or b""
         self._output.append(token["open"] or token["plain"] or b"null")
         return len(self._brackets) <= MAX_NESTING
 
     def _try_next_end(self) -> bool:
-        """Goes back to the latest string that could end elsewhere. Returns whether there is one."""
+        """Backtracks to the latest string with an untried end. Returns False if there is none."""
         while self._strings and self._retries < _MAX_RETRIES:
             string = self._strings[-1]
             self._retries += len(self._output) > string.output_length
@@ -168,7 +168,7 @@ class _Parser:
 
 
 def _string_ends(text: bytes, start: int, may_hold_quotes: bool) -> Iterator[int]:
-    """Where the string that opens at `start` may end: first as JSON has it, then at any quote."""
+    """Yields the possible ends of a string: first the one by JSON's rules, then each quote."""
     if (whole := _WHOLE_STRING.match(text, start)) and b"\0" * 8 not in whole[0]:
         yield whole.end()
     for found in _LAST_QUOTE.finditer(text, start + 1) if may_hold_quotes else ():

@@ -1,26 +1,23 @@
-"""The operation, size and group of a collective, from what torch records about its call."""
+"""Reads the operation, size and group of a collective from what torch records about its call."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
 from gpuexp.results.bandwidth import GATHERS, SCATTERS, size_bytes
-from gpuexp.traces.event_kinds import UNKNOWN
-from gpuexp.traces.names import BARRIER, collective_op, element_bytes
+from gpuexp.traces.names import BARRIER, UNKNOWN, collective_op, element_bytes
 from gpuexp.traces.readers.pytorch_schema import Arguments, as_count
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Collective(NamedTuple):
     op: str
     bytes: int | None = None
     ranks: int | None = None
     group: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Operator:
+class Operator(NamedTuple):
     """An annotation such as `nccl:all_reduce`, or an operator such as `c10d::allreduce_`."""
 
     name: str
@@ -28,25 +25,24 @@ class Operator:
     input_bytes: tuple[int | None, ...]
 
 
-def described_call(args: Arguments) -> Call | None:
-    """Reads a call from the arguments that torch gives `record_param_comms` and its kernels."""
+def collective_from_arguments(args: Arguments) -> Collective | None:
+    """Reads the arguments that torch gives `record_param_comms` and its kernels."""
     op = collective_op(args.collective) if isinstance(args.collective, str) else UNKNOWN
     if op == UNKNOWN:  # such as `wait`, `init` and `coalesced`
         return None
     ranks = as_count(args.group_size) or None
-    given, taken = as_count(args.elements_in), as_count(args.elements_out)
+    count_in, count_out = as_count(args.elements_in), as_count(args.elements_out)
     if op in GATHERS + SCATTERS:
-        whole, part = (taken, given) if op in GATHERS else (given, taken)
-        # Where a rank does not hold the whole, as off the root, only its part is recorded.
-        if part is not None and (whole or 0) <= part:
-            whole = size_bytes(op, part, ranks) if ranks else None
-        elements = whole
+        elements, part = (count_out, count_in) if op in GATHERS else (count_in, count_out)
+        # A rank without the whole buffer, such as a non-root rank, records only its part.
+        if part is not None and (elements or 0) <= part:
+            elements = size_bytes(op, part, ranks) if ranks else None
     else:
-        elements = (given or taken) if op == "send_recv" else given
+        elements = (count_in or count_out) if op == "send_recv" else count_in
     width = element_bytes(str(args.dtype))
     size = None if elements is None or width is None else as_count(elements * width)
     group = "" if args.group_name is None else f"{args.group_name} {args.group_ranks or ''}"
-    return Call(op, 0 if op == BARRIER else size, ranks, group)
+    return Collective(op, 0 if op == BARRIER else size, ranks, group)
 
 
 def read_operator(name: str, args: Arguments) -> Operator:
@@ -65,19 +61,21 @@ def _tensor_bytes(shape: object, dtype: object) -> int | None:
     return as_count(width * math.prod(shape))
 
 
-def annotated_call(annotation: Operator, outer: Operator | None, ranks: int | None) -> Call:
-    """Derives a call from the input shapes of its annotation, and of the operator around it."""
+def collective_from_shapes(
+    annotation: Operator, outer: Operator | None, ranks: int | None
+) -> Collective:
+    """Uses the input shapes of the call's annotation, and of the operator around it."""
     op = collective_op(annotation.name)
     if op == BARRIER:
-        return Call(op, 0, ranks)
+        return Collective(op, 0, ranks)
     if outer and op in GATHERS + SCATTERS and len(buffers := outer.input_bytes[:2]) == 2:
         part, whole = sorted(size or 0 for size in buffers)
         if part:
-            return Call(op, whole, whole // part)
+            return Collective(op, whole, whole // part)
     known = [size for size in annotation.input_bytes if size is not None]
     # What a scatter lists as its input depends on the back end and on the rank.
     if not known or len(known) < len(annotation.input_bytes) or op in (UNKNOWN, "scatter"):
-        return Call(op, None, ranks)
+        return Collective(op, None, ranks)
     if op in GATHERS:
-        return Call(op, size_bytes(op, sum(known), ranks) if ranks else None, ranks)
-    return Call(op, sum(known), ranks)
+        return Collective(op, size_bytes(op, sum(known), ranks) if ranks else None, ranks)
+    return Collective(op, sum(known), ranks)

@@ -1,90 +1,88 @@
-"""Finds the times that a profiler cannot have measured."""
+"""Finds events whose recorded times are unusable or impossible."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpuexp.traces.event_kinds import COPY, KERNELS
-from gpuexp.traces.events import NVPROF, Flaw, Trace
+from gpuexp.traces.events import NVPROF, BadTimes, Trace
 from gpuexp.traces.lanes import Lane
+from gpuexp.traces.names import COPY, KERNELS
 from gpuexp.traces.waiting import SYNCHRONIZING
 
 _Mask = NDArray[np.bool_]
 _SECOND_NS = 10**9
-# An event is far from the others beyond this gap, if that is also many times their whole span.
+# An event is an outlier beyond this gap, if the gap is also this many times the others' span.
 _FAR_NS, _FAR_SPANS = 60 * _SECOND_NS, 100
-# Without a launch to compare it with, a shorter gap may be a program that paused.
+# For an event with no launch time, a shorter gap may just be a pause of the program.
 _FAR_WITHOUT_LAUNCH_NS = 3600 * _SECOND_NS
-# The profiler only estimates the GPU's clock against the host's.
+# The profiler only estimates the offset between the GPU's clock and the host's.
 _CLOCK_SKEW_NS = 200_000
 _ROUNDING_NS = 10_000
-# nvprof prints six digits of a start.
+# nvprof prints start times with six digits.
 _NVPROF_ROUNDING = 1e-5
-# In one direction, and at least twice what a GPU of 2025 has: NVLink to a Grace CPU carries
-# 450 GB/s, NVLink between GPUs 900, and memory 8,000.
+# Per direction, at least twice the fastest of 2025: NVLink carries 450 GB/s to a Grace CPU and 900
+# between GPUs, and memory 8,000.
 _MAX_PEER_GB_S = 3600
 _MAX_COPY_GB_S = {"HtoD": 900, "DtoH": 900, "PtoP": _MAX_PEER_GB_S}
 _MAX_MEMORY_GB_S = 25_000
 _RESOLUTION_NS = 1000
 
 
-def checked(trace: Trace) -> Trace:
-    """The trace without the events that have no usable time, and with its flaws listed."""
+def check_times(trace: Trace) -> Trace:
+    """Drops the events that have no usable time, and lists those and the impossible ones."""
     events, left_out = trace.events, []
-    for cause, find in (
-        ("with a time of zero", _untimed),
-        ("with a negative duration", _negative),
-        ("with a time far from all the others", _far_off),
-    ):
-        if len(events) and (unusable := find(events, trace.origin_ns)).any():
-            left_out += _flaws(cause, events[unusable])
+    checks: dict[str, Callable[[pd.DataFrame], _Mask]] = {
+        "with a time of zero": lambda rows: _untimed(rows, trace.origin_ns),
+        "with a negative duration": lambda rows: np.asarray(rows["duration_ns"] < 0),
+        "with a time far from all the others": _far_off,
+    }
+    for cause, find in checks.items():
+        if len(events) and (unusable := find(events)).any():
+            left_out += _bad_times(cause, events[unusable])
             events = events[~unusable]
     early = (events["launch_ns"] - events["start_ns"] > _CLOCK_SKEW_NS).fillna(False)
+    copies = events[events["kind"] == COPY]
+    limits_gb_s = [_MAX_COPY_GB_S.get(direction, _MAX_MEMORY_GB_S) for direction in copies["op"]]
+    too_fast = copies[_rates_gb_s(copies, "bytes") > limits_gb_s]
     doubtful = [
-        *_flaws("started before being launched", events[early]),
-        *_flaws("ran while another was running on the same stream", _overlapping(trace, events)),
-        *_flaws("copied faster than any link or memory can", _too_fast_copies(events)),
+        *_bad_times("started before being launched", events[early]),
+        *_bad_times(
+            "ran while another was running on the same stream", _overlapping(trace, events)
+        ),
+        *_bad_times("copied faster than any link or memory can", too_fast),
     ]
     events = events.drop(columns=["stream", "launch_ns"])
     return replace(trace, events=events, left_out=left_out, doubtful=doubtful)
 
 
-def too_fast_collectives(lanes: Iterable[Lane]) -> Iterator[Flaw]:
+def too_fast_collectives(lanes: Iterable[Lane]) -> Iterator[BadTimes]:
     for calls in (lane.calls for lane in lanes):
         # An uneven all-to-all may keep most of its buffer, and a root need not wait for delivery.
         whole = calls[calls["op"].isin(SYNCHRONIZING) & (calls["op"] != "all_to_all")]
         too_fast = _rates_gb_s(whole, "bus_bytes") > _MAX_PEER_GB_S
-        yield from _flaws("communicated faster than any link can", whole[too_fast], "op")
+        yield from _bad_times("communicated faster than any link can", whole[too_fast], "op")
 
 
-def _flaws(cause: str, events: pd.DataFrame, name: str = "name") -> list[Flaw]:
-    return [Flaw(cause, len(events), str(events[name].iloc[0]))] if len(events) else []
+def _bad_times(cause: str, events: pd.DataFrame, name: str = "name") -> list[BadTimes]:
+    return [BadTimes(cause, len(events), str(events[name].iloc[0]))] if len(events) else []
 
 
 def _untimed(events: pd.DataFrame, origin_ns: int) -> _Mask:
-    """CUPTI writes 0 for a time that it could not take. A file may also really begin at 0."""
+    """CUPTI writes 0 for a time that it could not measure, but a trace may also start at 0."""
     starts_ns = events["start_ns"].to_numpy()
     at_zero = np.asarray(starts_ns == origin_ns)
     later_ns = starts_ns[starts_ns > origin_ns]
-    if later_ns.size and later_ns[0] - origin_ns > _FAR_NS and not _is_sparse(later_ns):
+    has_long_gaps = later_ns.size > 1 and np.median(np.diff(later_ns)) > _FAR_NS
+    if later_ns.size and later_ns[0] - origin_ns > _FAR_NS and not has_long_gaps:
         return at_zero
     return np.asarray(at_zero & (events["duration_ns"].to_numpy() == 0))
 
 
-def _is_sparse(starts_ns: NDArray[np.int64]) -> bool:
-    """Whether long gaps are the rule among these times."""
-    return starts_ns.size > 1 and bool(np.median(np.diff(starts_ns)) > _FAR_NS)
-
-
-def _negative(events: pd.DataFrame, origin_ns: int) -> _Mask:
-    return np.asarray(events["duration_ns"] < 0)
-
-
-def _far_off(events: pd.DataFrame, origin_ns: int) -> _Mask:
-    """The events that lie far from the great run of them, unless they were also launched there."""
+def _far_off(events: pd.DataFrame) -> _Mask:
+    """Finds events far from the main cluster, unless their launch was at that time too."""
     starts_ns = events["start_ns"].to_numpy(np.float64)
     runs = np.cumsum(np.diff(starts_ns, prepend=starts_ns[0]) > _FAR_NS)
     main = starts_ns[runs == np.bincount(runs).argmax()]
@@ -101,14 +99,14 @@ def _far_off(events: pd.DataFrame, origin_ns: int) -> _Mask:
 
 
 def _overlapping(trace: Trace, events: pd.DataFrame) -> pd.DataFrame:
-    """The events that overlap the one before them on their stream, where CUDA rules that out."""
+    """Finds events that overlap the previous one on their stream, where CUDA does not allow it."""
     columns = ["kind", "start_ns", "end_ns", "launch"]
-    before = events.groupby(["process", "device", "stream"], observed=True)[columns[1:]]
-    # A nullable type keeps every digit of a time where a stream has no event before.
-    previous = events.astype({"end_ns": "Int64"}).groupby(before.ngroup())[columns].shift()
+    streams = events.groupby(["process", "device", "stream"], observed=True).ngroup()
+    # With a plain int64, the missing first values would turn the times into rounded floats.
+    previous = events.astype({"end_ns": "Int64"}).groupby(streams)[columns].shift()
     margin_ns = _ROUNDING_NS + (trace.format == NVPROF) * _NVPROF_ROUNDING * events["start_ns"]
     overlaps = previous["end_ns"] - events["start_ns"] > margin_ns
-    # The branches of a graph run side by side, and share a launch.
+    # The branches of a CUDA graph run concurrently, and share a launch.
     in_one_graph = (previous["launch"] == events["launch"]).fillna(False)
     # A programmatic dependent launch starts a kernel early. It still ends after the one before.
     starts_early = (
@@ -121,13 +119,7 @@ def _overlapping(trace: Trace, events: pd.DataFrame) -> pd.DataFrame:
     return events[impossible.fillna(False)]
 
 
-def _too_fast_copies(events: pd.DataFrame) -> pd.DataFrame:
-    copies = events[events["kind"] == COPY]
-    limits_gb_s = [_MAX_COPY_GB_S.get(direction, _MAX_MEMORY_GB_S) for direction in copies["op"]]
-    return copies[_rates_gb_s(copies, "bytes") > limits_gb_s]
-
-
 def _rates_gb_s(rows: pd.DataFrame, size: str) -> NDArray[np.float64]:
-    """The least rate that each row's duration, which may be rounded, allows. NaN without a size."""
+    """The lowest rate that each row's rounded duration allows. NaN if its size is unknown."""
     sizes = rows[size].to_numpy(np.float64, na_value=np.nan)
     return np.asarray(sizes / (rows["duration_ns"].to_numpy() + _RESOLUTION_NS))

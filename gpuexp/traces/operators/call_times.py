@@ -1,4 +1,4 @@
-"""Gives each operator's call its time: that of its kernels, or on a CPU its own."""
+"""Gives each operator call its time: that of its kernels, or on a CPU its own."""
 
 import re
 from collections import defaultdict
@@ -8,20 +8,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from gpuexp.traces import event_kinds
+from gpuexp.traces import names
+from gpuexp.traces.host import RUNTIME, Description
 from gpuexp.traces.operators import kinds
 from gpuexp.traces.operators.calls import COMPILED_CODE, Attribution, OperatorCall, Scope
-from gpuexp.traces.operators.host import RUNTIME, Description
 
 _KINDS_OF_EVENTS = {
-    **dict.fromkeys(event_kinds.COLLECTIVES, kinds.COMMUNICATION),
-    **dict.fromkeys((event_kinds.COPY, event_kinds.MEMSET), kinds.COPY),
+    **dict.fromkeys(names.COLLECTIVES, kinds.COMMUNICATION),
+    **dict.fromkeys((names.COPY, names.MEMSET), kinds.COPY),
 }
 _ON_TENSOR_CORES = re.compile(r"tf32|tensorop|s1688", re.IGNORECASE)
 
 
 def calls_on_gpu(attribution: Attribution, work: pd.DataFrame) -> list[OperatorCall]:
-    """In the order of the events in `work`. A kernel that no operator launched is a call itself."""
+    """Returns the calls in the order of `work`. A kernel with no operator is its own call."""
     calls: dict[OperatorCall, tuple[bool, float]] = {}
     columns = (work[name].tolist() for name in ("kind", "name", "launch", "duration_ns"))
     for event_kind, name, launch, duration_ns in zip(*columns, strict=True):
@@ -31,20 +31,19 @@ def calls_on_gpu(attribution: Attribution, work: pd.DataFrame) -> list[OperatorC
             what = Description(RUNTIME, kinds.short_kernel_name(name))
             call = OperatorCall(what, scope.phase, scope.module)
         kind = _kind(call, _KINDS_OF_EVENTS.get(event_kind) or kinds.kind_of_kernel(name))
-        # The longest kernel names the kind, but not if it only casts an operand for another.
+        # The longest kernel sets the kind, unless it is a copy that casts another's operand.
         weight = kind != kinds.COPY, duration_ns
         if call not in calls or weight >= calls[call]:
             call.kind, calls[call] = kind, weight
         call.time_ns += duration_ns
-        call.kernels += (name,)
-        call.kernel_times_ns += (duration_ns,)
+        call.kernels += ((name, duration_ns),)
         if call.work.dtype == "fp32" and _ON_TENSOR_CORES.search(name):
             call.work = replace(call.work, dtype="tf32")
     return list(calls)
 
 
 def calls_on_cpu(attribution: Attribution, spans: Sequence[int]) -> list[OperatorCall]:
-    """Of these spans, in their order. What they spend outside any operator is left out."""
+    """Returns the calls of these spans, in order. Time outside any operator is left out."""
     host = attribution.host
     own_ns = {index: host.ends_ns[index] - host.starts_ns[index] for index in spans}
     for index in spans:
@@ -57,8 +56,7 @@ def calls_on_cpu(attribution: Attribution, spans: Sequence[int]) -> list[Operato
             is_torchs = call.what.name.startswith("aten::")
             call.kind = _kind(call, kinds.ELEMENTWISE if is_torchs else kinds.OTHER)
         elif scope.is_compiled and not host.descriptions[index].name.startswith("aten::"):
-            call = OperatorCall(COMPILED_CODE, scope.phase, scope.module)
-            call.kind = kinds.COMPILED
+            call = OperatorCall(COMPILED_CODE, scope.phase, scope.module, kind=kinds.COMPILED)
         else:
             continue
         call.time_ns += max(0, time_ns)
@@ -73,7 +71,7 @@ def _kind(call: OperatorCall, otherwise: str) -> str:
 
 
 def with_overlaps_shared(work: pd.DataFrame) -> pd.DataFrame:
-    """Events that run at once split that time evenly, so the durations add up to the busy time."""
+    """Splits overlapping time evenly among events, so that durations add up to the busy time."""
     starts_ns, ends_ns = work["start_ns"].to_numpy(), work["end_ns"].to_numpy()
     edges_ns, places = np.unique(np.r_[starts_ns, ends_ns], return_inverse=True)
     changes = np.bincount(places, np.repeat([1, -1], len(work)), len(edges_ns))
@@ -82,29 +80,30 @@ def with_overlaps_shared(work: pd.DataFrame) -> pd.DataFrame:
     return work.assign(duration_ns=earned_ns[len(work) :] - earned_ns[: len(work)])
 
 
-def named_as(replayed: Sequence[OperatorCall], eager: Sequence[OperatorCall]) -> list[OperatorCall]:
-    """A graph's kernels have no operators. Each takes that of its like in an eager call.
+def with_eager_operators(
+    replayed: Sequence[OperatorCall], eager: Sequence[OperatorCall]
+) -> list[OperatorCall]:
+    """Gives a CUDA graph's kernels, which have no operators, those of an eager call.
 
-    Its like is the kernel of the same name and turn, where both calls have as many of that name.
+    The nth kernel of a name matches the nth of that name, if both calls have equally many.
     """
-    owners, turns = defaultdict(list), defaultdict(list)
+    owners, replays = defaultdict(list), defaultdict(list)
     for call in eager:
-        for kernel in call.kernels:
+        for kernel, _ in call.kernels:
             owners[kernel].append(call)
     for call in replayed:
         if call.what.category == RUNTIME:
-            turns[call.kernels[0]].append(call)
+            replays[call.kernels[0][0]].append(call)
     owner_of = {
         call: owner
-        for kernel, calls in turns.items()
+        for kernel, calls in replays.items()
         if len(calls) == len(owners[kernel])
         for call, owner in zip(calls, owners[kernel], strict=True)
     }
     named: dict[OperatorCall, OperatorCall] = {}
     for call in replayed:
         owner = owner_of.get(call, call)
-        own = named.setdefault(owner, replace(owner, time_ns=0, kernels=(), kernel_times_ns=()))
+        own = named.setdefault(owner, replace(owner, time_ns=0, kernels=()))
         own.time_ns += call.time_ns
         own.kernels += call.kernels
-        own.kernel_times_ns += call.kernel_times_ns
     return list(named.values())

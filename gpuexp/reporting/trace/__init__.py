@@ -1,0 +1,1 @@
+"""The text, tables and HTML report of `gpuexp trace`."""

@@ -1,1 +1,0 @@
-"""The accounts of a trace, as people read them."""
