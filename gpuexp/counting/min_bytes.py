@@ -3,7 +3,6 @@
 Intermediate values could stay on the chip, if the step were one perfect kernel.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import torch
@@ -29,13 +28,15 @@ class _Storage:
         return region in self.written or any(own.covers(region) for own in self.written)
 
 
-class Traffic:
+class MinBytes:
     def __init__(self) -> None:
         self._storages: dict[int, _Storage] = {}
         # The bytes moved if each operator reads its inputs from memory and writes its results.
         self.unfused_bytes = 0
 
-    def add(self, accesses: Iterable[Access], is_recomputation: bool) -> None:
+    def add(self, new: list[torch.Tensor], accesses: list[Access], is_recomputation: bool) -> None:
+        for tensor in new:
+            self._storage_of(tensor, is_new=True)
         for access in accesses:
             region = access.region
             storage = self._storage_of(access.tensor, is_new=False)
@@ -45,10 +46,6 @@ class Traffic:
                 storage.written.add(region)
             elif not (storage.is_new or storage.was_written(region)):
                 storage.read.add(region)
-
-    def add_allocated(self, tensors: Iterable[torch.Tensor]) -> None:
-        for tensor in tensors:
-            self._storage_of(tensor, is_new=True)
 
     def _storage_of(self, tensor: torch.Tensor, is_new: bool) -> _Storage:
         if (key := storage_id(tensor)) not in self._storages:

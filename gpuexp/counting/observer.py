@@ -15,7 +15,7 @@ from torch.utils import checkpoint
 from gpuexp.counting.accesses import accesses_of, allocated_by
 from gpuexp.counting.attention import SDPA
 from gpuexp.counting.call import Call, UncountableError, tensors_in, values_in
-from gpuexp.counting.min_bytes import Traffic
+from gpuexp.counting.min_bytes import MinBytes
 from gpuexp.counting.operations import FORMULAS, Operations
 from gpuexp.counting.own_kernels import OwnKernels
 from gpuexp.counting.values import Values, is_other_array, what_is_not_finite
@@ -103,7 +103,7 @@ class _Observer(DispatchMode):
         self._device, self._on_call = device, on_call
         self._operations = Operations(device)
         self.observation = Observation(self._operations)
-        self.traffic, self.values, self.own_kernels = Traffic(), Values(), OwnKernels(device)
+        self.traffic, self.values, self.own_kernels = MinBytes(), Values(), OwnKernels(device)
 
     def watch(self, run: Callable[[], object]) -> set[int]:
         """Returns the ids of the storages in the step's result."""
@@ -154,8 +154,7 @@ class _Observer(DispatchMode):
     def _add_accesses(self, call: Call) -> int:
         """Returns the bytes that the call moves."""
         accesses = list(accesses_of(call, self._device))
-        self.traffic.add_allocated(allocated_by(call, self._device))
-        self.traffic.add(accesses, call.is_recomputation)
+        self.traffic.add(allocated_by(call, self._device), accesses, call.is_recomputation)
         self.values.add_written(accesses)
         if accesses and call.namespace not in ("aten", "prims"):
             raise UncountableError(f"Which bytes {call.label} touches is not known.")

@@ -93,10 +93,10 @@ def capture(
         ) from error
     tree, exit_code, interrupted = _ProcessTree(program, folder), None, False
     try:
-        if tree.wait_until_saved():
+        if tree.wait(until_saved=True):
             on_saved()
             if not stop:
-                tree.wait()
+                tree.wait(until_saved=False)
         exit_code = program.poll()
     except KeyboardInterrupt:
         interrupted = True
@@ -129,26 +129,18 @@ class _ProcessTree:
         self._program, self._folder = program, folder
         self._members: set[psutil.Process] = set()
 
-    def wait(self, done: Callable[[], bool] = lambda: False) -> bool:
-        """Waits until the program ends, or `done` returns True. Returns whether it was `done`."""
+    def wait(self, until_saved: bool) -> bool:
+        """Waits for the program's end or, if asked, for all traces. Returns whether it runs on."""
+        saved_since_s = time.monotonic()
         while self._program.poll() is None:
             self._alive()
-            if done():
+            states = {one.state for one in _read_states(self._folder) if not one.exiting}
+            if not (until_saved and states) or states - {protocol.SAVED, protocol.FAILED}:
+                saved_since_s = time.monotonic()
+            elif time.monotonic() - saved_since_s > _LATECOMER_S:
                 return True
             time.sleep(_POLL_S)
         return False
-
-    def wait_until_saved(self) -> bool:
-        saved_since_s = time.monotonic()
-
-        def all_saved() -> bool:
-            nonlocal saved_since_s
-            states = {one.state for one in _read_states(self._folder) if not one.exiting}
-            if not states or states - {protocol.SAVED, protocol.FAILED}:
-                saved_since_s = time.monotonic()
-            return time.monotonic() - saved_since_s > _LATECOMER_S
-
-        return self.wait(all_saved)
 
     def end(self, own_exit_s: float) -> None:
         with suppress(KeyboardInterrupt):  # a second Ctrl-C skips the waiting

@@ -1,4 +1,4 @@
-"""The event table that every reader fills."""
+"""The event table that every reader fills, and the time that a set of events covers."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -6,12 +6,15 @@ from operator import attrgetter
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gpuexp.errors import ConfigError
 from gpuexp.traces.host import HostSpans
 
 PYTORCH, NSIGHT, NVPROF = "pytorch", "nsight_systems", "nvprof"
+Times = NDArray[np.int64]
 
 
 class ForeignFileError(ConfigError):
@@ -90,3 +93,39 @@ class Trace:
     host: HostSpans = field(default_factory=HostSpans)
     # The name and the SM count of each kind of GPU on its host.
     gpu_models: Collection[tuple[str, int]] = ()
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Sorted intervals that do not overlap, so that overlapping events count once."""
+
+    starts_ns: Times
+    ends_ns: Times
+
+    @classmethod
+    def of(cls, events: pd.DataFrame) -> "Intervals":
+        """The time during which at least one of the events ran."""
+        order = np.argsort(events["start_ns"].to_numpy(), kind="stable")
+        starts = events["start_ns"].to_numpy(np.int64)[order]
+        latest_ends = np.maximum.accumulate(events["end_ns"].to_numpy(np.int64)[order])
+        if not starts.size:
+            return cls(starts, latest_ends)
+        gaps = starts[1:] > latest_ends[:-1]
+        return cls(starts[np.r_[True, gaps]], latest_ends[np.r_[gaps, True]])
+
+    @property
+    def total_ns(self) -> int:
+        return int((self.ends_ns - self.starts_ns).sum())
+
+    def covered_before(self, times_ns: Times) -> Times:
+        """For each time, the total length of the intervals up to it."""
+        if not self.starts_ns.size:
+            return np.zeros_like(times_ns)
+        totals = np.r_[0, np.cumsum(self.ends_ns - self.starts_ns)]
+        begun = np.searchsorted(self.starts_ns, times_ns, side="right")
+        to_come = np.where(begun > 0, np.maximum(self.ends_ns[begun - 1] - times_ns, 0), 0)
+        return np.asarray(totals[begun] - to_come, np.int64)
+
+    def overlap_ns(self, other: "Intervals") -> int:
+        covered = other.covered_before(self.ends_ns) - other.covered_before(self.starts_ns)
+        return int(covered.sum())

@@ -8,8 +8,7 @@ from functools import cached_property
 import pandas as pd
 
 from gpuexp.results.bandwidth import OPS, bus_factor
-from gpuexp.traces.events import Trace
-from gpuexp.traces.intervals import Intervals
+from gpuexp.traces.events import Intervals, Trace
 from gpuexp.traces.names import COLLECTIVES, HOST
 
 

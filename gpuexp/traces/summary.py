@@ -9,10 +9,9 @@ import pandas as pd
 
 from gpuexp.results.bandwidth import algbw_gb_s
 from gpuexp.traces import accounts as schema
-from gpuexp.traces.events import Trace
+from gpuexp.traces.events import Intervals, Trace
 from gpuexp.traces.files import TraceSet, read_paths
 from gpuexp.traces.findings import findings_of
-from gpuexp.traces.intervals import Intervals
 from gpuexp.traces.lanes import Lane
 from gpuexp.traces.names import COMPUTE, COPY, GRAPH, KERNELS, MEMSET, NCCL, OTHER_COLLECTIVE
 from gpuexp.traces.operators.losses import losses_of
@@ -36,6 +35,7 @@ def summarize(trace_set: TraceSet) -> schema.Summary:
     kernels = _of_kinds(traces, *KERNELS)
     ranks = [_rank(lane, matched[matched["lane"] == index]) for index, lane in enumerate(lanes)]
     window_s, busy_s = _window_and_busy_s(lanes)
+    by_name = kernels.groupby("name", observed=True)["duration_ns"].agg(["size", "sum"])
     profile = profile_of(traces)
     summary: schema.Summary = {
         "files": [{"path": str(t.path), "format": t.format, "rank": t.rank} for t in traces],
@@ -55,7 +55,10 @@ def summarize(trace_set: TraceSet) -> schema.Summary:
         **_waiting_split(matched),
         "straggler": _straggler(lanes, matched),
         "ranks": ranks,
-        "by_kernel": _by_kernel(kernels),
+        "by_kernel": [
+            {"name": name, "count": count, "time_s": total_ns / 1e9}
+            for name, count, total_ns in by_name.sort_values("sum", ascending=False).itertuples()
+        ],
         "operators": operator_rows(profile),
         "operator_shapes": operator_rows(profile, by_shapes=True)[:MAX_SHAPE_ROWS],
         "operator_groups": group_rows(profile),
@@ -182,11 +185,3 @@ def _straggler(lanes: Sequence[Lane], matched: pd.DataFrame) -> schema.Straggler
         return None
     rank = next(lane.trace.rank for lane in lanes if lane.rank_name == name)
     return {"name": str(name), "rank": rank, "caused_waiting_s": float(worst_s)}
-
-
-def _by_kernel(kernels: pd.DataFrame) -> list[schema.KernelTotals]:
-    sums = kernels.groupby("name", observed=True)["duration_ns"].agg(["size", "sum"])
-    return [
-        {"name": name, "count": count, "time_s": total_ns / 1e9}
-        for name, count, total_ns in sums.sort_values("sum", ascending=False).itertuples()
-    ]

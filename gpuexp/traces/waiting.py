@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpuexp.traces.intervals import Times
+from gpuexp.traces.events import Times
 from gpuexp.traces.lanes import Lane
 from gpuexp.traces.names import BARRIER
 

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from matplotlib.ticker import MaxNLocator
 
-LEFT_MARGIN = 110
+LEFT_MARGIN = 115
 _GRID_COLOR, _LABEL_COLOR = "#e4e4e4", "#5c5c5c"
 # By position, the label of each tick.
 _Ticks = Mapping[float, str]

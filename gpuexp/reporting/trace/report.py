@@ -14,7 +14,7 @@ from gpuexp.results.folder.sweep import REPORT_FILE
 from gpuexp.support.own_files import write_own_files
 from gpuexp.support.units import counted, format_seconds, without_trailing_zeros
 from gpuexp.traces.accounts import Summary
-from gpuexp.traces.intervals import Intervals, Times
+from gpuexp.traces.events import Intervals, Times
 from gpuexp.traces.lanes import Lane
 from gpuexp.traces.names import COLLECTIVES, COMPUTE, COPY, GRAPH, MEMSET
 

@@ -7,9 +7,8 @@ import pandas as pd
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.peaks import find_card
-from gpuexp.traces.events import Trace
+from gpuexp.traces.events import Intervals, Trace
 from gpuexp.traces.host import LABEL, OPERATOR
-from gpuexp.traces.intervals import Intervals
 from gpuexp.traces.names import HOST
 from gpuexp.traces.operators import call_times
 from gpuexp.traces.operators.calls import Attribution, OperatorCall, Wait

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpuexp.traces.events import Intervals
 from gpuexp.traces.host import Span, SpanIndex
-from gpuexp.traces.intervals import Intervals
 from gpuexp.traces.summary import summarize_files
 from harness.made_traces import (
     SEND_RECV,

@@ -13,9 +13,9 @@ from torch.nn import functional
 from gpuexp.findings.losses import losses_in
 from gpuexp.measuring.explaining.operators import OperatorPass
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.traces.events import Intervals
 from gpuexp.traces.files import read_trace
 from gpuexp.traces.host import NO_NUMBER, OPERATOR, Description, HostSpans
-from gpuexp.traces.intervals import Intervals
 from gpuexp.traces.operators.call_times import with_overlaps_shared
 from gpuexp.traces.operators.formulas import pairs_up_to, work_by_formula
 from gpuexp.traces.operators.kinds import short_kernel_name
