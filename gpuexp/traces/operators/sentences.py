@@ -27,8 +27,8 @@ def loss_sentence(loss: Loss, total_s: float) -> str:
             return launches + (doubt if names else "")
         case "sync_in_step":
             return (
-                f"The host waits for the GPU {counted(count, 'time')} ({names}), which leaves the "
-                f"GPU idle for up to {cost}."
+                f"The step's host code has {counted(count, 'wait')} for the GPU ({names}). That "
+                f"leaves the GPU idle for up to {cost}."
             )
         case "misaligned_size":
             return (
