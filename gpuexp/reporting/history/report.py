@@ -6,7 +6,6 @@ from xml.etree.ElementTree import Element
 
 from gpuexp.analysis.history.changes import History, PointHistory
 from gpuexp.reporting.cells import printable
-from gpuexp.reporting.figures.canvas import ALARM, COLORS
 from gpuexp.reporting.figures.svg import chart, mark, round_ticks
 from gpuexp.reporting.history import summary
 from gpuexp.reporting.templates import TEMPLATES
@@ -18,7 +17,8 @@ _MAX_CHARTS, _MAX_FACTS, _MAX_DATES, _MAX_RUNS_WITH_TOOLTIPS = 300, 30, 6, 120
 _WIDTH, _HEIGHT, _LABEL_WIDTH = 900, 130, 52
 # The y axis spans at least this share of the value, so that tiny noise does not look large.
 _MIN_SPAN = 0.04
-_LEVEL_COLOR, _OUTLIER_COLOR, _RUN_COLOR, _GREEN = COLORS[0], COLORS[1], COLORS[5], "#007a59"
+_LEVEL_COLOR, _OUTLIER_COLOR, _RUN_COLOR = "#0072B2", "#E69F00", "#56B4E9"
+_RED, _GREEN = "#B2182B", "#007a59"
 
 
 def write_history_report(history: History, folder: Path) -> Path:
@@ -71,7 +71,7 @@ def _chart(point: PointHistory) -> str:
     free_x = -math.inf
     for change in point.changes:
         x, size = x_of(change.after.start - 0.5), summary.size_text(change.ratio)
-        color = ALARM if point.is_worsening(change.before.value, change.after.value) else _GREEN
+        color = _RED if point.is_worsening(change.before.value, change.after.value) else _GREEN
         tip = printable(f"{change.sweep}: {size}. Changed: {summary.changed_text(change)}")
         line = f"M{x} -4V{_HEIGHT}"
         marks.append(mark("path", "", tip, d=line, stroke=color, stroke_dasharray="4 3"))
