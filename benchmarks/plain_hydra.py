@@ -19,7 +19,7 @@ def flat(tree: dict, prefix: str = "") -> dict:
     for name, value in tree.items():
         if isinstance(value, dict):
             values |= flat(value, f"{prefix}{name}.")
-        elif value is not None and name != "_target_":
+        elif value is not None and not name.startswith("_"):
             values[f"{prefix}{name}"] = value
     return values
 

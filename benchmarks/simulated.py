@@ -15,8 +15,8 @@ from unittest import mock
 import numpy
 import torch
 import yaml
-from hydra.utils import get_class
 
+from gpuexp.support.components import build_component
 from gpuexp.timers.base import Sampling, Task
 
 POLICY_OPTIONS = Path(__file__).parents[1] / "conf/policy"
@@ -91,7 +91,7 @@ def default_policy(name: str, **changes: object) -> Any:
     if isinstance(parent := option.pop("defaults")[0], str) and "@" not in parent:
         return default_policy(parent, **option | changes)
     del option["cache"]
-    return get_class(option.pop("_target_"))(**option | changes)
+    return build_component(option | changes)
 
 
 def simulate(policy: Any, noise: Noise, runs: int, seed: int = 0) -> Outcome:

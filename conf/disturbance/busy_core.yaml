@@ -3,6 +3,6 @@ defaults:
   - /gpuexp_schema/disturbance@_here_
   - _self_
 
-_target_: gpuexp.disturbances.busy_core.BusyCore
+_base_: disturbance/busy_core
 period_s: 0.1
 duty_cycle: 1.0

@@ -3,6 +3,6 @@ defaults:
   - /gpuexp_schema/disturbance@_here_
   - _self_
 
-_target_: gpuexp.disturbances.gpu_process.GpuProcess
+_base_: disturbance/gpu_process
 period_s: 0.05
 duty_cycle: 0.1

@@ -3,7 +3,7 @@ defaults:
   - /gpuexp_schema/memory_traffic@_here_
   - _self_
 
-_target_: gpuexp.disturbances.memory.MemoryTraffic
+_base_: disturbance/memory
 period_s: 0.1
 duty_cycle: 0.5
 threads: 2

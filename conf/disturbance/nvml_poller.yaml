@@ -3,6 +3,6 @@ defaults:
   - /gpuexp_schema/disturbance@_here_
   - _self_
 
-_target_: gpuexp.disturbances.nvml_poller.NvmlPoller
+_base_: disturbance/nvml_poller
 period_s: 0.02
 duty_cycle: 0.0

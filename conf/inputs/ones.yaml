@@ -3,5 +3,5 @@ defaults:
   - /gpuexp_schema/constant@_here_
   - _self_
 
-_target_: gpuexp.workloads.inputs.Constant
+_base_: inputs/constant
 value: 1

@@ -4,4 +4,4 @@ defaults:
   - _self_
 
 clocks:
-  _target_: gpuexp.monitors.clocks.ClockMonitor
+  _base_: monitor/clocks

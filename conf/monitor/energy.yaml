@@ -4,7 +4,7 @@ defaults:
   - _self_
 
 energy:
-  _target_: gpuexp.monitors.energy.EnergyMonitor
+  _base_: monitor/energy
   period_s: 0.02
   settle_s: 1.0
   min_window_s: 1.0

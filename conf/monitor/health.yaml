@@ -4,4 +4,4 @@ defaults:
   - _self_
 
 health:
-  _target_: gpuexp.monitors.health.HealthMonitor
+  _base_: monitor/health

@@ -4,4 +4,4 @@ defaults:
   - _self_
 
 links:
-  _target_: gpuexp.monitors.links.LinkMonitor
+  _base_: monitor/links

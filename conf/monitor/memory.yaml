@@ -4,4 +4,4 @@ defaults:
   - _self_
 
 memory:
-  _target_: gpuexp.monitors.memory.MemoryMonitor
+  _base_: monitor/memory

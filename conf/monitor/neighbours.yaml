@@ -4,4 +4,4 @@ defaults:
   - _self_
 
 neighbours:
-  _target_: gpuexp.monitors.neighbours.NeighbourMonitor
+  _base_: monitor/neighbours

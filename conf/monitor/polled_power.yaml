@@ -4,7 +4,7 @@ defaults:
   - _self_
 
 polled_power:
-  _target_: gpuexp.monitors.polled_power.PolledPowerMonitor
+  _base_: monitor/polled_power
   sensor: usage
   period_s: 0.1
   lead_in_s: 0.0

@@ -4,5 +4,5 @@ defaults:
   - _self_
 
 trace:
-  _target_: gpuexp.monitors.trace.TraceMonitor
+  _base_: monitor/trace
   calls: 5

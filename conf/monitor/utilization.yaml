@@ -4,4 +4,4 @@ defaults:
   - _self_
 
 utilization:
-  _target_: gpuexp.monitors.utilization.UtilizationMonitor
+  _base_: monitor/utilization

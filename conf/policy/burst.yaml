@@ -3,7 +3,7 @@ defaults:
   - /gpuexp_schema/burst@_here_
   - _self_
 
-_target_: gpuexp.policies.burst.Burst
+_base_: policy/burst
 cache: hot
 load_s: 0.015
 idle_s: 0.1

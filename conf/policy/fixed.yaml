@@ -3,7 +3,7 @@ defaults:
   - /gpuexp_schema/fixed@_here_
   - _self_
 
-_target_: gpuexp.policies.fixed.Fixed
+_base_: policy/fixed
 cache: hot
 warmup: 3
 warmup_s: null

@@ -3,7 +3,7 @@ defaults:
   - /gpuexp_schema/paced@_here_
   - _self_
 
-_target_: gpuexp.policies.paced.Paced
+_base_: policy/paced
 cache: hot
 period_us: null
 iterations: 1000

@@ -3,7 +3,7 @@ defaults:
   - /gpuexp_schema/sustained@_here_
   - _self_
 
-_target_: gpuexp.policies.sustained.Sustained
+_base_: policy/sustained
 cache: hot
 settle_s: null
 window_s: null

@@ -3,7 +3,7 @@ defaults:
   - /gpuexp_schema/turns@_here_
   - _self_
 
-_target_: gpuexp.policies.turns.Turns
+_base_: policy/turns
 cache: hot
 min_turns: 12
 target_ci: 0.004

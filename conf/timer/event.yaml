@@ -3,5 +3,5 @@ defaults:
   - /gpuexp_schema/event@_here_
   - _self_
 
-_target_: gpuexp.timers.event.EventTimer
+_base_: timer/event
 blocking_kernel: true

@@ -3,4 +3,4 @@ defaults:
   - /gpuexp_schema/component@_here_
   - _self_
 
-_target_: gpuexp.timers.wall.WallTimer
+_base_: timer/wall

@@ -3,8 +3,4 @@ defaults:
   - /gpuexp_schema/attention@_here_
   - _self_
 
-_target_: gpuexp.workloads.attention.Attention
-back_end: auto
-mask: none
-window: 1024
-mode: forward
+_base_: workload/attention

@@ -3,7 +3,4 @@ defaults:
   - /gpuexp_schema/copy@_here_
   - _self_
 
-_target_: gpuexp.workloads.copy.Copy
-direction: h2d
-pinned: true
-peer: null
+_base_: workload/copy

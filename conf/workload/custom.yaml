@@ -3,9 +3,4 @@ defaults:
   - /gpuexp_schema/custom@_here_
   - _self_
 
-_target_: gpuexp.workloads.custom.Custom
-factory: null
-args: {}
-flops: null
-bytes: null
-tolerance: null
+_base_: workload/custom

@@ -3,5 +3,4 @@ defaults:
   - /gpuexp_schema/memtest@_here_
   - _self_
 
-_target_: gpuexp.workloads.memtest.Memtest
-free_share: 0.9
+_base_: workload/memtest

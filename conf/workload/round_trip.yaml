@@ -3,9 +3,4 @@ defaults:
   - /gpuexp_schema/round_trip@_here_
   - _self_
 
-_target_: gpuexp.workloads.round_trip.RoundTrip
-copy_out: true
-blocking: false
-graph: false
-pinned: true
-refill_input: false
+_base_: workload/round_trip

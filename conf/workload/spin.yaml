@@ -3,5 +3,4 @@ defaults:
   - /gpuexp_schema/spin@_here_
   - _self_
 
-_target_: gpuexp.workloads.spin.Spin
-duration_us: 100
+_base_: workload/spin

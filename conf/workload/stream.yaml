@@ -3,5 +3,4 @@ defaults:
   - /gpuexp_schema/stream@_here_
   - _self_
 
-_target_: gpuexp.workloads.stream.Stream
-op: copy
+_base_: workload/stream

@@ -3,8 +3,4 @@ defaults:
   - /gpuexp_schema/transformer@_here_
   - _self_
 
-_target_: gpuexp.workloads.transformer.Transformer
-mode: forward
-compile: false
-causal: false
-heads: null
+_base_: workload/transformer

@@ -8,11 +8,12 @@ from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.peaks import rated_sms
-from gpuexp.planning.studies.claim import ATLAS
 from gpuexp.results.metrics.derived import granted_share
 from gpuexp.results.stored import Settings, disturbance_of
+from gpuexp.studies.atlas_settings import RATES
+from gpuexp.studies.claim import ATLAS
+from gpuexp.support.components import BASE_KEY, TARGET_KEY
 from gpuexp.support.words import listed
-from gpuexp.workloads.specs.lookup import workload_spec
 
 _SOFTWARE = ("gpuexp", "torch", "cuda", "nvidia-cublas")
 _SIZES = ("shape.m", "shape.n", "shape.k", "shape.batch", "shape.bytes")
@@ -61,7 +62,7 @@ def _shows_a_fault(judgement: Judgement) -> bool:
 def _why_unfit(point: PooledPoint) -> str | None:
     if not point.records:
         return point.why_lacking("rate")
-    record, metric = point.records[0], workload_spec(point.config["workload"]).atlas_metric
+    record, metric = point.records[0], _rate_metric(point)
     device = record.environment["device"]
     if device["type"] != "cuda":
         return "It ran on a CPU."
@@ -77,8 +78,13 @@ def _why_unfit(point: PooledPoint) -> str | None:
     return None
 
 
+def _rate_metric(point: PooledPoint) -> str | None:
+    option = point.config["workload"]
+    return None if TARGET_KEY in option else RATES.get(option[BASE_KEY].removeprefix("workload/"))
+
+
 def _rate(point: PooledPoint) -> dict[str, Any]:
-    metric = str(workload_spec(point.config["workload"]).atlas_metric)
+    metric = str(_rate_metric(point))
     value = float(f"{point.value(metric):.4g}")
     return {"metric": metric, "value": value, "settings": _defining(point.settings)}
 
@@ -86,5 +92,5 @@ def _rate(point: PooledPoint) -> dict[str, Any]:
 def _defining(settings: Settings) -> Settings:
     """What makes a rate what it is, without the placement and the lengths of the measurement."""
     own = (key for key in settings if key.startswith("workload.") and key.count(".") == 1)
-    keys = ("workload", *(key for key in own if "._" not in key), *_SIZES, *_CONDITIONS)
+    keys = ("workload", *own, *_SIZES, *_CONDITIONS)
     return {key: settings[key] for key in keys if settings.get(key) is not None}

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from gpuexp.planning.studies.derived import Derived
 from gpuexp.results.folder.sweep import FinishedPoint
 from gpuexp.results.metrics.own import add_own_metrics
 from gpuexp.results.record import flat_config
 from gpuexp.results.stored import Settings
+from gpuexp.studies.layout import Derived
 
 
 def with_derived(point: FinishedPoint, derived: Sequence[Derived]) -> FinishedPoint:

@@ -10,8 +10,8 @@ from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.points import PooledPoint, pooled_points, stored_study
 from gpuexp.analysis.spelling import as_swept
 from gpuexp.analysis.tuned import Tuned
-from gpuexp.planning.studies.study import Study
 from gpuexp.results.folder.sweep import DamagedPoint, FinishedPoint, SweepFolder
+from gpuexp.studies.study import Study
 
 _MAX_NAMED = 10
 

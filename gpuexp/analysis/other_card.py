@@ -7,13 +7,12 @@ from statistics import median
 from gpuexp.analysis.points import PooledPoint, pooled_points
 from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.hardware.peaks import Card, cards, cards_named, find_card
-from gpuexp.planning.studies.atlas import Entry, measured_ratio, read_atlas
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.metrics.derived import crosses_link, granted_share
 from gpuexp.results.record import Record
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.studies.atlas import Entry, measured_ratio, read_atlas
 from gpuexp.support.units import format_bytes
-from gpuexp.support.words import listed
+from gpuexp.support.words import did_you_mean, listed
 
 # Cards of one model differ by about this much.
 _MARGIN = 0.05

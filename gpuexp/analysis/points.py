@@ -8,23 +8,22 @@ from functools import cached_property
 from statistics import fmean, geometric_mean, stdev
 
 from gpuexp.analysis.derived import with_derived
-from gpuexp.analysis.sizes import dtype_text, shape_text
+from gpuexp.analysis.descriptions import dtype_text, shape_text
 from gpuexp.errors import located
 from gpuexp.hardware.gpu import DeviceInfo
-from gpuexp.planning.labels import point_label, setting_text, short_settings, value_text
-from gpuexp.planning.studies.derived import Derived
-from gpuexp.planning.studies.sections import read_section
-from gpuexp.planning.studies.selection import Selection, selects
-from gpuexp.planning.studies.study import Study
-from gpuexp.planning.studies.wording import Labels
 from gpuexp.results.folder.locating import PLAN_FILE
 from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder
+from gpuexp.results.labels import point_label, setting_text, short_settings, value_text
 from gpuexp.results.metrics.derived import metric_of
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.record import FAILURE_STATUSES, Record, flat_keys
 from gpuexp.results.statistics import confidence_interval, t_quantile
 from gpuexp.results.stored import Config, Settings
 from gpuexp.results.validity import Flaw, flaw_of
+from gpuexp.studies.layout import Derived, Labels
+from gpuexp.studies.sections import read_section
+from gpuexp.studies.selection import Selection, selects
+from gpuexp.studies.study import Study
 from gpuexp.support.words import gist
 
 
@@ -252,7 +251,7 @@ def finished_with_derived(
 
 
 def derived_of(sweep: SweepFolder) -> list[Derived]:
-    has_any = (sweep.plan.get("study") or {}).get("derived")
+    has_any = (sweep.plan["study"] or {}).get("derived")
     return study.derived if has_any and (study := stored_study(sweep)) else []
 
 
@@ -279,4 +278,4 @@ def _with_sizes(keys: set[str]) -> set[str]:
 
 def stored_study(sweep: SweepFolder) -> Study | None:
     with located(f"Cannot read the study in {sweep.path / PLAN_FILE}"):
-        return read_section(Study, sweep.plan["study"]) if sweep.plan.get("study") else None
+        return read_section(Study, sweep.plan["study"]) if sweep.plan["study"] else None

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpuexp.analysis.points import Estimate, PooledPoint, records_of
-from gpuexp.planning.labels import value_text
+from gpuexp.results.labels import value_text
 from gpuexp.results.metrics.lookup import describe, why_incomparable
 from gpuexp.results.metrics.throughput import THROUGHPUTS
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.workloads.lookup import subjects_of
 
 # Processes differ by about this much, which the interval of a single one does not show.
 _PROCESS_NOISE = 0.005
@@ -32,13 +32,14 @@ class Ranking:
 
 
 def headline_metric(points: Sequence[PooledPoint]) -> str:
-    """The first that all points have: a speed-up, tokens or items a second, a rate, the time."""
+    """The first that all points have: their own lead, a throughput, a rate, the time."""
     measured = [point for point in points if point.records]
     records = records_of(measured)
-    if not records or any("spikes" in record.metrics for record in records):
+    leads = {record.display.get("lead") for record in records}
+    if not records or "time_s" in leads:
         return "time_s"
-    if all("kernel" in record.method for record in records):
-        return "speedup"
+    if len(leads) == 1 and (lead := leads.pop()):
+        return lead
     rates = ["busbw_gb_s", "bandwidth_gb_s", "tflops"]
     if any(record.method.get("has_products") for record in records):
         rates = ["tflops"]  # bytes a second would make a product look slow
@@ -70,7 +71,7 @@ def mixes_items(points: Sequence[PooledPoint]) -> bool:
 
 def _variants_do_different_work(points: Sequence[PooledPoint], rate: str) -> bool:
     """A user's variants of one job may count different work. Doing more of it is not faster."""
-    is_users = all(workload_spec(point.config["workload"]).expects_flops for point in points)
+    is_users = all(subjects_of(point.config["workload"]) for point in points)
     work = [point.value(rate) * point.value("time_s") for point in points]
     return is_users and not differ_in_size(points) and not math.isclose(min(work), max(work))
 
@@ -106,7 +107,7 @@ def by_size(points: Sequence[PooledPoint]) -> list[list[PooledPoint]]:
 
 
 def rank(points: Sequence[PooledPoint], metric: str) -> Ranking:
-    sign = 1 if describe(metric).better == "lower" else -1
+    sign = 1 if describe(metric, records_of(points)).better == "lower" else -1
     sound = (point for point in points if point.is_sound)
     found = [(plausible(p, y), p) for p in sound if (y := p.estimate(metric)) and y.value > 0]
     found.sort(key=lambda item: sign * item[0].value)

@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gpuexp.planning.labels import setting_text
-from gpuexp.planning.studies.study import Study
+from gpuexp.results.labels import setting_text
+from gpuexp.results.plan import StoredPoint
 from gpuexp.results.record import flat_keys
-from gpuexp.results.stored import StoredPoint
+from gpuexp.studies.study import Study
 
 # By key, and by a value's text in the config: its texts as it was swept.
 _Spellings = Mapping[str, Mapping[str, set[str]]]

@@ -8,8 +8,8 @@ from statistics import geometric_mean
 
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.referee.loading.folders import Problems, file_and_function
-from gpuexp.workloads.specs.lookup import workload_spec
-from gpuexp.workloads.specs.spec import PAIRED_DRIVER
+from gpuexp.workloads.kernel import PAIRED_DRIVER
+from gpuexp.workloads.lookup import workload_spec
 
 # KernelBench's fast_p is the share of problems with a correct candidate over p times as fast.
 THRESHOLDS = (1.0, 1.5, 2.0)

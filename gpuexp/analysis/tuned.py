@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.config.scope import is_sweep_wide
-from gpuexp.planning.labels import value_text
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.labels import value_text
+from gpuexp.results.plan import StoredPoint, is_sweep_wide
 from gpuexp.results.record import Record
-from gpuexp.results.stored import StoredPoint
 from gpuexp.results.tuning import Standings, Tuning, pooled_metrics
 
 
@@ -27,7 +26,7 @@ class Tuned:
 
     @classmethod
     def of(cls, sweep: SweepFolder) -> "Tuned | None":
-        if not (stored := sweep.plan.get("tuning")):
+        if not (stored := sweep.plan["tuning"]):
             return None
         tuning, finished = Tuning(**stored), {p.folder.name: p.record for p in sweep.finished()}
         planned = [point for point in sweep.plan["points"] if point["folder"] in finished]

@@ -38,7 +38,7 @@ class _Output:
 
 
 @contextmanager
-def outliving_readers() -> Iterator[None]:
+def ignoring_closed_output() -> Iterator[None]:
     with redirect_stdout(_Output(sys.stdout)), redirect_stderr(_Output(sys.stderr)):
         try:
             yield

@@ -65,7 +65,11 @@ def execute(
     if outcome is None:  # for any other exit code, torchrun would end rank 0 and its report
         return Execution(None, 0)
     results = outcome.results
-    folder = _shortest_path(results.path) if resumed else _as_typed(plan, results)
+    folder = (
+        _shortest_path(results.path)
+        if resumed
+        else Path(plan.settings["output_dir"], results.path.name)
+    )
     if outcome.is_running:
         print_live_jobs(printer.console, results, folder)
         return Execution(results, EXIT_INTERRUPTED if outcome.interrupted else 0)
@@ -95,26 +99,24 @@ def _check_flags(plan: Plan, fail_on_claim: bool, detach: bool) -> None:
 def _opening(plan: Plan) -> str:
     if not plan.points:
         return "No point is left to start"
-    config, total = plan.points[0].config, len(plan.points)
+    settings, total = plan.settings, len({point.index for point in plan.points})
     if tuning := plan.tuning:
         goal = f"the {'highest' if tuning.maximizes else 'lowest'} {tuning.metric}"
         trials = tuning.trials_by_size.values()
         each = f" at each of {len(trials)} sizes" if len(trials) > 1 else ""
         return f"Trying {sum(trials)} of {counted(total, 'point')}, for {goal}{each}"
-    if total == 1:
+    if len(plan.points) == 1:
         where = " in a fresh process"
-    elif config.get("share_process"):
+    elif settings["share_process"]:
         where = ", in shared processes where they are compatible"
     else:
         where = ", each in a fresh process"
-    if config["placement"].get("devices") is not None:
+    if len(plan.points) > total:
+        where = f", measured {len(plan.points)} times in all{where}"
+    if settings["devices"] is not None:
         where += ", one on each GPU at a time"
-    more = ", and more until their intervals are narrow" if config["repeats"] == AUTO else ""
+    more = ", and more until their intervals are narrow" if settings["repeats"] == AUTO else ""
     return f"Running {counted(total, 'point')}{where}{more}"
-
-
-def _as_typed(plan: Plan, sweep: SweepFolder) -> Path:
-    return Path(plan.points[0].config["output_dir"], sweep.path.name)
 
 
 def _shortest_path(path: Path) -> Path:

@@ -8,7 +8,7 @@ from gpuexp.cli.exits import EXIT_FAILED, EXIT_INTERRUPTED
 from gpuexp.cli.printing.advice import print_whereabouts
 from gpuexp.cli.printing.health import checks_as_json, print_health
 from gpuexp.cli.printing.terminal import make_console
-from gpuexp.hardware.nvml.session import driver_kept_open
+from gpuexp.hardware.nvml.inventory import driver_kept_open
 from gpuexp.planning.plan import Plan
 from gpuexp.runner.helpers import Helpers
 from gpuexp.runner.preparation import gpus_for
@@ -46,7 +46,7 @@ def check_health(plan: Plan, helpers: Helpers, as_json: bool, strict: bool) -> i
         print(json.dumps(checks_as_json(sweep.judgements), indent=2))
     else:
         print_health(make_console(), sweep)
-    folder = Path(plan.points[0].config["output_dir"], sweep.path.name)
+    folder = Path(plan.settings["output_dir"], sweep.path.name)
     print_whereabouts(make_console(stderr=as_json), outcome, folder)
     return EXIT_FAILED if "fails" in verdicts or (strict and "inconclusive" in verdicts) else 0
 

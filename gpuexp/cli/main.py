@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from gpuexp.cli.closed_pipes import outliving_readers
+from gpuexp.cli.closed_pipes import ignoring_closed_output
 from gpuexp.cli.exits import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_USAGE, print_error
 from gpuexp.cli.options import COMMANDS
 from gpuexp.errors import ConfigError
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) == signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)
-    with outliving_readers():
+    with ignoring_closed_output():
         return _run_command(command, arguments)
 
 

@@ -18,10 +18,10 @@ from gpuexp.config.override_values import (
     range_length,
     typed_values,
 )
-from gpuexp.config.scope import is_sweep_wide
 from gpuexp.config.words import TEXT_KEYS, Word, doubt_about, read_apart
 from gpuexp.config.yaml_text import Nothing
 from gpuexp.errors import ConfigError
+from gpuexp.results.plan import is_sweep_wide
 from gpuexp.results.record import flat_keys
 
 MAX_POINTS = 100_000

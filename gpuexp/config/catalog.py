@@ -18,14 +18,13 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from gpuexp.config.option_files import LONE_GROUP, SCHEME, register_option_files
-from gpuexp.config.own_sizes import add_declared_sizes
+from gpuexp.config.own_sizes import add_declared_sizes, early_spec
 from gpuexp.config.schema import SCHEMAS
 from gpuexp.config.shipped import BUILT_IN_DIR
 from gpuexp.config.words import canonical_dtype
 from gpuexp.config.yaml_text import package_of, parse_yaml, read_text
 from gpuexp.errors import ConfigError
-from gpuexp.support.suggest import did_you_mean
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.support.words import did_you_mean
 
 COMPOSE_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError)
 COMBINABLE_GROUP = "monitor"
@@ -96,10 +95,12 @@ class Catalog:
         key = frozenset(selection.items())
         if key not in self._composed:
             config, choices = self._compose_combined(selection)
-            defaults = _default_options(config, choices, selection)
-            self._composed[key] = (
-                self.compose({**selection, **defaults}) if defaults else (config, choices)
-            )
+            policy = early_spec(config).default_policy
+            is_chosen = "policy" in selection or choices["policy"] != _usual_options()["policy"]
+            if policy and not is_chosen:
+                policy = self.option_named("policy", policy)
+                config, choices = self.compose({**selection, "policy": policy})
+            self._composed[key] = config, choices
         return self._composed[key]
 
     def _compose_combined(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
@@ -170,19 +171,6 @@ def _assembled(sources: Mapping[str, DictConfig]) -> DictConfig:
         if source is not first:
             config[group] = source[group]
     return config
-
-
-def _default_options(
-    config: DictConfig, choices: Mapping[str, str], selection: Mapping[str, str]
-) -> dict[str, str]:
-    """Those of the workload's, for the groups in which nobody has chosen an option."""
-    target = OmegaConf.select(config, "workload._target_", throw_on_resolution_failure=False)
-    wanted = workload_spec({"_target_": str(target)}).default_options.items()
-    return {
-        group: option
-        for group, option in wanted
-        if group not in selection and choices[group] == _usual_options()[group]
-    }
 
 
 @cache

@@ -9,10 +9,10 @@ from omegaconf import MISSING, DictConfig, OmegaConf, ValidationError
 from omegaconf.errors import OmegaConfBaseException
 
 from gpuexp.config.axes import Axis
-from gpuexp.config.own_sizes import may_add_size, takes_any_size
-from gpuexp.config.type_words import TYPE_WORDS
+from gpuexp.config.own_sizes import early_spec, may_add_size
+from gpuexp.config.words import TYPE_WORDS
 from gpuexp.errors import ConfigError
-from gpuexp.support.components import SPEC_KEY
+from gpuexp.support.components import RESERVED_KEYS, SPEC_KEY
 from gpuexp.support.keys import Check
 
 # In a plugin's option, which has no types, these mappings take new entries without a +.
@@ -31,9 +31,9 @@ def settable_keys(node: DictConfig, prefix: str = "") -> Iterator[str]:
     typed = is_dataclass(OmegaConf.get_type(node))
     documented = schema_fields(node)
     for name, child in node.items_ex(resolve=False):
-        if name == SPEC_KEY:
+        if name in RESERVED_KEYS:
             continue
-        if name in documented or (not typed and name != "_target_"):
+        if name in documented or not typed:
             yield f"{prefix}{name!s}"
         if isinstance(child, DictConfig) and (not typed or not prefix or name in documented):
             yield from settable_keys(child, f"{prefix}{name!s}.")
@@ -48,7 +48,10 @@ def applies(axis: Axis, config: DictConfig) -> bool:
     group, _, rest = axis.key.partition(".")
     if _is_in_open_mapping(config.get(group), rest):
         return True
-    if not (axis.adds or (group == "shape" and takes_any_size(config))) or rest == "name":
+    if (
+        not (axis.adds or (group == "shape" and early_spec(config).takes_any_size))
+        or rest == "name"
+    ):
         return False
     if config.get(group) is None:
         return True

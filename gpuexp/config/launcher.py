@@ -10,7 +10,7 @@ from gpuexp.config.axes import override_keys
 from gpuexp.config.catalog import COMPOSE_ERRORS, Catalog, compose_problem
 from gpuexp.errors import ConfigError
 from gpuexp.support.credentials import holds_credentials
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.support.words import did_you_mean
 
 # Slurm's settings, by the names of submitit_slurm's keys.
 _SlurmSettings = dict[str, Any]

@@ -11,10 +11,10 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from gpuexp.config.schema import ShapeListSchema, ShapeSamplerSchema
 from gpuexp.errors import ConfigError
 from gpuexp.results.sizes import STANDARD_SIZES
-from gpuexp.support.components import SPEC_KEY
-from gpuexp.support.keys import optional_key, positive
-from gpuexp.workloads.specs.lookup import workload_spec
-from gpuexp.workloads.specs.spec import Size, WorkloadSpec
+from gpuexp.support.components import RESERVED_KEYS, SPEC_KEY, without_built_in_path
+from gpuexp.support.keys import key, positive
+from gpuexp.workloads.lookup import workload_spec
+from gpuexp.workloads.spec import Size, WorkloadSpec
 
 _BUILT_IN_KEYS = {"name"} | {
     field.name for schema in (ShapeListSchema, ShapeSamplerSchema) for field in fields(schema)
@@ -23,21 +23,19 @@ _BUILT_IN_KEYS = {"name"} | {
 _TYPO_SIMILARITY = 0.75
 
 
-def takes_any_size(config: DictConfig) -> bool:
-    """A user's function may ask for a size by any name, which then needs no +."""
-    return bool(_spec_of(config).code_keys)
-
-
 def declared_sizes(config: DictConfig) -> Mapping[str, Size]:
-    return _spec_of(config).sizes or {}
+    return {name: size or Size() for name, size in (early_spec(config).sizes or {}).items()}
 
 
-def _spec_of(config: DictConfig) -> WorkloadSpec:
-    option: Any = OmegaConf.to_container(config.workload)
-    if isinstance(declared := option.get(SPEC_KEY), dict):
-        # Its other parts may hold interpolations, which only a point's own values resolve.
-        option[SPEC_KEY] = {"sizes": declared.get("sizes")}
-    return workload_spec(option)
+def early_spec(config: DictConfig) -> WorkloadSpec:
+    """The parts of the workload's spec that no key's value changes."""
+    whole: Any = OmegaConf.to_container(config.workload)
+    option = {name: whole.get(name) for name in RESERVED_KEYS}
+    if isinstance(declared := option[SPEC_KEY], dict):
+        # The others may hold interpolations, which only a point's own values resolve.
+        needed = ("sizes", "takes_any_size", "default_policy")
+        option[SPEC_KEY] = {name: declared.get(name) for name in needed}
+    return workload_spec(without_built_in_path(option))
 
 
 def add_declared_sizes(config: DictConfig) -> None:
@@ -50,7 +48,7 @@ def add_declared_sizes(config: DictConfig) -> None:
         return
     schema = OmegaConf.get_type(config.shape)
     if schema is not None and is_dataclass(schema):
-        keys = [(n, int | None, optional_key(None, s.meaning, positive)) for n, s in new.items()]
+        keys = [(n, int | None, key(s.meaning, positive, default=None)) for n, s in new.items()]
         extended = OmegaConf.structured(make_dataclass(schema.__name__, keys, bases=(schema,)))
         shape = OmegaConf.merge(extended, OmegaConf.to_container(config.shape))
         with open_dict(config):

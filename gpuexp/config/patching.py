@@ -14,8 +14,8 @@ from gpuexp.config.axes import Axis
 from gpuexp.config.keys import check_limits, set_key
 from gpuexp.errors import ConfigError
 from gpuexp.results.repeats import AUTO
-from gpuexp.support.credentials import is_secret, is_secret_key
-from gpuexp.support.known_secrets import is_distinctive, learn_variable
+from gpuexp.support.components import RESERVED_KEYS, without_built_in_path
+from gpuexp.support.credentials import is_distinctive, is_secret, is_secret_key, learn_variable
 
 
 def _read_variable(name: str, *default: Any, _parent_: Any, _node_: Any) -> str | None:
@@ -85,8 +85,15 @@ class Patcher:
         for group, option in self._choices.items():
             if isinstance(parts.get(group), dict):
                 # The name comes first among the keys, and wins over a `name` in the option.
-                parts[group] = {"name": option} | parts[group] | {"name": option}
+                parts[group] = {"name": option} | _by_base(parts[group]) | {"name": option}
         return parts
+
+
+def _by_base(option: dict[str, Any]) -> dict[str, Any]:
+    """Names a built-in class by its `_base_`, also in each monitor of the option."""
+    if option.keys() & RESERVED_KEYS:
+        return without_built_in_path(option)
+    return {k: without_built_in_path(v) if isinstance(v, dict) else v for k, v in option.items()}
 
 
 def _part(axis: Axis) -> str:

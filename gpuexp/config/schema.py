@@ -1,13 +1,13 @@
 """The type, meaning and limits of the config's keys. Defaults are in conf/.
 
-A workload's keys and a policy's are in its spec.
+A workload's keys are the fields of its class, and a policy's those of its spec.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.config.checks import cpu_ids, device_name, gpu_list, numa_node, repeats, sweep_name
-from gpuexp.policies import specs as policy_specs
+from gpuexp.policies.specs import POLICY_SPECS
 from gpuexp.support.keys import (
     ComponentSchema,
     at_least,
@@ -16,10 +16,9 @@ from gpuexp.support.keys import (
     key,
     not_blank,
     one_of,
-    optional_key,
     positive,
 )
-from gpuexp.workloads.specs import lookup as workload_specs
+from gpuexp.workloads.lookup import built_in_workloads
 
 
 @dataclass
@@ -105,17 +104,13 @@ class TraceSchema(ComponentSchema):
 @dataclass
 class PlacementSchema:
     device: str = key("auto, cpu, cuda, cuda:N or a GPU's number", device_name)
-    devices: Any = optional_key(
-        None, "Spread the sweep over these GPUs: all, 0-3 or [0,2]", gpu_list
-    )
-    sms: int | None = optional_key(
-        None, "Limit the point to this many SMs, rounded up by the driver", positive
-    )
-    numa: Any = optional_key(None, "The node of CPUs and memory: local, remote or N", numa_node)
-    cpu_numa: Any = optional_key(None, "The node of the CPUs, if not placement.numa", numa_node)
-    memory_numa: Any = optional_key(None, "The node of memory, if not placement.numa", numa_node)
-    l3: int | None = optional_key(None, "The CPUs of this L3 domain (chiplet)", at_least(0))
-    cpus: Any = optional_key(None, "CPU ids, as 3, 0-3 or [0,2], or last for one CPU", cpu_ids)
+    devices: Any = key("Spread the sweep over these GPUs: all, 0-3 or [0,2]", gpu_list)
+    sms: int | None = key("Limit the point to this many SMs, rounded up by the driver", positive)
+    numa: Any = key("The node of CPUs and memory: local, remote or N", numa_node)
+    cpu_numa: Any = key("The node of the CPUs, if not placement.numa", numa_node)
+    memory_numa: Any = key("The node of memory, if not placement.numa", numa_node)
+    l3: int | None = key("The CPUs of this L3 domain (chiplet)", at_least(0))
+    cpus: Any = key("CPU ids, as 3, 0-3 or [0,2], or last for one CPU", cpu_ids)
 
 
 @dataclass
@@ -179,22 +174,19 @@ class RootSchema:
     seed: int = key("Seeds the inputs and the order of repeats", between(0, 2**32 - 1))
     repeats: Any = key("Fresh processes per point, or auto for as many as a verdict needs", repeats)
     timeout_s: float = key("A point is killed after this long", positive)
-    rest_s: float | None = optional_key(
-        None, "Idle time from a point's start to its first call", positive
-    )
-    explain: str | None = optional_key(
-        None,
+    rest_s: float | None = key("Idle time from a point's start to its first call", positive)
+    explain: str | None = key(
         "operators says where the time goes; counters adds Nsight Compute's",
         one_of("none", "operators", "counters"),
     )
-    skip_after_oom: bool = optional_key(False, "Skip the points larger than one that did not fit")
-    share_process: bool = optional_key(False, "Compatible points run in one process, for searches")
-    points_per_job: int | None = optional_key(
-        None, "Under Slurm; null is 1, or what keeps the jobs to 1,000", positive
+    skip_after_oom: bool = key("Skip the points larger than one that did not fit")
+    share_process: bool = key("Compatible points run in one process, for searches")
+    points_per_job: int | None = key(
+        "Under Slurm; null is 1, or what keeps the jobs to 1,000", positive
     )
-    report: bool = optional_key(True, "Write report.html and its figures")
-    sweep_name: str | None = optional_key(
-        None, "output_dir/NAME then leads to the latest sweep of this name", sweep_name
+    report: bool = key("Write report.html and its figures")
+    sweep_name: str | None = key(
+        "output_dir/NAME then leads to the latest sweep of this name", sweep_name
     )
 
 
@@ -217,5 +209,6 @@ SCHEMAS: dict[str, type] = {
     "memory_traffic": MemoryTrafficSchema,
     "peaks": PeaksSchema,
     "mlflow": MlflowSchema,
-    **{spec.name: spec.keys for spec in (*workload_specs.BUILT_IN, *policy_specs.BUILT_IN)},
+    **{base.split("/")[1]: keys for base, keys in POLICY_SPECS.items()},
+    **{base.split("/")[1]: keys for base, keys in built_in_workloads().items()},
 }

@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from gpuexp.errors import ConfigError
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.support.words import did_you_mean
 
 _DOTTED_NAME = re.compile(r"\w+(\.\w+)*[.:]\w+(\.\w+)*")
 # A module that uses one of these may define names that its text does not show.

@@ -19,6 +19,15 @@ _MAX_DIGITS = 4000
 YAML_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
 
 
+# How an error names the type that a value must have.
+TYPE_WORDS = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    list: "a list in brackets",
+    dict: "a mapping in braces",
+}
 _TORCH_DTYPE_NAMES = {
     "float64": "fp64",
     "double": "fp64",

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import yaml
 
-from gpuexp.support.credentials import is_secret, is_secret_key, redact
-from gpuexp.support.known_secrets import MASK, learn
+from gpuexp.support.credentials import MASK, is_secret, is_secret_key, learn, redact
 
 # A setting that was commented out.
 _IN_COMMENT = re.compile(r"([\w.-]+) *: *(\S.*)")

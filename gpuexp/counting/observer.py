@@ -35,7 +35,7 @@ _ENGINE_ENTRIES = (torch.autograd.backward.__code__, torch.autograd.grad.__code_
 
 
 @dataclass
-class Observation:
+class StepCounts:
     operations: Operations
     least_bytes: int = 0
     unfused_bytes: int = 0
@@ -59,7 +59,7 @@ class Observation:
 
 def observe(
     run: Callable[[], object], device: torch.device, on_call: OnCall | None = None
-) -> Observation:
+) -> StepCounts:
     """A compiled step runs eagerly here, since its kernels could not be counted."""
     observer = _Observer(device, on_call)
     seen = observer.observation
@@ -102,7 +102,7 @@ class _Observer(DispatchMode):
         super().__init__()
         self._device, self._on_call = device, on_call
         self._operations = Operations(device)
-        self.observation = Observation(self._operations)
+        self.observation = StepCounts(self._operations)
         self.traffic, self.values, self.own_kernels = MinBytes(), Values(), OwnKernels(device)
 
     def watch(self, run: Callable[[], object]) -> set[int]:

@@ -11,7 +11,7 @@ import torch
 from gpuexp.counting import attention, products
 from gpuexp.counting.attention import AttentionCalls
 from gpuexp.counting.call import Call, Flops, UncountableError, tensors_in
-from gpuexp.hardware.cuda.precision import measure_float32_mode, read_flags
+from gpuexp.hardware.cuda.global_state import measure_float32_mode, read_flags
 
 FORMULAS = products.FORMULAS | attention.FORMULAS
 _DTYPE_NAMES = {

@@ -2,14 +2,19 @@
 
 from gpuexp.findings.losses import losses_in
 from gpuexp.findings.rates import may_stay_in_l2
-from gpuexp.findings.remedies import if_lacking, lacking, own_remedy, try_one_of
-from gpuexp.findings.sizing import how_to_fill_the_gpu, sizes_to_grow
 from gpuexp.findings.transfers import pageable_copy
 from gpuexp.hardware.architectures import faster_dtypes
 from gpuexp.results.metrics.derived import granted_share
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_seconds
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.workloads.advice import (
+    how_to_fill_the_gpu,
+    if_lacking,
+    lacking,
+    own_remedy,
+    sizes_to_grow,
+    try_one_of,
+)
 
 _LAUNCH_BOUND_RATIO = 1.5
 # More than an eager operator takes to launch a kernel.
@@ -44,8 +49,8 @@ def launch_bound(record: Record) -> str | None:
     if is_said_better or not _host_sets_the_pace(record):
         return None
     call_s, device_s = record.metrics["call_time_s"], record.metrics["device_time_s"]
-    remedy = own_remedy(record, "launch_bound") or _against_launches(record)
-    if _is_more_than_launches(record) and not {"kernel", "model"} & {*record.method}:
+    remedy = (own := own_remedy(record, "launch_bound")) or _against_launches(record)
+    if _is_more_than_launches(record) and not own:
         remedy = "Launches do not explain that: look for a sync, a sleep or work in Python."
         if lacking(record, "timer=graph") and not _device_sets_the_pace(record):
             remedy += " Without a sync, timer=graph gives the rate of the kernels."
@@ -119,8 +124,8 @@ def compute_bound(record: Record) -> str | None:
     evidence = _bound_by(record, "compute")
     remedy = "This device has no faster dtype, so only fewer operations would be faster."
     faster = faster_dtypes(record.environment["device"], record.method["dtype_ran"])
-    has_fp8 = workload_spec(record.config["workload"]).has_fp8
-    to_try = [n for n in faster if lacking(record, f"dtype={n}") and (has_fp8 or n != "fp8")]
+    own = own_remedy(record, "compute_bound")
+    to_try = [n for n in faster if lacking(record, f"dtype={n}") and (own or n != "fp8")]
     if (
         record.method["dtype_ran"] is None
         or record.environment["device"]["type"] != "cuda"
@@ -128,7 +133,8 @@ def compute_bound(record: Record) -> str | None:
     ):
         remedy = "A narrower dtype= may be faster."
     elif to_try:
-        remedy = f"A narrower dtype would be faster: try dtype={','.join(to_try)}."
+        remedy = own or "A narrower dtype would be faster: try dtype={dtypes}."
+        remedy = remedy.replace("{dtypes}", ",".join(to_try))
     elif faster == ["fp8"]:
         remedy = "Only fewer operations would be faster, or kernels written for fp8."
     return evidence and f"Arithmetic sets the pace: {evidence}. {remedy}"

@@ -1,9 +1,16 @@
 """Did the card's state decide the result?"""
 
-from gpuexp.findings.remedies import if_lacking, lacking, longer, own_remedy, suggest, try_one_of
-from gpuexp.findings.sizing import how_to_fill_the_gpu
 from gpuexp.results.metrics.derived import crosses_link, granted_share
 from gpuexp.results.record import Record
+from gpuexp.workloads.advice import (
+    how_to_fill_the_gpu,
+    if_lacking,
+    lacking,
+    longer,
+    own_remedy,
+    suggest,
+    try_one_of,
+)
 
 _THROTTLED_SHARE = 0.1
 # Near the limit the card reports throttling while it still holds its top clock.

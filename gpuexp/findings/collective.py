@@ -1,10 +1,9 @@
 """Does a collective's time say anything about an interconnect?"""
 
-from gpuexp.findings.remedies import lacking, try_one_of
-from gpuexp.findings.sizing import sizes_to_grow
 from gpuexp.results.record import Record
 from gpuexp.support.units import counted, format_seconds
-from gpuexp.workloads.specs.lookup import ranks_of
+from gpuexp.workloads.advice import lacking, sizes_to_grow, try_one_of
+from gpuexp.workloads.lookup import ranks_of
 
 _SKEW_SHARE = 0.2
 # Above this, late starts hardly move the median.

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from gpuexp.findings.remedies import lacking, own_remedy
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_seconds, significant
+from gpuexp.workloads.advice import lacking, own_remedy
 
 # What came with the spikes, what its base rate is a share of, and what to try.
 _CAUSES = {
@@ -68,7 +68,7 @@ def latency_spikes(record: Record) -> str | None:
     ]
     if count > 1:
         sentences.append(_rhythm(spikes))
-    disturbance = record.config.get("disturbance", {}).get("name")
+    disturbance = record.config["disturbance"]["name"]
     for cause in spikes["causes"]:
         event, base, _ = _CAUSES[cause["name"]]
         share, cost = cause["spikes"] / count, cause["time_share"]

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from gpuexp.findings.remedies import if_lacking, own_remedy, try_one_of
 from gpuexp.results.record import Record, flat_config
 from gpuexp.results.sizes import sizes_of
 from gpuexp.results.stored import Loss
-from gpuexp.traces.operators.sentences import aligned, loss_sentence, usual_remedy
+from gpuexp.traces.operators.loss_messages import aligned, loss_sentence, usual_remedy
+from gpuexp.workloads.advice import if_lacking, own_remedy, try_one_of
 
 
 def losses_in(record: Record) -> dict[str, Loss]:

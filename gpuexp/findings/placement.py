@@ -1,6 +1,6 @@
 """Did the point run where it was asked to?"""
 
-from gpuexp.hardware.host.id_lists import parse_ids
+from gpuexp.hardware.host.topology import parse_ids
 from gpuexp.results.record import Record
 
 # Hopper may lend a green context two more SMs, and sm_active is a little noisy.

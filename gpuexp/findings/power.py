@@ -1,7 +1,7 @@
 """Can the watts be trusted?"""
 
-from gpuexp.findings.remedies import lacking, longer, try_one_of
 from gpuexp.results.record import Record
+from gpuexp.workloads.advice import lacking, longer, try_one_of
 
 _DISAGREEMENT = 0.05
 _MIN_LOADED_SHARE = 0.97

@@ -1,8 +1,8 @@
 """Did the arithmetic that was asked for run?"""
 
-from gpuexp.findings.remedies import lacking, suggest, try_one_of
 from gpuexp.hardware.architectures import faster_dtypes, lacks_dtype
 from gpuexp.results.record import Record
+from gpuexp.workloads.advice import lacking, suggest, try_one_of
 
 
 def _offers_tf32(record: Record) -> bool:

@@ -1,9 +1,9 @@
 """Can the rate be what it seems?"""
 
-from gpuexp.findings.remedies import lacking, own_remedy, try_one_of
 from gpuexp.results.metrics.derived import cards_of, crosses_link
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_bytes, significant
+from gpuexp.workloads.advice import lacking, own_remedy, try_one_of
 
 
 def may_stay_in_l2(record: Record) -> bool:

@@ -1,12 +1,12 @@
 """Runs every rule. A rule's name is its finding's code, and it returns the message or None."""
 
+from collections.abc import Sequence
+
 from gpuexp.findings import (
     bounds,
     card,
     collective,
-    kernel,
     latency,
-    model,
     placement,
     power,
     precision,
@@ -19,21 +19,13 @@ from gpuexp.findings import (
 from gpuexp.findings.losses import LOSSES, losses_in
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Finding
-from gpuexp.workloads.specs.lookup import BUILT_IN, workload_spec
-from gpuexp.workloads.specs.spec import Rule
+from gpuexp.workloads.lookup import workload_of
+from gpuexp.workloads.spec import Rule
 
-# Each of these applies only to the workloads whose specs name it.
-_OF_WORKLOADS = list(dict.fromkeys(rule for spec in BUILT_IN for rule in spec.rules))
+# A workload's own findings follow these, and come before the others.
+_GRAVEST = (user_code.code_changed, workload.non_finite, rates.above_peak)
 RULES: tuple[Rule, ...] = (
-    user_code.code_changed,
-    workload.non_finite,
-    rates.above_peak,
-    model.recompiled,
-    kernel.reference_kernels_only,
-    kernel.weak_baseline,
-    kernel.weak_check,
-    kernel.dropout_off,
-    kernel.settings_reset,
+    *_GRAVEST,
     precision.precision_not_applied,
     precision.tf32_available,
     timing.no_gpu_work,
@@ -56,7 +48,6 @@ RULES: tuple[Rule, ...] = (
     card.power_capped,
     card.clock_held_down,
     card.busy_but_empty,
-    model.graph_breaks,
     bounds.launch_bound,
     bounds.compute_bound,
     bounds.memory_bound,
@@ -68,36 +59,28 @@ RULES: tuple[Rule, ...] = (
     timing.shared_process,
     timing.streams_unchecked,
     rates.fits_in_l2,
-    *_OF_WORKLOADS,
     workload.constant_inputs,
     workload.shape_ignored,
 )
 
 
-# Two points may have one of these for different reasons, so no message can stand for the others.
-WITH_SEVERAL_CAUSES = {
-    rule.__name__
-    for rule in (
-        rates.above_peak,
-        precision.precision_not_applied,
-        placement.placement_not_applied,
-        kernel.weak_baseline,
-        kernel.weak_check,
-        latency.latency_spikes,
-        card.clock_held_down,
-        workload.shape_ignored,
-        *_OF_WORKLOADS,
-    )
+# For these, one point's message can stand for all. Any other may have several causes.
+WITH_ONE_CAUSE = {rule.__name__ for rule in RULES} - {
+    *("above_peak", "precision_not_applied", "placement_not_applied"),
+    *("latency_spikes", "clock_held_down", "shape_ignored"),
 }
 
 
-def explain(record: Record) -> list[Finding]:
-    own = workload_spec(record.config["workload"]).rules
-    applying = (rule for rule in RULES if rule in own or rule not in _OF_WORKLOADS)
-    messages = {rule.__name__: rule(record) for rule in applying}
-    if messages.get("slow_layout"):  # which is then why the GPU is far from its peaks
-        messages["latency_bound"] = None
+def explain(record: Record, of_step: Sequence[Rule] = ()) -> list[Finding]:
+    own = (*workload_of(record.config["workload"]).findings, *of_step)
+    found = [(rule, rule(record)) for rule in dict.fromkeys((*_GRAVEST, *own, *RULES))]
+    findings: dict[str, Finding] = {}
+    for rule, message in ((rule, message) for rule, message in found if message):
+        findings[rule.__name__] = {"code": rule.__name__, "message": str(message)}
+        if reason := getattr(rule, "invalid", None):
+            findings[rule.__name__]["invalid"] = str(reason)
+    if "slow_layout" in findings:  # which is then why the GPU is far from its peaks
+        findings.pop("latency_bound", None)
     losses = losses_in(record)
     by_size = iter(losses)  # they take the losses' places, the largest first
-    codes = [next(by_size) if code in losses else code for code in messages if messages[code]]
-    return [{"code": code, "message": str(messages[code])} for code in codes]
+    return [findings[next(by_size) if code in losses else code] for code in findings]

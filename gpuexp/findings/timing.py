@@ -1,10 +1,10 @@
 """Does the time mean what a reader would take it to mean?"""
 
-from gpuexp.findings.remedies import lacking, own_remedy, try_one_of
 from gpuexp.policies.specs import WANTED_SAMPLES, policy_spec
 from gpuexp.results.metrics.derived import HIDDEN_WAIT_RATIO
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_margin, format_seconds
+from gpuexp.workloads.advice import lacking, own_remedy, try_one_of
 
 _NOISY_CI = 0.03
 # After a profiler has run, a launch and its wait take some 6 µs longer: 2% of this.
@@ -44,6 +44,8 @@ def noisy(record: Record) -> str | None:
     if metrics.get("time_ci", 0) <= _NOISY_CI:
         return None
     remedy = own_remedy(record, "noisy") or "more samples"
+    if record.config["policy"]["name"] == "search":
+        remedy = "policy=burst"
     advice = f"Stop other work on the machine, or try {remedy}."
     if (samples := metrics.get("samples", WANTED_SAMPLES)) < WANTED_SAMPLES:
         advice = f"Only {samples:g} were taken, which alone makes an interval wide. Try {remedy}."

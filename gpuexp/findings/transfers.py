@@ -1,7 +1,7 @@
 """Did a copy take the way that its reader will assume?"""
 
-from gpuexp.findings.remedies import lacking, try_one_of
 from gpuexp.results.record import Record
+from gpuexp.workloads.advice import lacking, try_one_of
 
 _FAR_SHARE = 0.1
 

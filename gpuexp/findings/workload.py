@@ -1,10 +1,10 @@
 """Did the workload's shape, layout or values decide the result?"""
 
-from gpuexp.findings.remedies import own_remedy
 from gpuexp.results.record import Record
 from gpuexp.results.sizes import STANDARD_SIZES, sizes_of
+from gpuexp.workloads.advice import own_remedy
 from gpuexp.workloads.base import CPU_SIZE, GPU_SIZE
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.workloads.lookup import workload_spec
 
 
 def non_finite(record: Record) -> str | None:
@@ -22,7 +22,7 @@ def non_finite(record: Record) -> str | None:
 
 def constant_inputs(record: Record) -> str | None:
     inputs = record.config["inputs"]
-    uses_inputs = workload_spec(record.config["workload"]).uses_input_values
+    uses_inputs = workload_spec(record.config["workload"]).uses_inputs
     uses_inputs &= "route" not in record.method  # a link moves any values at the same rate
     if record.environment["device"]["type"] != "cuda":
         return None
@@ -47,7 +47,7 @@ def shape_ignored(record: Record) -> str | None:
     defaults = {"m": size, "n": size, "k": size, "batch": 1}
     sizes = sizes_of(shape)
     has_defaults = (
-        defaults.keys() <= sizes.keys() and workload_spec(record.config["workload"]).code_keys
+        defaults.keys() <= sizes.keys() and workload_spec(record.config["workload"]).takes_any_size
     )
     keys = [
         k for k in sizes if k not in used and not (has_defaults and sizes[k] == defaults.get(k))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from gpuexp.hardware.host.id_lists import parse_ids
+from gpuexp.hardware.host.topology import parse_ids
 
 
 @dataclass(frozen=True)

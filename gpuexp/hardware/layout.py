@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TypedDict, cast
 
-from gpuexp.hardware.host.id_lists import format_ids
-from gpuexp.hardware.host.topology import Topology
-from gpuexp.hardware.nvml.pcie import Slot
+from gpuexp.hardware.host.topology import Topology, format_ids
+from gpuexp.hardware.nvml.inventory import Slot
 
 
 class NodeLayout(TypedDict):

@@ -4,9 +4,11 @@ They run in the polling process, and need no privileges. A reading has a value f
 number, or the reason why there is none.
 """
 
+import ctypes
 import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from time import monotonic
 from typing import Any
 
 from gpuexp.hardware.gpu import DeviceInfo
@@ -32,6 +34,24 @@ GPM_METRICS = {
 }
 # The member of a field's value that holds it, by nvmlValueType_t.
 _FIELD_MEMBERS = {0: "dVal", 1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal"}
+
+PCIE_CHANNELS = ("pcie_tx_gb_s", "pcie_rx_gb_s")
+NVLINK_CHANNELS = ("nvlink_tx_gb_s", "nvlink_rx_gb_s")
+_KIB, _MIB, _GB = 2**10, 2**20, 1e9
+_ALL_LINKS = 0xFFFFFFFF
+
+# The channels of each sensor of the card's health.
+HEALTH_CHANNELS = {
+    "ecc": ("ecc_corrected", "ecc_uncorrected"),
+    "sram": ("sram_uncorrected",),
+    "sram_flag": ("sram_threshold_exceeded",),
+    "pages": ("pages_retired", "page_retirement_pending"),
+    "rows": ("rows_remapped", "row_remap_pending", "row_remap_failed"),
+    "link": ("link_lanes", "link_generation"),
+    "link_limits": ("link_max_lanes", "link_max_generation"),
+    "mig": ("mig_enabled",),
+    "default_power_limit": ("default_power_limit_w",),
+}
 
 
 @cache
@@ -155,3 +175,106 @@ def child_processes(device: DeviceInfo) -> Read:
     """Reads how many of the processes that the step has started have the GPU open."""
     handle, children = handle_of(device["uuid"]), Children(os.getppid())
     return lambda: [children.count_on(compute_pids(handle))]
+
+
+def pcie(device: DeviceInfo) -> Read:
+    """Reads PCIe traffic in GB/s. NVML's byte counters would wrap many times between readings."""
+    handle = handle_of(device["uuid"])
+    if has_gpm(handle):
+        metrics = "NVML_GPM_METRIC_PCIE_TX_PER_SEC", "NVML_GPM_METRIC_PCIE_RX_PER_SEC"
+        return gpm_reader(handle, metrics, scale=_MIB / _GB)
+    # Each of these calls samples the link for 20 ms.
+    counters = nvml.NVML_PCIE_UTIL_TX_BYTES, nvml.NVML_PCIE_UTIL_RX_BYTES
+    return lambda: [nvml.nvmlDeviceGetPcieThroughput(handle, c) * _KIB / _GB for c in counters]
+
+
+def nvlink(device: DeviceInfo) -> Read:
+    """Reads NVLink traffic in GB/s, over all of the card's links."""
+    handle = handle_of(device["uuid"])
+    ids = nvml.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX, nvml.NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX
+    earlier: tuple[float, list[float]] | None = None
+
+    def read() -> list[float] | None:
+        nonlocal earlier
+        try:
+            counts_kib = field_values(handle, [(field, _ALL_LINKS) for field in ids])
+        except nvml.NVMLError_NotSupported as error:
+            raise LookupError(
+                "This card has no NVLink that is up, or hides its counters."
+            ) from error
+        before, earlier = earlier, (monotonic(), counts_kib)
+        if before is None:
+            return None
+        pairs = zip(counts_kib, before[1], strict=True)
+        return [(now - then) * _KIB / _GB / (earlier[0] - before[0]) for now, then in pairs]
+
+    return read
+
+
+@sensor
+def ecc(handle: Any) -> list[float]:
+    kinds = nvml.NVML_MEMORY_ERROR_TYPE_CORRECTED, nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
+    try:
+        return [nvml.nvmlDeviceGetTotalEccErrors(handle, k, nvml.NVML_VOLATILE_ECC) for k in kinds]
+    except nvml.NVMLError_NotSupported as error:
+        raise LookupError("This card has no ECC, has it off, or hides its counts.") from error
+
+
+@sensor
+def sram(handle: Any) -> list[float]:
+    kind, location = nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_MEMORY_LOCATION_SRAM
+    return [nvml.nvmlDeviceGetMemoryErrorCounter(handle, kind, nvml.NVML_AGGREGATE_ECC, location)]
+
+
+@sensor
+def sram_flag(handle: Any) -> list[float]:
+    status = nvml.c_nvmlEccSramErrorStatus_v1_t()
+    nvml.nvmlDeviceGetSramEccErrorStatus(handle, ctypes.byref(status))
+    return [bool(status.bThresholdExceeded)]
+
+
+@sensor
+def pages(handle: Any) -> list[float]:
+    causes = (
+        nvml.NVML_PAGE_RETIREMENT_CAUSE_MULTIPLE_SINGLE_BIT_ECC_ERRORS,
+        nvml.NVML_PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR,
+    )
+    count = sum(len(nvml.nvmlDeviceGetRetiredPages(handle, cause)) for cause in causes)
+    return [count, bool(nvml.nvmlDeviceGetRetiredPagesPendingStatus(handle))]
+
+
+@sensor
+def rows(handle: Any) -> list[float]:
+    corrected, uncorrected, is_pending, has_failed = nvml.nvmlDeviceGetRemappedRows(handle)
+    return [corrected + uncorrected, bool(is_pending), bool(has_failed)]
+
+
+@sensor
+def link(handle: Any) -> list[float]:
+    lanes = nvml.nvmlDeviceGetCurrPcieLinkWidth(handle)
+    return [lanes, nvml.nvmlDeviceGetCurrPcieLinkGeneration(handle)]
+
+
+@sensor
+def link_limits(handle: Any) -> list[float]:
+    lanes = nvml.nvmlDeviceGetMaxPcieLinkWidth(handle)
+    return [lanes, nvml.nvmlDeviceGetMaxPcieLinkGeneration(handle)]
+
+
+def mig(device: DeviceInfo) -> Read:
+    if " MIG " in device["name"]:  # a slice, which NVML may not find by its UUID
+        return lambda: [1]
+    handle = handle_of(device["uuid"])
+
+    def read() -> list[float]:
+        try:
+            return [nvml.nvmlDeviceGetMigMode(handle)[0]]
+        except nvml.NVMLError_NotSupported:  # the card has no MIG
+            return [0]
+
+    return read
+
+
+@sensor
+def default_power_limit(handle: Any) -> list[float]:
+    return [nvml.nvmlDeviceGetPowerManagementDefaultLimit(handle) / 1000]

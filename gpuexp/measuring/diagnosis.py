@@ -19,11 +19,11 @@ from gpuexp.hardware.cuda.device import (
     why_no_gpu,
 )
 from gpuexp.hardware.gpu import DeviceInfo
-from gpuexp.hardware.host import numa
+from gpuexp.hardware.host import affinity
 from gpuexp.hardware.host.topology import Topology
 from gpuexp.hardware.layout import Layout, describe_layout
-from gpuexp.hardware.nvml import session
-from gpuexp.hardware.nvml.pcie import gpu_slots
+from gpuexp.hardware.nvml import inventory
+from gpuexp.hardware.nvml.inventory import gpu_slots
 from gpuexp.hardware.peaks import find_card
 from gpuexp.measuring.environment import host_environment, new_record
 from gpuexp.measuring.measurement import describe_process, measure_step
@@ -104,7 +104,7 @@ def _choose_device(name: str) -> tuple[torch.device, Check]:
 
 
 def _check_nvml() -> str:
-    if not (names := session.card_names()):
+    if not (names := inventory.card_names()):
         raise UnsupportedError("NVML lists no card.")
     return ", ".join(names)
 
@@ -127,9 +127,9 @@ def _check_mlflow() -> str:
 def _check_numa() -> str:
     def bind_and_look() -> str:
         node = min(Topology().allowed_memory_nodes, default=0)
-        numa.bind_memory(node)
+        affinity.bind_memory(node)
         page = torch.ones(1)
-        numa.bytes_by_node(page.data_ptr(), page.nbytes)
+        affinity.bytes_by_node(page.data_ptr(), page.nbytes)
         return "memory can be bound to a node, and its pages found"
 
     with ThreadPoolExecutor(1) as pool:  # a memory policy ends with its thread

@@ -15,7 +15,7 @@ from gpuexp.disturbances.process import RHYTHM_KEYS
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.host.helper_process import helper_process
-from gpuexp.results.latency.bursts import Bursts
+from gpuexp.results.latency.spikes import Bursts
 from gpuexp.results.stored import Option
 from gpuexp.support.components import build_component
 

@@ -11,15 +11,16 @@ import torch
 from gpuexp.config.axes import override_keys
 from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.hardware.cuda.device import gpus_behind, select_device
-from gpuexp.hardware.cuda.precision import flags_restored, read_flags, set_flags
+from gpuexp.hardware.cuda.global_state import flags_restored, read_flags, set_flags
 from gpuexp.hardware.host.locality import binds_host
 from gpuexp.measuring.environment import host_environment, new_record, now
 from gpuexp.measuring.measurement import describe_process, measure_step
 from gpuexp.measuring.placing.gpu_turns import GpuTurns
 from gpuexp.planning.building import build_plan
 from gpuexp.results.record import Record
+from gpuexp.support.components import BASE_KEY
 from gpuexp.workloads.base import Step
-from gpuexp.workloads.custom import as_step
+from gpuexp.workloads.custom.step import as_step
 
 GROUPS_THAT_APPLY = (
     "dtype",
@@ -47,7 +48,8 @@ def measure_callable(
         overrides, config_dirs, "gpuexp.measure", "custom", _require_applying
     )
     config, record.point = record.config, getattr(call, "__name__", type(call).__name__)
-    config["workload"] = {"name": "custom", "factory": None, "flops": flops, "bytes": size_bytes}
+    config["workload"] = {"name": "custom", BASE_KEY: "workload/custom", "factory": None}
+    config["workload"] |= {"flops": flops, "bytes": size_bytes}
     config["inputs"], config["tracking"] = {"name": None}, {"name": "none"}
     if "dtype" not in keys:
         config["dtype"] = {"name": None}

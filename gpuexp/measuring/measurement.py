@@ -79,7 +79,4 @@ def conclude(
         if "explain" in record.method and name in EXPLAINS_TABLES:
             name = f"{name}_of_step"
         add_table(record, name, table)
-    record.findings = explain(record)
-    for rule in step.findings:
-        if message := rule(record):
-            record.findings.append({"code": rule.__name__, "message": str(message)})
+    record.findings = explain(record, step.findings)

@@ -14,8 +14,8 @@ import torch
 
 from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
 from gpuexp.hardware.cuda.device import select_device
-from gpuexp.hardware.cuda.freed_memory import wait_for_earlier_process
-from gpuexp.hardware.cuda.precision import set_flags
+from gpuexp.hardware.cuda.device_memory import wait_for_earlier_process
+from gpuexp.hardware.cuda.global_state import set_flags
 from gpuexp.hardware.host.locality import Placement
 from gpuexp.measuring.environment import now
 from gpuexp.measuring.measurement import describe_process
@@ -56,7 +56,7 @@ def rest(record: Record, device: torch.device, started_s: float) -> None:
     """Between the set-up and the first call: idles for what is left of rest_s."""
     if not record.method.get("process", {}).get("points_before"):
         wait_for_earlier_process(device, started_s)
-    time.sleep(max(0.0, started_s + (record.config.get("rest_s") or 0) - time.monotonic()))
+    time.sleep(max(0.0, started_s + (record.config["rest_s"] or 0) - time.monotonic()))
 
 
 def build_step(config: Config, device: torch.device, group: Group | None = None) -> Any:

@@ -10,13 +10,13 @@ from typing import cast
 import numpy
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.hardware.nvml.pcie import host_link
+from gpuexp.hardware.nvml.inventory import host_link
 from gpuexp.measuring.environment import relevant_variables
 from gpuexp.measuring.stages import Examination, Measured
 from gpuexp.measuring.timing import Timing
 from gpuexp.monitors.base import Report
 from gpuexp.policies.base import TIMED_PHASES, Phase
-from gpuexp.results.latency.bursts import Bursts
+from gpuexp.results.latency.spikes import Bursts
 from gpuexp.results.latency.tail import add_latency
 from gpuexp.results.metrics.derived import add_time_metrics
 from gpuexp.results.metrics.metric import name_of
@@ -26,7 +26,7 @@ from gpuexp.results.sizes import own_size_names
 from gpuexp.results.stored import AchievedPlacement, Config, Method, Settings, StoredPhase, as_parts
 from gpuexp.results.tables import add_table
 from gpuexp.workloads.base import Route, Step
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.workloads.lookup import workload_spec
 
 
 def add_measured(record: Record, measured: Measured) -> None:
@@ -50,6 +50,7 @@ def add_measured(record: Record, measured: Measured) -> None:
         _add_disturbance(record, measured.bursts, measurement.phases)
     if measurement.steps:
         add_latency(record, measurement.steps, measured.bursts)
+        record.display["lead"] = "time_s"
     if measured.operators:
         measured.operators.add_to(record)
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gpuexp.hardware.cuda.freed_memory import wait_for_freed_memory
-from gpuexp.hardware.cuda.gpu_sharing import gpu_taken_share
-from gpuexp.hardware.cuda.precision import read_flags
+from gpuexp.hardware.cuda.device_memory import wait_for_freed_memory
+from gpuexp.hardware.cuda.global_state import read_flags
+from gpuexp.hardware.cuda.kernels import gpu_taken_share
 from gpuexp.measuring.checking import default_tolerance, relative_error, require_within
 from gpuexp.measuring.disturbing import disturbed
 from gpuexp.measuring.drivers.base import Bench, Driver
@@ -15,16 +15,17 @@ from gpuexp.measuring.task import CheckedTask, make_task
 from gpuexp.measuring.timing import (
     Timing,
 )
-from gpuexp.results.latency.bursts import Bursts
+from gpuexp.results.latency.spikes import Bursts
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.own import require_free_names
 from gpuexp.results.stored import AchievedPlacement, disturbance_of
+from gpuexp.support.components import TARGET_KEY
 from gpuexp.timers.base import Task
 from gpuexp.workloads.base import Arithmetic, Step
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.workloads.lookup import subjects_of
 
 if TYPE_CHECKING:
-    from gpuexp.measuring.explaining.operators import OperatorPass
+    from gpuexp.measuring.explaining.operator_pass import OperatorPass
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,9 @@ def run_stages(driver: Driver, monitors: Monitors, step: Step, sm_count: int | N
 
 
 def _operators_of(bench: Bench, step: Step, task: Task, timing: Timing) -> "OperatorPass | None":
-    if bench.config.get("explain") in (None, "none"):
+    if bench.config["explain"] in (None, "none"):
         return None
-    from gpuexp.measuring.explaining.operators import trace_operators  # it imports pandas
+    from gpuexp.measuring.explaining.operator_pass import trace_operators  # it imports pandas
 
     measurement = timing.watched.measurement
     timed_s = sum(map(sum, measurement.blocks)) * measurement.calls_per_sample
@@ -97,7 +98,9 @@ def examine(bench: Bench, step: Step, task: CheckedTask) -> Examination:
     task.elsewhere.require_none_missed(arithmetic.devices)
     tolerance = None if rel_error is None else step.tolerance
     if rel_error is not None:
-        if tolerance is None and not workload_spec(bench.config["workload"]).judges_its_error:
+        # A built-in's own check raises by itself, under a tolerance that follows from its sizes.
+        option = bench.config["workload"]
+        if tolerance is None and (TARGET_KEY in option or subjects_of(option)):
             tolerance = default_tolerance(dtype_name, arithmetic)
         if tolerance is not None:
             require_within(rel_error, tolerance, is_default=step.tolerance is None)

@@ -9,8 +9,7 @@ import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.accelerators import Accelerator, other_accelerators
-from gpuexp.hardware.cuda.cache import make_cache_flush
-from gpuexp.hardware.cuda.freed_memory import wait_for_freed_memory
+from gpuexp.hardware.cuda.device_memory import make_cache_flush, wait_for_freed_memory
 from gpuexp.timers.base import Task
 from gpuexp.workloads.base import Group, Step
 from gpuexp.workloads.unfinished import require_finished, require_plain_function

@@ -16,10 +16,11 @@ import msgspec
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.record_file import read_finished_record
 from gpuexp.results.folder.sweep import RESULT_FILE
-from gpuexp.results.record import Record, flat_keys
-from gpuexp.results.stored import Config
+from gpuexp.results.record import Record
+from gpuexp.results.stored import Config, components_of
+from gpuexp.support.components import TARGET_KEY
 from gpuexp.support.files import write_json
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.workloads.lookup import functions_of
 
 CODE_FILE = "code.json"
 _DIGITS = 12
@@ -66,9 +67,8 @@ def watch_imports(config: Config) -> None:
 
 
 def _named_packages(config: Config) -> Iterator[str]:
-    workload = config["workload"]
-    names = list(workload_spec(workload).functions_named(workload).values())
-    names += [value for key, value in flat_keys(config).items() if key.endswith("._target_")]
+    names = [option.get(TARGET_KEY) for option in components_of(config).values()]
+    names += functions_of(config["workload"]).values()
     for name in filter(None, names):
         yield str(name).replace(":", ".").partition(".")[0]
 

@@ -9,15 +9,16 @@ import torch
 
 from gpuexp.config.axes import override_keys
 from gpuexp.errors import ConfigError, UserCodeError, WrongResultError
-from gpuexp.hardware.cuda.seeds import generators_restored
+from gpuexp.hardware.cuda.global_state import generators_restored
 from gpuexp.measuring.in_process import GROUPS_THAT_APPLY, measure_here, plan_here
 from gpuexp.measuring.point import context_of, status_of
-from gpuexp.referee.loading.candidates import as_candidate, built_in_candidate
 from gpuexp.referee.loading.folders import BUILT_IN_CANDIDATES
 from gpuexp.referee.loading.problems import (
-    Entrant,
     Function,
+    Implementation,
     Problem,
+    as_candidate,
+    built_in_candidate,
     inputs_maker,
     keywords_of,
     takes_any_keyword,
@@ -26,7 +27,8 @@ from gpuexp.referee.loading.source import unknown_size
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Settings
 from gpuexp.support.components import build_component
-from gpuexp.workloads.kernel import Kernel, Pair, with_sizes_of_shape
+from gpuexp.workloads.kernel import Kernel
+from gpuexp.workloads.kernel.step import Pair, make_pair, sizes_of, with_sizes_of_shape
 
 _APPLY = (*GROUPS_THAT_APPLY, "workload", "shape", "seed")
 _GIVEN = ("workload", "workload.problem", "workload.candidate")
@@ -65,18 +67,18 @@ def referee_callables(
         own_copy = partial(
             _own_copy, device=device, dtype=context.dtype if "dtype" in keys else None
         )
-        make = with_sizes_of_shape(partial(make_inputs, **workload.sizes), context, resolved)
+        make = with_sizes_of_shape(partial(make_inputs, **sizes_of(workload)), context, resolved)
         problem = Problem(
-            Entrant(f"The reference {_name(reference)}", own_copy(reference)),
+            Implementation(f"The reference {_name(reference)}", own_copy(reference)),
             inputs_maker(make, device, context.dtype),
             lambda model_class, **keywords: own_copy(model_class(**keywords)),
         )
-        load: Callable[[], Entrant]
+        load: Callable[[], Implementation]
         if isinstance(candidate, str):
             load = partial(built_in_candidate, candidate, problem, workload.args)
         else:
             load = partial(as_candidate, record.point, own_copy(candidate), problem, workload.args)
-        return workload.pair(problem, load, context, resolved)
+        return make_pair(workload, problem, load, context, resolved)
 
     try:
         measure_here(record, build, folders, "gpuexp.versus", around=generators_restored)

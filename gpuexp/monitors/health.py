@@ -4,14 +4,14 @@ import math
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.gpu import DeviceInfo
-from gpuexp.hardware.nvml import health_sensors
 from gpuexp.hardware.peaks import rated_sms
-from gpuexp.monitors.base import Observation, Report, Sensor
+from gpuexp.hardware.sensors import HEALTH_CHANNELS
+from gpuexp.monitors.base import Observation, Report, Sensor, nvml_sensor
 
 # An idle link slows down to save power, so it is polled under load. The other sensors are read once
 # before the policy and once after it.
 _PERIODS_S = {"link": 0.1}
-_READ = [channel for channels in health_sensors.CHANNELS.values() for channel in channels]
+_READ = [channel for channels in HEALTH_CHANNELS.values() for channel in channels]
 
 
 class HealthMonitor:
@@ -21,8 +21,8 @@ class HealthMonitor:
 
     def start(self, device: DeviceInfo) -> list[Sensor]:
         return [
-            Sensor(f"{health_sensors.__name__}.{name}", channels, _PERIODS_S.get(name, math.inf))
-            for name, channels in health_sensors.CHANNELS.items()
+            nvml_sensor(name, _PERIODS_S.get(name, math.inf), channels)
+            for name, channels in HEALTH_CHANNELS.items()
         ]
 
     def report(self, observation: Observation, report: Report) -> None:

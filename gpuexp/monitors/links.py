@@ -3,8 +3,8 @@
 from statistics import fmean
 
 from gpuexp.hardware.gpu import DeviceInfo
-from gpuexp.hardware.nvml.link_sensors import NVLINK_CHANNELS, PCIE_CHANNELS
-from gpuexp.monitors.base import Observation, Report, Sensor
+from gpuexp.hardware.sensors import NVLINK_CHANNELS, PCIE_CHANNELS
+from gpuexp.monitors.base import Observation, Report, Sensor, nvml_sensor
 
 _PERIOD_S = 0.2
 _MIN_WINDOW_S = 0.5
@@ -16,8 +16,8 @@ class LinkMonitor:
 
     def start(self, device: DeviceInfo) -> list[Sensor]:
         return [
-            Sensor("gpuexp.hardware.nvml.link_sensors.pcie", PCIE_CHANNELS, _PERIOD_S),
-            Sensor("gpuexp.hardware.nvml.link_sensors.nvlink", NVLINK_CHANNELS, _PERIOD_S),
+            nvml_sensor("pcie", _PERIOD_S, PCIE_CHANNELS),
+            nvml_sensor("nvlink", _PERIOD_S, NVLINK_CHANNELS),
         ]
 
     def report(self, observation: Observation, report: Report) -> None:

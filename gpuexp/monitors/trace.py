@@ -13,8 +13,8 @@ from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.monitors.base import Observation, Report, Sensor
 from gpuexp.timers.base import Task
 from gpuexp.timers.cupti import SESSION_MARGIN_S
-from gpuexp.traces.accounts import Summary, Traffic
 from gpuexp.traces.injected.gpuexp_capture.recorder import Recorder
+from gpuexp.traces.schema import Summary, Traffic
 from gpuexp.traces.summary import summarize_files
 
 TRACE_DIR = "trace"

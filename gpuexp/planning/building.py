@@ -14,13 +14,14 @@ from gpuexp.config.launcher import asks_for_gpus, take_launcher
 from gpuexp.config.targets import TargetChecker, import_folders
 from gpuexp.errors import located
 from gpuexp.planning.expansion import Grid, Variant, expand
-from gpuexp.planning.labels import file_name, point_label
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.rules import require_installed
 from gpuexp.planning.secrets import without_secrets
 from gpuexp.planning.studies.arms import expand_study
 from gpuexp.planning.studies.files import take_study_request
 from gpuexp.planning.tuning import take_tuning
+from gpuexp.results.labels import file_name, point_label
+from gpuexp.results.plan import sweep_settings
 from gpuexp.results.repeats import planned_repeats
 from gpuexp.results.sizes import sizes_of
 from gpuexp.results.stored import DEFAULT_EXPERIMENT, Config
@@ -59,6 +60,7 @@ def build_plan(
         list(overrides),
         list(dict.fromkeys(swept_keys)),
         folders,
+        sweep_settings(variants[0].config),
         with_repeats(variants),
         study,
         list(map(str, config_dirs)),

@@ -7,7 +7,7 @@ from gpuexp.errors import ConfigError
 from gpuexp.hardware.gpu import Gpu, listed_gpus
 from gpuexp.planning.ranks import has_ranks, torchrun_position
 from gpuexp.results.stored import Config, disturbance_of
-from gpuexp.workloads.specs.lookup import ranks_of, workload_spec
+from gpuexp.workloads.lookup import ranks_of, workload_of
 
 ANY_GPU = ("auto", "cuda")
 
@@ -35,14 +35,14 @@ def gpus_of_point(config: Config, count: int) -> list[int]:
     if ranks := ranks_of(config):
         position = torchrun_position()
         return onwards[: position.local_size if position else ranks.count]
-    if onwards and (peer := workload_spec(workload).peer_gpu(workload, first, count)) is not None:
+    if onwards and (peer := workload_of(workload).peer_gpu(first, count)) is not None:
         return sorted({first, peer} & set(range(count)))
     return onwards[:1]
 
 
 def require_spreadable(config: Config) -> None:
     placement, workload = config["placement"], config["workload"]
-    has_peer = workload_spec(workload).peer_gpu(workload, 0, 2) is not None
+    has_peer = workload_of(workload).peer_gpu(0, 2) is not None
     obstacles = {
         f"placement.device={placement['device']} names the device": (
             placement["device"] not in ANY_GPU

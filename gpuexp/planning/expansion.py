@@ -19,8 +19,8 @@ from gpuexp.planning.rules import finish_point
 from gpuexp.planning.shapes import expand_shape
 from gpuexp.results.record import flat_keys
 from gpuexp.results.stored import Config, Settings
-from gpuexp.support.suggest import did_you_mean
-from gpuexp.workloads.specs.lookup import BUILT_IN, workload_spec
+from gpuexp.support.words import did_you_mean
+from gpuexp.workloads.lookup import built_in_workloads, workload_of, workload_spec
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _finished(
     seen = set[str]()
     for swept, config in points:
         typed = config["workload"]
-        for changes in workload_spec(typed).cases(typed, targets.folders):
+        for changes in workload_of(typed).cases(targets.folders):
             case: Config = {**config, "workload": typed | changes} if changes else config
             finish_point(case, targets, typed)
             if not changes:
@@ -152,11 +152,10 @@ def _owner(axis: Axis, catalog: Catalog) -> str | None:
 
 def _built_in_lacks(workload: str, key: str) -> bool:
     group, _, rest = key.partition(".")
-    for spec in BUILT_IN:
-        if spec.name == workload and spec.keys:
-            names = spec.sizes if group == "shape" else [one.name for one in fields(spec.keys)]
-            return rest.partition(".")[0] not in (names or ())
-    return False
+    if (kind := built_in_workloads().get(f"workload/{workload}")) is None:
+        return False
+    names = kind().spec().sizes if group == "shape" else [one.name for one in fields(kind)]
+    return rest.partition(".")[0] not in (names or ())
 
 
 def _cross(axes: list[Axis], bases: _Bases) -> Iterator[tuple[Settings, Config]]:

@@ -1,15 +1,17 @@
 """Roughly how long a plan will take, and which points will fail. It needs no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpuexp.hardware.host import system
-from gpuexp.hardware.nvml.outlook import expected_gpu_name
+from gpuexp.hardware.nvml.inventory import expected_gpu_name
 from gpuexp.hardware.peaks import Card, cards_named
 from gpuexp.planning.plan import Plan
 from gpuexp.policies.specs import policy_spec
 from gpuexp.results.stored import Config
+from gpuexp.support.components import TARGET_KEY
 from gpuexp.support.units import format_bytes, format_seconds
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.workloads.lookup import workload_of, workload_spec
+from gpuexp.workloads.spec import Cost
 
 # Importing torch, the report and MLflow.
 _PER_SWEEP_S = 8.0
@@ -46,12 +48,13 @@ def forecast(plan: Plan) -> Forecast:
     host_bytes = system.available_memory_bytes()
     for point, wanted in zip(plan.points, wants_gpu, strict=True):
         config, on_gpu = point.config, wanted and gpu_name is not None
-        step_s = _step_s(config, on_gpu, card)
+        cost = _cost(config, on_gpu)
+        step_s = _step_s(cost, config["dtype"]["name"], on_gpu, card)
         unknown_steps += step_s is None
         point_s = _point_s(config, on_gpu, step_s or 0.0)
         # Slurm's nodes may have other memory than this host.
         room_bytes = None if plan.launcher else gpu_bytes if on_gpu else host_bytes
-        if why := _why_no_fit(config, on_gpu, room_bytes):
+        if why := _why_no_fit(cost.memory_bytes, on_gpu, room_bytes):
             warnings[point.index], point_s = (
                 ("oom", why),
                 _PER_GPU_POINT_S if on_gpu else _PER_CPU_POINT_S,
@@ -74,11 +77,15 @@ def _gpu_memory_bytes(name: str) -> float | None:
     return max(sizes_gib) * 2**30 if sizes_gib else None
 
 
-def _why_no_fit(config: Config, on_gpu: bool, room_bytes: float | None) -> str | None:
-    spec, element_bytes = workload_spec(config["workload"]), config["dtype"].get("element_bytes", 1)
-    needed = spec.memory_bytes(
-        config["workload"], spec.shape(config["shape"], on_gpu), element_bytes
-    )
+def _cost(config: Config, on_gpu: bool) -> Cost:
+    option, element_bytes = config["workload"], config["dtype"].get("element_bytes", 1)
+    cost = workload_of(option).cost(config["shape"], on_gpu, element_bytes)
+    if TARGET_KEY in option:  # a plugin may hold other tensors than the workload that it extends
+        cost = replace(cost, memory_bytes=None)
+    return workload_spec(option).cost or cost
+
+
+def _why_no_fit(needed: int | None, on_gpu: bool, room_bytes: float | None) -> str | None:
     if not (needed and room_bytes and needed > room_bytes):
         return None
     room = f"the GPU has {format_bytes(room_bytes)}"
@@ -86,12 +93,9 @@ def _why_no_fit(config: Config, on_gpu: bool, room_bytes: float | None) -> str |
     return f"It needs {format_bytes(needed)} or more, and {room}. Use a smaller shape."
 
 
-def _step_s(config: Config, on_gpu: bool, card: Card | None) -> float | None:
-    workload, dtype = config["workload"], config["dtype"]["name"]
-    spec = workload_spec(workload)
-    cost = spec.cost(workload, spec.shape(config["shape"], on_gpu))
-    if cost is None or cost.flops is None:
-        return cost.time_s if cost else None
+def _step_s(cost: Cost, dtype: str, on_gpu: bool, card: Card | None) -> float | None:
+    if cost.flops is None:
+        return cost.time_s
     if not on_gpu:
         return cost.flops / (_FLOPS_PER_CORE * (system.usable_cpu_count() or 1))
     if card is None:
@@ -100,10 +104,10 @@ def _step_s(config: Config, on_gpu: bool, card: Card | None) -> float | None:
 
 
 def _point_s(config: Config, on_gpu: bool, step_s: float) -> float:
-    policy, spec = config["policy"], policy_spec(config["policy"])
-    start_s = max(_PER_GPU_POINT_S if on_gpu else _PER_CPU_POINT_S, config.get("rest_s") or 0)
+    spec = policy_spec(config["policy"])
+    start_s = max(_PER_GPU_POINT_S if on_gpu else _PER_CPU_POINT_S, config["rest_s"] or 0)
     lead_in_s = 0.0
     if on_gpu and (spec.is_continuous or not config["monitor"].get("follow_policy")):
         monitors = (monitor for monitor in config["monitor"].values() if isinstance(monitor, dict))
         lead_in_s = max((monitor.get("lead_in_s", 0) for monitor in monitors), default=0)
-    return start_s + lead_in_s + spec.duration_s(policy, on_gpu, step_s) + _EXTRA_CALLS * step_s
+    return start_s + lead_in_s + spec.duration_s(on_gpu, step_s) + _EXTRA_CALLS * step_s

@@ -13,11 +13,11 @@ from gpuexp.config.shipped import BUILT_IN_DIR
 from gpuexp.errors import ConfigError
 from gpuexp.planning.studies.files import read_study, study_paths
 from gpuexp.results.metrics.built_in import METRICS
-from gpuexp.results.metrics.of_kernels import OF_KERNELS
-from gpuexp.results.metrics.of_models import OF_MODELS
 from gpuexp.results.metrics.throughput import PER_UNIT
 from gpuexp.results.sizes import STANDARD_SIZES
-from gpuexp.support.components import SPEC_KEY
+from gpuexp.support.components import RESERVED_KEYS
+from gpuexp.workloads.kernel.metrics import OF_KERNELS
+from gpuexp.workloads.model.metrics import OF_MODELS
 
 
 class KeyEntry(TypedDict):
@@ -103,7 +103,7 @@ def _describe_keys(node: DictConfig, prefix: str) -> dict[str, KeyEntry]:
         return {name: key for part in parts for name, key in part.items()}
     meanings = {name: field.metadata["meaning"] for name, field in schema_fields(node).items()}
     if OmegaConf.get_type(node) is dict:
-        meanings = {name: "" for name in values if name not in ("_target_", SPEC_KEY)}
+        meanings = {name: "" for name in values if name not in RESERVED_KEYS}
     return {
         f"{prefix}{name}": {"default": values[name], "description": meaning}
         for name, meaning in meanings.items()

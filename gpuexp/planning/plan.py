@@ -8,14 +8,15 @@ from typing import cast
 from gpuexp.errors import ConfigError
 from gpuexp.planning.ranks import position_in_sweep
 from gpuexp.planning.rules import require_placeable_here
-from gpuexp.planning.studies.study import Study
+from gpuexp.results.plan import PlanContent, SweepSettings
 from gpuexp.results.repeats import AUTO, DEFAULT_THRESHOLD
-from gpuexp.results.stored import Config, Option, PlanContent, Settings
+from gpuexp.results.stored import Config, Option, Settings
 from gpuexp.results.tuning import Tuning
+from gpuexp.studies.study import Study
 
 # Slurm's default MaxArraySize is 1,001.
 _MAX_JOBS = 1000
-_NOT_AS_THEY_ARE = ("doubts", "tuning", "pending")
+_NOT_STORED = ("doubts", "pending")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Plan:
     overrides: list[str]
     swept_keys: list[str]
     import_folders: list[str]
+    settings: SweepSettings
     points: list[Point]
     study: Study | None = None
     config_dirs: list[str] = field(default_factory=list)
@@ -59,8 +61,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         configs = [point.config for point in self.points]
-        is_auto = any(config["repeats"] == AUTO for config in configs)
-        if is_auto and (self.launcher or position_in_sweep(configs)):
+        if self.settings["repeats"] == AUTO and (self.launcher or position_in_sweep(configs)):
             raise ConfigError(
                 "repeats=auto chooses each round from those before it, so it cannot submit jobs or "
                 "run under torchrun. Give a count, or run it within one job: srun gpuexp ..."
@@ -72,20 +73,14 @@ class Plan:
         """Unlike asdict, it copies no config."""
         study = self.study and asdict(self.study)
         points = [vars(point) for point in self.points]
-        stored = {name: value for name, value in vars(self).items() if name not in _NOT_AS_THEY_ARE}
-        stored |= {"tuning": asdict(self.tuning)} if self.tuning else {}
+        stored = {name: value for name, value in vars(self).items() if name not in _NOT_STORED}
+        stored["tuning"] = self.tuning and asdict(self.tuning)
         return cast(PlanContent, stored | {"points": points, "study": study})
 
     @property
     def output_dir(self) -> Path:
-        return Path(self.points[0].config["output_dir"]).expanduser().absolute()
+        return Path(self.settings["output_dir"]).expanduser().absolute()
 
     @property
     def points_per_job(self) -> int:
-        return self.points[0].config.get("points_per_job") or math.ceil(
-            len(self.points) / _MAX_JOBS
-        )
-
-    @property
-    def tracking(self) -> Option:
-        return self.points[0].config["tracking"]
+        return self.settings["points_per_job"] or math.ceil(len(self.points) / _MAX_JOBS)

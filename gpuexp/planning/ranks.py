@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpuexp.errors import ConfigError
 from gpuexp.results.stored import Config
-from gpuexp.workloads.specs.lookup import ranks_of
+from gpuexp.workloads.lookup import ranks_of
 
 _TORCHRUN_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
 # Rank 0 may start later than the others, and writes to MLflow between points.

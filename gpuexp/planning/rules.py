@@ -2,17 +2,17 @@
 
 import json
 from collections.abc import Iterable
+from importlib.util import find_spec
 
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.host.locality import binds_host, require_existing
 from gpuexp.hardware.host.topology import Topology
 from gpuexp.planning.devices import require_spreadable
-from gpuexp.policies.specs import policy_spec, runs_back_to_back
-from gpuexp.results.stored import Config, Option, as_parts, disturbance_of
-from gpuexp.workloads.specs.lookup import workload_spec
-
-_COMPONENT_GROUPS = ("workload", "inputs", "policy", "timer")
+from gpuexp.policies.specs import policy_spec
+from gpuexp.results.stored import Config, Option, as_parts, components_of
+from gpuexp.support.components import BASE_KEY, BUILT_IN_CLASSES, RESERVED_KEYS, TARGET_KEY
+from gpuexp.workloads.lookup import functions_of, subjects_of, workload_of, workload_spec
 
 
 def finish_point(config: Config, targets: TargetChecker, typed: Option | None = None) -> None:
@@ -21,13 +21,14 @@ def finish_point(config: Config, targets: TargetChecker, typed: Option | None = 
     `typed` is the workload's option before it was split into cases. A stored config has none.
     """
     workload, policy = config["workload"], config["policy"]
+    spec = policy_spec(policy)
+    changes = workload_of(workload).complete(targets.folders, typed, spec.runs_back_to_back())
     # Both are replaced and not changed, since other points may share them.
-    config["workload"] = workload_spec(workload).complete(workload, runs_back_to_back(policy))
+    config["workload"] = workload | {k: v for k, v in changes.items() if k in workload}
     config["precision"] = _with_tf32(config["dtype"]["name"], config["precision"])
-    policy_spec(policy).check(policy, config["timeout_s"])
+    spec.check(config["timeout_s"])
     if config["placement"].get("devices") is not None:
         require_spreadable(config)
-    workload_spec(workload).check_files(config["workload"], targets.folders, typed)
     _check_targets(config, targets)
     try:
         json.dumps(config, allow_nan=False)
@@ -38,7 +39,12 @@ def finish_point(config: Config, targets: TargetChecker, typed: Option | None = 
 
 
 def require_installed(config: Config) -> None:
-    workload_spec(config["workload"]).check_installed(config["workload"])
+    workload = config["workload"]
+    for package in (name.partition(".")[0] for name in workload_spec(workload).preload):
+        if find_spec(package) is None:
+            named = (f"workload.{key}={value}" for key, value in subjects_of(workload).items())
+            who = next(named, f"workload={workload['name']}")
+            raise ConfigError(f"{who} needs {package}. Install it with: pip install {package}")
 
 
 def require_placeable_here(configs: Iterable[Config]) -> None:
@@ -64,22 +70,20 @@ def _with_tf32(dtype: str, precision: Option) -> Option:
 
 
 def _check_targets(config: Config, targets: TargetChecker) -> None:
-    options = {group: as_parts(config)[group] for group in _COMPONENT_GROUPS}
-    if disturbance := disturbance_of(config):
-        options["disturbance"] = disturbance
-    for group, option in options.items():
-        if not isinstance(option.get("_target_"), str):
-            raise ConfigError(
-                f"{group}/{option['name']}.yaml names no class. Add '_target_: my_module.MyClass'."
-            )
-        targets.check(f"{group}._target_", option["_target_"])
-    for name, monitor in config["monitor"].items():
-        if name == "_target_" or (isinstance(monitor, dict) and "_target_" not in monitor):
-            raise ConfigError(
-                f"monitor={config['monitor']['name']}: each monitor stands under a name of its "
-                "own, as in 'mine: {_target_: my_module.MyMonitor}'."
-            )
-        if isinstance(monitor, dict):
-            targets.check(f"monitor.{name}._target_", str(monitor["_target_"]))
-    for key, name in workload_spec(config["workload"]).functions_named(config["workload"]).items():
+    if config["monitor"].keys() & RESERVED_KEYS:
+        raise ConfigError(
+            f"monitor={config['monitor']['name']}: each monitor stands under a name of its "
+            "own, as in 'mine: {_target_: my_module.MyMonitor}'."
+        )
+    for key, option in components_of(config).items():
+        group, base = key.partition(".")[0], option.get(BASE_KEY)
+        file = f"{group}/{as_parts(config)[group]['name']}.yaml"
+        bases = [name for name in BUILT_IN_CLASSES if name.startswith(f"{group}/")]
+        if base is not None and base not in bases:
+            raise ConfigError(f"{file}: {BASE_KEY} is {base}. Name one of {', '.join(bases)}.")
+        if option.get(TARGET_KEY) is not None:
+            targets.check(f"{key}.{TARGET_KEY}", str(option[TARGET_KEY]))
+        elif base is None:
+            raise ConfigError(f"{file} names no class for {key}. Add '_target_: module.MyClass'.")
+    for key, name in functions_of(config["workload"]).items():
         targets.check(f"workload.{key}", name)

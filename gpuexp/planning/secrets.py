@@ -9,8 +9,16 @@ from typing import TYPE_CHECKING, Any, cast
 
 from gpuexp.errors import ConfigError
 from gpuexp.results.stored import Config, as_parts
-from gpuexp.support.credentials import is_redacted, is_secret_key, redact_tree, secrets_in
-from gpuexp.support.known_secrets import FROM_ENVIRONMENT, MASK, learn, learn_environment
+from gpuexp.support.credentials import (
+    FROM_ENVIRONMENT,
+    MASK,
+    is_redacted,
+    is_secret_key,
+    learn,
+    learn_environment,
+    redact_tree,
+    secrets_in,
+)
 
 if TYPE_CHECKING:
     from gpuexp.planning.expansion import Variant

@@ -2,39 +2,21 @@
 
 import math
 import random
-import re
 from collections.abc import Mapping
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 from gpuexp.errors import ConfigError
-from gpuexp.results.sizes import own_size_names
+from gpuexp.results.sizes import own_size_names, parse_bytes
 from gpuexp.results.stored import Option
-from gpuexp.workloads.specs.spec import Size
+from gpuexp.workloads.spec import Size
 
-_SIZE = re.compile(r"(\d+\.?\d*(?:e\+?\d{1,2})?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _ENTRY_KEYS = ("m", "n", "k", "size", "batch", "bytes")
 
 
-def parse_bytes(text: str) -> int:
-    """4096, 4KiB or 1GB. As in SI, a KB is 1000 bytes."""
-    found = _SIZE.fullmatch(text.strip())
-    size = Decimal(0)
-    if found and not (found[2] and not found[3] and not text.strip().lower().endswith("b")):
-        power = "kmgt".index(found[2].lower()) + 1 if found[2] else 0
-        size = Decimal(found[1]) * (1024 if found[3] else 1000) ** power
-    if size < 1 or size != int(size):
-        raise ConfigError(
-            f"shape.bytes={text}: it must be a whole number of bytes above 0, "
-            "such as 4096, 4KiB or 1GB."
-        )
-    return int(size)
-
-
-def expand_shape(shape: Option, declared: Mapping[str, Size]) -> list[Option]:
+def expand_shape(shape: Option, declared: Mapping[str, Size | None]) -> list[Option]:
     """A size that the user gave wins over the list or the sample, and those over a default."""
-    defaults = {name: size.default for name, size in declared.items()}
+    defaults = {name: size and size.default for name, size in declared.items()}
     return [
         one | {name: default for name, default in defaults.items() if one.get(name) is None}
         for one in _shapes(shape)

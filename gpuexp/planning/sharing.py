@@ -3,9 +3,9 @@
 import json
 
 from gpuexp.policies.specs import policy_spec
-from gpuexp.results.record import flat_keys
-from gpuexp.results.stored import Config
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.results.stored import Config, components_of
+from gpuexp.support.components import TARGET_KEY
+from gpuexp.workloads.lookup import subjects_of, workload_spec
 
 # Nothing that these set outlives a point.
 _MAY_DIFFER = ("shape", "inputs", "seed", "workload")
@@ -15,25 +15,23 @@ _MAY_DIFFER_WITHOUT_STATE = (*_MAY_DIFFER, "dtype", "precision")
 
 def is_stateless(config: Config) -> bool:
     """Whether the point leaves nothing in its process that the next one could meet."""
-    classes = (name for key, name in flat_keys(config).items() if key.endswith("._target_"))
-    return workload_spec(config["workload"]).is_stateless and all(
-        name.startswith("gpuexp.") for name in classes
-    )
+    has_plugin = any(TARGET_KEY in option for option in components_of(config).values())
+    return workload_spec(config["workload"]).is_stateless and not has_plugin
 
 
 def sharing_key(config: Config, repeat: int) -> str | None:
     """Equal for points that may share, and None for one that needs a process of its own."""
-    if not config.get("share_process"):
+    if not config["share_process"]:
         return None
     workload, spec = config["workload"], workload_spec(config["workload"])
     if (
-        spec.needs_own_process(workload)
-        or spec.ranks(workload)
+        spec.needs_own_process
+        or spec.ranks
         or policy_spec(config["policy"]).needs_own_process
         or config["placement"].get("sms")  # a green context cannot be undone
     ):
         return None
     may_differ = _MAY_DIFFER_WITHOUT_STATE if is_stateless(config) else _MAY_DIFFER
     settings = {name: part for name, part in config.items() if name not in may_differ}
-    code = [workload.get(key) for key in ("name", "_target_", *spec.code_keys, *spec.file_keys)]
+    code = [workload["name"], workload.get(TARGET_KEY), subjects_of(workload)]
     return json.dumps([settings, code, repeat], sort_keys=True)

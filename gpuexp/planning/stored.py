@@ -8,7 +8,6 @@ from pathlib import Path
 from gpuexp.config.axes import override_keys
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.launcher import take_launcher
-from gpuexp.config.scope import SWEEP_WIDE
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError, located
 from gpuexp.planning.building import build_plan, with_experiment_from_environment, with_repeats
@@ -16,14 +15,15 @@ from gpuexp.planning.expansion import Variant
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.rules import finish_point, require_installed
 from gpuexp.planning.secrets import with_secrets
-from gpuexp.planning.studies.study import Study
 from gpuexp.planning.tuning import require_tunable
 from gpuexp.results.folder.jobs import last_launcher
 from gpuexp.results.folder.stores import local_store, unused_store_notes
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.plan import SWEEP_WIDE, StoredPoint, sweep_settings
 from gpuexp.results.repeats import AUTO
-from gpuexp.results.stored import Config, StoredPoint, as_parts
+from gpuexp.results.stored import Config, as_parts
 from gpuexp.results.tuning import Tuning
+from gpuexp.studies.study import Study
 
 # Where and how often the points run. Anything else would make them other points.
 ADJUSTABLE = (*SWEEP_WIDE, "timeout_s", "explain", "placement.device", "hydra/launcher")
@@ -55,9 +55,10 @@ def plan_from_stored(
         sweep.plan["overrides"],
         sweep.plan["swept_keys"],
         folders,
+        sweep_settings(adjusted[0].config),
         with_repeats(adjusted),
         study,
-        sweep.config_dirs,
+        sweep.plan["config_dirs"],
         rerun_of=sweep.path.name,
         launcher=launcher,
         doubts=[] if "tracking.uri" in keys or "tracking" in keys else unused_store_notes(sweep),
@@ -92,10 +93,11 @@ def plan_to_resume(
         return replace(Point(**stored), config=_runnable(config, targets, sweep))
 
     points = [adjusted(point) for point in sweep.plan["points"] if point["folder"] in left_folders]
-    plan = Plan([], sweep.plan["swept_keys"], folders, points, launcher=launcher)
-    if points and points[0].config["repeats"] == AUTO:
+    settings = sweep_settings(points[0].config) if points else sweep.settings
+    plan = Plan([], sweep.plan["swept_keys"], folders, settings, points, launcher=launcher)
+    if points and settings["repeats"] == AUTO:
         return replace(plan, pending=[adjusted(p) for p in sweep.plan["points"] if not p["repeat"]])
-    if not (tuning := sweep.plan.get("tuning")) or (has_ended and not points):
+    if not (tuning := sweep.plan["tuning"]) or (has_ended and not points):
         return plan
     choices = list(map(adjusted, sweep.read_choices()))
     require_tunable([point.config for point in choices], launcher)

@@ -13,11 +13,11 @@ from typing import Any
 import torch
 
 from gpuexp.hardware.cuda.driver import reset_persisting_l2
+from gpuexp.hardware.cuda.global_state import torch_generators
 from gpuexp.hardware.cuda.private_torch import synchronize_current_gpu
-from gpuexp.hardware.cuda.seeds import torch_generators
 from gpuexp.referee.guards import TorchSettings
 from gpuexp.referee.inputs import Draw, Inputs
-from gpuexp.referee.loading.problems import Entrant
+from gpuexp.referee.loading.problems import Implementation
 from gpuexp.referee.loading.source import blamed_on
 from gpuexp.referee.parameters import State
 
@@ -28,20 +28,16 @@ Results = dict[str, Any]
 Watch = AbstractContextManager[object] | None
 
 
-@dataclass(frozen=True)
-class Side:
-    entrant: Entrant
-    state: State
-
-
-def bind(side: Side, draw: Draw, output_gradients: Results | None) -> Callable[[], Results]:
+def bind(
+    impl: Implementation, draw: Draw, output_gradients: Results | None
+) -> Callable[[], Results]:
     """Builds the call's arguments in advance, so that this work is not timed."""
     arguments, inputs = draw.arguments(with_gradients=output_gradients is not None)
     if output_gradients is None:
-        return partial(_forward, side.entrant.function, arguments)
+        return partial(_forward, impl.function, arguments)
     wanted = {f"the gradient of input {index}": tensor for index, tensor in inputs.items()}
-    wanted |= {f"the gradient of {k}": t for k, t in side.state.items() if t.requires_grad}
-    return partial(_forward_backward, side.entrant.function, arguments, wanted, output_gradients)
+    wanted |= {f"the gradient of {k}": t for k, t in impl.state.items() if t.requires_grad}
+    return partial(_forward_backward, impl.function, arguments, wanted, output_gradients)
 
 
 def _forward(function: Callable[..., Any], arguments: Sequence[Any]) -> Results:
@@ -83,7 +79,7 @@ class Call:
 
 
 @dataclass
-class Arena:
+class Caller:
     device: torch.device
     inputs: Inputs
     settings: TorchSettings
@@ -100,18 +96,18 @@ class Arena:
         self.clock = perf_counter
         self.synchronize = synchronize_current_gpu if self.device.type == "cuda" else lambda: None
 
-    def prepare(self, side: Side, draw: Draw) -> tuple[Callable[[], Results], Draw]:
+    def prepare(self, impl: Implementation, draw: Draw) -> tuple[Callable[[], Results], Draw]:
         """Resets inputs, buffers, seeds and L2. Returns the call to make, and its inputs."""
         placed = self.inputs.place(draw)
         if self.device.type == "cuda":
             self.synchronize()
             reset_persisting_l2()
         with torch.no_grad():
-            for name in self.buffers.keys() & side.state.keys():
-                side.state[name].copy_(self.buffers[name])
+            for name in self.buffers.keys() & impl.state.keys():
+                impl.state[name].copy_(self.buffers[name])
         for generator in torch_generators(self.device):
             generator.manual_seed(draw.seed + 1)
-        return bind(side, placed, self.output_gradients), placed
+        return bind(impl, placed, self.output_gradients), placed
 
     def used_random_numbers(self, draw: Draw) -> bool:
         """Whether the last call, which ran on `draw`, used torch's generators."""
@@ -119,25 +115,21 @@ class Arena:
         fresh = (torch.Generator(one.device).manual_seed(draw.seed + 1) for one in used)
         return any(not a.get_state().equal(b.get_state()) for a, b in zip(used, fresh, strict=True))
 
-    def call(self, side: Side, draw: Draw, when: str, watch: Watch = None) -> Call:
+    def call(self, impl: Implementation, draw: Draw, when: str, watch: Watch = None) -> Call:
         """The time runs from an idle device to an idle device, so it covers every stream."""
-        run, placed = self.prepare(side, draw)
+        run, placed = self.prepare(impl, draw)
         clock, synchronize = self.clock, self.synchronize
         if self.flush_cache:
             self.flush_cache()
         try:
-            with (
-                self.grad_mode(),
-                blamed_on(side.entrant.label, when, side.entrant.path),
-                watch or nullcontext(),
-            ):
+            with self.grad_mode(), blamed_on(impl.label, when, impl.path), watch or nullcontext():
                 synchronize()
                 start_s = clock()
                 results = run()
                 synchronize()
                 end_s = clock()
         finally:
-            self.restore_settings(side.entrant.label)
+            self.restore_settings(impl.label)
         return Call(results, placed, end_s - start_s, end_s)
 
     def grad_mode(self) -> torch.set_grad_enabled:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from gpuexp.errors import WrongResultError
-from gpuexp.hardware.cuda.precision import read_flags, set_flags
+from gpuexp.hardware.cuda.global_state import read_flags, set_flags
 from gpuexp.hardware.cuda.private_torch import CORE_NAMESPACES, active_mode_count
 
 _TORCH_FOLDER = str(Path(torch.__file__).parent)

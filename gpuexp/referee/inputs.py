@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from gpuexp.errors import UserCodeError
+from gpuexp.hardware.cuda.global_state import seed_generators
 from gpuexp.hardware.cuda.private_torch import flatten_tree, storage_id
-from gpuexp.hardware.cuda.seeds import seed_generators
 from gpuexp.referee.judging.accuracy import are_identical
 from gpuexp.referee.loading.problems import Problem
 from gpuexp.referee.loading.source import blamed_on

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 import torch
 
 from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
-from gpuexp.referee.calls import Arena, Call, Side, Watch
+from gpuexp.referee.calls import Call, Caller, Watch
 from gpuexp.referee.guards import FunctionGuard
 from gpuexp.referee.inputs import Draw, Variation
 from gpuexp.referee.judging.accuracy import are_identical, count_not_finite, read_probes
 from gpuexp.referee.judging.expected import Expected, Oracle, Tensors
 from gpuexp.referee.judging.structure import find_mismatch, structures_of
 from gpuexp.referee.judging.verdict import Judge, Score
+from gpuexp.referee.loading.problems import Implementation
 from gpuexp.results.stored import Cell, Rows
 
 _DOMAINS = {
@@ -35,9 +36,9 @@ class Trial:
 
 @dataclass
 class Trials:
-    arena: Arena
+    caller: Caller
     oracle: Oracle
-    candidate: Side
+    candidate: Implementation
     judge: Judge
     functions: FunctionGuard
     seeds: Iterator[int]
@@ -50,17 +51,17 @@ class Trials:
     first_call_s: float | None = None
 
     def on_given_inputs(self, when: str, kind: str = "given", watch: Watch = None) -> None:
-        draw = self.arena.inputs.draw(next(self.seeds))
+        draw = self.caller.inputs.draw(next(self.seeds))
         trial = Trial(kind, f"{when} (seed {draw.seed})")
-        self._run(trial, draw, self.arena.call(self.oracle.reference, draw, trial.when), watch)
+        self._run(trial, draw, self.caller.call(self.oracle.reference, draw, trial.when), watch)
 
     def on_varied_inputs(self, kind: str, variations: list[Variation]) -> None:
         """The reference runs first, so that a candidate never gets inputs outside its domain."""
         for variation in variations:
-            draw = self.arena.inputs.draw(next(self.seeds)).changed(variation)
+            draw = self.caller.inputs.draw(next(self.seeds)).changed(variation)
             trial = Trial(kind, f"on {kind} inputs (seed {draw.seed})")
             try:
-                call = self.arena.call(self.oracle.reference, draw, trial.when)
+                call = self.caller.call(self.oracle.reference, draw, trial.when)
             except UserCodeError as error:
                 self._require_device_alive(error)
                 continue
@@ -79,7 +80,7 @@ class Trials:
 
     def _require_device_alive(self, error: UserCodeError) -> None:
         try:
-            self.arena.synchronize()
+            self.caller.synchronize()
         except RuntimeError:
             raise UserCodeError(
                 f"{error}\nIf the reference takes no such inputs, set workload.domain=given."
@@ -87,10 +88,10 @@ class Trials:
 
     def _run(self, trial: Trial, draw: Draw, of_reference: Call, watch: Watch = None) -> None:
         structures, expected = structures_of(of_reference), self.oracle.tensors_of(of_reference)
-        call = self.arena.call(self.candidate, draw, trial.when, watch)
+        call = self.caller.call(self.candidate, draw, trial.when, watch)
         probes, is_first = read_probes(call.results.values()), self.first_call_s is None
         self.first_call_s = self.first_call_s or call.time_s
-        self.functions.require_unchanged(self.candidate.entrant.label)
+        self.functions.require_unchanged(self.candidate.label)
         if mismatch := find_mismatch(structures_of(call), structures):
             raise self.rejection(trial, mismatch)
         got = self.oracle.tensors_of(call)
@@ -107,7 +108,7 @@ class Trials:
         """Raises if the results changed after `probes` were read, just as the call returned."""
         if not all(map(torch.equal, probes, read_probes(call.results.values()))):
             raise WrongResultError(
-                f"{self.candidate.entrant.label} {trial.when}: its results were still being "
+                f"{self.candidate.label} {trial.when}: its results were still being "
                 "written after it had returned. Wait for its threads within the call."
             )
 
@@ -131,7 +132,7 @@ class Trials:
             return scores
         if self.draws_random_numbers:
             raise UnsupportedError(
-                f"{self.oracle.reference.entrant.label} draws random numbers, and the candidate's "
+                f"{self.oracle.reference.label} draws random numbers, and the candidate's "
                 "results differ under the same seed, so they cannot be judged. Create the mask or "
                 "the noise in make_inputs, and pass it in."
             )
@@ -144,7 +145,7 @@ class Trials:
                 " It passed the earlier checks, so look for a cached result, work that is skipped "
                 "or left to a thread, or a race."
             )
-        return WrongResultError(f"{self.candidate.entrant.label} {trial.when}: {mismatch}{hint}")
+        return WrongResultError(f"{self.candidate.label} {trial.when}: {mismatch}{hint}")
 
 
 def _domain_hint(kind: str) -> str:

@@ -10,11 +10,11 @@ from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import are_kernels
-from gpuexp.planning.studies.study import CITATION, Study
 from gpuexp.reporting.kernel_answer import kernel_answer
 from gpuexp.reporting.notes import name_points
 from gpuexp.reporting.sweep_answer import baseline_answer, sweep_answer
 from gpuexp.reporting.tuning_answer import tuning_answer
+from gpuexp.studies.study import CITATION, Study
 from gpuexp.support.units import counted
 from gpuexp.support.words import listed
 

@@ -8,13 +8,13 @@ from gpuexp.analysis.comparing.baseline import Speedup, Speedups
 from gpuexp.analysis.comparing.change import TIME
 from gpuexp.analysis.comparing.compare import Comparison, Pair
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.planning.studies.selection import selection_text
 from gpuexp.reporting.answer import doubts
 from gpuexp.reporting.cells import Table
 from gpuexp.reporting.markdown import bullets, document, folded, inline, table_markdown
 from gpuexp.reporting.sweep_answer import baseline_answer
 from gpuexp.reporting.table import speedup_interval_text, speedup_text
 from gpuexp.results.metrics.metric import Metric
+from gpuexp.studies.selection import selection_text
 
 MAX_LISTED = 50
 _WORST_FIRST = ("slower", "worse", "inconclusive", "faster", "better", "same")

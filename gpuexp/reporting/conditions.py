@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpuexp.analysis.sizes import dtype_text, shape_text
+from gpuexp.analysis.descriptions import dtype_text, shape_text
 from gpuexp.policies.specs import policy_spec
 from gpuexp.results.record import Record
 from gpuexp.results.stored import disturbance_of
-from gpuexp.workloads.specs.lookup import workload_spec
-from gpuexp.workloads.specs.spec import Ranks
+from gpuexp.workloads.lookup import workload_spec
+from gpuexp.workloads.spec import Ranks
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,10 @@ def _conditions(record: Record, swept: Sequence[str]) -> dict[str, _Condition]:
     config, method = record.config, record.method
     workload, policy = config["workload"], config["policy"]
     spec, collective = workload_spec(workload), method.get("collective", {})
-    ranks, variant = spec.ranks(workload) or Ranks(), workload.get(spec.variant_key or "")
+    ranks, variant = spec.ranks or Ranks(), workload.get(spec.variant_key or "")
     transport = ", ".join(collective.get("transports", [])) or collective.get("backend")
-    of_policy = policy_spec(policy).conditions(policy).items()
-    of_workload = spec.conditions(workload).items()
+    of_policy = policy_spec(policy).conditions().items()
+    of_workload = spec.conditions.items()
     is_shared = method.get("process", {}).get("shared")
     return {
         "device": _Condition(record.environment.get("device", {}).get("name")),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.reporting.cells import Columns, Table, cells_of
-from gpuexp.results.metrics.of_models import MEMORY_PARTS, OF_MODELS
+from gpuexp.workloads.model.metrics import MEMORY_PARTS, OF_MODELS
 
 
 def model_table(points: Sequence[PooledPoint]) -> Table | None:

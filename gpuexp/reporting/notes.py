@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.findings.losses import losses_in
-from gpuexp.findings.rules import WITH_SEVERAL_CAUSES
+from gpuexp.findings.rules import WITH_ONE_CAUSE
 from gpuexp.results.record import Record
 from gpuexp.support.words import gist, listed
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.workloads.lookup import subjects_of
 
 MAX_NOTES_PER_CODE = 5
 _MAX_LISTED_POINTS = 4
@@ -50,7 +50,7 @@ def _note(code: str, group: Sequence[_Entry], everyone: Sequence[PooledPoint]) -
     by_cause = defaultdict(list)
     # Of a point's repeats, one is enough.
     for entry in {id(entry[0]): entry for entry in group}.values():
-        by_cause[_cause(entry[2]) if code in WITH_SEVERAL_CAUSES else ""].append(entry)
+        by_cause[_cause(entry[2]) if code not in WITH_ONE_CAUSE else ""].append(entry)
     points = [entry[0] for entries in by_cause.values() for entry in entries]
     chosen = [_typical(code, entries) for entries in by_cause.values()][:MAX_NOTES_PER_CODE]
     do_differ = len(points) > 1 and len({text for *_, text in group}) > 1
@@ -73,15 +73,17 @@ def _typical(code: str, entries: Sequence[_Entry]) -> _Entry:
 
 
 def _problems(record: Record) -> Iterator[tuple[str, str]]:
-    unavailable = record.unavailable
+    unavailable, omitted = record.unavailable, record.display.get("omitted", ())
     if record.error:
         yield record.status, gist(record.error)
     if "tflops" in record.metrics and "mfu" in unavailable:
         yield "no MFU", unavailable["mfu"]
-    elif "flops" in unavailable and workload_spec(record.config["workload"]).expects_flops:
+    elif (
+        "flops" in unavailable and "flops" not in omitted and subjects_of(record.config["workload"])
+    ):
         yield "no TFLOP/s", unavailable["flops"]
     is_on_gpu = record.environment.get("device", {}).get("type") == "cuda"
-    if is_on_gpu and "power_w" in unavailable and "kernel" not in record.method:
+    if is_on_gpu and "power_w" in unavailable and "power_w" not in omitted:
         yield "no watts", unavailable["power_w"]
     own_tables = [name for name in unavailable if name.endswith(".csv")]
     for name in (*record.method.get("metrics", {}), *own_tables):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.policies.specs import runs_back_to_back
+from gpuexp.policies.specs import policy_spec
 from gpuexp.reporting.cells import (
     Columns,
     Table,
@@ -56,7 +56,7 @@ def _bytes_text(count: float | None) -> str:
 
 def _timer_cost(record: Record, rest_s: float) -> str | None:
     """The part of timing that explains this remainder. Traced calls hide it, being back to back."""
-    if runs_back_to_back(record.config["policy"]):
+    if policy_spec(record.config["policy"]).runs_back_to_back():
         return None
     cost, most_s = _TIMER_COSTS.get(record.method["timer"], (None, 0))
     return cost if _MIN_REST_SHARE * record.metrics["time_s"] < rest_s < most_s else None

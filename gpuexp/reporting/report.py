@@ -10,12 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from gpuexp.analysis.comparing.environments import environment_facts
+from gpuexp.analysis.descriptions import sweep_title
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import THRESHOLDS, are_kernels, suite_scores
-from gpuexp.planning.labels import sweep_title
-from gpuexp.planning.studies.figure import FigureSpec
-from gpuexp.planning.studies.study import Study
 from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.figures.bars import Source
 from gpuexp.reporting.figures.batch import draw_all, warm_up
@@ -36,7 +34,9 @@ from gpuexp.reporting.templates import TEMPLATES
 from gpuexp.reporting.verdict_files import VERDICT_FILES, verdict_files
 from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.sweep import FIGURES_DIR, REPORT_FILE, TABLES_DIR, SweepFolder
-from gpuexp.support.own_files import has_list_of_files, write_own_files
+from gpuexp.studies.layout import FigureSpec
+from gpuexp.studies.study import Study
+from gpuexp.support.files import has_list_of_files, write_own_files
 from gpuexp.support.units import counted, format_bytes
 
 _MAX_ROWS, _MAX_EXPLAINED, _MAX_OPERATORS = 1000, 30, 20
@@ -59,7 +59,7 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
         stem = f"{FIGURES_DIR}/{figure.name}"
         files |= {f"{stem}.svg": figure.svg, f"{stem}.pdf": figure.pdf}
     finished = [point for point in points if point.finished]
-    output_dir = points[0].planned["output_dir"]
+    output_dir = sweep.settings["output_dir"]
     page = TEMPLATES.get_template("report.html.j2").render(
         _lead(sweep),
         study=study,
@@ -79,7 +79,7 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
         machine=_machine(points),
         command=_command(sweep),
         rerun=shlex.join(["gpuexp", "rerun", str(Path(output_dir, sweep.path.name))]),
-        rerun_of=sweep.plan.get("rerun_of"),
+        rerun_of=sweep.plan["rerun_of"],
     )
     is_in_sweep = folder.resolve().is_relative_to(sweep.path.resolve())
     is_listed = has_list_of_files(folder)
@@ -153,6 +153,6 @@ def _machine(points: Sequence[PooledPoint]) -> dict[str, dict[str, str]]:
 
 def _command(sweep: SweepFolder) -> str:
     plan = sweep.plan
-    folders = [word for folder in sweep.config_dirs for word in ("--config-dir", folder)]
-    multirun = ["-m"] if plan["swept_keys"] and not plan.get("study") else []
+    folders = [word for folder in plan["config_dirs"] for word in ("--config-dir", folder)]
+    multirun = ["-m"] if plan["swept_keys"] and not plan["study"] else []
     return shlex.join(["gpuexp", *plan["overrides"], *folders, *multirun])

@@ -6,10 +6,6 @@ from itertools import pairwise
 
 from gpuexp.analysis.pivot import Heading, Pivot, pivot
 from gpuexp.analysis.points import PooledPoint, TooLittleDataError, records_of
-from gpuexp.planning.studies.selection import selection_text
-from gpuexp.planning.studies.study import Study
-from gpuexp.planning.studies.table import TableSpec
-from gpuexp.planning.studies.wording import Labels, key_label, value_label
 from gpuexp.reporting.answer import departures
 from gpuexp.reporting.cells import Table
 from gpuexp.reporting.latex import table_latex
@@ -17,6 +13,9 @@ from gpuexp.reporting.markdown import table_markdown
 from gpuexp.results.folder.sweep import TABLES_DIR
 from gpuexp.results.metrics.lookup import describe, why_incomparable
 from gpuexp.results.metrics.metric import Metric
+from gpuexp.studies.layout import Labels, TableSpec, key_label, value_label
+from gpuexp.studies.selection import selection_text
+from gpuexp.studies.study import Study
 from gpuexp.support.units import significant, without_trailing_zeros
 from gpuexp.support.words import listed
 

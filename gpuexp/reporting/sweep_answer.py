@@ -17,13 +17,15 @@ from gpuexp.analysis.ranking import (
     size_keys,
     sizes_used,
 )
-from gpuexp.planning.studies.selection import selection_text
+from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.derived import is_bound_by_memory
 from gpuexp.results.metrics.lookup import describe, own_metrics
 from gpuexp.results.metrics.throughput import PER_UNIT, THROUGHPUTS
+from gpuexp.studies.selection import selection_text
+from gpuexp.support.keys import keys_with
 from gpuexp.support.units import significant
 from gpuexp.support.words import listed, within_a_sentence
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.workloads.lookup import workload_of
 
 # An answer names at most so many winners, rivals or variants. The table has the rest.
 _MAX_NAMED = 4
@@ -35,8 +37,8 @@ def sweep_answer(points: Sequence[PooledPoint]) -> list[str]:
     by_job = defaultdict(list)
     for point in points:
         option = point.planned["workload"]
-        key = workload_spec(option).job_key
-        by_job[key and f"{key}={option[key]}"].append(point)
+        key = next(iter(keys_with(workload_of(option), "role", "job")), None)
+        by_job[key and f"{key}={option.get(key)}"].append(point)
     measured = {job: each for job, each in by_job.items() if any(p.records for p in each)}
     if len(measured) < 2:
         return _answer_for_one_job(points)
@@ -104,21 +106,23 @@ def _one_ranking(ranking: Ranking) -> list[str]:
     metric, best, worst = ranking.metric, ranking.points[0], ranking.points[-1]
     has_winner = len(ranking.leaders) == 1
     label = within_a_sentence(describe(metric, best.records).label)
-    sentences = [f"The fastest is {best.short_label()}: {_figures(best, metric)}."]
+    is_speed = metric in (*METRICS, *THROUGHPUTS)  # a record may lead with a score of its own
+    first, last = ("fastest", "slowest") if is_speed else ("best", "worst")
+    sentences = [f"The {first} is {best.short_label()}: {_figures(best, metric)}."]
     if not has_winner:
         sentences = [_no_winner(ranking)]
     if not ranking.is_leader(worst):
         ends = "They are" if has_winner else "It and the best are"
         sentences += [
-            f"The slowest is {worst.short_label()}: {_figures(worst, metric)}.",
+            f"The {last} is {worst.short_label()}: {_figures(worst, metric)}.",
             f"{ends} {significant(ranking.lead_over(worst))}× apart in {label}.",
         ]
     if has_winner and len(ranking.points) > 2:
         second = ranking.points[1]
         lead = significant(ranking.lead_over(second))
-        sentences[-1] += f" The fastest leads the next, {second.short_label()}, by {lead}×."
+        sentences[-1] += f" The {first} leads the next, {second.short_label()}, by {lead}×."
     by_time = rank(ranking.points, "time_s")
-    if not by_time.is_leader(best):
+    if is_speed and not by_time.is_leader(best):
         briefest = by_time.points[0]
         time = describe("time_s").text(briefest.value("time_s"))
         sentences.append(f"A step is shortest at {briefest.short_label()}, {time}, but does less.")

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 
 from gpuexp.analysis.comparing.baseline import Speedup, Speedups
 from gpuexp.analysis.points import PooledPoint, records_of
-from gpuexp.planning.labels import setting_text
 from gpuexp.reporting.conditions import shared_and_varying
+from gpuexp.results.labels import setting_text
 from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.derived import is_bound_by_memory
 from gpuexp.results.metrics.lookup import describe, own_metrics, why_incomparable
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.throughput import THROUGHPUTS
 from gpuexp.results.record import Record, flat_config
+from gpuexp.results.stored import Display
 from gpuexp.results.validity import flaw_of
 from gpuexp.support.units import significant
 
@@ -112,15 +113,15 @@ def main_metrics(records: Sequence[Record]) -> list[Metric]:
     if any(map(is_bound_by_memory, records)):
         present.add("mbu")
     first = [*THROUGHPUTS, "time_s", "time_ci"]
-    if records and all("kernel" in record.method for record in records):
-        first = ["speedup", "speedup_low", "speedup_high", "time_s", "reference_time_s"]
-        first += ["device_time_s", "reference_device_time_s"]
-        present -= {"time_ci", "mfu", "mbu", "call_time_s"}  # the others say as much
+    is_shared = records and all(record.display == records[0].display for record in records)
+    display = records[0].display if is_shared else Display()
+    first = display.get("columns", first)
+    present -= {*display.get("omitted", ())}
     metrics = [m for m in (*METRICS.values(), *own_metrics(records)) if m.name in present]
     occasions = ["paced", "always"] if "spikes" in present else ["always"]
     occasions += sorted({code for record in records for code in record.finding_codes})
     shown = dict.fromkeys(m for when in occasions for m in metrics if when in m.shown.split())
-    shown |= dict.fromkeys(m for m in metrics if m.name in first and "speedup" in first)
+    shown |= dict.fromkeys(m for m in metrics if m.name in display.get("columns", ()))
     return sorted(shown, key=lambda m: first.index(m.name) if m.name in first else len(first))
 
 

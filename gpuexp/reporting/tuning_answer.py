@@ -4,8 +4,8 @@ import math
 from collections import Counter
 
 from gpuexp.analysis.tuned import Tuned
-from gpuexp.planning.labels import short_settings
 from gpuexp.results.folder.sweep import BEST_FILE
+from gpuexp.results.labels import short_settings
 from gpuexp.results.metrics.derived import metric_of
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.record import Record

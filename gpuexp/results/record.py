@@ -1,20 +1,30 @@
 """The record of one point: its numbers, and how they were taken."""
 
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
-from gpuexp.errors import ConfigError
-from gpuexp.results.stored import Config, Environment, Finding, Method, Rows, Settings
-from gpuexp.support.components import SPEC_KEY
+from gpuexp.results.migrations import migrated_record
+from gpuexp.results.stored import (
+    FORMAT,
+    Config,
+    Display,
+    Environment,
+    Finding,
+    Method,
+    Rows,
+    Settings,
+)
+from gpuexp.support.components import RESERVED_KEYS
 
 if TYPE_CHECKING:
     from gpuexp.results.step_log import StepLog
 
-FORMAT = 1
 # An unsupported point is an answer, so it is not among these.
 FAILURE_STATUSES = ("failed", "oom", "timeout")
+_RESERVED = re.compile(rf"\.({'|'.join(RESERVED_KEYS)})(\.|$)")
 
 
 @dataclass
@@ -33,6 +43,7 @@ class Record:
     findings: list[Finding] = field(default_factory=list)
     method: Method = field(default_factory=Method)
     environment: Environment = field(default_factory=Environment)
+    display: Display = field(default_factory=Display)
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -61,11 +72,7 @@ class Record:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Record":
-        if data["format"] > FORMAT:
-            raise ConfigError(
-                f"it has format {data['format']}, and this release reads up to {FORMAT}. "
-                "Upgrade gpuexp"
-            )
+        data = migrated_record(data)
         known = {field.name for field in fields(cls)}
         return cls(**{name: value for name, value in data.items() if name in known})
 
@@ -124,7 +131,7 @@ def flat_keys(config: Mapping[str, object]) -> Settings:
     """Keys as they are typed in overrides: a group's option stands under the group's name."""
     groups = {f"{group}.name": str(group) for group in config}
     flat = flatten(config).items()
-    return {groups.get(key, key): value for key, value in flat if f".{SPEC_KEY}." not in key}
+    return {groups.get(key, key): value for key, value in flat if not _RESERVED.search(key)}
 
 
 def flat_config(record: Record) -> Settings:

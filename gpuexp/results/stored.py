@@ -1,13 +1,14 @@
-"""The form of the dicts that plan.json and result.json hold.
+"""The form of the dicts that result.json holds.
 
 They are TypedDicts, so that a record reads the same in Python as in its file. A key that is not
-required is absent where it does not apply, and in results from before it existed.
+required is absent where it does not apply.
 """
 
 from typing import Any, NotRequired, TypedDict, cast
 
 from gpuexp.hardware.gpu import DeviceInfo
 
+FORMAT = 2
 DEFAULT_EXPERIMENT = "gpuexp"
 # One group's part of a config: the chosen option's `name` and its keys, which a plugin may add to.
 Option = dict[str, Any]
@@ -30,7 +31,7 @@ class Config(TypedDict):
     timer: Option
     monitor: Option
     placement: Option
-    disturbance: NotRequired[Option]
+    disturbance: Option
     peaks: Option
     tracking: Option
     output_dir: str
@@ -38,19 +39,27 @@ class Config(TypedDict):
     # A count, or "auto".
     repeats: int | str
     timeout_s: float
-    rest_s: NotRequired[float | None]
-    explain: NotRequired[str | None]
-    skip_after_oom: NotRequired[bool]
-    share_process: NotRequired[bool]
-    points_per_job: NotRequired[int | None]
-    report: NotRequired[bool]
-    sweep_name: NotRequired[str | None]
+    rest_s: float | None
+    explain: str | None
+    skip_after_oom: bool
+    share_process: bool
+    points_per_job: int | None
+    report: bool
+    sweep_name: str | None
 
 
 def disturbance_of(config: Config) -> Option | None:
     """None if nothing runs beside the point: the option then holds only its name."""
-    option = config.get("disturbance") or {}
-    return option if option.keys() - {"name"} else None
+    return config["disturbance"] if config["disturbance"].keys() - {"name"} else None
+
+
+def components_of(config: Config) -> dict[str, Option]:
+    """By dotted key, every option that names a class to build."""
+    options = {
+        group: as_parts(config)[group] for group in ("workload", "inputs", "policy", "timer")
+    }
+    options |= {f"monitor.{k}": v for k, v in config["monitor"].items() if isinstance(v, dict)}
+    return options | ({"disturbance": config["disturbance"]} if disturbance_of(config) else {})
 
 
 def as_parts(config: Config) -> dict[str, Any]:
@@ -61,6 +70,20 @@ def as_parts(config: Config) -> dict[str, Any]:
 class Finding(TypedDict):
     code: str
     message: str
+    # Only if the finding itself makes the record invalid: why, and the metrics that stay valid.
+    invalid: NotRequired[str]
+    valid_metrics: NotRequired[list[str]]
+
+
+class Display(TypedDict, total=False):
+    """How to show a record, where the usual choice of metrics does not suit it."""
+
+    # The metric by which answers rank it.
+    lead: str
+    # The metrics with which its table begins.
+    columns: list[str]
+    # Metrics that get no column, and whose absence gets no note.
+    omitted: list[str]
 
 
 class HostInfo(TypedDict):
@@ -257,37 +280,3 @@ class Method(TypedDict, total=False):
     tables: dict[str, Rows]
     # Only from gpuexp.measure, which writes no samples.csv.
     samples_s: list[float]
-
-
-class StoredPoint(TypedDict):
-    index: int
-    label: str
-    folder: str
-    swept: Settings
-    config: Config
-    repeat: int
-    arm: str | None
-    is_largest: NotRequired[bool]
-    also_swept: NotRequired[list[str]]
-
-
-class PlanContent(TypedDict):
-    overrides: list[str]
-    swept_keys: list[str]
-    import_folders: list[str]
-    points: list[StoredPoint]
-    # The fields of a Study.
-    study: NotRequired[dict[str, Any] | None]
-    config_dirs: NotRequired[list[str]]
-    rerun_of: NotRequired[str | None]
-    launcher: NotRequired[Option | None]
-    # The fields of a Tuning. `points` then holds those that were tried so far.
-    tuning: NotRequired[dict[str, Any] | None]
-    # The difference that repeats=auto must be able to decide, as a share.
-    threshold: NotRequired[float]
-
-
-class StoredPlan(PlanContent):
-    format: int
-    id: str
-    created: str

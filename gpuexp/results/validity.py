@@ -33,8 +33,6 @@ def _shares_only_with_its_disturbance(record: Record) -> bool:
 
 FLAWS = (
     Flaw("non_finite", "its results hold inf or NaN"),
-    # Only in stored records: such a point now fails.
-    Flaw("large_error", "its result is further off than rounding explains", ("rel_error",)),
     Flaw("code_changed", "your code was edited during the sweep"),
     Flaw("above_peak", "its rate is above the device's peak"),
     Flaw("recompiled", "it was compiled again while it was timed", ("recompilations",)),
@@ -66,7 +64,12 @@ def flaw_of(records: Iterable[Record], metric: str = "time_s") -> Flaw | None:
         return None
     for record in records:
         codes = record.finding_codes
-        for flaw in FLAWS:
+        own = (
+            Flaw(one["code"], one["invalid"], tuple(one.get("valid_metrics", ())))
+            for one in record.findings
+            if "invalid" in one
+        )
+        for flaw in (*FLAWS, *own):
             if flaw.code in codes and metric not in flaw.about and not flaw.is_intended(record):
                 return flaw
     return None

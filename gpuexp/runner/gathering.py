@@ -17,8 +17,8 @@ from gpuexp.results.folder.rows import write_results_csv
 from gpuexp.results.folder.sweep import REPORT_FILE, TABLE_FILE, SweepFolder
 from gpuexp.results.statistics import load_scipy
 from gpuexp.runner.overview import overview_of
-from gpuexp.runner.ownership import SweepBusyError, owning
 from gpuexp.runner.slurm.queue import refresh_jobs
+from gpuexp.runner.sweep_lock import SweepBusyError, lock_sweep
 from gpuexp.support.credentials import redact
 from gpuexp.support.files import write_atomically
 from gpuexp.support.processes import has_spare_cores
@@ -46,10 +46,6 @@ class Outcome:
         return LoadedSweep.of(self.sweep)
 
 
-def wants_report(sweep: SweepFolder) -> bool:
-    return sweep.plan["points"][0]["config"].get("report") is not False
-
-
 def prepare_to_gather(plan: Plan, sweep: SweepFolder, tracker: Tracker, uri: str | None) -> None:
     """Does ahead what needs no result. The tracker works on until the caller pauses it."""
     if uri:
@@ -58,7 +54,7 @@ def prepare_to_gather(plan: Plan, sweep: SweepFolder, tracker: Tracker, uri: str
         return
     if plan.study or any(point.repeat for point in plan.points):
         load_scipy()
-    if wants_report(sweep):
+    if sweep.settings["report"]:
         with suppress(Exception):  # writing the report meets it again, and says so
             from gpuexp.reporting.report import prepare_report
 
@@ -90,7 +86,7 @@ def catch_up(sweep: SweepFolder, tracker: Tracker, uri: str, experiment: str) ->
     outcome = Outcome(sweep)
     with ExitStack() as stack:
         try:
-            stack.enter_context(owning(sweep, "gpuexp sync"))
+            stack.enter_context(lock_sweep(sweep, "gpuexp sync"))
             outcome.is_running = any(job.is_live for job in refresh_jobs(sweep))
         except SweepBusyError:
             outcome.is_running = True
@@ -133,7 +129,7 @@ def _is_out_of_date(sweep: LoadedSweep) -> bool:
         return True
     if listed != [(point.folder.name, point.record.status) for point in sweep.finished()]:
         return True
-    if wants_report(sweep) and not (sweep.path / REPORT_FILE).exists():
+    if sweep.settings["report"] and not (sweep.path / REPORT_FILE).exists():
         return True
     return not all(_is_readable(sweep.path / name) for name in verdict_files(sweep))
 
@@ -155,7 +151,7 @@ def _write_files(outcome: Outcome) -> None:
         write_results_csv(sweep, finished_with_derived(sweep))
         for name, text in verdict_files(sweep).items():
             write_atomically(sweep.path / name, text)
-        if wants_report(sweep):
+        if sweep.settings["report"]:
             from gpuexp.reporting.report import write_report  # matplotlib is slow to import
 
             write_report(sweep)

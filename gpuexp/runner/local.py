@@ -14,7 +14,6 @@ from gpuexp.measuring.environment import host_environment, new_record, slurm_job
 from gpuexp.measuring.placing.gpu_turns import GpuTurns
 from gpuexp.planning.devices import gpus_of_point, gpus_to_spread_over
 from gpuexp.planning.plan import Plan, Point
-from gpuexp.planning.preload import libraries_to_preload, modules_to_preload
 from gpuexp.planning.ranks import position_in_sweep
 from gpuexp.planning.sharing import sharing_key
 from gpuexp.results.record import Record
@@ -68,13 +67,12 @@ class LocalRun:
         meanwhile()
         self._environment = host_environment()
         self._gpus = gpus_for(self._plan, server)
-        listed = self._plan.points[0].config["placement"].get("devices")
+        listed = self._plan.settings["devices"]
         assigned = [None] if listed is None else gpus_to_spread_over(listed, self._gpus)
         for gpu in assigned[: len(self._plan.points)]:
             if self._slots:
                 server = self._servers.enter_context(ServerProcess())
-                libraries = libraries_to_preload(self._plan)
-                server.prepare(modules_to_preload(self._plan), libraries=libraries)
+                prepare_server(server, self._plan, lists_gpus=False)
             runner = PointRunner(self._plan.import_folders, server)
             turns = GpuTurns(f"the sweep {self._folder}", with_ranks=self._position is not None)
             self._slots.append(_Slot(runner, self._gpu_locks.enter_context(turns), gpu))

@@ -2,17 +2,36 @@
 
 from gpuexp.hardware.gpu import Gpu
 from gpuexp.planning.plan import Plan
-from gpuexp.planning.preload import libraries_to_preload, modules_to_preload
+from gpuexp.policies.specs import policy_spec
+from gpuexp.results.stored import components_of
 from gpuexp.runner.workers.server_process import ServerProcess
+from gpuexp.support.components import BASE_KEY, BUILT_IN_CLASSES
+from gpuexp.workloads.lookup import driver_of, workload_of, workload_spec
 
 
 def may_use_gpus(plan: Plan) -> bool:
     return any(point.config["placement"]["device"] != "cpu" for point in plan.points)
 
 
-def prepare_server(server: ServerProcess, plan: Plan) -> None:
+def modules_to_preload(plan: Plan) -> list[str]:
+    """What many points import is imported once. The user's modules are not: they may use CUDA."""
+    modules = set[str]()
+    for config in (point.config for point in plan.points):
+        bases = (option.get(BASE_KEY, "") for option in components_of(config).values())
+        classes = [driver_of(config) or "", *(BUILT_IN_CLASSES.get(base, "") for base in bases)]
+        modules |= {path.rpartition(".")[0] for path in classes if path.startswith("gpuexp.")}
+        modules.add(workload_of(config["workload"]).step_module)
+        modules.update(workload_spec(config["workload"]).preload)
+        modules.update(policy_spec(config["policy"]).preload)
+    return sorted(modules - {""})
+
+
+def prepare_server(server: ServerProcess, plan: Plan, lists_gpus: bool = True) -> None:
     """Listing the GPUs starts CUDA, which points on the CPU can do without."""
-    server.prepare(modules_to_preload(plan), may_use_gpus(plan), libraries_to_preload(plan))
+    modules = modules_to_preload(plan)
+    required = [name for name in modules if name.partition(".")[0] in ("gpuexp", "torch", "scipy")]
+    optional = [name for name in modules if name not in required]
+    server.prepare(required, lists_gpus and may_use_gpus(plan), optional)
 
 
 def gpus_for(plan: Plan, server: ServerProcess) -> list[Gpu]:

@@ -16,7 +16,7 @@ from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.results.stored import Config
 from gpuexp.runner.preparation import gpus_for
 from gpuexp.runner.workers.server_process import ServerProcess
-from gpuexp.workloads.specs.lookup import ranks_of
+from gpuexp.workloads.lookup import ranks_of
 
 
 def folders_left(sweep: SweepFolder, jobs: Sequence[Job], with_failed: bool) -> set[str]:

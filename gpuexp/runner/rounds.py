@@ -7,9 +7,9 @@ from typing import cast
 
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.plan import StoredPoint
 from gpuexp.results.record import Record
-from gpuexp.results.repeats import AUTO, DEFAULT_THRESHOLD, needs_another
-from gpuexp.results.stored import StoredPoint
+from gpuexp.results.repeats import AUTO, needs_another
 
 
 class AutoRepeats:
@@ -35,7 +35,7 @@ class AutoRepeats:
         if points := self._first_round:
             self._first_round = []
             return points
-        threshold, points = sweep.plan.get("threshold", DEFAULT_THRESHOLD), []
+        threshold, points = sweep.plan["threshold"], []
         for index, point in self._points.items():
             if needs_another([*self._records[index].values()], AUTO, threshold):
                 repeat = max(self._records[index]) + 1

@@ -14,7 +14,7 @@ from gpuexp.support.files import write_json
 
 def skip_if_larger(record: Record, folder: Path, too_large: Iterable[Point]) -> bool:
     """Returns whether it has written the record of a point that is not to run."""
-    if not record.config.get("skip_after_oom") or (folder / RESULT_FILE).exists():
+    if not record.config["skip_after_oom"] or (folder / RESULT_FILE).exists():
         return False
     smaller = next((point for point in too_large if is_larger(record.config, point.config)), None)
     if smaller is None:

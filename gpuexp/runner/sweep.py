@@ -9,24 +9,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuexp.errors import ConfigError, DiskFullError
-from gpuexp.planning.labels import file_name
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.results.folder import attempts
 from gpuexp.results.folder.jobs import read_jobs
 from gpuexp.results.folder.stores import local_store
 from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder
+from gpuexp.results.labels import file_name
 from gpuexp.results.record import Record
 from gpuexp.results.repeats import AUTO
 from gpuexp.runner.follower import follow_rank_zero
 from gpuexp.runner.gathering import Outcome, gather, log, prepare_to_gather
 from gpuexp.runner.helpers import Helpers
 from gpuexp.runner.local import LocalRun
-from gpuexp.runner.ownership import owning
 from gpuexp.runner.progress import Listener, ProgressCounter
 from gpuexp.runner.resuming import require_same_devices
 from gpuexp.runner.rounds import AutoRepeats
+from gpuexp.runner.slurm.queue import JobWatcher
 from gpuexp.runner.slurm.submission import require_usable, submit
-from gpuexp.runner.slurm.watch import Watch
+from gpuexp.runner.sweep_lock import lock_sweep
 from gpuexp.support.credentials import redact
 from gpuexp.tracking.tracker import Tracker, tracking_uri, uri_for_stored
 
@@ -59,10 +59,10 @@ def run_plan(
         tuner = _tuner(plan)
         outcome = Outcome(resumed or _new_sweep(plan, tuner))
         if not resumed:
-            stack.enter_context(owning(outcome.sweep))
+            stack.enter_context(lock_sweep(outcome.sweep))
         uri = _tracking_uri(plan, outcome.sweep, is_stored=bool(resumed))
-        if not resumed and (typed := plan.tracking.get("uri")):
-            is_file = local_store(plan.tracking) is not None
+        if not resumed and (typed := plan.settings["tracking"].get("uri")):
+            is_file = local_store(plan.settings["tracking"]) is not None
             outcome.named_server = None if is_file else redact(typed)
             if not (is_file and plan.rerun_of):  # a rerun takes over only a stored SQLite file
                 helpers.tracker.named_uris.add(typed)
@@ -118,7 +118,7 @@ def _tracking_uri(plan: Plan, sweep: SweepFolder, is_stored: bool) -> str | None
         return None
     if is_stored:
         return uri_for_stored(sweep)
-    return tracking_uri(plan.tracking.get("uri"), plan.output_dir)
+    return tracking_uri(plan.settings["tracking"].get("uri"), plan.output_dir)
 
 
 def _set_failures_aside(plan: Plan, sweep: SweepFolder) -> dict[Path, Path]:
@@ -142,7 +142,7 @@ def _run_here(
     tracker.pause()  # nothing may run beside a point
     outcome.sweep.outdate_report()
     _set_failures_aside(plan, outcome.sweep)
-    chooser = tuner or (AutoRepeats(plan) if plan.points[0].config["repeats"] == AUTO else None)
+    chooser = tuner or (AutoRepeats(plan) if plan.settings["repeats"] == AUTO else None)
     if chooser:
         chooser.catch_up(outcome.sweep)
     counter = ProgressCounter(len(plan.points), listener)
@@ -177,7 +177,7 @@ def _run_through_slurm(plan: Plan, outcome: Outcome, listener: Listener, detach:
             raise
         outcome.sweep.outdate_report()
     if not detach:
-        watch = Watch(outcome.sweep)
+        watch = JobWatcher(outcome.sweep)
         counter = ProgressCounter(watch.point_count, listener)
         for record in watch.records():
             counter.count(record)

@@ -9,7 +9,7 @@ import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.workloads.base import Step
-from gpuexp.workloads.checks.closeness import CHUNK_ELEMENTS, check_close
+from gpuexp.workloads.closeness import CHUNK_ELEMENTS, check_close
 
 # Doubling would overflow after 128 repeats. This is exact in fp32, and stays finite for 60,000.
 _FACTOR = 1 + 2**-10

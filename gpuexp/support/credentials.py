@@ -1,8 +1,11 @@
 """Keeps passwords and tokens out of records, logs and messages.
 
-People paste them with spaces, '@' and '/' unescaped. If a secret's end is unclear, more is hidden.
+A secret is found by its name or its pattern. People paste them with spaces, '@' and '/' unescaped,
+so if its end is unclear, more is hidden. Once code has handled a secret, it can turn up under any
+name, as in an error or a log. So the secrets that this process has met are also found by value.
 """
 
+import json
 import mmap
 import os
 import re
@@ -10,9 +13,18 @@ from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
-from gpuexp.support.known_secrets import FROM_ENVIRONMENT, MASK, forms, stand_ins, without_known
+MASK = "***"
+# A secret from the environment is stored as its variable, so that `rerun` can read it again.
+FROM_ENVIRONMENT = re.compile(r"\$\{oc\.env:(\w+)\}")
+_SECRET_VARIABLE = re.compile(
+    r"(.*_)?(TOKEN|SECRET|PASSWORD|PASSWD|PASS|KEY|APIKEY|AUTH|CREDENTIALS?|PAT)", re.IGNORECASE
+)
+# Replacing such values everywhere would garble other text: "default", "bfloat16" or "4096".
+_TOO_COMMON = re.compile(r".{0,5}|[a-z]{1,11}(16|32|64)?|[-+.\de]+", re.DOTALL)
+
+_stand_ins: dict[str, str] = {}
 
 # Names that end in "token" but are not secrets, such as a tokenizer's special tokens.
 _NO_SECRET = (
@@ -55,6 +67,68 @@ _ONLY_A_URI = re.compile(r"""(?:\S+=)?['"]?[\w+.-]+://""")
 _MIN_KNOWN_LENGTH = 3
 # The parts of a record in which a name such as "token" is that of a metric or a column.
 _MEASURED = ("metrics", "unavailable", "method")
+
+
+def learn(secret: str, stand_in: str = MASK) -> None:
+    """Remembers a secret and its replacement. A variable's name is preferred to a plain mask."""
+    known = FROM_ENVIRONMENT.fullmatch(stand_ins().get(secret, ""))
+    if not (known and os.environ.get(known[1]) == secret) and _stand_ins.get(secret) != stand_in:
+        _stand_ins[secret] = stand_in
+        forms.cache_clear()
+        _pattern.cache_clear()
+
+
+def learn_all(secrets: Mapping[str, str]) -> None:
+    for secret, stand_in in secrets.items():
+        learn(secret, stand_in)
+
+
+def learn_variable(name: str, value: str, is_secret: bool = False) -> None:
+    """Remembers a variable's value if its name or `is_secret` marks it, unless it is a path."""
+    if value and (is_secret or _SECRET_VARIABLE.fullmatch(name)) and not os.path.exists(value):
+        learn(value, f"${{oc.env:{name}}}" if os.environ.get(name) == value else MASK)
+
+
+def learn_environment() -> None:
+    """Remembers the environment's secrets, since the user's code may read and print them."""
+    for name, value in os.environ.items():
+        if is_distinctive(value):
+            learn_variable(name, value)
+
+
+def is_distinctive(text: str) -> bool:
+    return not _TOO_COMMON.fullmatch(text)
+
+
+def stand_ins() -> Mapping[str, str]:
+    return _stand_ins
+
+
+@cache
+def forms() -> dict[str, str]:
+    """Maps each spelling of each known secret to its replacement, longest first."""
+    found = {
+        form: stand_in
+        for secret, stand_in in _stand_ins.items()
+        if is_distinctive(secret)
+        for form in (
+            secret,
+            repr(secret)[1:-1],
+            json.dumps(secret)[1:-1],
+            quote(secret, safe="", errors="replace"),
+        )
+    }
+    return dict(sorted(found.items(), key=lambda item: -len(item[0])))
+
+
+@cache
+def _pattern() -> re.Pattern[str] | None:
+    return re.compile("|".join(map(re.escape, forms()))) if forms() else None
+
+
+def without_known(text: str) -> str:
+    pattern = _pattern()
+    return pattern.sub(lambda found: forms()[found[0]], text) if pattern else text
 
 
 def redact(text: str) -> str:

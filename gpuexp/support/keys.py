@@ -1,9 +1,9 @@
-"""Declares a config key: its meaning, and the limits on its value. Defaults are in conf/."""
+"""Declares a config key: its meaning, and the limits on its value."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, Literal
 
 # Returns what the value must be, or None if it is that.
 Check = Callable[[Any], str | None]
@@ -33,15 +33,33 @@ def not_blank(value: str) -> str | None:
     return None if value.strip() else "some text"
 
 
-def key(meaning: str, check: Check | None = None) -> Any:
-    return field(metadata={"meaning": meaning, "check": check})
+def key(
+    meaning: str,
+    check: Check | None = None,
+    *,
+    default: Any = MISSING,
+    role: Literal["subject", "job"] | None = None,
+    follows: str | None = None,
+    is_open: bool = False,
+) -> Any:
+    """A workload's keys have their defaults here, and all other keys in conf/.
+
+    A "subject" names what is measured, such as a model. Points that differ in a "job" do different
+    work, so they are not ranked together. A key that `follows` another is ignored with it by
+    `compare --ignore`. If a key `is_open`, null or "auto" lets the run choose its value.
+    """
+    about = {"meaning": meaning, "check": check, "role": role, "follows": follows, "open": is_open}
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata=about)
+    return field(default=default, metadata=about)
 
 
-def optional_key(default: bool | None, meaning: str, check: Check | None = None) -> Any:
-    """Off by default, so that an option file or a stored config without it means the same."""
-    return field(default=default, kw_only=True, metadata={"meaning": meaning, "check": check})
+def keys_with(schema: Any, attribute: str, value: object) -> list[str]:
+    """The keys of a dataclass that were declared with this argument of `key`."""
+    return [one.name for one in fields(schema) if one.metadata.get(attribute) == value]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class ComponentSchema:
-    _target_: str
+    _base_: str | None = None
+    _target_: str | None = None

@@ -1,7 +1,8 @@
-"""Lists and errors as a sentence holds them."""
+"""Helpers for the wording of messages: lists, shortened errors and suggestions for typos."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
 from itertools import pairwise
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -12,6 +13,8 @@ _BRIEF_LINES, _MAX_REASONS, _MAX_LINE = 3, 2, 240
 _REASON = re.compile(r"\berror\b[^:]{0,12}:|\w(Error|Exception)[:(]", re.IGNORECASE)
 # What torch appends to every CUDA error.
 _CUDA_ADVICE = re.compile(r"\n(Search for `|CUDA kernel errors|For debugging|Compile with `).*")
+
+_MIN_SIMILARITY = 0.6
 
 
 def without_controls(text: str) -> str:
@@ -50,3 +53,17 @@ def gist(error: str | None) -> str:
     if len(rest) < _BRIEF_LINES:
         return " ".join([first, *rest])
     return " … ".join([first[:_MAX_LINE], *reason_lines(str(error))])
+
+
+def did_you_mean(typed: str, valid: Iterable[str]) -> str:
+    """A sentence for an error that names the closest valid name, or "" if none is close."""
+
+    def similarity(name: str) -> float:
+        if name.endswith("." + typed):
+            return 1.0
+        return SequenceMatcher(None, typed.lower(), name.lower()).ratio()
+
+    nearest = max(valid, key=similarity, default=None)
+    if nearest is None or similarity(nearest) < _MIN_SIMILARITY:
+        return ""
+    return f" Did you mean '{nearest}'?"

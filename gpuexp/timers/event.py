@@ -1,16 +1,46 @@
-"""CUDA events on the current stream."""
+"""CUDA events on the current stream, optionally behind a blocking kernel."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
 
 from gpuexp.errors import TimerRefusedError
+from gpuexp.hardware.cuda.kernels import Kernel
 from gpuexp.timers.base import Sampling, Task, Traits
-from gpuexp.timers.gate import Gate
 
-_GATE_TIMEOUT_S = 1.0
+_BLOCK_TIMEOUT_S = 1.0
+
+
+class BlockingKernel:
+    """Blocks the current stream with a spinning kernel, while the host queues work behind it.
+
+    Synchronize the device before dropping this object, since the kernel reads its memory.
+    """
+
+    def __init__(self, device: torch.device, timeout_s: float) -> None:
+        self._kernel = Kernel("gpuexp_gate", device)
+        self._timeout_ns = round(timeout_s * 1e9)
+        # The host writes the last ticket released into [0]. The kernel sets [1] if it times out.
+        self._pinned = torch.zeros(2, dtype=torch.int64, device="cpu", pin_memory=True)
+        self._flags = self._pinned.numpy()
+        self._ticket = 0
+
+    @contextmanager
+    def blocking(self) -> Iterator[None]:
+        self._ticket += 1
+        self._kernel(self._pinned.data_ptr(), self._ticket, self._timeout_ns)
+        try:
+            yield
+        finally:
+            self._flags[0] = self._ticket
+
+    @property
+    def timed_out(self) -> bool:
+        """Whether the kernel gave up, as it does if the host waits for the blocked GPU."""
+        return bool(self._flags[1])
 
 
 @dataclass
@@ -29,14 +59,14 @@ class EventTimer:
     def _record_each_sample(
         self, task: Task, sampling: Sampling
     ) -> list[tuple[torch.cuda.Event, torch.cuda.Event]]:
-        gate = Gate(task.device, _GATE_TIMEOUT_S) if self.blocking_kernel else None
+        blocker = BlockingKernel(task.device, _BLOCK_TIMEOUT_S) if self.blocking_kernel else None
         pairs = []
         try:
             for _ in range(sampling.samples):
                 start, end = _event(), _event()
                 if task.prepare:
                     task.prepare()
-                with gate.closed() if gate else nullcontext():
+                with blocker.blocking() if blocker else nullcontext():
                     start.record()
                     for _ in range(sampling.calls):
                         task.run()
@@ -44,11 +74,11 @@ class EventTimer:
                 pairs.append((start, end))
                 if not sampling.continuous:
                     task.synchronize()
-                if gate and gate.timed_out:
+                if blocker and blocker.timed_out:
                     break
         finally:
             task.synchronize()
-        if gate and gate.timed_out:
+        if blocker and blocker.timed_out:
             raise TimerRefusedError(
                 "The step cannot be queued behind a blocking kernel: it synchronizes, loads a "
                 "kernel on its first call, or launches more than the GPU's queue holds. "

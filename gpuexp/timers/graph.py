@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from gpuexp.errors import TimerRefusedError
-from gpuexp.hardware.cuda.freed_memory import wait_for_freed_memory
+from gpuexp.hardware.cuda.device_memory import wait_for_freed_memory
 from gpuexp.hardware.cuda.kernels import upload_graph
 from gpuexp.timers.base import Sampling, Task, Traits
 from gpuexp.timers.event import EventTimer

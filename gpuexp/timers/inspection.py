@@ -11,11 +11,11 @@ from gpuexp.errors import TimerRefusedError, UnsupportedError
 from gpuexp.timers.activity import Bracket, split_into_brackets
 from gpuexp.timers.base import Sampling, Task, Traits
 from gpuexp.timers.cupti import marked, recording, trace_samples
-from gpuexp.timers.gate import Gate
+from gpuexp.timers.event import BlockingKernel
 
 _LOAD_S = 0.005
 _MAX_SAMPLES = 25
-_MIN_GATE_TIMEOUT_S = 0.02
+_MIN_BLOCK_TIMEOUT_S = 0.02
 # How long the stream stays blocked after the call, so that work on other streams can start.
 _ESCAPE_WAIT_S = 5e-4
 _MAX_KERNEL_NAMES = 20
@@ -73,12 +73,12 @@ def _trace_held(task: Task, call_time_s: float) -> Bracket:
 
     Work on another stream then stays between the markers only if it is tied to the current one.
     """
-    gate = Gate(task.device, max(_MIN_GATE_TIMEOUT_S, 2 * call_time_s))
+    blocker = BlockingKernel(task.device, max(_MIN_BLOCK_TIMEOUT_S, 2 * call_time_s))
     run_marked = marked(task, calls=1)
     with recording(task.device) as activities:
         if task.prepare:
             task.prepare()
-        with gate.closed():
+        with blocker.blocking():
             run_marked()
             time.sleep(_ESCAPE_WAIT_S)
     return split_into_brackets(activities, expected=1)[0]

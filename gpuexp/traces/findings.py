@@ -8,11 +8,11 @@ import pandas as pd
 from gpuexp.results.stored import Finding
 from gpuexp.support.units import format_seconds
 from gpuexp.support.words import listed
-from gpuexp.traces.accounts import Summary, Traffic
 from gpuexp.traces.bad_times import too_fast_collectives
 from gpuexp.traces.events import NSIGHT, NVPROF, PYTORCH, BadTimes
 from gpuexp.traces.files import TraceSet
 from gpuexp.traces.names import COLLECTIVES, GRAPH, UNKNOWN
+from gpuexp.traces.schema import Summary, Traffic
 
 _CAPTURE = "`gpuexp trace -- python train.py`"
 _HOW_TO_RECORD_SIZES = {

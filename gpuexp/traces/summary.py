@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from gpuexp.results.bandwidth import algbw_gb_s
-from gpuexp.traces import accounts as schema
+from gpuexp.traces import schema
 from gpuexp.traces.events import Intervals, Trace
 from gpuexp.traces.files import TraceSet, read_paths
 from gpuexp.traces.findings import findings_of

@@ -16,7 +16,7 @@ from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder, read_reading
 from gpuexp.results.record import FAILURE_STATUSES, Reading, Record, flat_config, flatten
 from gpuexp.support.words import without_controls
 from gpuexp.tracking.names import Keys
-from gpuexp.tracking.rows import RunContent
+from gpuexp.tracking.sqlite import RunContent
 from gpuexp.tracking.ui.views import TIME_UNITS_S
 
 # MLflow's limit.
@@ -41,13 +41,12 @@ def run_content(point: FinishedPoint, keys: Keys) -> RunContent:
     record = point.record
     status = "FAILED" if record.status in FAILURE_STATUSES else "FINISHED"
     end_ms = epoch_ms(record.environment["ended"])
-    params = {k: v for k, v in flat_config(record).items() if not k.endswith("_target_")}
     time_s = record.metrics.get("time_s")
     values = {name: time_s / unit_s for name, unit_s in TIME_UNITS_S.items()} if time_s else {}
     metrics = [Metric(keys(name), v, end_ms, 0) for name, v in (values | record.metrics).items()]
     metrics += _series(point.folder, end_ms, keys)
     tags = as_texts(_tags(record), keys)
-    return RunContent(as_params(params, keys), tags, metrics, status, end_ms)
+    return RunContent(as_params(flat_config(record), keys), tags, metrics, status, end_ms)
 
 
 def _tags(record: Record) -> dict[str, Any]:

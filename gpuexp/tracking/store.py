@@ -17,7 +17,7 @@ from sqlalchemy import make_url
 from sqlalchemy.orm import configure_mappers
 
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.tracking import rows
+from gpuexp.tracking import sqlite
 from gpuexp.tracking.artifacts import Artifacts
 from gpuexp.tracking.messages import ASKING_STORE, BUSY_HERE
 from gpuexp.tracking.ui.views import KEY_PREFIX
@@ -36,8 +36,8 @@ def prepare_store(uri: str) -> None:
     so the process may be paused or killed at any moment of it."""
     if (database := _sqlite_path(uri)) is None:
         return
-    if rows.is_missing(database):
-        rows.empty_database()
+    if sqlite.is_missing(database):
+        sqlite.empty_database()
     else:
         importlib.import_module("mlflow.store.tracking.sqlalchemy_store")
         configure_mappers()
@@ -49,22 +49,22 @@ class Store:
         self.artifacts = Artifacts(uri, self._database, is_trusted)
         # Set if runs are filled with SQL, and not by MLflow's client.
         self._sqlite: sqlite3.Connection | None = None
-        self._uncommitted: dict[str, rows.RunContent] = {}
+        self._uncommitted: dict[str, sqlite.RunContent] = {}
         if self._database is None:
             heartbeat(ASKING_STORE)
             self.client = MlflowClient(uri)
             return
         with self._locked(f"{self._database}.lock"):
-            if rows.is_missing(self._database):
+            if sqlite.is_missing(self._database):
                 heartbeat(BUSY_HERE)
-                rows.create_database(self._database.resolve())
+                sqlite.create_database(self._database.resolve())
             heartbeat(ASKING_STORE)
-            rows.require_readable(self._database)
+            sqlite.require_readable(self._database)
             self.client = MlflowClient(uri)
             connection = sqlite3.connect(self._database, _BUSY_LIMIT_S)
-            self._sqlite = connection if rows.has_known_tables(connection) else None
+            self._sqlite = connection if sqlite.has_known_tables(connection) else None
 
-    def fill_run(self, run_id: str, content: rows.RunContent) -> None:
+    def fill_run(self, run_id: str, content: sqlite.RunContent) -> None:
         """The status is written last, so a run that is not RUNNING is complete.
 
         Call it within `exclusive`, which commits at its end.
@@ -90,7 +90,7 @@ class Store:
         if self._sqlite:
             with self._sqlite:
                 for run_id, content in self._uncommitted.items():
-                    rows.write_run(self._sqlite, run_id, content)
+                    sqlite.write_run(self._sqlite, run_id, content)
             self._uncommitted.clear()
 
     @contextmanager

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
-from gpuexp.planning.labels import short_settings, sweep_title
+from gpuexp.analysis.descriptions import sweep_title
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.labels import short_settings
 from gpuexp.tracking.fields import MAX_VALUE_LENGTH
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>#|~&!]")
@@ -14,7 +15,7 @@ _MARKDOWN = re.compile(r"[\\`*_\[\]<>#|~&!]")
 def sweep_run_name(sweep: SweepFolder) -> str:
     """The time comes last, since the UI cuts a long name off."""
     plan = sweep.plan
-    subject = sweep.given_name or (plan.get("study") or {}).get("name") or sweep_title(plan)
+    subject = sweep.given_name or (plan["study"] or {}).get("name") or sweep_title(plan)
     return f"{subject} · {datetime.fromisoformat(plan['created']):%Y-%m-%d %H:%M:%S}"
 
 
@@ -23,7 +24,7 @@ def point_run_names(sweep: SweepFolder) -> dict[str, str]:
     points, names = sweep.plan["points"], {}
     for point, short in zip(points, short_settings(points), strict=True):
         name = " ".join(filter(None, [point["arm"], *short.values()])) or point["label"]
-        repeat = f" #{point['repeat']}" if point["config"]["repeats"] != 1 else ""
+        repeat = f" #{point['repeat']}" if sweep.settings["repeats"] != 1 else ""
         names[point["folder"]] = name + repeat
     return names
 

@@ -28,7 +28,7 @@ from gpuexp.support.words import without_controls
 from gpuexp.tracking.fields import as_params, as_texts, epoch_ms, names_in, run_content
 from gpuexp.tracking.messages import ASKING_STORE, Overview
 from gpuexp.tracking.names import MAX_KEY_LENGTH, Keys
-from gpuexp.tracking.rows import RunContent
+from gpuexp.tracking.sqlite import RunContent
 from gpuexp.tracking.store import Store, sweep_id
 from gpuexp.tracking.texts import as_description, point_run_names, sweep_run_name
 from gpuexp.tracking.tracker import LoggedSweep

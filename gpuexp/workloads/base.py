@@ -48,6 +48,10 @@ def shape_with_defaults(requested: Option, default_size: int) -> Shape:
     return Shape(m, n, k, requested.get("batch") or 1, size, requested.get("bytes"), own)
 
 
+def shape_for(requested: Option, on_gpu: bool) -> Shape:
+    return shape_with_defaults(requested, GPU_SIZE if on_gpu else CPU_SIZE)
+
+
 @dataclass(frozen=True)
 class Arithmetic:
     """What a step was seen to compute. `unavailable` gives the reason for a missing metric."""

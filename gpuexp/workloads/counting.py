@@ -4,7 +4,7 @@ import sys
 
 import torch
 
-from gpuexp.counting.observer import Observation, observe
+from gpuexp.counting.observer import StepCounts, observe
 from gpuexp.counting.operations import float32_mode
 from gpuexp.workloads.base import Arithmetic, Context, Step
 
@@ -67,7 +67,7 @@ def _name_of(dtype: object) -> str:
     return _NAMES.get(name := str(dtype).removeprefix("torch."), name)
 
 
-def _is_outside_torch(seen: Observation, device: torch.device) -> bool:
+def _is_outside_torch(seen: StepCounts, device: torch.device) -> bool:
     """A Triton kernel calls no operator either, but it works on torch's tensors."""
     if seen.unfused_bytes:
         return False
@@ -79,7 +79,7 @@ def _is_outside_torch(seen: Observation, device: torch.device) -> bool:
     )
 
 
-def _dtype_outside_torch(seen: Observation, device: torch.device, asked: str | None) -> str | None:
+def _dtype_outside_torch(seen: StepCounts, device: torch.device, asked: str | None) -> str | None:
     """The one that was asked for, if its result has that. On a GPU, float32 may be fp32 or TF32."""
     is_sure = asked != "fp32" or device.type != "cuda"
     return asked if is_sure and {*map(_name_of, seen.other_dtypes)} == {asked} else None

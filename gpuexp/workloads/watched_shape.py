@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ import torch
 from gpuexp.results.sizes import STANDARD_SIZES
 from gpuexp.workloads.base import Shape
 
+_FIELDS = [field.name for field in fields(Shape)]
 _names_read: set[str] = set()
 
 
@@ -18,26 +19,28 @@ def _note(name: str) -> None:
         _names_read.add(name)
 
 
-def _noting(name: str) -> Any:
-    def read(watched: "_Watched") -> Any:
-        _note(name)
-        return getattr(watched._plain, name)
+class _NotingField:
+    """It has no __set__, so a value that is put on the instance hides it."""
 
-    return property(read)
+    def __set_name__(self, _: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, watched: "_Watched", _: type) -> Any:
+        _note(self._name)
+        return getattr(watched._plain, self._name)
 
 
 class _Watched(Shape):
-    """It uses properties, which torch.compile can follow. A copy of it is a plain Shape."""
+    """A copy of it is a plain Shape."""
 
     _plain: Shape
-    m, n, k, batch, size, bytes, own = (_noting(field.name) for field in fields(Shape))
-    __dict__ = _noting("__dict__")
+    m, n, k, batch, size, bytes, own, __dict__ = (_NotingField() for _ in range(8))
 
     def __new__(cls, *sizes: Any, **named: Any) -> Any:
         return Shape(*sizes, **named)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Shape, tuple(getattr(self, field.name) for field in fields(Shape))
+        return Shape, tuple(getattr(self, name) for name in _FIELDS)
 
     def __getattr__(self, name: str) -> Any:
         _note(name)
@@ -61,13 +64,14 @@ def call_watching(
     function: Callable[[Shape], object], shape: Shape
 ) -> tuple[object, set[str], bool]:
     """Returns its result, the sizes that it read, and whether it kept the shape for later."""
-    watched = replace(shape)
+    watched = object.__new__(_Watched)
     object.__setattr__(watched, "_plain", shape)
-    object.__setattr__(watched, "__class__", _Watched)
     _names_read.clear()
     result = function(watched)
-    object.__setattr__(watched, "__class__", Shape)  # a timed call must not pay for the watching
-    object.__delattr__(watched, "_plain")
+    for name, value in (
+        vars(shape) | dict(shape.own)
+    ).items():  # so that a timed read costs nothing
+        object.__setattr__(watched, name, value)
     kept = weakref.ref(watched)
     del watched
     every = {*STANDARD_SIZES, *shape.own}

@@ -81,8 +81,8 @@ def essentials(record):
     codes = {finding["code"] for finding in record["findings"]}
     return flat(
         {
-            **{key: record[key] for key in ("format", "point", "arm", "repeat", "status")},
-            "config": config,
+            **{key: record[key] for key in ("point", "arm", "repeat", "status")},
+            "config": {k: v for k, v in flat(config).items() if "._" not in k},
             "has_metric": {name: True for name in metrics if not name.startswith(CHANCE_METRICS)},
             "metrics": {name: metrics[name] for name in EXACT_METRICS if name in metrics},
             "has_method": dict.fromkeys(method, True),

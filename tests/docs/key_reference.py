@@ -4,8 +4,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from gpuexp.config.catalog import Catalog
-from gpuexp.planning.labels import value_text
 from gpuexp.planning.listing import describe_config
+from gpuexp.results.labels import value_text
 
 PATH = Path(__file__).parents[2] / "docs/reference/keys.md"
 OPENING = """# Keys

@@ -9,12 +9,12 @@ import pytest
 
 from gpuexp.cli.options import COMMANDS
 from gpuexp.config.catalog import Catalog
-from gpuexp.findings.rules import RULES
 from gpuexp.planning.listing import describe_config
 from gpuexp.results.metrics.built_in import METRICS
-from gpuexp.results.metrics.of_kernels import OF_KERNELS
-from gpuexp.results.metrics.of_models import OF_MODELS
 from gpuexp.results.metrics.throughput import PER_UNIT
+from gpuexp.workloads.kernel.metrics import OF_KERNELS
+from gpuexp.workloads.model.metrics import OF_MODELS
+from harness.all_rules import ALL_RULES
 from harness.manual_pages import blocks, commands, output_of, page, save_files
 from harness.paths import ROOT
 
@@ -140,7 +140,7 @@ def test_kernel_guide_shows_its_example_as_it_is():
 
 def test_findings_are_those_of_the_code():
     findings = table_rows(section(page("reference/findings.md"), "Findings of a point"))
-    assert list(findings) == [rule.__name__ for rule in RULES]
+    assert sorted(findings) == sorted(rule.__name__ for rule in ALL_RULES)
 
 
 def test_options_are_those_of_the_code():

@@ -14,12 +14,15 @@ from awkward_steps import make_steps
 
 from gpuexp.timers.base import Task
 from gpuexp.timers.cupti import marked, recording
-from gpuexp.timers.gate import Gate
+from gpuexp.timers.event import BlockingKernel
 
 
 def record(step):
     device = torch.device("cuda", 0)
-    run, gate = marked(Task(step, device, torch.cuda.synchronize), calls=1), Gate(device, 0.02)
+    run, gate = (
+        marked(Task(step, device, torch.cuda.synchronize), calls=1),
+        BlockingKernel(device, 0.02),
+    )
     run()
     torch.cuda.synchronize()
     with recording(device) as apart:
@@ -29,7 +32,7 @@ def record(step):
     with recording(device) as continuous:
         for _ in range(8):
             run()
-    with recording(device) as held, gate.closed():
+    with recording(device) as held, gate.blocking():
         run()
         time.sleep(5e-4)
     traces = {"apart": apart, "continuous": continuous, "held": held}

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from gpuexp.workloads.model.executions import Graph
+from gpuexp.workloads.model.execution_modes import Graph
 from harness.in_process import config, measured, model
 
 pytestmark = pytest.mark.gpu

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import gpuexp
-from gpuexp.hardware.nvml import session
+from gpuexp.hardware.nvml import inventory
 from harness.counted_sweeps import numbered
 from harness.workdir import wait_until
 
@@ -41,7 +41,7 @@ def test_spread_sweep_runs_on_the_listed_gpus(workdir):
     records = workdir.run("placement.devices=all", "shape.size=256,512", "policy=burst")
     assert [record.status for record in records] == ["ok", "ok"]
     for record in records:
-        assert record.environment["device"]["name"] in session.card_names()
+        assert record.environment["device"]["name"] in inventory.card_names()
         assert record.method["process"]["gpus_in_use"] == min(2, torch.cuda.device_count())
     with pytest.raises(gpuexp.ConfigError, match="the GPUs here are"):
         workdir.run("placement.devices=[0,99]")

@@ -12,7 +12,6 @@ from unittest.mock import patch
 import pynvml
 
 from gpuexp.hardware import sensors
-from gpuexp.hardware.nvml import health_sensors
 from gpuexp.monitors.base import Observation
 from gpuexp.monitors.health import HealthMonitor
 from gpuexp.monitors.poller import _Poller
@@ -69,7 +68,7 @@ def state_report(device=H100, **answers):
 
     with (
         patch.multiple(pynvml, **functions),
-        patch.object(health_sensors, "handle_of", str),
+        patch.object(sensors, "handle_of", str),
         patch.object(_Poller, "_write", keep),
     ):
         poller = _Poller(request, SimpleNamespace())

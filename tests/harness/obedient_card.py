@@ -7,7 +7,7 @@ import math
 from dataclasses import asdict
 
 from gpuexp.results.metrics.throughput import PER_UNIT
-from gpuexp.workloads.specs.pointer_chase import LOAD_CYCLES, LOAD_TIME
+from gpuexp.workloads.pointer_chase import LOAD_CYCLES, LOAD_TIME
 from harness.edited_sweeps import edited_sweep
 
 MIB = 2**20

@@ -1,7 +1,6 @@
 """The files in which a kernel describes machines that are not at hand."""
 
-from gpuexp.hardware.host.id_lists import format_ids
-from gpuexp.hardware.host.topology import Topology
+from gpuexp.hardware.host.topology import Topology, format_ids
 
 GPU = "0000:c1:00.0"
 

@@ -9,9 +9,8 @@ import os
 import pytest
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.hardware.host import numa
-from gpuexp.hardware.host.id_lists import format_ids, parse_ids
-from gpuexp.hardware.host.topology import Topology
+from gpuexp.hardware.host import affinity
+from gpuexp.hardware.host.topology import Topology, format_ids, parse_ids
 
 CPUS = sorted(os.sched_getaffinity(0))
 QUICK = ["policy=fixed", "policy.iterations=2", "placement.device=cpu"]
@@ -41,7 +40,7 @@ needs_two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
 @pytest.fixture
 def node():
     try:
-        numa.bytes_by_node(id(CPUS), 1)
+        affinity.bytes_by_node(id(CPUS), 1)
     except UnsupportedError as error:
         pytest.skip(str(error))
     return Topology().nodes_of(CPUS[:1])[0]
@@ -89,14 +88,14 @@ def test_pages_that_were_never_written_lie_nowhere(node):
     with mmap.mmap(-1, 8 * mmap.PAGESIZE) as pages:
         pages.madvise(mmap.MADV_NOHUGEPAGE)
         address = ctypes.addressof(ctypes.c_char.from_buffer(pages))
-        assert numa.bytes_by_node(address, len(pages)) == {}
+        assert affinity.bytes_by_node(address, len(pages)) == {}
         pages[0] = pages[-1] = 1
-        assert sum(numa.bytes_by_node(address, len(pages)).values()) == 2 * mmap.PAGESIZE
+        assert sum(affinity.bytes_by_node(address, len(pages)).values()) == 2 * mmap.PAGESIZE
 
 
 def test_refused_call_is_unsupported_with_the_kernels_reason(node):
     with pytest.raises(UnsupportedError, match=f"set_mempolicy: {os.strerror(errno.EINVAL)}"):
-        numa.bind_memory(63 + max(Topology().nodes))
+        affinity.bind_memory(63 + max(Topology().nodes))
 
 
 @needs_two_cpus

@@ -37,7 +37,7 @@ def test_main_command_prints_a_table_and_its_findings(main_command):
 def test_records_say_how_they_were_taken(module_workdir):
     fp32, tf32 = module_workdir.sweep().finished()
     data = json.loads((tf32.folder / "result.json").read_text())
-    assert data.keys() == RECORD_KEYS
+    assert data.keys() == {*RECORD_KEYS, "display"}
     assert data["config"]["shape"]["m"] == 512
     assert data["config"]["policy"]["window_s"] == 1
     assert data["method"]["timer"] == "wall"

@@ -220,22 +220,16 @@ def test_work_is_that_of_all_ranks(workdir):
     workdir.write(
         "mine.py",
         """
-        from dataclasses import dataclass
-
         import gpuexp
 
-        @dataclass
         class Shard:
-            ranks: int | None
-            share_gpu: bool
-
             def build(self, context):
                 share = context.group.rank + 1
                 metrics = {gpuexp.Metric("rows", across_gpus="sum"): 7 * share, "rank": share}
                 return gpuexp.Step(int, flops=10 * share, tokens=100 * share, metrics=metrics)
         """,
     )
-    workdir.write("conf/workload/shard.yaml", "_target_: mine.Shard\nranks: 2\nshare_gpu: false")
+    workdir.write("conf/workload/shard.yaml", "_target_: mine.Shard\n_spec_: {ranks: {count: 2}}")
     [record] = workdir.run("workload=shard", "placement.device=cpu", *FEW_CALLS, config_dir="conf")
     metrics = record.metrics
     assert metrics["tokens_per_s"] * metrics["time_s"] == pytest.approx(300)

@@ -110,3 +110,29 @@ def test_driver_that_cannot_be_found_is_named_before_anything_runs(workdir):
     workdir.write("conf/workload/served.yaml", mistyped)
     done = workdir.cli("workload=served", "--config-dir=conf")
     assert (done.returncode, "no module 'tres'" in done.stderr) == (2, True)
+
+
+def test_a_record_says_what_leads_and_which_of_its_findings_makes_it_invalid(workdir):
+    workdir.write(
+        "scored.py",
+        """
+        from gpuexp import Metric, Step
+
+        def cheated(record):
+            return "It saw the answers." if record.metrics["score"] > 5 else None
+
+        cheated.invalid = "it saw the answers"
+
+        def make(device, dtype, level):
+            def report(record):
+                record.display.update(lead="score", columns=["score"], omitted=["time_ci"])
+
+            score = Metric("score", better="higher", exact=True)
+            return Step(int, metrics={score: level}, report=report, findings=[cheated])
+        """,
+    )
+    levels = ("workload=custom", "workload.factory=scored.make", "workload.args.level=1,3,9")
+    done = workdir.cli(*levels, "policy=fixed", "tracking=none", "report=false", "-m")
+    assert "The best is level=3: score 3" in done.stdout
+    assert "Invalid, since it saw the answers (cheated): level=9." in done.stdout
+    assert "95% CI" not in done.stdout

@@ -8,7 +8,7 @@ import pytest
 from mlflow import MlflowClient
 
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.tracking.rows import has_known_tables
+from gpuexp.tracking.sqlite import has_known_tables
 from gpuexp.tracking.tracker import embedded_uri
 from harness.logged_sweeps import log_sweep
 from harness.paths import DATA

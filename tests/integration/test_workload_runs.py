@@ -18,12 +18,16 @@ def test_wrong_result_fails_the_point(workdir):
     workdir.write(
         "broken.py",
         """
+        from dataclasses import replace
+
         import torch
         from gpuexp.workloads.gemm import Gemm
 
         class Transposed(Gemm):
-            def _multiplication(self, dtype_name, a, b, c):
-                return lambda: torch.bmm(a, b.mT, out=c)
+            def build(self, context):
+                step = super().build(context)
+                a, b, c = step.buffers
+                return replace(step, run=lambda: torch.bmm(a, b.mT, out=c))
         """,
     )
     workdir.write("mine/workload/bad.yaml", "defaults: [gemm, _self_]\n_target_: broken.Transposed")

@@ -12,13 +12,13 @@ from gpuexp.analysis.comparing.matching import Unmatched
 from gpuexp.analysis.points import Estimate, PooledPoint, partners_among
 from gpuexp.analysis.ranking import differ_in_size, headline_metric, plausible
 from gpuexp.errors import ConfigError
-from gpuexp.planning.labels import value_text
-from gpuexp.planning.shapes import parse_bytes
-from gpuexp.planning.studies.selection import Selection, selection_text
+from gpuexp.results.labels import value_text
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.throughput import THROUGHPUTS
 from gpuexp.results.repeats import DEFAULT_THRESHOLD
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.results.sizes import parse_bytes
+from gpuexp.studies.selection import Selection, selection_text
+from gpuexp.support.words import did_you_mean
 
 _MAX_LISTED = 12
 

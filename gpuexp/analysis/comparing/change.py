@@ -10,7 +10,7 @@ from gpuexp.results.metrics.lookup import describe, own_metrics, why_incomparabl
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import ratio_interval
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.support.words import did_you_mean
 
 TIME = METRICS["time_s"]
 

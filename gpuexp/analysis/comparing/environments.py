@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.planning.labels import value_text
+from gpuexp.results.labels import value_text
 from gpuexp.results.record import Record, flatten
 
 _ALWAYS_DIFFERENT = ("started", "ended")

@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.config.scope import SWEEP_WIDE
 from gpuexp.errors import ConfigError
 from gpuexp.policies.specs import policy_spec
+from gpuexp.results.plan import SWEEP_WIDE
 from gpuexp.results.record import flat_keys, flatten
 from gpuexp.results.sizes import sizes_of
-from gpuexp.results.stored import Config, Settings, disturbance_of
-from gpuexp.support.suggest import did_you_mean
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.results.stored import Config, Settings, as_parts, disturbance_of
+from gpuexp.support.keys import keys_with
+from gpuexp.support.words import did_you_mean
+from gpuexp.workloads.lookup import workload_of, workload_spec
 
 _NEVER_MATTER = (*SWEEP_WIDE, "timeout_s", "explain")
-# For a key, the keys that follow from it. Workloads and policies name theirs in their specs.
+# For a key, the keys that follow from it. Workloads and policies declare their own.
 _DERIVED_KEYS = {
     "dtype": ("precision.allow_tf32", "precision.cudnn_allow_tf32"),
     "shape.size": ("shape.m", "shape.n", "shape.k"),
@@ -83,11 +84,11 @@ def identity_of(config: Config, ignore: Sequence[str]) -> Settings:
     settings |= {key: size for key, size in sizes.items() if not is_under(key, ignored)}
     if disturbance_of(config) is None:
         settings.pop("disturbance", None)
-    # A key that is off counts as absent, so that results from before it existed still match.
+    # A key that is off counts as absent, since an option of the user's may leave it out.
     identity = {
         key: float(value) if type(value) is int and abs(value) < 2**53 else value
         for key, value in settings.items()
-        if value is not None and value is not False and not key.endswith("._target_")
+        if value is not None and value is not False
     }
     # To a function or a model, null, false and nothing are three things, and so are 1 and 1.0.
     return identity | {k: v for k, v in settings.items() if ".args." in k or ".config." in k}
@@ -99,14 +100,12 @@ def _incidental(config: Config) -> list[str]:
 
 def _with_derived(ignore: Sequence[str], config: Config) -> list[str]:
     """What follows from an ignored key is ignored with it."""
-    derived: dict[str, Sequence[str]] = dict(_DERIVED_KEYS)
-    for group, of_group in (
-        ("workload", workload_spec(config["workload"]).derived_keys),
-        ("policy", policy_spec(config["policy"]).derived_keys),
-    ):
-        for key, following in of_group.items():
-            derived[f"{group}.{key}"] = [f"{group}.{name}" for name in following]
-    return [*ignore, *(key for name in ignore for key in derived.get(name, ()))]
+    derived = [key for name in ignore for key in _DERIVED_KEYS.get(name, ())]
+    for group, _, name in (key.partition(".") for key in ignore):
+        if group in ("workload", "policy"):
+            keys = (workload_of if group == "workload" else policy_spec)(as_parts(config)[group])
+            derived += [f"{group}.{key}" for key in keys_with(keys, "follows", name)]
+    return [*ignore, *derived]
 
 
 def _grouped(

@@ -16,9 +16,9 @@ from gpuexp.analysis.comparing.matching import identity_key, identity_of, is_und
 from gpuexp.analysis.history.levels import MIN_RUNS, Level, Levels, find_levels
 from gpuexp.analysis.history.series import Failure, Run, Series, SeriesReader
 from gpuexp.analysis.history.sweeps import Skipped, complete_sweeps
-from gpuexp.planning.labels import value_text
 from gpuexp.results.folder.record_file import read_record
 from gpuexp.results.folder.sweep import RESULT_FILE
+from gpuexp.results.labels import value_text
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.record import flat_keys
 

@@ -21,7 +21,7 @@ from gpuexp.results.folder.locating import (
 )
 from gpuexp.results.folder.sweep import RESULT_FILE, DamagedPoint, FinishedPoint, SweepFolder
 from gpuexp.results.record import Record
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.support.words import did_you_mean
 
 # A year, optionally followed by month, day, hour, minute and second.
 _DATE = re.compile(r"\d{4}([-/.]\d\d?){0,2}([ T_]\d\d?([-:]\d\d?){0,2})?")

@@ -13,10 +13,10 @@ from gpuexp.analysis.points import Estimate, PooledPoint, TooLittleDataError, re
 from gpuexp.hardware.architectures import lacks_dtype
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.peaks import find_card, name_includes
-from gpuexp.planning.studies.claim import Claim
-from gpuexp.planning.studies.study import Study
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import Metric
+from gpuexp.studies.claim import Claim
+from gpuexp.studies.study import Study
 from gpuexp.support.units import counted
 from gpuexp.support.words import gist
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from gpuexp.analysis.comparing.matching import identity_of, nearest_difference
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.planning.studies.selection import Selection, may_select
-from gpuexp.planning.studies.study import Study
 from gpuexp.results.record import flat_keys
 from gpuexp.results.stored import Config, Settings
+from gpuexp.studies.selection import Selection, may_select
+from gpuexp.studies.study import Study
 from gpuexp.support.words import listed
 
 # These say where a study runs, and not what it measures.

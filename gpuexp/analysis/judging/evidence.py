@@ -14,11 +14,11 @@ from gpuexp.analysis.points import (
     partners_among,
     records_of,
 )
-from gpuexp.planning.studies.atlas import Entry
-from gpuexp.planning.studies.claim import Claim
-from gpuexp.planning.studies.selection import Selection, selection_text
 from gpuexp.results.metrics.lookup import why_incomparable
 from gpuexp.results.statistics import correlation_interval
+from gpuexp.studies.atlas import Entry
+from gpuexp.studies.claim import Claim
+from gpuexp.studies.selection import Selection, selection_text
 from gpuexp.support.units import counted, plural
 
 _FEWEST_POINTS = {"trend": 3, "correlation": 5, "plateau": 3, "step": 3}

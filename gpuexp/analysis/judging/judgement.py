@@ -6,8 +6,8 @@ from typing import Any
 
 from gpuexp.analysis.judging.yardsticks import Yardstick, source_of
 from gpuexp.analysis.points import Estimate
-from gpuexp.planning.studies.claim import Claim
 from gpuexp.results.metrics.metric import Metric
+from gpuexp.studies.claim import Claim
 from gpuexp.support.units import significant, without_trailing_zeros
 from gpuexp.support.words import listed
 

@@ -8,8 +8,8 @@ from statistics import median
 from gpuexp.analysis.points import PooledPoint, TooLittleDataError, partners_among
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.peaks import find_card, rated_sms
-from gpuexp.planning.studies.atlas import Entry, expected_rate
-from gpuexp.planning.studies.claim import ATLAS, OTHERS, Claim
+from gpuexp.studies.atlas import Entry, expected_rate
+from gpuexp.studies.claim import ATLAS, OTHERS, Claim
 
 ATLAS_SOURCE, DATASHEET_SOURCE = "the atlas's", "the datasheet's"
 # By a rate, the metrics that may hold its peak.

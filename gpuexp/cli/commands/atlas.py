@@ -12,7 +12,7 @@ from gpuexp.cli.options import SWEEP_HELP, command_parser, folder_path
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.peaks import product_name
-from gpuexp.planning.studies.atlas import FOLDER, SUFFIX
+from gpuexp.studies.atlas import FOLDER, SUFFIX
 from gpuexp.support.files import write_atomically
 from gpuexp.support.units import counted
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from gpuexp.cli.exits import EXIT_USAGE, print_error
 from gpuexp.cli.options import Parser, add_config_dir_option, command_parser
 from gpuexp.errors import ConfigError
-from gpuexp.support.quantities import parse_quantity
+from gpuexp.support.units import parse_quantity
 
 if TYPE_CHECKING:
     from gpuexp.planning.plan import Plan

@@ -10,10 +10,10 @@ from gpuexp.cli.options import add_config_dir_option, command_parser
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.config.catalog import Catalog
 from gpuexp.errors import ConfigError
-from gpuexp.planning.labels import value_text
 from gpuexp.planning.listing import KeyEntry, Listing, describe_config
+from gpuexp.results.labels import value_text
 from gpuexp.support.credentials import redact_tree
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.support.words import did_you_mean
 
 
 def main(argv: Sequence[str]) -> int:

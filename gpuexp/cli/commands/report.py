@@ -24,10 +24,10 @@ from gpuexp.cli.options import (
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.cli.printing.verdicts import print_verdicts
 from gpuexp.errors import ConfigError
-from gpuexp.planning.labels import file_name
-from gpuexp.planning.studies.sections import read_section
-from gpuexp.planning.studies.study import Study
+from gpuexp.results.labels import file_name
 from gpuexp.results.metrics.lookup import own_metrics
+from gpuexp.studies.sections import read_section
+from gpuexp.studies.study import Study
 from gpuexp.support.credentials import redact_tree
 
 _REJUDGED_DIR = "rejudged"

@@ -18,9 +18,9 @@ from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.runner.follower import is_later_rank
 from gpuexp.runner.helpers import start_helpers
-from gpuexp.runner.ownership import owning
 from gpuexp.runner.resuming import folders_left
 from gpuexp.runner.slurm.queue import refresh_jobs
+from gpuexp.runner.sweep_lock import lock_sweep
 
 
 def main(argv: Sequence[str]) -> int:
@@ -30,7 +30,7 @@ def main(argv: Sequence[str]) -> int:
     )
     options = parser.parse_intermixed_args(argv)
     sweep = SweepFolder.open(options.sweep)
-    with nullcontext() if is_later_rank() else owning(sweep), start_helpers() as helpers:
+    with nullcontext() if is_later_rank() else lock_sweep(sweep), start_helpers() as helpers:
         jobs = refresh_jobs(sweep)
         stored = LoadedSweep.of(sweep)
         for point in stored.damaged:

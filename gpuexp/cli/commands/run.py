@@ -8,7 +8,7 @@ from gpuexp.cli.exits import print_error
 from gpuexp.cli.options import COMMANDS, Parser, add_config_dir_option, add_run_options
 from gpuexp.errors import ConfigError
 from gpuexp.support.credentials import redact_tree
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.support.words import did_you_mean
 from gpuexp.version import __version__
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from rich.console import Console
 from gpuexp.cli.exits import print_error
 from gpuexp.results.folder.jobs import JOB_LOGS_DIR, Job, job_shortfalls, read_jobs
 from gpuexp.results.folder.sweep import REPORT_FILE, SweepFolder
-from gpuexp.runner.gathering import Outcome, wants_report
+from gpuexp.runner.gathering import Outcome
 from gpuexp.support.credentials import is_redacted
 from gpuexp.tracking.ui.links import Links, server_url, sweep_links
 
@@ -35,7 +35,7 @@ def print_live_jobs(console: Console, sweep: SweepFolder, folder: Path) -> None:
 
 
 def _report_line(sweep: SweepFolder, folder: Path) -> str:
-    if wants_report(sweep):
+    if sweep.settings["report"]:
         return f"Report: {folder / REPORT_FILE}"
     return f"Write the report with: gpuexp report {_quoted(folder)}"
 

@@ -13,7 +13,6 @@ from gpuexp.analysis.comparing.compare import Comparison, Pair
 from gpuexp.analysis.comparing.matching import Unmatched
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.cli.printing.terminal import print_columns, print_table
-from gpuexp.planning.studies.selection import selection_text
 from gpuexp.reporting.answer import doubts
 from gpuexp.reporting.cells import name_text, time_text
 from gpuexp.reporting.comparison import (
@@ -31,6 +30,7 @@ from gpuexp.reporting.sweep_answer import baseline_answer
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import Metric
+from gpuexp.studies.selection import selection_text
 
 _MAX_EXPLAINED = 5
 

@@ -47,7 +47,7 @@ def print_dry_run(plan: Plan) -> int:
         runs, trials = tuning.planned_runs, sum(tuning.trials_by_size.values())
         extent += f", of which {trials} would be tried, and the best measured again"
         outlook = duration_text(plan, replace(expected, seconds=[fmean(expected.seconds)] * runs))
-    if plan.points[0].config["repeats"] == AUTO:
+    if plan.settings["repeats"] == AUTO:
         outlook += f" A noisy point takes longer, with up to {MOST_AUTO} repeats."
     console.print(f"\n{extent}. {outlook} Nothing was run.")
     return 0

@@ -9,13 +9,13 @@ from rich.text import Text
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.ranking import headline_metric, rank
 from gpuexp.cli.printing.terminal import line_width, print_columns, print_table, width_of
-from gpuexp.planning.labels import short_key
 from gpuexp.reporting.models import model_table
 from gpuexp.reporting.notes import MAX_NOTES_PER_CODE, notes_by_code
 from gpuexp.reporting.operators import Explanation, explanations_of
 from gpuexp.reporting.table import summarize
 from gpuexp.results.explained import OPERATORS
 from gpuexp.results.folder.sweep import TABLE_FILE
+from gpuexp.results.labels import short_key
 from gpuexp.runner.progress import Progress
 from gpuexp.support.units import format_seconds, significant
 
@@ -26,7 +26,7 @@ _MAX_EXPLAINED, _MAX_OPERATORS = 3, 10
 def print_progress(console: Console, progress: Progress) -> None:
     record = progress.record
     result = format_seconds(record.metrics["time_s"]) if record.status == "ok" else record.status
-    if "kernel" in record.method and record.status == "ok":
+    if record.display.get("lead") == "speedup" and record.status == "ok":
         result += f", {significant(record.metrics['speedup'])}× the reference's speed"
     repeat = f" #{record.repeat}" if record.config["repeats"] != 1 or record.repeat else ""
     line = f"[{progress.done}/{progress.total}] {record.point}{repeat}: {result}"

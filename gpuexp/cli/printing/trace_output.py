@@ -9,9 +9,9 @@ from gpuexp.cli.printing.terminal import make_console, print_table
 from gpuexp.errors import ConfigError
 from gpuexp.reporting.cells import printable
 from gpuexp.reporting.trace.tables import lead, tables
-from gpuexp.traces.accounts import Summary
 from gpuexp.traces.capture import Capture
 from gpuexp.traces.files import read_paths
+from gpuexp.traces.schema import Summary
 from gpuexp.traces.summary import summarize
 
 _MAX_KERNELS = 10

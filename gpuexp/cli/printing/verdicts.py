@@ -9,9 +9,9 @@ from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.suite import are_kernels, suite_scores
 from gpuexp.cli.printing.terminal import print_columns, print_table
-from gpuexp.planning.studies.study import Study
 from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.study_tables import study_tables
+from gpuexp.studies.study import Study
 
 _MAX_ROWS = 30
 

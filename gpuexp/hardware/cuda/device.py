@@ -11,8 +11,8 @@ from gpuexp.hardware.accelerators import available_other_backend, other_backend
 from gpuexp.hardware.architectures import why_no_kernels
 from gpuexp.hardware.gpu import DeviceInfo, Gpu
 from gpuexp.hardware.host import system
-from gpuexp.hardware.nvml import pcie, session
-from gpuexp.hardware.nvml.outlook import are_gpus_hidden
+from gpuexp.hardware.nvml import inventory
+from gpuexp.hardware.nvml.inventory import are_gpus_hidden
 from gpuexp.support.units import format_bytes
 
 _OR_USE_CPU = "or measure the CPU with placement.device=cpu."
@@ -100,7 +100,7 @@ def _gpus_with_old_driver() -> list[Gpu]:
     if torch.version.cuda is None or are_gpus_hidden():
         return []
     with suppress(UnsupportedError):  # without NVML, nothing says that there is a card
-        major, minor = session.newest_cuda_of_driver()
+        major, minor = inventory.newest_cuda_of_driver()
         if major < (needed := int(torch.version.cuda.partition(".")[0])):
             fix = (
                 f"the driver is too old, and runs CUDA only up to {major}.{minor}. Update it to "
@@ -109,7 +109,7 @@ def _gpus_with_old_driver() -> list[Gpu]:
             )
             return [
                 Gpu(f"cuda:{i}", s.uuid, s.name, f"{_torch_build()} cannot use the {s.name}: {fix}")
-                for i, s in enumerate(pcie.gpu_slots())
+                for i, s in enumerate(inventory.gpu_slots())
             ]
     return []
 
@@ -128,13 +128,13 @@ def describe_device(device: torch.device) -> DeviceInfo:
         "sm_count": properties.multi_processor_count,
         "l2_bytes": properties.L2_cache_size,
         "memory_bytes": properties.total_memory,
-        **session.card_facts(uuid),
+        **inventory.card_facts(uuid),
     }
 
 
 def pci_address(device: torch.device) -> str:
     card: Any = torch.cuda.get_device_properties(device)
-    return pcie.address_text(card.pci_domain_id, card.pci_bus_id, card.pci_device_id)
+    return inventory.address_text(card.pci_domain_id, card.pci_bus_id, card.pci_device_id)
 
 
 def require_memory(

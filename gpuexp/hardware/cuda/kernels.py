@@ -7,6 +7,12 @@ import torch
 
 from gpuexp.hardware.cuda.driver import DriverKernel, check, driver, load_kernels
 
+_WATCH_S = 0.3
+# Switching to another context and back takes longer than this.
+_MIN_GAP_S = 5e-5
+# A single gap proves nothing: it may be a change of the card's clocks.
+_MIN_GAPS = 2
+
 
 @cache
 def _module(device_index: int) -> ctypes.c_void_p:
@@ -29,3 +35,15 @@ def upload_graph(graph: torch.cuda.CUDAGraph) -> None:
     """Moves a graph to the GPU without running it; otherwise its first replay pays for that."""
     stream = torch.cuda.current_stream().cuda_stream
     check(driver().cuGraphUpload(graph.raw_cuda_graph_exec(), stream))
+
+
+def gpu_taken_share(device: torch.device) -> float:
+    """The share of the GPU's time that other processes take, measured without NVML.
+
+    A kernel reads the GPU's clock in a loop, and adds up the gaps in which it did not run.
+    """
+    counters = torch.zeros(3, dtype=torch.int64, device=device)
+    watch = Kernel("gpuexp_watch", device)
+    watch(counters.data_ptr(), round(_WATCH_S * 1e9), round(_MIN_GAP_S * 1e9))
+    gaps, taken_ns, watched_ns = counters.tolist()
+    return float(taken_ns / watched_ns) if gaps >= _MIN_GAPS else 0.0

@@ -6,8 +6,7 @@ from functools import partial
 from typing import Any
 
 from gpuexp.errors import ConfigError, UnsupportedError
-from gpuexp.hardware.host.id_lists import format_ids, parse_ids
-from gpuexp.hardware.host.topology import Ids, Topology
+from gpuexp.hardware.host.topology import Ids, Topology, format_ids, parse_ids
 
 NODE_KEYS = ("numa", "cpu_numa", "memory_numa")
 HOST_KEYS = (*NODE_KEYS, "l3", "cpus")

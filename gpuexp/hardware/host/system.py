@@ -1,11 +1,15 @@
 """The host's CPU and memory."""
 
+import ctypes
 import os
 import platform
 import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+
+# From glibc's malloc.h.
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4
 
 
 def read_text(path: Path) -> str:
@@ -79,3 +83,10 @@ def _cgroup_room_bytes(root: Path) -> Iterator[int]:
 def oom_kill_count() -> int:
     """How many processes the kernel has killed for lack of memory since boot."""
     return _counter(Path("/proc/vmstat"), "oom_kill")
+
+
+def keep_freed_memory() -> None:
+    """Makes malloc keep freed memory, as torch does on a GPU, so that page faults add no noise."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has none
+        mallopt(_MMAP_MAX, 0)
+        mallopt(_TRIM_THRESHOLD, -1)

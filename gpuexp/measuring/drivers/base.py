@@ -17,7 +17,7 @@ from gpuexp.results.record import RawData, Record
 from gpuexp.results.stored import Config
 from gpuexp.support.components import build_component
 from gpuexp.workloads.base import Group, Step
-from gpuexp.workloads.specs.lookup import driver_of
+from gpuexp.workloads.lookup import driver_of
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The driver that checks a candidate against its reference, and times the two alternately."""
 
+import math
 from dataclasses import replace
 from statistics import median
 
@@ -9,21 +10,30 @@ from gpuexp.measuring.monitoring import Monitors
 from gpuexp.measuring.task import CheckedTask
 from gpuexp.measuring.timing import TimerChoice, Timing
 from gpuexp.policies.paired import PairedRatio, paired_ratio
+from gpuexp.referee.interleaved import InterleavedTimer
 from gpuexp.referee.judging.tolerance import precision_of
-from gpuexp.referee.match import Match
-from gpuexp.referee.profile import profile
-from gpuexp.referee.turns import TurnTimer
-from gpuexp.results.metrics.of_kernels import OF_KERNELS
+from gpuexp.referee.profiling import profile_kernels
+from gpuexp.referee.referee import Referee
 from gpuexp.results.metrics.own import add_own_metrics
 from gpuexp.results.record import RawData, Record
-from gpuexp.results.stored import KernelInfo
+from gpuexp.results.stored import Display, KernelInfo
 from gpuexp.results.tables import add_table
 from gpuexp.support.components import build_component
 from gpuexp.timers.auto import AutoTimer
 from gpuexp.timers.wall import WallTimer
 from gpuexp.workloads.base import Arithmetic, Step
 from gpuexp.workloads.counting import observe_arithmetic
-from gpuexp.workloads.kernel import Pair
+from gpuexp.workloads.kernel.metrics import OF_KERNELS
+from gpuexp.workloads.kernel.step import Pair
+
+_DISPLAY: Display = {
+    "lead": "speedup",
+    "columns": [
+        *("speedup", "speedup_low", "speedup_high", "time_s", "reference_time_s"),
+        *("device_time_s", "reference_device_time_s"),
+    ],
+    "omitted": ["time_ci", "mfu", "mbu", "call_time_s", "flops", "power_w"],
+}
 
 
 class PairedDriver(Driver):
@@ -50,45 +60,46 @@ class PairedDriver(Driver):
     def set_up(self, built: Pair) -> Step:
         """Raises WrongResultError if the candidate fails a trial."""
         self._context, self.code = built.context, built.code
-        self._match = Match(built.problem, built.load_candidate, self.bench.device, built.rules)
-        self._timer = TurnTimer(self._match.trials, self._match.threads)
-        self.timers.candidates["wall"] = self._timer
-        prepare, run = self._match.plain_calls(self._match.candidate)
-        return Step(
-            run, built.flops, built.bytes, prepare, self._error, self._observe, built.resolved
+        self._referee = Referee(
+            built.problem, built.load_candidate, self.bench.device, built.options
         )
+        self._timer = InterleavedTimer(self._referee.trials, self._referee.threads)
+        self.timers.candidates["wall"] = self._timer
+        prepare, run = self._referee.untimed_calls(self._referee.candidate)
+        step = Step(run, built.flops, built.bytes, prepare, self._error, self._observe)
+        return replace(step, resolved=built.resolved, tolerance=math.inf)  # the referee has judged
 
     def sample(self, task: CheckedTask, monitors: Monitors) -> Timing:
-        self._match.arena.flush_cache = task.flush_cache
+        self._referee.caller.flush_cache = task.flush_cache
         paired = replace(task, interval_of=lambda n: self._ratio(n).interval, is_warm=True)
         return super().sample(paired, monitors)
 
     def _ratio(self, samples: int) -> PairedRatio:
         """From the whole rounds that hold the last samples. Any before them were to settle."""
         first = (len(self._timer.times_s) - samples) // 2 * 2
-        return paired_ratio(self._timer.times_s[first:], self._timer.rival_times_s[first:])
+        return paired_ratio(self._timer.times_s[first:], self._timer.reference_times_s[first:])
 
     def gather(self, record: Record, step: Step, raw: RawData) -> tuple[Step, RawData]:
-        beside = zip(raw.samples, self._timer.rival_times_s[-len(raw.samples) :], strict=False)
+        beside = zip(raw.samples, self._timer.reference_times_s[-len(raw.samples) :], strict=False)
         of_reference = [replace(sample, time_s=time_s) for sample, time_s in beside]
         return step, replace(raw, reference_samples=of_reference)
 
     def _error(self) -> float:
-        return max((score.error.norm for score in self._match.trials.given_scores), default=0.0)
+        return max((score.error.norm for score in self._referee.trials.given_scores), default=0.0)
 
     def _observe(self) -> Arithmetic:
         """The work is the reference's, whatever the candidate does to get the same."""
-        match = self._match
+        referee = self._referee
         if not self._timer.times_s:
             raise UnsupportedError(
                 "This policy times the calls itself, so the reference gets no turn. "
                 "Use policy=turns."
             )
-        self._timer.require_fair()
-        self._profile = profile(match, median(self._timer.rival_times_s))
-        prepare, run = match.plain_calls(match.reference)
+        self._timer.require_no_tampering()
+        self._profile = profile_kernels(referee, median(self._timer.reference_times_s))
+        prepare, run = referee.untimed_calls(referee.reference)
         seen = observe_arithmetic(
-            Step(run, prepare=prepare), match.arena.device, self._dtype_name()
+            Step(run, prepare=prepare), referee.caller.device, self._dtype_name()
         )
         self._unfused_bytes = seen.unfused_bytes or 0.0
         # Each call has fresh inputs, so no state can have overflowed.
@@ -96,26 +107,26 @@ class PairedDriver(Driver):
 
     def _dtype_name(self) -> str:
         """The point's, unless make_inputs pays no heed to it."""
-        dtypes = self._match.input_dtypes
+        dtypes = self._referee.input_dtypes
         if len(dtypes) != 1 or self._context.dtype in dtypes:
             return self._context.dtype_name
         return precision_of(*dtypes).name
 
     def report(self, record: Record) -> None:
-        match, scores = self._match, self._match.trials.given_scores
+        referee, scores = self._referee, self._referee.trials.given_scores
         values = self._speedup(record) | {
             "reference_device_time_s": self._profile.reference_device_time_s,
             "reference_rel_error": max((s.reference_error.norm for s in scores), default=0.0),
             "roofline_share": _roofline_share(record),
-            "compile_time_s": match.load_s
-            + max(0.0, (match.trials.first_call_s or 0) - record.metrics["time_s"]),
+            "compile_time_s": referee.load_s
+            + max(0.0, (referee.trials.first_call_s or 0) - record.metrics["time_s"]),
             "extra_memory_bytes": self._profile.extra_memory_bytes,
         }
         add_own_metrics(record, {OF_KERNELS[k]: v for k, v in values.items() if v is not None})
-        add_table(record, "trials", match.trials.rows)
+        add_table(record, "trials", referee.trials.rows)
         record.method["tolerance"] = max((s.limits.norm for s in scores), default=0.0)
-        record.method["is_tolerance_default"] = match.rules.tolerance is None
-        record.method["kernel"] = self._info()
+        record.method["is_tolerance_default"] = referee.options.tolerance is None
+        record.method["kernel"], record.display = self._info(), _DISPLAY.copy()
 
     def _speedup(self, record: Record) -> dict[str, float | None]:
         ratio = self._ratio(int(record.metrics["samples"]))
@@ -129,13 +140,13 @@ class PairedDriver(Driver):
         return values | {"reference_time_s": ratio.value * record.metrics["time_s"]}
 
     def _info(self) -> KernelInfo:
-        match, oracle = self._match, self._match.oracle
-        changed = match.arena.changed_settings.get(match.candidate.entrant.label, set())
+        referee, oracle = self._referee, self._referee.oracle
+        changed = referee.caller.changed_settings.get(referee.candidate.label, set())
         return {
-            "judged_against": oracle.yardstick_name,
+            "judged_against": oracle.judged_against,
             "why_not_float64": oracle.why_not_float64,
-            "is_in_eval_mode": match.is_in_eval_mode,
-            "are_inputs_fixed": match.arena.inputs.are_fixed,
+            "is_in_eval_mode": referee.is_in_eval_mode,
+            "are_inputs_fixed": referee.caller.inputs.are_fixed,
             "changed_settings": sorted(changed),
             "borrowed": self._profile.borrowed,
             "reference_kernels": self._profile.reference_kernels,

@@ -19,8 +19,8 @@ from gpuexp.results.folder.record_file import read_record
 from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE
 from gpuexp.results.record import RawData, Record
 from gpuexp.workloads.base import Step
-from gpuexp.workloads.specs.lookup import ranks_of
-from gpuexp.workloads.specs.spec import Ranks
+from gpuexp.workloads.lookup import ranks_of
+from gpuexp.workloads.spec import Ranks
 
 if TYPE_CHECKING:
     from gpuexp.measuring.ranks.group import RankGroup

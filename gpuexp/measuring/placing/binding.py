@@ -7,10 +7,9 @@ import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.device import pci_address, select_device
-from gpuexp.hardware.host import affinity, numa
-from gpuexp.hardware.host.id_lists import format_ids
+from gpuexp.hardware.host import affinity
 from gpuexp.hardware.host.locality import Placement, binds_host, choose_binding, is_relative
-from gpuexp.hardware.host.topology import Topology
+from gpuexp.hardware.host.topology import Topology, format_ids
 from gpuexp.measuring.placing.throwaway import in_child
 from gpuexp.planning.ranks import RankPosition
 from gpuexp.results.stored import AchievedPlacement, AskedPlacement
@@ -45,7 +44,7 @@ def _bind(placement: Placement, position: RankPosition | None) -> AskedPlacement
     if binding.cpus is not None or neighbours > 1:
         torch.set_num_threads(max(1, min(torch.get_num_threads(), cores)))
     if binding.memory_node is not None:
-        numa.bind_memory(binding.memory_node)
+        affinity.bind_memory(binding.memory_node)
     cpus = format_ids(binding.cpus) if binding.cpus else None
     return {"cpus": cpus, "memory_node": binding.memory_node}
 
@@ -80,7 +79,9 @@ def achieved_placement(device: torch.device, buffers: Sequence[torch.Tensor]) ->
 def _shares_by_node(buffers: Sequence[torch.Tensor]) -> dict[str, float]:
     totals = defaultdict[int, float](float)
     for storage in (buffer.untyped_storage() for buffer in buffers):
-        for node, size_bytes in numa.bytes_by_node(storage.data_ptr(), storage.nbytes()).items():
+        for node, size_bytes in affinity.bytes_by_node(
+            storage.data_ptr(), storage.nbytes()
+        ).items():
             totals[node] += size_bytes
     if not totals:
         raise UnsupportedError("The kernel does not say where these pages lie.")

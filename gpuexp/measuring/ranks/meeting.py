@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from gpuexp.config.scope import SWEEP_WIDE
 from gpuexp.hardware.cuda.stores import FileStore, PrefixStore, Store, TCPStore
 from gpuexp.planning.ranks import RankPosition
+from gpuexp.results.plan import SWEEP_WIDE
 from gpuexp.results.record import Record
 
 _FAILURE_KEY = "failure"

@@ -19,8 +19,8 @@ from gpuexp.results.record import RankSample, RawData, Record
 from gpuexp.results.statistics import Interval
 from gpuexp.results.stored import RankInfo
 from gpuexp.workloads.base import Step
-from gpuexp.workloads.specs.lookup import ranks_of
-from gpuexp.workloads.specs.spec import Ranks
+from gpuexp.workloads.lookup import ranks_of
+from gpuexp.workloads.spec import Ranks
 
 _KEPT_PER_RANK = ("time_s", "power_w", "sm_clock_mhz")
 

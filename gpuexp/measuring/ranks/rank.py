@@ -24,8 +24,8 @@ from gpuexp.results.folder.sweep import STARTED_FILE
 from gpuexp.results.record import Record
 from gpuexp.support.files import write_json
 from gpuexp.support.processes import die_with_parent
-from gpuexp.workloads.specs.lookup import ranks_of
-from gpuexp.workloads.specs.spec import Ranks
+from gpuexp.workloads.lookup import ranks_of
+from gpuexp.workloads.spec import Ranks
 
 _DONE_KEY = "done"
 # A rank that dies makes the others fail. Its supervisor gets this long to name it first.

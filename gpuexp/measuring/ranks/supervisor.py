@@ -22,13 +22,13 @@ from gpuexp.measuring.ranks.meeting import (
     posted_failure,
 )
 from gpuexp.planning.ranks import MIN_RANKS, RankPosition, torchrun_position
-from gpuexp.policies.specs import runs_back_to_back
+from gpuexp.policies.specs import policy_spec
 from gpuexp.results.endings import describe_end, describe_timeout
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Config
 from gpuexp.support.components import build_component
-from gpuexp.workloads.specs.lookup import ranks_of
-from gpuexp.workloads.specs.spec import Ranks
+from gpuexp.workloads.lookup import ranks_of
+from gpuexp.workloads.spec import Ranks
 
 _POLL_S, _NOTICE_S = 0.2, 1.0
 _MAX_LOCAL_RANKS = 64
@@ -59,7 +59,7 @@ def _require_support(config: Config, ranks: Ranks) -> None:
             f"Under policy={config['policy']['name']}, ranks would not agree on when to stop. "
             "Use policy=sustained, burst or fixed."
         )
-    if ranks.mode == "back_to_back" and not runs_back_to_back(config["policy"]):
+    if ranks.mode == "back_to_back" and not policy_spec(config["policy"]).runs_back_to_back():
         raise UnsupportedError(
             "This policy waits for each call, so the calls would not run back to back. Use "
             "policy=sustained, or policy=fixed policy.sync=end, with a hot cache."

@@ -8,13 +8,11 @@ from typing import Any
 
 from gpuexp.config.axes import Axis
 from gpuexp.config.catalog import Catalog
-from gpuexp.config.scope import SWEEP_WIDE, is_sweep_wide
 from gpuexp.config.targets import TargetChecker
 from gpuexp.config.yaml_secrets import redact_yaml
 from gpuexp.errors import ConfigError, located
-from gpuexp.hardware.nvml.outlook import expected_gpu_count, expected_gpu_name
+from gpuexp.hardware.nvml.inventory import expected_gpu_count, expected_gpu_name
 from gpuexp.planning.expansion import Grid, Variant, expand
-from gpuexp.planning.studies.atlas import atlas_for
 from gpuexp.planning.studies.files import StudyRequest, read_study
 from gpuexp.planning.studies.layers import (
     FORMS,
@@ -26,15 +24,17 @@ from gpuexp.planning.studies.layers import (
     with_arm_settings,
 )
 from gpuexp.planning.studies.references import References
-from gpuexp.planning.studies.selection import (
+from gpuexp.results.plan import SWEEP_WIDE, is_sweep_wide
+from gpuexp.results.stored import Settings
+from gpuexp.studies.atlas import atlas_for
+from gpuexp.studies.selection import (
     Selection,
     canonical_values,
     may_select,
     selection_text,
 )
-from gpuexp.planning.studies.study import Study, StudyFile
-from gpuexp.results.stored import Settings
-from gpuexp.workloads.specs.lookup import workload_spec
+from gpuexp.studies.study import Study, StudyFile
+from gpuexp.workloads.lookup import workload_spec
 
 # These keys say where and how often a study runs, so overriding them does not change the study.
 _NO_CHANGE = (*SWEEP_WIDE, "timeout_s", "placement.device", "peaks")

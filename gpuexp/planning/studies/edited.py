@@ -11,15 +11,15 @@ from gpuexp.config.yaml_secrets import redact_yaml
 from gpuexp.config.yaml_text import parse_yaml
 from gpuexp.errors import ConfigError, located
 from gpuexp.planning.expansion import Variant, expand
-from gpuexp.planning.labels import value_text
-from gpuexp.planning.studies.atlas import atlas_for
-from gpuexp.planning.studies.claim import Claim
 from gpuexp.planning.studies.files import StudyRequest, read_study, take_study_request
 from gpuexp.planning.studies.layers import arms_of, grids_of
 from gpuexp.planning.studies.references import References
-from gpuexp.planning.studies.sections import read_section
-from gpuexp.planning.studies.study import Study, StudyFile
+from gpuexp.results.labels import value_text
 from gpuexp.results.stored import Settings
+from gpuexp.studies.atlas import atlas_for
+from gpuexp.studies.claim import Claim
+from gpuexp.studies.sections import read_section
+from gpuexp.studies.study import Study, StudyFile
 
 
 def edited_study(

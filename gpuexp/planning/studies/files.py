@@ -11,9 +11,9 @@ from gpuexp.config.shipped import BUILT_IN_DIR
 from gpuexp.config.words import Word
 from gpuexp.config.yaml_text import package_of, parse_yaml, read_text
 from gpuexp.errors import ConfigError
-from gpuexp.planning.studies.sections import read_section
-from gpuexp.planning.studies.study import StudyFile
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.studies.sections import read_section
+from gpuexp.studies.study import StudyFile
+from gpuexp.support.words import did_you_mean
 
 _SHIPPED_DIR = BUILT_IN_DIR.parent / "experiments"
 _SUFFIXES = (".yaml", ".yml")

@@ -6,13 +6,13 @@ from typing import Any
 
 from gpuexp.config.axes import Axis, axes_of_mapping
 from gpuexp.config.catalog import Catalog
-from gpuexp.config.scope import is_sweep_wide
 from gpuexp.config.words import Word
 from gpuexp.errors import ConfigError, located
 from gpuexp.planning.expansion import Grid
-from gpuexp.planning.studies.selection import canonical_values
-from gpuexp.planning.studies.study import StudyFile
+from gpuexp.results.plan import is_sweep_wide
 from gpuexp.results.record import flat_keys
+from gpuexp.studies.selection import canonical_values
+from gpuexp.studies.study import StudyFile
 
 # The sections that lie over the arms, in each form of a study.
 FORMS = {"full": (), "quick": ("quick",), "quick_cpu": ("quick", "quick_cpu")}

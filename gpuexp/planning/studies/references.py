@@ -10,26 +10,23 @@ from gpuexp.config.axes import axes_of_mapping
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.words import Word, read_all, read_word
 from gpuexp.errors import ConfigError, located
-from gpuexp.planning.labels import setting_text
-from gpuexp.planning.studies.claim import ATLAS, OTHERS, Claim, as_selection
-from gpuexp.planning.studies.derived import Derived
-from gpuexp.planning.studies.figure import FigureSpec
-from gpuexp.planning.studies.selection import (
+from gpuexp.results.labels import setting_text
+from gpuexp.results.metrics.built_in import METRICS
+from gpuexp.results.metrics.lookup import describe
+from gpuexp.results.metrics.metric import SHARE
+from gpuexp.results.metrics.throughput import PER_UNIT
+from gpuexp.studies.claim import ATLAS, OTHERS, Claim, as_selection
+from gpuexp.studies.layout import Derived, FigureSpec, TableSpec, require_distinct
+from gpuexp.studies.selection import (
     Selection,
     canonical_values,
     may_select,
     selection_text,
     selects,
 )
-from gpuexp.planning.studies.study import StudyFile
-from gpuexp.planning.studies.table import TableSpec
-from gpuexp.planning.studies.wording import require_distinct
-from gpuexp.results.metrics.built_in import METRICS
-from gpuexp.results.metrics.lookup import describe
-from gpuexp.results.metrics.metric import SHARE
-from gpuexp.results.metrics.throughput import PER_UNIT
-from gpuexp.support.quantities import parse_quantity, unit_quantity
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.studies.study import StudyFile
+from gpuexp.support.units import parse_quantity, unit_quantity
+from gpuexp.support.words import did_you_mean
 
 # An MFU can be a little above 1. A bound far above it was meant as a percentage.
 _LARGEST_SHARE = 2

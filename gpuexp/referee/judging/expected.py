@@ -10,13 +10,14 @@ import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.private_torch import storage_id
-from gpuexp.referee.calls import Arena, Call, Results, Side
+from gpuexp.referee.calls import Call, Caller, Results
 from gpuexp.referee.inputs import Draw
 from gpuexp.referee.judging.accuracy import ZERO, ExactResult, RelError, count_not_finite
 from gpuexp.referee.judging.float64 import run_wide
 from gpuexp.referee.judging.structure import as_tensors
 from gpuexp.referee.judging.ties import Selection
 from gpuexp.referee.judging.tolerance import Precision
+from gpuexp.referee.loading.problems import Implementation
 from gpuexp.referee.operator_recorder import OperatorRecorder
 from gpuexp.support.words import gist
 
@@ -33,8 +34,8 @@ _MAX_REASON = 160
 class Oracle:
     """Runs the reference, in its own dtype or in a wider one, to get the expected results."""
 
-    arena: Arena
-    reference: Side
+    caller: Caller
+    reference: Implementation
     # The indices of the inputs that the reference writes to. They count as results.
     written: set[int] = field(default_factory=set)
     # The dtypes still to try, widest first. With none left, the reference counts as exact.
@@ -42,7 +43,7 @@ class Oracle:
     why_not_float64: str | None = None
 
     @property
-    def yardstick_name(self) -> str:
+    def judged_against(self) -> str:
         return _NAMES[self.wide_dtypes[0]] if self.wide_dtypes else "the reference"
 
     def with_written(self, results: Results, inputs: Draw) -> Tensors:
@@ -56,10 +57,10 @@ class Oracle:
         return self.with_written(call.results, call.inputs)
 
     def run(self, draw: Draw, when: str = "on changed inputs") -> Tensors:
-        return self.tensors_of(self.arena.call(self.reference, draw, when))
+        return self.tensors_of(self.caller.call(self.reference, draw, when))
 
     def run_in(self, dtype: torch.dtype, draw: Draw) -> Tensors:
-        return self.with_written(*run_wide(self.arena, self.reference, draw, dtype))
+        return self.with_written(*run_wide(self.caller, self.reference, draw, dtype))
 
     def run_widest(self, draw: Draw) -> Tensors | None:
         while self.wide_dtypes:
@@ -109,7 +110,7 @@ class Expected:
             exact, result = found[name], self.results[name]
             if count_not_finite(result) > count_not_finite(exact.values):
                 raise UnsupportedError(
-                    f"{self.oracle.reference.entrant.label}: {name} overflows in {result.dtype}, "
+                    f"{self.oracle.reference.label}: {name} overflows in {result.dtype}, "
                     "so no candidate can be judged. Scale the inputs down, or use a wider dtype."
                 )
             # If other results agree, one whose exact value is zero differs only by rounding.
@@ -120,7 +121,7 @@ class Expected:
     @cached_property
     def selections(self) -> list[Selection]:
         recorder = OperatorRecorder(keeps_selections=True)
-        self.oracle.arena.call(self.oracle.reference, self.draw, "under a dispatch mode", recorder)
+        self.oracle.caller.call(self.oracle.reference, self.draw, "under a dispatch mode", recorder)
         return recorder.selections
 
     def sensitivity(self, name: str, share: float) -> RelError:

@@ -9,10 +9,11 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from gpuexp.hardware.cuda.precision import flags_restored, read_flags, set_flags
+from gpuexp.hardware.cuda.global_state import flags_restored, read_flags, set_flags
 from gpuexp.hardware.cuda.private_torch import is_compiler_loaded, map_leaves
-from gpuexp.referee.calls import Arena, Results, Side, bind
+from gpuexp.referee.calls import Caller, Results, bind
 from gpuexp.referee.inputs import Draw
+from gpuexp.referee.loading.problems import Implementation
 from gpuexp.referee.parameters import module_of, state_of
 
 _WIDTHS = {torch.bfloat16: 2, torch.float16: 2, torch.float32: 4, torch.float64: 8}
@@ -20,17 +21,19 @@ _CASTS = (torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16)
 _UPDATES = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
 
 
-def run_wide(arena: Arena, reference: Side, draw: Draw, dtype: torch.dtype) -> tuple[Results, Draw]:
+def run_wide(
+    caller: Caller, reference: Implementation, draw: Draw, dtype: torch.dtype
+) -> tuple[Results, Draw]:
     """Returns the results, and the inputs after the call."""
-    arena.prepare(reference, draw)  # resets its buffers and seeds
-    function, widening = reference.entrant.function, _Widening(dtype)
+    caller.prepare(reference, draw)  # resets its buffers and seeds
+    function, widening = reference.function, _Widening(dtype)
     if module := module_of(function):
         function = copy.deepcopy(module).to(dtype)
-    wide = Side(replace(reference.entrant, function=function), state_of(function))
+    wide = replace(reference, function=function, state=state_of(function))
     inputs = replace(draw, storages=[widening.copy_of(storage) for storage in draw.storages])
-    given = arena.output_gradients
+    given = caller.output_gradients
     run = bind(wide, inputs, given and {name: widening.widen(one) for name, one in given.items()})
-    with _full_precision(dtype), arena.grad_mode(), widening:
+    with _full_precision(dtype), caller.grad_mode(), widening:
         return run(), inputs
 
 

@@ -96,7 +96,7 @@ class Judge:
         has_products = bool(self.product_dtypes)
         if_rounded = partial(expected.error_from_rounded_inputs, name)
         sentences = [
-            _describe_error(score, expected.oracle.yardstick_name),
+            _describe_error(score, expected.oracle.judged_against),
             error_locations(is_wrong),
             worst_element(errors, got, exact.values),
             likely_cause(got, exact.values, is_wrong, precision, has_products, if_rounded),
@@ -127,7 +127,7 @@ class Judge:
 
     def _tie_tolerance(self, expected: Expected, operand: torch.Tensor) -> float:
         """Inputs are exact, so their ties are too. Computed values tie within rounding."""
-        inputs = expected.oracle.arena.inputs.place(expected.draw).storages
+        inputs = expected.oracle.caller.inputs.place(expected.draw).storages
         if not operand.is_floating_point() or storage_id(operand) in map(storage_id, inputs):
             return 0.0
         return self.precision(operand.dtype).least

@@ -1,9 +1,13 @@
-"""Loads a problem: a reference and its inputs, in KernelBench's form or as two functions."""
+"""Loads a problem and its candidate.
+
+A problem is a reference and its inputs, in KernelBench's form or as two functions.
+"""
 
 import inspect
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -12,9 +16,10 @@ from typing import Any
 import torch
 
 from gpuexp.errors import UserCodeError
+from gpuexp.hardware.cuda.global_state import seed_generators
 from gpuexp.hardware.cuda.private_torch import map_tensors
-from gpuexp.hardware.cuda.seeds import seed_generators
 from gpuexp.referee.loading.source import Source, blamed_on, unknown_size
+from gpuexp.support.words import did_you_mean
 
 Function = Callable[..., Any]
 _FORMS = (
@@ -24,17 +29,19 @@ _FORMS = (
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Implementation:
     """A reference or a candidate."""
 
     label: str
     function: Function
     path: Path | None = None
+    # Its parameters and buffers, by the reference's names for them. The referee fills this in.
+    state: dict[str, torch.Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Problem:
-    reference: Entrant
+    reference: Implementation
     make_inputs: Callable[[], object]
     # Instantiates a candidate's class in the same way as the reference's, with extra keywords.
     construct: Callable[..., Function]
@@ -65,11 +72,11 @@ def load_problem(
     if is_functions:
         given = {k: size for k, size in sizes.items() if k in keywords or k not in constants}
         make = inputs_maker(with_shape(partial(module.make_inputs, **given)), device, dtype)
-        return Problem(Entrant(source.label, module.reference, source.path), make, construct)
+        return Problem(Implementation(source.label, module.reference, source.path), make, construct)
     with blamed_on(source.label, "while its Model was built", source.path):
         model = construct(module.Model)
     make = partial(_on_device, module.get_inputs, device, dtype)
-    return Problem(Entrant(source.label, model, source.path), make, construct)
+    return Problem(Implementation(source.label, model, source.path), make, construct)
 
 
 def inputs_maker(make: Function, device: torch.device, dtype: torch.dtype) -> Callable[[], object]:
@@ -129,3 +136,65 @@ def _on_device(make: Function, device: torch.device, dtype: torch.dtype | None) 
 
 def _moved(tensor: torch.Tensor, device: torch.device, dtype: torch.dtype | None) -> torch.Tensor:
     return tensor.to(device, dtype if tensor.is_floating_point() else None)
+
+
+def built_in_candidate(name: str, problem: Problem, args: Mapping[str, Any]) -> Implementation:
+    reference = problem.reference
+    if name == "reference":
+        return reference
+    with blamed_on("torch.compile", "to start"):
+        return Implementation("torch.compile", torch.compile(reference.function, **args))
+
+
+def named_candidate(name: str, problem: Problem, args: Mapping[str, Any]) -> Implementation:
+    """Loads a candidate that is named as module.function."""
+    with blamed_on(name, "while it was imported"):
+        found = pkgutil.resolve_name(name)
+    return as_candidate(name, found, problem, args)
+
+
+def candidate_in_file(
+    source: Source, function_name: str | None, problem: Problem, args: Mapping[str, Any]
+) -> Implementation:
+    """Loads a candidate from a file. An argument named like one of its constants replaces that."""
+    constants = source.constants()
+    module = source.run("candidate", {k: value for k, value in args.items() if k in constants})
+    name = function_name or "ModelNew"
+    if not callable(found := getattr(module, name, None)):
+        values = vars(module).items()
+        own = [k for k, v in values if getattr(v, "__module__", None) == module.__name__]
+        functions = [k for k in own if inspect.isfunction(getattr(module, k))]
+        hint = did_you_mean(name, own)
+        if functions and not function_name:
+            hint += f" To judge a function, write {source.label}:{functions[-1]}."
+        raise UserCodeError(f"{source.label} has no {name}.{hint}")
+    taken = {*keywords_of(found), *keywords_of(getattr(found, "forward", found))}
+    keywords = {k: value for k, value in args.items() if k in taken or k not in constants}
+    return as_candidate(source.label, found, problem, keywords, source.path)
+
+
+def as_candidate(
+    label: str, found: Function, problem: Problem, args: Mapping[str, Any], path: Path | None = None
+) -> Implementation:
+    """A class gets the arguments that its constructor names. The rest go to each call."""
+    if not callable(found):
+        raise UserCodeError(f"{label} is {type(found).__name__}. A candidate must be callable.")
+    if path is None and inspect.isfunction(found):
+        path = Path(found.__code__.co_filename)
+    known, args = [], dict(args)
+    if inspect.isclass(found):
+        known = keywords_of(found)
+        of_call = keywords_of(getattr(found, "forward", found))
+        takes_rest = "__init__" in vars(found) and takes_any_keyword(found)
+        names = [name for name in args if name in known or (takes_rest and name not in of_call)]
+        with blamed_on(label, f"while its {found.__name__} was built", path):
+            found = problem.construct(found, **{name: args.pop(name) for name in names})
+    if not args:
+        return Implementation(label, found, path)
+    called = found.forward if isinstance(found, torch.nn.Module) else found
+    known += keywords_of(called)
+    for name in args:
+        if name not in known and not takes_any_keyword(called):
+            hint = did_you_mean(name, known) or f" It takes {', '.join(known) or 'none'}."
+            raise UserCodeError(f"workload.args.{name}: {label} has no keyword '{name}'.{hint}")
+    return Implementation(label, partial(found, **args), path)

@@ -13,8 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from gpuexp.errors import UserCodeError
-from gpuexp.support.suggest import did_you_mean
-from gpuexp.support.words import without_cuda_advice
+from gpuexp.support.words import did_you_mean, without_cuda_advice
 
 _HASH_DIGITS = 12
 _SETTINGS = "__gpuexp_settings__"

@@ -8,10 +8,6 @@ from matplotlib.axes import Axes
 from gpuexp.analysis.comparing.baseline import Speedups
 from gpuexp.analysis.pivot import heading_of
 from gpuexp.analysis.points import Estimate, PooledPoint
-from gpuexp.planning.labels import value_text
-from gpuexp.planning.studies.claim import Claim
-from gpuexp.planning.studies.figure import FigureSpec
-from gpuexp.planning.studies.table import TableSpec
 from gpuexp.reporting.figures.canvas import ALARM, COLORS, INK, Canvas, set_up_axis, shortened
 from gpuexp.reporting.figures.choice import MAX_BARS
 from gpuexp.reporting.figures.gaps import gap_text
@@ -24,8 +20,11 @@ from gpuexp.reporting.figures.values import (
     limit_of,
     values_of,
 )
+from gpuexp.results.labels import value_text
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import Metric
+from gpuexp.studies.claim import Claim
+from gpuexp.studies.layout import FigureSpec, TableSpec
 
 # What may hold a published figure.
 Source = Claim | TableSpec

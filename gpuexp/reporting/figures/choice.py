@@ -6,10 +6,10 @@ from dataclasses import replace
 from gpuexp.analysis.points import PooledPoint, records_of
 from gpuexp.analysis.ranking import by_kind_of_item, headline_metric, mixes_items
 from gpuexp.analysis.suite import are_kernels
-from gpuexp.planning.labels import value_text
-from gpuexp.planning.studies.figure import FigureSpec
+from gpuexp.results.labels import value_text
 from gpuexp.results.metrics.lookup import describe, own_metrics
 from gpuexp.results.metrics.throughput import THROUGHPUTS
+from gpuexp.studies.layout import FigureSpec
 from gpuexp.support.words import listed
 
 MAX_BARS, MAX_SERIES = 40, 8

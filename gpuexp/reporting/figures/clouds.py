@@ -13,7 +13,6 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.planning.studies.figure import FigureSpec
 from gpuexp.reporting.figures.canvas import (
     COLORS,
     INK,
@@ -34,6 +33,7 @@ from gpuexp.reporting.figures.values import (
 )
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import Metric
+from gpuexp.studies.layout import FigureSpec
 from gpuexp.support.words import within_a_sentence
 
 _INTENSITY = Metric("Operations per byte")

@@ -8,8 +8,6 @@ from matplotlib.colors import LogNorm, Normalize
 
 from gpuexp.analysis.pivot import pivot
 from gpuexp.analysis.points import PooledPoint, TooLittleDataError
-from gpuexp.planning.studies.figure import FigureSpec
-from gpuexp.planning.studies.wording import key_label, value_label
 from gpuexp.reporting.figures.canvas import (
     ALARM,
     Canvas,
@@ -18,6 +16,7 @@ from gpuexp.reporting.figures.canvas import (
     spans_decades,
 )
 from gpuexp.reporting.figures.values import described, values_of
+from gpuexp.studies.layout import FigureSpec, key_label, value_label
 
 _MAX_SIDE, _MAX_NUMBERED_COLUMNS, _MAX_LEVEL_TEXT = 40, 12, 70
 

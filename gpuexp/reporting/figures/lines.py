@@ -8,7 +8,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.planning.studies.figure import FigureSpec
 from gpuexp.reporting.figures.canvas import COLORS, MARKERS, Canvas, set_up_axis, spans_decades
 from gpuexp.reporting.figures.choice import MAX_SERIES
 from gpuexp.reporting.figures.gaps import gap_text, gaps_caption, mark_gaps
@@ -22,6 +21,7 @@ from gpuexp.reporting.figures.values import (
     values_of,
     x_metric,
 )
+from gpuexp.studies.layout import FigureSpec
 
 _MAX_TICKS = 10
 

@@ -8,8 +8,6 @@ from gpuexp.analysis.comparing.baseline import Speedups
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import suite_scores
 from gpuexp.errors import ConfigError
-from gpuexp.planning.studies.figure import FigureSpec
-from gpuexp.planning.studies.selection import selection_text
 from gpuexp.reporting.figures.bars import Source, draw_bars, draw_speedups
 from gpuexp.reporting.figures.canvas import Canvas, NothingToDrawError, new_canvas
 from gpuexp.reporting.figures.clouds import draw_roofline, draw_scatter
@@ -21,6 +19,8 @@ from gpuexp.reporting.figures.operators import draw_kinds, draw_operators
 from gpuexp.reporting.figures.series import draw_samples, draw_timeline
 from gpuexp.reporting.figures.values import described, x_metric
 from gpuexp.reporting.operators import Explanation
+from gpuexp.studies.layout import FigureSpec
+from gpuexp.studies.selection import selection_text
 from gpuexp.support.words import listed, within_a_sentence
 
 _MAX_OPERATOR_FIGURES = 2

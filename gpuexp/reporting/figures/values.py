@@ -8,10 +8,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from gpuexp.analysis.points import Estimate, PooledPoint, records_of
-from gpuexp.planning.studies.figure import FigureSpec
 from gpuexp.reporting.figures.canvas import INK, Canvas, NothingToDrawError
 from gpuexp.results.metrics.lookup import describe, why_incomparable
 from gpuexp.results.metrics.metric import Metric
+from gpuexp.studies.layout import FigureSpec
 
 _LIMITS = {
     "tflops": {"peak_tflops": "datasheet peak"},

@@ -9,7 +9,7 @@ from gpuexp.reporting.cells import printable
 from gpuexp.reporting.figures.svg import chart, mark, round_ticks
 from gpuexp.reporting.history import summary
 from gpuexp.reporting.templates import TEMPLATES
-from gpuexp.support.own_files import write_own_files
+from gpuexp.support.files import write_own_files
 from gpuexp.support.units import without_trailing_zeros
 
 HISTORY_FILE = "history.html"

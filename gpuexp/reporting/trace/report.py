@@ -11,12 +11,12 @@ from gpuexp.reporting.figures.svg import LEFT_MARGIN, chart, mark, round_ticks
 from gpuexp.reporting.templates import TEMPLATES
 from gpuexp.reporting.trace.tables import lead, tables
 from gpuexp.results.folder.sweep import REPORT_FILE
-from gpuexp.support.own_files import write_own_files
+from gpuexp.support.files import write_own_files
 from gpuexp.support.units import counted, format_seconds, without_trailing_zeros
-from gpuexp.traces.accounts import Summary
 from gpuexp.traces.events import Intervals, Times
 from gpuexp.traces.lanes import Lane
 from gpuexp.traces.names import COLLECTIVES, COMPUTE, COPY, GRAPH, MEMSET
+from gpuexp.traces.schema import Summary
 
 _MAX_KERNELS, _MAX_DEVICES, _MAX_LANES = 50, 8, 16
 # The timeline shades slices of time instead of drawing events, so its size is bounded.

@@ -16,9 +16,9 @@ from gpuexp.reporting.cells import (
 )
 from gpuexp.reporting.operators import group_sentences, operator_table
 from gpuexp.support.units import counted, format_bytes
-from gpuexp.traces import accounts as schema
+from gpuexp.traces import schema
 from gpuexp.traces.names import function_name
-from gpuexp.traces.operators.sentences import loss_sentence, usual_remedy
+from gpuexp.traces.operators.loss_messages import loss_sentence, usual_remedy
 
 # With the numbers before it, a kernel's row then fits in 100 columns.
 _MAX_NAME_LENGTH = 62

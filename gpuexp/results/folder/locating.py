@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from gpuexp.errors import ConfigError
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.support.words import did_you_mean
 
 PLAN_FILE = "plan.json"
 _DEFAULT_OUTPUT_DIR = Path("outputs")

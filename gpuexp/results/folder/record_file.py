@@ -10,8 +10,7 @@ from gpuexp.errors import ConfigError
 from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Finding
-from gpuexp.support.files import read_json
-from gpuexp.support.shared_parts import SharedParts
+from gpuexp.support.files import SharedParts, read_json
 
 
 class DamagedRecordError(ConfigError):
@@ -57,7 +56,7 @@ def read_record(path: Path, parts: SharedParts | None = None) -> Record:
         msgspec.convert(data, _Essentials)
     except ConfigError as error:
         raise ConfigError(f"Cannot read {path}: {error}.") from error
-    except (KeyError, TypeError, msgspec.ValidationError) as error:
+    except (AttributeError, KeyError, TypeError, msgspec.ValidationError) as error:
         raise DamagedRecordError(
             f"Cannot read {path}: it is not a gpuexp record ({error})."
         ) from error

@@ -31,10 +31,9 @@ def sweep_rows(
 
 def _row(point: FinishedPoint) -> dict[str, Any]:
     record = point.record
-    config = {key: value for key, value in flat_config(record).items() if "_target_" not in key}
     return {
         **point.swept,
-        **config,
+        **flat_config(record),
         **record.metrics,
         **{name: record[name] for name in _LEADING},
         "findings": " ".join(record.finding_codes),

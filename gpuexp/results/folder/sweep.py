@@ -5,21 +5,23 @@ import itertools
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
-from gpuexp.errors import ConfigError
+from gpuexp.errors import ConfigError, located
 from gpuexp.results.folder.locating import PLAN_FILE, give_name, locate_sweep, require_free_name
 from gpuexp.results.folder.record_file import DamagedRecordError, read_finished_record
-from gpuexp.results.record import FORMAT, RawData, Reading, Record, Sample
-from gpuexp.results.stored import Option, PlanContent, Settings, StoredPlan, StoredPoint
+from gpuexp.results.migrations import migrated_plan
+from gpuexp.results.plan import PlanContent, StoredPlan, StoredPoint, SweepSettings
+from gpuexp.results.record import RawData, Reading, Record, Sample
+from gpuexp.results.stored import FORMAT, Option, Settings
 from gpuexp.support.credentials import redact_tree
-from gpuexp.support.files import atomic_file, json_line, read_json, write_csv
-from gpuexp.support.shared_parts import SharedParts
+from gpuexp.support.files import SharedParts, atomic_file, json_line, read_json, write_csv
 
 RESULT_FILE = "result.json"
 STARTED_FILE = "started.json"
@@ -35,8 +37,6 @@ CHOICES_FILE = "choices.json"
 BEST_FILE = "best.json"
 REPORT_FILE = "report.html"
 FIGURES_DIR, TABLES_DIR = "figures", "tables"
-_PLAN_KEYS = {"id", "created", "overrides", "swept_keys", "import_folders", "points"}
-_POINT_KEYS = {"index", "label", "folder", "swept", "config", "repeat", "arm"}
 _Row = TypeVar("_Row")
 
 
@@ -103,7 +103,7 @@ class SweepFolder:
             "created": now.isoformat(),
             **plan,
         }
-        if given_name := plan["points"][0]["config"].get("sweep_name"):
+        if given_name := plan["settings"]["sweep_name"]:
             require_free_name(output_dir, given_name)
         try:
             path = _new_folder(output_dir, f"{now:%Y-%m-%d_%H-%M-%S}_{given_name or name}")
@@ -129,31 +129,27 @@ class SweepFolder:
         """
         path = locate_sweep(path)
         plan = read_json(path / PLAN_FILE, SharedParts() if saves_memory else None)
-        if not _is_plan(plan):
-            raise ConfigError(f"Cannot read {path / PLAN_FILE}: gpuexp did not write it.")
-        return cls(path.absolute(), plan)
+        return cls(path.absolute(), _as_plan(plan, path / PLAN_FILE))
+
+    @property
+    def settings(self) -> SweepSettings:
+        return self.plan["settings"]
 
     @property
     def tracking(self) -> Option:
-        return dict(self.plan["points"][0]["config"]["tracking"])
+        return self.settings["tracking"]
 
     @property
     def given_name(self) -> str | None:
-        return self.plan["points"][0]["config"].get("sweep_name")
-
-    @property
-    def config_dirs(self) -> list[str]:
-        # A plan without the key has them after the current folder, among its import folders.
-        return list(self.plan.get("config_dirs", self.plan["import_folders"][1:]))
+        return self.settings["sweep_name"]
 
     def write_choices(self, points: list[StoredPoint]) -> None:
-        _write_plan(self.path / CHOICES_FILE, {"points": points})
+        _write_plan(self.path / CHOICES_FILE, {"format": FORMAT, "points": points})
 
     def read_choices(self) -> list[StoredPoint]:
-        choices = self.plan | read_json(self.path / CHOICES_FILE, SharedParts())
-        if not _is_plan(choices):
-            raise ConfigError(f"Cannot read {self.path / CHOICES_FILE}: gpuexp did not write it.")
-        return choices["points"]
+        path = self.path / CHOICES_FILE
+        head = {name: value for name, value in self.plan.items() if name != "format"}
+        return _as_plan(head | read_json(path, SharedParts()), path)["points"]
 
     def add_points(self, points: list[StoredPoint]) -> None:
         self.plan["points"].extend(redact_tree(points))
@@ -194,15 +190,19 @@ def _write_plan(path: Path, plan: Mapping[str, Any]) -> None:
         file.write(b"\n  ]\n}\n")
 
 
-def _is_plan(data: Mapping[str, Any]) -> TypeGuard[StoredPlan]:
-    points = data.get("points")
-    return (
-        data.keys() >= _PLAN_KEYS
-        and isinstance(points, list)
-        and bool(points)
-        and all(isinstance(point, dict) and point.keys() >= _POINT_KEYS for point in points)
-        and all(_is_plain_name(point["folder"]) for point in points)
-    )
+def _as_plan(data: dict[str, Any], path: Path) -> StoredPlan:
+    with suppress(AttributeError, LookupError, TypeError), located(f"Cannot read {path}"):
+        plan = migrated_plan(data)
+        points, settings = plan["points"], plan["settings"]
+        if (
+            plan.keys() >= StoredPlan.__required_keys__
+            and settings.keys() >= SweepSettings.__required_keys__
+            and all(point.keys() >= StoredPoint.__required_keys__ for point in points)
+            and all(_is_plain_name(point["folder"]) for point in points)
+            and points
+        ):
+            return cast(StoredPlan, plan)
+    raise ConfigError(f"Cannot read {path}: gpuexp did not write it.")
 
 
 def _is_plain_name(name: object) -> bool:

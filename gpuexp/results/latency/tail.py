@@ -4,8 +4,7 @@ from dataclasses import asdict
 
 import numpy
 
-from gpuexp.results.latency.bursts import Bursts
-from gpuexp.results.latency.spikes import CAUSES, RunConditions, find_spikes
+from gpuexp.results.latency.spikes import CAUSES, Bursts, RunConditions, find_spikes
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import rank_of
 from gpuexp.results.step_log import Floats, StepLog

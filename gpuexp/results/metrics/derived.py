@@ -66,12 +66,10 @@ def add_rates(record: Record) -> None:
 
 
 def metric_of(record: Record, name: str) -> float | None:
-    """Works out those that follow from others, for a record that was stored without them."""
+    """Also gives two that only health checks use, which follow from the card's other metrics."""
     metrics = record.metrics
     if name in metrics:
         return metrics[name]
-    if name == "mbu" and {"bandwidth_gb_s", "peak_bandwidth_gb_s"} <= {*metrics}:
-        return metrics["bandwidth_gb_s"] / metrics["peak_bandwidth_gb_s"]
     if name == "sram_threshold_exceeded" and metrics.get("sram_uncorrected") == 0:
         return 0  # older drivers have no such flag
     if name == "link_needed_lanes" and (most := metrics.get("link_max_lanes")):
@@ -82,7 +80,7 @@ def metric_of(record: Record, name: str) -> float | None:
 
 def is_bound_by_memory(record: Record) -> bool:
     """Whether the least bytes bring it nearer to the memory's peak than to the other."""
-    if (share := metric_of(record, "mbu")) is None or "compute_bound" in record.finding_codes:
+    if (share := record.metrics.get("mbu")) is None or "compute_bound" in record.finding_codes:
         return False
     if not record.method.get("has_products"):
         return True

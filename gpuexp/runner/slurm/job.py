@@ -10,7 +10,7 @@ from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.secrets import with_secrets
 from gpuexp.results.record import Record
 from gpuexp.runner.local import LocalRun
-from gpuexp.support.known_secrets import learn_environment
+from gpuexp.support.credentials import learn_environment
 
 
 def run_job(plan: Plan, sweep_dir: Path) -> None:

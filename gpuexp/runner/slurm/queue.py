@@ -4,18 +4,24 @@ import os
 import re
 import subprocess
 import sys
+import time
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+from gpuexp.errors import ConfigError
 from gpuexp.hardware.host.system import read_text
 from gpuexp.results.folder.jobs import JOB_LOGS_DIR, UNKNOWN, Job, read_jobs, write_jobs
+from gpuexp.results.folder.record_file import read_record
 from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder
+from gpuexp.results.record import Record
 
 # Each job's id, with its state and Slurm's reason for that state.
 _Entries = dict[str, tuple[str, str]]
 _ANSWER_LIMIT_S = 60
+_MIN_POLL_S, _MAX_POLL_S = 1.0, 30.0
 _MAX_DETAIL_LENGTH = 300
 _ENTRY = re.compile(r"^([^|\n]+)\|([A-Z_]+)\|([^|\n]*)\|(.*)$", re.MULTILINE)
 # What slurmstepd writes into the log of a job that it ends.
@@ -111,3 +117,44 @@ def _state_from_files(sweep: SweepFolder, job: Job, is_array_known: bool) -> str
         return _STATES_BY_CAUSE.get((stopped[1] or "").strip(), "CANCELLED")
     # Slurm keeps no entry for a task of an array that was cancelled before it started.
     return "CANCELLED" if is_array_known and not logs else UNKNOWN
+
+
+class JobWatcher:
+    """Waits for a sweep's jobs."""
+
+    def __init__(self, sweep: SweepFolder) -> None:
+        self._sweep = sweep
+        jobs = (job for job in read_jobs(sweep) if job.is_live)
+        self._awaited = {job.id: list(job.folders) for job in jobs}
+        self.point_count = sum(map(len, self._awaited.values()))
+        self._printed_reasons = {"", "None"}
+
+    def records(self) -> Iterator[Record]:
+        """Yields each record as it is written, until no job is left."""
+        start_s = time.monotonic()
+        while self._awaited:
+            time.sleep(min(max(_MIN_POLL_S, (time.monotonic() - start_s) / 20), _MAX_POLL_S))
+            self._print_pending_reason(jobs := refresh_jobs(self._sweep))
+            for job in jobs:
+                if job.id in self._awaited and job.state != "PENDING":
+                    yield from self._new_records(self._awaited[job.id])
+                    if not job.is_live:
+                        del self._awaited[job.id]
+
+    def _print_pending_reason(self, jobs: Sequence[Job]) -> None:
+        live = [job for job in jobs if job.is_live]
+        is_stuck = live and all(job.state == "PENDING" for job in live)
+        if is_stuck and live[0].detail not in self._printed_reasons:
+            self._printed_reasons.add(live[0].detail)
+            print(f"Job {live[0].id} is pending: {live[0].detail}", file=sys.stderr)
+
+    def _new_records(self, folders: list[str]) -> Iterator[Record]:
+        # NFS caches that a file was missing, but listing its folder refreshes that.
+        for name in sorted(set(folders).intersection(os.listdir(self._sweep.path))):
+            if RESULT_FILE in os.listdir(self._sweep.path / name):
+                try:
+                    record = read_record(self._sweep.path / name / RESULT_FILE)
+                except ConfigError:  # the node has just moved it away to retry the point
+                    continue
+                folders.remove(name)
+                yield record

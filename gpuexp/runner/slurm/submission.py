@@ -61,7 +61,8 @@ def _submit(plan: Plan, sweep: SweepFolder) -> list[Job]:
     settings = {name: value for name, value in (plan.launcher or {}).items() if value is not None}
     executor = submitit.AutoExecutor(sweep.path.resolve() / JOB_LOGS_DIR / "%j", cluster="slurm")
     shares = divide_among_jobs(plan, [_for_a_node(point) for point in plan.points])
-    node_plans = [Plan([], [], plan.import_folders, share, launcher=settings) for share in shares]
+    for_nodes = Plan([], [], plan.import_folders, redact_tree(plan.settings), [], launcher=settings)
+    node_plans = [replace(for_nodes, points=share) for share in shares]
     try:
         executor.update_parameters(**{_submitit_name(k): v for k, v in settings.items()})
         submitted = executor.map_array(run_job, node_plans, [sweep.path] * len(shares))

@@ -9,11 +9,12 @@ from gpuexp.errors import ConfigError
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.metrics.derived import metric_of
+from gpuexp.results.plan import StoredPoint
 from gpuexp.results.record import Record
-from gpuexp.results.stored import Config, StoredPoint
+from gpuexp.results.stored import Config
 from gpuexp.results.tuning import Standings, Tuning
 from gpuexp.runner.tuning.search import Search
-from gpuexp.support.suggest import did_you_mean
+from gpuexp.support.words import did_you_mean
 
 
 class Tuner:

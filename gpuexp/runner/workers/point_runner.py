@@ -17,9 +17,8 @@ from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.results.stored import Config
 from gpuexp.runner.workers.messages import RunPoint
 from gpuexp.runner.workers.server_process import AbortedError, ServerDiedError, ServerProcess
-from gpuexp.support.credentials import redact_file
+from gpuexp.support.credentials import forms, redact_file, stand_ins
 from gpuexp.support.files import write_json
-from gpuexp.support.known_secrets import forms, stand_ins
 
 # A scheduler signals every process of a job, and the runner need not be the first.
 _OWN_SIGNAL_WAIT_S = 1.0

@@ -22,8 +22,8 @@ from gpuexp.monitors.polling import keep_poller
 from gpuexp.results.folder.sweep import LOG_FILE, STARTED_FILE
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.workers.messages import RunPoint
+from gpuexp.support.credentials import learn_all
 from gpuexp.support.files import write_json
-from gpuexp.support.known_secrets import learn_all
 
 _ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _TIME_TO_FINISH_S = 10

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from gpuexp.counting.call import tensors_in
 from gpuexp.errors import UnsupportedError
-from gpuexp.workloads.model.subject import Loss
+from gpuexp.workloads.model.loaded import Loss
 
 
 def _trainable(output: Any) -> list[torch.Tensor]:

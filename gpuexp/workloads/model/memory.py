@@ -8,7 +8,7 @@ import torch
 
 from gpuexp.counting.call import tensors_in
 from gpuexp.hardware.cuda.private_torch import storage_id
-from gpuexp.workloads.model.subject import Subject
+from gpuexp.workloads.model.loaded import LoadedModel
 from gpuexp.workloads.model.tasks import Inference, Training
 
 
@@ -19,18 +19,18 @@ def _storage_bytes(tensors: Iterable[torch.Tensor]) -> int:
 
 
 def memory_parts(
-    subject: Subject, step: Inference | Training, device: torch.device
+    loaded: LoadedModel, step: Inference | Training, device: torch.device
 ) -> dict[str, int]:
     """Calls the step once more. A part that the task does not have is left out."""
-    module = subject.module
+    module = loaded.module
     parts = {"weights_bytes": _storage_bytes([*module.parameters(), *module.buffers()])}
     if isinstance(step, Training):
         return parts | _training_parts(step, device)
     cache: list[torch.Tensor] = []
-    peak_bytes = _peak_bytes(lambda: cache.extend(subject.cache(step())), device)
+    peak_bytes = _peak_bytes(lambda: cache.extend(loaded.cache(step())), device)
     if cache:
         parts["cache_bytes"] = _storage_bytes(cache)
-    new_cache_bytes = 0 if subject.rewind else _storage_bytes(cache)  # prefill allocates it
+    new_cache_bytes = 0 if loaded.rewind else _storage_bytes(cache)  # prefill allocates it
     return parts | {"activations_bytes": max(0, peak_bytes - new_cache_bytes)}
 
 

@@ -8,8 +8,9 @@ import torch
 from gpuexp.errors import UnsupportedError
 from gpuexp.workloads.attention_back_ends import attention_by
 from gpuexp.workloads.base import Context
+from gpuexp.workloads.model import Model
+from gpuexp.workloads.model.loaded import LoadedModel, weight_dtype
 from gpuexp.workloads.model.losses import DEFAULT_LOSS
-from gpuexp.workloads.model.subject import Request, Subject
 
 # Small, so that a few hundred steps on one batch barely change the model.
 _LEARNING_RATE = 1e-5
@@ -18,30 +19,30 @@ _LEARNING_RATE = 1e-5
 class Inference:
     """`forward` is the module, or what torch.compile has made of it."""
 
-    def __init__(self, subject: Subject, forward: Callable[..., Any], request: Request) -> None:
-        self._subject, self._forward, self._attention = subject, forward, request.attention
+    def __init__(self, loaded: LoadedModel, forward: Callable[..., Any], keys: Model) -> None:
+        self._loaded, self._forward, self._attention = loaded, forward, keys.attention
 
     def __call__(self) -> Any:
-        if self._subject.rewind:
-            self._subject.rewind()
+        if self._loaded.rewind:
+            self._loaded.rewind()
         with torch.no_grad(), attention_by(self._attention):
-            return self._forward(*self._subject.args, **self._subject.kwargs)
+            return self._forward(*self._loaded.args, **self._loaded.kwargs)
 
 
 class Training:
     def __init__(
-        self, subject: Subject, forward: Callable[..., Any], request: Request, context: Context
+        self, loaded: LoadedModel, forward: Callable[..., Any], keys: Model, context: Context
     ) -> None:
-        self._subject, self._forward, self._attention = subject, forward, request.attention
+        self._loaded, self._forward, self._attention = loaded, forward, keys.attention
         self._device_type, self._dtype = context.device.type, context.dtype
-        self._is_mixed = request.weight_dtype(context) != context.dtype
-        self.loss = subject.loss or DEFAULT_LOSS
-        self.parameters = [p for p in subject.module.parameters() if p.requires_grad]
+        self._is_mixed = weight_dtype(keys, context) != context.dtype
+        self.loss = loaded.loss or DEFAULT_LOSS
+        self.parameters = [p for p in loaded.module.parameters() if p.requires_grad]
         if not self.parameters:
             raise UnsupportedError(
-                f"{request.source} has no parameter to train. Use workload.task=forward."
+                f"{keys.source} has no parameter to train. Use workload.task=forward."
             )
-        self.optimizer = _optimizer(request, self.parameters)
+        self.optimizer = _optimizer(keys, self.parameters)
         # fp16's small gradients would underflow. A fused optimizer unscales them without a sync.
         is_scaled = self._is_mixed and context.dtype == torch.float16 and bool(self.optimizer)
         self._scaler = torch.amp.GradScaler(self._device_type, enabled=is_scaled)
@@ -56,22 +57,22 @@ class Training:
         return loss
 
     def forward_and_backward(self) -> torch.Tensor:
-        subject = self._subject
+        loaded = self._loaded
         with attention_by(self._attention):  # checkpoints run forward again in the backward pass
             with torch.autocast(self._device_type, self._dtype, enabled=self._is_mixed):
-                loss = self.loss.of_output(self._forward(*subject.args, **subject.kwargs))
+                loss = self.loss.of_output(self._forward(*loaded.args, **loaded.kwargs))
             self._scaler.scale(loss).backward()
         return loss.detach()
 
 
-def _optimizer(request: Request, parameters: list[Any]) -> torch.optim.Optimizer | None:
-    if request.optimizer == "sgd":
+def _optimizer(keys: Model, parameters: list[Any]) -> torch.optim.Optimizer | None:
+    if keys.optimizer == "sgd":
         sgd = torch.optim.SGD(parameters, _LEARNING_RATE, momentum=0.9, fused=True)
         sgd.register_step_pre_hook(_start_momentum_at_zero)
         return sgd
-    if request.optimizer in ("adamw", "adamw_unfused"):
-        fused = request.optimizer == "adamw" or None  # False would also turn off torch's default
-        is_captured = request.execution == "graph"
+    if keys.optimizer in ("adamw", "adamw_unfused"):
+        fused = keys.optimizer == "adamw" or None  # False would also turn off torch's default
+        is_captured = keys.execution == "graph"
         return torch.optim.AdamW(parameters, _LEARNING_RATE, fused=fused, capturable=is_captured)
     return None
 

@@ -80,7 +80,7 @@ class Mirror:
 
 @dataclass
 class RankSum:
-    """It runs on several ranks because it has these two keys."""
+    """Its option asks for several ranks."""
 
     ranks: int | None
     share_gpu: bool

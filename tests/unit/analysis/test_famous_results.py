@@ -9,10 +9,10 @@ import yaml
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.planning.building import build_plan
 from gpuexp.planning.studies import arms
-from gpuexp.planning.studies.study import CITATION
 from gpuexp.reporting.answer import study_answer
 from gpuexp.reporting.report import write_report
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.studies.study import CITATION
 from harness.obedient_card import MODELS, obedient_sweep
 from harness.paths import ROOT
 

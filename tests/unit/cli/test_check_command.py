@@ -6,11 +6,11 @@ import pytest
 
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.other_card import card_named, estimate_sweep
-from gpuexp.hardware.nvml import outlook, session
+from gpuexp.hardware.nvml import inventory
 from gpuexp.planning.building import build_plan
-from gpuexp.planning.studies.atlas import read_atlas
 from gpuexp.reporting.answer import answer_of
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.studies.atlas import read_atlas
 from harness.check_command import verdicts
 from harness.checked_cards import (
     H100,
@@ -175,12 +175,12 @@ def test_odd_one_out_is_named(check):
     ("listed", "count"), [(None, 4), ("2,3", 2), ("GPU-a, GPU-b", 2), ("0,7,1", 1), ("", 0)]
 )
 def test_only_visible_gpus_are_counted(monkeypatch, listed, count):
-    monkeypatch.setattr(session, "card_names", lambda: ["H100"] * 4)
-    monkeypatch.setattr(outlook, "_torch_lacks_cuda", lambda: False)
+    monkeypatch.setattr(inventory, "card_names", lambda: ["H100"] * 4)
+    monkeypatch.setattr(inventory, "_torch_lacks_cuda", lambda: False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if listed is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
-    assert outlook.expected_gpu_count() == count
+    assert inventory.expected_gpu_count() == count
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import json
 import pynvml
 import pytest
 
-from gpuexp.hardware.nvml import session
+from gpuexp.hardware.nvml import inventory
 from gpuexp.hardware.peaks import find_card
 from harness.check_command import verdicts
 from harness.checked_cards import NOT_SUPPORTED, card, state_report
@@ -114,7 +114,7 @@ def test_driver_is_open_while_the_points_run(check, monkeypatch):
     open_handles, seen = [], []
     monkeypatch.setattr(pynvml, "nvmlInit", lambda: open_handles.append("NVML"))
     monkeypatch.setattr(pynvml, "nvmlShutdown", open_handles.pop)
-    monkeypatch.setattr(session, "card_names", list)
+    monkeypatch.setattr(inventory, "card_names", list)
     healthy = card()
     check(lambda *point: seen.append(len(open_handles)) or healthy(*point))
     assert (min(seen), open_handles) == (1, [])

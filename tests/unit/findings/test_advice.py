@@ -12,10 +12,10 @@ from test_findings import CAUSES, HOST_WAIT, SPIKES, changed_record, metrics
 
 import gpuexp
 from gpuexp.findings.card import power_capped
-from gpuexp.findings.rules import RULES, explain
+from gpuexp.findings.rules import explain
 from gpuexp.planning.building import build_plan
 from gpuexp.results.record import flat_config
-from gpuexp.workloads.specs import kernel
+from harness.all_rules import ALL_RULES
 
 POLICIES = ("sustained", "burst", "search", "fixed", "paced")
 WORKLOADS = ("gemm", "copy", "round_trip", "collective")
@@ -141,7 +141,7 @@ def test_training_at_the_power_limit_is_not_told_to_run_in_bursts():
 @pytest.mark.parametrize("code", ["launch_bound", "launch_gaps"])
 def test_kernel_is_not_advised_a_timer_that_it_refuses(code):
     causes = next(changes for changes, found, _ in CAUSES if found == code)
-    of_kernel = {"config.workload": {"_target_": kernel.SPEC.target}, "method.kernel": {}}
-    [rule] = [rule for rule in RULES if rule.__name__ == code]
+    of_kernel = {"config.workload": {"_base_": "workload/kernel"}, "method.kernel": {}}
+    [rule] = [rule for rule in ALL_RULES if rule.__name__ == code]
     message = rule(changed_record(causes | of_kernel))
     assert ("timer=graph" in message, "reference_device_time_s" in message) == (False, True)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from gpuexp.findings.rules import RULES, explain
+from gpuexp.findings.rules import explain
 from gpuexp.results.folder.record_file import read_record
+from harness.all_rules import ALL_RULES
 from harness.paths import DATA
 
 RECORD = DATA / "format1/001_dtype=tf32/result.json"
@@ -11,7 +12,7 @@ BOUNDS = {"launch_bound", "compute_bound", "memory_bound", "latency_bound"}
 ABSENT = object()
 ATTENTION = {
     "name": "attention",
-    "_target_": "gpuexp.workloads.attention.Attention",
+    "_base_": "workload/attention",
     "back_end": "flash",
 }
 
@@ -55,6 +56,10 @@ def polled(loaded_share, settled_s, timed_s):
     return {"method.polled_power": method, "metrics.polled_power_w": 134}
 
 
+def as_workload(name):
+    return {"config.workload": {"name": name, "_base_": f"workload/{name}"}}
+
+
 def route(kind, pinned=False):
     return {"method.route": {"kind": kind, "pinned": pinned}}
 
@@ -74,12 +79,19 @@ def ranks(gpus):
 def refereed(**info):
     usual = {"why_not_float64": None, "are_inputs_fixed": False, "reference_kernels": 1}
     method = {"tolerance": 2e-5, "is_tolerance_default": True}
+    usual |= {"borrowed": [], "is_in_eval_mode": False, "changed_settings": []}
     method["kernel"] = usual | {"reference_unfused_bytes": 0} | info
-    return {f"method.{name}": value for name, value in method.items()}
+    return as_workload("kernel") | {f"method.{name}": value for name, value in method.items()}
 
 
 def single_calls(lined_up_share):
-    workload = {"name": "collective", "ranks": 2, "share_gpu": False, "mode": "single"}
+    workload = {
+        "name": "collective",
+        "_base_": "workload/collective",
+        "ranks": 2,
+        "share_gpu": False,
+        "mode": "single",
+    }
     changes = ranks(gpus=2) | {"config.workload": workload}
     for rank in changes["method.collective"]["ranks"]:
         rank["lined_up_share"] = lined_up_share
@@ -123,9 +135,15 @@ CAUSES = [
     ),
     (losing(loss("unfused_chains", names=["aten::mul"])), "unfused_chains", "torch.compile"),
     (losing(loss("slow_attention", names=["math"])), "slow_attention", "math back end"),
-    ({"method.model": {}} | metrics(recompilations=2), "recompiled", "2 more graphs"),
     (
-        {"method.model": {"graph_break_reasons": ["Tensor.item"]}} | metrics(graph_breaks=1),
+        as_workload("model") | {"method.model": {}} | metrics(recompilations=2),
+        "recompiled",
+        "2 more graphs",
+    ),
+    (
+        as_workload("model")
+        | {"method.model": {"graph_break_reasons": ["Tensor.item"]}}
+        | metrics(graph_breaks=1),
         "graph_breaks",
         "1 graph break (Tensor.item)",
     ),
@@ -154,7 +172,8 @@ CAUSES = [
     (metrics(throttled_by_setting=1), "clock_held_down", "a clock setting"),
     (as_dtype("bf16", 2) | V100, "precision_not_applied", "no bf16 arithmetic"),
     (
-        {"method.process": {"shared": True, "points_before": 1}, "metrics.time_s": 200e-6},
+        {"method.process": {"shared": True, "points_before": 1}, "metrics.time_s": 200e-6}
+        | {"config.share_process": True},
         "shared_process",
         "share_process=false",
     ),
@@ -318,7 +337,7 @@ def test_ranks_that_share_a_gpu_are_no_strangers():
 
 
 def test_every_rule_has_a_case():
-    assert {code for _, code, _ in CAUSES} | set(findings({})) == {r.__name__ for r in RULES}
+    assert {code for _, code, _ in CAUSES} | set(findings({})) == {r.__name__ for r in ALL_RULES}
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from rich.console import Console
 
 from gpuexp.cli.printing.topology import topology_tree
 from gpuexp.errors import ConfigError, UnsupportedError
-from gpuexp.hardware.host.id_lists import format_ids, parse_ids
 from gpuexp.hardware.host.locality import choose_binding, require_existing
+from gpuexp.hardware.host.topology import format_ids, parse_ids
 from gpuexp.hardware.layout import describe_layout
-from gpuexp.hardware.nvml.pcie import Link, Slot
+from gpuexp.hardware.nvml.inventory import Link, Slot
 from harness.sysfs_trees import GPU, machine, two_socket_epyc, uneven
 
 NODE_0, NODE_1 = "0-63,128-191", "64-127,192-255"

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from gpuexp.hardware.nvml.pcie import Link
+from gpuexp.hardware.nvml.inventory import Link
 from gpuexp.hardware.peaks import cards, compute_peak, peak_bandwidth_gb_s
 
 H100 = {"name": "NVIDIA H100 80GB HBM3", "sm_count": 132, "max_sm_clock_mhz": 1980}

@@ -4,7 +4,7 @@ from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
 import gpuexp
-from gpuexp.hardware.cuda.precision import flags_restored, read_flags
+from gpuexp.hardware.cuda.global_state import flags_restored, read_flags
 
 A = torch.randn(32, 32)
 PRODUCT_FLOPS = 2 * 32**3

@@ -3,8 +3,8 @@
 import pynvml
 import pytest
 
+from gpuexp.hardware import sensors
 from gpuexp.hardware.cuda import nccl
-from gpuexp.hardware.nvml import link_sensors
 from gpuexp.measuring.ranks.pooling import RankResult, pool_ranks
 from gpuexp.results.folder.record_file import read_record
 from gpuexp.results.metrics.derived import add_rates
@@ -15,7 +15,7 @@ from harness.edited_sweeps import RECORDED
 def pooled(*ranks):
     results = []
     for uuid, time_s, watts in ranks:
-        workload = {"op": "all_reduce", "ranks": len(ranks), "share_gpu": True}
+        workload = {"_base_": "workload/collective", "ranks": len(ranks), "share_gpu": True}
         record = Record("p", {"workload": workload}, method={"placement": {}})
         record.environment["device"] = {"name": "H100", "uuid": uuid}
         record.metrics.update(time_s=time_s, bytes=4e9, calls_per_sample=1)
@@ -71,10 +71,10 @@ def test_nvlink_counters_in_kib_become_rates(monkeypatch):
             raise answer
         return answer
 
-    monkeypatch.setattr(link_sensors, "handle_of", str)
-    monkeypatch.setattr(link_sensors, "field_values", field_values)
-    monkeypatch.setattr(link_sensors, "monotonic", seconds.__next__)
-    read = link_sensors.nvlink({"uuid": "a"})
+    monkeypatch.setattr(sensors, "handle_of", str)
+    monkeypatch.setattr(sensors, "field_values", field_values)
+    monkeypatch.setattr(sensors, "monotonic", seconds.__next__)
+    read = sensors.nvlink({"uuid": "a"})
     assert [read(), read()] == [None, [0.512, 0]]
     with pytest.raises(LookupError, match="no NVLink"):
         read()

@@ -12,7 +12,7 @@ import torch
 import gpuexp
 from gpuexp.errors import WrongResultError
 from gpuexp.hardware.accelerators import Accelerator
-from gpuexp.hardware.cuda import freed_memory
+from gpuexp.hardware.cuda import device_memory
 from gpuexp.measuring import task
 
 A = torch.randn(32, 32)
@@ -169,11 +169,11 @@ def test_timing_waits_once_for_memory_that_was_freed(monkeypatch):
     """An H100 took 0.152 s to clear 60 GiB."""
     h100 = {"name": "NVIDIA H100 80GB HBM3", "sm_count": 132, "memory_bytes": 80 * 2**30}
     slept_s, device = [], torch.device("cuda", 7)
-    monkeypatch.setattr(freed_memory, "_described", lambda _: h100)
-    monkeypatch.setattr(freed_memory, "time", SimpleNamespace(sleep=slept_s.append))
+    monkeypatch.setattr(device_memory, "_described", lambda _: h100)
+    monkeypatch.setattr(device_memory, "time", SimpleNamespace(sleep=slept_s.append))
     for freed_gib in (0, 60, 60):
         stats = {"reserved_bytes.all.freed": freed_gib * 2**30}
         monkeypatch.setattr(torch.cuda, "memory_stats", lambda _, stats=stats: stats)
-        freed_memory.wait_for_freed_memory(device)
+        device_memory.wait_for_freed_memory(device)
     [wait_s] = slept_s
     assert 0.152 < wait_s < 0.4

@@ -4,14 +4,13 @@ import textwrap
 from dataclasses import replace
 
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuexp import ConfigError
 from gpuexp.planning.building import build_plan
-from gpuexp.planning.studies.sections import read_section
-from gpuexp.planning.studies.study import StudyFile
+from gpuexp.studies.sections import read_section
+from gpuexp.studies.study import StudyFile
 
 STUDY = textwrap.dedent(
     """\
@@ -229,14 +228,6 @@ def test_plus_before_experiment_never_runs_the_default_workload_in_a_studys_plac
     assert build_plan(["+experiment=utilization"]).study.name == "utilization"
     with pytest.raises(ConfigError, match="no such study"):
         build_plan(["+experiment=first_try"])
-
-
-def test_option_file_without_the_optional_keys_still_composes(workdir):
-    keys = {"cache": "hot", "warmup": 1, "iterations": 2, "pause_s": 0, "sync": "end"}
-    defaults = ["/gpuexp_schema/fixed@_here_", "_self_"]
-    option = {"defaults": defaults, "_target_": "gpuexp.policies.fixed.Fixed", **keys}
-    workdir.write("conf/policy/mine.yaml", yaml.safe_dump(option))
-    assert build_plan(["policy=mine"], ["conf"]).points[0].config["policy"]["warmup_s"] is None
 
 
 def test_published_shapes_go_to_their_pipelines_in_both_versions():

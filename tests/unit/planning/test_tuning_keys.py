@@ -17,7 +17,7 @@ def test_tuning_is_the_plans_and_no_points():
     plan = build_plan([SIZES, "tune.maximize=tflops", "tune.at_most.rel_error=1e-3", "repeats=5"])
     assert plan.tuning == Tuning("tflops", True, 50, {"rel_error": 1e-3}, {}, 5, 0, 200)
     assert (len(plan.points), "tune" in plan.points[0].config) == (200, False)
-    assert "tuning" not in build_plan([]).to_dict()
+    assert build_plan([]).to_dict()["tuning"] is None
 
 
 def test_a_study_can_tune(workdir):

@@ -23,7 +23,7 @@ from harness.kernel_files import CANDIDATE, PROBLEM
 def files(workdir, monkeypatch):
     monkeypatch.setattr(sys, "path", [str(workdir.path), *sys.path])
     # Its effect would outlast the test.
-    monkeypatch.setattr("gpuexp.workloads.kernel.keep_freed_memory", lambda: None)
+    monkeypatch.setattr("gpuexp.workloads.kernel.step.keep_freed_memory", lambda: None)
     workdir.write("scale.py", PROBLEM)
     workdir.write("mine.py", CANDIDATE)
 

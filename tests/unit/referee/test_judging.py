@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuexp.referee import turns
+from gpuexp.referee import interleaved
 from gpuexp.referee.judging import accuracy, tolerance
 from gpuexp.referee.judging.accuracy import ExactResult, RelError
 from gpuexp.referee.judging.diagnosis import error_locations, likely_cause
@@ -87,7 +87,7 @@ def test_errors_are_placed(shape, place, text):
 
 
 def test_timed_calls_with_large_results_are_checked_in_part(monkeypatch):
-    monkeypatch.setitem(turns._CHECKED_ELEMENTS, "cpu", 1000)
+    monkeypatch.setitem(interleaved._CHECKED_ELEMENTS, "cpu", 1000)
     assert_rejected("idle_once_timed", "cpu")
     assert_rejected("spoils_its_input_once_timed", "cpu")
     assert_passed("quantizes_by_the_reciprocal", "cpu")

@@ -72,7 +72,7 @@ def test_plugins_metric_that_is_no_number_is_no_damage(stored, capsys):
 
 
 def test_record_of_a_later_release_is_not_taken_for_damaged(stored):
-    (stored / POINT / "result.json").write_text('{"format": 2}')
+    (stored / POINT / "result.json").write_text('{"format": 99}')
     with pytest.raises(gpuexp.ConfigError, match="Upgrade"):
         gpuexp.load(stored)
 

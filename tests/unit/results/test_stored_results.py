@@ -12,7 +12,11 @@ from gpuexp.monitors.timeline import Timeline
 from gpuexp.policies.base import Phase
 from gpuexp.reporting.report import write_report
 from gpuexp.results.folder.sweep import SweepFolder, read_readings, read_samples
-from harness.paths import DATA
+from gpuexp.results.record import Record, flatten
+from gpuexp.results.stored import FORMAT, Config
+from gpuexp.results.validity import flaw_of
+from gpuexp.support.components import BUILT_IN_CLASSES
+from harness.paths import DATA, ROOT
 
 STORED = DATA / "format1"
 STUDY = STORED.with_name("format1_study")
@@ -29,13 +33,56 @@ def test_stored_study_gives_its_verdicts_and_its_report_again(tmp_path):
     assert list(gpuexp.load(STUDY).tflops.round()) == [758, 1298, 773, 1295, 684, 822]
 
 
+FOLDERS = [DATA, ROOT / "tests/compat/sweeps", ROOT / "docs/studies"]
+PLANS = sorted(path for folder in FOLDERS for path in folder.rglob("plan.json"))
+
+
+def assert_kept(stored, read):
+    """Every stored value, but for the format's number and the paths of gpuexp's own classes."""
+    before, after = flatten(stored), flatten(read)
+    assert not [v for k, v in after.items() if k.endswith("_target_") and v.startswith("gpuexp.")]
+    for key, value in before.items():
+        if key.endswith("._target_") and value.startswith("gpuexp."):
+            assert BUILT_IN_CLASSES[after[key.replace("_target_", "_base_")]] == value
+        elif key != "format":
+            assert after[key] == value, key
+
+
+@pytest.mark.parametrize("path", PLANS, ids=lambda path: path.parent.name)
+def test_every_stored_plan_and_record_opens_whole(path):
+    sweep, stored = SweepFolder.open(path), json.loads(path.read_text())
+    for then, now in zip(stored.pop("points"), sweep.plan["points"], strict=True):
+        assert_kept(then, now)
+        assert now["config"].keys() >= Config.__required_keys__
+    assert_kept(stored, sweep.plan)
+    points = list(sweep.finished())
+    assert len(points) == len(list(path.parent.glob("*/result.json")))
+    for point in points:
+        assert point.record.format == sweep.plan["format"] == FORMAT
+        assert_kept(json.loads((point.folder / "result.json").read_text()), point.record.to_dict())
+        assert Record.from_dict(point.record.to_dict()) == point.record
+
+
 @pytest.mark.parametrize("path", sorted(STORED.parent.glob("format1*")), ids=lambda path: path.name)
-def test_every_record_opens_whole(path):
+def test_every_sample_and_reading_opens(path):
     for point in SweepFolder.open(path).finished():
-        assert point.record.to_dict() == json.loads((point.folder / "result.json").read_text())
         assert len(read_samples(point.folder)) == point.record.metrics["samples"]
         lines = (point.folder / "readings.csv").read_text().splitlines()
         assert len(read_readings(point.folder)) == len(lines) - 1
+
+
+def test_format_1_with_a_large_error_is_invalid_but_for_that_error():
+    stored = json.loads((STORED / "001_dtype=tf32/result.json").read_text())
+    record = Record.from_dict(stored | {"findings": [{"code": "large_error", "message": ""}]})
+    assert flaw_of([record]).code == "large_error"
+    assert flaw_of([record], "rel_error") is None
+
+
+def test_a_plan_of_a_later_format_is_refused(tmp_path):
+    plan = json.loads((STORED / "plan.json").read_text()) | {"format": FORMAT + 1}
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+    with pytest.raises(gpuexp.ConfigError, match="Upgrade gpuexp"):
+        gpuexp.load(tmp_path)
 
 
 def test_format_1_loads():

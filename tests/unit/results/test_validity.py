@@ -5,10 +5,10 @@ import json
 import pytest
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.findings.rules import RULES
 from gpuexp.reporting.answer import answer_of
 from gpuexp.results.tuning import Tuning
 from gpuexp.results.validity import FLAWS
+from harness.all_rules import ALL_RULES
 from harness.edited_sweeps import STEADY, edited_sweep, give_finding, sweep_of
 from harness.kernel_sweeps import command
 
@@ -29,7 +29,7 @@ def spoilt(code, *overrides):
 
 
 def test_each_flaw_is_a_finding():
-    assert set(CODES) - {rule.__name__ for rule in RULES} == {"large_error"}  # of stored records
+    assert set(CODES) <= {rule.__name__ for rule in ALL_RULES}
 
 
 @pytest.mark.parametrize("code", CODES)

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuexp.support.quantities import parse_quantity
-from gpuexp.support.units import format_joules, format_seconds
+from gpuexp.support.units import format_joules, format_seconds, parse_quantity
 
 
 @pytest.mark.parametrize(

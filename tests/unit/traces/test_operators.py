@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from gpuexp.findings.losses import losses_in
-from gpuexp.measuring.explaining.operators import OperatorPass
+from gpuexp.measuring.explaining.operator_pass import OperatorPass
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.traces.events import Intervals
 from gpuexp.traces.files import read_trace
@@ -19,10 +19,10 @@ from gpuexp.traces.host import NO_NUMBER, OPERATOR, Description, HostSpans
 from gpuexp.traces.operators.call_times import with_overlaps_shared
 from gpuexp.traces.operators.formulas import pairs_up_to, work_by_formula
 from gpuexp.traces.operators.kinds import short_kernel_name
+from gpuexp.traces.operators.loss_messages import loss_sentence
 from gpuexp.traces.operators.losses import losses_of
 from gpuexp.traces.operators.operands import shapes_text
 from gpuexp.traces.operators.profile import Peaks, group_rows, operator_rows
-from gpuexp.traces.operators.sentences import loss_sentence
 from gpuexp.traces.operators.steps import STEP_LABEL, UNCAPTURED_LABEL, traced_steps
 from gpuexp.traces.summary import summarize_files
 from harness.made_traces import event, kernel, shapes, write_pytorch

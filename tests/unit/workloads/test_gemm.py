@@ -4,11 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuexp import UnsupportedError, WrongResultError
-from gpuexp.hardware.cuda.precision import measure_float32_mode
+from gpuexp.hardware.cuda.global_state import measure_float32_mode
 from gpuexp.workloads.base import Context, Shape
-from gpuexp.workloads.checks import product as product_check
-from gpuexp.workloads.checks.product import check_product
-from gpuexp.workloads.gemm import Gemm, require_gpu_support
+from gpuexp.workloads.gemm import Gemm
+from gpuexp.workloads.gemm import check as product_check
+from gpuexp.workloads.gemm.check import check_product
+from gpuexp.workloads.gemm.step import require_gpu_support
 from gpuexp.workloads.inputs import Constant, Normal, Uniform
 
 DTYPES = {
@@ -26,7 +27,7 @@ SIZES = st.sampled_from([1, 2, 3, 16, 33, 80])
 def build(dtype, layouts=("auto", "auto"), inputs=None, **shape):
     torch.manual_seed(0)
     context = Context(torch.device("cpu"), DTYPES[dtype][0], dtype, inputs or Normal(), shape)
-    return Gemm(*layouts, fp8_fast_accum=False).build(context)
+    return Gemm(layout_a=layouts[0], layout_b=layouts[1], fp8_fast_accum=False).build(context)
 
 
 def operands(dtype=torch.float32, size=200):
@@ -117,7 +118,7 @@ def test_what_a_gpu_cannot_multiply(dtype, shape, layouts, capability, expected)
 def test_fp8_output_stays_in_range_and_a_refill_overwrites_it(inputs):
     shape = {"m": 16, "n": 16, "k": 4096}
     context = Context(torch.device("cpu"), torch.float8_e4m3fn, "fp8", inputs, shape)
-    step = Gemm("auto", "auto", False, fp8_output=True, refill_output=True).build(context)
+    step = Gemm(fp8_fast_accum=False, fp8_output=True, refill_output=True).build(context)
     assert step.bytes == 2 * 16 * 4096 + 16 * 16
     step.run()
     assert step.check() < 0.05

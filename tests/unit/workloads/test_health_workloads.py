@@ -2,8 +2,9 @@ import pytest
 import torch
 
 from gpuexp.errors import UnsupportedError, WrongResultError
-from gpuexp.workloads import burn, memtest
+from gpuexp.workloads import burn
 from gpuexp.workloads.base import Context
+from gpuexp.workloads.memtest import step as memtest
 from harness.faulty_cards import FlipsOneBit
 from harness.in_process import measured
 
@@ -29,7 +30,7 @@ def step(monkeypatch):
     """Two whole blocks and a part of one."""
     monkeypatch.setattr(memtest, "_BLOCK_WORDS", 100)
     context = Context(torch.device("cpu"), torch.float32, "fp32", None, {"bytes": 2000})
-    return memtest.Memtest(0.9).build(context)
+    return memtest.Memtest().build(context)
 
 
 def test_memtest_leaves_each_word_its_inverted_address(step):
@@ -64,4 +65,4 @@ def test_memtest_leaves_the_memory_of_a_card_in_use_alone(monkeypatch):
     monkeypatch.setattr(memtest, "describe_device", lambda _: {"uuid": "GPU-0"})
     monkeypatch.setattr(memtest, "has_other_processes", "GPU-0".__eq__)
     with pytest.raises(UnsupportedError, match="Another process has the GPU"):
-        memtest.Memtest(0.9).build(Context(torch.device("cuda"), torch.float32, "fp32", None, {}))
+        memtest.Memtest().build(Context(torch.device("cuda"), torch.float32, "fp32", None, {}))

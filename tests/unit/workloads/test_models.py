@@ -260,15 +260,15 @@ def test_a_source_of_no_known_form_is_refused_before_anything_runs(source, says)
 
 
 def test_a_missing_library_gets_the_command_that_installs_it(monkeypatch):
-    monkeypatch.setattr("gpuexp.workloads.specs.model_sources.find_spec", lambda _: None)
+    monkeypatch.setattr("gpuexp.planning.rules.find_spec", {"torch": True}.get)
     with pytest.raises(ConfigError, match="pip install timm"):
         build_plan(["workload=model", "workload.source=timm:resnet50"])
 
 
 @pytest.mark.parametrize("narrowing", ["arm=text", "workload.source=hf:gpt2"])
 def test_only_the_points_that_run_need_their_library(monkeypatch, workdir, narrowing):
-    installed = {"transformers": True}
-    monkeypatch.setattr("gpuexp.workloads.specs.model_sources.find_spec", installed.get)
+    installed = {"torch": True, "transformers": True}
+    monkeypatch.setattr("gpuexp.planning.rules.find_spec", installed.get)
     arms = {"text": {"workload.source": "hf:gpt2"}, "vision": {"workload.source": "timm:resnet50"}}
     study = {"question": "?", "sweep": {"workload": "model"}, "arms": arms}
     workdir.write("study.yaml", json.dumps(study))

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import gpuexp
-from gpuexp.analysis.sizes import shape_text
+from gpuexp.analysis.descriptions import shape_text
 from gpuexp.measuring.environment import host_environment, new_record
 from gpuexp.measuring.measurement import describe_process, measure_step
 from gpuexp.measuring.point import build_step
@@ -103,7 +103,8 @@ def test_count_must_be_a_positive_number(count):
 def test_watched_shape_behaves_as_any_other():
     shape = Shape(1, 2, 3, own={"seq": 4})
     kept, read, is_kept = call_watching(lambda seen: (seen["seq"], seen.m) and seen, shape)
-    assert (read, is_kept, type(kept), kept, kept.seq) == ({"seq", "m"}, True, Shape, shape, 4)
+    assert (read, is_kept, kept, kept.seq) == ({"seq", "m"}, True, shape, 4)
+    assert (vars(kept), type(replace(kept))) == (vars(shape), Shape)
     assert call_watching(lambda seen: seen == shape and isinstance(seen, Shape), shape)[0]
 
 

@@ -1,10 +1,9 @@
-import pkgutil
 import subprocess
 import sys
-from dataclasses import fields
 
 import pytest
 import yaml
+from omegaconf import OmegaConf
 
 from gpuexp import ConfigError
 from gpuexp.config.catalog import Catalog
@@ -12,31 +11,53 @@ from gpuexp.planning.building import build_plan
 from gpuexp.planning.forecast import forecast
 from gpuexp.planning.listing import describe_config
 from gpuexp.planning.sharing import sharing_key
-from gpuexp.workloads.specs.lookup import BUILT_IN, ranks_of, workload_spec
+from gpuexp.workloads.lookup import built_in_workloads, ranks_of, workload_spec
+from gpuexp.workloads.spec import WorkloadSpec
 
 SIZED = {"sizes": {"seq_len": {"meaning": "Tokens", "default": 64}, "layers": None}}
 
 
-def planned(tmp_path, spec, *overrides):
+def planned(tmp_path, spec, *overrides, **keys):
     (tmp_path / "workload").mkdir(exist_ok=True)
-    option = {"_target_": "json.JSONDecoder", "count": 3, "_spec_": spec}
+    option = {"_target_": "json.JSONDecoder", "count": 3, "_spec_": spec, **keys}
     (tmp_path / "workload/mine.yaml").write_text(yaml.safe_dump(option))
     return build_plan(["workload=mine", "placement.device=cpu", *overrides], [tmp_path])
 
 
-def test_every_built_in_workload_has_a_spec_with_its_keys():
+def test_a_built_in_workload_has_its_keys_and_defaults_in_its_class():
     catalog = Catalog()
-    assert {spec.name for spec in BUILT_IN} == set(catalog.files["workload"])
-    for spec in BUILT_IN:
-        option = yaml.safe_load(catalog.files["workload"][spec.name].read_text())
-        assert workload_spec(option) is spec
-        taken = {field.name for field in fields(pkgutil.resolve_name(spec.target))}
-        named = {*spec.marks, *spec.open_values, *spec.code_keys, *spec.derived_keys}
-        assert named | {spec.variant_key} - {None} <= taken
+    assert {*built_in_workloads()} == {f"workload/{name}" for name in catalog.files["workload"]}
+    for base, kind in built_in_workloads().items():
+        option = OmegaConf.to_container(catalog.compose({"workload": base[9:]})[0].workload)
+        assert option == vars(kind()) | {"_base_": base, "_target_": None}
+        spec = workload_spec(option)
+        assert {spec.variant_key, *spec.incidental_keys} - {None} <= option.keys()
+
+
+def test_a_config_names_no_module_of_gpuexp(tmp_path):
+    (tmp_path / "timer").mkdir()
+    (tmp_path / "timer/mine.yaml").write_text("_target_: gpuexp.timers.wall.WallTimer")
+    [point] = build_plan(["timer=mine", "disturbance=memory"], [tmp_path]).points
+    assert "gpuexp." not in repr(point.config)
+    assert point.config["timer"] == {"name": "mine", "_base_": "timer/wall"}
+
+
+@pytest.mark.parametrize("keys", [{"compile": True}, {"factory": "acme"}, {"direction": "peer"}])
+def test_nothing_is_guessed_from_a_plugins_keys(tmp_path, keys):
+    [point] = planned(tmp_path, None, **keys).points
+    assert workload_spec(point.config["workload"]) == WorkloadSpec(sizes=None)
+
+
+def test_a_plugin_says_what_it_extends(tmp_path):
+    [point] = planned(tmp_path, None, _base_="workload/collective", ranks=3).points
+    assert ranks_of(point.config).count == 3
+    assert "mode" not in point.config["workload"]  # its constructor may not take that
+    with pytest.raises(ConfigError, match=r"_base_ is gemm\. Name one of .*workload/gemm"):
+        planned(tmp_path, None, _base_="gemm")
 
 
 def test_specs_import_no_torch():
-    code = "import sys, gpuexp.workloads.specs.lookup, gpuexp.policies.specs; print(*sys.modules)"
+    code = "import sys, gpuexp.config.schema; print(*sys.modules)"
     assert "torch" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 

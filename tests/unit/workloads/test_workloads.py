@@ -6,7 +6,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from gpuexp import ConfigError, UnsupportedError, WrongResultError
 from gpuexp.measuring.point import build_step
 from gpuexp.planning.building import build_plan
-from gpuexp.workloads import matmul_chain
+from gpuexp.workloads.matmul_chain import step as matmul_chain
 
 M, N, K = 24, 40, 16
 SHAPE = [f"shape.m={M}", f"shape.n={N}", f"shape.k={K}"]

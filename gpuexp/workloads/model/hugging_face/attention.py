@@ -7,18 +7,18 @@ from typing import Any
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from gpuexp.workloads.model.subject import Subject
+from gpuexp.workloads.model.loaded import LoadedModel
 
 _UNMASKED = "sdpa_unmasked"
 
 
 @torch.no_grad()
-def skip_unneeded_masks(subject: Subject) -> None:
+def skip_unneeded_masks(loaded: LoadedModel) -> None:
     """Flash attention takes no mask, but under compilation or capture transformers builds them all.
 
     It assumes that the inputs could change. A step's do not, so one eager call shows what it needs.
     """
-    model: Any = subject.module
+    model: Any = loaded.module
     is_needed = False
 
     def recording_mask(*args: Any, **kwargs: Any) -> Any:
@@ -30,7 +30,7 @@ def skip_unneeded_masks(subject: Subject) -> None:
     AttentionInterface.register(_UNMASKED, AttentionInterface()["sdpa"])
     AttentionMaskInterface.register(_UNMASKED, recording_mask)
     model.set_attn_implementation(_UNMASKED)
-    model(*subject.args, **subject.kwargs)
+    model(*loaded.args, **loaded.kwargs)
     AttentionMaskInterface.register(_UNMASKED, lambda *args, **kwargs: None)
     if is_needed:
         model.set_attn_implementation("sdpa")

@@ -12,10 +12,9 @@ from transformers.models.auto import modeling_auto
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 
 from gpuexp.errors import UserCodeError
-from gpuexp.support.suggest import did_you_mean
-from gpuexp.support.words import gist
+from gpuexp.support.words import did_you_mean, gist
+from gpuexp.workloads.model import Model
 from gpuexp.workloads.model.hugging_face.lookup import StoredConfig
-from gpuexp.workloads.model.subject import Request
 
 # For a config that names no class: the first of these heads that its model_type has.
 _ENCODER_DECODER_HEADS = ("SPEECH_SEQ_2_SEQ", "SEQ_TO_SEQ_CAUSAL_LM")
@@ -33,15 +32,15 @@ def classes_for(head: str) -> dict[str, Any]:
     return dict(getattr(modeling_auto, f"MODEL_FOR_{head}_MAPPING_NAMES"))
 
 
-def config_of(stored: StoredConfig, request: Request) -> Any:
+def config_of(stored: StoredConfig, keys: Model) -> Any:
     """Applies the changes before the config is built, so that derived sizes follow them."""
-    config_class, settings = _config_class(stored, request), dict(stored.settings)
-    original = _build_config(config_class, settings, request)
-    _apply_changes(settings, request.config, original, "workload.config.")
-    config = _build_config(config_class, settings, request) if request.config else original
+    config_class, settings = _config_class(stored, keys), dict(stored.settings)
+    original = _build_config(config_class, settings, keys)
+    _apply_changes(settings, keys.config, original, "workload.config.")
+    config = _build_config(config_class, settings, keys) if keys.config else original
     for part in nested_configs(config):
         for name in vars(part):  # dropping layers at random would vary the work between steps
-            if name.endswith("layerdrop") and name not in request.config:
+            if name.endswith("layerdrop") and name not in keys.config:
                 setattr(part, name, 0.0)
     return config
 
@@ -53,18 +52,18 @@ def nested_configs(config: Any) -> Iterator[Any]:
             yield from nested_configs(value)
 
 
-def _build_config(config_class: Any, settings: dict[str, Any], request: Request) -> Any:
+def _build_config(config_class: Any, settings: dict[str, Any], keys: Model) -> Any:
     try:
         return config_class.from_dict(copy.deepcopy(settings))
     except Exception as error:  # its validation raises several libraries' exceptions
         raise UserCodeError(
-            f"The config of {request.source} is not valid: {gist(str(error))}"
+            f"The config of {keys.source} is not valid: {gist(str(error))}"
         ) from None
 
 
-def _config_class(stored: StoredConfig, request: Request) -> Any:
+def _config_class(stored: StoredConfig, keys: Model) -> Any:
     model_type, remote_code = stored.settings.get("model_type"), stored.settings.get("auto_map", {})
-    if request.trust_remote_code and "AutoConfig" in remote_code:
+    if keys.trust_remote_code and "AutoConfig" in remote_code:
         return type(
             AutoConfig.from_pretrained(stored.name, trust_remote_code=True, **stored.hub_kwargs)
         )
@@ -72,16 +71,16 @@ def _config_class(stored: StoredConfig, request: Request) -> Any:
         return CONFIG_MAPPING[model_type]
     if "AutoConfig" in remote_code:
         raise UserCodeError(
-            f"{request.source} needs the Python code that comes with it. Read that code, and then "
+            f"{keys.source} needs the Python code that comes with it. Read that code, and then "
             "allow it with workload.trust_remote_code=true."
         )
     if model_type is None:
         raise UserCodeError(
-            f"The config of {request.source} has no model_type, so transformers cannot load it."
+            f"The config of {keys.source} has no model_type, so transformers cannot load it."
         )
     raise UserCodeError(
         f"transformers {transformers.__version__} has no model_type '{model_type}', which "
-        f"{request.source} needs. Try: pip install --upgrade transformers"
+        f"{keys.source} needs. Try: pip install --upgrade transformers"
     )
 
 
@@ -133,8 +132,8 @@ def _keep_consistent(settings: dict[str, Any], changed: set[str], original: Any)
             settings[name] = vocabulary - 1
 
 
-def model_class_of(config: Any, stored: StoredConfig, request: Request) -> Any:
-    remote_code = stored.settings.get("auto_map", {}) if request.trust_remote_code else {}
+def model_class_of(config: Any, stored: StoredConfig, keys: Model) -> Any:
+    remote_code = stored.settings.get("auto_map", {}) if keys.trust_remote_code else {}
     for head in (head for head in _REMOTE_HEADS if head in remote_code):
         return get_class_from_dynamic_module(remote_code[head], stored.name, **stored.hub_kwargs)
     heads = _ENCODER_DECODER_HEADS if getattr(config, "is_encoder_decoder", False) else _HEADS
@@ -145,6 +144,6 @@ def model_class_of(config: Any, stored: StoredConfig, request: Request) -> Any:
         if model_class := getattr(transformers, name, None):
             return model_class
     raise UserCodeError(
-        f"transformers {transformers.__version__} has no class for {request.source}. Name one "
+        f"transformers {transformers.__version__} has no class for {keys.source}. Name one "
         "with 'workload.config.architectures=[CLASS]'."
     )

@@ -8,29 +8,30 @@ from transformers import Cache, DynamicCache, EncoderDecoderCache, StaticCache
 
 from gpuexp.counting.call import tensors_in
 from gpuexp.hardware.cuda.private_torch import copy_each
+from gpuexp.workloads.model import Model
 from gpuexp.workloads.model.hugging_face.inputs import is_causal, parameters_of
-from gpuexp.workloads.model.subject import Request, Subject
+from gpuexp.workloads.model.loaded import LoadedModel
 
 # Later releases of transformers use the second name.
 _CACHE_NAMES = ("past_key_values", "cache")
 
 
-def require_cache(model: Any, request: Request) -> None:
+def require_cache(model: Any, keys: Model) -> None:
     parameters, name = parameters_of(model), type(model).__name__
     if not (is_causal(model) or ("decoder_input_ids" in parameters and model.can_generate())):
-        raise request.lacks_task(f"{name} does not generate tokens")
+        raise keys.lacks_task(f"{name} does not generate tokens")
     if parameters.isdisjoint(_CACHE_NAMES):
-        raise request.lacks_task(f"{name} keeps no cache of keys and values")
+        raise keys.lacks_task(f"{name} keeps no cache of keys and values")
 
 
-def with_cache(subject: Subject, request: Request) -> Subject:
+def with_cache(loaded: LoadedModel, keys: Model) -> LoadedModel:
     """Turns a forward pass, whose inputs must all be keywords, into a prefill or a decode."""
-    kwargs = subject.kwargs | {"use_cache": True}
+    kwargs = loaded.kwargs | {"use_cache": True}
     kwargs.pop("labels", None)
-    if "logits_to_keep" in parameters_of(subject.module):  # as generate() does
+    if "logits_to_keep" in parameters_of(loaded.module):  # as generate() does
         kwargs["logits_to_keep"] = 1
-    subject = replace(subject, kwargs=kwargs, cache=_output_cache)
-    return subject if request.task == "prefill" else _decoding(subject)
+    loaded = replace(loaded, kwargs=kwargs, cache=_output_cache)
+    return loaded if keys.task == "prefill" else _decoding(loaded)
 
 
 def _output_cache(output: Any) -> list[torch.Tensor]:
@@ -48,12 +49,12 @@ def _cache_tensors(cache: Any) -> list[torch.Tensor]:
 
 
 @torch.no_grad()
-def _decoding(subject: Subject) -> Subject:
+def _decoding(loaded: LoadedModel) -> LoadedModel:
     """Each step adds the context's last token again, and so attends to the whole context."""
-    model: Any = subject.module.eval()
-    has_encoder = "decoder_input_ids" in subject.kwargs
+    model: Any = loaded.module.eval()
+    has_encoder = "decoder_input_ids" in loaded.kwargs
     ids_name = "decoder_input_ids" if has_encoder else "input_ids"
-    ids, kwargs = subject.kwargs[ids_name], dict(subject.kwargs)
+    ids, kwargs = loaded.kwargs[ids_name], dict(loaded.kwargs)
     batch, length = ids.shape
     static = StaticCache(config=model.config, max_cache_len=length)
     cache = EncoderDecoderCache(static, DynamicCache()) if has_encoder else static
@@ -84,4 +85,4 @@ def _decoding(subject: Subject) -> Subject:
         for layer in sliding:
             layer.cumulative_length_int = length - 1
 
-    return replace(subject, kwargs=kwargs, tokens=batch, rewind=rewind)
+    return replace(loaded, kwargs=kwargs, tokens=batch, rewind=rewind)

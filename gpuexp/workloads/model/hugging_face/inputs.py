@@ -7,9 +7,9 @@ import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.workloads.base import Context
-from gpuexp.workloads.model import losses
+from gpuexp.workloads.model import Model, losses
 from gpuexp.workloads.model.hugging_face.configs import classes_for
-from gpuexp.workloads.model.subject import Loss, Request, Subject, filled, size_of
+from gpuexp.workloads.model.loaded import LoadedModel, Loss, input_tensor, size_of, weight_dtype
 
 _GPU_TOKENS, _CPU_TOKENS = 1024, 128
 _DEFAULT_SIDE_PX, _DEFAULT_AUDIO_S, _SAMPLES_PER_S = 224, 10, 16_000
@@ -38,8 +38,8 @@ def parameters_of(model: Any) -> set[str]:
 class Inputs:
     """Resolves and checks the sizes first, for which `model` may be on the meta device."""
 
-    def __init__(self, model: Any, request: Request, context: Context) -> None:
-        self._model, self._request, self._context = model, request, context
+    def __init__(self, model: Any, keys: Model, context: Context) -> None:
+        self._model, self._keys, self._context = model, keys, context
         self._config, self._parameters = model.config, parameters_of(model)
         self._names = self._input_names()
         self.sizes = {"batch": size_of(context, "batch", 1)}
@@ -97,8 +97,8 @@ class Inputs:
             more = f", or more with workload.config.{part}{key}={length + reserved}"
             raise UnsupportedError(
                 f"shape.{size}={length} is more than the {positions} positions of "
-                f"{self._request.source}. Use at most that"
-                f"{more if self._request.weights == 'random' else ''}."
+                f"{self._keys.source}. Use at most that"
+                f"{more if self._keys.weights == 'random' else ''}."
             )
         return length
 
@@ -110,27 +110,27 @@ class Inputs:
                 return int(padding) + 1
         return 0
 
-    def attach_to(self, model: Any) -> Subject:
+    def attach_to(self, model: Any) -> LoadedModel:
         batch, tokens = self.sizes["batch"], self.sizes.get("tokens")
         kwargs = {name: self._make_input(name) for name in self._names}
         if "decoder_input_ids" in self._parameters:
             length = self.sizes.get("target_tokens") or self.sizes["tokens"]
             kwargs["decoder_input_ids"] = self._token_ids(length, for_decoder=True)
-        subject = Subject(
+        loaded = LoadedModel(
             model, kwargs=kwargs, sizes=self.sizes, items=batch, tokens=tokens and batch * tokens
         )
         if "use_cache" in self._parameters or model.can_generate():
-            subject.kwargs["use_cache"] = False
+            loaded.kwargs["use_cache"] = False
         is_resized = "image" in self.sizes and self.sizes["image"] != self._default_side
         if is_resized and "interpolate_pos_encoding" in self._parameters:
-            subject.kwargs["interpolate_pos_encoding"] = True
-        if self._request.is_training:
+            loaded.kwargs["interpolate_pos_encoding"] = True
+        if self._keys.is_training:
             if (labels := self._labels(kwargs)) is not None:
-                subject.kwargs["labels"], subject.loss = labels, losses.BUILT_IN_LOSS
+                loaded.kwargs["labels"], loaded.loss = labels, losses.BUILT_IN_LOSS
             elif "Classification" in type(model).__name__:
                 entropy = losses.cross_entropy()
-                subject.loss = Loss(entropy.name, lambda out: entropy.of_output(out.logits))
-        return subject
+                loaded.loss = Loss(entropy.name, lambda out: entropy.of_output(out.logits))
+        return loaded
 
     def _make_input(self, name: str) -> torch.Tensor:
         if name == "input_ids":
@@ -142,8 +142,8 @@ class Inputs:
             sizes = [self.sizes["audio_s"] * _SAMPLES_PER_S]
         else:  # the encoder has a stride of 2, so each position takes two frames
             sizes = [self._config.num_mel_bins, 2 * self._config.max_source_positions]
-        dtype = self._request.weight_dtype(self._context)
-        return filled(self._context, dtype, self.sizes["batch"], *sizes)
+        dtype = weight_dtype(self._keys, self._context)
+        return input_tensor(self._context, dtype, self.sizes["batch"], *sizes)
 
     def _token_ids(self, length: int, for_decoder: bool) -> torch.Tensor:
         """Without padding, which a model may skip. Each sequence ends once, as BART requires."""

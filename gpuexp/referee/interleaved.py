@@ -1,0 +1,196 @@
+"""Interleaved timing. A turn is one checked call of the reference and one of the candidate."""
+
+import random
+from dataclasses import dataclass
+from statistics import median
+
+import torch
+
+from gpuexp.errors import WrongResultError
+from gpuexp.referee.guards import ThreadClock
+from gpuexp.referee.inputs import Draw
+from gpuexp.referee.judging.accuracy import (
+    ExactResult,
+    RelError,
+    are_identical,
+    read_probes,
+)
+from gpuexp.referee.judging.expected import Tensors
+from gpuexp.referee.judging.structure import (
+    Structure,
+    as_tensors,
+    find_mismatch,
+    structures_of,
+)
+from gpuexp.referee.loading.problems import Implementation
+from gpuexp.referee.trials import Trial, Trials
+from gpuexp.timers.base import Sampling, Task, Traits
+
+# A timed call checks about this many elements of a larger tensor, from a new offset each time.
+_CHECKED_ELEMENTS = {"cuda": 2**24, "cpu": 2**20}
+# The first read of the results takes a few µs. If it takes this much longer, it waited for work.
+_LATE_FACTOR, _LATE_MARGIN_S = 2, 50e-6
+_RECENT_TURNS = 15
+# Other threads count as busy only above both limits, since an idle one wakes now and then.
+_IDLE_THREADS_S, _BUSY_SHARE = 0.01, 0.05
+_SHORT_CALL_S, _MAX_WARMUP_BYTES = 2e-3, 2**29
+
+
+@dataclass(frozen=True)
+class _TimedCall:
+    time_s: float
+    # From the end of the timed call to the end of the first read of its results.
+    read_s: float
+    # The CPU time of other threads during that read.
+    threads_s: float
+    structures: dict[str, Structure]
+    results: Tensors
+    inputs: dict[int, torch.Tensor]
+
+
+class InterleavedTimer:
+    """A timer that samples the candidate, and times the reference once beside each sample."""
+
+    traits = Traits(is_host_clock=True)
+
+    def __init__(self, trials: Trials, threads: ThreadClock) -> None:
+        self._threads = threads
+        # The total time of the reference's calls, and other threads' CPU time during them.
+        self._reference_total_s = self._threads_total_s = 0.0
+        self._trials, self._caller = trials, trials.caller
+        self._random = random.Random(next(trials.seeds))
+        self._limits: dict[str, RelError] = {s.name: s.limits for s in trials.given_scores}
+        self._reference_reads_s: list[float] = []
+        self._order = 1
+        # Inputs for a warm-up call before each timed one. That call is checked too.
+        self._warmup_draw: Draw | None = None
+        self.times_s: list[float] = []
+        self.reference_times_s: list[float] = []
+
+    def time(self, task: Task, sampling: Sampling) -> list[float]:
+        for _ in range(sampling.samples):
+            self._run_turn()
+        return self.times_s[-sampling.samples :]
+
+    def require_no_tampering(self) -> None:
+        """Raises if the candidate tampered with the timing. Call it after the last turn."""
+        label = self._trials.candidate.label
+        self._trials.functions.require_unchanged(label)
+        if self._threads_total_s > max(_IDLE_THREADS_S, _BUSY_SHARE * self._reference_total_s):
+            raise WrongResultError(
+                f"{label}, or other code in its process, keeps a thread busy between its calls, "
+                "which slows the reference. All threads must be idle between calls."
+            )
+
+    def _run_turn(self) -> None:
+        draw, count = self._caller.inputs.draw(next(self._trials.seeds)), len(self.times_s)
+        trial = Trial("timed", f"in timed call {count + 1} (seed {draw.seed})")
+        offset = self._random.random()
+        # Each goes first once in every two turns, so that the order favours neither.
+        self._order = order = -self._order if count % 2 else self._random.choice((1, -1))
+        draws = [self._warmup_draw, draw] if self._warmup_draw else [draw]
+        both = self._trials.candidate, self._trials.oracle.reference
+        calls = [self._timed_calls(one, draws, trial, offset) for one in both[::order]]
+        for one, candidate, reference in zip(draws, *calls[::order], strict=True):
+            self._check(trial, one, candidate, reference, offset)
+        longer_s = max(candidate.time_s, reference.time_s)
+        if not (count or self._warmup_draw) and _needs_warmup_call(draw, longer_s):
+            self._warmup_draw = draw
+            self._run_turn()  # this turn had no warm-up call, so it gives no sample
+            return
+        self._reference_reads_s = [*self._reference_reads_s[-_RECENT_TURNS:], reference.read_s]
+        escaped_s = max(self._late_work_s(candidate), self._thread_work_s(candidate))
+        self.times_s.append(candidate.time_s + escaped_s)
+        self.reference_times_s.append(reference.time_s + self._late_work_s(reference))
+
+    def _late_work_s(self, call: _TimedCall) -> float:
+        """The time for which the first read waited for work that a thread began after the call."""
+        usual_s = median(self._reference_reads_s)
+        return call.read_s - usual_s if call.read_s > _LATE_FACTOR * usual_s + _LATE_MARGIN_S else 0
+
+    def _thread_work_s(self, call: _TimedCall) -> float:
+        """Late work that is too short to slow the read still shows on its thread's CPU clock."""
+        return call.threads_s and max(call.threads_s, call.read_s - median(self._reference_reads_s))
+
+    def _timed_calls(
+        self, impl: Implementation, draws: list[Draw], trial: Trial, offset: float
+    ) -> list[_TimedCall]:
+        start_s, busy_s = self._caller.clock(), self._threads.busy_s()
+        calls = [self._timed_call(impl, draw, trial, offset) for draw in draws]
+        busy_s = self._threads.busy_s() - busy_s  # read for both, so that they are treated alike
+        if impl is not self._trials.candidate:
+            self._reference_total_s += self._caller.clock() - start_s
+            self._threads_total_s += busy_s
+        return calls
+
+    def _timed_call(
+        self, impl: Implementation, draw: Draw, trial: Trial, offset: float
+    ) -> _TimedCall:
+        call = self._caller.call(impl, draw, trial.when)
+        busy_s = self._threads.busy_s()
+        probes = read_probes(call.results.values())
+        self._caller.synchronize()
+        read_s, structures = self._caller.clock() - call.end_s, structures_of(call)
+        threads_s = abs(self._threads.busy_s() - busy_s)  # it falls if a thread has ended
+        if impl is self._trials.candidate:
+            self._require_not_lazy(trial, draw, structures)  # before a read runs deferred work
+        results = {k: _sampled(tensor, offset) for k, tensor in as_tensors(call.results).items()}
+        inputs = {k: _sampled(tensor, offset) for k, tensor in call.inputs.tensors().items()}
+        self._trials.require_finished(trial, call, probes)
+        return _TimedCall(call.time_s, read_s, threads_s, structures, results, inputs)
+
+    def _require_not_lazy(self, trial: Trial, draw: Draw, structures: dict[str, Structure]) -> None:
+        if any(one.kind not in ("a tensor", "a number") for one in structures.values()):
+            call = self._caller.call(self._trials.oracle.reference, draw, trial.when)
+            if mismatch := find_mismatch(structures, structures_of(call)):
+                raise self._trials.rejection(trial, mismatch)
+
+    def _check(
+        self, trial: Trial, draw: Draw, candidate: _TimedCall, reference: _TimedCall, offset: float
+    ) -> None:
+        trials = self._trials
+        if mismatch := find_mismatch(candidate.structures, reference.structures):
+            raise trials.rejection(trial, mismatch)
+        got, expected = dict(candidate.results), dict(reference.results)
+        for index, tensor in reference.inputs.items():
+            if index in trials.oracle.written:
+                name = f"input {index} after the call"
+                got[name], expected[name] = candidate.inputs[index], tensor
+            elif not are_identical(candidate.inputs[index], tensor):
+                raise trials.input_modified_error(trial, index)
+        if all(self._is_close(name, got[name], tensor) for name, tensor in expected.items()):
+            return
+        # Compute the float64 result only after the cheap check fails. Unsampled elements pass.
+        whole = trials.oracle.run(draw, trial.when)
+        seen = {name: _with_sampled(tensor, got[name], offset) for name, tensor in whole.items()}
+        trials.require_correct(trial, draw, whole, seen)
+
+    def _is_close(self, name: str, got: torch.Tensor, expected: torch.Tensor) -> bool:
+        if are_identical(got, expected):
+            return True
+        limits = self._limits.get(name)
+        return limits is not None and ExactResult(expected).error_of(got).is_within(limits)
+
+
+def _needs_warmup_call(draw: Draw, call_s: float) -> bool:
+    """Making inputs and checking results evict a call's code from the CPU's caches, costing µs."""
+    return call_s < _SHORT_CALL_S and sum(one.nbytes for one in draw.storages) <= _MAX_WARMUP_BYTES
+
+
+def _sample_slice(tensor: torch.Tensor, offset: float) -> slice | None:
+    """The elements to check, or None for all. An odd step reaches every column of 2ⁿ-wide rows."""
+    step = tensor.numel() // _CHECKED_ELEMENTS.get(tensor.device.type, 2**20)
+    return slice(int(offset * (step | 1)), None, step | 1) if step > 1 else None
+
+
+def _sampled(tensor: torch.Tensor, offset: float) -> torch.Tensor:
+    part = _sample_slice(tensor, offset)
+    return (tensor if part is None else tensor.reshape(-1)[part]).clone()
+
+
+def _with_sampled(whole: torch.Tensor, sampled: torch.Tensor, offset: float) -> torch.Tensor:
+    if (part := _sample_slice(whole, offset)) is None:
+        return sampled
+    seen = whole.clone(memory_format=torch.contiguous_format)
+    seen.view(-1)[part] = sampled
+    return seen

@@ -1,0 +1,193 @@
+"""Loads a candidate, and runs all of its correctness trials against the reference."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+
+from gpuexp.errors import UnsupportedError, UserCodeError
+from gpuexp.hardware.cuda.global_state import read_flags, seed_generators
+from gpuexp.hardware.cuda.private_torch import compiled_frame_count, is_compiler_loaded, version_of
+from gpuexp.referee.calls import Call, Caller
+from gpuexp.referee.guards import FunctionGuard, ThreadClock, TorchSettings
+from gpuexp.referee.inputs import Draw, Inputs, is_plain_float, variations_for
+from gpuexp.referee.judging.accuracy import are_identical, count_not_finite
+from gpuexp.referee.judging.expected import Oracle
+from gpuexp.referee.judging.structure import require_comparable
+from gpuexp.referee.judging.verdict import Judge
+from gpuexp.referee.loading.problems import Implementation, Problem
+from gpuexp.referee.loading.source import blamed_on
+from gpuexp.referee.operator_recorder import OperatorRecorder
+from gpuexp.referee.parameters import (
+    constant_parameters,
+    module_of,
+    randomized,
+    share_state,
+    state_of,
+)
+from gpuexp.referee.trials import Trials
+
+# On a GPU these operators assert their inputs' range, and a failed assertion ends the process.
+_ASSERTING = {"binary_cross_entropy", "multinomial", "bernoulli", "poisson", "_assert_async"}
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    seed: int
+    # The number of trials on the problem's own inputs.
+    seeds: int
+    domain: str
+    tolerance: float | None
+    backward: bool
+
+
+class Referee:
+    """A reference and a candidate that passed its trials. Raises WrongResultError if one fails."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        load_candidate: Callable[[], Implementation],
+        device: torch.device,
+        options: CheckOptions,
+    ) -> None:
+        self.options = options
+        seeds = iter(partial(random.Random(options.seed).randrange, 2**31), -1)  # never ends
+        self.reference = replace(problem.reference, state=state_of(problem.reference.function))
+        state = self.reference.state.items()
+        buffers = {k: t.clone() for k, t in state if not isinstance(t, torch.nn.Parameter)}
+        self.caller = Caller(device, Inputs(problem, device), TorchSettings(device), buffers)
+        self.oracle = Oracle(self.caller, self.reference)
+        self.is_in_eval_mode, self.threads = False, ThreadClock()
+        with self.threads.ignoring_new_threads():
+            not_finite, is_random = self._inspect_reference(seeds)
+
+        module = module_of(problem.reference.function)
+        functions = FunctionGuard({type(inner) for inner in module.modules()} if module else ())
+        frames, start_s = compiled_frame_count(), time.monotonic()
+        loaded = load_candidate()
+        self.candidate_is_reference = loaded is problem.reference
+        self.candidate = self._set_up_candidate(loaded, functions)
+        self.load_s = time.monotonic() - start_s
+
+        flags = read_flags()
+        uses_tf32 = device.type == "cuda" and (flags["allow_tf32"] or flags["cudnn_allow_tf32"])
+        judge = Judge(self.reference_operators.product_dtypes, uses_tf32, options.tolerance)
+        self.trials = Trials(
+            self.caller, self.oracle, self.candidate, judge, functions, seeds, not_finite, is_random
+        )
+        for _ in range(options.seeds):
+            self.trials.on_given_inputs("on the problem's inputs")
+        # Recording a compiled function's operators would make it run eagerly.
+        is_compiled = compiled_frame_count() > frames
+        with _eagerly():  # for a candidate that was compiled before it was loaded
+            self.candidate_operators = None if is_compiled else self._try_unwritten_memory()
+        self._try_other_parameters()
+        self._try_other_inputs()
+
+    def _inspect_reference(self, seeds: Iterator[int]) -> tuple[int, bool]:
+        """Returns the reference's count of inf and NaN, and whether it uses random numbers."""
+        caller, label = self.caller, self.reference.label
+        draw = caller.inputs.draw(next(seeds))
+        caller.inputs.detect_fixed_values(draw)
+        self.input_dtypes = {one.dtype for one in draw.storages if one.is_floating_point()}
+        call, is_random = self._first_call(draw)
+        if is_random and (module := module_of(self.reference.function)):
+            module.eval()
+            self.is_in_eval_mode = True
+            call, is_random = self._first_call(draw)
+        require_comparable(call.results, label)
+        if self.options.backward:
+            seed_generators(next(seeds), caller.device)
+            caller.output_gradients = {
+                name: torch.randn_like(output)
+                for name, output in call.results.items()
+                if isinstance(output, torch.Tensor) and is_plain_float(output)
+            }
+            del call
+            call, _ = self._first_call(draw)
+            if not any("gradient" in name for name in call.results):
+                raise UnsupportedError(
+                    f"workload.backward: no output of {label} has a gradient for an input or a "
+                    "parameter. Remove that key."
+                )
+        tensors = self.oracle.tensors_of(call).values()
+        not_finite, total = sum(map(count_not_finite, tensors)), sum(t.numel() for t in tensors)
+        if not_finite == total:
+            cause = "only inf and NaN" if total else "nothing, and changes no input"
+            raise UnsupportedError(f"{label} returns {cause}, so no candidate can be judged.")
+        return not_finite, is_random
+
+    def _first_call(self, draw: Draw) -> tuple[Call, bool]:
+        """Records the reference's operators, and which inputs it writes to."""
+        caller, before = self.caller, draw.tensors()
+        # The call copies its inputs into place again, which counts as one write.
+        placed = {i: version_of(t) + 1 for i, t in caller.inputs.place(draw).tensors().items()}
+        self.reference_operators = OperatorRecorder()
+        with _eagerly():
+            call = caller.call(self.reference, draw, "on its own inputs", self.reference_operators)
+        for index, tensor in call.inputs.tensors().items():
+            # The version shows writes of equal values, and the bits show a custom kernel's writes.
+            if version_of(tensor) > placed[index] or not are_identical(tensor, before[index]):
+                self.oracle.written.add(index)
+        return call, caller.used_random_numbers(draw)
+
+    def untimed_calls(
+        self, impl: Implementation
+    ) -> tuple[Callable[[], None], Callable[[], object]]:
+        """A step's `prepare` and `run`, for calls that are not sampled. They get fresh inputs."""
+        caller, bound = self.caller, list[Callable[[], object]]()
+
+        def prepare() -> None:
+            caller.restore_settings(self.candidate.label)
+            bound[:] = caller.prepare(impl, caller.inputs.draw(next(self.trials.seeds)))[:1]
+
+        def run() -> object:
+            with caller.grad_mode(), blamed_on(impl.label, "after its checks", impl.path):
+                return bound[0]()
+
+        return prepare, run
+
+    def _set_up_candidate(self, loaded: Implementation, functions: FunctionGuard) -> Implementation:
+        self.caller.restore_settings(loaded.label)
+        functions.require_unchanged(loaded.label)
+        if self.is_in_eval_mode and (module := module_of(loaded.function)):
+            module.eval()
+        return replace(loaded, state=share_state(self.reference.state, loaded.function))
+
+    def _try_unwritten_memory(self) -> OperatorRecorder | None:
+        """Fills new memory with NaN, since reused memory may hold the right values by luck."""
+        operators = OperatorRecorder(poisons_empty=True)
+        try:
+            when = "with NaN in the memory that torch.empty gives"
+            self.trials.on_given_inputs(when, "unwritten", operators)
+        except UserCodeError:
+            self.caller.synchronize()
+            self.trials.skip("unwritten", "the candidate cannot run under a torch dispatch mode")
+            return None
+        return operators
+
+    def _try_other_parameters(self) -> None:
+        states = self.reference.state, self.candidate.state
+        names = constant_parameters(*states, self.candidate.function)
+        if names and self.options.domain != "given":
+            with randomized(names, *states):
+                when = f"with other values in {', '.join(names)}"
+                self.trials.on_given_inputs(when, "parameters")
+
+    def _try_other_inputs(self) -> None:
+        asserting = _ASSERTING.intersection(self.reference_operators.names)
+        for kind, variations in variations_for(self.options.domain).items():
+            if asserting and self.caller.device.type == "cuda":
+                self.trials.skip(kind, f"{min(asserting)} asserts its inputs' range")
+            else:
+                self.trials.on_varied_inputs(kind, variations)
+
+
+def _eagerly() -> AbstractContextManager[object]:
+    """Without this, torch.compile permanently skips a function that ran under a dispatch mode."""
+    return torch.compiler.set_stance("force_eager") if is_compiler_loaded() else nullcontext()

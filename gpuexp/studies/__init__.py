@@ -1,0 +1,1 @@
+"""What a study asks and claims, as data. Both the planner and the readers of results use it."""

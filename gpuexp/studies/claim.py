@@ -1,0 +1,202 @@
+"""A claim as a study states it. It is data: nothing in it is evaluated."""
+
+import math
+import re
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpuexp.config.words import Word
+from gpuexp.errors import ConfigError
+from gpuexp.studies.sections import require_keys_of_kind, require_one_of
+from gpuexp.support.units import FACTOR, SHARE, parse_percent, parse_quantity, unit_quantity
+
+NAME = r"[\w.-]+"
+# What `relative_to` may name, beside a metric.
+ATLAS, OTHERS = "atlas", "others"
+_BOUNDS = "near within above below"
+# By kind: the keys that a claim must have, and those that it may have.
+_NEEDS = {
+    "value": "",
+    "ratio": "",
+    "trend": "x direction",
+    "correlation": "x",
+    "order": "through direction",
+    "plateau": "within",
+    "step": "x by",
+    "runs": "",
+}
+_TAKES = {
+    "value": f"metric reduce relative_to or_datasheet across {_BOUNDS}",
+    "ratio": f"metric of to to_metric reduce {_BOUNDS}",
+    "trend": "metric",
+    "correlation": f"metric log_x {_BOUNDS}",
+    "order": "metric within",
+    "plateau": "metric",
+    "step": f"metric {_BOUNDS}",
+    "runs": "",
+}
+
+
+@dataclass(frozen=True)
+class Claim:
+    name: str
+    metric: str = ""
+    kind: str = "value"
+    says: str | None = None
+    published: float | str | None = None
+    where: dict[str, Any] = field(default_factory=dict)
+    of: dict[str, Any] = field(default_factory=dict)
+    to: dict[str, Any] = field(default_factory=dict)
+    to_metric: str | None = None
+    x: str | None = None
+    log_x: bool = False
+    reduce: str = "each"
+    near: float | None = None
+    within: float | str | None = None
+    above: float | None = None
+    below: float | None = None
+    direction: str | None = None
+    min_points: int | None = None
+    hardware: list[str] = field(default_factory=list)
+    min_compute_capability: float | None = None
+    full_only: bool = False
+    # The base unit of the bounds that were typed with one: s for 3 ms.
+    unit: str | None = None
+    through: list[dict[str, Any]] = field(default_factory=list)
+    min_share: float | None = None
+    by: float | None = None
+    relative_to: str | None = None
+    or_datasheet: float | None = None
+    across: str | None = None
+    if_supported: bool = False
+    cause: str | None = None
+    fix: str | None = None
+    explained_by: list[str] = field(default_factory=list)
+    max_compute_capability: float | None = None
+    # The keys whose numbers were typed with a unit, and so are kept in `unit`.
+    converted: list[str] = field(default_factory=list)
+
+    @staticmethod
+    def read_shorthand(typed: dict[str, Any]) -> dict[str, Any]:
+        through = typed.get("through")
+        if isinstance(through, list):
+            typed = typed | {"through": list(map(as_selection, through))}
+        return typed | _in_metric_units(typed)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(NAME, self.name):
+            raise ConfigError("A name is letters, digits, '_', '.' and '-'. Put prose in 'says'.")
+        if not self.metric and self.kind != "runs":
+            raise ConfigError("'metric' is missing. Add it.")
+        require_keys_of_kind(self, _NEEDS, _TAKES)
+        require_one_of("reduce", self.reduce, ("each", "median", "mean", "geomean", "min", "max"))
+        if self.kind == "ratio" and self.of == self.to and self.to_metric in (None, self.metric):
+            raise ConfigError("A ratio needs two sides: give 'of' and 'to', or 'to_metric'.")
+        if self.kind == "order" and len(self.through) < 2:
+            raise ConfigError("'through' must list two arms or selections at least, in order.")
+        if self.by is not None and (self.by <= 0 or self.by == 1):
+            raise ConfigError("'by' is a factor: above 1 for a rise, and below it for a drop.")
+        if self.min_points is not None and self.min_points < 1:
+            raise ConfigError("min_points must be 1 or more.")
+        if self.min_share is not None and not 0 < self.min_share <= 1:
+            raise ConfigError("min_share must be above 0, and 1 at most. Write 90% as 0.9.")
+        self._require_whole_yardstick()
+        if self.direction:
+            require_one_of("direction", self.direction, ("rises", "falls"))
+        if self.kind != "trend" and self.bounds[0] > self.bounds[1]:
+            raise ConfigError("'above' is greater than 'below', so nothing could hold. Swap them.")
+
+    def _require_whole_yardstick(self) -> None:
+        if self.relative_to and self.reduce != "each":
+            raise ConfigError("relative_to gives each point its own bounds. Remove 'reduce'.")
+        if self.or_datasheet is not None and self.relative_to != ATLAS:
+            raise ConfigError(f"or_datasheet goes with 'relative_to: {ATLAS}'.")
+        if bool(self.across) != (self.relative_to == OTHERS):
+            raise ConfigError(f"'across' and 'relative_to: {OTHERS}' go together. Give both.")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The values for which it holds, both ends included."""
+        if self.kind == "runs":
+            return 0, 0
+        if self.kind in ("order", "plateau"):
+            margin = _margin(self.within or 0.0, 1)
+            low = -math.inf if self.direction == "falls" else 1 - margin
+            return low, math.inf if self.direction == "rises" else 1 + margin
+        has_limits = self.above is not None or self.below is not None
+        if self.near is not None and self.within is not None and not has_limits:
+            margin = _margin(self.within, self.near)
+            return self.near - margin, self.near + margin
+        if not has_limits or self.near is not None or self.within is not None:
+            raise ConfigError("Give 'near' with 'within', or else 'above', 'below' or both.")
+        return (
+            -math.inf if self.above is None else self.above,
+            math.inf if self.below is None else self.below,
+        )
+
+    @property
+    def selections(self) -> list[dict[str, Any]]:
+        if self.kind == "ratio":
+            return [self.where | self.of, self.where | self.to]
+        return [self.where | one for one in self.through] or [self.where]
+
+    @property
+    def bounded(self) -> str | None:
+        """The metric or key in whose unit the bounds are. None if they are plain factors."""
+        if self.kind == "step":
+            return self.x
+        return self.metric if self.kind == "value" and not self.relative_to else None
+
+    def in_unit(self, own_unit: str) -> "Claim":
+        """With its numbers in the unit of what is `bounded`, if that is a multiple, as ms is."""
+        one = unit_quantity(own_unit)
+        if not (self.bounded and self.converted and one.unit == self.unit):
+            return self
+        numbers: dict[str, Any] = {key: one.count_in(getattr(self, key)) for key in self.converted}
+        return replace(self, unit=own_unit, converted=[], **numbers)
+
+    def why_unit_is_wrong(self, own_unit: str) -> str | None:
+        """`own_unit` is that of what is `bounded`."""
+        if self.in_unit(own_unit).unit in (
+            None,
+            *((own_unit,) if self.bounded else (SHARE, FACTOR)),
+        ):
+            return None
+        typed, own = ("%" if unit == SHARE else unit for unit in (self.unit, own_unit))
+        if not self.bounded:
+            return f"Its bounds are in {typed}, and must be factors, such as 1.5 or 90%."
+        has = f"is in {own}" if own else "has no unit"
+        return f"Its bounds are in {typed}, but {self.bounded} {has}. Correct the unit."
+
+
+def as_selection(typed: Any) -> Any:
+    """A selection may be typed as an arm's name, or as KEY=VALUE."""
+    if not isinstance(typed, str):
+        return typed
+    key, has_value, value = typed.partition("=")
+    return {key.strip(): Word(value.strip())} if has_value else {"arm": str(typed)}
+
+
+def _in_metric_units(typed: dict[str, Any]) -> dict[str, Any]:
+    """Each number that was typed with a unit, and that unit."""
+    keys = [*_BOUNDS.split(), "published", "or_datasheet", "min_share", "by"]
+    found = {key: quantity for key in keys if (quantity := parse_quantity(str(typed.get(key))))}
+    if "within" in found and found["within"].unit == SHARE:  # a share of `near`, in any unit
+        del found["within"]
+    units = sorted({found[key].unit for key in _BOUNDS.split() if key in found})
+    if len(units) > 1:
+        raise ConfigError(f"Its bounds are in both {' and '.join(units)}. Use one kind of unit.")
+    fitting = {"published": units, "or_datasheet": [SHARE], "min_share": [SHARE], "by": [FACTOR]}
+    numbers = {key: one.value for key, one in found.items() if one.unit in fitting.get(key, units)}
+    converted = [key for key in numbers if key in (*_BOUNDS.split(), "published")]
+    return numbers | ({"unit": units[0], "converted": converted} if units else {})
+
+
+def _margin(within: float | str, near: float) -> float:
+    if isinstance(within, float) and within >= 0:
+        return within
+    if (share := parse_percent(str(within))) is not None:
+        return abs(near) * share
+    raise ConfigError(
+        f"within is '{within}'. Write a share such as 5%, or a distance of 0 or more."
+    )

@@ -1,1 +1,0 @@
-"""How the built-in workloads check their results."""

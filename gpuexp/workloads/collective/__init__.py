@@ -1,0 +1,94 @@
+"""Collectives on torch.distributed, sized as nccl-tests sizes them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gpuexp.errors import ConfigError as ConfigError
+from gpuexp.hardware.cuda import nccl
+from gpuexp.results.record import Record as Record
+from gpuexp.results.stored import Option
+from gpuexp.support.keys import Check, between, key, not_blank, one_of
+from gpuexp.support.keys import at_least as at_least
+from gpuexp.support.keys import positive as positive
+from gpuexp.support.words import did_you_mean as did_you_mean
+from gpuexp.workloads.base import Shape as Shape
+from gpuexp.workloads.base import shape_for as shape_for
+from gpuexp.workloads.spec import BuiltInWorkload, Cost, Ranks, WorkloadSpec
+from gpuexp.workloads.spec import Size as Size
+
+COLLECTIVES = (
+    "all_reduce",
+    "all_gather",
+    "reduce_scatter",
+    "broadcast",
+    "reduce",
+    "all_to_all",
+    "send_recv",
+)
+REDUCTIONS = ("sum", "product", "min", "max")
+_SPELLINGS = {
+    "op": {op.replace("_", ""): op for op in COLLECTIVES},
+    "reduction": {"prod": "product", "minimum": "min", "maximum": "max"},
+}
+
+
+def _usual_spelling(name: str, value: str) -> str:
+    """nccl-tests' names are taken too."""
+    return _SPELLINGS[name].get(value, value)
+
+
+def _spelled(name: str, *options: str) -> Check:
+    """One of the options, in any spelling that this key of a collective takes."""
+    return lambda value: one_of(*options)(_usual_spelling(name, value))
+
+
+def _valid_variables(values: Mapping[str, Any]) -> str | None:
+    named = all(re.fullmatch(r"(TORCH_)?(NCCL|GLOO)_[A-Z0-9_]+", str(name)) for name in values)
+    plain = all(isinstance(value, str | int | float | None) for value in values.values())
+    return None if named and plain else "NCCL_, TORCH_NCCL_ or GLOO_ variables, with one value each"
+
+
+@dataclass(kw_only=True)
+class Collective(BuiltInWorkload):
+    step_module = f"{__name__}.step"
+
+    op: str = key(", ".join(COLLECTIVES), _spelled("op", *COLLECTIVES), default="all_reduce")
+    reduction: str = key(
+        "sum, product, min or max", _spelled("reduction", *REDUCTIONS), default="sum"
+    )
+    ranks: int | None = key(
+        "null is torchrun's, else every GPU, and 2 at least",
+        between(2, 65536),
+        default=None,
+        is_open=True,
+    )
+    mode: str = key(
+        "back_to_back, single (ranks line up before each call), or auto by the policy",
+        one_of("auto", "back_to_back", "single"),
+        default="auto",
+    )
+    share_gpu: bool = key(
+        "For testing: where GPUs are too few, ranks may share them", default=False
+    )
+    algorithm: str | None = key("NCCL_ALGO, such as Ring, Tree or NVLS", not_blank, default=None)
+    protocol: str | None = key("NCCL_PROTO: Simple, LL or LL128", not_blank, default=None)
+    p2p: bool | None = key("false sets NCCL_P2P_DISABLE; null leaves it as it is", default=None)
+    env: dict[str, Any] = key(
+        "Further variables, as in workload.env.NCCL_BUFFSIZE=8388608", _valid_variables, default={}
+    )
+
+    def spec(self) -> WorkloadSpec:
+        variables = nccl.chosen_variables(vars(self))
+        ranks = Ranks(self.ranks, self.share_gpu, self.mode, self.op, variables)
+        return WorkloadSpec(variant_key="op", ranks=ranks)
+
+    def complete(self, folders: Sequence[str], typed: Option | None, back_to_back: bool) -> Option:
+        changes = {name: _usual_spelling(name, getattr(self, name)) for name in _SPELLINGS}
+        if self.mode == "auto":
+            changes["mode"] = "back_to_back" if back_to_back else "single"
+        return changes
+
+    def cost(self, shape: Option, on_gpu: bool, element_bytes: int) -> Cost:
+        return Cost(memory_bytes=shape.get("bytes"))

@@ -1,0 +1,133 @@
+"""Calls the user's factory, and wraps what it returns as a Step."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from gpuexp.results.sizes import STANDARD_SIZES, sizes_of
+from gpuexp.results.stored import Settings
+from gpuexp.workloads.base import Arithmetic, Context, Step, resolved_shape, shape_for
+from gpuexp.workloads.counting import observe_arithmetic
+from gpuexp.workloads.custom import Custom
+from gpuexp.workloads.unfinished import require_finished
+from gpuexp.workloads.watched_shape import call_watching
+
+
+def build(keys: Custom, context: Context) -> Step:
+    factory = pkgutil.resolve_name(str(keys.factory))
+    parameters = inspect.signature(factory).parameters.keys() - {"device", "dtype", *keys.args}
+    sizes, resolved = sizes_for(parameters, context)
+    make = partial(_call, keys, factory, context.device, context.dtype, **sizes, **keys.args)
+    used = set(sizes)
+    if "shape" in parameters:
+        made, read, is_kept = call_watching(lambda shape: make(shape=shape), context.shape())
+        used |= read | (_may_be_read_later(context, read) if is_kept else set())
+    else:
+        made = make()
+    if not callable(made):
+        raise TypeError(
+            f"{keys.factory} returned {type(made).__name__}. "
+            "It must return the step: a callable without arguments."
+        )
+    step = as_step(made, context.device, context.dtype_name, keys.flops, keys.bytes)
+    tolerance = step.tolerance if keys.tolerance is None else keys.tolerance
+    if keys.tolerance is not None and step.check is None:
+        raise ValueError(
+            f"workload.tolerance needs a check, and the step of {keys.factory} has none. "
+            "Return gpuexp.Step(run, check=...)."
+        )
+    unused = {key.removeprefix("shape.") for key in resolved.keys() - step.resolved} - used
+    batch = context.requested_shape.get("batch") if "batch" in used else None
+    return replace(
+        step,
+        resolved=resolved | step.resolved,
+        tolerance=tolerance,
+        items=step.items or (None if step.tokens else batch),
+        unused_sizes=unused,
+    )
+
+
+def _call(
+    keys: Custom, factory: Callable[..., object], /, *placing: object, **keywords: Any
+) -> object:
+    try:
+        return factory(*placing, **keywords)
+    except TypeError:
+        # Only now, since a decorator may supply arguments that the signature asks for.
+        _require_fit(str(keys.factory), inspect.signature(factory), keywords)
+        raise
+
+
+def _require_fit(name: str, signature: inspect.Signature, keywords: dict[str, Any]) -> None:
+    try:
+        signature.bind("device", "dtype", **keywords)
+    except TypeError as error:
+        given = ", ".join(["device", "dtype", *(f"{keyword}=..." for keyword in keywords)])
+        raise TypeError(
+            f"{name} takes ({', '.join(signature.parameters)}), and was called with ({given}): "
+            f"{error}. Give it the device and the dtype as its first two positional parameters. "
+            "Each other one needs a default, or a value from workload.args.NAME."
+        ) from None
+
+
+def _may_be_read_later(context: Context, read: set[str]) -> set[str]:
+    """By a step that holds the shape: the sizes that were given, or any if none is in use."""
+    default = shape_for({}, context.device.type == "cuda")
+    asked = sizes_of(context.requested_shape)
+    given = {name for name in asked if name not in STANDARD_SIZES or asked[name] != default[name]}
+    return given if given or read else set(STANDARD_SIZES)
+
+
+def sizes_for(parameters: set[str], context: Context) -> tuple[dict[str, Any], Settings]:
+    """The sizes that these parameters name, and the keys of `shape` that the factory is given."""
+    shape = context.shape()
+    own = {name: size for name, size in shape.own.items() if size is not None}
+    # Beside `shape`, a stored batch may be only the default that the shape was given.
+    takes_batch = context.requested_shape.get("batch") and "shape" not in parameters
+    named = own | ({"batch": shape.batch} if takes_batch else {})
+    arguments = {name: size for name, size in named.items() if name in parameters}
+    if "shape" not in parameters:
+        return arguments, {f"shape.{name}": size for name, size in arguments.items()}
+    used = own | ({"bytes": shape.bytes} if shape.bytes else {})
+    resolved = resolved_shape(shape) | {f"shape.{name}": size for name, size in used.items()}
+    return arguments, resolved
+
+
+def as_step(
+    call: Callable[[], object],
+    device: torch.device,
+    dtype_name: str | None,
+    flops: float | None,
+    size_bytes: float | None,
+    prepare: Callable[[], object] | None = None,
+) -> Step:
+    """A user's callable or Step. What is declared here wins over what the Step declares."""
+    step = call if isinstance(call, Step) else Step(call)
+    step = replace(
+        step,
+        flops=step.flops if flops is None else flops,
+        bytes=step.bytes if size_bytes is None else size_bytes,
+        prepare=prepare or step.prepare,
+    )
+    observe = step.observe or partial(_observe, step, device, dtype_name)
+    return replace(step, observe=observe)
+
+
+def _observe(step: Step, device: torch.device, dtype_name: str | None) -> Arithmetic:
+    """Also looks at what the call returns, which a policy without a warm-up never shows."""
+    results = []
+
+    def run() -> object:
+        results.append(step.run())
+        return results[-1]
+
+    arithmetic = observe_arithmetic(replace(step, run=run), device, dtype_name)
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    require_finished(results[-1:])
+    return arithmetic

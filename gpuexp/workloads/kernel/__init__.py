@@ -1,0 +1,123 @@
+"""A kernel against its reference: is it right, and how much faster is it?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gpuexp.errors import ConfigError
+from gpuexp.results.record import Record as Record
+from gpuexp.results.stored import Option
+from gpuexp.support.keys import Check as Check
+from gpuexp.support.keys import at_least, between, key, not_blank, one_of, positive
+from gpuexp.support.words import did_you_mean as did_you_mean
+from gpuexp.workloads.base import Shape as Shape
+from gpuexp.workloads.base import shape_for as shape_for
+from gpuexp.workloads.kernel.files import cases_of, check_files, function_named
+from gpuexp.workloads.kernel.findings import FINDINGS
+from gpuexp.workloads.kernel.metrics import OF_KERNELS
+from gpuexp.workloads.spec import BuiltInWorkload, WorkloadSpec
+from gpuexp.workloads.spec import Cost as Cost
+from gpuexp.workloads.spec import Ranks as Ranks
+from gpuexp.workloads.spec import Size as Size
+
+PAIRED_DRIVER = "gpuexp.measuring.drivers.paired.PairedDriver"
+_DOMAINS = {
+    "any": None,
+    "same_sign": "no other signs tried",
+    "same_size": "no larger or smaller values tried",
+    "given": "only the given values tried",
+}
+_AGAINST_LAUNCHES = (
+    "The speed-up includes what both sides spend on the host. For their kernels alone, compare "
+    "device_time_s with reference_device_time_s, or use larger inputs."
+)
+_REMEDIES = {
+    # Their usual advice is timer=graph, which a kernel refuses.
+    "launch_bound": _AGAINST_LAUNCHES,
+    "launch_gaps": _AGAINST_LAUNCHES,
+    "above_peak": (
+        "the candidate beats the hardware on the reference's work. Either it saves some of that "
+        "work, as a convolution by FFT does, or it computes on units of another precision, or it "
+        "leaves out something that these inputs do not show. Find out which before you publish."
+    ),
+}
+
+
+@dataclass(kw_only=True)
+class Kernel(BuiltInWorkload):
+    step_module = f"{__name__}.step"
+    findings = FINDINGS
+
+    problem: str | None = key(
+        "A Python file with a reference and its inputs, or a folder",
+        not_blank,
+        default=None,
+        role="subject",
+    )
+    candidate: str | None = key(
+        "A file with ModelNew, a folder, module.function, compile or reference",
+        not_blank,
+        default=None,
+        role="subject",
+    )
+    sizes: dict[str, Any] = key(
+        "Keywords of make_inputs, or constants of the problem's file", default={}
+    )
+    args: dict[str, Any] = key("Keywords of the candidate, or constants of its file", default={})
+    backward: bool = key("A call also computes the gradients, which are checked too", default=False)
+    tolerance: float | None = key(
+        "The most rel_error allowed; null takes it from the reference's own error",
+        at_least(0),
+        default=None,
+    )
+    domain: str = key(
+        "The values tried: any, same_sign, same_size, or only those given",
+        one_of(*_DOMAINS),
+        default="any",
+    )
+    seeds: int = key(
+        "Draws of the problem's own inputs before the timing", between(1, 1000), default=2
+    )
+    flops: float | None = key(
+        "Operations per call; null counts the reference's", positive, default=None
+    )
+    bytes: float | None = key(
+        "Bytes per call; null counts the least for the reference", positive, default=None
+    )
+
+    def spec(self) -> WorkloadSpec:
+        conditions = {}
+        if self.backward:
+            conditions["backward"] = ("{}", "with the backward pass")
+        if self.tolerance is not None:
+            conditions["tolerance"] = ("tolerance set to {}", f"{self.tolerance:g}")
+        if narrowed := _DOMAINS.get(self.domain):
+            conditions["domain"] = ("{}", narrowed)
+        return WorkloadSpec(
+            metrics=list(OF_KERNELS),
+            incidental_keys=["tolerance", "domain", "seeds"],
+            functions=function_named(self.candidate),
+            preload=["torch._dynamo"] if self.candidate == "compile" else [],
+            conditions=conditions,
+            remedies=_REMEDIES,
+            default_policy="turns",
+            uses_inputs=False,
+            driver=PAIRED_DRIVER,
+        )
+
+    def cases(self, folders: Sequence[str]) -> list[Option]:
+        return cases_of(vars(self), folders)
+
+    def complete(self, folders: Sequence[str], typed: Option | None, back_to_back: bool) -> Option:
+        if self.problem is None:
+            raise ConfigError(
+                "workload=kernel needs workload.problem=FILE.py, with reference(*inputs) and "
+                "make_inputs(device, dtype), or in KernelBench's form."
+            )
+        if self.candidate is None:
+            raise ConfigError(
+                "workload=kernel needs workload.candidate: a file with ModelNew, module.function, "
+                "compile or reference."
+            )
+        check_files(vars(self), folders, typed)
+        return {}

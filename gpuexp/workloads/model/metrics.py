@@ -1,0 +1,48 @@
+"""The metrics of workload=model.
+
+They join a record as a step's own metrics do, so other steps may still use these names.
+"""
+
+from gpuexp.results.metrics.metric import SHARE, Metric, unlisted
+from gpuexp.workloads.kernel.metrics import OF_KERNELS
+
+
+def _memory(part: str, meaning: str) -> Metric:
+    return unlisted(f"{part}_bytes", meaning, unit="B", title=part.capitalize(), heading=part)
+
+
+MEMORY_PARTS = (
+    _memory("weights", "The model's parameters and buffers"),
+    _memory("gradients", "The parameters' gradients"),
+    _memory("optimizer", "The optimizer's state"),
+    _memory("cache", "The keys and values that prefill leaves, or that decode reads"),
+    _memory("activations", "The most that a step holds at once, beside those four and its inputs"),
+)
+_ALL = (
+    unlisted("parameters", "The model's parameters; tied ones count once", exact=True),
+    unlisted(
+        "unmasked_flops",
+        "flops, with attention counted over all pairs of tokens, masked or not",
+        unit="FLOP",
+        exact=True,
+    ),
+    Metric(
+        "unmasked_mfu",
+        "mfu by unmasked_flops, as torchtitan and the PaLM paper count it",
+        unit=SHARE,
+        title="MFU without the causal discount",
+        heading="unmasked MFU",
+        format=".1%",
+        interval_from="time_ci",
+    ),
+    *MEMORY_PARTS,
+    OF_KERNELS["compile_time_s"],
+    unlisted(
+        "graph_breaks",
+        "As torch.compile counts them: once in each function around a break",
+        exact=True,
+    ),
+    unlisted("recompilations", "Graphs that were compiled after the warm-up", exact=True),
+    unlisted("loss", "Of the last training step", repeats="mean"),
+)
+OF_MODELS = {metric.name: metric for metric in _ALL}

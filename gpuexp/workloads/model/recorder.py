@@ -1,0 +1,125 @@
+"""Collects a model's FLOPs, memory and loss after the timing, and adds them to its record."""
+
+import sys
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from gpuexp.counting.values import what_is_not_finite
+from gpuexp.hardware.cuda.private_torch import compiler_counts
+from gpuexp.results.metrics.own import add_own_metrics, declare
+from gpuexp.results.metrics.throughput import PER_UNIT
+from gpuexp.results.record import Record
+from gpuexp.workloads.base import Arithmetic, Context, Step
+from gpuexp.workloads.counting import observe_arithmetic
+from gpuexp.workloads.model import MODES_WITH_GRAPHS, Model
+from gpuexp.workloads.model.execution_modes import WARM_UP_CALLS, Compilation, Graph
+from gpuexp.workloads.model.loaded import LoadedModel
+from gpuexp.workloads.model.memory import bytes_with_graphs, memory_parts
+from gpuexp.workloads.model.metrics import MEMORY_PARTS, OF_MODELS
+from gpuexp.workloads.model.tasks import Inference, Training
+
+_LIBRARIES = ("transformers", "timm", "torchvision", "triton", "flash_attn")
+_MAX_BREAK_REASONS = 5
+
+
+@dataclass
+class ModelRecorder:
+    keys: Model
+    loaded: LoadedModel
+    task: Inference | Training
+    context: Context
+    compilation: Compilation | None = None
+    graph: Graph | None = None
+    _values: dict[str, float] = field(default_factory=dict)
+    _unavailable: dict[str, str] = field(default_factory=dict)
+    _bytes_with_graphs: int = 0
+
+    def observe(self) -> Arithmetic:
+        device = self.context.device
+        if self.compilation:
+            warm_up_graphs = self.compilation.counts.graphs
+            self._values["recompilations"] = compiler_counts().graphs - warm_up_graphs
+        non_finite = self._check_result()
+        if device.type == "cuda" and (self.graph or self._compiler_has_graphs):
+            self._bytes_with_graphs = bytes_with_graphs(device)
+        if self.graph:
+            self.graph.release()
+        self._measure_memory()
+        with self.loaded.countable():
+            counted = observe_arithmetic(
+                Step(self.task), device, self.context.dtype_name, remedy=""
+            )
+        if counted.flops:
+            self._values["unmasked_flops"] = counted.flops + counted.masked_flops
+        if self.keys.is_training:  # under a loss scaler, gradients may overflow harmlessly
+            return replace(counted, non_finite=non_finite)
+        return replace(counted, non_finite=non_finite or counted.non_finite)
+
+    @property
+    def _compiler_has_graphs(self) -> bool:
+        return self.keys.compile_mode in MODES_WITH_GRAPHS and self.context.device.type == "cuda"
+
+    def _check_result(self) -> str | None:
+        """Says what is not finite in the timed step, since counting takes another code path."""
+        result = (self.graph or self.task)()
+        if not isinstance(self.task, Training) or not isinstance(result, torch.Tensor):
+            return what_is_not_finite(result)
+        self._values["loss"] = loss = float(result)
+        return what_is_not_finite(loss) and f"the loss is {loss}"
+
+    def _measure_memory(self) -> None:
+        try:
+            self._values |= memory_parts(self.loaded, self.task, self.context.device)
+        except torch.OutOfMemoryError:
+            why = "The extra call that measures the parts of the memory ran out of memory."
+            self._unavailable |= {part.name: why for part in MEMORY_PARTS}
+        if self._compiler_has_graphs:
+            self._values.pop("activations_bytes", None)
+            self._unavailable["activations_bytes"] = (
+                "torch.compile's CUDA graphs keep them in a private pool. peak_memory_bytes "
+                "includes it, and workload.compile_mode=default shows them."
+            )
+
+    def report(self, record: Record) -> None:
+        metrics, values, info = record.metrics, dict(self._values), self.loaded.info.copy()
+        values["parameters"] = sum(p.numel() for p in self.loaded.module.parameters())
+        if "mfu" in metrics and "unmasked_flops" in values:
+            values["unmasked_mfu"] = metrics["mfu"] * values["unmasked_flops"] / metrics["flops"]
+        if compilation := self.compilation:
+            calls_s = WARM_UP_CALLS * metrics["call_time_s"]
+            values["compile_time_s"] = max(0.0, compilation.spent_s - calls_s)
+            values["graph_breaks"] = sum(compilation.counts.breaks.values())
+            info["graph_break_reasons"] = list(compilation.counts.breaks)[:_MAX_BREAK_REASONS]
+            info["graphs_from_cache"] = compilation.counts.cache_hits
+        if isinstance(self.task, Training):
+            info["loss"] = self.task.loss.name
+        if "peak_memory_bytes" in metrics:
+            metrics["peak_memory_bytes"] = max(
+                metrics["peak_memory_bytes"], self._bytes_with_graphs
+            )
+        add_own_metrics(
+            record, {m: values[name] for name, m in OF_MODELS.items() if name in values}
+        )
+        _choose_columns(record)
+        record.unavailable |= self._unavailable
+        record.method["model"] = info
+        record.method["adjustable_sizes"] = dict(self.loaded.adjustable)
+        record.environment["versions"].update(_versions(self.context.device))
+
+
+def _choose_columns(record: Record) -> None:
+    """Shows the energy per token, or else per item, and hides an unmasked MFU that equals MFU."""
+    metrics = record.metrics
+    unit = "token" if "energy_per_token_j" in metrics else "item"
+    if (name := f"energy_per_{unit}_j") in metrics:
+        declare(record, [replace(PER_UNIT[name], shown="always", heading=f"per {unit}")])
+    if "unmasked_mfu" in metrics and metrics["unmasked_flops"] == metrics["flops"]:
+        declare(record, [replace(OF_MODELS["unmasked_mfu"], shown="never")])
+
+
+def _versions(device: torch.device) -> dict[str, str | None]:
+    versions = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
+    if device.type == "cuda":
+        versions["cudnn"] = torch.backends.cudnn.version()
+    return {name: str(version) for name, version in versions.items() if version}

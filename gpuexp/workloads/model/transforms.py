@@ -1,0 +1,82 @@
+"""Transforms for any model: channels-last layout, batch-norm calibration and checkpointing."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
+
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from gpuexp.errors import UnsupportedError
+from gpuexp.hardware.cuda.private_torch import map_tensors
+from gpuexp.workloads.model.loaded import LoadedModel
+
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+# Fewer values than this give no usable variance for a channel.
+_MIN_VALUES = 16
+
+
+def to_channels_last(loaded: LoadedModel) -> None:
+    def converted(tensor: torch.Tensor) -> torch.Tensor:
+        layout = _CHANNELS_LAST.get(tensor.ndim)
+        return tensor.to(memory_format=layout) if layout else tensor
+
+    for parameter in loaded.module.parameters():
+        parameter.data = converted(parameter.data)
+    loaded.args, loaded.kwargs = map_tensors(converted, (loaded.args, loaded.kwargs))
+
+
+@torch.no_grad()
+def calibrate_batch_norms(loaded: LoadedModel) -> None:
+    """With default running statistics, a deep random network's values vanish or overflow."""
+    all_norms = (m for m in loaded.module.modules() if isinstance(m, _BATCH_NORMS))
+    if norms := [norm for norm in all_norms if norm.running_mean is not None]:
+        with ExitStack() as hooks:
+            for norm in norms:
+                hooks.enter_context(norm.register_forward_pre_hook(_set_running_statistics))
+            loaded.module(*loaded.args, **loaded.kwargs)
+
+
+def _set_running_statistics(norm: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+    values = inputs[0]
+    is_enough = values.numel() // values.shape[1] >= _MIN_VALUES
+    dims = [0, *range(2, values.ndim)] if is_enough else None
+    variance, mean = torch.var_mean(values, dims, correction=0)
+    norm.running_mean.copy_(mean)
+    norm.running_var.copy_(variance)
+
+
+def checkpoint_blocks(module: Any) -> None:
+    """Uses the library's own checkpointing if it has any, and else wraps each repeated block."""
+    if getattr(module, "supports_gradient_checkpointing", False):  # transformers
+        # Later releases rename gradient_checkpointing_enable.
+        enable = getattr(module, "activation_checkpointing_enable", None)
+        (enable or module.gradient_checkpointing_enable)({"use_reentrant": False})
+        return
+    if hasattr(module, "set_grad_checkpointing"):  # timm
+        with suppress(AssertionError):  # timm raises this for a model without checkpointing
+            module.set_grad_checkpointing(True)
+            return
+    if not (blocks := list(_repeated_blocks(module))):
+        raise UnsupportedError(
+            f"{type(module).__name__} has no list of repeated blocks to checkpoint. "
+            "Use workload.checkpointing=false, or call torch's checkpoint in the model."
+        )
+    for block in blocks:
+        block.forward = partial(checkpoint, block.forward, use_reentrant=False)
+
+
+def _repeated_blocks(module: nn.Module) -> Iterator[nn.Module]:
+    """The outermost modules with children whose class is repeated in a list, such as layers."""
+    children = list(module.children())
+    counts = Counter(map(type, children))
+    for child in children:
+        is_repeated = isinstance(module, nn.ModuleList | nn.Sequential) and counts[type(child)] > 1
+        if is_repeated and list(child.children()) and not isinstance(child, nn.ModuleList):
+            yield child
+        else:
+            yield from _repeated_blocks(child)

@@ -1,0 +1,60 @@
+"""One thread follows a shuffled chain of pointers, so that each load waits for the one before."""
+
+from dataclasses import dataclass
+
+from gpuexp.errors import ConfigError as ConfigError
+from gpuexp.results.metrics.metric import Metric
+from gpuexp.results.record import Record as Record
+from gpuexp.results.stored import Option
+from gpuexp.support.keys import Check as Check
+from gpuexp.support.keys import at_least as at_least
+from gpuexp.support.keys import between, key
+from gpuexp.support.keys import not_blank as not_blank
+from gpuexp.support.keys import one_of as one_of
+from gpuexp.support.keys import positive as positive
+from gpuexp.support.words import did_you_mean as did_you_mean
+from gpuexp.workloads.base import Shape as Shape
+from gpuexp.workloads.base import shape_for as shape_for
+from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
+from gpuexp.workloads.spec import Ranks as Ranks
+from gpuexp.workloads.spec import Size as Size
+
+POINTER_BYTES = 8
+# About that of a GPU's memory.
+_LOAD_S = 3e-7
+LOAD_TIME = Metric(
+    "load_time_s",
+    "One dependent load",
+    unit="s",
+    better="lower",
+    title="Time per load",
+    heading="per load",
+)
+LOAD_CYCLES = Metric(
+    "load_cycles",
+    "One dependent load, by the SM's own cycle counter in the last call",
+    unit="cycles",
+    better="lower",
+    title="Latency",
+    heading="cycles",
+    interval_from="time_ci",
+)
+
+
+def _whole_pointers(value: int) -> str | None:
+    return None if value > 0 and value % POINTER_BYTES == 0 else "a multiple of 8, above 0"
+
+
+@dataclass(kw_only=True)
+class PointerChase(BuiltInWorkload):
+    step_module = f"{__name__}.step"
+
+    stride_bytes: int = key("The distance between the pointers", _whole_pointers, default=128)
+    # A prime, so that a step does not end where it began, and the check can tell that it ran.
+    loads: int = key("Loads in one step", between(1, 10**9), default=1_000_003)
+
+    def spec(self) -> WorkloadSpec:
+        return WorkloadSpec(metrics=[LOAD_TIME.name, LOAD_CYCLES.name], uses_inputs=False)
+
+    def cost(self, shape: Option, on_gpu: bool, element_bytes: int) -> Cost:
+        return Cost(time_s=self.loads * _LOAD_S, memory_bytes=shape.get("bytes"))

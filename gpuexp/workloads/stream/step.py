@@ -1,0 +1,75 @@
+"""Builds the step of workload=stream."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+
+from gpuexp.errors import UnsupportedError
+from gpuexp.hardware.cuda.device import require_memory
+from gpuexp.workloads.base import Arithmetic, Context, Step
+from gpuexp.workloads.closeness import CHUNK_ELEMENTS, check_close, chunk_scratch_bytes
+from gpuexp.workloads.stream import Stream
+
+# Several times the last cache of each kind of device.
+_GPU_ARRAY_BYTES, _CPU_ARRAY_BYTES = 2**30, 2**27
+_SCALAR = 3
+
+
+@dataclass(frozen=True)
+class _Op:
+    inputs: int
+    flops_per_element: int
+    run: Callable[..., object]
+    reference: Callable[..., torch.Tensor]
+
+
+_OPS = {
+    "copy": _Op(1, 0, lambda a, out: out.copy_(a), lambda a: a),
+    "scale": _Op(1, 1, partial(torch.mul, other=_SCALAR), lambda a: _SCALAR * a),
+    "add": _Op(2, 1, torch.add, lambda a, b: a + b),
+    "triad": _Op(2, 2, partial(torch.add, alpha=_SCALAR), lambda a, b: a + _SCALAR * b),
+}
+
+
+def build(keys: Stream, context: Context) -> Step:
+    op, dtype, device = _OPS[keys.op], context.dtype, context.device
+    if context.dtype_name == "fp8" and keys.op != "copy":
+        raise UnsupportedError("torch has no elementwise fp8 arithmetic. Use workload.op=copy.")
+    default_bytes = _GPU_ARRAY_BYTES if device.type == "cuda" else _CPU_ARRAY_BYTES
+    elements = (context.requested_shape.get("bytes") or default_bytes) // dtype.itemsize
+    if elements == 0:
+        raise UnsupportedError(f"shape.bytes is less than one element of {context.dtype_name}.")
+    array_bytes = elements * dtype.itemsize
+    moved_bytes = (op.inputs + 1) * array_bytes
+    require_memory(device, moved_bytes + chunk_scratch_bytes(elements))
+    *inputs, out = (torch.empty(elements, dtype=dtype, device=device) for _ in range(op.inputs + 1))
+    for array in inputs:
+        context.inputs.fill(array)
+    # An element that is never written must fail the check.
+    out.fill_(math.nan if out.is_floating_point() else torch.iinfo(dtype).min)
+    tolerance = 2 * torch.finfo(dtype).eps if out.is_floating_point() else 0
+    # TF32 exists only in products.
+    dtype_ran = "fp32" if dtype == torch.float32 else context.dtype_name
+    return Step(
+        partial(op.run, *inputs, out=out),
+        flops=op.flops_per_element * elements or None,
+        bytes=moved_bytes,
+        check=lambda: check_close("The result", _chunks(op, inputs, out), tolerance),
+        observe=lambda: Arithmetic(dtype_ran, has_products=False),
+        resolved={"shape.bytes": array_bytes},
+        buffers=[*inputs, out],
+    )
+
+
+def _chunks(
+    op: _Op, inputs: list[torch.Tensor], out: torch.Tensor
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    arrays = (array.split(CHUNK_ELEMENTS) for array in (out, *inputs))
+    for result, *operands in zip(*arrays, strict=True):
+        reference = op.reference(*(operand.double() for operand in operands))
+        if result.dtype == torch.int8:  # which wraps around
+            reference = (reference + 128) % 256 - 128
+        yield result, reference

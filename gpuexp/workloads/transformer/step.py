@@ -1,0 +1,123 @@
+"""Builds the step of workload=transformer."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch.nn import functional
+
+from gpuexp.errors import UnsupportedError
+from gpuexp.hardware.cuda.device import require_memory
+from gpuexp.workloads.base import Arithmetic, Context, Step, resolved_shape
+from gpuexp.workloads.closeness import check_close, require_finite
+from gpuexp.workloads.counting import dtype_of_products
+from gpuexp.workloads.transformer import Transformer, block_shape, held_elements, weight_elements
+
+_HEAD_WIDTH = 128
+_CHECKED_TOKENS = 32
+
+
+def build(keys: Transformer, context: Context) -> Step:
+    if context.dtype.itemsize == 1:
+        raise UnsupportedError(f"torch has no attention in {context.dtype_name}. Use fp16.")
+    shape = block_shape(context.requested_shape, context.device.type == "cuda")
+    training = keys.mode == "train"
+    heads = keys.heads or _default_heads(shape.k)
+    if shape.k % heads:
+        raise UnsupportedError(
+            f"{heads} heads do not divide shape.k={shape.k}. Set workload.heads."
+        )
+    sizes = [(3 * shape.k, shape.k), (shape.k, shape.k), (shape.n, shape.k), (shape.k, shape.n)]
+    passes = 2 if training else 1
+    itemsize = context.dtype.itemsize
+    held_bytes = itemsize * held_elements(shape, training)
+    require_memory(context.device, held_bytes + 8 * max(map(math.prod, sizes)))
+
+    empty = partial(torch.empty, dtype=context.dtype, device=context.device)
+    x = empty(shape.batch, shape.m, shape.k)
+    context.inputs.fill(x)
+    weights = [empty(size).normal_(std=size[1] ** -0.5) for size in sizes]
+    leaves = [tensor.requires_grad_(training) for tensor in (x, *weights)]
+    output_gradient = torch.randn_like(x) if training else None
+    block = partial(_block_function(keys, context.device), *leaves, heads, keys.causal)
+    last: list[torch.Tensor] = []
+
+    def run() -> None:
+        last.clear()
+        y = block()
+        gradients = torch.autograd.grad(y, leaves, output_gradient) if training else ()
+        last.extend((y.detach(), *gradients))
+
+    # Also a lower bound: each pass reads the weights, and their gradients are written once.
+    weight_transfers = 3 if training else 1
+    return Step(
+        run,
+        flops=keys.model_flops(shape),
+        bytes=itemsize * (weight_transfers * weight_elements(shape) + 2 * passes * x.numel()),
+        check=lambda: _check(last, x, weights, heads, keys.causal),
+        observe=lambda: Arithmetic(dtype_of_products(context)),
+        resolved={**resolved_shape(shape), "workload.heads": heads},
+    )
+
+
+def _block_function(keys: Transformer, device: torch.device) -> Callable[..., torch.Tensor]:
+    if not keys.compile:
+        return _block
+    if device.type == "cpu":
+        # Inductor's cache would hand loops written for one vector width to a CPU with another.
+        torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
+    return torch.compile(_block)
+
+
+def _default_heads(width: int) -> int:
+    most = max(1, width // _HEAD_WIDTH)
+    return next(heads for heads in range(most, 0, -1) if width % heads == 0)
+
+
+def _block(
+    x: torch.Tensor,
+    qkv: torch.Tensor,
+    out: torch.Tensor,
+    up: torch.Tensor,
+    down: torch.Tensor,
+    heads: int,
+    causal: bool,
+) -> torch.Tensor:
+    batch, tokens, width = x.shape
+    projected = functional.linear(functional.layer_norm(x, [width]), qkv)
+    q, k, v = projected.view(batch, tokens, 3, heads, -1).permute(2, 0, 3, 1, 4)
+    attended = functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
+    x = x + functional.linear(attended.transpose(1, 2).reshape(x.shape), out)
+    hidden = functional.gelu(functional.linear(functional.layer_norm(x, [width]), up))
+    return x + functional.linear(hidden, down)
+
+
+@torch.no_grad()
+def _check(
+    results: list[torch.Tensor],
+    x: torch.Tensor,
+    weights: list[torch.Tensor],
+    heads: int,
+    causal: bool,
+) -> float:
+    """Compares some tokens of the last sequence with the block written out in float64."""
+    for tensor in results:
+        require_finite(float(tensor.abs().max()), "The block's output or a gradient")
+    qkv, out, up, down = weights
+    sequence = x[-1].double()
+    tokens, width = sequence.shape
+    positions = torch.arange(tokens, device=x.device)
+    chosen = positions.flip(0)[:: max(1, tokens // _CHECKED_TOKENS)]
+    projected = functional.layer_norm(sequence, [width]) @ qkv.double().T
+    q, k, v = projected.view(tokens, 3, heads, -1).permute(1, 2, 0, 3)
+    scores = q[:, chosen] @ k.mT / math.sqrt(width // heads)
+    if causal:
+        scores.masked_fill_(positions > chosen[:, None], -math.inf)
+    attended = (scores.softmax(-1) @ v).transpose(0, 1).flatten(1)
+    middle = sequence[chosen] + attended @ out.double().T
+    hidden = functional.gelu(functional.layer_norm(middle, [width]) @ up.double().T)
+    reference = middle + hidden @ down.double().T
+    # float32 may have run as TF32.
+    eps = 2**-10 if x.dtype == torch.float32 else max(torch.finfo(x.dtype).eps, 1e-12)
+    return check_close("The block's output", [(results[0][-1, chosen], reference)], 4 * eps)
