@@ -177,8 +177,24 @@ class Context:
 
     def shape(self, gpu_size: int = GPU_SIZE, cpu_size: int = CPU_SIZE) -> Shape:
         """The requested shape, with a default that suits the device for each size left out."""
-        default_size = gpu_size if self.device.type == "cuda" else cpu_size
-        return shape_with_defaults(self.requested_shape, default_size)
+        return shape_with_defaults(self.requested_shape, gpu_size if self.on_gpu else cpu_size)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def size(self, name: str, on_gpu: int, on_cpu: int | None = None) -> int:
+        """The requested shape.NAME, or else its default."""
+        default = on_gpu if self.on_gpu or on_cpu is None else on_cpu
+        return int(self.requested_shape.get(name) or default)
+
+    def input(self, *sizes: int, dtype: torch.dtype | None = None) -> torch.Tensor:
+        """A new tensor on the device, filled as `inputs` says."""
+        import torch  # not at the top, since the planner reads this module too
+
+        tensor = torch.empty(sizes, dtype=dtype or self.dtype, device=self.device)
+        self.inputs.fill(tensor)
+        return tensor
 
 
 def resolved_shape(shape: Shape) -> Settings:

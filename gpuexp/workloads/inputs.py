@@ -1,11 +1,14 @@
-"""Input distributions. They matter: power, and so a throttled rate, depends on the values."""
+"""A step's input buffers. Their values matter: power, and so a throttled rate, depends on them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 
+from gpuexp.hardware.cuda.device import require_memory
+
 _CHUNK_ELEMENTS = 2**24
+HOST = torch.device("cpu")
 
 
 def _fill(tensor: torch.Tensor, draw: Callable[[torch.Tensor], object], int8_scale: float) -> None:
@@ -37,3 +40,14 @@ class Constant:
 
     def fill(self, tensor: torch.Tensor) -> None:
         _fill(tensor, lambda values: values.fill_(self.value), int8_scale=1)
+
+
+def require_host_memory(buffers: int, size_bytes: int, pinned: bool) -> None:
+    # torch rounds a pinned block up to a power of two.
+    block_bytes = 1 << (size_bytes - 1).bit_length() if pinned else size_bytes
+    require_memory(HOST, buffers * block_bytes)
+
+
+def on_host(values: torch.Tensor, pinned: bool) -> torch.Tensor:
+    """Copies a tensor to the host. Every page is then written, and so lies on a NUMA node."""
+    return torch.empty(values.shape, dtype=values.dtype, pin_memory=pinned).copy_(values)

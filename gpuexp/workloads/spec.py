@@ -87,9 +87,13 @@ class WorkloadSpec:
 class BuiltInWorkload(ComponentSchema):
     """Its fields are the workload's keys, with their defaults and help."""
 
-    # The module that imports torch. Its `build(keys, context)` makes the step.
+    # The step.py of its folder, which may import torch. Its `build(keys, context)` makes the step.
     step_module: ClassVar[str] = ""
     findings: ClassVar[Sequence[Rule]] = ()
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith("gpuexp.") and "build" not in vars(cls):
+            cls.step_module = f"{cls.__module__}.step"
 
     def build(self, context: Context) -> Any:
         return importlib.import_module(self.step_module).build(self, context)

@@ -23,7 +23,7 @@ class Spin(BuiltInWorkload):
     def build(self, context: Context) -> Step:
         from gpuexp.hardware.cuda.kernels import Kernel  # which imports torch
 
-        spin = Kernel("gpuexp_spin", context.device) if context.device.type == "cuda" else _on_host
+        spin = Kernel("gpuexp_spin", context.device) if context.on_gpu else _on_host
         return Step(partial(spin, round(self.duration_us * 1000)))
 
 

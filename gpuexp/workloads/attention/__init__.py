@@ -2,28 +2,14 @@
 
 from dataclasses import dataclass
 
-from gpuexp.errors import ConfigError as ConfigError
-from gpuexp.results.record import Record as Record
-from gpuexp.results.stored import Option as Option
-from gpuexp.support.keys import Check as Check
-from gpuexp.support.keys import at_least as at_least
-from gpuexp.support.keys import between as between
 from gpuexp.support.keys import key, one_of, positive
-from gpuexp.support.keys import not_blank as not_blank
-from gpuexp.support.words import did_you_mean as did_you_mean
-from gpuexp.workloads.base import Shape as Shape
-from gpuexp.workloads.base import shape_for as shape_for
 from gpuexp.workloads.spec import BuiltInWorkload, Size, WorkloadSpec
-from gpuexp.workloads.spec import Cost as Cost
-from gpuexp.workloads.spec import Ranks as Ranks
 
 SDPA_BACK_ENDS = ("flash", "efficient", "cudnn", "math")
 
 
 @dataclass(kw_only=True)
 class Attention(BuiltInWorkload):
-    step_module = f"{__name__}.step"
-
     back_end: str = key(
         "auto; torch's flash, efficient, cudnn or math; or unfused, as separate operators",
         one_of("auto", *SDPA_BACK_ENDS, "unfused"),

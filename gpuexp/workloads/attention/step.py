@@ -1,6 +1,7 @@
-"""Builds the step of workload=attention."""
+"""Builds the step of workload=attention, and checks it against float64."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import torch
@@ -9,9 +10,9 @@ from torch.nn import functional
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.device import require_memory
 from gpuexp.workloads.attention import Attention
-from gpuexp.workloads.attention.check import check_attention, visible
-from gpuexp.workloads.attention_back_ends import attention_by
+from gpuexp.workloads.attention.back_ends import attention_by
 from gpuexp.workloads.base import Arithmetic, Context, Step
+from gpuexp.workloads.closeness import CHUNK_ELEMENTS, check_close, require_finite
 from gpuexp.workloads.counting import dtype_of_products
 
 _GPU_TOKENS, _CPU_TOKENS = 4096, 128
@@ -21,7 +22,7 @@ def build(keys: Attention, context: Context) -> Step:
     if context.dtype.itemsize == 1:
         raise UnsupportedError(f"torch has no attention in {context.dtype_name}. Use fp16.")
     asked, is_training = context.requested_shape, keys.mode == "train"
-    tokens = asked["tokens"] or (_GPU_TOKENS if context.device.type == "cuda" else _CPU_TOKENS)
+    tokens = context.size("tokens", _GPU_TOKENS, _CPU_TOKENS)
     batch, heads, head_size = asked["batch"] or 1, asked["heads"], asked["head_size"]
     kv_heads = asked["kv_heads"] or heads
     if heads % kv_heads:
@@ -33,11 +34,8 @@ def build(keys: Attention, context: Context) -> Step:
     scores = 2 * batch * heads * tokens**2 if keys.back_end in ("unfused", "math") else 0
     require_memory(context.device, size_bytes * (1 + is_training) + scores * context.dtype.itemsize)
 
-    empty = partial(torch.empty, dtype=context.dtype, device=context.device)
-    inputs = [empty(batch, count, tokens, head_size) for count in (heads, kv_heads, kv_heads)]
-    for tensor in inputs:
-        context.inputs.fill(tensor)
-        tensor.requires_grad_(is_training)
+    sizes = [(batch, count, tokens, head_size) for count in (heads, kv_heads, kv_heads)]
+    inputs = [context.input(*size).requires_grad_(is_training) for size in sizes]
     output_gradient = torch.randn_like(inputs[0]) if is_training else None
     attend, last = _call(keys, inputs, reach), list[torch.Tensor]()
 
@@ -92,3 +90,46 @@ def _unfused(
     if hidden is not None:
         scores.masked_fill_(hidden, -math.inf)
     return scores.softmax(-1) @ v
+
+
+def visible(queries: torch.Tensor, keys: torch.Tensor, reach: int) -> torch.Tensor:
+    """By their positions, whether each query sees each key."""
+    return (keys <= queries[:, None]) & (keys > queries[:, None] - reach)
+
+
+def check_attention(
+    results: Sequence[torch.Tensor],
+    inputs: Sequence[torch.Tensor],
+    output_gradient: torch.Tensor | None,
+    reach: int | None,
+) -> float:
+    """`results` is the output, and after it any gradients of Q, K and V.
+
+    All must be finite. The last sequence's last head of keys is computed again, with its queries.
+    """
+    for tensor in results:
+        require_finite(float(tensor.abs().max()), "Attention's output or a gradient")
+    group = inputs[0].shape[1] // inputs[1].shape[1]
+
+    def last_heads(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.detach()[-1, -group if tensor.shape[1] == inputs[0].shape[1] else -1 :]
+
+    is_training = output_gradient is not None
+    q, k, v = (last_heads(x).double().clone().requires_grad_(is_training) for x in inputs)
+    positions, outputs = torch.arange(q.shape[1], device=q.device), []
+    for rows in positions.split(max(1, CHUNK_ELEMENTS // (group * len(positions)))):
+        scores = q[:, rows] @ k.mT / math.sqrt(q.shape[-1])
+        if reach is not None:
+            scores = scores.masked_fill(~visible(rows, positions, reach), -math.inf)
+        output = scores.softmax(-1) @ v
+        if output_gradient is not None:
+            output.backward(last_heads(output_gradient)[:, rows].double())
+        outputs.append(output.detach())
+    # float32 may have run as TF32.
+    dtype = results[0].dtype
+    tolerance = 4 * (2**-10 if dtype == torch.float32 else max(torch.finfo(dtype).eps, 1e-12))
+    output, *gradients = map(last_heads, results)
+    error = check_close("Attention's output", [(output, torch.cat(outputs, 1))], tolerance)
+    # As one vector, since under constant inputs two of the three are zero.
+    pairs = zip(gradients, (x.grad for x in (q, k, v) if x.grad is not None), strict=True)
+    return max(error, check_close("Attention's gradient", pairs, tolerance))

@@ -5,18 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gpuexp.errors import ConfigError as ConfigError
 from gpuexp.hardware.cuda import nccl
-from gpuexp.results.record import Record as Record
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import Check, between, key, not_blank, one_of
-from gpuexp.support.keys import at_least as at_least
-from gpuexp.support.keys import positive as positive
-from gpuexp.support.words import did_you_mean as did_you_mean
-from gpuexp.workloads.base import Shape as Shape
-from gpuexp.workloads.base import shape_for as shape_for
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, Ranks, WorkloadSpec
-from gpuexp.workloads.spec import Size as Size
 
 COLLECTIVES = (
     "all_reduce",
@@ -52,8 +44,6 @@ def _valid_variables(values: Mapping[str, Any]) -> str | None:
 
 @dataclass(kw_only=True)
 class Collective(BuiltInWorkload):
-    step_module = f"{__name__}.step"
-
     op: str = key(", ".join(COLLECTIVES), _spelled("op", *COLLECTIVES), default="all_reduce")
     reduction: str = key(
         "sum, product, min or max", _spelled("reduction", *REDUCTIONS), default="sum"

@@ -35,8 +35,7 @@ def build(keys: Collective, context: Context) -> Step:
         received = elements
     neighbours = group.ranks_on_device
     require_memory(device, neighbours * ((sent + received) * dtype.itemsize + SCRATCH_BYTES))
-    source = torch.empty(sent, dtype=dtype, device=device)
-    context.inputs.fill(source)
+    source = context.input(sent)
     target = source.new_zeros(received) if received else source
     if context.dtype_name == "fp8":  # moved as int8, so that a back end need not know fp8
         source, target = source.view(torch.int8), target.view(torch.int8)
@@ -54,9 +53,9 @@ def build(keys: Collective, context: Context) -> Step:
 
 
 def _elements(keys: Collective, context: Context, group: Group) -> int:
-    has_own_gpu = context.device.type == "cuda" and not group.shares_a_device
-    default_bytes = _GPU_BYTES if has_own_gpu else _SMALL_BYTES
-    elements = (context.requested_shape.get("bytes") or default_bytes) // context.dtype.itemsize
+    has_own_gpu = context.on_gpu and not group.shares_a_device
+    size_bytes = context.size("bytes", _GPU_BYTES if has_own_gpu else _SMALL_BYTES)
+    elements = size_bytes // context.dtype.itemsize
     multiple = group.size if keys.op in _IN_PARTS else 1
     if elements < multiple:
         raise UnsupportedError(

@@ -2,27 +2,14 @@
 
 from dataclasses import dataclass
 
-from gpuexp.errors import ConfigError as ConfigError
 from gpuexp.hardware.gpu import peer_number
-from gpuexp.results.record import Record as Record
 from gpuexp.results.stored import Option
-from gpuexp.support.keys import Check as Check
 from gpuexp.support.keys import at_least, key, one_of
-from gpuexp.support.keys import between as between
-from gpuexp.support.keys import not_blank as not_blank
-from gpuexp.support.keys import positive as positive
-from gpuexp.support.words import did_you_mean as did_you_mean
-from gpuexp.workloads.base import Shape as Shape
-from gpuexp.workloads.base import shape_for as shape_for
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
-from gpuexp.workloads.spec import Ranks as Ranks
-from gpuexp.workloads.spec import Size as Size
 
 
 @dataclass(kw_only=True)
 class Copy(BuiltInWorkload):
-    step_module = f"{__name__}.step"
-
     direction: str = key(
         "h2d (host to device), d2h, both (at once), d2d (within a device) or peer",
         one_of("h2d", "d2h", "both", "d2d", "peer"),

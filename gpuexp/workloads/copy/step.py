@@ -11,7 +11,7 @@ from gpuexp.hardware.gpu import peer_number
 from gpuexp.workloads.base import Arithmetic, Context, Route, Step
 from gpuexp.workloads.closeness import CHUNK_ELEMENTS, chunk_scratch_bytes
 from gpuexp.workloads.copy import Copy
-from gpuexp.workloads.transfers import HOST, on_host, require_host_memory
+from gpuexp.workloads.inputs import HOST, on_host, require_host_memory
 
 _GPU_BYTES, _CPU_BYTES = 2**30, 2**26
 # The source and the target of each copy in a step.
@@ -26,8 +26,8 @@ _Pair = tuple[torch.Tensor, torch.Tensor]
 
 
 def build(keys: Copy, context: Context) -> Step:
-    on_gpu, ends = context.device.type == "cuda", _ENDS[keys.direction]
-    size_bytes = context.requested_shape.get("bytes") or (_GPU_BYTES if on_gpu else _CPU_BYTES)
+    on_gpu, ends = context.on_gpu, _ENDS[keys.direction]
+    size_bytes = context.size("bytes", _GPU_BYTES, _CPU_BYTES)
     places = {"host": HOST, "device": context.device}
     if keys.direction == "peer":
         places["peer"] = _peer_of(context.device, keys.peer)
@@ -82,8 +82,7 @@ def _pair(
     require_memory(context.device, 2 * size_bytes + chunk_scratch_bytes(size_bytes))
     if context.device != HOST and HOST in (source, target):
         require_host_memory(1, size_bytes, pinned)
-    values = torch.empty(size_bytes, dtype=torch.int8, device=context.device)
-    context.inputs.fill(values)
+    values = context.input(size_bytes, dtype=torch.int8)
 
     def placed(place: torch.device, contents: torch.Tensor) -> torch.Tensor:
         if place == HOST and context.device != HOST:

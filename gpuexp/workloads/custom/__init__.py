@@ -5,25 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.errors import ConfigError
-from gpuexp.results.record import Record as Record
 from gpuexp.results.stored import Option
-from gpuexp.support.keys import Check as Check
 from gpuexp.support.keys import at_least, key, not_blank, positive
-from gpuexp.support.keys import between as between
-from gpuexp.support.keys import one_of as one_of
-from gpuexp.support.words import did_you_mean as did_you_mean
-from gpuexp.workloads.base import Shape as Shape
-from gpuexp.workloads.base import shape_for as shape_for
 from gpuexp.workloads.spec import BuiltInWorkload, WorkloadSpec
-from gpuexp.workloads.spec import Cost as Cost
-from gpuexp.workloads.spec import Ranks as Ranks
-from gpuexp.workloads.spec import Size as Size
 
 
 @dataclass(kw_only=True)
 class Custom(BuiltInWorkload):
-    step_module = f"{__name__}.step"
-
     factory: str | None = key(
         "module.function, called as function(device, dtype)",
         not_blank,

@@ -14,8 +14,8 @@ from gpuexp.results.stored import Settings
 from gpuexp.workloads.base import Arithmetic, Context, Step, resolved_shape, shape_for
 from gpuexp.workloads.counting import observe_arithmetic
 from gpuexp.workloads.custom import Custom
+from gpuexp.workloads.custom.watched_shape import call_watching
 from gpuexp.workloads.unfinished import require_finished
-from gpuexp.workloads.watched_shape import call_watching
 
 
 def build(keys: Custom, context: Context) -> Step:
@@ -77,7 +77,7 @@ def _require_fit(name: str, signature: inspect.Signature, keywords: dict[str, An
 
 def _may_be_read_later(context: Context, read: set[str]) -> set[str]:
     """By a step that holds the shape: the sizes that were given, or any if none is in use."""
-    default = shape_for({}, context.device.type == "cuda")
+    default = shape_for({}, context.on_gpu)
     asked = sizes_of(context.requested_shape)
     given = {name for name in asked if name not in STANDARD_SIZES or asked[name] != default[name]}
     return given if given or read else set(STANDARD_SIZES)

@@ -2,22 +2,12 @@
 
 from dataclasses import dataclass
 
-from gpuexp.errors import ConfigError as ConfigError
 from gpuexp.hardware.architectures import ALIGNMENT_BYTES
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Option
-from gpuexp.support.keys import Check as Check
-from gpuexp.support.keys import at_least as at_least
-from gpuexp.support.keys import between as between
 from gpuexp.support.keys import key, one_of
-from gpuexp.support.keys import not_blank as not_blank
-from gpuexp.support.keys import positive as positive
-from gpuexp.support.words import did_you_mean as did_you_mean
-from gpuexp.workloads.base import Shape as Shape
 from gpuexp.workloads.base import shape_for
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
-from gpuexp.workloads.spec import Ranks as Ranks
-from gpuexp.workloads.spec import Size as Size
 
 _TENSOR_CORE_DTYPES = ("tf32", "fp16", "bf16", "int8")
 _LAYOUTS = one_of("auto", "row", "col")
@@ -56,7 +46,6 @@ def slow_layout(record: Record) -> str | None:
 
 @dataclass(kw_only=True)
 class Gemm(BuiltInWorkload):
-    step_module = f"{__name__}.step"
     findings = (slow_layout,)
 
     layout_a: str = key(

@@ -24,7 +24,7 @@ def build(keys: Gemm, context: Context) -> Step:
     layout_a = "row" if keys.layout_a == "auto" else keys.layout_a
     fast_layout_b = "col" if name in ("fp8", "int8") else "row"
     layout_b = fast_layout_b if keys.layout_b == "auto" else keys.layout_b
-    if context.device.type == "cuda":
+    if context.on_gpu:
         capability = torch.cuda.get_device_capability(context.device)
         require_gpu_support(name, shape, (layout_a, layout_b), capability)
 
@@ -108,10 +108,9 @@ def _refill(output: torch.Tensor) -> Callable[[], object]:
 
 
 def _operand(context: Context, batch: int, rows: int, columns: int, layout: str) -> torch.Tensor:
-    size = (batch, rows, columns) if layout == "row" else (batch, columns, rows)
-    tensor = torch.empty(size, dtype=context.dtype, device=context.device)
-    context.inputs.fill(tensor)
-    return tensor if layout == "row" else tensor.mT
+    if layout == "row":
+        return context.input(batch, rows, columns)
+    return context.input(batch, columns, rows).mT
 
 
 def require_gpu_support(

@@ -5,20 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.errors import ConfigError
-from gpuexp.results.record import Record as Record
 from gpuexp.results.stored import Option
-from gpuexp.support.keys import Check as Check
 from gpuexp.support.keys import at_least, between, key, not_blank, one_of, positive
-from gpuexp.support.words import did_you_mean as did_you_mean
-from gpuexp.workloads.base import Shape as Shape
-from gpuexp.workloads.base import shape_for as shape_for
 from gpuexp.workloads.kernel.files import cases_of, check_files, function_named
 from gpuexp.workloads.kernel.findings import FINDINGS
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
 from gpuexp.workloads.spec import BuiltInWorkload, WorkloadSpec
-from gpuexp.workloads.spec import Cost as Cost
-from gpuexp.workloads.spec import Ranks as Ranks
-from gpuexp.workloads.spec import Size as Size
 
 PAIRED_DRIVER = "gpuexp.measuring.drivers.paired.PairedDriver"
 _DOMAINS = {
@@ -45,7 +37,6 @@ _REMEDIES = {
 
 @dataclass(kw_only=True)
 class Kernel(BuiltInWorkload):
-    step_module = f"{__name__}.step"
     findings = FINDINGS
 
     problem: str | None = key(

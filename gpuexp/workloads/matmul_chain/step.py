@@ -11,8 +11,7 @@ from gpuexp.workloads.base import Arithmetic, Context, Step, resolved_shape
 from gpuexp.workloads.closeness import CHUNK_ELEMENTS, check_close, chunk_scratch_bytes
 from gpuexp.workloads.counting import dtype_of_products
 from gpuexp.workloads.gemm.check import check_product, scratch_bytes
-from gpuexp.workloads.matmul_chain import MatmulChain
-from gpuexp.workloads.matmul_chain.links import Link, parse_chain, peak_elements
+from gpuexp.workloads.matmul_chain import Link, MatmulChain, parse_chain, peak_elements
 
 _Function = Callable[[torch.Tensor], torch.Tensor]
 _PLAIN_OPS: dict[str, _Function] = {
@@ -30,10 +29,7 @@ def build(keys: MatmulChain, context: Context) -> Step:
     m, n, k, batch = shape.m, shape.n, shape.k, shape.batch
     scratch = max(scratch_bytes(shape), chunk_scratch_bytes(batch * m * max(n, k)))
     require_memory(context.device, itemsize * peak_elements(links, shape) + scratch)
-    a = torch.empty(batch, m, k, dtype=context.dtype, device=context.device)
-    b = torch.empty(batch, k, n, dtype=context.dtype, device=context.device)
-    for operand in (a, b):
-        context.inputs.fill(operand)
+    a, b = context.input(batch, m, k), context.input(batch, k, n)
     if batch == 1:  # so that torch runs mm, as in a script, and not bmm
         a, b = a[0], b[0]
     functions = [_function(link, b) for link in links]

@@ -74,7 +74,7 @@ def build(keys: Memtest, context: Context) -> Step:
 def _size_bytes(keys: Memtest, context: Context) -> int:
     if asked := context.requested_shape.get("bytes"):
         return int(asked)
-    if context.device.type != "cuda":
+    if not context.on_gpu:
         return _CPU_BYTES
     free_bytes = torch.cuda.mem_get_info(context.device)[0]
     if has_other_processes(describe_device(context.device)["uuid"]):

@@ -1,27 +1,18 @@
 """A whole model from Hugging Face, timm, torchvision or a function, in one of its tasks."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.errors import ConfigError, UnsupportedError
-from gpuexp.results.record import Record as Record
 from gpuexp.results.stored import Option
-from gpuexp.support.keys import Check as Check
-from gpuexp.support.keys import at_least as at_least
-from gpuexp.support.keys import between as between
 from gpuexp.support.keys import key, not_blank, one_of
-from gpuexp.support.keys import positive as positive
-from gpuexp.support.words import did_you_mean as did_you_mean
+from gpuexp.support.words import did_you_mean
 from gpuexp.workloads.attention import SDPA_BACK_ENDS
-from gpuexp.workloads.base import Shape as Shape
-from gpuexp.workloads.base import shape_for as shape_for
 from gpuexp.workloads.model.findings import graph_breaks, recompiled
 from gpuexp.workloads.model.metrics import OF_MODELS
-from gpuexp.workloads.model.sources import HF, LIBRARY_MODULES, OWN, normalized_source, split_source
 from gpuexp.workloads.spec import BuiltInWorkload, Size, WorkloadSpec
-from gpuexp.workloads.spec import Cost as Cost
-from gpuexp.workloads.spec import Ranks as Ranks
 
 _OF_TRANSFORMERS = ("flash_attention_2", "flash_attention_3", "flex_attention")
 _COMPILE_MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
@@ -33,11 +24,20 @@ SIZES: dict[str, Size | None] = {
     "image": Size("An image's side in pixels; null is the model's own"),
     "audio_s": Size("Seconds of sound, for a model that takes any length; null is 10"),
 }
+HF, TIMM, TORCHVISION, OWN = "hf", "timm", "torchvision", "own"
+_FORMS = "hf:NAME, timm:NAME, torchvision:NAME or module.function"
+
+
+# By library, its modules that take the time to import.
+LIBRARY_MODULES = {
+    HF: ("transformers.modeling_utils", "transformers.models.auto.modeling_auto"),
+    TIMM: ("timm",),
+    TORCHVISION: ("torchvision",),
+}
 
 
 @dataclass(kw_only=True)
 class Model(BuiltInWorkload):
-    step_module = f"{__name__}.step"
     findings = (recompiled, graph_breaks)
 
     source: str | None = key(
@@ -197,3 +197,34 @@ class Model(BuiltInWorkload):
         if self.library == HF and self.weights == "random":
             remedies["non_finite"] = "Try dtype=bf16, or workload.weights=pretrained."
         return remedies
+
+
+def split_source(source: str) -> tuple[str, str]:
+    """The library, or OWN, and the model's name there."""
+    prefix, colon, name = (part.strip() for part in source.partition(":"))
+    return (prefix.lower(), name) if colon and prefix.lower() in LIBRARY_MODULES else (OWN, source)
+
+
+def normalized_source(source: str) -> str:
+    """Raises ConfigError if it has none of the forms."""
+    library, name = split_source(source := source.strip())
+    if library == OWN:
+        _require_function_name(source)
+        return source
+    if not name:
+        raise ConfigError(f"workload.source={source} names no model. Write {library}:NAME.")
+    return f"{library}:{name}"
+
+
+def _require_function_name(source: str) -> None:
+    prefix, colon, name = source.partition(":")
+    is_alias = colon and prefix.lower() in ("huggingface", "transformers")
+    if re.fullmatch(r"\w+([.:]\w+)+", source) and not (is_alias or source.endswith(".py")):
+        return
+    if source.partition(":")[0].endswith(".py"):
+        hint = " A function is named by its module, without a path or '.py'."
+    elif colon and not is_alias:
+        hint = did_you_mean(source, [f"{library}:{name}" for library in LIBRARY_MODULES])
+    else:
+        hint = f" Did you mean 'hf:{name or source}'?"
+    raise ConfigError(f"workload.source={source}: write {_FORMS}.{hint}")

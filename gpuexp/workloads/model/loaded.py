@@ -46,13 +46,3 @@ class LoadedModel:
     info: ModelInfo = field(default_factory=ModelInfo)
     # The sizes that an override could change, such as {"workload.config.vocab_size": 50257}.
     adjustable: Mapping[str, int] = field(default_factory=dict)
-
-
-def size_of(context: Context, name: str, default: int) -> int:
-    return int(context.requested_shape.get(name) or default)
-
-
-def input_tensor(context: Context, dtype: torch.dtype, *sizes: int) -> torch.Tensor:
-    tensor = torch.empty(sizes, dtype=dtype, device=context.device)
-    context.inputs.fill(tensor)
-    return tensor

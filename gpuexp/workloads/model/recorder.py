@@ -58,7 +58,7 @@ class ModelRecorder:
 
     @property
     def _compiler_has_graphs(self) -> bool:
-        return self.keys.compile_mode in MODES_WITH_GRAPHS and self.context.device.type == "cuda"
+        return self.keys.compile_mode in MODES_WITH_GRAPHS and self.context.on_gpu
 
     def _check_result(self) -> str | None:
         """Says what is not finite in the timed step, since counting takes another code path."""

@@ -6,10 +6,19 @@ from collections.abc import Callable
 from gpuexp.errors import UnsupportedError
 from gpuexp.workloads.attention import SDPA_BACK_ENDS
 from gpuexp.workloads.base import Context, Step
-from gpuexp.workloads.model import SIZES, Model, execution_modes, transforms
+from gpuexp.workloads.model import (
+    HF,
+    OWN,
+    SIZES,
+    TIMM,
+    TORCHVISION,
+    Model,
+    execution_modes,
+    split_source,
+    transforms,
+)
 from gpuexp.workloads.model.loaded import LoadedModel
 from gpuexp.workloads.model.recorder import ModelRecorder
-from gpuexp.workloads.model.sources import HF, OWN, TIMM, TORCHVISION, split_source
 from gpuexp.workloads.model.tasks import Inference, Training
 from gpuexp.workloads.model.user_function import from_function
 from gpuexp.workloads.model.vision import from_timm, from_torchvision, import_library
@@ -49,7 +58,7 @@ def _require_possible(keys: Model, context: Context) -> None:
             f"A model cannot be cast to {context.dtype_name}, which needs scales. Use bf16, "
             "and quantize it in a function of your own."
         )
-    if keys.execution == "graph" and context.device.type != "cuda":
+    if keys.execution == "graph" and not context.on_gpu:
         raise UnsupportedError(
             "workload.execution=graph needs a GPU, and this point runs on a CPU. "
             "Use eager or compile."

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.workloads.attention_back_ends import attention_by
+from gpuexp.workloads.attention.back_ends import attention_by
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model
 from gpuexp.workloads.model.loaded import LoadedModel, weight_dtype

@@ -12,9 +12,9 @@ from gpuexp.errors import UnsupportedError, UserCodeError
 from gpuexp.hardware.cuda.private_torch import map_tensors
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.custom.step import sizes_for
+from gpuexp.workloads.custom.watched_shape import call_watching
 from gpuexp.workloads.model import Model
 from gpuexp.workloads.model.loaded import LoadedModel, Loss, weight_dtype
-from gpuexp.workloads.watched_shape import call_watching
 
 
 def from_function(name: str, keys: Model, context: Context) -> LoadedModel:

@@ -12,7 +12,7 @@ from gpuexp.errors import UnsupportedError, UserCodeError
 from gpuexp.support.words import gist, listed
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model
-from gpuexp.workloads.model.loaded import LoadedModel, input_tensor, size_of, weight_dtype
+from gpuexp.workloads.model.loaded import LoadedModel, weight_dtype
 from gpuexp.workloads.model.losses import cross_entropy
 
 _DEFAULT_SIDE_PX = 224
@@ -63,7 +63,7 @@ def from_torchvision(name: str, keys: Model, context: Context) -> LoadedModel:
     if family in ("detection", "segmentation"):  # or they would download their backbone's weights
         keywords["weights_backbone"] = None
     if family == "vision_transformer" and keys.weights == "random":
-        keywords["image_size"] = side = size_of(context, "image", side)
+        keywords["image_size"] = side = context.size("image", side)
     with _building(keys, context):
         module = models.get_model(name, **keywords | keys.config)
     leading = [3, _VIDEO_FRAMES] if family == "video" else [3]
@@ -106,11 +106,11 @@ def _with_image_input(
     leading_sizes: list[int],
     default_side: int,
 ) -> LoadedModel:
-    batch, side = size_of(context, "batch", 1), size_of(context, "image", default_side)
+    batch, side = context.size("batch", 1), context.size("image", default_side)
     dtype = weight_dtype(keys, context)
     return LoadedModel(
         module.to(context.device, dtype),
-        (input_tensor(context, dtype, batch, *leading_sizes, side, side),),
+        (context.input(batch, *leading_sizes, side, side, dtype=dtype),),
         loss=cross_entropy(),
         sizes={"batch": batch, "image": side},
         items=batch,

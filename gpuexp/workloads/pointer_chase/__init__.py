@@ -2,22 +2,10 @@
 
 from dataclasses import dataclass
 
-from gpuexp.errors import ConfigError as ConfigError
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.results.record import Record as Record
 from gpuexp.results.stored import Option
-from gpuexp.support.keys import Check as Check
-from gpuexp.support.keys import at_least as at_least
 from gpuexp.support.keys import between, key
-from gpuexp.support.keys import not_blank as not_blank
-from gpuexp.support.keys import one_of as one_of
-from gpuexp.support.keys import positive as positive
-from gpuexp.support.words import did_you_mean as did_you_mean
-from gpuexp.workloads.base import Shape as Shape
-from gpuexp.workloads.base import shape_for as shape_for
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
-from gpuexp.workloads.spec import Ranks as Ranks
-from gpuexp.workloads.spec import Size as Size
 
 POINTER_BYTES = 8
 # About that of a GPU's memory.
@@ -47,8 +35,6 @@ def _whole_pointers(value: int) -> str | None:
 
 @dataclass(kw_only=True)
 class PointerChase(BuiltInWorkload):
-    step_module = f"{__name__}.step"
-
     stride_bytes: int = key("The distance between the pointers", _whole_pointers, default=128)
     # A prime, so that a step does not end where it began, and the check can tell that it ran.
     loads: int = key("Loads in one step", between(1, 10**9), default=1_000_003)

@@ -17,8 +17,8 @@ _SCRATCH_BYTES_PER_LINK = 48
 
 
 def build(keys: PointerChase, context: Context) -> Step:
-    device, on_gpu = context.device, context.device.type == "cuda"
-    asked_bytes = context.requested_shape.get("bytes") or (_GPU_BYTES if on_gpu else _CPU_BYTES)
+    device, on_gpu = context.device, context.on_gpu
+    asked_bytes = context.size("bytes", _GPU_BYTES, _CPU_BYTES)
     if (links := asked_bytes // keys.stride_bytes) < 2:
         raise UnsupportedError("A chain needs two pointers. Raise shape.bytes.")
     require_memory(device, links * (keys.stride_bytes + _SCRATCH_BYTES_PER_LINK))

@@ -11,17 +11,16 @@ from gpuexp.hardware.cuda.device import require_memory
 from gpuexp.hardware.cuda.kernels import upload_graph
 from gpuexp.workloads.base import Arithmetic, Context, Route, Step
 from gpuexp.workloads.closeness import CHUNK_ELEMENTS, check_close, chunk_scratch_bytes
+from gpuexp.workloads.inputs import on_host, require_host_memory
 from gpuexp.workloads.round_trip import RoundTrip
-from gpuexp.workloads.transfers import on_host, require_host_memory
 
 _ELEMENTS, _FACTOR = 709, 3
 
 
 def build(keys: RoundTrip, context: Context) -> Step:
-    device, dtype, on_gpu = context.device, context.dtype, context.device.type == "cuda"
+    device, dtype, on_gpu = context.device, context.dtype, context.on_gpu
     _require_support(keys, context)
-    asked_bytes = context.requested_shape.get("bytes")
-    elements = asked_bytes // dtype.itemsize if asked_bytes else _ELEMENTS
+    elements = context.size("bytes", _ELEMENTS * dtype.itemsize) // dtype.itemsize
     if elements == 0:
         raise UnsupportedError(f"shape.bytes is less than one element of {context.dtype_name}.")
     size_bytes, pinned = elements * dtype.itemsize, keys.pinned and on_gpu
@@ -60,7 +59,7 @@ def _require_support(keys: RoundTrip, context: Context) -> None:
             f"The kernel scales floats, which {context.dtype_name} is not for. "
             "Use dtype=fp16, bf16, fp32 or fp64."
         )
-    if keys.graph and context.device.type != "cuda":
+    if keys.graph and not context.on_gpu:
         raise UnsupportedError("workload.graph=true needs a GPU; this point runs on a CPU.")
     if keys.graph and (keys.blocking or not keys.pinned):
         raise UnsupportedError(

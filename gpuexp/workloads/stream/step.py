@@ -38,16 +38,14 @@ def build(keys: Stream, context: Context) -> Step:
     op, dtype, device = _OPS[keys.op], context.dtype, context.device
     if context.dtype_name == "fp8" and keys.op != "copy":
         raise UnsupportedError("torch has no elementwise fp8 arithmetic. Use workload.op=copy.")
-    default_bytes = _GPU_ARRAY_BYTES if device.type == "cuda" else _CPU_ARRAY_BYTES
-    elements = (context.requested_shape.get("bytes") or default_bytes) // dtype.itemsize
+    elements = context.size("bytes", _GPU_ARRAY_BYTES, _CPU_ARRAY_BYTES) // dtype.itemsize
     if elements == 0:
         raise UnsupportedError(f"shape.bytes is less than one element of {context.dtype_name}.")
     array_bytes = elements * dtype.itemsize
     moved_bytes = (op.inputs + 1) * array_bytes
     require_memory(device, moved_bytes + chunk_scratch_bytes(elements))
-    *inputs, out = (torch.empty(elements, dtype=dtype, device=device) for _ in range(op.inputs + 1))
-    for array in inputs:
-        context.inputs.fill(array)
+    inputs = [context.input(elements) for _ in range(op.inputs)]
+    out = torch.empty_like(inputs[0])
     # An element that is never written must fail the check.
     out.fill_(math.nan if out.is_floating_point() else torch.iinfo(dtype).min)
     tolerance = 2 * torch.finfo(dtype).eps if out.is_floating_point() else 0

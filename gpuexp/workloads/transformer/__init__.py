@@ -2,20 +2,10 @@
 
 from dataclasses import dataclass
 
-from gpuexp.errors import ConfigError as ConfigError
-from gpuexp.results.record import Record as Record
 from gpuexp.results.stored import Option
-from gpuexp.support.keys import Check as Check
-from gpuexp.support.keys import at_least as at_least
-from gpuexp.support.keys import between as between
 from gpuexp.support.keys import key, one_of, positive
-from gpuexp.support.keys import not_blank as not_blank
-from gpuexp.support.words import did_you_mean as did_you_mean
 from gpuexp.workloads.base import Shape
-from gpuexp.workloads.base import shape_for as shape_for
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
-from gpuexp.workloads.spec import Ranks as Ranks
-from gpuexp.workloads.spec import Size as Size
 
 _GPU_SHAPE, _CPU_SHAPE = Shape(m=2048, n=16384, k=4096, batch=4), Shape(m=128, n=1024, k=256)
 _OF_TRAINING = {"power_capped": "Real training meets the same limit, so this is its rate."}
@@ -40,8 +30,6 @@ def held_elements(shape: Shape, is_training: bool) -> int:
 
 @dataclass(kw_only=True)
 class Transformer(BuiltInWorkload):
-    step_module = f"{__name__}.step"
-
     mode: str = key(
         "forward, or train for forward and backward", one_of("forward", "train"), default="forward"
     )

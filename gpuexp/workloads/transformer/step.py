@@ -21,7 +21,7 @@ _CHECKED_TOKENS = 32
 def build(keys: Transformer, context: Context) -> Step:
     if context.dtype.itemsize == 1:
         raise UnsupportedError(f"torch has no attention in {context.dtype_name}. Use fp16.")
-    shape = block_shape(context.requested_shape, context.device.type == "cuda")
+    shape = block_shape(context.requested_shape, context.on_gpu)
     training = keys.mode == "train"
     heads = keys.heads or _default_heads(shape.k)
     if shape.k % heads:
@@ -34,10 +34,8 @@ def build(keys: Transformer, context: Context) -> Step:
     held_bytes = itemsize * held_elements(shape, training)
     require_memory(context.device, held_bytes + 8 * max(map(math.prod, sizes)))
 
-    empty = partial(torch.empty, dtype=context.dtype, device=context.device)
-    x = empty(shape.batch, shape.m, shape.k)
-    context.inputs.fill(x)
-    weights = [empty(size).normal_(std=size[1] ** -0.5) for size in sizes]
+    x = context.input(shape.batch, shape.m, shape.k)
+    weights = [x.new_empty(size).normal_(std=size[1] ** -0.5) for size in sizes]
     leaves = [tensor.requires_grad_(training) for tensor in (x, *weights)]
     output_gradient = torch.randn_like(x) if training else None
     block = partial(_block_function(keys, context.device), *leaves, heads, keys.causal)

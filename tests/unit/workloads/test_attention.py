@@ -5,8 +5,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from gpuexp.errors import UnsupportedError, WrongResultError
-from gpuexp.workloads.attention.check import visible
-from gpuexp.workloads.attention.step import visible_pairs
+from gpuexp.workloads.attention.step import visible, visible_pairs
 from harness.in_process import measured
 
 SMALL = ("workload=attention", "shape.batch=2", "shape.tokens=32", "shape.heads=4")

@@ -15,7 +15,7 @@ from gpuexp.measuring.measurement import describe_process, measure_step
 from gpuexp.measuring.point import build_step
 from gpuexp.planning.building import build_plan
 from gpuexp.workloads.base import Shape
-from gpuexp.workloads.watched_shape import call_watching
+from gpuexp.workloads.custom.watched_shape import call_watching
 
 FACTORIES = """
     import dataclasses, gpuexp

@@ -9,7 +9,7 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model, losses
 from gpuexp.workloads.model.hugging_face.configs import classes_for
-from gpuexp.workloads.model.loaded import LoadedModel, Loss, input_tensor, size_of, weight_dtype
+from gpuexp.workloads.model.loaded import LoadedModel, Loss, weight_dtype
 
 _GPU_TOKENS, _CPU_TOKENS = 1024, 128
 _DEFAULT_SIDE_PX, _DEFAULT_AUDIO_S, _SAMPLES_PER_S = 224, 10, 16_000
@@ -42,7 +42,7 @@ class Inputs:
         self._model, self._keys, self._context = model, keys, context
         self._config, self._parameters = model.config, parameters_of(model)
         self._names = self._input_names()
-        self.sizes = {"batch": size_of(context, "batch", 1)}
+        self.sizes = {"batch": context.size("batch", 1)}
         has_decoder = "decoder_input_ids" in self._parameters
         if "input_ids" in self._names:
             self.sizes["tokens"] = self._length("tokens", None, for_decoder=False)
@@ -54,9 +54,9 @@ class Inputs:
         if "pixel_values" in self._names:
             side = getattr(self._vision_config, "image_size", None) or _DEFAULT_SIDE_PX
             self._default_side = side if isinstance(side, int) else side[0]
-            self.sizes["image"] = size_of(context, "image", self._default_side)
+            self.sizes["image"] = context.size("image", self._default_side)
         if "input_values" in self._names:
-            self.sizes["audio_s"] = size_of(context, "audio_s", _DEFAULT_AUDIO_S)
+            self.sizes["audio_s"] = context.size("audio_s", _DEFAULT_AUDIO_S)
 
     def _input_names(self) -> list[str]:
         main, config = self._model.main_input_name, self._config
@@ -84,15 +84,15 @@ class Inputs:
         return getattr(config, "vision_config", None) or getattr(config, "encoder", None) or config
 
     def _length(self, size: str, default: int | None, for_decoder: bool) -> int:
-        default = default or (_GPU_TOKENS if self._context.device.type == "cuda" else _CPU_TOKENS)
+        default = default or (_GPU_TOKENS if self._context.on_gpu else _CPU_TOKENS)
         text = self._config.get_text_config(decoder=for_decoder or None)
         keys = ["max_target_positions"] * for_decoder + ["max_position_embeddings"]
         key = next((key for key in keys if (getattr(text, key, None) or 0) > 0), None)
         if key is None:  # its positions are relative
-            return size_of(self._context, size, default)
+            return self._context.size(size, default)
         reserved = self._reserved_positions()
         positions = getattr(text, key) - reserved
-        if (length := size_of(self._context, size, min(default, positions))) > positions:
+        if (length := self._context.size(size, min(default, positions))) > positions:
             part = next((f"{n}." for n, value in vars(self._config).items() if value is text), "")
             more = f", or more with workload.config.{part}{key}={length + reserved}"
             raise UnsupportedError(
@@ -143,7 +143,7 @@ class Inputs:
         else:  # the encoder has a stride of 2, so each position takes two frames
             sizes = [self._config.num_mel_bins, 2 * self._config.max_source_positions]
         dtype = weight_dtype(self._keys, self._context)
-        return input_tensor(self._context, dtype, self.sizes["batch"], *sizes)
+        return self._context.input(self.sizes["batch"], *sizes, dtype=dtype)
 
     def _token_ids(self, length: int, for_decoder: bool) -> torch.Tensor:
         """Without padding, which a model may skip. Each sequence ends once, as BART requires."""
