@@ -6,7 +6,7 @@ Such a record is kept and shown. It wins nothing, holds no claim and passes no g
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from gpuexp.results.metrics.of_monitors import CARD_STATE
+from gpuexp.results.metrics.built_in import CARD_STATE
 from gpuexp.results.record import Record
 from gpuexp.results.stored import disturbance_of
 

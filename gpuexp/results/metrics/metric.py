@@ -116,8 +116,25 @@ class Metric:
         return cls(name, **{key: value for key, value in stored.items() if key in known})
 
 
-# For a metric that is in the record, results.csv and MLflow, but in no table.
+# A metric that is in the record, results.csv and MLflow, but has no column in printed tables.
 unlisted = partial(Metric, shown="never")
+# The common kinds. Each is unlisted unless `shown` says otherwise.
+duration = partial(unlisted, unit="s", better="lower")
+share = partial(unlisted, unit=SHARE)
+exact = partial(unlisted, exact=True)
+
+
+def rate(name: str, meaning: str, unit: str, title: str, heading: str = "", **more: Any) -> Metric:
+    """Work per second, or a share of a peak rate. It has the same interval as time_s."""
+    more = {"better": "higher", "interval_from": "time_ci"} | more
+    form = ".1%" if unit == SHARE else ""
+    return Metric(
+        name, meaning, unit=unit, title=title, heading=heading or unit, format=form, **more
+    )
+
+
+def half_width(name: str, of: str, **more: Any) -> Metric:
+    return share(name, f"Half the width of the 95% interval of {of}, as a share of it", **more)
 
 
 def name_of(metric: Metric | str) -> str:

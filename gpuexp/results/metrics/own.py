@@ -9,7 +9,7 @@ from typing import Any
 from gpuexp.errors import UnsupportedError
 from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.lookup import describe
-from gpuexp.results.metrics.metric import SHARE, Metric, name_of
+from gpuexp.results.metrics.metric import Metric, half_width, name_of
 from gpuexp.results.record import Record
 
 # A number, or a function of the record's other metrics that gives one.
@@ -111,7 +111,6 @@ def _add_interval(record: Record, metric: Metric, function: Value, names_read: s
         half_widths.append(max(max(end / value, value / end) - 1 for end in ends))
     interval_name = f"{metric.name}_ci"
     if half_widths and interval_name not in record.metrics and interval_name not in METRICS:
-        meaning = f"Half the width of the 95% interval of {metric.name}, as a share of it"
-        interval = Metric(interval_name, meaning, unit=SHARE, shown="never")
+        interval = half_width(interval_name, metric.name)
         declare(record, [replace(metric, interval_from=interval_name), interval])
         record.metrics[interval_name] = sum(half_widths)

@@ -4,20 +4,12 @@ import math
 from collections.abc import Mapping
 from numbers import Real
 
-from gpuexp.results.metrics.metric import Metric, unlisted
+from gpuexp.results.metrics.metric import Metric, rate, unlisted
 from gpuexp.results.metrics.own import Value
 
 
 def _rate(noun: str) -> Metric:
-    return Metric(
-        f"{noun}s_per_s",
-        f"The step's {noun}s over time_s",
-        unit=f"{noun}s/s",
-        better="higher",
-        title="Throughput",
-        heading=f"{noun}s/s",
-        interval_from="time_ci",
-    )
+    return rate(f"{noun}s_per_s", f"The step's {noun}s over time_s", f"{noun}s/s", "Throughput")
 
 
 def _energy(noun: str) -> Metric:
@@ -34,7 +26,7 @@ def _energy(noun: str) -> Metric:
 _NOUNS = ("token", "item")
 # A table or an answer leads with the first of these that it has.
 THROUGHPUTS = tuple(_rate(noun).name for noun in _NOUNS)
-# They join a record as a step's own metrics do, so a step may also report them by itself.
+# They are added to a record like a step's own metrics, so a step may also report them itself.
 PER_UNIT = {metric.name: metric for noun in _NOUNS for metric in (_rate(noun), _energy(noun))}
 
 

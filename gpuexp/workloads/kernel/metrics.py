@@ -1,24 +1,23 @@
 """The metrics of workload=kernel.
 
-They join a record as a step's own metrics do, so other steps may still use these names.
+They are added to a record like a step's own metrics, so other steps may use these names too.
 """
 
-from gpuexp.results.metrics.metric import SHARE, Metric, unlisted
+from gpuexp.results.metrics.metric import SHARE, Metric, rate, share, unlisted
 
 _ALL = (
-    Metric(
+    rate(
         "speedup",
         "reference_time_s / time_s",
-        unit="×",
-        better="higher",
-        title="Speed-up",
-        heading="speed-up (×)",
+        "×",
+        "Speed-up",
+        "speed-up (×)",
         digits=4,
         interval_from="speedup_ci",
     ),
     Metric("speedup_low", "The low end of its paired 95% interval", heading="from", digits=4),
     Metric("speedup_high", "The high end of that interval", heading="to", digits=4),
-    unlisted("speedup_ci", "Half the width of that interval, as a share of speedup", unit=SHARE),
+    share("speedup_ci", "Half the width of that interval, as a share of speedup"),
     Metric(
         "reference_time_s",
         "time_s times the median ratio of the reference's calls to the candidate's",
@@ -41,15 +40,12 @@ _ALL = (
         format=".1e",
         shows_worst=True,
     ),
-    Metric(
+    rate(
         "roofline_share",
         "The least time that the peaks allow for the reference's flops and bytes, over time_s",
-        unit=SHARE,
-        better="higher",
-        title="Share of the roofline",
-        heading="of roofline",
-        format=".1%",
-        interval_from="time_ci",
+        SHARE,
+        "Share of the roofline",
+        "of roofline",
     ),
     Metric(
         "compile_time_s",

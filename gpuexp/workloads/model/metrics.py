@@ -1,9 +1,9 @@
 """The metrics of workload=model.
 
-They join a record as a step's own metrics do, so other steps may still use these names.
+They are added to a record like a step's own metrics, so other steps may use these names too.
 """
 
-from gpuexp.results.metrics.metric import SHARE, Metric, unlisted
+from gpuexp.results.metrics.metric import SHARE, Metric, exact, rate, unlisted
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
 
 
@@ -19,30 +19,24 @@ MEMORY_PARTS = (
     _memory("activations", "The most that a step holds at once, beside those four and its inputs"),
 )
 _ALL = (
-    unlisted("parameters", "The model's parameters; tied ones count once", exact=True),
-    unlisted(
+    exact("parameters", "The model's parameters; tied ones count once"),
+    exact(
         "unmasked_flops",
         "flops, with attention counted over all pairs of tokens, masked or not",
         unit="FLOP",
-        exact=True,
     ),
-    Metric(
+    rate(
         "unmasked_mfu",
         "mfu by unmasked_flops, as torchtitan and the PaLM paper count it",
-        unit=SHARE,
-        title="MFU without the causal discount",
-        heading="unmasked MFU",
-        format=".1%",
-        interval_from="time_ci",
+        SHARE,
+        "MFU without the causal discount",
+        "unmasked MFU",
+        better=None,
     ),
     *MEMORY_PARTS,
     OF_KERNELS["compile_time_s"],
-    unlisted(
-        "graph_breaks",
-        "As torch.compile counts them: once in each function around a break",
-        exact=True,
-    ),
-    unlisted("recompilations", "Graphs that were compiled after the warm-up", exact=True),
+    exact("graph_breaks", "As torch.compile counts them: once in each function around a break"),
+    exact("recompilations", "Graphs that were compiled after the warm-up"),
     unlisted("loss", "Of the last training step", repeats="mean"),
 )
 OF_MODELS = {metric.name: metric for metric in _ALL}
