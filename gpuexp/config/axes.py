@@ -5,21 +5,16 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override, QuotedString, RangeSweep
+from hydra.errors import HydraException
 
 from gpuexp.config.catalog import COMBINABLE_GROUP, Catalog
-from gpuexp.config.override_values import (
-    UnreadableError,
-    function_values,
-    is_function,
-    parse_override,
-    range_length,
-    typed_values,
-)
-from gpuexp.config.words import TEXT_KEYS, Word, doubt_about, read_apart
-from gpuexp.config.yaml_text import Nothing
+from gpuexp.config.values import TEXT_KEYS, Unquoted, ambiguity_notice, map_leaves, read_swept
+from gpuexp.config.yaml_text import EmptyValue
 from gpuexp.errors import ConfigError
 from gpuexp.results.plan import is_sweep_wide
 from gpuexp.results.record import flat_keys
@@ -27,8 +22,16 @@ from gpuexp.results.record import flat_keys
 MAX_POINTS = 100_000
 # For these keys, a list is a single value and not a sweep.
 _LIST_KEYS = ("shape.shapes", "workload.steps", "placement.cpus", "placement.devices")
-# As in 1,024, whose second value would be 24.
+# Matches 1,024, which would be read as the two values 1 and 24.
 _THOUSANDS = re.compile(r"(?:^|,)[1-9][0-9]{0,2},0[0-9]{2}(?:,|$)")
+_FUNCTION = re.compile(
+    r"(range|choice|glob|interval|sort|shuffle|tag|int|float|str|bool)\(.*\)", re.S
+)
+_CHOICE = re.compile(r"choice\(([^=]*)\)")
+_ENTRY = re.compile(r"([\w.-]+)\s*:(.*)", re.DOTALL)
+# A quote opens only at the start of a value, so that an apostrophe within one is text.
+_TOKEN = re.compile(r"""(?:^|(?<=[,\[{(:=]))\s*(['"])(?:\\.|(?!\1).)*\1|\\.|.""", re.DOTALL)
+_MAX_NESTING = 50
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Axis:
     in_case: bool = False
     # In a study: a later layer chose another option of the key's group, which may lack the key.
     outdated: bool = False
-    # The values as they were typed, and a line on each that may have been meant otherwise.
+    # The values as typed, and a notice for each that may have been read in an unintended way.
     typed: list[Any] = field(default_factory=list, compare=False)
     doubts: tuple[str, ...] = field(default=(), compare=False)
 
@@ -55,11 +58,11 @@ class Axis:
         return len(self.values) > 1 or self.in_case
 
     def picking_from(self, known: Collection[Any]) -> "Axis":
-        """With each value as a study has it, which may be as text, or in another letter case."""
+        """Replaces each value by the study's own spelling of it, such as "2.10" or another case."""
         fold = str if _is_untyped(self.key) else str.lower
         texts = {fold(value): value for value in known if isinstance(value, str)}
         values = [
-            texts.get(fold(typed), value) if isinstance(typed, Word) else value
+            texts.get(fold(typed), value) if isinstance(typed, Unquoted) else value
             for typed, value in zip(self.typed, self.values, strict=True)
         ]
         return replace(self, values=values)
@@ -72,7 +75,7 @@ def refuse_above_limit(count: int, or_more: bool = False) -> None:
 
 
 def count_points(axes: Sequence[Axis]) -> int:
-    """The size of the cross product, counting the repeats and drawn shapes that the axes name."""
+    """The size of the cross product, including the repeats and sampled shapes that axes set."""
     values = {axis.key: axis.values for axis in axes}
     all_draw_shapes = "shape.index" not in values and len(values.get("shape", [])) == 1
     factors = []
@@ -130,17 +133,19 @@ def _typed(key: str, text: str, catalog: Catalog) -> list[Any]:
 
 
 def axes_of_mapping(section: dict[str, Any], catalog: Catalog) -> list[Axis]:
-    """Reads a study's `key: value` lines. A list is swept, and a Word is read as an override."""
+    """Reads a study's `key: value` lines. A list is swept, and unquoted text is an override."""
     axes = []
     for typed_key, value in flat_keys(section).items():
         key, text = typed_key.lstrip("+"), f"{typed_key}: {value}"
-        if isinstance(value, Nothing) and key in catalog.files:  # a heading with nothing under it
+        if (
+            isinstance(value, EmptyValue) and key in catalog.files
+        ):  # a heading with nothing under it
             continue
         typed = value if isinstance(value, list) and key not in _LIST_KEYS else [value]
-        # Quotes make one text, unless the key takes no text of the user's.
-        is_text = (key in TEXT_KEYS or _is_untyped(typed_key)) and not isinstance(value, Word)
+        # Quoted text is a single value, but only for keys that accept arbitrary text.
+        is_text = (key in TEXT_KEYS or _is_untyped(typed_key)) and not isinstance(value, Unquoted)
         if isinstance(value, str) and (not is_text or is_function(key, value)):
-            with suppress(UnreadableError):  # prose is one value
+            with suppress(UnreadableError):  # a sentence with commas is a single value
                 typed = _typed(key, value, catalog)
         axis = Axis(key, [], is_group=key in catalog.files, adds=key != typed_key)
         axes.append(_with_values(axis, typed, text, catalog))
@@ -182,9 +187,9 @@ def _with_values(axis: Axis, typed: list[Any], text: str, catalog: Catalog) -> A
         return replace(axis, values=[_option(catalog, key, value) for value in typed], typed=typed)
     if not _is_untyped(key) and _THOUSANDS.search(",".join(map(str, typed))):
         raise ConfigError(f"'{text}': a comma separates values. Write 1,024 as 1024 or 1_024.")
-    values = read_apart(key, typed)
+    values = read_swept(key, typed)
     pairs = zip(typed, values, strict=True) if _is_untyped(key) else ()
-    doubts = tuple(filter(None, (doubt_about(key, *pair) for pair in pairs)))
+    doubts = tuple(filter(None, (ambiguity_notice(key, *pair) for pair in pairs)))
     return replace(axis, values=values, typed=typed, doubts=doubts)
 
 
@@ -195,3 +200,95 @@ def _option(catalog: Catalog, group: str, value: Any) -> str:
         parts = value if isinstance(value, list) else str(value).split("+")
     names = ("none" if part == "null" else str(part) for part in parts)
     return "+".join(dict.fromkeys(catalog.option_named(group, name) for name in names))
+
+
+class UnreadableError(ValueError):
+    pass
+
+
+@cache
+def _parser() -> OverridesParser:
+    return OverridesParser.create()
+
+
+def parse_override(text: str) -> Override:
+    try:
+        return _parser().parse_overrides([text])[0]
+    except (HydraException, RecursionError) as error:
+        raise UnreadableError(str(error).splitlines()[0]) from error
+
+
+def is_function(key: str, text: str) -> bool:
+    """Whether the value is one call, such as range(1,5), that may stand for a sweep."""
+    is_call = _FUNCTION.fullmatch(text.strip()) and not _CHOICE.fullmatch(text.strip())
+    return bool(is_call) and key not in TEXT_KEYS and len(list(_parts(text))) == 1
+
+
+def typed_values(key: str, text: str) -> list[Any]:
+    """Splits the text after = into values: unquoted text, quoted text, lists or mappings.
+
+    Hydra's grammar refuses accents and ~, and reads 2.10 as 2.1, so it is used only for functions,
+    quotes and escapes.
+    """
+    choice = _CHOICE.fullmatch(text.strip())
+    parts = list(_parts(choice[1] if choice else text))
+    if len(parts) > 1 and "" in parts:
+        raise UnreadableError("a comma has no value beside it")
+    return [_value(key, part, 0) for part in parts]
+
+
+def _parts(text: str) -> Iterator[str]:
+    """Splits at the commas that are outside all quotes and brackets."""
+    depth, start = 0, 0
+    for token in _TOKEN.finditer(text):
+        depth += (token[0] in "[{(") - (token[0] in "]})")
+        if token[0] == "," and depth <= 0:
+            yield text[start : token.start()].strip()
+            start = token.end()
+    yield text[start:].strip()
+
+
+def _value(key: str, text: str, depth: int) -> Any:
+    ends = text[:1] + text[-1:]
+    if ends in ("[]", "{}") and depth < _MAX_NESTING:
+        items = list(_parts(text[1:-1])) if text[1:-1].strip() else []
+        entries = [found for item in items if (found := _ENTRY.fullmatch(item))]
+        if ends == "[]" and all(items):
+            return [_value(key, item, depth + 1) for item in items]
+        if ends == "{}" and len(entries) == len(items):
+            return {entry[1]: _value(key, entry[2].strip(), depth + 1) for entry in entries}
+    needs_grammar = text.startswith(("'", '"', "[", "{")) or is_function(key, text)
+    if not (needs_grammar or "\\" in text):
+        return Unquoted(text)
+    try:
+        override = parse_override(f"key={text}")
+    except UnreadableError:
+        if needs_grammar:
+            raise
+        return text  # such as a path from Windows
+    if override.is_sweep_override():
+        raise UnreadableError(f"{text} is a sweep of its own")
+    return override.value()
+
+
+def range_length(override: Override) -> int:
+    """The number of values in a range(), without listing them. 0 for any other override."""
+    sweep = override.value()
+    if not isinstance(sweep, RangeSweep) or sweep.start is None or sweep.stop is None:
+        return 0
+    steps = (sweep.stop - sweep.start) / sweep.step if sweep.step else math.nan
+    if not math.isfinite(steps):
+        raise ConfigError(f"'{override.input_line}' never ends. Give finite bounds and a step.")
+    return max(0, math.ceil(steps))
+
+
+def function_values(override: Override, options: list[str]) -> list[Any]:
+    value = override.value()
+    if not override.is_sweep_override():
+        return [value]
+    if isinstance(value, Glob):
+        return list(value.filter(options))
+    if not override.is_discrete_sweep():
+        raise ConfigError(f"'{override.input_line}' cannot be listed. Use range() or a,b,c.")
+    values = list(override.sweep_iterator())
+    return list(map_leaves(lambda _, v: v.text if isinstance(v, QuotedString) else v, values))

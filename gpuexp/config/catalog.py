@@ -1,4 +1,4 @@
-"""The config groups and options on offer, and Hydra's composition of a choice among them."""
+"""The available config groups and options, and their composition by Hydra."""
 
 import copy
 import re
@@ -7,27 +7,33 @@ from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import yaml
 from hydra import compose, initialize_config_dir, version
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
+from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from gpuexp.config.option_files import LONE_GROUP, SCHEME, register_option_files
-from gpuexp.config.own_sizes import add_declared_sizes, early_spec
-from gpuexp.config.schema import SCHEMAS
-from gpuexp.config.shipped import BUILT_IN_DIR
-from gpuexp.config.words import canonical_dtype
-from gpuexp.config.yaml_text import package_of, parse_yaml, read_text
-from gpuexp.errors import ConfigError
+from gpuexp.config import BUILT_IN_DIR
+from gpuexp.config.schema import SCHEMAS, add_declared_sizes, early_spec
+from gpuexp.config.values import TEXT_KEYS, YAML_BOOLEANS, Unquoted, canonical_dtype, read_unquoted
+from gpuexp.config.yaml_text import EmptyValue, package_of, parse_yaml, read_text
+from gpuexp.errors import ConfigError, located
 from gpuexp.support.words import did_you_mean
 
 COMPOSE_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError)
 COMBINABLE_GROUP = "monitor"
+SCHEME = "gpuexp"
+# The group of an option that is given by its path.
+FILE_GROUP = "experiment"
+_YAML_FLOATS = {".inf": "inf", "+.inf": "inf", "-.inf": "-inf", ".nan": "nan"}
 
 
 class Catalog:
@@ -37,9 +43,9 @@ class Catalog:
         folders = dict.fromkeys(Path(folder).expanduser().resolve() for folder in config_dirs)
         self.user_dirs = [folder for folder in folders if folder != BUILT_IN_DIR]
         self._composed: dict[frozenset[tuple[str, str]], tuple[DictConfig, dict[str, str]]] = {}
-        # By a built-in group and option, a composed config that has it.
+        # For each built-in (group, option), a composed config that contains it.
         self._with_option: dict[tuple[str, str], DictConfig] = {}
-        self._lone_files: list[Path] = []
+        self._single_files: list[Path] = []
         self.files: dict[str, dict[str, Path]] = {}
         for folder in (BUILT_IN_DIR, *self.user_dirs):
             self._add_options(folder)
@@ -56,16 +62,16 @@ class Catalog:
                 )
             options[path.stem] = path
 
-    def add_lone_option(self, path: Path) -> str:
-        """Makes a file an option, wherever it lies. Returns the override that chooses it."""
-        options, path = self.files.setdefault(LONE_GROUP, {}), path.resolve()
+    def add_option_file(self, path: Path) -> str:
+        """Adds a file from any folder as an option. Returns the override that selects it."""
+        options, path = self.files.setdefault(FILE_GROUP, {}), path.resolve()
         if options.get(path.stem) != path:
             options[path.stem] = path
-            self._lone_files.append(path)
-        return f"{LONE_GROUP}={_quoted(path.stem)}"
+            self._single_files.append(path)
+        return f"{FILE_GROUP}={_quoted(path.stem)}"
 
     def option_named(self, group: str, typed: str) -> str:
-        """The option that the user means, whatever its letter case."""
+        """Finds an option by its name, ignoring letter case."""
         options = self.files[group]
         if typed in options:
             return typed
@@ -96,7 +102,7 @@ class Catalog:
         if key not in self._composed:
             config, choices = self._compose_combined(selection)
             policy = early_spec(config).default_policy
-            is_chosen = "policy" in selection or choices["policy"] != _usual_options()["policy"]
+            is_chosen = "policy" in selection or choices["policy"] != _default_options()["policy"]
             if policy and not is_chosen:
                 policy = self.option_named("policy", policy)
                 config, choices = self.compose({**selection, "policy": policy})
@@ -117,20 +123,20 @@ class Catalog:
         return config, choices | {COMBINABLE_GROUP: combined}
 
     def _compose(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
-        """Hydra is slow. A built-in option sets only its own group, so it is composed once."""
+        """Hydra takes 0.15 s a call. A built-in option sets only its own group, so reuse it."""
         paths = (self.files[group][option] for group, option in selection.items())
-        choices = _usual_options() | dict(selection)
+        choices = _default_options() | dict(selection)
         if not all(BUILT_IN_DIR in path.parents for path in paths):
-            config, choices = self._compose_anew(selection)
+            config, choices = self._compose_uncached(selection)
         else:
             if not self._with_option.keys() >= choices.items():
-                whole, _ = self._compose_anew(selection)
+                whole, _ = self._compose_uncached(selection)
                 self._with_option |= dict.fromkeys(choices.items(), whole)
             config = _assembled({g: self._with_option[g, option] for g, option in choices.items()})
         add_declared_sizes(config)
         return config, choices
 
-    def _compose_anew(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
+    def _compose_uncached(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
         overrides = []
         for group, option in selection.items():
             prefix = "" if (BUILT_IN_DIR / group).is_dir() else "+"
@@ -151,12 +157,14 @@ class Catalog:
             del config["hydra"]
         for group, option in choices.items():
             if (BUILT_IN_DIR / group).is_dir() and not OmegaConf.is_dict(config.get(group)):
-                raise _not_a_mapping(self.files[group][option], own, config.get(group))
+                if BUILT_IN_DIR in (path := self.files[group][option]).parents:
+                    raise _group_set_as_a_key(own, group, config.get(group))
+                raise ConfigError(f"{path} must hold 'key: value' lines.")
         return config, choices
 
     def compose_with_hydra(self, overrides: Sequence[str]) -> DictConfig:
-        """With Hydra's own settings. Raises one of COMPOSE_ERRORS."""
-        paths = (*self._lone_files, *self.user_dirs)
+        """The config, including Hydra's own settings. Raises one of COMPOSE_ERRORS."""
+        paths = (*self._single_files, *self.user_dirs)
         folders = ",".join(_quoted(f"{SCHEME}://{path}") for path in paths)
         with _own_hydra():
             search_path = f"hydra.searchpath=[{folders}]"
@@ -164,7 +172,7 @@ class Catalog:
 
 
 def _assembled(sources: Mapping[str, DictConfig]) -> DictConfig:
-    """A new config that has each group from that group's source."""
+    """Builds a config by taking each group from the composed config given for it."""
     first = next(iter(sources.values()))
     config = copy.deepcopy(first)
     for group, source in sources.items():
@@ -174,15 +182,9 @@ def _assembled(sources: Mapping[str, DictConfig]) -> DictConfig:
 
 
 @cache
-def _usual_options() -> dict[str, str]:
+def _default_options() -> dict[str, str]:
     entries = yaml.safe_load((BUILT_IN_DIR / "config.yaml").read_bytes())["defaults"]
     return {k: v for entry in entries if isinstance(entry, dict) for k, v in entry.items()}
-
-
-def _not_a_mapping(option: Path, own_files: str, value: object) -> ConfigError:
-    if BUILT_IN_DIR not in option.parents:
-        return ConfigError(f"{option} must hold 'key: value' lines.")
-    return _group_set_as_a_key(own_files, option.parent.name, value)
 
 
 def _refuse_option_set_as_a_key(path: Path) -> None:
@@ -216,7 +218,7 @@ def _quoted(text: str) -> str:
 
 @cache
 def _register_with_hydra() -> None:
-    register_option_files()
+    Plugins.instance().register(OptionFiles)
     for name, schema in SCHEMAS.items():
         ConfigStore.instance().store(group="gpuexp_schema", name=name, node=schema)
 
@@ -233,3 +235,65 @@ def _own_hydra() -> Iterator[None]:
     finally:
         GlobalHydra.instance().hydra = callers_hydra
         version.VersionBase.instance().version_base = callers_version
+
+
+class OptionFiles(ConfigSource):
+    """Reads a user's config folder, or one option file, where Hydra would take 0064 for octal."""
+
+    @staticmethod
+    def scheme() -> str:
+        return SCHEME
+
+    def _file(self, config_path: str) -> Path | None:
+        root, name = Path(self.path), self._normalize_file_name(config_path)
+        if root.is_file():
+            return root if name == f"{FILE_GROUP}/{root.stem}.yaml" else None
+        return root / name if (root / name).is_file() else None
+
+    def available(self) -> bool:
+        return Path(self.path).exists()
+
+    def is_config(self, config_path: str) -> bool:
+        return self._file(config_path) is not None
+
+    def is_group(self, config_path: str) -> bool:
+        if Path(self.path).is_file():
+            return config_path in ("", FILE_GROUP)
+        return Path(self.path, config_path).is_dir()
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        paths = Path(self.path, config_path).glob("*")
+        kinds = {path: ObjectType.GROUP if path.is_dir() else ObjectType.CONFIG for path in paths}
+        return sorted(path.stem for path, kind in kinds.items() if results_filter in (None, kind))
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = self._file(config_path)
+        assert path is not None
+        with located(f"Cannot read {path}"):
+            text = read_text(path)
+            package, data = package_of(text), parse_yaml(text)
+        key = (package or config_path.rpartition("/")[0]).removeprefix("_global_").strip(".")
+        if not key and isinstance(data, dict):  # a heading with nothing under it changes nothing
+            data = {name: part for name, part in data.items() if not isinstance(part, EmptyValue)}
+        config = OmegaConf.create(_read(key, data) or {})
+        return ConfigResult(self.provider, f"{SCHEME}://{self.path}", config, {"package": package})
+
+
+def _read(key: str, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_read(key, item) for item in value]
+    if isinstance(value, dict):
+        return {_name(k): _read(f"{key}.{k}".lstrip("."), item) for k, item in value.items()}
+    if not isinstance(value, Unquoted):
+        return value
+    if key.rpartition(".")[2] == "defaults" or ".defaults." in f".{key}":  # these name options
+        return None if value.lower() == "null" else str(value)
+    # In Hydra's files, yes, no, on and off are booleans.
+    if value.lower() in YAML_BOOLEANS and key not in TEXT_KEYS:
+        return YAML_BOOLEANS[value.lower()]
+    return read_unquoted(key, _YAML_FLOATS.get(value.lower(), value))
+
+
+def _name(name: Any) -> Any:
+    """A mapping may be keyed by numbers."""
+    return number if type(number := read_unquoted("", str(name))) is int else name

@@ -34,7 +34,7 @@ _FIXED = {
 def take_launcher(
     overrides: Sequence[str], catalog: Catalog, stored: _SlurmSettings | None = None
 ) -> tuple[_SlurmSettings | None, list[str]]:
-    """Slurm's settings, or None for this machine, and the overrides that are left."""
+    """Returns Slurm's settings (None to run on this machine), and the remaining overrides."""
     keyed = list(zip(override_keys(overrides), overrides, strict=True))
     choices = [text.partition("=")[2] for key, text in keyed if key == _GROUP]
     changes = {key: text for key, text in keyed if key.startswith(_PREFIX)}

@@ -1,13 +1,26 @@
 """The type, meaning and limits of the config's keys. Defaults are in conf/.
 
-A workload's keys are the fields of its class, and a policy's those of its spec.
+A check returns None if the value is valid, or else what it must be. A workload's keys are the
+fields of its class, and a policy's those of its spec. A workload may add sizes to `shape`.
 """
 
-from dataclasses import dataclass
+import math
+import re
+from collections.abc import Iterable, Mapping, MutableSequence
+from dataclasses import dataclass, fields, is_dataclass, make_dataclass
+from difflib import get_close_matches
 from typing import Any
 
-from gpuexp.config.checks import cpu_ids, device_name, gpu_list, numa_node, repeats, sweep_name
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from gpuexp.errors import ConfigError
+from gpuexp.hardware.gpu import listed_gpus
+from gpuexp.hardware.host.locality import RELATIVE_NODES, named_cpus
 from gpuexp.policies.specs import POLICY_SPECS
+from gpuexp.results.folder.locating import PLAN_FILE
+from gpuexp.results.repeats import AUTO
+from gpuexp.results.sizes import STANDARD_SIZES
+from gpuexp.support.components import RESERVED_KEYS, SPEC_KEY, without_built_in_path
 from gpuexp.support.keys import (
     ComponentSchema,
     at_least,
@@ -18,7 +31,54 @@ from gpuexp.support.keys import (
     one_of,
     positive,
 )
-from gpuexp.workloads.lookup import built_in_workloads
+from gpuexp.workloads.lookup import built_in_workloads, workload_spec
+from gpuexp.workloads.spec import Size, WorkloadSpec
+
+_MAX_NAME_BYTES = 100
+
+
+def sweep_name(value: str) -> str | None:
+    valid = re.fullmatch(r"\w[\w .+=@-]*", value) and len(value.encode()) <= _MAX_NAME_BYTES
+    if value.startswith(("mlflow.db", "mlartifacts")) or value in (PLAN_FILE, "history.html"):
+        return "a name that none of gpuexp's own files has"
+    if valid:
+        return None
+    return f"a name for a folder: up to {_MAX_NAME_BYTES} letters, digits, '_', '-' and '.'"
+
+
+def is_count(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value < math.inf and value == int(value)
+
+
+def repeats(value: Any) -> str | None:
+    count = int(value) if isinstance(value, str) and value.isdecimal() else value
+    return None if is_count(count) or value == AUTO else f"a whole number greater than 0, or {AUTO}"
+
+
+def device_name(value: str) -> str | None:
+    valid = re.fullmatch(r"auto|cpu|cuda|(cuda:)?[0-9]+", value)
+    return None if valid else "auto, cpu, cuda, cuda:N or a GPU's number"
+
+
+def gpu_list(value: Any) -> str | None:
+    try:
+        listed_gpus(list(value) if isinstance(value, MutableSequence) else value, count=0)
+    except ValueError:
+        return "all, or GPUs' numbers such as 0-3 or [0,2], each of them once"
+    return None
+
+
+def numa_node(value: Any) -> str | None:
+    valid = value in RELATIVE_NODES or (type(value) is int and value >= 0)
+    return None if valid else "local, remote or a node's number"
+
+
+def cpu_ids(value: Any) -> str | None:
+    try:
+        named_cpus(value)
+    except ValueError:
+        return "CPU ids such as 3, 0-3 or [0,2], or last"
+    return None
 
 
 @dataclass
@@ -212,3 +272,53 @@ SCHEMAS: dict[str, type] = {
     **{base.split("/")[1]: keys for base, keys in POLICY_SPECS.items()},
     **{base.split("/")[1]: keys for base, keys in built_in_workloads().items()},
 }
+
+
+_BUILT_IN_KEYS = {"name"} | {
+    field.name for schema in (ShapeListSchema, ShapeSamplerSchema) for field in fields(schema)
+}
+# A name this similar to a key's is taken for a typo of it.
+_TYPO_SIMILARITY = 0.75
+
+
+def declared_sizes(config: DictConfig) -> Mapping[str, Size]:
+    return {name: size or Size() for name, size in (early_spec(config).sizes or {}).items()}
+
+
+def early_spec(config: DictConfig) -> WorkloadSpec:
+    """The parts of the workload's spec that are known before any key is set."""
+    whole: Any = OmegaConf.to_container(config.workload)
+    option = {name: whole.get(name) for name in RESERVED_KEYS}
+    if isinstance(declared := option[SPEC_KEY], dict):
+        # The others may hold interpolations, which only a point's own values resolve.
+        needed = ("sizes", "takes_any_size", "default_policy")
+        option[SPEC_KEY] = {name: declared.get(name) for name in needed}
+    return workload_spec(without_built_in_path(option))
+
+
+def add_declared_sizes(config: DictConfig) -> None:
+    """Adds each size in the workload's spec to `shape`, as a typed key whose default is null."""
+    sizes = declared_sizes(config)
+    if taken := sorted(sizes.keys() & (_BUILT_IN_KEYS - set(STANDARD_SIZES))):
+        raise ConfigError(f"workload.{SPEC_KEY}.sizes: shape.{taken[0]} is taken. Rename the size.")
+    new = {name: size for name, size in sizes.items() if name not in list(config.shape)}
+    if not new:
+        return
+    schema = OmegaConf.get_type(config.shape)
+    if schema is not None and is_dataclass(schema):
+        keys = [(n, int | None, key(s.meaning, positive, default=None)) for n, s in new.items()]
+        extended = OmegaConf.structured(make_dataclass(schema.__name__, keys, bases=(schema,)))
+        shape = OmegaConf.merge(extended, OmegaConf.to_container(config.shape))
+        with open_dict(config):
+            del config["shape"]
+            config.shape = shape
+    else:
+        with open_dict(config.shape):
+            config.shape.update(dict.fromkeys(new))
+
+
+def may_add_size(name: str, is_forced: bool, known: Iterable[str]) -> bool:
+    """Whether +shape.NAME may add this size. A likely typo of a known key needs ++."""
+    if name in _BUILT_IN_KEYS or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+        return False
+    return is_forced or not get_close_matches(name, known, cutoff=_TYPO_SIMILARITY)

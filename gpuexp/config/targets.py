@@ -19,7 +19,7 @@ _DYNAMIC = re.compile(r"import \*|__getattr__|globals\(|vars\(|setattr\(|exec\(|
 
 
 def import_folders(config_dirs: Sequence[Path]) -> list[str]:
-    """Where a point looks for the user's code before it looks at installed packages."""
+    """The folders searched for the user's code, before the installed packages."""
     return [os.getcwd(), *map(str, config_dirs)]
 
 
@@ -54,7 +54,7 @@ class TargetChecker:
     def _find_module(self, name: str) -> ModuleSpec | None:
         importlib.invalidate_caches()
         spec = PathFinder.find_spec(name, [*self.folders, *sys.path])
-        if spec and spec.origin:  # a bare folder of that name gives way to an installed package
+        if spec and spec.origin:  # an installed package wins over a plain folder of that name
             return spec
         try:
             return importlib.util.find_spec(name) or spec

@@ -1,32 +1,38 @@
-"""Reads a user's YAML file, and leaves the meaning of each unquoted value to words.py."""
+"""Reads a user's YAML file, and masks the secrets in its text."""
 
 import codecs
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from gpuexp.config.words import Word
+from gpuexp.config.values import Unquoted
 from gpuexp.errors import ConfigError
+from gpuexp.support.credentials import MASK, is_secret, is_secret_key, learn, redact
 
-_WORD_TAG, _MERGE_TAG = "!word", "tag:yaml.org,2002:merge"
+_UNQUOTED_TAG, _MERGE_TAG = "!word", "tag:yaml.org,2002:merge"
 # Comments and document markers may come before the header.
 _PACKAGE_HEADER = re.compile(
     r"(?:[ \t]*(?:#.*|%.*|---(?:[ \t]+#.*)?)?[ \t]*\n)*?[-\s]*#\s*@package +(\S+)"
 )
-# Aliases can repeat a part of the file without end.
+# YAML aliases can expand a small file without limit.
 _MAX_VALUES = 10**6
+# Matches a setting that was commented out.
+_IN_COMMENT = re.compile(r"([\w.-]+) *: *(\S.*)")
 
 
-class Nothing(Word):
-    """What follows a key with no value."""
+class EmptyValue(Unquoted):
+    """The value of a key that has nothing after its colon."""
 
 
 class _Loader(yaml.SafeLoader):
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
-        return _WORD_TAG if kind is yaml.ScalarNode and implicit[0] and tag != _MERGE_TAG else tag
+        return (
+            _UNQUOTED_TAG if kind is yaml.ScalarNode and implicit[0] and tag != _MERGE_TAG else tag
+        )
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -38,17 +44,17 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         self.flatten_mapping(node)
         for key, _ in node.value:  # a name stays as it was typed
-            key.tag = self.DEFAULT_SCALAR_TAG if key.tag == _WORD_TAG else key.tag
+            key.tag = self.DEFAULT_SCALAR_TAG if key.tag == _UNQUOTED_TAG else key.tag
         return super().construct_mapping(node, deep)
 
 
-def _word(_: _Loader, node: Any) -> Word:
+def _unquoted(_: _Loader, node: Any) -> Unquoted:
     if not node.value:
-        return Nothing("null")
-    return Word("null" if node.value == "~" else node.value)
+        return EmptyValue("null")
+    return Unquoted("null" if node.value == "~" else node.value)
 
 
-_Loader.add_constructor(_WORD_TAG, _word)
+_Loader.add_constructor(_UNQUOTED_TAG, _unquoted)
 
 
 def read_text(path: Path) -> str:
@@ -64,15 +70,15 @@ def read_text(path: Path) -> str:
 
 
 def package_of(text: str) -> str | None:
-    """What Hydra's `# @package` header names."""
+    """The package in Hydra's `# @package` header, if the file has one."""
     header = _PACKAGE_HEADER.match(text)
     return header[1] if header else None
 
 
 def parse_yaml(text: str) -> Any:
-    """Mappings, lists, quoted text, and a Word for each other value. None for an empty file."""
+    """Unquoted values are left as `Unquoted`, for the caller to convert. None for an empty file."""
     try:
-        documents = [one for one in yaml.load_all(text, _Loader) if not isinstance(one, Nothing)]
+        documents = [one for one in yaml.load_all(text, _Loader) if not isinstance(one, EmptyValue)]
         _count_values(documents, _MAX_VALUES)
     except yaml.MarkedYAMLError as error:
         raise ConfigError(_problem(error)) from error
@@ -100,3 +106,34 @@ def _problem(error: yaml.MarkedYAMLError) -> str:
         f"The YAML is broken{where}: {error.problem}{context}. Indent with spaces, and quote text "
         "that holds ': ' or starts with a bracket."
     )
+
+
+def redact_yaml(text: str) -> str:
+    """Masks the secrets in a file's text, and leaves the rest as it was written."""
+    documents = yaml.compose_all(text, yaml.BaseLoader)
+    nodes = {node.start_mark.index: node for one in documents for node in _secrets(one, "")}
+    for start, node in sorted(nodes.items(), reverse=True):
+        learn(node.value)
+        written = text[start : node.end_mark.index]
+        anchor = found[0] if (found := re.match(r"&\S+ ", written)) else ""
+        after = written[len(written.rstrip()) :] + text[node.end_mark.index :]
+        text = f"{text[:start]}{anchor}'{MASK}'{after}"
+    lines = re.sub(r"(?<!\S)#.*", lambda comment: _comment(comment[0]), text).split("\n")
+    return "\n".join(map(redact, lines))
+
+
+def _secrets(node: yaml.Node, key: str) -> Iterator[yaml.ScalarNode]:
+    if isinstance(node, yaml.MappingNode):
+        for name, value in node.value:
+            yield from _secrets(value, key if is_secret_key(key) else str(name.value))
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            yield from _secrets(item, key)
+    elif isinstance(node, yaml.ScalarNode) and is_secret_key(key) and is_secret(key, node.value):
+        yield node
+
+
+def _comment(text: str) -> str:
+    if not (found := _IN_COMMENT.search(text)):
+        return text
+    return text[: found.start(2)] + (MASK if is_secret_key(found[1]) else _comment(found[2]))

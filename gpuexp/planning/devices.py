@@ -42,16 +42,14 @@ def gpus_of_point(config: Config, count: int) -> list[int]:
 
 def require_spreadable(config: Config) -> None:
     placement, workload = config["placement"], config["workload"]
-    has_peer = workload_of(workload).peer_gpu(0, 2) is not None
+    takes_several = has_ranks(config) or workload_of(workload).peer_gpu(0, 2) is not None
+    binds_cpus = placement.get("cpus") is not None or placement.get("l3") is not None
+    device = placement["device"]
     obstacles = {
-        f"placement.device={placement['device']} names the device": (
-            placement["device"] not in ANY_GPU
-        ),
-        f"workload={workload['name']} takes several GPUs here": (has_ranks(config) or has_peer),
-        "they would all be bound to the same CPUs": (
-            placement.get("cpus") is not None or placement.get("l3") is not None
-        ),
-        "one's disturbance would reach the others": (disturbance_of(config) is not None),
+        f"placement.device={device} names the device": device not in ANY_GPU,
+        f"workload={workload['name']} takes several GPUs here": takes_several,
+        "they would all be bound to the same CPUs": binds_cpus,
+        "one's disturbance would reach the others": disturbance_of(config) is not None,
     }
     for obstacle, applies in obstacles.items():
         if applies:

@@ -1,26 +1,30 @@
-"""Crosses axes into the configs of points."""
+"""Expands the axes of a sweep, and its lists or samples of shapes, into the configs of points."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+import math
+import random
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import cast
+from functools import cached_property, lru_cache
+from typing import Any, cast
 
 from omegaconf import DictConfig
 
 from gpuexp.config.axes import Axis, count_points, refuse_above_limit
 from gpuexp.config.catalog import Catalog
-from gpuexp.config.keys import applies, settable_keys
-from gpuexp.config.own_sizes import may_add_size
-from gpuexp.config.patching import Patcher
+from gpuexp.config.patching import Patcher, applies, settable_keys
+from gpuexp.config.schema import is_count, may_add_size
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError, located
 from gpuexp.planning.rules import finish_point
-from gpuexp.planning.shapes import expand_shape
 from gpuexp.results.record import flat_keys
-from gpuexp.results.stored import Config, Settings
+from gpuexp.results.sizes import own_size_names, parse_bytes
+from gpuexp.results.stored import Config, Option, Settings
 from gpuexp.support.words import did_you_mean
 from gpuexp.workloads.lookup import built_in_workloads, workload_of, workload_spec
+from gpuexp.workloads.spec import Size
+
+_ENTRY_KEYS = ("m", "n", "k", "size", "batch", "bytes")
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Variant:
-    """A point, before its repeats."""
+    """A point, before it is multiplied by `repeats`."""
 
     swept: Settings
     config: Config
@@ -64,10 +68,9 @@ def expand(grids: Sequence[Grid], catalog: Catalog, targets: TargetChecker) -> l
     for grid, bases in composed:
         with located(grid.arm and f"arm {grid.arm}"):
             for swept, config in _finished(_cross(grid.axes, bases), targets):
-                shapes = expand_shape(
-                    config["shape"], workload_spec(config["workload"]).sizes or {}
-                )
-                for shape in shapes:
+                shapes = _shapes(config["shape"])
+                declared = workload_spec(config["workload"]).sizes or {}
+                for shape in (_with_defaults(one, declared) for one in shapes):
                     index = {"shape.index": shape["index"]} if len(shapes) > 1 else {}
                     variants.append(Variant(swept | index, {**config, "shape": shape}, grid.arm))
                 refuse_above_limit(len(variants), or_more=True)
@@ -77,7 +80,7 @@ def expand(grids: Sequence[Grid], catalog: Catalog, targets: TargetChecker) -> l
 def _finished(
     points: Iterable[tuple[Settings, Config]], targets: TargetChecker
 ) -> Iterator[tuple[Settings, Config]]:
-    """A workload may split a point into cases, and drop keys that do not apply to one."""
+    """Completes each config. A workload may split one into cases, which may lack some keys."""
     seen = set[str]()
     for swept, config in points:
         typed = config["workload"]
@@ -96,7 +99,7 @@ def _finished(
 
 
 def _compose(grid: Grid, catalog: Catalog) -> _Bases:
-    """Composing is slow and patching is quick, so it is done once per choice of options."""
+    """Composes once for each choice of options. The other keys are patched in, which is faster."""
     groups, bases = [axis for axis in grid.axes if axis.is_group], {}
     for options in itertools.product(*(dict.fromkeys(axis.values) for axis in groups)):
         config, choices = catalog.compose({a.key: o for a, o in zip(groups, options, strict=True)})
@@ -137,13 +140,13 @@ def _own_size_hint(axis: Axis, known_keys: Sequence[str]) -> str:
 
 
 def _owner(axis: Axis, catalog: Catalog) -> str | None:
-    """An option that has the axis's key, as an override would choose it."""
+    """The GROUP=OPTION that would provide the axis's key, if there is one."""
     group = axis.key.partition(".")[0]
     # A workload may bring sizes of its own.
     for owner_group in (group, "workload") if group == "shape" else (group,):
         for option in catalog.files.get(owner_group, {}):
             if owner_group == "workload" and _built_in_lacks(option, axis.key):
-                continue  # composing it would only delay the error
+                continue  # composing every workload would delay the error by 2 s
             config = catalog.compose({owner_group: option})[0]
             if axis.key in settable_keys(config) if group == "shape" else applies(axis, config):
                 return f"{owner_group}={option}"
@@ -173,3 +176,77 @@ def _cross(axes: list[Axis], bases: _Bases) -> Iterator[tuple[Settings, Config]]
             values = {axis.key: axis.values[index] for axis, index in picks}
             swept, config = patchers[options].patch(values)
             yield swept, cast(Config, config)
+
+
+def _with_defaults(shape: Option, declared: Mapping[str, Size | None]) -> Option:
+    return shape | {
+        n: size and size.default for n, size in declared.items() if shape.get(n) is None
+    }
+
+
+def _shapes(shape: Option) -> list[Option]:
+    """One shape, or each of a list or a sample. A size that the user gave overrides theirs."""
+    if "index" not in shape:
+        return [_with_mnk(shape)]
+    entries = _entries(shape)
+    if shape["index"] is not None and shape["index"] >= len(entries):
+        raise ConfigError(
+            f"shape.index={shape['index']}: there are {len(entries)} shapes, counted from 0."
+        )
+    given = {key: value for key, value in _with_mnk(shape).items() if value is not None}
+    given.pop("shapes", None)  # every record would repeat the list
+    indices = range(len(entries)) if shape["index"] is None else [shape["index"]]
+    blank = dict.fromkeys(_entry_keys(shape))
+    return [blank | _with_mnk(entries[index]) | given | {"index": index} for index in indices]
+
+
+def _entry_keys(shape: Option) -> list[str]:
+    return [*_ENTRY_KEYS, *own_size_names(shape)]
+
+
+def _with_mnk(shape: Option) -> Option:
+    sizes = {name: shape.get(name) or shape.get("size") for name in "mnk"}
+    if shape.get("bytes") is not None:
+        sizes["bytes"] = parse_bytes(str(shape["bytes"]))
+    return shape | sizes
+
+
+def _entries(shape: Option) -> list[Option]:
+    if "shapes" not in shape:
+        if shape["low"] > shape["high"] or shape["multiple"] > shape["high"]:
+            raise ConfigError("shape.low and shape.multiple must not be above shape.high.")
+        keys = ("distribution", "count", "low", "high", "multiple", "seed")
+        return sample_shapes(*(shape[key] for key in keys))
+    if not shape["shapes"]:
+        raise ConfigError("shape=list needs shapes, as in 'shape.shapes=[[64,64,64],[128,64,32]]'.")
+    return [_listed(entry, _entry_keys(shape)) for entry in shape["shapes"]]
+
+
+def _listed(entry: Any, keys: list[str]) -> Option:
+    sizes = entry
+    if isinstance(entry, list) and len(entry) == 3:
+        sizes = dict(zip("mnk", entry, strict=True))
+    valid = isinstance(sizes, dict) and sizes and sizes.keys() <= set(keys)
+    if not valid or not all(is_count(size) for name, size in sizes.items() if name != "bytes"):
+        raise ConfigError(
+            f"shape.shapes holds {entry}. Write each shape as [m, n, k] or as a mapping of "
+            f"{', '.join(keys)}, with whole numbers above 0."
+        )
+    return {name: size if name == "bytes" else int(size) for name, size in sizes.items()}
+
+
+@lru_cache(maxsize=8)
+def sample_shapes(
+    distribution: str, count: int, low: int, high: int, multiple: int, seed: int
+) -> list[Option]:
+    """Draws m, k and n in that order from Python's generator, as published scripts do."""
+    generator = random.Random(seed)
+
+    def draw() -> int:
+        if distribution == "uniform":
+            size = generator.randint(low, high)
+        else:
+            size = int(2 ** generator.uniform(math.log2(low), math.log2(high)))
+        return max(multiple, max(size, low) // multiple * multiple)
+
+    return [{name: draw() for name in "mkn"} for _ in range(count)]

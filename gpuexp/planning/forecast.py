@@ -1,4 +1,4 @@
-"""Roughly how long a plan will take, and which points will fail. It needs no torch."""
+"""Estimates how long a plan will take, and which points will fail. It needs no torch."""
 
 from dataclasses import dataclass, replace
 
@@ -28,9 +28,9 @@ class Forecast:
     gpu_name: str | None
     # For each of the plan's points.
     seconds: list[float]
-    # Points whose step has a length that no config gives. They are counted as short.
+    # How many points have a step of unknown length. They are counted as short.
     unknown_steps: int
-    # By a point's index: "timeout" or "oom", and why it is likely to end so.
+    # By a point's index: its likely status, "timeout" or "oom", and the reason.
     warnings: dict[int, tuple[str, str]]
 
     @property
@@ -39,42 +39,29 @@ class Forecast:
 
 
 def forecast(plan: Plan) -> Forecast:
-    configs = [point.config for point in plan.points]
-    wants_gpu = [config["placement"]["device"] != "cpu" for config in configs]
+    wants_gpu = [point.config["placement"]["device"] != "cpu" for point in plan.points]
     gpu_name = expected_gpu_name() if any(wants_gpu) else None
-    card = next(iter(cards_named(gpu_name)), None) if gpu_name else None
-    seconds, unknown_steps, warnings = [], 0, {}
-    gpu_bytes = _gpu_memory_bytes(gpu_name) if gpu_name else None
+    cards = cards_named(gpu_name) if gpu_name else []
+    # Cards of one name may differ in memory, so assume the largest.
+    gpu_bytes = max((card.memory_gib or 0 for card in cards), default=0) * 2**30
     host_bytes = system.available_memory_bytes()
+    seconds, unknown_steps, warnings = [], 0, {}
     for point, wanted in zip(plan.points, wants_gpu, strict=True):
         config, on_gpu = point.config, wanted and gpu_name is not None
-        cost = _cost(config, on_gpu)
-        step_s = _step_s(cost, config["dtype"]["name"], on_gpu, card)
+        cost, timeout_s = _cost(config, on_gpu), config["timeout_s"]
+        step_s = _step_s(cost, config["dtype"]["name"], on_gpu, next(iter(cards), None))
         unknown_steps += step_s is None
         point_s = _point_s(config, on_gpu, step_s or 0.0)
-        # Slurm's nodes may have other memory than this host.
+        # Slurm's nodes may have more or less memory than this host.
         room_bytes = None if plan.launcher else gpu_bytes if on_gpu else host_bytes
         if why := _why_no_fit(cost.memory_bytes, on_gpu, room_bytes):
-            warnings[point.index], point_s = (
-                ("oom", why),
-                _PER_GPU_POINT_S if on_gpu else _PER_CPU_POINT_S,
-            )
-        elif point_s > config["timeout_s"]:
-            warnings[point.index] = (
-                "timeout",
-                (
-                    f"It needs about {format_seconds(point_s, 2)}, and timeout_s is "
-                    f"{config['timeout_s']:g}. Raise that, or shorten the point."
-                ),
-            )
-        seconds.append(min(point_s, config["timeout_s"]))
+            warnings[point.index] = "oom", why
+            point_s = _PER_GPU_POINT_S if on_gpu else _PER_CPU_POINT_S
+        elif point_s > timeout_s:
+            why = f"It needs about {format_seconds(point_s, 2)}, and timeout_s is {timeout_s:g}."
+            warnings[point.index] = "timeout", f"{why} Raise that, or shorten the point."
+        seconds.append(min(point_s, timeout_s))
     return Forecast(gpu_name, seconds, unknown_steps, warnings)
-
-
-def _gpu_memory_bytes(name: str) -> float | None:
-    """Cards of one name may differ, so this is that of the largest."""
-    sizes_gib = [card.memory_gib for card in cards_named(name) if card.memory_gib]
-    return max(sizes_gib) * 2**30 if sizes_gib else None
 
 
 def _cost(config: Config, on_gpu: bool) -> Cost:

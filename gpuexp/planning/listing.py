@@ -1,4 +1,4 @@
-"""Every option, key, study and metric, with a line on what it is."""
+"""Lists every option, key, study and metric, with a one-line description."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -6,10 +6,10 @@ from typing import Any, TypedDict
 
 from omegaconf import DictConfig, OmegaConf
 
+from gpuexp.config import BUILT_IN_DIR
 from gpuexp.config.catalog import Catalog
-from gpuexp.config.keys import schema_fields
-from gpuexp.config.own_sizes import declared_sizes
-from gpuexp.config.shipped import BUILT_IN_DIR
+from gpuexp.config.patching import schema_fields
+from gpuexp.config.schema import declared_sizes
 from gpuexp.errors import ConfigError
 from gpuexp.planning.studies.files import read_study, study_paths
 from gpuexp.results.metrics.built_in import METRICS
@@ -67,12 +67,12 @@ def describe_config(catalog: Catalog) -> Listing:
 
 
 def _selections(catalog: Catalog, groups: list[str]) -> dict[tuple[str, str], dict[str, str]]:
-    """Composing is slow, so built-in options go together, one of each group. A user's goes alone,
-    since it may reach into other groups."""
+    """The selection in which to compose each option. Built-in options of different groups share
+    one, which saves 5 s. A user's option is composed alone, since it may set other groups."""
     together, selections = defaultdict[int, dict[str, str]](dict), {}
     for group in groups:
-        for turn, (option, path) in enumerate(catalog.files[group].items()):
-            selection = together[turn] if BUILT_IN_DIR in path.parents else {}
+        for number, (option, path) in enumerate(catalog.files[group].items()):
+            selection = together[number] if BUILT_IN_DIR in path.parents else {}
             selection[group], selections[group, option] = option, selection
     return selections
 

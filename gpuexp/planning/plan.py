@@ -21,7 +21,7 @@ _NOT_STORED = ("doubts", "pending")
 
 @dataclass(frozen=True)
 class Point:
-    """One process's worth of work. Repeats of a point share its index and label."""
+    """One run of one config. The repeats of a point share its index and label."""
 
     index: int
     label: str
@@ -30,9 +30,9 @@ class Point:
     config: Config
     repeat: int = 0
     arm: str | None = None
-    # Other points differ from it only by being smaller.
+    # It has the largest sizes among points that are otherwise equal.
     is_largest: bool = False
-    # The KEY=VALUE that a finding might advise, and that the sweep has already.
+    # Overrides that findings should not suggest, because the sweep already has them.
     also_swept: list[str] = field(default_factory=list)
 
 
@@ -45,26 +45,26 @@ class Plan:
     points: list[Point]
     study: Study | None = None
     config_dirs: list[str] = field(default_factory=list)
-    # The name of the sweep whose stored configs these are.
+    # Under `rerun`: the name of the sweep whose stored configs are used.
     rerun_of: str | None = None
     # The settings of Slurm's jobs. None runs the points on this machine.
     launcher: Option | None = None
-    # A line on each value that the user may have meant otherwise. They are not stored.
+    # Notices about values that may have been read in an unintended way. They are not stored.
     doubts: list[str] = field(default_factory=list)
-    # If it is set, `points` are those to choose from.
+    # If this is set, `points` are the candidates that the search chooses from.
     tuning: Tuning | None = None
-    # Of a sweep that is resumed. If it is tuned: the points that were chosen, and are still to run.
-    # Under repeats=auto: one process of each point, any of which may need more.
+    # Only when resuming. For a tuned sweep: the points that were chosen and have not run yet.
+    # Under repeats=auto: the first repeat of each point, since any may need more.
     pending: list[Point] = field(default_factory=list)
-    # The difference that repeats=auto must be able to decide, as a share.
+    # The relative difference that repeats=auto must be able to resolve.
     threshold: float = DEFAULT_THRESHOLD
 
     def __post_init__(self) -> None:
         configs = [point.config for point in self.points]
         if self.settings["repeats"] == AUTO and (self.launcher or position_in_sweep(configs)):
             raise ConfigError(
-                "repeats=auto chooses each round from those before it, so it cannot submit jobs or "
-                "run under torchrun. Give a count, or run it within one job: srun gpuexp ..."
+                "repeats=auto needs the results of each round before the next, so it cannot submit "
+                "jobs or run under torchrun. Give a count, or run it in one job: srun gpuexp ..."
             )
         if self.launcher is None:  # a login node says nothing of the nodes that measure
             require_placeable_here(configs)

@@ -16,7 +16,7 @@ MIN_RANKS = 2
 
 @dataclass(frozen=True)
 class RankPosition:
-    """One rank's place among all, and among those that were started together on its host."""
+    """A rank's number and the number of ranks: overall, and on its own host."""
 
     rank: int
     size: int
@@ -24,7 +24,7 @@ class RankPosition:
     local_size: int
 
     def time_limit_s(self, timeout_s: float) -> float:
-        """Under torchrun, rank 0 says when a point's time is up, so that all stay in step."""
+        """Under torchrun, rank 0 decides when a point has timed out, so the others wait longer."""
         return timeout_s if self.rank == 0 else timeout_s + _FOLLOWER_PATIENCE_S
 
 
@@ -37,9 +37,8 @@ def torchrun_position() -> RankPosition | None:
         return None
     try:
         rank, size, local_rank = (int(os.environ[name]) for name in _TORCHRUN_VARIABLES[:3])
-        return RankPosition(
-            rank, size, local_rank, int(os.environ.get("LOCAL_WORLD_SIZE", local_rank + 1))
-        )
+        local_size = int(os.environ.get("LOCAL_WORLD_SIZE", local_rank + 1))
+        return RankPosition(rank, size, local_rank, local_size)
     except ValueError as error:
         raise ConfigError(
             f"RANK, WORLD_SIZE, LOCAL_RANK and LOCAL_WORLD_SIZE must be numbers ({error}). "

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import cache
 from importlib.util import find_spec
 
 from gpuexp.config.targets import TargetChecker
@@ -16,7 +17,7 @@ from gpuexp.workloads.lookup import functions_of, subjects_of, workload_of, work
 
 
 def finish_point(config: Config, targets: TargetChecker, typed: Option | None = None) -> None:
-    """Fills in the keys that follow from others, and refuses contradictions.
+    """Fills in the keys that depend on others, and refuses contradictory settings.
 
     `typed` is the workload's option before it was split into cases. A stored config has none.
     """
@@ -69,6 +70,11 @@ def _with_tf32(dtype: str, precision: Option) -> Option:
     return precision
 
 
+@cache
+def _bases_of(group: str) -> list[str]:
+    return [name for name in BUILT_IN_CLASSES if name.startswith(f"{group}/")]
+
+
 def _check_targets(config: Config, targets: TargetChecker) -> None:
     if config["monitor"].keys() & RESERVED_KEYS:
         raise ConfigError(
@@ -78,8 +84,7 @@ def _check_targets(config: Config, targets: TargetChecker) -> None:
     for key, option in components_of(config).items():
         group, base = key.partition(".")[0], option.get(BASE_KEY)
         file = f"{group}/{as_parts(config)[group]['name']}.yaml"
-        bases = [name for name in BUILT_IN_CLASSES if name.startswith(f"{group}/")]
-        if base is not None and base not in bases:
+        if base is not None and base not in (bases := _bases_of(group)):
             raise ConfigError(f"{file}: {BASE_KEY} is {base}. Name one of {', '.join(bases)}.")
         if option.get(TARGET_KEY) is not None:
             targets.check(f"{key}.{TARGET_KEY}", str(option[TARGET_KEY]))

@@ -1,4 +1,4 @@
-"""Finds the secrets of a sweep before anything is stored, and gives stored configs theirs back."""
+"""Finds the secrets in a sweep before anything is stored, and restores them to stored configs."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
+from gpuexp.config.values import map_leaves
 from gpuexp.errors import ConfigError
 from gpuexp.results.stored import Config, as_parts
 from gpuexp.support.credentials import (
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
 
 
 def without_secrets(variants: Sequence["Variant"]) -> list["Variant"]:
-    """Swept values, from which labels are made, lose their secrets. Configs keep them."""
+    """Masks the secrets in swept values, from which labels are made. Configs keep theirs."""
     learn_environment()
-    # Points share the parts of their configs that no swept value reaches.
+    # Points share most parts of their configs, so look at each part once.
     parts = {(id(part), name): part for v in variants for name, part in v.config.items()}
     for (_, name), part in parts.items():
         for secret in secrets_in(part, name):
@@ -42,7 +43,7 @@ def without_secrets(variants: Sequence["Variant"]) -> list["Variant"]:
 
 
 def _number_if_alike(key: str, values: Sequence[Any]) -> None:
-    """Points that differ only in a secret must stay apart, as ***1 and ***2."""
+    """Points that differ only in a secret need different labels: ***1, ***2 and so on."""
     hidden = [redact_tree({key: value})[key] for value in values]
     if len(set(map(repr, hidden))) == len(values):
         return
@@ -55,24 +56,20 @@ def _number_if_alike(key: str, values: Sequence[Any]) -> None:
 
 
 def with_secrets(stored: Config) -> Config:
-    """Reads those that came from the environment again. `tracking` is left as it is."""
+    """Reads the secrets that came from environment variables again, except under `tracking`."""
     parts = {name: part for name, part in as_parts(stored).items() if name != "tracking"}
     if is_redacted(repr(parts)):
         raise ConfigError(
             "A config holds credentials, which are not stored. Run the command in the sweep's "
             "report with them. To keep a sweep whole, pass them as ${oc.env:NAME}."
         )
-    parts = _read_variables(parts)
+    parts = map_leaves(_read_variables, parts)
     for secret in secrets_in(parts):
         learn(secret)
     return cast(Config, as_parts(stored) | parts)
 
 
-def _read_variables(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _read_variables(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_read_variables, value))
+def _read_variables(_: str, value: Any) -> Any:
     return FROM_ENVIRONMENT.sub(_variable, value) if isinstance(value, str) else value
 
 

@@ -7,20 +7,20 @@ from gpuexp.results.stored import Config, components_of
 from gpuexp.support.components import TARGET_KEY
 from gpuexp.workloads.lookup import subjects_of, workload_spec
 
-# Nothing that these set outlives a point.
+# These leave no state behind, so points that share a process may differ in them.
 _MAY_DIFFER = ("shape", "inputs", "seed", "workload")
-# These could, in a cache of cuDNN's or of the user's.
+# dtype and precision could leave state in a cache of cuDNN's or of the user's.
 _MAY_DIFFER_WITHOUT_STATE = (*_MAY_DIFFER, "dtype", "precision")
 
 
 def is_stateless(config: Config) -> bool:
-    """Whether the point leaves nothing in its process that the next one could meet."""
+    """Whether the point leaves nothing in its process that could affect the next one."""
     has_plugin = any(TARGET_KEY in option for option in components_of(config).values())
     return workload_spec(config["workload"]).is_stateless and not has_plugin
 
 
 def sharing_key(config: Config, repeat: int) -> str | None:
-    """Equal for points that may share, and None for one that needs a process of its own."""
+    """Points with equal keys may share a process. None if the point needs its own."""
     if not config["share_process"]:
         return None
     workload, spec = config["workload"], workload_spec(config["workload"])

@@ -1,4 +1,4 @@
-"""A plan from the configs that a sweep stored, whatever today's defaults are."""
+"""Builds the plan for `rerun` or `resume` from stored configs, without applying new defaults."""
 
 import copy
 from collections.abc import Collection, Sequence
@@ -10,12 +10,16 @@ from gpuexp.config.catalog import Catalog
 from gpuexp.config.launcher import take_launcher
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError, located
-from gpuexp.planning.building import build_plan, with_experiment_from_environment, with_repeats
+from gpuexp.planning.building import (
+    build_plan,
+    require_tunable,
+    with_experiment_from_environment,
+    with_repeats,
+)
 from gpuexp.planning.expansion import Variant
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.rules import finish_point, require_installed
 from gpuexp.planning.secrets import with_secrets
-from gpuexp.planning.tuning import require_tunable
 from gpuexp.results.folder.jobs import last_launcher
 from gpuexp.results.folder.stores import local_store, unused_store_notes
 from gpuexp.results.folder.sweep import SweepFolder
@@ -25,7 +29,7 @@ from gpuexp.results.stored import Config, as_parts
 from gpuexp.results.tuning import Tuning
 from gpuexp.studies.study import Study
 
-# Where and how often the points run. Anything else would make them other points.
+# These only say where and how often points run. Any other key would change what is measured.
 ADJUSTABLE = (*SWEEP_WIDE, "timeout_s", "explain", "placement.device", "hydra/launcher")
 ADJUSTABLE_ON_RESUME = ("timeout_s", "points_per_job", "placement.devices", "hydra/launcher")
 
@@ -72,9 +76,9 @@ def plan_to_resume(
     config_dirs: Sequence[str | Path],
     has_ended: bool = False,
 ) -> Plan:
-    """Of these points alone, to run where the sweep ran unless the overrides say otherwise.
+    """The plan of the points in `left_folders`. They run where the sweep ran, unless overridden.
 
-    A tuned sweep then goes on with its search, unless that `has_ended`.
+    A tuned sweep then continues its search, unless the search `has_ended`.
     """
     launcher, rest = take_launcher(overrides, Catalog(config_dirs), last_launcher(sweep))
     keys = override_keys(rest)
@@ -117,7 +121,7 @@ def _runnable(stored: Config, targets: TargetChecker, sweep: SweepFolder) -> Con
 
 
 def _adjusted(stored: Config, keys: Sequence[str], fresh: Config, beside: Path) -> Config:
-    # The name stays with the sweep that has it, which may be someone's baseline.
+    # The old sweep keeps its name, since it may be someone's baseline.
     config: Config = {**stored, "output_dir": str(beside), "sweep_name": None}
     if config["tracking"].get("uri"):
         config["tracking"] = config["tracking"] | {"uri": local_store(config["tracking"])}

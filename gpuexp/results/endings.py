@@ -7,9 +7,10 @@ from pathlib import Path
 
 from gpuexp.results.folder.sweep import LOG_FILE
 
-# As faulthandler writes it. In a traceback, a comma follows the line's number.
+# A frame as faulthandler writes it. A traceback differs: a comma follows the line number.
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _STACKS_BYTES = 2**18
+_PACKAGE_DIR = str(Path(__file__).parents[1])
 
 
 def describe_end(exit_code: int, oom_killer_ran: bool) -> tuple[str, str]:
@@ -24,24 +25,20 @@ def describe_end(exit_code: int, oom_killer_ran: bool) -> tuple[str, str]:
 
 
 def describe_timeout(timeout_s: float, folder: Path | None = None) -> tuple[str, str]:
-    """With the point's folder, it says where the point was."""
+    """Returns the status and the error. Given the point's folder, it says where the point hung."""
     place = folder and _where_it_was(folder / LOG_FILE)
     stack = f", in {place}. Its stack is in {LOG_FILE}" if place else ""
     return "timeout", f"Killed after {timeout_s:g} s{stack}. If it needs longer, raise timeout_s."
 
 
 def _where_it_was(log: Path) -> str | None:
-    """The innermost frame of the user's code, or else of any, in the stacks that end the log."""
+    """The innermost frame of the user's code in the log's last stacks, or else of any code."""
     if not log.is_file():
         return None
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - _STACKS_BYTES))
         frames = _FRAME.findall(file.read().decode(errors="replace"))
-    libraries = (
-        *map(sysconfig.get_path, ("stdlib", "purelib")),
-        str(Path(__file__).parents[1]),
-        "<",
-    )
+    libraries = (*map(sysconfig.get_path, ("stdlib", "purelib")), _PACKAGE_DIR, "<")
     own = (f for f in frames if not (f[0].startswith(libraries) or "site-packages" in f[0]))
     path, line, function = next(own, frames[0] if frames else ("", "", ""))
     return f"{function} at {Path(path).name}:{line}" if path else None

@@ -3,6 +3,7 @@
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.record import Record
 
+# The tables that `explain` adds to a record.
 EXPLAINS_TABLES = ("operators", "operator_shapes", "operator_groups", "counters")
 OPERATORS, SHAPES, GROUPS, COUNTERS = EXPLAINS_TABLES
 IDLE_ROW = "(idle)"
@@ -16,5 +17,5 @@ DRAM_BYTES = Metric(
 
 
 def is_explained(record: Record) -> bool:
-    """A step may have tables of its own under the same names."""
+    """Whether `explain` wrote the tables, since a step may have its own of the same names."""
     return "explain" in record.method and OPERATORS in record.tables

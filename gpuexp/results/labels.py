@@ -49,7 +49,7 @@ def short_settings(points: Sequence[StoredPoint]) -> list[dict[str, str]]:
     names = {key: short_key(key, keys) for key in keys}
     cuts = {key: _shared_start({own[key] for own in texts if key in own}) for key in keys}
     short = [{key: f"{names[key]}={t[cuts[key] :]}" for key, t in own.items()} for own in texts]
-    # Its sizes tell more than a shape's place in a list, unless the list has them twice.
+    # Show a shape's sizes in place of its index, unless two shapes have the same sizes.
     indexed = [(p, own) for p, own in zip(points, short, strict=True) if _INDEX in own]
     sizes = {p["swept"][_INDEX]: _sizes_text(p) for p, _ in indexed}
     if all(sizes.values()) and len(set(sizes.values())) == len(sizes):
@@ -59,7 +59,7 @@ def short_settings(points: Sequence[StoredPoint]) -> list[dict[str, str]]:
 
 
 def _shared_start(values: Collection[str]) -> int:
-    """The length of the modules or folders that all these values begin with."""
+    """The length of the module or folder prefix that all these values share."""
     first, *others = values
     starts = (first[: found.end()] for found in re.finditer("[./]", first))
     shared = [start for start in starts if others and all(o.startswith(start) for o in others)]
@@ -68,7 +68,7 @@ def _shared_start(values: Collection[str]) -> int:
 
 
 def _starts_a_name(rest: str, start: str) -> bool:
-    """What follows the point of 2.10 or v1.5 is no name, but a file's may start with a number."""
+    """The dot in 2.10 or v1.5 ends no prefix, but a file name may start with a digit."""
     return rest[:1].isalpha() or (start.endswith("/") and rest.endswith(".py"))
 
 
@@ -81,6 +81,6 @@ def _sizes_text(point: StoredPoint) -> str:
 
 
 def file_name(label: str) -> str:
-    """One that is stored as it is, since nothing in it looks like a secret's NAME=VALUE."""
+    """A safe file name, in which nothing looks like a secret's NAME=VALUE and would be masked."""
     name = re.sub(r"[^A-Za-z0-9._=-]+", "_", redact(label))[:_MAX_FOLDER_LABEL]
     return name if redact(f"{name}_r0") == f"{name}_r0" else name.replace("=", "-")

@@ -111,3 +111,8 @@ def migrated_plan(plan: _Data) -> _Data:
 
 def migrated_record(record: _Data) -> _Data:
     return _migrated(record, [_record_to_2])
+
+
+def migrated_jobs(stored: _Data, clusters_of: Callable[[_Data | None], str]) -> list[_Data]:
+    """Early files of format 1 left a job's clusters to be read from the launcher's settings."""
+    return [{"clusters": clusters_of(stored.get("launcher"))} | job for job in stored["jobs"]]

@@ -2,26 +2,15 @@
 
 from typing import Any, TypedDict, cast
 
-from gpuexp.results.stored import Config, Option, Settings, as_parts
+from gpuexp.results.stored import Config, Option, Settings, SweepWideKeys, as_parts
 
 
-class SweepSettings(TypedDict):
-    """Each record's config repeats them, so that a record is complete by itself."""
-
-    output_dir: str
-    sweep_name: str | None
-    # A count, or "auto".
-    repeats: int | str
-    tracking: Option
-    report: bool
-    share_process: bool
-    skip_after_oom: bool
-    points_per_job: int | None
-    # As placement.devices.
+class SweepSettings(SweepWideKeys):
+    # The value of placement.devices.
     devices: Any
 
 
-_TOP_LEVEL = [name for name in SweepSettings.__annotations__ if name != "devices"]
+_TOP_LEVEL = list(SweepWideKeys.__annotations__)
 # The config keys that hold for a whole sweep, and not for one point.
 SWEEP_WIDE = (*_TOP_LEVEL, "placement.devices")
 
@@ -60,7 +49,7 @@ class PlanContent(TypedDict):
     launcher: Option | None
     # The fields of a Tuning. `points` then holds those that were tried so far.
     tuning: dict[str, Any] | None
-    # The difference that repeats=auto must be able to decide, as a share.
+    # The relative difference that repeats=auto must be able to resolve.
     threshold: float
 
 

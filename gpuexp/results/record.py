@@ -22,7 +22,7 @@ from gpuexp.support.components import RESERVED_KEYS
 if TYPE_CHECKING:
     from gpuexp.results.step_log import StepLog
 
-# An unsupported point is an answer, so it is not among these.
+# "unsupported" is a valid result, so it is not among these.
 FAILURE_STATUSES = ("failed", "oom", "timeout")
 _RESERVED = re.compile(rf"\.({'|'.join(RESERVED_KEYS)})(\.|$)")
 
@@ -60,7 +60,7 @@ class Record:
 
     @property
     def tables(self) -> dict[str, Rows]:
-        """Those that the step or a monitor added, by name."""
+        """The tables that the step or a monitor added, by name."""
         return self.method.get("tables", {})
 
     def to_dict(self) -> dict[str, Any]:
@@ -104,10 +104,10 @@ class Reading:
 class RawData:
     samples: list[Sample]
     readings: list[Reading]
-    # In place of the samples, where a policy has one.
+    # Under policy=paced, this replaces the samples.
     steps: "StepLog | None" = None
     rank_samples: list[RankSample] = field(default_factory=list)
-    # Of a kernel's reference, beside each of the samples.
+    # For a kernel: the reference's sample beside each of the candidate's.
     reference_samples: list[Sample] = field(default_factory=list)
 
     @property
@@ -128,10 +128,10 @@ def flatten(tree: Mapping[str, object], prefix: str = "") -> Settings:
 
 
 def flat_keys(config: Mapping[str, object]) -> Settings:
-    """Keys as they are typed in overrides: a group's option stands under the group's name."""
+    """Flattens a config to dotted keys as in overrides, such as "dtype" and "shape.m"."""
     groups = {f"{group}.name": str(group) for group in config}
     flat = flatten(config).items()
-    return {groups.get(key, key): value for key, value in flat if not _RESERVED.search(key)}
+    return {groups.get(k, k): v for k, v in flat if "._" not in k or not _RESERVED.search(k)}
 
 
 def flat_config(record: Record) -> Settings:

@@ -10,11 +10,11 @@ from gpuexp.results.record import Record
 from gpuexp.results.statistics import confidence_interval
 from gpuexp.results.validity import flaw_of
 
-# The smallest difference that a comparison counts, as a share.
+# The smallest relative difference that a comparison reports.
 DEFAULT_THRESHOLD = 0.01
 AUTO = "auto"
 LEAST_AUTO, MOST_AUTO = 3, 100
-# A point stops short of that once it has had both this many processes and this much time.
+# A point stops before the maximum once it has had both this many processes and this much time.
 _MANY, _LONG_S = 20, 120
 # On an H100, a short kernel's time takes one of a few values in each process, up to this far apart.
 # Three processes often agree by chance, and ten do not.
@@ -33,7 +33,7 @@ def planned_repeats(repeats: int | str) -> int:
 def needs_another(
     records: Sequence[Record], repeats: int | str, threshold: float = DEFAULT_THRESHOLD
 ) -> bool:
-    """`records` are those of one point so far. More cannot mend one that failed or is invalid."""
+    """Whether a point with these records needs another process. Not if it failed or is invalid."""
     if any(record.status != "ok" for record in records):
         return False
     if len(records) < planned_repeats(repeats):

@@ -1,4 +1,4 @@
-"""Which keys of a point's `shape` are sizes, and which only say how those were arrived at."""
+"""Tells the sizes in a point's `shape` from the keys that only choose them."""
 
 import re
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ def parse_bytes(text: str) -> int:
 
 
 def own_size_names(shape: Mapping[str, Any]) -> list[str]:
-    """Those that a workload's spec, a user's shape option or a +shape.NAME has added."""
+    """The names of the sizes added by a workload's spec, a user's shape option or +shape.NAME."""
     others = (*STANDARD_SIZES, *_NOT_SIZES, *(_CHOOSING if "index" in shape else ()))
     return [name for name in shape if name not in others]
 
@@ -43,7 +43,7 @@ def sizes_of(shape: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_larger(config: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Whether the configs differ in sizes alone, none of which is smaller in the first."""
+    """Whether the configs differ only in sizes, and no size is smaller in the first."""
     sizes, others = sizes_of(config["shape"]), sizes_of(other["shape"])
     if sizes == others or sizes.keys() != others.keys():
         return False

@@ -19,8 +19,22 @@ Cell = str | float | bool | None
 Rows = list[dict[str, Cell]]
 
 
-class Config(TypedDict):
-    """All that decides a point. A user may add labels of their own beside these keys."""
+class SweepWideKeys(TypedDict):
+    """The keys that hold for a whole sweep. Each config repeats them, to be complete by itself."""
+
+    output_dir: str
+    sweep_name: str | None
+    # A count, or "auto".
+    repeats: int | str
+    tracking: Option
+    report: bool
+    share_process: bool
+    skip_after_oom: bool
+    points_per_job: int | None
+
+
+class Config(SweepWideKeys):
+    """All the settings of a point. A user may add labels of their own beside these keys."""
 
     workload: Option
     shape: Option
@@ -33,37 +47,26 @@ class Config(TypedDict):
     placement: Option
     disturbance: Option
     peaks: Option
-    tracking: Option
-    output_dir: str
     seed: int
-    # A count, or "auto".
-    repeats: int | str
     timeout_s: float
     rest_s: float | None
     explain: str | None
-    skip_after_oom: bool
-    share_process: bool
-    points_per_job: int | None
-    report: bool
-    sweep_name: str | None
 
 
 def disturbance_of(config: Config) -> Option | None:
-    """None if nothing runs beside the point: the option then holds only its name."""
+    """The disturbance's option, or None for disturbance=none."""
     return config["disturbance"] if config["disturbance"].keys() - {"name"} else None
 
 
 def components_of(config: Config) -> dict[str, Option]:
-    """By dotted key, every option that names a class to build."""
-    options = {
-        group: as_parts(config)[group] for group in ("workload", "inputs", "policy", "timer")
-    }
+    """Every option that names a class to build, by its dotted key."""
+    options = {g: as_parts(config)[g] for g in ("workload", "inputs", "policy", "timer")}
     options |= {f"monitor.{k}": v for k, v in config["monitor"].items() if isinstance(v, dict)}
     return options | ({"disturbance": config["disturbance"]} if disturbance_of(config) else {})
 
 
 def as_parts(config: Config) -> dict[str, Any]:
-    """The same dict, for code that finds a group or a key by a name that it is given."""
+    """The same dict without its type, for code that looks up a key by a variable."""
     return cast(dict[str, Any], config)
 
 
@@ -201,7 +204,7 @@ class Loss(TypedDict):
 
     # The code of its finding.
     code: str
-    # The estimate of what mending it would save, and the time that the calls concerned take now.
+    # The estimated saving from fixing it, and the time that the affected calls take now.
     time_s: float
     spent_s: float
     count: int
@@ -245,7 +248,7 @@ class Method(TypedDict, total=False):
     is_outside_torch: bool
     # The accelerators that a point on the CPU waited for after its calls.
     waited_for: list[str]
-    # Beside counted bytes, which are the least: what the operators would move one by one.
+    # The bytes that the operators would move without fusion. Counted bytes are the minimum.
     unfused_bytes: float
     # The relative error above which the point would have failed, if gpuexp judged it.
     tolerance: float
@@ -255,9 +258,9 @@ class Method(TypedDict, total=False):
     has_products: bool
     # The sizes that the step used.
     shape_keys: list[str]
-    # Other points of its sweep differ from it only by being smaller.
+    # It has the largest sizes among the points of its sweep that are otherwise equal.
     is_largest: bool
-    # The KEY=VALUE that a finding might advise, and that its sweep has already.
+    # Overrides that findings should not suggest, because the sweep already has them.
     also_swept: list[str]
     phases: list[StoredPhase]
     monitors: list[str]
@@ -265,7 +268,7 @@ class Method(TypedDict, total=False):
     kernel: KernelInfo
     model: ModelInfo
     explain: ExplainInfo
-    # Beside those of `shape`, by key: sizes that an override could change.
+    # Sizes outside `shape` that an override could change, by key.
     adjustable_sizes: dict[str, int]
     # Each of these holds the fields of a dataclass: Route, Inspection, Peak and Spikes.
     route: dict[str, Any]

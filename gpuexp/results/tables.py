@@ -17,7 +17,7 @@ _TAKEN = ("samples", "rank_samples", "readings")
 
 
 def add_table(record: Record, name: str, table: Table) -> None:
-    """A table that fails costs no number. The record's `unavailable` says why it is missing."""
+    """If the table fails, the point keeps its metrics, and `unavailable` gets the reason."""
     try:
         if name in _TAKEN or not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII):
             raise ValueError(f"name it with letters, digits and '_', and not {' or '.join(_TAKEN)}")
@@ -33,7 +33,7 @@ def add_table(record: Record, name: str, table: Table) -> None:
 
 
 def _cell(value: object) -> Cell:
-    """As JSON can hold it."""
+    """Converts a value to one that JSON can hold."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, Integral):

@@ -13,7 +13,7 @@ from gpuexp.results.repeats import needs_another, planned_repeats
 from gpuexp.results.stored import Settings
 from gpuexp.results.validity import flaw_of
 
-# So many of the best trials are measured again together, since the very best may have been lucky.
+# This many of the best trials are measured again, since the very best may have been lucky.
 FINALISTS = 3
 
 
@@ -45,7 +45,7 @@ class Tuning:
 
     @property
     def planned_runs(self) -> int:
-        """Unless all finalists of a size fail, or repeats=auto gives them more."""
+        """The number of processes, unless all finalists fail or repeats=auto adds more."""
         again = planned_repeats(self.repeats)
         return sum(n + min(FINALISTS, n) * again for n in self.trials_by_size.values())
 
@@ -62,7 +62,7 @@ class Tuning:
 
 
 def pooled_metrics(records: Sequence[Record], names: Iterable[str]) -> dict[str, float]:
-    """Those that every record has, each pooled as its description says."""
+    """The named metrics that every record has, each combined over the records into one value."""
     pooled = {}
     for name in names:
         values = [value for record in records if (value := metric_of(record, name)) is not None]
@@ -80,7 +80,7 @@ def pooled_metrics(records: Sequence[Record], names: Iterable[str]) -> dict[str,
 
 
 class Standings:
-    """Of one size's records, by each point's index and repeat. Repeat 0 is its trial."""
+    """The state of one size's search, from its records by (index, repeat). Repeat 0 is a trial."""
 
     def __init__(
         self, tuning: Tuning, size: str, records: Mapping[tuple[int, int], Record]
@@ -94,12 +94,12 @@ class Standings:
 
     @property
     def ranked(self) -> list[int]:
-        """The trials that count, best first."""
+        """The indices of the valid trials, best first."""
         losses = {index: self._tuning.loss([record]) for index, record in self.trials.items()}
         return sorted((i for i in losses if losses[i] < math.inf), key=lambda i: (losses[i], i))
 
     def finalists(self) -> list[int]:
-        """The best few, or the next few if none of those held up. Empty if none is left."""
+        """The best few trials, or the next few if those all failed when repeated. May be empty."""
         ranked = self.ranked
         for start in range(0, len(ranked), FINALISTS):
             group = ranked[start : start + FINALISTS]
@@ -108,7 +108,7 @@ class Standings:
         return []
 
     def next_repeat(self) -> tuple[int, int] | None:
-        """The finalists take turns, so that a drift meets them alike."""
+        """The next (index, repeat) to run. Finalists alternate, so drift affects them alike."""
         left = [index for index in self.finalists() if not self._is_done(index)]
         index = min(left, key=lambda index: len(self.again[index]), default=None)
         return None if index is None else (index, len(self.again[index]) + 1)
@@ -123,7 +123,7 @@ class Standings:
 
     @property
     def winner(self) -> int | None:
-        """By the fresh processes alone, since a trial's own value is what got it chosen."""
+        """Judged by the repeats alone, since a trial's own value is biased by its selection."""
         return min(self.finalists(), key=self._loss, default=None) if self.has_ended else None
 
     def _is_done(self, index: int) -> bool:

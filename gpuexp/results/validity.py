@@ -1,6 +1,6 @@
-"""The findings after which a record's numbers are not those of the point that it names.
+"""The findings that make a record invalid: its numbers do not measure what its config says.
 
-Such a record is kept and shown. It wins nothing, holds no claim and passes no gate.
+Such a record is kept and shown, but cannot win a ranking, support a claim or pass a gate.
 """
 
 from collections.abc import Callable, Iterable
@@ -14,7 +14,7 @@ from gpuexp.results.stored import disturbance_of
 @dataclass(frozen=True)
 class Flaw:
     code: str
-    # A clause about the point.
+    # Completes the sentence "The point is invalid: ...".
     meaning: str
     # The metrics that measure the condition itself, and so stay valid.
     about: tuple[str, ...] = ()
@@ -26,7 +26,7 @@ class Flaw:
         return f"{self.meaning} ({self.code})"
 
 
-def _shares_only_with_its_disturbance(record: Record) -> bool:
+def _is_shared_on_purpose(record: Record) -> bool:
     is_disturbed = (disturbance_of(record.config) or {}).get("name") == "gpu_process"
     return is_disturbed and record.metrics.get("other_processes", 1) <= 1
 
@@ -40,11 +40,7 @@ FLAWS = (
     Flaw("no_gpu_work", "it launched nothing on the GPU"),
     Flaw("placement_not_applied", "its threads or pages were not where they were placed"),
     Flaw("sms_not_applied", "more SMs worked than were granted", ("sm_active", "active_sms")),
-    Flaw(
-        "gpu_shared",
-        "another process had the GPU",
-        is_intended=_shares_only_with_its_disturbance,
-    ),
+    Flaw("gpu_shared", "another process had the GPU", is_intended=_is_shared_on_purpose),
     Flaw(
         "constant_inputs",
         "it multiplies constants, on which a card runs faster",

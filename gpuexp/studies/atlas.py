@@ -1,4 +1,4 @@
-"""The atlas: what healthy cards were measured to do."""
+"""The atlas: the rates that healthy cards were measured to reach."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,14 +8,13 @@ from operator import truediv
 from pathlib import Path
 from typing import Any
 
-from gpuexp.config.shipped import BUILT_IN_DIR
+from gpuexp.config import BUILT_IN_DIR
 from gpuexp.config.yaml_text import parse_yaml, read_text
 from gpuexp.errors import ConfigError, located
 from gpuexp.hardware.peaks import Card, cards, product_name
 from gpuexp.results.stored import Settings
 from gpuexp.studies.atlas_settings import read_settings
-from gpuexp.studies.claim import ATLAS, Claim
-from gpuexp.studies.sections import read_section
+from gpuexp.studies.sections import read_each, read_section
 from gpuexp.support.words import did_you_mean
 
 FOLDER, SUFFIX = "atlas", ".atlas.yaml"
@@ -25,7 +24,7 @@ _RATES_KEY = re.compile(rb"^rates:", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Rate:
-    """It stands for every point that has all of these settings."""
+    """A measured rate, which applies to every point that has all of these settings."""
 
     settings: dict[str, Any]
     metric: str
@@ -47,12 +46,8 @@ class Entry:
     measured: str | None = None
     source: str | None = None
     software: dict[str, Any] = field(default_factory=dict)
-    # It lay in the user's ./atlas, and not in the one that gpuexp ships.
+    # It comes from the user's ./atlas, and not from the one that gpuexp ships.
     is_own: bool = False
-
-
-def atlas_for(claims: Sequence[Claim]) -> list[Entry]:
-    return read_atlas() if any(claim.relative_to == ATLAS for claim in claims) else []
 
 
 def read_atlas() -> list[Entry]:
@@ -74,18 +69,17 @@ def _is_entry(path: Path) -> bool:
 
 
 def _read_entry(path: Path) -> Entry:
-    """A mistake is refused, since it would leave gpuexp's own rate in the place of the user's."""
+    """Refuses any mistake, since ignoring it would silently use gpuexp's rate for the user's."""
     with located(str(path)):
         entry = read_section(Entry, parse_yaml(read_text(path)))
-        rates = []
-        for number, rate in enumerate(entry.rates, start=1):
-            with located(f"rate {number}"):
-                rates.append(replace(rate, settings=read_settings(rate.settings, rate.metric)))
+        rates = read_each(
+            "rate", lambda r: replace(r, settings=read_settings(r.settings, r.metric)), entry.rates
+        )
         return replace(entry, card=_card_name(entry), rates=rates)
 
 
 def _card_name(entry: Entry) -> str:
-    """As the driver gives it. One that `gpuexp atlas` wrote, with `software`, is right."""
+    """The card's name as the driver gives it. An entry from `gpuexp atlas` has it already."""
     typed = product_name(entry.card)
     named = [
         card for card in cards() if typed in map(product_name, [*card.names, card.alias or ""])
@@ -107,7 +101,7 @@ def _card_name(entry: Entry) -> str:
 def expected_rate(
     atlas: Sequence[Entry], card: str, sms: int | None, settings: Settings, metric: str
 ) -> float | None:
-    """The lowest that a healthy card of this model gave. The user's entries replace ours."""
+    """The lowest rate of a healthy card of this model. The user's entries replace the shipped."""
     found = [
         (not entry.is_own, rate.value)
         for entry in atlas

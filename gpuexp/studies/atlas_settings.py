@@ -5,8 +5,8 @@ from dataclasses import fields
 from functools import cache
 from typing import Any
 
-from gpuexp.config.shipped import BUILT_IN_DIR
-from gpuexp.config.words import canonical_dtype, read_all
+from gpuexp.config import BUILT_IN_DIR
+from gpuexp.config.values import canonical_dtype, read_values
 from gpuexp.errors import ConfigError
 from gpuexp.policies.specs import POLICY_SPECS
 from gpuexp.results.record import flat_keys
@@ -15,9 +15,9 @@ from gpuexp.results.stored import Settings
 from gpuexp.support.words import did_you_mean
 from gpuexp.workloads.lookup import built_in_workloads
 
-_OPTIONS_OF_GPUEXP = ("workload", "dtype")
-# A plugin may add options to these.
-_OPEN_GROUPS = ("policy", "inputs", "precision", "timer")
+# These must name a built-in option. The other groups may name a plugin's.
+_BUILT_IN_ONLY = ("workload", "dtype")
+_GROUPS = (*_BUILT_IN_ONLY, "policy", "inputs", "precision", "timer")
 # The workloads whose config alone says what was measured, and the rate that the atlas keeps.
 RATES = {
     "collective": "busbw_gb_s",
@@ -28,8 +28,9 @@ RATES = {
 
 
 def read_settings(typed: dict[str, Any], metric: str) -> Settings:
-    settings = {key: read_all(key, value) for key, value in flat_keys(typed).items()}
-    for group in settings.keys() & {*_OPTIONS_OF_GPUEXP, *_OPEN_GROUPS}:
+    """Checks the settings of a rate, and converts them to their form in a point's config."""
+    settings = {key: read_values(key, value) for key, value in flat_keys(typed).items()}
+    for group in settings.keys() & set(_GROUPS):
         settings[group] = _option(group, str(settings[group]))
     names = [name for name in RATES if settings.get("workload", name) == name]
     if metric not in (metrics := sorted({RATES[name] for name in names})):
@@ -44,9 +45,9 @@ def read_settings(typed: dict[str, Any], metric: str) -> Settings:
     checks |= {f"shape.{name}": _whole_number for name in (*STANDARD_SIZES, "size")}
     if "shape.bytes" in settings:
         settings["shape.bytes"] = parse_bytes(str(settings["shape.bytes"]))
-    for key in settings.keys() - {*_OPTIONS_OF_GPUEXP, *_OPEN_GROUPS}:
+    for key in settings.keys() - set(_GROUPS):
         if key not in checks:
-            hint = did_you_mean(key, [*checks, *_OPTIONS_OF_GPUEXP, *_OPEN_GROUPS])
+            hint = did_you_mean(key, [*checks, *_GROUPS])
             raise ConfigError(f"No point has the key '{key}'.{hint}")
         if isinstance(settings[key], str):
             settings[key] = settings[key].lower()
@@ -69,7 +70,7 @@ def _option(group: str, typed: str) -> str:
     options = list(RATES) if group == "workload" else _built_in_options(group)
     if name in options:
         return name
-    if (hint := did_you_mean(name, options)) or group in _OPTIONS_OF_GPUEXP:
+    if (hint := did_you_mean(name, options)) or group in _BUILT_IN_ONLY:
         raise ConfigError(f"{group} is '{typed}', and must be one of {', '.join(options)}.{hint}")
     return typed
 

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gpuexp.config.words import Word
+from gpuexp.config.values import Unquoted
 from gpuexp.errors import ConfigError
 from gpuexp.studies.sections import require_keys_of_kind, require_one_of
 from gpuexp.support.units import FACTOR, SHARE, parse_percent, parse_quantity, unit_quantity
@@ -14,26 +14,16 @@ NAME = r"[\w.-]+"
 # What `relative_to` may name, beside a metric.
 ATLAS, OTHERS = "atlas", "others"
 _BOUNDS = "near within above below"
-# By kind: the keys that a claim must have, and those that it may have.
-_NEEDS = {
-    "value": "",
-    "ratio": "",
-    "trend": "x direction",
-    "correlation": "x",
-    "order": "through direction",
-    "plateau": "within",
-    "step": "x by",
-    "runs": "",
-}
-_TAKES = {
-    "value": f"metric reduce relative_to or_datasheet across {_BOUNDS}",
-    "ratio": f"metric of to to_metric reduce {_BOUNDS}",
-    "trend": "metric",
-    "correlation": f"metric log_x {_BOUNDS}",
-    "order": "metric within",
-    "plateau": "metric",
-    "step": f"metric {_BOUNDS}",
-    "runs": "",
+# By kind: the required keys, and the optional ones.
+_KEYS_BY_KIND = {
+    "value": ("", f"metric reduce relative_to or_datasheet across {_BOUNDS}"),
+    "ratio": ("", f"metric of to to_metric reduce {_BOUNDS}"),
+    "trend": ("x direction", "metric"),
+    "correlation": ("x", f"metric log_x {_BOUNDS}"),
+    "order": ("through direction", "metric within"),
+    "plateau": ("within", "metric"),
+    "step": ("x by", f"metric {_BOUNDS}"),
+    "runs": ("", ""),
 }
 
 
@@ -60,7 +50,7 @@ class Claim:
     hardware: list[str] = field(default_factory=list)
     min_compute_capability: float | None = None
     full_only: bool = False
-    # The base unit of the bounds that were typed with one: s for 3 ms.
+    # If the bounds were typed with a unit, its base unit: "s" for 3 ms.
     unit: str | None = None
     through: list[dict[str, Any]] = field(default_factory=list)
     min_share: float | None = None
@@ -88,7 +78,7 @@ class Claim:
             raise ConfigError("A name is letters, digits, '_', '.' and '-'. Put prose in 'says'.")
         if not self.metric and self.kind != "runs":
             raise ConfigError("'metric' is missing. Add it.")
-        require_keys_of_kind(self, _NEEDS, _TAKES)
+        require_keys_of_kind(self, _KEYS_BY_KIND)
         require_one_of("reduce", self.reduce, ("each", "median", "mean", "geomean", "min", "max"))
         if self.kind == "ratio" and self.of == self.to and self.to_metric in (None, self.metric):
             raise ConfigError("A ratio needs two sides: give 'of' and 'to', or 'to_metric'.")
@@ -100,13 +90,13 @@ class Claim:
             raise ConfigError("min_points must be 1 or more.")
         if self.min_share is not None and not 0 < self.min_share <= 1:
             raise ConfigError("min_share must be above 0, and 1 at most. Write 90% as 0.9.")
-        self._require_whole_yardstick()
+        self._check_relative_to()
         if self.direction:
             require_one_of("direction", self.direction, ("rises", "falls"))
         if self.kind != "trend" and self.bounds[0] > self.bounds[1]:
             raise ConfigError("'above' is greater than 'below', so nothing could hold. Swap them.")
 
-    def _require_whole_yardstick(self) -> None:
+    def _check_relative_to(self) -> None:
         if self.relative_to and self.reduce != "each":
             raise ConfigError("relative_to gives each point its own bounds. Remove 'reduce'.")
         if self.or_datasheet is not None and self.relative_to != ATLAS:
@@ -116,7 +106,7 @@ class Claim:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """The values for which it holds, both ends included."""
+        """The range in which the claim holds, both ends included."""
         if self.kind == "runs":
             return 0, 0
         if self.kind in ("order", "plateau"):
@@ -148,7 +138,7 @@ class Claim:
         return self.metric if self.kind == "value" and not self.relative_to else None
 
     def in_unit(self, own_unit: str) -> "Claim":
-        """With its numbers in the unit of what is `bounded`, if that is a multiple, as ms is."""
+        """Converts its numbers to the unit of the `bounded` metric, such as ms."""
         one = unit_quantity(own_unit)
         if not (self.bounded and self.converted and one.unit == self.unit):
             return self
@@ -156,11 +146,9 @@ class Claim:
         return replace(self, unit=own_unit, converted=[], **numbers)
 
     def why_unit_is_wrong(self, own_unit: str) -> str | None:
-        """`own_unit` is that of what is `bounded`."""
-        if self.in_unit(own_unit).unit in (
-            None,
-            *((own_unit,) if self.bounded else (SHARE, FACTOR)),
-        ):
+        """`own_unit` is the unit of the `bounded` metric or key."""
+        allowed = (own_unit,) if self.bounded else (SHARE, FACTOR)
+        if self.in_unit(own_unit).unit in (None, *allowed):
             return None
         typed, own = ("%" if unit == SHARE else unit for unit in (self.unit, own_unit))
         if not self.bounded:
@@ -174,11 +162,11 @@ def as_selection(typed: Any) -> Any:
     if not isinstance(typed, str):
         return typed
     key, has_value, value = typed.partition("=")
-    return {key.strip(): Word(value.strip())} if has_value else {"arm": str(typed)}
+    return {key.strip(): Unquoted(value.strip())} if has_value else {"arm": str(typed)}
 
 
 def _in_metric_units(typed: dict[str, Any]) -> dict[str, Any]:
-    """Each number that was typed with a unit, and that unit."""
+    """Converts the numbers that were typed with a unit, and notes that unit."""
     keys = [*_BOUNDS.split(), "published", "or_datasheet", "min_share", "by"]
     found = {key: quantity for key in keys if (quantity := parse_quantity(str(typed.get(key))))}
     if "within" in found and found["within"].unit == SHARE:  # a share of `near`, in any unit

@@ -10,28 +10,14 @@ from gpuexp.results.labels import short_key
 from gpuexp.results.metrics.metric import Metric, unlisted
 from gpuexp.studies.sections import require_keys_of_kind
 
-# By kind: the keys that a figure must have, and those that it may have.
-_NEEDS = {
-    "bars": "y",
-    "lines": "x y",
-    "scatter": "x y",
-    "heatmap": "rows columns y",
-    "roofline": "",
-    "timeline": "",
-    "samples": "",
-    "latency": "",
-    "tail": "",
-}
-_TAKES = {
-    "bars": "color",
-    "lines": "x_title",
-    "scatter": "color marker x_title",
-    "heatmap": "",
-    "roofline": "color marker",
-    "timeline": "",
-    "samples": "",
-    "latency": "",
-    "tail": "",
+# By kind of figure: the required keys, and the optional ones.
+_KEYS_BY_KIND = {
+    "bars": ("y", "color"),
+    "lines": ("x y", "x_title"),
+    "scatter": ("x y", "color marker x_title"),
+    "heatmap": ("rows columns y", ""),
+    "roofline": ("", "color marker"),
+    **dict.fromkeys(("timeline", "samples", "latency", "tail"), ("", "")),
 }
 
 
@@ -49,7 +35,7 @@ class FigureSpec:
     x_title: str | None = None
 
     def __post_init__(self) -> None:
-        require_keys_of_kind(self, _NEEDS, _TAKES)
+        require_keys_of_kind(self, _KEYS_BY_KIND)
         if self.kind == "heatmap" and len(self.y) > 1:
             raise ConfigError("A heat map shows one metric. Give each a figure of its own.")
 
@@ -120,12 +106,12 @@ def key_label(labels: Labels, key: str, keys: Sequence[str]) -> str:
 
 
 def value_label(labels: Labels, key: str, text: str) -> str:
-    """For a value that stands alone, and so needs some text even if its label is empty."""
+    """A value's label. Unlike in a point's name, it cannot be empty."""
     return labels.get(f"{key}={text}") or text
 
 
 def require_distinct(labels: Labels, names: Iterable[str]) -> None:
-    """Two lines or two columns with one label would become one."""
+    """Refuses equal labels, which would merge two lines or two columns."""
     first_with: dict[str, str] = {}
     for name in names:
         label = labels.get(name, name.partition("=")[2] or name)

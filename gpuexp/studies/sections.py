@@ -1,12 +1,14 @@
 """Reads a mapping from a study file into a dataclass, with errors that name the key."""
 
 import math
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import MISSING, fields, is_dataclass
+from functools import partial
 from types import NoneType, UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
-from gpuexp.config.words import TYPE_WORDS, YAML_BOOLEANS, Word, read_word
+from gpuexp.config.values import TYPE_NAMES, YAML_BOOLEANS, Unquoted, read_unquoted
 from gpuexp.errors import ConfigError, located
 from gpuexp.support.words import did_you_mean
 
@@ -30,7 +32,7 @@ def read_section(schema: type[_Section], data: Any) -> _Section:
         if name not in known:
             hint = did_you_mean(str(name), known) or f" The keys are {', '.join(known)}."
             raise ConfigError(f"There is no key '{name}'.{hint}")
-        if value is not None and not (isinstance(value, Word) and value.lower() == "null"):
+        if value is not None and not (isinstance(value, Unquoted) and value.lower() == "null"):
             values[name] = _converted(name, value, known[name].type)
     for name, field in known.items():
         is_required = field.default is MISSING and field.default_factory is MISSING
@@ -43,37 +45,37 @@ def _converted(name: str, value: Any, annotation: Any) -> Any:
     kinds = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
     kind, *others = (kind for kind in kinds if kind is not NoneType)
     if get_origin(kind) is list:
-        return _items(name, value if isinstance(value, list) else [value], get_args(kind)[0])
+        items, item_kind = value if isinstance(value, list) else [value], get_args(kind)[0]
+        if isinstance(item_kind, type) and is_dataclass(item_kind):
+            return read_each(name.removesuffix("s"), partial(read_section, item_kind), items)
+        return [_converted(name, item, item_kind) for item in items]
     if isinstance(kind, type) and is_dataclass(kind):
         with located(name):
             return read_section(kind, value)
     for option in (kind, *others):
         if (converted := _as_kind(value, get_origin(option) or option)) is not None:
             return converted
-    hint = ""
-    if kind is str:
-        hint = " Quote it."
-    elif str(value).endswith("%"):
-        hint = " Write 50% as 0.5."
-    expected = TYPE_WORDS[get_origin(kind) or kind]
+    hint = " Quote it." if kind is str else " Write 50% as 0.5." if str(value).endswith("%") else ""
+    expected = TYPE_NAMES[get_origin(kind) or kind]
     raise ConfigError(f"{name} is {value!r}, and must be {expected}.{hint}")
 
 
-def _items(name: str, values: list[Any], kind: Any) -> list[Any]:
-    if not isinstance(kind, type) or not is_dataclass(kind):
-        return [_converted(name, value, kind) for value in values]
-    items = []
-    for number, value in enumerate(values, start=1):
-        title = value.get("name", number) if isinstance(value, dict) else number
-        with located(f"{name.removesuffix('s')} {title}"):
-            items.append(read_section(kind, value))
-    return items
+def read_each(noun: str, read: Callable[[Any], _Section], items: Iterable[Any]) -> list[_Section]:
+    """An error names its item, by its name or else by its number."""
+    results = []
+    for number, item in enumerate(items, start=1):
+        title = (
+            item.get("name", number) if isinstance(item, dict) else getattr(item, "name", number)
+        )
+        with located(f"{noun} {title}"):
+            results.append(read(item))
+    return results
 
 
 def _as_kind(value: Any, kind: type) -> Any:
     """The value as this type, or None if it cannot be one without loss."""
-    if kind is bool and isinstance(value, Word):
-        value = YAML_BOOLEANS.get(value.lower(), read_word("", value))
+    if kind is bool and isinstance(value, Unquoted):
+        value = YAML_BOOLEANS.get(value.lower(), read_unquoted("", value))
     if kind in (bool, dict) or isinstance(value, bool | dict | list | NoneType):
         return value if type(value) is kind else None
     if kind is str:
@@ -93,15 +95,16 @@ def require_one_of(name: str, value: str, options: tuple[str, ...]) -> None:
         )
 
 
-def require_keys_of_kind(section: Any, needs: dict[str, str], takes: dict[str, str]) -> None:
-    """`needs` and `takes` give, by kind, the keys that it must have and those that it may."""
+def require_keys_of_kind(section: Any, keys_by_kind: dict[str, tuple[str, str]]) -> None:
+    """Each kind has required keys and optional ones, and may not have those of other kinds."""
     kind = section.kind
-    require_one_of("kind", kind, tuple(needs))
-    optional = {name for names in (*needs.values(), *takes.values()) for name in names.split()}
+    require_one_of("kind", kind, tuple(keys_by_kind))
+    required, optional = map(str.split, keys_by_kind[kind])
+    of_any_kind = {name for keys in keys_by_kind.values() for name in " ".join(keys).split()}
     for field in fields(section):
         value = getattr(section, field.name)
         given = value != field.default and value not in ([], {})
-        if field.name in needs[kind].split() and not given:
+        if field.name in required and not given:
             raise ConfigError(f"Kind {kind} needs '{field.name}'. Add it.")
-        if given and field.name in optional - {*needs[kind].split(), *takes[kind].split()}:
+        if given and field.name in of_any_kind - {*required, *optional}:
             raise ConfigError(f"Kind {kind} takes no '{field.name}'. Remove it, or change 'kind'.")

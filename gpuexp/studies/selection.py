@@ -16,7 +16,7 @@ Selection = Mapping[str, list[Any]]
 
 
 def selects(selection: Selection, *settings: Mapping[str, Any]) -> bool:
-    """A point may be known by several settings: as it was planned, and as it ran."""
+    """Whether a point is selected. It may have two sets of settings: as planned, and as run."""
     return all(
         any(key in known and known[key] in values for known in settings)
         for key, values in selection.items()
@@ -24,7 +24,7 @@ def selects(selection: Selection, *settings: Mapping[str, Any]) -> bool:
 
 
 def may_select(selection: Selection, planned: Iterable[Mapping[str, Any]]) -> bool:
-    """Whether any of these planned points is in it, or may be once its open keys are resolved."""
+    """Whether any planned point is selected, or may be once its null and auto keys are resolved."""
 
     def may_have(settings: Mapping[str, Any], key: str) -> bool:
         return key in settings and (settings[key] in selection[key] or _is_open(settings, key))
@@ -51,7 +51,7 @@ def selection_text(selection: Selection) -> str:
 
 
 def canonical_values(key: str, values: list[Any], arms: Collection[str] = ()) -> list[Any]:
-    """An axis's values as a point's config holds them."""
+    """Converts an axis's values to their form in a point's config."""
     if key == "shape.bytes":
         return [value and parse_bytes(str(value)) for value in values]
     if key != "arm":

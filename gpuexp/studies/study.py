@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any
 
 from gpuexp.errors import ConfigError
-from gpuexp.studies.atlas import Entry
-from gpuexp.studies.claim import NAME, Claim
+from gpuexp.studies.atlas import Entry, read_atlas
+from gpuexp.studies.claim import ATLAS, NAME, Claim
 from gpuexp.studies.layout import Derived, FigureSpec, TableSpec
 from gpuexp.support.words import did_you_mean
 
@@ -23,7 +23,7 @@ class Overall:
 
 
 @dataclass(frozen=True)
-class _Inquiry:
+class _Common:
     """What a study asks and claims, which its file and its stored form have in common."""
 
     question: str
@@ -46,25 +46,19 @@ class _Inquiry:
                 raise ConfigError(f"Two claims are named '{name}'. Rename one.")
         for cited in CITATION.findall(" ".join(self.answer)):
             if cited not in names:
-                raise ConfigError(
-                    f"The answer cites {{{cited}}}, which is no claim.{did_you_mean(cited, names)}"
-                )
+                hint = did_you_mean(cited, names)
+                raise ConfigError(f"The answer cites {{{cited}}}, which is not a claim.{hint}")
         for claim in self.claims:
             for name in claim.explained_by:
                 if name not in names or name == claim.name:
                     raise ConfigError(
-                        f"claim {claim.name}: explained_by names '{name}', which is no other "
+                        f"claim {claim.name}: explained_by names '{name}', which is not another "
                         f"claim.{did_you_mean(name, names)}"
                     )
 
-    @property
-    def inquiry(self) -> dict[str, Any]:
-        """These fields by name, to carry them from a file to its stored form."""
-        return {one.name: getattr(self, one.name) for one in fields(_Inquiry)}
-
 
 @dataclass(frozen=True)
-class StudyFile(_Inquiry):
+class StudyFile(_Common):
     sweep: dict[str, Any] = field(default_factory=dict)
     arms: dict[str, Any] = field(default_factory=dict)
     quick: dict[str, Any] = field(default_factory=dict)
@@ -78,9 +72,16 @@ class StudyFile(_Inquiry):
     # The arms that run once on each GPU.
     each_gpu: list[str] = field(default_factory=list)
 
+    @property
+    def stored_fields(self) -> dict[str, Any]:
+        """The fields of a Study that come from its file, once `References` has checked that."""
+        common = {one.name: getattr(self, one.name) for one in fields(_Common)}
+        needs_atlas = any(claim.relative_to == ATLAS for claim in self.claims)
+        return common | {"baseline": self.baseline, "atlas": read_atlas() if needs_atlas else []}
+
 
 @dataclass(frozen=True, kw_only=True)
-class Study(_Inquiry):
+class Study(_Common):
     """A study as it was run: enough to judge its claims and draw its report without the file."""
 
     name: str
@@ -93,21 +94,21 @@ class Study(_Inquiry):
     # The claims that cover a point that was left out.
     cut_claims: list[str] = field(default_factory=list)
     text: str = ""
-    # The selection over which every other point gets a speed-up.
+    # Selects the points against which the speed-ups of the others are computed.
     baseline: dict[str, Any] = field(default_factory=dict)
-    # If the file was laid over results that had been stored: what the report says of that.
+    # If an edited file was applied to stored results: the report's note about that.
     edited: str = ""
     has_other_settings: bool = False
     # The quick form had settings of its own for a CPU.
     is_cpu_form: bool = False
-    # As it was when the study ran, if a claim refers to it.
+    # The atlas as it was when the study ran, if a claim refers to it.
     atlas: list[Entry] = field(default_factory=list)
-    # If the file was laid over stored results: the claims about other points than those, and why.
+    # If an edited file was applied: the claims about points that were not measured, and why.
     unmeasured_claims: dict[str, Any] = field(default_factory=dict)
 
     @property
     def departure(self) -> str | None:
-        """How the run's settings differ from those in the file, to follow "this run"."""
+        """How the run differs from the file. It completes the sentence "This run ..."."""
         if self.quick:
             return "is the quick form"
         if self.changed:

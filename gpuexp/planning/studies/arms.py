@@ -1,64 +1,51 @@
-"""Expands a study into its points, as the command line narrows or changes it."""
+"""Expands a study's sections and arms into points, as the command line narrows or changes them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from gpuexp.config.axes import Axis
+from gpuexp.config.axes import Axis, axes_of_mapping
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.targets import TargetChecker
-from gpuexp.config.yaml_secrets import redact_yaml
+from gpuexp.config.values import Unquoted
+from gpuexp.config.yaml_text import redact_yaml
 from gpuexp.errors import ConfigError, located
 from gpuexp.hardware.nvml.inventory import expected_gpu_count, expected_gpu_name
 from gpuexp.planning.expansion import Grid, Variant, expand
 from gpuexp.planning.studies.files import StudyRequest, read_study
-from gpuexp.planning.studies.layers import (
-    FORMS,
-    arms_in,
-    arms_of,
-    grids_of,
-    on_each_gpu,
-    overlaid,
-    with_arm_settings,
-)
 from gpuexp.planning.studies.references import References
 from gpuexp.results.plan import SWEEP_WIDE, is_sweep_wide
+from gpuexp.results.record import flat_keys
 from gpuexp.results.stored import Settings
-from gpuexp.studies.atlas import atlas_for
-from gpuexp.studies.selection import (
-    Selection,
-    canonical_values,
-    may_select,
-    selection_text,
-)
+from gpuexp.studies.selection import Selection, canonical_values, may_select, selection_text
 from gpuexp.studies.study import Study, StudyFile
 from gpuexp.workloads.lookup import workload_spec
 
 # These keys say where and how often a study runs, so overriding them does not change the study.
 _NO_CHANGE = (*SWEEP_WIDE, "timeout_s", "placement.device", "peaks")
+# For each form of a study, the sections that override the arms.
+FORMS = {"full": (), "quick": ("quick",), "quick_cpu": ("quick", "quick_cpu")}
+_ARM_KEYS = ("about", "quick", "quick_cpu")
+_NOT_SETTINGS = (*_ARM_KEYS, "cases")
 
 
-@dataclass(frozen=True)
-class _Expander:
-    file: StudyFile
-    catalog: Catalog
-    targets: TargetChecker
-
-    def variants(self, form: str, overrides: Sequence[Axis]) -> list[Variant]:
-        """The points of one form. If an override makes two cases of an arm equal, one stays."""
-        with located(form if form != "full" else None):
-            grids = grids_of(self.file, form, self.catalog)
-            grids = [
-                replace(grid, axes=overlaid(grid.axes, overrides, may_outdate=True))
-                for grid in grids
-            ]
-            variants = expand(grids, self.catalog, self.targets)
-        first: dict[str, Variant] = {}
-        for variant in variants:
-            first.setdefault(json.dumps([variant.arm, variant.config]), variant)
-        return list(first.values())
+def _variants(
+    file: StudyFile, catalog: Catalog, targets: TargetChecker, form: str, overrides: Sequence[Axis]
+) -> list[Variant]:
+    """The points of one form. If an override makes two cases of an arm equal, only one is kept."""
+    with located(form if form != "full" else None):
+        grids = [
+            Grid(overlaid(grid.axes, overrides, may_outdate=True), grid.arm)
+            for grid in grids_of(file, form, catalog)
+        ]
+        variants = expand(grids, catalog, targets)
+    first: dict[str, Variant] = {}
+    for variant in variants:
+        first.setdefault(json.dumps([variant.arm, variant.config]), variant)
+    return list(first.values())
 
 
 def expand_study(
@@ -75,7 +62,7 @@ def expand_study(
         # A login node's GPUs say nothing of those that its jobs get.
         gpu_count = expected_gpu_count() if file.each_gpu and not jobs_get_gpus else 1
         file = with_arm_settings(on_each_gpu(file, gpu_count), request.arm_settings)
-        arms, expander = arms_of(file), _Expander(file, catalog, targets)
+        arms, variants_of = arms_of(file), partial(_variants, file, catalog, targets)
         form = _form(request, [*grids_of(file, "full", catalog)[0].axes, *overrides], jobs_get_gpus)
         arms_by_form = {name: arms_in(file, name) for name in FORMS}
         picked = request.arms or arms_by_form[form]
@@ -85,11 +72,14 @@ def expand_study(
         narrowing = [axis for axis in overrides if _narrows(axis, grids)]
         wanted |= {axis.key: canonical_values(axis.key, axis.values) for axis in narrowing}
         replacing = [axis for axis in overrides if axis not in narrowing]
-        variants = expander.variants(form, replacing)
-        changes = _changes(expander, form, replacing, variants)
-        # Expand the forms that do not run too, so that a mistake in one of them shows at once.
+        variants = variants_of(form, replacing)
+        changes = [axis for axis in replacing if _may_change(axis)]
         neutral = [axis for axis in replacing if not _may_change(axis)]
-        others = {f: expander.variants(f, neutral) for f in FORMS if f != form and not changes}
+        with suppress(ConfigError):  # the study may not expand without the changes
+            if changes and variants_of(form, neutral) == variants:
+                changes = []  # they only repeat the study's own values
+        # Expand the forms that do not run too, so that a mistake in one of them shows at once.
+        others = {f: variants_of(f, neutral) for f in FORMS if f != form and not changes}
         settings = [variant.settings for variant in others.get("full", variants)]
         specs = (workload_spec(v.config["workload"]) for v in others.get("full", variants))
         metrics = list({*file.metrics, *(name for spec in specs for name in spec.metrics)})
@@ -99,14 +89,11 @@ def expand_study(
             for key, value in typed.items()
         ]
         is_whole = not (changes or arm_changes)
-        references = References(catalog, arms, metrics, settings, is_whole)
-        file = references.checked(file)
-        baseline = references.baseline(file.baseline)
+        file = References(catalog, arms, metrics, settings, is_whole).checked(file)
         kept = _kept(variants, wanted, replacing)
     left_out = [variant.settings for variant in variants if not _is_kept(wanted, variant.settings)]
     study = Study(
-        **file.inquiry,
-        atlas=atlas_for(file.claims),
+        **file.stored_fields,
         name=request.path.stem,
         arms={name: str(arm.get("about") or "") for name, arm in arms.items()},
         quick=request.quick,
@@ -118,7 +105,6 @@ def expand_study(
             c.name for c in file.claims if any(may_select(s, left_out) for s in c.selections)
         ],
         text=text,
-        baseline=baseline,
     )
     return study, kept, [axis for grid in grids for axis in grid.axes]
 
@@ -139,7 +125,7 @@ def _declared(key: str, grids: list[Grid]) -> list[Any]:
 
 
 def _narrows(override: Axis, grids: list[Grid]) -> bool:
-    """Whether an override names only values that the study has, and so just picks points."""
+    """Whether the override names only values that the study has, and so only selects points."""
     if override.forces or override.deletes or is_sweep_wide(override.key):
         return False
     declared = canonical_values(override.key, _declared(override.key, grids))
@@ -156,19 +142,6 @@ def _is_kept(wanted: Selection, settings: Settings) -> bool:
     return all(settings[key] in values for key, values in wanted.items() if key in settings)
 
 
-def _changes(
-    expander: _Expander, form: str, replacing: list[Axis], variants: list[Variant]
-) -> list[Axis]:
-    """The overrides that change the study. Empty if they only spell out its defaults."""
-    changes = [axis for axis in replacing if _may_change(axis)]
-    if changes:
-        with suppress(ConfigError):  # the study may not expand without them
-            without = expander.variants(form, [axis for axis in replacing if axis not in changes])
-            if without == variants:
-                return []
-    return changes
-
-
 def _kept(variants: list[Variant], wanted: Selection, replacing: list[Axis]) -> list[Variant]:
     kept = [variant for variant in variants if _is_kept(wanted, variant.settings)]
     if not kept:
@@ -181,3 +154,148 @@ def _kept(variants: list[Variant], wanted: Selection, replacing: list[Axis]) -> 
         if axis.key in keys - kept_keys:
             raise ConfigError(f"No point with {selection_text(wanted)} has '{axis.key}'. Drop it.")
     return kept
+
+
+def arms_of(file: StudyFile) -> dict[str, dict[str, Any]]:
+    """All arms by name: the rungs of the ladder first, each with the settings below it."""
+    arms: dict[str, dict[str, Any]] = {}
+    below: dict[str, Any] = {}
+    for name, rung in file.ladder.items():
+        below = arms[str(name)] = _with_rung(below, _mapping(f"rung {name}", rung))
+    for name, arm in file.arms.items():
+        if str(name) in arms:
+            raise ConfigError(f"An arm and a rung are both named '{name}'. Rename one.")
+        arms[str(name)] = _mapping(f"arm {name}", arm)
+    return arms
+
+
+def _flat_settings(arm: dict[str, Any]) -> dict[str, Any]:
+    return flat_keys({key: value for key, value in arm.items() if key not in _ARM_KEYS})
+
+
+def _with_rung(below: dict[str, Any], rung: dict[str, Any]) -> dict[str, Any]:
+    """Merges a rung into those below. If it selects an option, it drops that group's old keys."""
+    own = _flat_settings(rung)
+
+    def kept(settings: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: value
+            for key, value in _flat_settings(settings).items()
+            if key not in own and key.lstrip("+").partition(".")[0] not in own
+        }
+
+    forms = {
+        form: _with_rung(kept(_mapping(form, below.get(form))), _mapping(form, rung.get(form)))
+        for form in FORMS["quick_cpu"]
+        if form in below or form in rung
+    }
+    return kept(below) | own | forms | ({"about": rung["about"]} if "about" in rung else {})
+
+
+def with_arm_settings(file: StudyFile, settings: Mapping[str, dict[str, Any]]) -> StudyFile:
+    """Applies the command line's arms.NAME.KEY=VALUE to every form of those arms."""
+    if not settings:
+        return file
+    arms = arms_of(file)
+    for name, typed in settings.items():
+        [name] = canonical_values("arm", [name], arms)
+        in_every_form = typed | dict.fromkeys(FORMS["quick_cpu"], typed)
+        arms[name] = _with_rung(arms[name], in_every_form | {"about": arms[name].get("about")})
+    return replace(file, ladder={}, arms=arms)
+
+
+def on_each_gpu(file: StudyFile, count: int) -> StudyFile:
+    arms = arms_of(file)
+    with located("each_gpu"):
+        names = canonical_values("arm", file.each_gpu, arms)
+    if count < 2:
+        return file
+    devices = {"placement.device": [Unquoted(f"cuda:{index}") for index in range(count)]}
+    return replace(file, ladder={}, arms=arms | {name: devices | arms[name] for name in names})
+
+
+def arms_in(file: StudyFile, form: str) -> list[Any] | None:
+    """The arms that a form runs, or None if it runs all."""
+    named = [one["arm"] for name in FORMS[form] if "arm" in (one := getattr(file, name))]
+    if not named or named[-1] in (None, "null"):
+        return None
+    names = named[-1] if isinstance(named[-1], list) else str(named[-1]).split(",")
+    with located(form):
+        return canonical_values("arm", [str(name).strip() for name in names], arms_of(file))
+
+
+def grids_of(file: StudyFile, form: str, catalog: Catalog) -> list[Grid]:
+    shared = _Layer(file.sweep, catalog)
+    shared_later = [
+        _Layer({k: v for k, v in getattr(file, section).items() if k != "arm"}, catalog)
+        for section in FORMS[form]
+    ]
+    grids = []
+    for name, arm in (arms_of(file) or {"": {}}).items():
+        with located(name and f"arm {name}"):
+            own = _Layer({k: v for k, v in arm.items() if k not in _ARM_KEYS}, catalog)
+            own_later = [_Layer(_mapping(key, arm.get(key)), catalog) for key in FORMS[form]]
+            for layer in (own, *own_later):
+                _refuse_sweep_wide(layer.axes)
+        later = [layer for pair in zip(shared_later, own_later, strict=True) for layer in pair]
+        grids += [Grid(axes, name or None) for axes in _stacked([shared, own], later)]
+    return grids
+
+
+def _mapping(title: str, section: Any) -> dict[str, Any]:
+    if section in (None, "null"):
+        return {}
+    if not isinstance(section, dict):
+        raise ConfigError(f"{title} must be 'key: value' lines, such as 'dtype: bf16'.")
+    return {
+        key: value for key, value in section.items() if key not in _NOT_SETTINGS or value != "null"
+    }
+
+
+class _Layer:
+    """One section's settings, and its cases: settings that go together and are not crossed."""
+
+    def __init__(self, section: dict[str, Any], catalog: Catalog) -> None:
+        self.axes = axes_of_mapping({k: v for k, v in section.items() if k != "cases"}, catalog)
+        cases = _mapping("A section", section).get("cases") or []
+        if not isinstance(cases, list):
+            raise ConfigError("cases must be a list, with a '- {key: value}' line for each.")
+        by_case = (axes_of_mapping(_mapping("A case", case), catalog) for case in cases)
+        self.cases = [[replace(axis, in_case=True) for axis in axes] for axes in by_case]
+        for case in self.cases:
+            _refuse_sweep_wide(case)
+
+
+def _refuse_sweep_wide(axes: list[Axis]) -> None:
+    for axis in axes:
+        if is_sweep_wide(axis.key):
+            raise ConfigError(f"{axis.key} holds for the whole study. Move it under 'sweep:'.")
+
+
+def _stacked(full: list[_Layer], quick: list[_Layer]) -> list[list[Axis]]:
+    """The axes of each case. A later layer's keys win, and its cases replace earlier ones."""
+    layers = [*full, *quick]
+    with_cases = next((layer for layer in reversed(layers) if layer.cases), None)
+    stacks = []
+    for case in with_cases.cases if with_cases else [[]]:
+        axes: list[Axis] = []
+        for layer in layers:
+            later = layer.axes + case if layer is with_cases else layer.axes
+            axes = overlaid(axes, later, may_outdate=layer in quick)
+        stacks.append(axes)
+    return stacks
+
+
+def overlaid(axes: Sequence[Axis], later: Sequence[Axis], may_outdate: bool) -> list[Axis]:
+    """Merges two lists of axes, of which `later` wins.
+
+    With `may_outdate`, an axis is marked as outdated if `later` chooses an option of its group.
+    """
+    keys = {axis.key for axis in later}
+    merged = {}
+    for axis in axes:
+        if "shape.size" in keys and axis.key in ("shape.m", "shape.n", "shape.k"):
+            continue  # or they would win over the size
+        outdated = may_outdate and not axis.is_group and axis.key.partition(".")[0] in keys
+        merged[axis.key] = replace(axis, outdated=True) if outdated else axis
+    return list((merged | {axis.key: axis for axis in later}).values())

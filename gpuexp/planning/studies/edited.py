@@ -1,4 +1,4 @@
-"""Lays a study's file, as it is now, over the results of a sweep that has run."""
+"""Applies a study's edited file to the results of a sweep that has already run."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -7,16 +7,14 @@ from typing import Any
 
 from gpuexp.config.catalog import Catalog
 from gpuexp.config.targets import TargetChecker, import_folders
-from gpuexp.config.yaml_secrets import redact_yaml
-from gpuexp.config.yaml_text import parse_yaml
+from gpuexp.config.yaml_text import parse_yaml, redact_yaml
 from gpuexp.errors import ConfigError, located
 from gpuexp.planning.expansion import Variant, expand
+from gpuexp.planning.studies.arms import arms_of, grids_of
 from gpuexp.planning.studies.files import StudyRequest, read_study, take_study_request
-from gpuexp.planning.studies.layers import arms_of, grids_of
 from gpuexp.planning.studies.references import References
 from gpuexp.results.labels import value_text
 from gpuexp.results.stored import Settings
-from gpuexp.studies.atlas import atlas_for
 from gpuexp.studies.claim import Claim
 from gpuexp.studies.sections import read_section
 from gpuexp.studies.study import Study, StudyFile
@@ -29,42 +27,32 @@ def edited_study(
     settings: Sequence[Settings],
     own_metrics: Sequence[str],
 ) -> tuple[Study, list[Variant] | None]:
-    """`settings` are those of the sweep's points. None of the user's code is needed.
+    """`settings` has the flat config of each of the sweep's points. No user code is imported.
 
-    If the file's settings are not those that ran, its own points are returned too.
+    If the file's settings differ from those that ran, the file's own points are returned too.
     """
     catalog, name = Catalog(config_dirs), typed.removeprefix("experiment=")
     if "=" in name.partition("/")[0]:
         raise ConfigError(f"{typed}: a report changes no setting. It takes only experiment=STUDY.")
     request, _ = take_study_request([f"experiment={name}"], catalog)
     if request is None:
-        raise ConfigError(f"experiment={name} is an option of Hydra's, and no study.")
+        raise ConfigError(f"experiment={name} is a Hydra option, and not a study.")
     with located(str(request.path)):
         file, text = read_study(request.path)
         about = {name: str(arm.get("about") or "") for name, arm in arms_of(file).items()}
-        # With those that the run left out, so that a ladder's table sees its gaps.
+        # Include the arms that did not run, so that a ladder's table shows the gaps.
         names = [*(stored.arms if stored else ()), *(one["arm"] for one in settings)]
         arms = {name: about.get(name, "") for name in names if name}
-        references = References(
-            catalog,
-            arms | about,
-            [*file.metrics, *own_metrics],
-            settings,
-            is_whole=False,
+        metrics = [*file.metrics, *own_metrics]
+        file = References(catalog, arms | about, metrics, settings, is_whole=False).checked(file)
+        ran = stored or Study(file.question, name=request.path.stem)
+        variants = (
+            _variants(file, ran, request, catalog) if _has_other_settings(file, ran) else None
         )
-        file = references.checked(file)
-        baseline = references.baseline(file.baseline)
-    ran = stored or Study(file.question, name=request.path.stem)
     caveat = f"The claims and figures are those of {request.path.name} as it was after the run."
-    variants = None
-    if _has_other_settings(file, ran):
-        with located(str(request.path)):
-            variants = _variants(file, ran, request, catalog)
     study = replace(
         ran,
-        **file.inquiry,
-        atlas=atlas_for(file.claims),
-        baseline=baseline,
+        **file.stored_fields,
         name=request.path.stem,
         arms=arms,
         cut_claims=[claim.name for claim in file.claims if _may_be_cut(claim, ran)],
@@ -76,7 +64,7 @@ def edited_study(
 
 class _AnyTarget(TargetChecker):
     def _check(self, key: str, target: str) -> None:
-        """The code that ran may be on another machine."""
+        """Checks nothing, since the code that ran may be on another machine."""
 
 
 def _variants(
@@ -96,14 +84,14 @@ def _has_other_settings(file: StudyFile, ran: Study) -> bool:
         return [one.sweep, arms, *([one.quick, one.quick_cpu] if ran.quick else [])]
 
     before = StudyFile("")
-    with suppress(ConfigError):  # there is none, or hiding its secrets has broken it
+    with suppress(ConfigError):  # no text was stored, or masking its secrets broke it
         before = read_section(StudyFile, parse_yaml(ran.text))
     is_as_written = settings_of(file) == settings_of(before) and not ran.changed
     return any(settings_of(file)) and not is_as_written
 
 
 def _may_be_cut(claim: Claim, ran: Study) -> bool:
-    """Whether it may cover points that the command line left out of the run."""
+    """Whether the claim may cover points that the command line left out of the run."""
     whole = (one for one in ran.claims if one.name not in ran.cut_claims)
     if any(one.selections == claim.selections for one in whole):
         return False

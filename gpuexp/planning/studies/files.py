@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gpuexp.config import BUILT_IN_DIR
 from gpuexp.config.catalog import Catalog
-from gpuexp.config.shipped import BUILT_IN_DIR
-from gpuexp.config.words import Word
+from gpuexp.config.values import Unquoted
 from gpuexp.config.yaml_text import package_of, parse_yaml, read_text
 from gpuexp.errors import ConfigError
 from gpuexp.studies.sections import read_section
@@ -26,10 +26,10 @@ _ARM_SETTING = re.compile(r"(\+*)arms\.([^.=]+)\.([^=]+)=(.*)", re.DOTALL)
 class StudyRequest:
     path: Path
     quick: bool
-    # None runs all.
+    # None runs all arms.
     arms: list[str] | None
-    # By an arm's name, what arms.NAME.KEY=VALUE sets for it alone.
-    arm_settings: dict[str, dict[str, Word]] = field(default_factory=dict)
+    # For each arm's name, the values that arms.NAME.KEY=VALUE sets in that arm alone.
+    arm_settings: dict[str, dict[str, Unquoted]] = field(default_factory=dict)
 
     @property
     def code_folders(self) -> list[Path]:
@@ -40,15 +40,15 @@ class StudyRequest:
 def take_study_request(
     overrides: Sequence[str], catalog: Catalog
 ) -> tuple[StudyRequest | None, list[str]]:
-    """The study asked for, if any, and the overrides that are left."""
+    """Returns the requested study, if any, and the remaining overrides."""
     controls = {found[2]: found for text in overrides if (found := _CONTROL.fullmatch(text))}
     values = {key: found[3].strip("'\"") for key, found in controls.items()}
     path = _find(values["experiment"], catalog) if "experiment" in values else None
     if path and _is_hydra_option(path):
-        choice = catalog.add_lone_option(path)
+        choice = catalog.add_option_file(path)
         return take_study_request([*overrides, choice], catalog)
     if path is None:
-        # These stay what they are in Hydra: an option of a group, or with a + a key of one's own.
+        # Without a study they keep Hydra's meaning: a group's option, or with + a new key.
         for key, found in controls.items():
             is_own_key = found[1] and key != "experiment"
             if not is_own_key and not _is_plain_group(key, catalog):
@@ -58,11 +58,11 @@ def take_study_request(
     if quick not in ("true", "false"):
         raise ConfigError(f"quick={quick}: it must be true or false.")
     arms = re.split(r"\s*,\s*", values["arm"].strip("[]")) if "arm" in values else None
-    rest, settings = [], dict[str, dict[str, Word]]()
+    rest, settings = [], dict[str, dict[str, Unquoted]]()
     for text in overrides:
         if setting := _ARM_SETTING.fullmatch(text):
             pluses, arm, key, value = setting.groups()
-            settings.setdefault(arm, {})[pluses + key] = Word(value)
+            settings.setdefault(arm, {})[pluses + key] = Unquoted(value)
         elif not _CONTROL.fullmatch(text):
             rest.append(text)
     return StudyRequest(path, quick == "true", arms, settings), rest
@@ -117,6 +117,6 @@ def _no_study(key: str, typed: str, catalog: Catalog) -> ConfigError:
 
 
 def read_study(path: Path) -> tuple[StudyFile, str]:
-    """The study, and its text."""
+    """Returns the study and its text."""
     text = read_text(path)
     return read_section(StudyFile, parse_yaml(text)), text

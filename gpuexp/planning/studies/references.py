@@ -8,7 +8,7 @@ from typing import Any
 
 from gpuexp.config.axes import axes_of_mapping
 from gpuexp.config.catalog import Catalog
-from gpuexp.config.words import Word, read_all, read_word
+from gpuexp.config.values import Unquoted, read_unquoted, read_values
 from gpuexp.errors import ConfigError, located
 from gpuexp.results.labels import setting_text
 from gpuexp.results.metrics.built_in import METRICS
@@ -17,6 +17,7 @@ from gpuexp.results.metrics.metric import SHARE
 from gpuexp.results.metrics.throughput import PER_UNIT
 from gpuexp.studies.claim import ATLAS, OTHERS, Claim, as_selection
 from gpuexp.studies.layout import Derived, FigureSpec, TableSpec, require_distinct
+from gpuexp.studies.sections import read_each
 from gpuexp.studies.selection import (
     Selection,
     canonical_values,
@@ -28,7 +29,7 @@ from gpuexp.studies.study import StudyFile
 from gpuexp.support.units import parse_quantity, unit_quantity
 from gpuexp.support.words import did_you_mean
 
-# An MFU can be a little above 1. A bound far above it was meant as a percentage.
+# MFU can be slightly above 1. A bound above this was probably meant as a percentage.
 _LARGEST_SHARE = 2
 
 
@@ -39,45 +40,38 @@ class References:
     own_metrics: Sequence[str]
     # The flat config of each point, with its arm.
     settings: Sequence[dict[str, Any]]
-    # A changed study may lack the points that its file refers to.
+    # False if overrides changed the study, which may then lack points that its file refers to.
     is_whole: bool
     derived: Sequence[Derived] = ()
 
     def checked(self, file: StudyFile) -> StudyFile:
-        """With each selection's values as a config holds them."""
+        """Checks every reference, and converts selected values to their form in a config."""
         known = self
         for one in file.derived:
             with located(f"derived {one.name}"):
                 known._require_derivable(one)
             known = replace(known, derived=[*known.derived, one])
-        claims, figures, tables = [], [], []
-        for claim in file.claims:
-            with located(f"claim {claim.name}"):
-                claims.append(known._claim(claim))
-        for number, figure in enumerate(file.figures, start=1):
-            with located(f"figure {number}"):
-                figures.append(known._figure(figure))
-        for number, table in enumerate(file.tables, start=1):
-            with located(f"table {number}"):
-                tables.append(known._table(table))
-        with located("labels"):
-            labels = self._labels(file.labels)
-        return replace(file, claims=claims, figures=figures, tables=tables, labels=labels)
+        return replace(
+            file,
+            claims=read_each("claim", known._claim, file.claims),
+            figures=read_each("figure", known._figure, file.figures),
+            tables=read_each("table", known._table, file.tables),
+            labels=self._labels(file.labels),
+            baseline=self._baseline(file.baseline),
+        )
 
-    def baseline(self, typed: dict[str, Any] | str | None) -> dict[str, list[Any]]:
-        with located("baseline"):
-            if selection := self._selection(as_selection(typed) or {}):
-                self._require_a_point(selection)
-                if self.is_whole and all(selects(selection, one) for one in self.settings):
-                    raise ConfigError("Every point has that. Name what only the baseline has.")
+    @located("baseline")
+    def _baseline(self, typed: dict[str, Any] | str | None) -> dict[str, list[Any]]:
+        if selection := self._selection(as_selection(typed) or {}):
+            self._require_a_point(selection)
+            if self.is_whole and all(selects(selection, one) for one in self.settings):
+                raise ConfigError("Every point has that. Name what only the baseline has.")
         return selection
 
     def _claim(self, claim: Claim) -> Claim:
         against = None if claim.relative_to in (ATLAS, OTHERS) else claim.relative_to
-        for metric in filter(None, (claim.metric, claim.to_metric, against)):
-            self._require_metric(metric)
-        if claim.across:
-            self._require_key(claim.across)
+        self._require_metrics(claim.metric or None, claim.to_metric, against)
+        self._require_keys(claim.across)
         unit = self._unit_of(claim.bounded)
         if unit is not None and (problem := claim.why_unit_is_wrong(unit)):
             raise ConfigError(problem)
@@ -95,48 +89,43 @@ class References:
         return claim
 
     def _figure(self, figure: FigureSpec) -> FigureSpec:
-        for metric in figure.y:
-            self._require_metric(metric)
+        self._require_metrics(*figure.y)
         self._require_number(figure.x)
         is_shade = figure.kind != "bars" and figure.color in self._metrics
-        keys = (figure.marker, None if is_shade else figure.color, *figure.rows, *figure.columns)
-        for key in filter(None, keys):
-            self._require_key(key)
-        where = self._selection(figure.where)
-        self._require_a_point(where)
+        color_key = None if is_shade else figure.color
+        self._require_keys(figure.marker, color_key, *figure.rows, *figure.columns)
+        self._require_a_point(where := self._selection(figure.where))
         return replace(figure, where=where)
 
     def _table(self, table: TableSpec) -> TableSpec:
-        for metric in table.values:
-            self._require_metric(metric)
-        for key in (keys := [*table.rows, *table.columns]):
-            self._require_key(key)
-        where = self._selection(table.where)
-        self._require_a_point(where)
+        self._require_metrics(*table.values)
+        self._require_keys(*(keys := [*table.rows, *table.columns]))
+        self._require_a_point(where := self._selection(table.where))
         with located("published"):
             published = self._published(table.published, keys, where, table.values[0])
         return replace(table, where=where, published=published)
 
     def _published(self, typed: Any, keys: Sequence[str], where: Selection, metric: str) -> Any:
-        """By each key's value as a table writes it, and with numbers in the metric's unit."""
+        """Rewrites `published` with keys as tables print them, and numbers in the metric's unit."""
         if not keys:
             return _published_figure(typed, self._unit_of(metric))
         if not isinstance(typed, dict):
             raise ConfigError(f"Give each value of {keys[0]} its figure, as in '{{a: 1, b: 2}}'.")
         figures = {}
         for text, figure in typed.items():
-            selection = self._selection({keys[0]: Word(text)})
+            selection = self._selection({keys[0]: Unquoted(text)})
             self._require_a_point(narrower := {**where, **selection})
             heading = self._text_in_points(keys[0], selection[keys[0]][0])
             figures[heading] = self._published(figure, keys[1:], narrower, metric)
         return figures
 
+    @located("labels")
     def _labels(self, typed: dict[str, Any]) -> dict[str, str]:
         labels = {}
         for name, label in typed.items():
             if isinstance(label, dict | list):
                 raise ConfigError(f"The label of {name} must be text, as in 'dtype=fp16: half'.")
-            is_null = read_all("", label) is None
+            is_null = read_values("", label) is None
             labels[self._labelled(str(name))] = "" if is_null else str(label)
         require_distinct(labels, [name for name in labels if "=" not in name])
         for key in {name.partition("=")[0] for name in labels if "=" in name}:
@@ -145,7 +134,7 @@ class References:
         return labels
 
     def _labelled(self, name: str) -> str:
-        """An arm, a key or a KEY=VALUE, as `Labels` names it."""
+        """Converts an arm, a key or a KEY=VALUE to its name in `Labels`."""
         if name in self.arms:
             return f"arm={name}"
         if "=" not in name:
@@ -176,7 +165,7 @@ class References:
         return [*METRICS, *PER_UNIT, *self.own_metrics, *(one.name for one in self.derived)]
 
     def _unit_of(self, name: str | None) -> str | None:
-        """None if only a record will tell."""
+        """None if the unit is known only once there is a record."""
         units = {one.name: one.unit for one in self.derived}
         if name in units:
             return units[name]
@@ -190,17 +179,19 @@ class References:
         in_a_group = name.partition(".")[0] in self.catalog.files
         return name in self._keys or (in_a_group and not self.is_whole)
 
-    def _require_key(self, name: str) -> None:
-        if not self._is_key(name):
-            hint = did_you_mean(name, sorted(self._keys)) or " Name a config key, or arm."
-            raise ConfigError(f"No point has the key '{name}'.{hint}")
+    def _require_keys(self, *names: str | None) -> None:
+        for name in names:
+            if name is not None and not self._is_key(name):
+                hint = did_you_mean(name, sorted(self._keys)) or " Name a config key, or arm."
+                raise ConfigError(f"No point has the key '{name}'.{hint}")
 
-    def _require_metric(self, name: str) -> None:
-        if name not in self._metrics:
-            raise ConfigError(
-                f"There is no metric '{name}'.{did_you_mean(name, self._metrics)} 'gpuexp list "
-                "metrics' shows all. Declare a plugin's own under 'metrics:'."
-            )
+    def _require_metrics(self, *names: str | None) -> None:
+        for name in names:
+            if name is not None and name not in self._metrics:
+                raise ConfigError(
+                    f"There is no metric '{name}'.{did_you_mean(name, self._metrics)} 'gpuexp list "
+                    "metrics' shows all. Declare a plugin's own under 'metrics:'."
+                )
 
     def _require_number(
         self, name: str | None, role: str = "x", remedy: str = " Use a ratio, or bars."
@@ -211,12 +202,11 @@ class References:
             hint = did_you_mean(name, [*self._metrics, *sorted(self._keys)])
             raise ConfigError(f"'{name}' is neither a metric nor a key of any point.{hint}")
         if any(isinstance(settings.get(name), str | bool) for settings in self.settings):
-            raise ConfigError(f"{role} must be a number, and '{name}' is none.{remedy}")
+            raise ConfigError(f"{role} must be a number, and '{name}' is not.{remedy}")
 
     def _selection(self, typed: dict[str, Any]) -> dict[str, list[Any]]:
         axes = axes_of_mapping(typed, self.catalog)
-        for axis in axes:
-            self._require_key(axis.key)
+        self._require_keys(*(axis.key for axis in axes))
         axes = [axis.picking_from([one.get(axis.key) for one in self.settings]) for axis in axes]
         return {axis.key: canonical_values(axis.key, axis.values, self.arms) for axis in axes}
 
@@ -229,12 +219,12 @@ class References:
 
 
 def _published_figure(typed: Any, unit: str | None) -> float | str | None:
-    """Text that is no number in this unit stays text."""
+    """Converts a number to the metric's unit. Anything else stays text."""
     if isinstance(typed, dict | list):
         raise ConfigError("It has more levels than 'rows' and 'columns' have keys. Remove one.")
     quantity = parse_quantity(str(typed))
     if quantity and unit is not None and quantity.unit == (one := unit_quantity(unit)).unit:
         return one.count_in(quantity.value)
-    value = read_word("", typed) if isinstance(typed, Word) else typed
+    value = read_unquoted("", typed) if isinstance(typed, Unquoted) else typed
     is_number = type(value) in (int, float) and math.isfinite(value)
     return float(value) if is_number else None if value is None else str(typed)

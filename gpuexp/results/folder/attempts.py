@@ -18,7 +18,7 @@ from gpuexp.results.record import Record
 from gpuexp.support.files import needing_room, write_atomically
 
 _EARLIER = "earlier_"
-# Any other file in a point's folder may be the user's. The last is one that was being written.
+# What a run of a point writes, including temporary files. Any other file may be the user's.
 _OF_AN_ATTEMPT = (
     *(RESULT_FILE, STARTED_FILE, LOG_FILE, READINGS_FILE),
     *(SAMPLES_FILE, RANK_SAMPLES_FILE, REFERENCE_SAMPLES_FILE),
@@ -37,7 +37,7 @@ def set_aside(point_dir: Path) -> dict[Path, Path]:
 
 
 def clear(point_dir: Path) -> None:
-    """Removes what an unfinished attempt left, so that it cannot be taken for the next one's."""
+    """Removes the files of an unfinished attempt, so that they are not taken for new ones."""
     with needing_room(point_dir):
         point_dir.mkdir(exist_ok=True)
     for path in (path for pattern in _OF_AN_ATTEMPT for path in list(point_dir.glob(pattern))):

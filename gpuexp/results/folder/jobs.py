@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder
+from gpuexp.results.migrations import migrated_jobs
 from gpuexp.results.stored import Option
 from gpuexp.support.files import read_json, write_json
 from gpuexp.support.units import counted, plural
@@ -38,9 +39,9 @@ class Job:
     # The folders of its points.
     folders: list[str]
     state: str = "PENDING"
-    # Why it is pending, or the last words of one that failed.
+    # Why it is pending, or the end of its log if it failed.
     detail: str = ""
-    # What sbatch's --clusters was, if anything. Slurm's other commands must be told it too.
+    # The value of sbatch's --clusters, if any. Slurm's other commands need it too.
     clusters: str = ""
 
     @property
@@ -49,7 +50,7 @@ class Job:
 
     @property
     def cancel_command(self) -> list[str] | None:
-        """None until the cluster is known, since on another the id is some other job's."""
+        """None while the cluster is unknown, since the same id names another job elsewhere."""
         is_unsure = "," in self.clusters or self.clusters == "all"
         return None if is_unsure else ["scancel", *self.cluster_options, self.array]
 
@@ -66,14 +67,13 @@ def read_jobs(sweep: SweepFolder) -> list[Job]:
     path = sweep.path / JOBS_FILE
     try:
         stored = read_json(path) if path.exists() else {"jobs": []}
-        asked = {"clusters": clusters_asked(stored.get("launcher"))}  # earlier files lack the key
-        return [Job(**asked | job) for job in stored["jobs"]]
+        return [Job(**job) for job in migrated_jobs(stored, clusters_asked)]
     except (KeyError, TypeError) as error:
         raise ConfigError(f"Cannot read {path}: gpuexp did not write it.") from error
 
 
 def clusters_asked(launcher: Option | None) -> str:
-    """As sbatch reads it: its environment wins over the script, which the launcher writes."""
+    """The clusters that sbatch will use. Its environment variables override the job script."""
     parameters = (launcher or {}).get("additional_parameters") or {}
     named = [os.environ.get("SBATCH_CLUSTERS"), os.environ.get("SLURM_CLUSTERS")]
     named += [parameters.get("clusters"), parameters.get("cluster")]
@@ -82,7 +82,7 @@ def clusters_asked(launcher: Option | None) -> str:
 
 
 def last_launcher(sweep: SweepFolder) -> Option | None:
-    """The settings of the latest submission, or of the first if it never took place."""
+    """The launcher's settings at the latest submission, or the plan's if there was none."""
     path = sweep.path / JOBS_FILE
     launcher: Option | None = (read_json(path) if path.exists() else sweep.plan).get("launcher")
     return launcher

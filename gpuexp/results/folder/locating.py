@@ -1,4 +1,4 @@
-"""Finds the sweep that a path stands for: its own folder, its name, or a folder of sweeps."""
+"""Finds the sweep that a path refers to: its own folder, its name, or a folder of sweeps."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from gpuexp.support.words import did_you_mean
 
 PLAN_FILE = "plan.json"
 _DEFAULT_OUTPUT_DIR = Path("outputs")
-# A plan begins with its format, its id and this.
+# The creation time is among the first keys of plan.json.
 _CREATED, _HEAD_BYTES = re.compile(rb'"created": "([^"]+)"'), 256
 _POINTS_FILES = "[0-9]*/result.json"
 _STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -52,7 +52,7 @@ def sweep_paths(output_dir: Path) -> list[Path]:
 
 
 def planless_sweeps(output_dir: Path) -> list[Path]:
-    """The folders that hold the folders of points, and no plan."""
+    """The folders that contain results of points, but no plan.json."""
     folders = (path for path in sorted(output_dir.iterdir()) if not _is_name(path))
     return [p for p in folders if not (p / PLAN_FILE).is_file() and any(p.glob(_POINTS_FILES))]
 
@@ -65,7 +65,7 @@ def is_later(planless: Path, sweep: Path) -> bool:
 
 
 def created_at(sweep: Path) -> datetime:
-    """Copying a folder changes the times of its files, so the plan's own date comes first."""
+    """Prefers the date in the plan, since copying a folder changes the times of its files."""
     plan = sweep / PLAN_FILE
     with suppress(OSError, ValueError), plan.open("rb") as file:
         if found := _CREATED.search(file.read(_HEAD_BYTES)):
@@ -90,7 +90,7 @@ def require_free_name(output_dir: Path, name: str) -> None:
 
 
 def give_name(sweep_dir: Path, name: str) -> None:
-    """An earlier sweep of this name loses only the name."""
+    """Points the link at this sweep. An earlier sweep of that name keeps its folder."""
     link = sweep_dir.with_name(f".{sweep_dir.name}.link")
     link.symlink_to(sweep_dir.name)
     link.replace(sweep_dir.with_name(name))

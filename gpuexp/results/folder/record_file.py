@@ -14,7 +14,7 @@ from gpuexp.support.files import SharedParts, read_json
 
 
 class DamagedRecordError(ConfigError):
-    """The file is no whole record. One from a later release is not damaged."""
+    """The file is not a complete record. A record of a newer format does not count as damaged."""
 
 
 class _Option(msgspec.Struct):
@@ -30,7 +30,7 @@ class _Config(msgspec.Struct):
 
 
 class _Essentials(msgspec.Struct):
-    """What every reader of a record relies on."""
+    """The fields that every reader of a record relies on."""
 
     point: str
     config: _Config
@@ -80,5 +80,5 @@ def _what_is_missing(record: Record) -> str | None:
         return "its status is ok, but it has no time"
     for name, value in record.metrics.items():
         if name in METRICS and not (isinstance(value, int | float) and math.isfinite(value)):
-            return f"its {name} is no number"
+            return f"its {name} is not a number"
     return None

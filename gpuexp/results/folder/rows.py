@@ -19,7 +19,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def sweep_rows(
     sweep: SweepFolder, finished: Iterable[FinishedPoint]
 ) -> tuple[list[str], list[dict[str, Any]]]:
-    """The column names, the telling ones first, and the rows."""
+    """Returns the column names, with the most useful first, and the rows."""
     points = list(finished)
     rows = [_row(point) for point in points]
     present = dict.fromkeys(name for row in rows for name in row)
@@ -56,15 +56,10 @@ def write_tables(point_dir: Path, record: Record) -> None:
 
 
 def _write_rows(path: Path, columns: list[str], rows: Sequence[Mapping[str, object]]) -> None:
-    table: list[Sequence[object]] = [
-        columns,
-        *([row.get(name) for name in columns] for row in rows),
-    ]
-    write_csv(path, ([as_inert_cell(cell) for cell in row] for row in table))
+    table: list[Sequence[object]] = [columns, *(list(map(row.get, columns)) for row in rows)]
+    write_csv(path, (list(map(_without_formula, row)) for row in table))
 
 
-def as_inert_cell(value: object) -> object:
+def _without_formula(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
-        return f"'{value}"
-    return value
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

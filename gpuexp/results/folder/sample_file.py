@@ -1,4 +1,4 @@
-"""samples.csv in bulk: a million rows pass through NumPy, and never become Python objects."""
+"""Reads and writes a large samples.csv through NumPy, without a Python object for each row."""
 
 from dataclasses import fields
 from itertools import pairwise
@@ -31,7 +31,7 @@ def write_step_log(point_dir: Path, log: StepLog) -> None:
 
 
 def read_sample_columns(point_dir: Path, *names: str) -> dict[str, Floats]:
-    """Those of the columns that the file has."""
+    """Columns that the file lacks are left out."""
     path = point_dir / SAMPLES_FILE
     if not path.exists():
         return {}
@@ -46,7 +46,7 @@ def read_sample_columns(point_dir: Path, *names: str) -> dict[str, Floats]:
 
 
 def extremes(values: Floats, most: int) -> tuple[list[int], list[int]]:
-    """Of the smallest and the largest value in each of at most this many stretches: the indices."""
+    """Splits into at most `most` ranges. Returns indices of their minima and maxima."""
     edges = numpy.linspace(0, len(values), min(most, len(values)) + 1).astype(int)
     stretches = [(int(a), values[a:b]) for a, b in pairwise(edges)]
     return (

@@ -14,13 +14,16 @@ URI_VARIABLE = "MLFLOW_TRACKING_URI"
 
 
 def local_store(tracking: Option) -> str | None:
-    """The stored URI, if it is a plain SQLite file."""
+    """The stored URI, if it is a plain SQLite file.
+
+    A folder may be someone else's, and a server gets the user's token, so no stored host is used.
+    """
     uri = str(tracking.get("uri"))
     return uri if re.fullmatch(r"sqlite:///[^?*$]+", uri) else None
 
 
 def unused_store_notes(sweep: SweepFolder) -> list[str]:
-    """A sentence, if the sweep was logged to a server that the user has not named again."""
+    """A notice if the sweep was logged to a server that the user has not named again."""
     stored, named = sweep.tracking.get("uri"), os.environ.get(URI_VARIABLE)
     if not stored or named or local_store(sweep.tracking):
         return []

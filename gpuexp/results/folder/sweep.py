@@ -32,7 +32,7 @@ READINGS_FILE = "readings.csv"
 LOG_FILE = "output.log"
 TABLE_FILE = "results.csv"
 CLAIMS_FILE = "claims.json"
-# Of a tuned sweep: the points that it chooses from, and its winner.
+# For a tuned sweep: the candidates of its search, and the winner.
 CHOICES_FILE = "choices.json"
 BEST_FILE = "best.json"
 REPORT_FILE = "report.html"
@@ -85,7 +85,7 @@ class FinishedPoint:
 @dataclass(frozen=True)
 class DamagedPoint:
     folder: Path
-    # It names the file.
+    # A message that names the file.
     problem: str
 
 
@@ -97,12 +97,7 @@ class SweepFolder:
     @classmethod
     def create(cls, output_dir: Path, name: str, plan: PlanContent) -> "SweepFolder":
         now = datetime.now().astimezone()
-        stamped: StoredPlan = {
-            "format": FORMAT,
-            "id": uuid.uuid4().hex,
-            "created": now.isoformat(),
-            **plan,
-        }
+        stamped = {"format": FORMAT, "id": uuid.uuid4().hex, "created": now.isoformat(), **plan}
         if given_name := plan["settings"]["sweep_name"]:
             require_free_name(output_dir, given_name)
         try:
@@ -115,15 +110,13 @@ class SweepFolder:
                 shutil.rmtree(path)
                 raise
         except OSError as error:
-            cause = error.strerror or error
-            raise ConfigError(
-                f"Cannot write to {output_dir}: {cause}. Choose another output_dir."
-            ) from error
+            problem = f"Cannot write to {output_dir}: {error.strerror or error}."
+            raise ConfigError(f"{problem} Choose another output_dir.") from error
         return cls.open(path)
 
     @classmethod
     def open(cls, path: Path, saves_memory: bool = True) -> "SweepFolder":
-        """A folder of sweeps stands for its latest.
+        """Given a folder of sweeps, it opens the latest.
 
         Sharing the parts that points have in common saves memory, but makes reading slower.
         """
@@ -156,7 +149,7 @@ class SweepFolder:
         _write_plan(self.path / PLAN_FILE, self.plan)
 
     def outdate_report(self) -> None:
-        """Whatever happens next, `sync` then knows to write it again."""
+        """Removes the report, so that `sync` writes it again even if this process is killed."""
         (self.path / REPORT_FILE).unlink(missing_ok=True)
 
     def finished(self) -> Iterator[FinishedPoint]:
@@ -181,7 +174,7 @@ class SweepFolder:
 
 
 def _write_plan(path: Path, plan: Mapping[str, Any]) -> None:
-    """A line for each point, so that a large plan is never in memory as one text."""
+    """Writes one line for each point, so that a large plan is never in memory as one string."""
     head = (f"  {json_line(k)}: {json_line(v)},\n" for k, v in plan.items() if k != "points")
     with atomic_file(path) as file:
         file.write(f'{{\n{"".join(head)}  "points": ['.encode())
@@ -212,12 +205,9 @@ def _is_plain_name(name: object) -> bool:
 
 def _new_folder(parent: Path, name: str) -> Path:
     parent.mkdir(parents=True, exist_ok=True)
-    path, attempt = parent / name, 1
-    while True:
-        try:
+    for attempt in itertools.count(1):
+        path = parent / (name if attempt == 1 else f"{name}_{attempt}")
+        with suppress(FileExistsError):
             path.mkdir()
-        except FileExistsError:
-            attempt += 1
-            path = parent / f"{name}_{attempt}"
-        else:
-            return path
+            break
+    return path

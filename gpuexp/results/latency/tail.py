@@ -34,9 +34,7 @@ def add_latency(record: Record, log: StepLog, bursts: Bursts | None) -> None:
         return
     named = {cause.name: cause.spikes for cause in spikes.causes}
     counts = [*(named.get(cause, 0) for cause in CAUSES), spikes.unexplained]
-    record.metrics.update(
-        {name: count / spikes.count for name, count in zip(_SPIKE_SHARES, counts, strict=True)}
-    )
+    record.metrics.update(zip(_SPIKE_SHARES, (n / spikes.count for n in counts), strict=True))
 
 
 def _add_deadlines(record: Record, log: StepLog, period_us: float | None) -> None:

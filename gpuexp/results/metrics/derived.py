@@ -8,7 +8,7 @@ from gpuexp.hardware.peaks import compute_peak, find_card, peak_bandwidth_gb_s
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import Interval, percentile
 
-# time_s stands for what a caller waits, unless that is this many times as long.
+# Host time counts as hidden from time_s once a caller waits this many times as long.
 HIDDEN_WAIT_RATIO = 1.1
 
 
@@ -66,7 +66,7 @@ def add_rates(record: Record) -> None:
 
 
 def metric_of(record: Record, name: str) -> float | None:
-    """Also gives two that only health checks use, which follow from the card's other metrics."""
+    """A metric's value. Two that only health checks use are derived from the others here."""
     metrics = record.metrics
     if name in metrics:
         return metrics[name]
@@ -79,7 +79,7 @@ def metric_of(record: Record, name: str) -> float | None:
 
 
 def is_bound_by_memory(record: Record) -> bool:
-    """Whether the least bytes bring it nearer to the memory's peak than to the other."""
+    """Whether the step is closer to the peak bandwidth than to the peak compute rate."""
     if (share := record.metrics.get("mbu")) is None or "compute_bound" in record.finding_codes:
         return False
     if not record.method.get("has_products"):
@@ -90,23 +90,23 @@ def is_bound_by_memory(record: Record) -> bool:
 
 
 def crosses_link(record: Record) -> bool:
-    """Then the GPU's memory, its cache and its SMs do not set the rate."""
+    """Whether the bytes cross a link, so that the GPU's memory and SMs do not limit the rate."""
     return record.method.get("route", {}).get("kind") in ("host_link", "peer", "ranks")
 
 
 def granted_share(record: Record) -> float:
-    """Of the GPU's SMs, under placement.sms."""
+    """The share of the GPU's SMs that placement.sms granted."""
     granted = record.metrics.get("sm_count")
     return float(granted / record.environment["device"]["sm_count"]) if granted else 1.0
 
 
 def is_one_collective(record: Record) -> bool:
-    """Its counts are those of one call, as nccl-tests gives them, and no totals over the ranks."""
+    """If so, its counts are for one call as in nccl-tests, and are not totals over the ranks."""
     return "algbw_gb_s" in record.metrics
 
 
 def cards_of(record: Record) -> int:
-    """Where the work is that of all ranks, a peak is that of all their cards."""
+    """The number of cards whose peaks add up: all of them, if the work is that of all ranks."""
     return 1 if is_one_collective(record) else record.method.get("collective", {}).get("gpus") or 1
 
 

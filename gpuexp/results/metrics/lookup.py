@@ -7,12 +7,12 @@ from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.record import Record
 
-# A config key can stand on an axis too. Other keys carry their unit in their name.
+# A config key can be on an axis too. Other keys have their unit in their name.
 _KEYS = {name: Metric(name, unit="B") for name in ("shape.bytes", "workload.bytes")}
 
 
 def describe(name: str, records: Iterable[Record] = ()) -> Metric:
-    """A name that nothing describes is a plain number, whatever it ends in."""
+    """Finds a metric in the records or among the built-ins. An unknown one has no unit."""
     for record in records:
         if (stored := record.method.get("metrics", {}).get(name)) is not None:
             try:
@@ -23,7 +23,7 @@ def describe(name: str, records: Iterable[Record] = ()) -> Metric:
 
 
 def own_metrics(records: Iterable[Record]) -> list[Metric]:
-    """Those that a step or a plugin reported or declared, in the order of their first mention."""
+    """The metrics that a step or a plugin reported or declared, in order of first appearance."""
     found: dict[str, Metric] = {}
     for record in records:
         undeclared = (name for name in record.metrics if name not in METRICS)
@@ -34,7 +34,7 @@ def own_metrics(records: Iterable[Record]) -> list[Metric]:
 
 
 def why_incomparable(name: str, records: Iterable[Record]) -> str | None:
-    """Steps may declare one name with different units, and then their values must not meet."""
+    """A reason, if the records give this metric in different units."""
     units = {describe(name, [record]).unit for record in records if name in record.metrics}
     if len(units) < 2:
         return None

@@ -1,4 +1,4 @@
-"""The description of a metric. Tables, figures, claims and `compare` read nothing else of it."""
+"""The description of a metric, which is all that tables, figures, claims and `compare` use."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -40,9 +40,9 @@ class Metric:
     # A table's cells: a format such as ".1f", or else this many significant digits.
     format: str = ""
     digits: int = 3
-    # When a table has its column: "always", "never", "paced", or findings' codes, apart by spaces.
+    # When tables show it: "always", "never", "paced", or codes of findings separated by spaces.
     shown: str = "always"
-    # A count, which has no error of measurement.
+    # It is a count or a setting, with no measurement error.
     exact: bool = False
     # The metric that holds half the width of this one's 95% interval, as a share of it.
     interval_from: str = ""

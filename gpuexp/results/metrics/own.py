@@ -19,7 +19,7 @@ _OTHER_COLUMNS = ("point", "arm", "repeat", "status", "findings", "error", "devi
 
 
 def require_free_names(metrics: Iterable[Metric | str], config_keys: Iterable[str]) -> None:
-    """A step's metric must not take the place of another number."""
+    """Refuses a name that is not valid, or that a built-in metric or a config key has."""
     taken = {*METRICS, *_OTHER_COLUMNS, *config_keys}
     for name in map(name_of, metrics):
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII):
@@ -33,14 +33,14 @@ def require_free_names(metrics: Iterable[Metric | str], config_keys: Iterable[st
 
 
 def declare(record: Record, metrics: Iterable[Metric | str]) -> None:
-    """The record keeps each description, since reading results runs none of the user's code."""
+    """Stores each description in the record, since reading results runs no user code."""
     for metric in metrics:
         if isinstance(metric, Metric) and metric.name not in METRICS:
             record.method.setdefault("metrics", {})[metric.name] = metric.as_stored()
 
 
 def add_own_metrics(record: Record, values: Mapping[Any, Value]) -> None:
-    """In order, so that one can read those before it. One that fails costs no other number."""
+    """Evaluates them in order, so each can use earlier ones. One that fails is left out."""
     for key, value in values.items():
         metric = key if isinstance(key, Metric) else Metric(key)
         declare(record, [metric])
@@ -91,7 +91,7 @@ def _evaluate(value: Value, inputs: _Inputs, record: Record) -> float:
 
 
 def _add_interval(record: Record, metric: Metric, function: Value, names_read: set[str]) -> None:
-    """Moves each metric that the function read to the ends of its own interval.
+    """Estimates an interval by moving each input metric to the ends of its own interval.
 
     The effects are added up, which can only widen the interval.
     """

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuexp import ConfigError
-from gpuexp.config.override_values import typed_values
-from gpuexp.config.words import read_all
+from gpuexp.config.axes import typed_values
+from gpuexp.config.values import read_values
 from gpuexp.planning.building import build_plan
 from gpuexp.results.record import flat_keys
 
@@ -167,4 +167,4 @@ VALUES = st.recursive(
 @given(VALUES)
 def test_hydras_grammar_keeps_its_meaning(text):
     expected = OverridesParser.create().parse_override(f"k={text}").value()
-    assert read_all("k", typed_values("k", text)) == [expected]
+    assert read_values("k", typed_values("k", text)) == [expected]

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from gpuexp import ConfigError
 from gpuexp.planning.building import build_plan
-from gpuexp.planning.shapes import parse_bytes, sample_shapes
+from gpuexp.planning.expansion import parse_bytes, sample_shapes
 
 UNITS = {"": 1, "B": 1, "KB": 10**3, "kib": 2**10, "MiB": 2**20, " GB": 10**9, "Gi": 2**30}
 

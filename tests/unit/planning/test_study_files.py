@@ -175,7 +175,7 @@ def test_file_as_people_save_and_type_it_gives_the_same_plan(plan_of, text):
         ("kind: bars", "kind: bars, color: mfu", "No point has the key 'mfu'"),
         ("{arm: sound}", "{arm: sond}", "Did you mean 'sound'"),
         ("kind: bars", "kind: pie", "one of bars"),
-        ("{fast}", "{fats}", "no claim"),
+        ("{fast}", "{fats}", "not a claim"),
         ("[fp32, bf16]", "[fp33]", "arm published: dtype=fp33"),
         ("iterations: 1000", "iterations: -1", "arm published: policy.iterations=-1"),
         ("iterations: 1000", "iterationz: 1", "Did you mean 'policy.iterations'"),

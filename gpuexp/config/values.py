@@ -1,10 +1,10 @@
-"""What a value without quotes means. It means the same in a file as on the command line."""
+"""Converts unquoted values. They mean the same in a file as on the command line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-# A value of these is text, whatever it looks like.
+# The values of these keys are always text.
 TEXT_KEYS = ("output_dir", "sweep_name", "tracking.experiment", "tracking.uri", "peaks.product")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _DIGITS = r"(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:_[0-9]{3})+)"
@@ -12,15 +12,13 @@ _WHOLE_NUMBER = re.compile(rf"[-+]?{_DIGITS}")
 _NUMBER = re.compile(
     rf"[-+]?(?:(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|nan)", re.I
 )
-# Such as the commit 1234e56.
+# A commit hash such as 1234e56, which float() would accept.
 _HASH = re.compile(r"(?=.{7})[0-9]+e[0-9]{2,}")
-# Python turns no longer text into a whole number.
+# int() refuses text that is much longer than this.
 _MAX_DIGITS = 4000
 YAML_BOOLEANS = {"yes": True, "on": True, "no": False, "off": False}
-
-
 # How an error names the type that a value must have.
-TYPE_WORDS = {
+TYPE_NAMES = {
     int: "a whole number",
     float: "a number",
     bool: "true or false",
@@ -46,12 +44,12 @@ def canonical_dtype(typed: str) -> str:
     return _TORCH_DTYPE_NAMES.get(name, name)
 
 
-class Word(str):
+class Unquoted(str):
     """Text that was typed without quotes, and may stand for a number, a boolean or null."""
 
 
-def read_word(key: str, word: str) -> Any:
-    """A number only as people write numbers: 0123 and 2026_12_26 are text."""
+def read_unquoted(key: str, word: str) -> Any:
+    """Only ordinary spellings become numbers: 0123 and 2026_12_26 stay text."""
     text = str(word)
     if text.lower() == "null":
         return None
@@ -68,18 +66,25 @@ def _holds_counts(key: str) -> bool:
     return key.startswith(("shape.", "placement."))
 
 
-def read_all(key: str, value: Any) -> Any:
-    """With each Word read, in lists and mappings too."""
+def map_leaves(read: Callable[[str, Any], Any], value: Any, key: str = "") -> Any:
+    """Applies `read(dotted_key, leaf)` to each value within nested lists and mappings."""
     if isinstance(value, list):
-        return [read_all(key, item) for item in value]
+        return [map_leaves(read, item, key) for item in value]
     if isinstance(value, dict):
-        return {name: read_all(f"{key}.{name}", item) for name, item in value.items()}
-    return read_word(key, value) if isinstance(value, Word) else value
+        return {name: map_leaves(read, item, f"{key}.{name}") for name, item in value.items()}
+    return read(key, value)
 
 
-def read_apart(key: str, typed: Sequence[Any]) -> list[Any]:
-    """The values of one sweep. If two would become one number, as 2.1 and 2.10, all stay text."""
-    values = [read_all(key, value) for value in typed]
+def read_values(key: str, value: Any) -> Any:
+    """Converts each unquoted value, in lists and mappings too."""
+    return map_leaves(
+        lambda k, v: read_unquoted(k, v) if isinstance(v, Unquoted) else v, value, key
+    )
+
+
+def read_swept(key: str, typed: Sequence[Any]) -> list[Any]:
+    """Converts swept values. If two would become one number, as 2.1 and 2.10, all stay text."""
+    values = [read_values(key, value) for value in typed]
     if _holds_counts(key) or len(set(map(repr, values))) == len(set(map(repr, typed))):
         return values
     return [_numbers_as_text(one, value) for one, value in zip(typed, values, strict=True)]
@@ -90,12 +95,12 @@ def _numbers_as_text(typed: Any, value: Any) -> Any:
         return [_numbers_as_text(*pair) for pair in zip(typed, value, strict=True)]
     if isinstance(value, dict):
         return {name: _numbers_as_text(typed[name], item) for name, item in value.items()}
-    return str(typed) if isinstance(typed, Word) and type(value) in (int, float) else value
+    return str(typed) if isinstance(typed, Unquoted) and type(value) in (int, float) else value
 
 
-def doubt_about(key: str, typed: object, value: object) -> str | None:
-    """For a key without a type, whose value the user may have meant otherwise."""
-    if not isinstance(typed, Word):
+def ambiguity_notice(key: str, typed: object, value: object) -> str | None:
+    """A notice if the value of an untyped key may have been read in an unintended way."""
+    if not isinstance(typed, Unquoted):
         return None
     if type(value) is float and re.fullmatch(r"[0-9]+\.[0-9]*[1-9]0+", typed):
         return f"{key}={typed} is read as the number {value}. To keep it as text, quote it."
