@@ -110,24 +110,19 @@ def _compose(grid: Grid, catalog: Catalog) -> _Bases:
 
 def _require_known_keys(composed: list[tuple[Grid, _Bases]], catalog: Catalog) -> None:
     """An axis that several grids share needs its key in only one of them."""
-    used = {
-        id(axis)
-        for grid, bases in composed
-        for axis in grid.axes
-        if any(axis.key in base.keys for base in bases.values())
-    }
-    for grid, bases in composed:
-        for axis in grid.axes:
-            if id(axis) in used:
-                continue
-            problem = f"No point of this run has the key '{axis.key}'."
-            keys = [key for base in bases.values() for key in settable_keys(base.config)]
-            size_hint = _own_size_hint(axis, keys)
-            if (owner := _owner(axis, catalog)) is None:
-                hint = did_you_mean(axis.key, [*catalog.files, *keys]) + size_hint
-                raise ConfigError(f"{problem}{hint} 'gpuexp list' shows all keys.")
-            if not axis.outdated:
-                raise ConfigError(f"{problem} It belongs to {owner}; add that.{size_hint}")
+    axes = [(axis, bases.values()) for grid, bases in composed for axis in grid.axes]
+    used = {id(axis) for axis, bases in axes if any(axis.key in base.keys for base in bases)}
+    for axis, bases in axes:
+        if id(axis) in used:
+            continue
+        problem = f"No point of this run has the key '{axis.key}'."
+        keys = [key for base in bases for key in settable_keys(base.config)]
+        size_hint = _own_size_hint(axis, keys)
+        if (owner := _owner(axis, catalog)) is None:
+            hint = did_you_mean(axis.key, [*catalog.files, *keys]) + size_hint
+            raise ConfigError(f"{problem}{hint} 'gpuexp list' shows all keys.")
+        if not axis.outdated:
+            raise ConfigError(f"{problem} It belongs to {owner}; add that.{size_hint}")
 
 
 def _own_size_hint(axis: Axis, known_keys: Sequence[str]) -> str:

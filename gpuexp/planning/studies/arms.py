@@ -119,9 +119,7 @@ def _form(request: StudyRequest, axes: Sequence[Axis], jobs_get_gpus: bool) -> s
 
 
 def _declared(key: str, grids: list[Grid]) -> list[Any]:
-    return [
-        value for grid in grids for axis in grid.axes if axis.key == key for value in axis.values
-    ]
+    return [v for grid in grids for axis in grid.axes if axis.key == key for v in axis.values]
 
 
 def _narrows(override: Axis, grids: list[Grid]) -> bool:
@@ -169,19 +167,18 @@ def arms_of(file: StudyFile) -> dict[str, dict[str, Any]]:
     return arms
 
 
-def _flat_settings(arm: dict[str, Any]) -> dict[str, Any]:
+def _settings_of(arm: dict[str, Any]) -> dict[str, Any]:
     return flat_keys({key: value for key, value in arm.items() if key not in _ARM_KEYS})
 
 
 def _with_rung(below: dict[str, Any], rung: dict[str, Any]) -> dict[str, Any]:
     """Merges a rung into those below. If it selects an option, it drops that group's old keys."""
-    own = _flat_settings(rung)
+    own = _settings_of(rung)
 
     def kept(settings: dict[str, Any]) -> dict[str, Any]:
+        flat = _settings_of(settings).items()
         return {
-            key: value
-            for key, value in _flat_settings(settings).items()
-            if key not in own and key.lstrip("+").partition(".")[0] not in own
+            k: v for k, v in flat if k not in own and k.lstrip("+").partition(".")[0] not in own
         }
 
     forms = {

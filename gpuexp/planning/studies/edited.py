@@ -77,10 +77,7 @@ def _variants(
 
 def _has_other_settings(file: StudyFile, ran: Study) -> bool:
     def settings_of(one: StudyFile) -> list[Any]:
-        arms = {
-            name: {key: value for key, value in arm.items() if key != "about"}
-            for name, arm in arms_of(one).items()
-        }
+        arms = {name: arm | {"about": None} for name, arm in arms_of(one).items()}
         return [one.sweep, arms, *([one.quick, one.quick_cpu] if ran.quick else [])]
 
     before = StudyFile("")

@@ -57,9 +57,8 @@ def read_record(path: Path, parts: SharedParts | None = None) -> Record:
     except ConfigError as error:
         raise ConfigError(f"Cannot read {path}: {error}.") from error
     except (AttributeError, KeyError, TypeError, msgspec.ValidationError) as error:
-        raise DamagedRecordError(
-            f"Cannot read {path}: it is not a gpuexp record ({error})."
-        ) from error
+        problem = f"it is not a gpuexp record ({error})"
+        raise DamagedRecordError(f"Cannot read {path}: {problem}.") from error
     return record
 
 

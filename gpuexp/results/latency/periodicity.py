@@ -5,6 +5,7 @@ import numpy
 from gpuexp.results.statistics import is_beyond_chance
 from gpuexp.results.step_log import Floats
 
+# For the search for a period, in which some events may be missing or unrelated.
 _MIN_EVENTS = 5
 _MAX_EVENTS = 5000
 _CANDIDATES = 200
@@ -14,11 +15,11 @@ _TOLERANCE = 0.05
 # Events are seen only once per step, so a shorter period cannot be told from the steps' own.
 _MIN_STEPS, _STEP_TOLERANCE = 2.5, 0.6
 # The share of events that must have a successor one period later.
-_MIN_SHARE = 0.3
+_MIN_RECURRING = 0.3
 # The p-value that a period must reach. It is this low because hundreds of candidates are tried.
-_CHANCE_LIMIT = 1e-5
+_PERIOD_P_VALUE = 1e-5
 # The same for a half, a third and a quarter of the period found, which are only three tries.
-_PART_CHANCE_LIMIT = 1e-3
+_PART_P_VALUE = 1e-3
 
 
 def find_period_s(times_s: Floats, step_s: float) -> float | None:
@@ -31,18 +32,18 @@ def find_period_s(times_s: Floats, step_s: float) -> float | None:
     span_s = times_s[-1] - times_s[0]
     gaps_s = gaps_s[(gaps_s >= _MIN_STEPS * step_s) & (gaps_s <= 1.1 * span_s / (_MIN_EVENTS - 1))]
     candidates_s = gaps_s[:: len(gaps_s) // _CANDIDATES + 1]
-    shares = dict(filter(None, (_fit(times_s, s, step_s, _CHANCE_LIMIT) for s in candidates_s)))
+    shares = dict(filter(None, (_fit(times_s, s, step_s, _PERIOD_P_VALUE) for s in candidates_s)))
     if not shares:
         return None
     # Multiples of the period fit as well as it does, so take the shortest good fit.
     period_s = min(s for s in shares if shares[s] >= 0.6 * max(shares.values()))
     parts_s = (period_s / parts for parts in (4, 3, 2) if period_s / parts >= _MIN_STEPS * step_s)
-    fits = filter(None, (_fit(times_s, s, step_s, _PART_CHANCE_LIMIT) for s in parts_s))
+    fits = filter(None, (_fit(times_s, s, step_s, _PART_P_VALUE) for s in parts_s))
     return next((part_s for part_s, _ in fits), period_s)
 
 
 def _fit(
-    times_s: Floats, period_s: float, step_s: float, chance_limit: float
+    times_s: Floats, period_s: float, step_s: float, p_value: float
 ) -> tuple[float, float] | None:
     """Tests one candidate period. None if it does not fit.
 
@@ -58,12 +59,11 @@ def _fit(
     beside = (_successors(times_s, period_s + way * apart_s, tolerance_s) for way in (-1, 1))
     at_random = 1 - numpy.exp(-2 * tolerance_s * len(times_s) / (times_s[-1] - times_s[0]))
     chance = max(at_random, *(len(found) / max(count, 1) for found, count in beside))
-    if len(matched_s) < _MIN_SHARE * tried or not is_beyond_chance(
-        len(matched_s), tried, chance, chance_limit
-    ):
+    hits = len(matched_s)
+    if hits < _MIN_RECURRING * tried or not is_beyond_chance(hits, tried, chance, p_value):
         return None
     # Subtract the chance rate, since a longer period has a wider tolerance and matches more.
-    return float(numpy.median(matched_s)), (len(matched_s) / tried - chance) / (1 - chance)
+    return float(numpy.median(matched_s)), (hits / tried - chance) / (1 - chance)
 
 
 def _successors(times_s: Floats, period_s: float, tolerance_s: float) -> tuple[Floats, int]:

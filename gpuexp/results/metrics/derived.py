@@ -44,9 +44,8 @@ def add_rates(record: Record) -> None:
             metrics["peak_bandwidth_gb_s"] = peak = peak * cards_of(record)
             metrics.setdefault("mbu", metrics["bandwidth_gb_s"] / peak)
     else:
-        unavailable["bandwidth_gb_s"] = unavailable.setdefault(
-            "bytes", "The workload declares no bytes."
-        )
+        reason = unavailable.setdefault("bytes", "The workload declares no bytes.")
+        unavailable["bandwidth_gb_s"] = reason
     if "flops" in metrics:
         metrics["tflops"] = metrics["flops"] / metrics["time_s"] / 1e12
         _add_mfu(record)

@@ -127,10 +127,8 @@ exact = partial(unlisted, exact=True)
 def rate(name: str, meaning: str, unit: str, title: str, heading: str = "", **more: Any) -> Metric:
     """Work per second, or a share of a peak rate. It has the same interval as time_s."""
     more = {"better": "higher", "interval_from": "time_ci"} | more
-    form = ".1%" if unit == SHARE else ""
-    return Metric(
-        name, meaning, unit=unit, title=title, heading=heading or unit, format=form, **more
-    )
+    more["format"] = ".1%" if unit == SHARE else ""
+    return Metric(name, meaning, unit=unit, title=title, heading=heading or unit, **more)
 
 
 def half_width(name: str, of: str, **more: Any) -> Metric:
