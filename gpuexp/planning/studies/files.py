@@ -51,7 +51,8 @@ def take_study_request(
         # Without a study they keep Hydra's meaning: a group's option, or with + a new key.
         for key, found in controls.items():
             is_own_key = found[1] and key != "experiment"
-            if not is_own_key and not _is_plain_group(key, catalog):
+            is_group = any(map(_is_hydra_option, catalog.files.get(key, {}).values()))
+            if not (is_own_key or is_group):
                 raise _no_study(key, values[key], catalog)
         return None, list(overrides)
     quick = values.get("quick", "false").lower()
@@ -81,10 +82,6 @@ def _is_hydra_option(path: Path) -> bool:
     with suppress(ConfigError):  # reading it as a study says what is wrong
         return package_of(read_text(path)) is not None
     return False
-
-
-def _is_plain_group(group: str, catalog: Catalog) -> bool:
-    return any(map(_is_hydra_option, catalog.files.get(group, {}).values()))
 
 
 def _find(typed: str, catalog: Catalog) -> Path | None:

@@ -48,7 +48,8 @@ def holds_sweeps(path: Path) -> bool:
 def sweep_paths(output_dir: Path) -> list[Path]:
     """Oldest first."""
     plans = [plan for plan in output_dir.glob(f"*/{PLAN_FILE}") if not _is_name(plan.parent)]
-    return [plan.parent for plan in sorted(plans, key=_age)]
+    plans.sort(key=lambda plan: (created_at(plan.parent).timestamp(), plan.stat().st_mtime, plan))
+    return [plan.parent for plan in plans]
 
 
 def planless_sweeps(output_dir: Path) -> list[Path]:
@@ -71,10 +72,6 @@ def created_at(sweep: Path) -> datetime:
         if found := _CREATED.search(file.read(_HEAD_BYTES)):
             return datetime.fromisoformat(found[1].decode())
     return datetime.fromtimestamp(plan.stat().st_mtime)
-
-
-def _age(plan: Path) -> tuple[float, float, Path]:
-    return created_at(plan.parent).timestamp(), plan.stat().st_mtime, plan
 
 
 def _is_name(path: Path) -> bool:
