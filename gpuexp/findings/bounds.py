@@ -1,76 +1,88 @@
-"""What limits the step: launches, compute, memory, or none of them?"""
+"""Findings on the bottleneck: launch overhead, compute, memory bandwidth, or none of them."""
 
+from gpuexp.findings.latency import pageable_copy
 from gpuexp.findings.losses import losses_in
-from gpuexp.findings.rates import may_stay_in_l2
-from gpuexp.findings.transfers import pageable_copy
+from gpuexp.findings.validity import may_stay_in_l2
 from gpuexp.hardware.architectures import faster_dtypes
-from gpuexp.results.metrics.derived import granted_share
+from gpuexp.results.metrics.derived import crosses_link, granted_share
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_seconds
-from gpuexp.workloads.advice import (
-    how_to_fill_the_gpu,
-    if_lacking,
-    lacking,
-    own_remedy,
-    sizes_to_grow,
-    try_one_of,
-)
+from gpuexp.workloads.advice import if_lacking, lacking, larger_size, own_remedy, try_one_of
 
+_BUSY_SHARE, _EMPTY_SHARE = 0.5, 0.1
 _LAUNCH_BOUND_RATIO = 1.5
 # More than an eager operator takes to launch a kernel.
 _LAUNCH_S = 50e-6
 # Kernels that take this long on average are not too small for a GPU.
 _LONG_KERNEL_S = 100e-6
-# With its memset and its reduction. A single product can be long and still have too few blocks.
-_KERNELS_OF_ONE_PRODUCT = 3
-# A unit that is this busy sets the pace, and one this idle does not. Between, there is no verdict.
+# With its memset and its reduction. A single matmul can be long and still have too few blocks.
+_KERNELS_OF_ONE_MATMUL = 3
+# A unit this busy is the bottleneck, and one this idle is not. In between there is no finding.
 _BOUND_SHARE, _IDLE_SHARE = 0.45, 0.3
-# Operators that move up to this many times the least bytes count as moving just those.
-_NEAR_THE_LEAST = 1.5
+# Up to this many times the minimum traffic, the minimum is a fair estimate of the real traffic.
+_NEAR_MINIMUM = 1.5
 
 
-def _host_sets_the_pace(record: Record) -> bool:
+def busy_but_empty(record: Record) -> str | None:
+    busy, active = record.metrics.get("gpu_busy", 0), record.metrics.get("sm_active")
+    if active is None or crosses_link(record):  # a copy engine needs no SM
+        return None
+    if busy < _BUSY_SHARE or active > _EMPTY_SHARE * busy * granted_share(record):
+        return None
+    sms = record.environment["device"]["sm_count"]
+    return (
+        f"nvidia-smi would show {busy:.0%} utilization, but that only means that some kernel was "
+        f"running. On average {active * sms:.1f} of {sms} SMs were active (sm_active {active:.3f})."
+        + _how_to_fill_the_gpu(record)
+    )
+
+
+def _how_to_fill_the_gpu(record: Record) -> str:
+    return try_one_of(larger_size(record) or "kernels with more thread blocks, or fewer stalls")
+
+
+def _is_cpu_bound(record: Record) -> bool:
     device_s = record.metrics.get("device_time_s")
     if not device_s:
         return False
     call_s, host_s = record.metrics["call_time_s"], record.metrics["host_time_s"]
-    # Throttling can also stretch a call, but then the host is not what holds it up.
+    # Throttling also makes a call longer, but then the host time is short.
     return call_s >= _LAUNCH_BOUND_RATIO * device_s and host_s >= device_s
 
 
 def _is_more_than_launches(record: Record) -> bool:
-    """Whether the host keeps the GPU waiting for longer than launching its kernels could."""
+    """Whether the GPU idles for longer than launch overhead can explain."""
     idle_s = record.metrics["call_time_s"] - record.metrics["device_time_s"]
     return idle_s > _LAUNCH_S * (1 + int(record.method["gpu_step"]["activities"]))
 
 
 def launch_bound(record: Record) -> str | None:
-    is_said_better = losses_in(record).keys() & {"launch_gaps", "sync_in_step"}
-    if is_said_better or not _host_sets_the_pace(record):
+    is_explained = losses_in(record).keys() & {"launch_gaps", "sync_in_step"}
+    if is_explained or not _is_cpu_bound(record):
         return None
     call_s, device_s = record.metrics["call_time_s"], record.metrics["device_time_s"]
     remedy = (own := own_remedy(record, "launch_bound")) or _against_launches(record)
     if _is_more_than_launches(record) and not own:
-        remedy = "Launches do not explain that: look for a sync, a sleep or work in Python."
-        if lacking(record, "timer=graph") and not _device_sets_the_pace(record):
-            remedy += " Without a sync, timer=graph gives the rate of the kernels."
+        remedy = "That is more than launch overhead: look for a sync, a sleep or slow Python code."
+        if lacking(record, "timer=graph") and not _is_time_gpu_bound(record):
+            remedy += " If the step has no sync, timer=graph times the kernels alone."
     if pageable_copy(record) and lacking(record, "workload.pinned=true"):
-        remedy = "Try workload.pinned=true, which spares the host a copy."
+        remedy = "Try workload.pinned=true, which saves the CPU a staging copy."
     return (
-        f"An eager call takes {format_seconds(call_s)}, but the GPU works for only "
-        f"{format_seconds(device_s)} of it: the host sets the pace. {remedy}"
+        f"The step is CPU-bound: an eager call takes {format_seconds(call_s)}, but the GPU is busy "
+        f"for only {format_seconds(device_s)} of it. {remedy}"
     )
 
 
 def _against_launches(record: Record) -> str:
-    larger = (keys := sizes_to_grow(record)) and f"a larger {keys}"
+    larger = larger_size(record)
     also = f", as would {larger}" if larger else ""
-    help_for_caller = f"A CUDA graph or fewer kernels would help a caller{also}."
-    if _device_sets_the_pace(record):
-        return help_for_caller
-    graph = if_lacking(record, "timer=graph", " for the rate without launches")
-    burst = if_lacking(record, "policy=burst", " for the kernels alone")
-    return try_one_of(graph, burst, larger).strip() or help_for_caller
+    in_general = f"A CUDA graph or fewer kernels would cut the launch overhead{also}."
+    if _is_time_gpu_bound(record):
+        return in_general
+    graph = if_lacking(record, "timer=graph", " to leave out the launch overhead")
+    burst = if_lacking(record, "policy=burst", " to time the kernels alone")
+    return try_one_of(graph, burst, larger).strip() or in_general
 
 
 def _shares(record: Record) -> dict[str, tuple[float, str]]:
@@ -97,21 +109,21 @@ def _shares(record: Record) -> dict[str, tuple[float, str]]:
 
 
 def _is_traffic_known(record: Record) -> bool:
-    """Without the sensor there are only the least bytes, and many operators move far more."""
-    least_bytes = record.metrics.get("bytes", 0)
-    is_near_the_least = record.method.get("unfused_bytes", 0) <= _NEAR_THE_LEAST * least_bytes
-    return "dram_active" in record.metrics or is_near_the_least
+    """Without dram_active only the minimum traffic is known, and operators may move far more."""
+    min_bytes = record.metrics.get("bytes", 0)
+    is_near_minimum = record.method.get("unfused_bytes", 0) <= _NEAR_MINIMUM * min_bytes
+    return "dram_active" in record.metrics or is_near_minimum
 
 
-def _device_sets_the_pace(record: Record) -> bool:
-    # A graph or CUPTI leaves the launches out, so then the time is the device's in any case.
+def _is_time_gpu_bound(record: Record) -> bool:
+    # The graph and CUPTI timers leave out launch overhead, so their time is the GPU's anyway.
     device_s, time_s = record.metrics.get("device_time_s", 0), record.metrics["time_s"]
-    return not _host_sets_the_pace(record) or time_s < _LAUNCH_BOUND_RATIO * device_s
+    return not _is_cpu_bound(record) or time_s < _LAUNCH_BOUND_RATIO * device_s
 
 
 def _bound_by(record: Record, unit: str) -> str | None:
     shares = _shares(record)
-    if unit not in shares or not _device_sets_the_pace(record):
+    if unit not in shares or not _is_time_gpu_bound(record):
         return None
     if shares[unit][0] < max(_BOUND_SHARE, *(share for share, _ in shares.values())):
         return None
@@ -122,49 +134,49 @@ def _bound_by(record: Record, unit: str) -> str | None:
 
 def compute_bound(record: Record) -> str | None:
     evidence = _bound_by(record, "compute")
-    remedy = "This device has no faster dtype, so only fewer operations would be faster."
+    remedy = "This device has no faster dtype, so only fewer FLOPs would be faster."
     faster = faster_dtypes(record.environment["device"], record.method["dtype_ran"])
     own = own_remedy(record, "compute_bound")
     to_try = [n for n in faster if lacking(record, f"dtype={n}") and (own or n != "fp8")]
     if (
         record.method["dtype_ran"] is None
         or record.environment["device"]["type"] != "cuda"
-        or not record.method.get("has_products", True)  # only products gain from tensor cores
+        or not record.method.get("has_products", True)  # only matmuls gain from tensor cores
     ):
         remedy = "A narrower dtype= may be faster."
     elif to_try:
         remedy = own or "A narrower dtype would be faster: try dtype={dtypes}."
         remedy = remedy.replace("{dtypes}", ",".join(to_try))
     elif faster == ["fp8"]:
-        remedy = "Only fewer operations would be faster, or kernels written for fp8."
-    return evidence and f"Arithmetic sets the pace: {evidence}. {remedy}"
+        remedy = "Only fewer FLOPs would be faster, or kernels written for fp8."
+    return evidence and f"The step is compute-bound: {evidence}. {remedy}"
 
 
 def memory_bound(record: Record) -> str | None:
     evidence = _bound_by(record, "memory")
     is_narrowest = record.config["dtype"].get("element_bytes") == 1
-    how = "fusing steps" if is_narrowest else "fusing steps or a narrower dtype="
-    return evidence and f"Memory sets the pace: {evidence}. Move fewer bytes, by {how}."
+    how = "fuse kernels" if is_narrowest else "fuse kernels or use a narrower dtype="
+    return evidence and f"The step is memory-bound: {evidence}. To move fewer bytes, {how}."
 
 
 def latency_bound(record: Record) -> str | None:
     shares = _shares(record)
     # Without an MFU, arithmetic outside the tensor cores would go unseen.
-    if "mfu" not in record.metrics or "memory" not in shares or not _device_sets_the_pace(record):
+    if "mfu" not in record.metrics or "memory" not in shares or not _is_time_gpu_bound(record):
         return None
     memory_share, metrics = shares["memory"][0], record.metrics
-    if "dram_active" not in metrics:  # the operators may move far more than the least
+    if "dram_active" not in metrics:  # the operators may move far more than the minimum
         memory_share *= record.method.get("unfused_bytes", metrics["bytes"]) / metrics["bytes"]
     # A part of the SMs cannot draw the whole bandwidth.
     if max(shares["compute"][0], memory_share / granted_share(record)) >= _IDLE_SHARE:
         return None
     if not _is_traffic_known(record):
         return (
-            f"Arithmetic is far from its peak: {shares['compute'][1]}. The memory's traffic was "
-            f"not measured. {_why_idle(record)}"
+            f"Compute is far below its peak: {shares['compute'][1]}. Memory traffic was not "
+            f"measured. {_why_idle(record)}"
         )
     return (
-        f"Neither arithmetic nor memory is near its peak: {shares['compute'][1]}, and "
+        f"Neither compute nor memory is near its peak: {shares['compute'][1]}, and "
         f"{shares['memory'][1]}. {_why_idle(record)}"
     )
 
@@ -173,11 +185,11 @@ def _why_idle(record: Record) -> str:
     kernels = int(record.method.get("gpu_step", {}).get("activities", 0))
     are_long = kernels and record.metrics["device_time_s"] >= kernels * _LONG_KERNEL_S
     remedy = own_remedy(record, "latency_bound")
-    if not (are_long and (remedy or kernels > _KERNELS_OF_ONE_PRODUCT)):
+    if not (are_long and (remedy or kernels > _KERNELS_OF_ONE_MATMUL)):
         return (
-            "The kernels are too small or too serial to fill this GPU, or take turns between the "
-            f"two. {how_to_fill_the_gpu(record)}"
+            "The kernels are too small or too serial to fill this GPU, or alternate between "
+            f"compute and memory access.{_how_to_fill_the_gpu(record)}"
         )
-    to_try = try_one_of(if_lacking(record, "explain=operators", " to see which"))
+    to_try = try_one_of(if_lacking(record, "explain=operators", " to find them"))
     advice = f" {remedy}" if remedy else to_try
-    return f"The kernels move more than the least bytes, or use this GPU poorly.{advice}"
+    return f"Some kernels move more bytes than they need to, or use this GPU poorly.{advice}"

@@ -1,4 +1,4 @@
-"""Can the watts be trusted?"""
+"""Findings on whether the power and energy figures can be trusted."""
 
 from gpuexp.results.record import Record
 from gpuexp.workloads.advice import lacking, longer, try_one_of
@@ -15,9 +15,8 @@ def power_sensors_disagree(record: Record) -> str | None:
         return None
     window = longer(record, "policy.window_s")
     return (
-        f"The energy counter gives {counted_w:.0f} W, which is power_w, and sampled power gives "
-        f"{sampled_w:.0f} W. Samples can keep missing part of a load that repeats, or one sensor "
-        "is wrong."
+        f"The energy counter gives {counted_w:.0f} W (power_w), but the power samples average "
+        f"{sampled_w:.0f} W. The samples may alias with a periodic load, or one sensor is wrong."
         + try_one_of(
             window, window and "another policy.sample_s", lacking(record, "policy=sustained")
         )
@@ -29,8 +28,8 @@ def energy_from_samples(record: Record) -> str | None:
     if energy.get("source") != "samples":
         return None
     return (
-        "Watts and joules come from power samples, which miss what happens between them, since "
-        f"the energy counter gave no figure. {energy['why']}"
+        "The GPU's energy counter gave no reading, so power and energy come from power samples, "
+        f"which miss what happens between them. {energy['why']}"
         + try_one_of(longer(record, "policy.window_s"), lacking(record, "policy=sustained"))
     )
 
@@ -43,21 +42,21 @@ def power_protocol_biased(record: Record) -> str | None:
     if polled["loaded_share"] < _MIN_LOADED_SHARE:
         lag = f" and its {polled['averaging_s']:g} s average" if polled["averaging_s"] else ""
         causes.append(
-            f"counting the lead-in, the sensor's refresh{lag}, only {polled['loaded_share']:.0%} "
-            "of the time behind the readings was under load, so it reads low"
+            f"the GPU was under load for only {polled['loaded_share']:.0%} of the time that the "
+            f"readings cover, given the idle lead-in and the sensor's delay{lag}, so it is too low"
         )
     if min(polled["settled_s"], polled["timed_s"]) < _CONTROLLER_S:
         causes.append(
-            f"{polled['timed_s']:.2f} s of calls after {polled['settled_s']:.2f} s of load catch "
-            "the power controller in one phase of its swing"
+            f"{polled['timed_s']:.2f} s of timed calls after {polled['settled_s']:.2f} s of "
+            "warm-up is too short to average out the swings of the GPU's power controller"
         )
     if not causes:
         return None
     settled_w = record.metrics.get("power_w")
-    beside = f" The settled draw was {settled_w:.0f} W." if settled_w else ""
+    beside = f" The steady draw was {settled_w:.0f} W." if settled_w else ""
     needed = lacking(record, "policy=sustained", *([] if settled_w else ["monitor=energy"]))
     advice = try_one_of(needed, verb="Use") or (" Read power_w." if settled_w else "")
     return (
-        f"The polled {record.metrics['polled_power_w']:.0f} W is not the step's draw: "
+        f"polled_power_w ({record.metrics['polled_power_w']:.0f} W) is not the step's real draw: "
         f"{'; and '.join(causes)}.{beside}{advice}"
     )

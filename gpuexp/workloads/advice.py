@@ -1,7 +1,6 @@
-"""Advice that fits the point: none names a setting that it already has."""
+"""Builds the advice in findings, which never suggests a setting that the point has already."""
 
-from collections.abc import Callable, Sequence
-
+from gpuexp.hardware.architectures import lacks_dtype
 from gpuexp.policies.specs import policy_spec
 from gpuexp.results.record import Record, flat_config
 from gpuexp.support.components import BASE_KEY
@@ -12,37 +11,34 @@ _FULL_SHARE = 0.5
 
 
 def own_remedy(record: Record, code: str) -> str | None:
-    """One that the spec of the point's workload or policy gives."""
+    """The advice for this finding in the spec of the point's workload or policy, if any."""
     of_workload = workload_spec(record.config["workload"]).remedies
     return of_workload.get(code) or policy_spec(record.config["policy"]).remedies().get(code)
 
 
 def lacking(record: Record, *overrides: str) -> str:
-    """Those of the KEY=VALUE that would change the point, apart by spaces."""
-    settings = _in_force(record)
-    pairs = (override.split("=") for override in overrides)
-    return " ".join(f"{key}={value}" for key, value in pairs if value not in settings(key))
-
-
-def _in_force(record: Record) -> Callable[[str], set[str]]:
-    """For a key, each value that the point has in effect, as it is typed."""
-    config, policy = flat_config(record), record.config["policy"]
-    implied: dict[str, Sequence[object]] = {
-        "timer": [record.method.get("timer")],  # which timer=auto chose
-        "policy": [policy.get(BASE_KEY, "").removeprefix("policy/")],  # which policy=search extends
-        "monitor": str(config.get("monitor")).split("+"),
+    """Those of the KEY=VALUE overrides that would change the point, joined by spaces."""
+    config = flat_config(record)
+    implied: dict[str, list[object]] = {
+        "timer": [record.method.get("timer")],  # the one that timer=auto chose
+        "policy": [record.config["policy"].get(BASE_KEY, "").removeprefix("policy/")],  # its base
+        "monitor": [*str(config.get("monitor")).split("+")],
     }
-    return lambda key: {str(value).lower() for value in (config.get(key), *implied.get(key, ()))}
+
+    def is_set(key: str, value: str) -> bool:
+        return value in {str(one).lower() for one in (config.get(key), *implied.get(key, ()))}
+
+    return " ".join(override for override in overrides if not is_set(*override.split("=")))
 
 
 def try_one_of(*remedies: str | None, verb: str = "Try") -> str:
-    """A sentence, after a space, of the remedies that are not empty. Nothing if all are."""
+    """As in " Try A, or B.", with a leading space. Empty if all the remedies are."""
     left = [remedy for remedy in remedies if remedy]
     return f" {verb} {', or '.join(left)}." if left else ""
 
 
 def suggest(record: Record, override: str) -> str:
-    """A sentence, after a space. It asks for no run that the sweep has made itself."""
+    """Like `try_one_of`, but points to the sweep's own point if one has this override."""
     if override in record.method.get("also_swept", ()):
         return f" Compare this sweep's {override}."
     return try_one_of(lacking(record, override))
@@ -54,12 +50,12 @@ def if_lacking(record: Record, override: str, purpose: str = "") -> str | None:
 
 
 def longer(record: Record, key: str) -> str | None:
-    """Only a key that the point has can be made longer."""
+    """None if the point has no such key."""
     return f"a longer {key}" if key in flat_config(record) else None
 
 
-def sizes_to_grow(record: Record) -> str | None:
-    """As in "shape.size or shape.batch". None for its sweep's largest point, or a full card."""
+def larger_size(record: Record) -> str | None:
+    """As in "a larger shape.size". None for a sweep's largest point, or if memory is short."""
     used, metrics = record.method["shape_keys"], record.metrics
     memory_bytes = record.environment["device"].get("memory_bytes")
     if record.method.get("is_largest") or (
@@ -68,10 +64,9 @@ def sizes_to_grow(record: Record) -> str | None:
         return None
     if {*"mnk"} <= {*used}:
         used = ["size", *(name for name in used if name not in {*"mnk"})]
-    return " or ".join(f"shape.{name}" for name in used) or None
+    return "a larger " + " or ".join(f"shape.{name}" for name in used) if used else None
 
 
-def how_to_fill_the_gpu(record: Record) -> str:
-    if keys := sizes_to_grow(record):
-        return f"Try a larger {keys}."
-    return "Each kernel needs more blocks, or fewer waits between its loads and its arithmetic."
+def offers_tf32(record: Record) -> bool:
+    device = record.environment["device"]
+    return "compute_capability" in device and not lacks_dtype(device, "tf32")

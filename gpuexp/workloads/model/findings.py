@@ -1,4 +1,4 @@
-"""Did torch.compile do to a model what its user would expect?"""
+"""Findings on torch.compile: recompilations and graph breaks."""
 
 from gpuexp.results.record import Record
 from gpuexp.support.units import counted
@@ -8,9 +8,9 @@ def recompiled(record: Record) -> str | None:
     if not (count := int(record.metrics.get("recompilations", 0))):
         return None
     return (
-        f"torch.compile made {counted(count, 'more graph')} after its warm-up, so the time may "
-        "hold compiling, or eager calls once it gave up. Something in the model changes from call "
-        "to call: TORCH_LOGS=recompiles writes what into the point's output.log."
+        f"torch.compile compiled {counted(count, 'more graph')} after the warm-up, so the time may "
+        "include compilation, or eager calls past the recompile limit. Something in the model "
+        "changes between calls. To see what in the point's output.log, set TORCH_LOGS=recompiles."
     )
 
 
@@ -19,6 +19,6 @@ def graph_breaks(record: Record) -> str | None:
         return None
     breaks = counted(int(record.metrics["graph_breaks"]), "graph break")
     return (
-        f"torch.compile counts {breaks} ({reasons[0].rstrip('.')}), and fuses "
-        "nothing across one. TORCH_LOGS=graph_breaks writes each into the point's output.log."
+        f"torch.compile hit {breaks} ({reasons[0].rstrip('.')}), and cannot fuse kernels across a "
+        "break. To list them in the point's output.log, set TORCH_LOGS=graph_breaks."
     )

@@ -46,7 +46,7 @@ SITUATIONS += [
     metrics(call_time_s=9e-5, host_time_s=9e-5, device_time_s=5e-6),
 ]
 # These name a setting as their evidence, before any advice.
-EVIDENCE = re.compile(r"^(With|The workload takes|The step left)[^.]*(\.\d[^.]*)*\.")
+EVIDENCE = re.compile(r"^(With|The workload takes|The step set)[^.]*(\.\d[^.]*)*\.")
 
 
 @cache

@@ -157,7 +157,7 @@ CAUSES = [
         | metrics(speedup=2, speedup_low=1.9, bytes=2**29)
         | {"method.has_products": False},
         "weak_baseline",
-        "move 4.0 times the bytes that it needs",
+        "move 4.0 times the bytes of a fused kernel",
     ),
     (metrics(call_time_s=4.2e-3, host_time_s=2e-3), "host_time_hidden", "waits 4.20 ms"),
     ({"method.non_finite": "the step's result holds NaN"}, "non_finite", "result holds NaN"),
@@ -197,8 +197,8 @@ CAUSES = [
         "streams_unchecked",
         "timer=wall",
     ),
-    (metrics(throttled_thermal=0.3), "thermal_throttled", "30% of the window"),
-    (metrics(sm_count=128, active_sms=135), "sms_not_applied", "135.0 had work"),
+    (metrics(throttled_thermal=0.3), "thermal_throttled", "30% of the timed window"),
+    (metrics(sm_count=128, active_sms=135), "sms_not_applied", "135.0 were active"),
     ({"config.placement.sms": 125, "metrics.sm_count": 128}, "sms_rounded", "placement.sms=128"),
     (metrics(other_processes=2), "gpu_shared", "2 other processes"),
     (metrics(sm_active=1 / 132), "busy_but_empty", "1.0 of 132 SMs"),
@@ -211,7 +211,7 @@ CAUSES = [
         "Not Supported",
     ),
     (polled(0.13, settled_s=2, timed_s=2), "power_protocol_biased", "only 13%"),
-    (polled(1, settled_s=0, timed_s=2), "power_protocol_biased", "settled draw was 698 W"),
+    (polled(1, settled_s=0, timed_s=2), "power_protocol_biased", "steady draw was 698 W"),
     (route("host_to_host"), "host_to_host", "from host to host"),
     (route("host_link"), "pageable_copy", "pin_memory"),
     (
@@ -223,15 +223,15 @@ CAUSES = [
     (
         placed({"memory_node": 1}, buffer_nodes={"0": 0.25, "1": 0.75}),
         "placement_not_applied",
-        "25% of the step's buffers lie on node 0",
+        "25% of the step's buffers are on node 0",
     ),
     (placed({}, node_nearest_gpu=0, buffer_nodes={"1": 1}), "far_from_gpu", "numa=local"),
-    (ranks(gpus=1), "no_interconnect", "took turns on 1 GPU"),
+    (ranks(gpus=1), "no_interconnect", "shared 1 GPU"),
     (ranks(gpus=0), "no_interconnect", "Gloo"),
     (ranks(gpus=2) | metrics(rank_skew_s=2e-3), "ranks_skewed", "4.00 ms on rank 0"),
     (single_calls(None), "ranks_not_lined_up", "share no clock"),
     (single_calls(0.5), "ranks_not_lined_up", "50% of the calls"),
-    (SPIKES, "latency_spikes", "75% came with Python's garbage collection (2.0% of the other"),
+    (SPIKES, "latency_spikes", "75% coincided with Python's garbage collection (2.0% of the other"),
     (SPIKES, "latency_spikes", "every 50.0 ms, or about 100 steps"),
     (SPIKES, "latency_spikes", "25% are unexplained"),
     (
@@ -396,5 +396,5 @@ def test_limit_that_cost_nothing_or_was_not_seen_is_no_cap(changes):
         ),
     ],
 )
-def test_what_sets_the_pace(changes, expected):
+def test_bottleneck(changes, expected):
     assert findings(changes).keys() & BOUNDS == expected
