@@ -26,8 +26,8 @@ from gpuexp.hardware.nvml import inventory
 from gpuexp.hardware.nvml.inventory import gpu_slots
 from gpuexp.hardware.peaks import find_card
 from gpuexp.measuring.environment import host_environment, new_record
+from gpuexp.measuring.gpu_lock import GpuLock
 from gpuexp.measuring.measurement import describe_process, measure_step
-from gpuexp.measuring.placing.gpu_turns import GpuTurns
 from gpuexp.measuring.point import build_step
 from gpuexp.planning.building import build_plan
 from gpuexp.results.record import Record
@@ -35,7 +35,7 @@ from gpuexp.results.stored import Environment
 
 _SMALL_POINT = ["shape.size=256", "policy=fixed", "policy.warmup=1", "policy.iterations=2"]
 _SENSOR_METRICS = ("power_w", "gpu_busy", "sm_active", "sm_clock_mhz", "throttled_power")
-_WATCHED_POINT = ["workload=spin", "monitor=auto"]
+_MONITORED_POINT = ["workload=spin", "monitor=auto"]
 
 
 class Check(TypedDict):
@@ -64,13 +64,13 @@ def diagnose(device_name: str) -> Diagnosis:
         "mlflow": _attempt(_check_mlflow),
         "numa": _attempt(_check_numa),
     }
-    [watched] = build_plan([placement, *_WATCHED_POINT]).points
-    with GpuTurns("gpuexp doctor") as turns:
-        turns.take(gpus_behind(device))
+    [monitored] = build_plan([placement, *_MONITORED_POINT]).points
+    with GpuLock("gpuexp doctor") as gpu_lock:
+        gpu_lock.acquire(gpus_behind(device))
         for point in (point for plan in plans.values() for point in plan.points):
             record = new_record(point, environment)
             checks[point.label] = _attempt(partial(_try_point, record, device))
-        checks.update(_try_monitors(new_record(watched, environment), device))
+        checks.update(_try_monitors(new_record(monitored, environment), device))
     slots = []
     with suppress(UnsupportedError):  # the check of NVML says why
         slots = gpu_slots()
@@ -81,7 +81,7 @@ def diagnose(device_name: str) -> Diagnosis:
 def _attempt(check: Callable[[], str]) -> Check:
     try:
         return {"available": True, "detail": check()}
-    except Exception as error:  # whatever breaks is the diagnosis
+    except Exception as error:  # any error is what the check reports
         return {"available": False, "detail": str(error).partition("\n")[0]}
 
 

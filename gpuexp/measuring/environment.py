@@ -1,4 +1,4 @@
-"""The facts about a machine that can change a result, and nothing else about it."""
+"""Records the facts about a machine that can change a result."""
 
 import copy
 import os
@@ -19,7 +19,7 @@ from gpuexp.version import __version__
 if TYPE_CHECKING:  # a worker has no use for plans
     from gpuexp.planning.plan import Point
 
-# Named one by one: the environment holds secrets too.
+# An allowlist, since the environment holds secrets too.
 _VARIABLES = (
     "ATEN_CPU_CAPABILITY",
     "CUBLAS_WORKSPACE_CONFIG",

@@ -14,8 +14,8 @@ from gpuexp.hardware.cuda.device import gpus_behind, select_device
 from gpuexp.hardware.cuda.global_state import flags_restored, read_flags, set_flags
 from gpuexp.hardware.host.locality import binds_host
 from gpuexp.measuring.environment import host_environment, new_record, now
+from gpuexp.measuring.gpu_lock import GpuLock
 from gpuexp.measuring.measurement import describe_process, measure_step
-from gpuexp.measuring.placing.gpu_turns import GpuTurns
 from gpuexp.planning.building import build_plan
 from gpuexp.results.record import Record
 from gpuexp.support.components import BASE_KEY
@@ -82,7 +82,7 @@ def plan_here(
     workload: str,
     check_key: Callable[[str], None] = lambda _: None,
 ) -> tuple[Record, list[str]]:
-    """The empty record of one point in this process, and the folders of its plugins."""
+    """Returns the point's empty record, and the folders of its plugins."""
     plan = build_plan(overrides, config_dirs)
     if len(plan.points) > 1:
         raise ConfigError(f"{caller} measures one point. Use gpuexp.run for a sweep.")
@@ -114,13 +114,13 @@ def measure_here(
 ) -> None:
     """Fills in the record. `around` is entered once the device is known."""
     config = record.config
-    turns = GpuTurns(caller, with_ranks=_is_distributed())  # the step may need them all
-    with flags_restored(), _importable(folders), turns:
+    gpu_lock = GpuLock(caller, with_ranks=_is_distributed())  # the step may need all ranks
+    with flags_restored(), _importable(folders), gpu_lock:
         if config["precision"] | read_flags() != config["precision"]:
             set_flags(config["precision"])
         try:
             device = select_device(config["placement"]["device"])
-            turns.take(gpus_behind(device))
+            gpu_lock.acquire(gpus_behind(device))
             describe_process(record, device)
             with around(device):
                 raw = measure_step(record, device, partial(build, device))

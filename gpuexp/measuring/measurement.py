@@ -8,19 +8,24 @@ import torch
 
 from gpuexp.findings.rules import explain
 from gpuexp.hardware.cuda.device import describe_device
-from gpuexp.measuring.drivers.base import Bench, driver_class
-from gpuexp.measuring.environment import now
-from gpuexp.measuring.monitoring import Monitors
-from gpuexp.measuring.placing.on_device import on_device
-from gpuexp.measuring.recording import add_measured, raw_data, with_resolved
-from gpuexp.measuring.stages import run_stages
+from gpuexp.hardware.cuda.device_memory import wait_for_freed_memory
+from gpuexp.hardware.cuda.global_state import read_flags
+from gpuexp.hardware.cuda.kernels import gpu_taken_share
+from gpuexp.measuring import recording
+from gpuexp.measuring.drivers.base import Bench, Driver, driver_class
+from gpuexp.measuring.environment import now, relevant_variables
+from gpuexp.measuring.monitoring import Monitors, disturbed
+from gpuexp.measuring.placement import achieved_placement, on_device
+from gpuexp.measuring.task import check_step, make_task
 from gpuexp.measuring.user_code import add_code_hashes
 from gpuexp.results.explained import EXPLAINS_TABLES
+from gpuexp.results.latency.tail import add_latency
 from gpuexp.results.metrics.derived import add_rates
 from gpuexp.results.metrics.metric import name_of
-from gpuexp.results.metrics.own import add_own_metrics
+from gpuexp.results.metrics.own import add_own_metrics, declare
 from gpuexp.results.metrics.throughput import per_unit_metrics
 from gpuexp.results.record import RawData, Record
+from gpuexp.results.stored import AchievedPlacement, disturbance_of
 from gpuexp.results.tables import add_table
 from gpuexp.workloads.base import Group, Step
 
@@ -37,7 +42,7 @@ def measure_step(
     build: Callable[[], object],
     folder: Path | None = None,
     group: Group | None = None,
-    rest: Callable[[], None] = lambda: None,
+    before_timing: Callable[[], None] = lambda: None,
 ) -> RawData:
     """Fills in the record, and returns the samples behind it. Monitors may write to the folder."""
     config, device_info = record.config, record.environment["device"]
@@ -50,25 +55,74 @@ def measure_step(
         step = driver.set_up(build())
         if step.tear_down:
             stack.callback(step.tear_down)
-        # At once, so that a point which fails later still says on which sizes.
-        record.config = with_resolved(config, step.resolved)
-        rest()
-        measured = run_stages(driver, monitors, step, sm_count)
-        add_measured(record, measured)
+        # Now, so that a point which fails later still records its sizes.
+        record.config = recording.with_resolved(config, step.resolved)
+        before_timing()
+        raw = _run_stages(record, driver, monitors, step, sm_count)
         add_code_hashes(record, folder and folder.parent, driver.code)
-        raw = raw_data(measured)
         if gathered := driver.gather(record, step, raw):
             step, raw = gathered
-            conclude(record, step, driver.report)
+            add_derived(record, step, driver.report)
     return raw
 
 
-def conclude(
+def _run_stages(
+    record: Record, driver: Driver, monitors: Monitors, step: Step, sm_count: int | None
+) -> RawData:
+    config, device, group = driver.bench.config, driver.bench.device, driver.bench.group
+    task, is_first_rank = make_task(step, config, device, group), not (group and group.rank)
+    disturbance = disturbance_of(config) if is_first_rank else None
+    wait_for_freed_memory(device)
+    with disturbed(disturbance, record.environment["device"]) as bursts:
+        timing = driver.sample(task, monitors)
+        measurement = timing.measurement
+        is_paced_on_gpu = measurement.steps and device.type == "cuda"
+        taken_share = gpu_taken_share(device) if is_paced_on_gpu else None
+    monitors.run_passes(task, driver.bench.folder, timing.report)
+    operators = None
+    if config["explain"] not in (None, "none"):
+        from gpuexp.measuring.explaining.operator_pass import trace_operators  # it imports pandas
+
+        operators = trace_operators(
+            step, task, timing, driver.bench.folder if is_first_rank else None
+        )
+    placement, flags = achieved_placement(device, step.buffers), read_flags()
+    arithmetic, rel_error, tolerance = check_step(step, task, config)
+
+    # The record is written only after the check, so that a failed point holds no figures.
+    record.config = recording.with_resolved(record.config, step.resolved | measurement.resolved)
+    record.environment["variables"] = relevant_variables()  # the user's code may have set some
+    record.method["precision"] = flags
+    record.method["placement"] = record.method.get("placement", AchievedPlacement()) | placement
+    if accelerators := task.accelerator_wait.accelerators:
+        record.method["waited_for"] = [accelerator.name for accelerator in accelerators]
+    declare(record, [*getattr(driver.policy, "metrics", ()), *monitors.declared])
+    if step.route:
+        recording.add_route(record, step.route)
+    recording.add_timing(record, timing)
+    recording.add_work(record, step, arithmetic)
+    recording.add_check(record, step, rel_error, tolerance)
+    recording.add_report(record, timing.report)
+    if sm_count is not None:
+        record.metrics["sm_count"] = sm_count
+    if taken_share is not None:
+        record.metrics["gpu_taken_share"] = taken_share
+    if bursts:
+        recording.add_disturbance(record, bursts, measurement.phases)
+    if measurement.steps:
+        add_latency(record, measurement.steps, bursts)
+        record.display["lead"] = "time_s"
+    if operators:
+        operators.add_to(record)
+    return recording.raw_data(timing, bursts)
+
+
+def add_derived(
     record: Record, step: Step, drivers_report: Callable[[Record], None] | None = None
 ) -> None:
     """Adds what follows from the final time: the rates, the step's own figures, and findings."""
     add_rates(record)
-    # What a step or a plugin reports under such a name stays.
+    # A step's or a plugin's own metric of the same name takes precedence.
     taken = {*map(name_of, step.metrics), *record.metrics}
     per_unit = per_unit_metrics(record.metrics, step.tokens, step.items).items()
     add_own_metrics(record, {metric: v for metric, v in per_unit if metric.name not in taken})

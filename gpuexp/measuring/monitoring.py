@@ -1,45 +1,48 @@
-"""Runs a policy while the point's monitors watch, and collects their reports."""
+"""What runs beside the timed step: its monitors, and any disturbance."""
 
+import json
 import math
+import os
 import tempfile
+import threading
 import time
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
+import numpy
+
+from gpuexp.disturbances.base import Victim
+from gpuexp.disturbances.process import RHYTHM_KEYS
+from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.device import why_no_gpu
 from gpuexp.hardware.gpu import DeviceInfo
+from gpuexp.hardware.host.helper_process import helper_process
 from gpuexp.monitors.base import Monitor, Observation, Report
 from gpuexp.monitors.polling import polling
 from gpuexp.monitors.readings import Readings
 from gpuexp.monitors.timeline import Timeline
 from gpuexp.policies.base import Measurement
+from gpuexp.results.latency.spikes import Bursts
 from gpuexp.results.metrics.metric import Metric, name_of
 from gpuexp.results.stored import Option
 from gpuexp.support.components import build_component
 from gpuexp.timers.base import Task
 
 
-@dataclass(frozen=True)
-class Watched:
-    measurement: Measurement
-    report: Report
-    readings: Readings
-
-
 @dataclass
 class Monitors:
     device: DeviceInfo
     active: dict[str, Monitor] = field(default_factory=dict)
-    # Metric to reason, for the monitors that stay off.
+    # For each metric of a monitor that stays off: the reason.
     left_off: dict[str, str] = field(default_factory=dict)
     # These read their sensors only before and after the policy. Polling would lengthen the tail
     # of a paced run, so there it happens only for a monitor that the user named.
     never_polling: set[str] = field(default_factory=set)
-    # What all of them report, those that stay off included.
+    # The metrics of all monitors, including those that stay off.
     declared: list[Metric | str] = field(default_factory=list)
 
     @classmethod
@@ -73,7 +76,9 @@ class Monitors:
                     monitors.never_polling.add(name)
         return monitors
 
-    def watch(self, task: Task, measure: Callable[[], Measurement]) -> Watched:
+    def watch(
+        self, task: Task, measure: Callable[[], Measurement]
+    ) -> tuple[Measurement, Report, Readings]:
         monitors = self.active.values()
         lead_in_s = max((getattr(monitor, "lead_in_s", 0) for monitor in monitors), default=0)
         sensors = [
@@ -92,9 +97,7 @@ class Monitors:
         calls = measurement.calls_per_sample
         durations_s = array("d", (time_s * calls for time_s in chain(*measurement.blocks)))
         timeline = Timeline(idle_start_s, idle_end_s, measurement.phases, durations_s)
-        return Watched(
-            measurement, self.report(Observation(self.device, timeline, readings)), readings
-        )
+        return measurement, self.report(Observation(self.device, timeline, readings)), readings
 
     def report(self, observation: Observation) -> Report:
         report = Report(unavailable=dict(self.left_off), method={"monitors": list(self.active)})
@@ -118,7 +121,7 @@ def _reporting(name: str, monitor: Monitor, report: Report) -> Iterator[None]:
     try:
         with report.trying(*monitor.metrics):
             yield
-    except Exception as error:  # a plugin's bug must not cost the timing
+    except Exception as error:  # a bug in a plugin must not lose the timing
         reason = f"The monitor {name} failed ({type(error).__name__}: {error})."
         report.explain_missing(monitor.metrics, reason)
     report.metrics = {name_of(metric): value for metric, value in report.metrics.items()}
@@ -126,3 +129,35 @@ def _reporting(name: str, monitor: Monitor, report: Report) -> Iterator[None]:
         report.metrics[metric] = float(value)
         if not math.isfinite(value):
             report.unavailable[metric] = f"It came out as {report.metrics.pop(metric)}."
+
+
+@contextmanager
+def disturbed(option: Option | None, device: DeviceInfo) -> Iterator[Bursts | None]:
+    """Enters once the disturbance runs, and fills in its bursts when the block ends."""
+    if option is None:
+        yield None
+        return
+    named = f"disturbance={option['name']}"
+    needs_gpu = getattr(build_component(option, *RHYTHM_KEYS), "needs_gpu", False)
+    if needs_gpu and device["type"] != "cuda":
+        raise UnsupportedError(f"{named} needs a GPU, and this point runs on a CPU.")
+    victim, bursts = Victim(os.getpid(), threading.get_native_id(), device), Bursts()
+    request = {"option": option, "victim": asdict(victim)}
+    with tempfile.TemporaryFile() as log:
+        with helper_process("gpuexp.disturbances.process", request, log) as helper:
+            _require_started(named, helper.answer)
+            yield bursts
+            if helper.process.poll() is not None:
+                raise RuntimeError(f"{named} ended before the measurement did.")
+        if helper.process.returncode != 0:
+            raise RuntimeError(f"{named} hung or failed. Its work must return within a second.")
+        log.seek(0)
+        bursts.starts_s, bursts.ends_s = numpy.frombuffer(log.read()).reshape(-1, 2).T
+
+
+def _require_started(named: str, answer: str) -> None:
+    if not answer:
+        raise RuntimeError(f"{named} hung or died as it started.")
+    if problem := json.loads(answer):
+        kind = UnsupportedError if problem["unsupported"] else RuntimeError
+        raise kind(f"{named}: {problem['error']}")

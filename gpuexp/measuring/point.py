@@ -1,10 +1,11 @@
-"""How a point begins and ends, which is the same for a lone process and for a rank."""
+"""How a point begins and ends, in a single process or in one of its ranks."""
 
 import argparse
 import random
 import sys
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,13 +17,12 @@ from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
 from gpuexp.hardware.cuda.device import select_device
 from gpuexp.hardware.cuda.device_memory import wait_for_earlier_process
 from gpuexp.hardware.cuda.global_state import set_flags
-from gpuexp.hardware.host.locality import Placement
 from gpuexp.measuring.environment import now
-from gpuexp.measuring.measurement import describe_process
-from gpuexp.measuring.placing.binding import bind_process
+from gpuexp.measuring.measurement import describe_process, measure_step
+from gpuexp.measuring.placement import bind_process
 from gpuexp.planning.ranks import RankPosition
 from gpuexp.results.folder.rows import write_tables
-from gpuexp.results.folder.sweep import LOG_FILE, RESULT_FILE, write_raw_data
+from gpuexp.results.folder.sweep import LOG_FILE, RESULT_FILE, STARTED_FILE, write_raw_data
 from gpuexp.results.record import RawData, Record
 from gpuexp.results.stored import Config
 from gpuexp.support.components import build_component
@@ -43,24 +43,32 @@ _MAX_ERROR_LENGTH = 1000
 
 
 def place(
-    record: Record, placement: Placement, position: RankPosition | None = None
+    record: Record, folder: Path, device_name: str, position: RankPosition | None = None
 ) -> torch.device:
     """Binds this process, chooses its device, and notes both in the record."""
+    placement = record.config["placement"] | {"device": device_name}
     record.method["placement"] = {"asked": bind_process(placement, position)}
-    device = select_device(placement["device"])
+    device = select_device(device_name)
     describe_process(record, device)
+    if not (position and position.rank):  # so that a killed point's record still names its device
+        write_json(folder / STARTED_FILE, record.as_stored(), durable=False)
     return device
 
 
-def rest(record: Record, device: torch.device, started_s: float) -> None:
-    """Between the set-up and the first call: idles for what is left of rest_s."""
-    if not record.method.get("process", {}).get("points_before"):
-        wait_for_earlier_process(device, started_s)
-    time.sleep(max(0.0, started_s + (record.config["rest_s"] or 0) - time.monotonic()))
+def measure_point(
+    record: Record, folder: Path, device: torch.device, started_s: float, group: Group | None = None
+) -> RawData:
+    def idle_for_rest_s() -> None:
+        if not record.method.get("process", {}).get("points_before"):
+            wait_for_earlier_process(device, started_s)
+        time.sleep(max(0.0, started_s + (record.config["rest_s"] or 0) - time.monotonic()))
+
+    build = partial(build_step, record.config, device, group)
+    return measure_step(record, device, build, folder, group, idle_for_rest_s)
 
 
 def build_step(config: Config, device: torch.device, group: Group | None = None) -> Any:
-    """A Step, or what the workload's driver makes one of."""
+    """A Step, or whatever the workload's driver turns into one."""
     _seed_generators((config["seed"] + (group.rank if group else 0)) % 2**32)
     set_flags(config["precision"])
     return build_component(config["workload"]).build(context_of(config, device, group))
@@ -81,7 +89,7 @@ def context_of(config: Config, device: torch.device, group: Group | None = None)
 def _seed_generators(seed: int) -> None:
     random.seed(seed)
     numpy.random.seed(seed)
-    # For a GPU that has not started, torch saves the stack, and reads each source file on it.
+    # Before CUDA has started, torch saves a traceback here, which reads every source file in it.
     limit, sys.tracebacklimit = getattr(sys, "tracebacklimit", None), 0
     try:
         torch.manual_seed(seed)
@@ -123,7 +131,7 @@ def _error_text(error: BaseException) -> str:
 
 
 def _abridged(text: str) -> str:
-    """A compiler's reason may stand anywhere in a long text, and most often at its end."""
+    """Keeps the start, the end, and any lines in between that give a compiler's reason."""
     if len(text) <= _MAX_ERROR_LENGTH:
         return text
     start, end = text[: _MAX_ERROR_LENGTH // 3], text[-_MAX_ERROR_LENGTH // 3 :]
@@ -132,7 +140,7 @@ def _abridged(text: str) -> str:
 
 
 def _root_cause(error: BaseException, text: str) -> str:
-    """A line on the exception that this one was raised from, unless its text has that."""
+    """A line about the exception that caused this one, unless the text quotes it already."""
     root, seen = error, {id(error)}
     while root.__cause__ and id(root.__cause__) not in seen:
         root = root.__cause__

@@ -1,12 +1,15 @@
-"""Runs a policy with a timer, and makes sure that the timer suited the step."""
+"""Runs a policy with a timer, and checks that the timer suits the step."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 
 from gpuexp.errors import TimerRefusedError, UnsupportedError
-from gpuexp.measuring.monitoring import Monitors, Watched
-from gpuexp.policies.base import Policy
+from gpuexp.measuring.monitoring import Monitors
+from gpuexp.monitors.base import Report
+from gpuexp.monitors.readings import Readings
+from gpuexp.policies.base import Measurement, Policy
 from gpuexp.policies.pace import Pace, measure_pace
 from gpuexp.results.stored import Method, Option
 from gpuexp.support.components import build_component
@@ -18,12 +21,14 @@ from gpuexp.timers.wall import WallTimer
 
 @dataclass(frozen=True)
 class Timing:
-    watched: Watched
-    pace: Pace
-    inspection: Inspection | None
-    why_not_inspected: str | None
+    measurement: Measurement
+    report: Report
+    readings: Readings
     # For the record's `method`.
-    notes: Method = field(default_factory=Method)
+    notes: Method
+    pace: Pace
+    # What the profiler saw of the step, or why it could not look.
+    inspection: Inspection | str
 
 
 @dataclass(frozen=True)
@@ -66,30 +71,29 @@ def _time_with(
     task: Task, policy: Policy, name: str, choice: TimerChoice, reason: str, monitors: Monitors
 ) -> Timing:
     timer = choice.candidates[name]
-    watched = monitors.watch(task, lambda: policy.measure(task, _CheckedTimer(name, timer)))
-    measurement = watched.measurement
+    measurement, report, readings = monitors.watch(
+        task, lambda: policy.measure(task, _CheckedTimer(name, timer))
+    )
     notes: Method = {"timer": name, "timer_reason": reason}
-    if task.device.type != "cuda":
-        # On a CPU a call is all there is to time.
+    timing = partial(Timing, measurement, report, readings, notes)
+    if task.device.type != "cuda":  # there, call time and host time are the same
         time_s = measurement.metrics.get("loaded_time_s", measurement.time_s)
-        return Timing(watched, Pace(time_s, time_s, time_s), None, "There is no GPU.", notes)
+        return timing(Pace(time_s, time_s, time_s), "There is no GPU.")
 
     pace, traits = measurement.pace or measure_pace(task), traits_of(timer)
     if choice.among_ranks:
-        return Timing(
-            watched, pace, None, "A collective's kernel also waits for other ranks.", notes
-        )
+        return timing(pace, "A collective's kernel also waits for other ranks.")
     try:
         inspection = inspect_step(task, pace.call_time_s)
     except TimerRefusedError as refusal:
         notes["streams_unchecked"] = traits.follows_one_stream
-        return Timing(watched, pace, None, str(refusal), notes)
+        return timing(pace, str(refusal))
     inspection.require_suits(traits)
-    return Timing(watched, pace, inspection, None, notes)
+    return timing(pace, inspection)
 
 
 class _CheckedTimer:
-    """Keeps a plugin's mistake from becoming a number."""
+    """Rejects invalid samples from a plugin's timer."""
 
     def __init__(self, name: str, timer: Timer) -> None:
         self._name, self._timer, self.traits = name, timer, traits_of(timer)

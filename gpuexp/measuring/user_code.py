@@ -31,7 +31,7 @@ class _ImportWatcher:
 
     def __init__(self) -> None:
         self.hashes: dict[str, str] = {}
-        # Those that a config names are the user's, even if they are installed.
+        # Packages that a config names count as the user's, even if they are installed.
         self.named_packages: set[str] = set()
         installed = (*site.getsitepackages(), site.getusersitepackages())
         self._libraries = tuple(f"{path}/" for path in (sysconfig.get_path("stdlib"), *installed))
@@ -51,7 +51,7 @@ class _ImportWatcher:
             return spec
         is_library = spec.origin.startswith(self._libraries) or "/site-packages/" in spec.origin
         if package in self.named_packages or not is_library:
-            # OSError: it lies in an archive.
+            # OSError means that the module is in an archive.
             with suppress(OSError), open(spec.origin, "rb") as file:
                 self.hashes[spec.name] = hashlib.file_digest(file, "sha256").hexdigest()[:_DIGITS]
         return spec

@@ -32,7 +32,7 @@ from gpuexp.workloads.kernel.step import Pair, make_pair, sizes_of, with_sizes_o
 
 _APPLY = (*GROUPS_THAT_APPLY, "workload", "shape", "seed")
 _GIVEN = ("workload", "workload.problem", "workload.candidate")
-# Planning wants a problem's file, and does not run it.
+# The planner requires a problem file, but does not run it.
 _STAND_INS = ["workload=kernel", f"workload.problem='{__file__}'", "workload.candidate=gpuexp.run"]
 
 
@@ -88,7 +88,7 @@ def referee_callables(
 
 
 def _own_copy(function: Function, device: torch.device, dtype: torch.dtype | None) -> Function:
-    """A module's parameters and its mode may be changed, and the caller's must stay as they are."""
+    """Copies a module, since the comparison may change its parameters and its mode."""
     if not isinstance(function, torch.nn.Module):
         return function
     return copy.deepcopy(function).to(device=device, dtype=dtype)

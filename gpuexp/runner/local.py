@@ -11,7 +11,7 @@ from typing import Self
 
 from gpuexp.hardware.gpu import Gpu
 from gpuexp.measuring.environment import host_environment, new_record, slurm_job
-from gpuexp.measuring.placing.gpu_turns import GpuTurns
+from gpuexp.measuring.gpu_lock import GpuLock
 from gpuexp.planning.devices import gpus_of_point, gpus_to_spread_over
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.ranks import position_in_sweep
@@ -30,7 +30,7 @@ class _Slot:
     """Runs one point at a time. A sweep has one slot, or one for each of placement.devices."""
 
     runner: PointRunner
-    turns: GpuTurns
+    gpu_lock: GpuLock
     # None where each point names its own device.
     gpu: Gpu | None
 
@@ -74,8 +74,8 @@ class LocalRun:
                 server = self._servers.enter_context(ServerProcess())
                 prepare_server(server, self._plan, lists_gpus=False)
             runner = PointRunner(self._plan.import_folders, server)
-            turns = GpuTurns(f"the sweep {self._folder}", with_ranks=self._position is not None)
-            self._slots.append(_Slot(runner, self._gpu_locks.enter_context(turns), gpu))
+            gpu_lock = GpuLock(f"the sweep {self._folder}", with_ranks=self._position is not None)
+            self._slots.append(_Slot(runner, self._gpu_locks.enter_context(gpu_lock), gpu))
         for slot in self._slots:  # so that no import runs beside a measurement
             slot.runner.wait_until_ready()
 
@@ -121,7 +121,7 @@ class LocalRun:
             is_last = self._busy_slots == 0
         if not is_last:  # another sweep may have this GPU while the other slots finish
             slot.runner.end_worker()
-            slot.turns.release()
+            slot.gpu_lock.release()
 
     def _run_point(self, slot: _Slot, point: Point) -> Record:
         slot.runner.make_way_for(point.config, point.repeat)
@@ -148,7 +148,9 @@ class LocalRun:
             gpus = [slot.gpu]
         else:
             gpus = [self._gpus[i] for i in gpus_of_point(self._points[0].config, len(self._gpus))]
-        if not slot.turns.take(gpus, slot.runner.end_worker, give_up=lambda: not self._points):
+        if not slot.gpu_lock.acquire(
+            gpus, slot.runner.end_worker, give_up=lambda: not self._points
+        ):
             return None
         try:
             return self._points.popleft()

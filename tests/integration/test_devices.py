@@ -10,7 +10,7 @@ from itertools import combinations, pairwise
 import pytest
 
 from gpuexp.hardware.gpu import Gpu
-from gpuexp.measuring.placing.gpu_turns import GpuTurns
+from gpuexp.measuring.gpu_lock import GpuLock
 from harness.counted_sweeps import numbered
 from harness.paths import HARNESS
 from harness.workdir import wait_until
@@ -81,7 +81,7 @@ def test_interrupted_spread_sweep_blames_no_point(workdir, start):
 @pytest.mark.slow
 def test_second_process_waits_says_for_whom_and_gets_its_turn(workdir, start):
     hold = workdir.write("hold1", "")
-    first = start(5, "workload.args.sleep_s=0.2", TURN_S="0")
+    first = start(5, "workload.args.sleep_s=0.2", MAX_HOLD_S="0")
     wait_until((workdir.path / "started1").exists)
     sweep = workdir.sweep().path
     second = start(1, "workload.args.sleep_s=0.2", "timeout_s=5")
@@ -108,21 +108,21 @@ def test_killed_holder_frees_its_gpu(workdir, start):
 
 
 def test_child_of_the_holder_does_not_wait_for_it(start):
-    with GpuTurns("a test") as turns:
-        turns.take([FIRST])
+    with GpuLock("a test") as turns:
+        turns.acquire([FIRST])
         assert start(1).wait(120) == 0
 
 
 def test_torchruns_ranks_hold_a_gpu_together_and_strangers_wait(start, monkeypatch):
     for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT"):
         monkeypatch.setenv(name, "1")
-    first, second = (GpuTurns(f"rank {rank}", with_ranks=True) for rank in range(2))
-    with first, second, GpuTurns("a sweep of its own, under the same torchrun") as stranger:
-        assert first.take([FIRST], give_up=lambda: True)
-        assert second.take([FIRST], give_up=lambda: True)
-        assert not stranger.take([FIRST], give_up=lambda: True)
+    first, second = (GpuLock(f"rank {rank}", with_ranks=True) for rank in range(2))
+    with first, second, GpuLock("a sweep of its own, under the same torchrun") as stranger:
+        assert first.acquire([FIRST], give_up=lambda: True)
+        assert second.acquire([FIRST], give_up=lambda: True)
+        assert not stranger.acquire([FIRST], give_up=lambda: True)
         threading.Timer(0.3, first.release).start()
-        assert stranger.take([FIRST])
+        assert stranger.acquire([FIRST])
 
 
 @pytest.mark.parametrize(

@@ -33,14 +33,14 @@ class Bench:
 
 
 class Driver:
-    """Its methods are called in the order in which they stand here.
+    """Its methods are called in the order of their definition.
 
     Placement, monitors, disturbances, the step's check and the record are the same for all drivers.
     """
 
-    # If other work runs between the step's calls: why monitors that need it alone stay off.
+    # Set if other work runs between the step's calls: why monitors that would count it stay off.
     why_not_alone: str | None = None
-    # The hash of each file of the user's that `set_up` ran without an import, by its name.
+    # By name, the hash of each of the user's files that `set_up` ran without importing it.
     code: Mapping[str, str] = {}
 
     @staticmethod
@@ -58,7 +58,7 @@ class Driver:
         return choose_timers(self.bench.config["timer"], self.policy, self.bench.device.type)
 
     def set_up(self, built: Any) -> Step:
-        """Makes a step of whatever the workload's `build` returned."""
+        """Turns whatever the workload's `build` returned into a step."""
         step: Step = built
         return step
 

@@ -38,7 +38,7 @@ _DISPLAY: Display = {
 
 class PairedDriver(Driver):
     why_not_alone = (
-        "The reference and the checks run between the kernel's calls. To watch it alone, call it "
+        "The reference and the checks run between the kernel's calls. To monitor it alone, call it "
         "from workload=custom."
     )
 
@@ -67,7 +67,7 @@ class PairedDriver(Driver):
         self.timers.candidates["wall"] = self._timer
         prepare, run = self._referee.untimed_calls(self._referee.candidate)
         step = Step(run, built.flops, built.bytes, prepare, self._error, self._observe)
-        return replace(step, resolved=built.resolved, tolerance=math.inf)  # the referee has judged
+        return replace(step, resolved=built.resolved, tolerance=math.inf)  # already checked
 
     def sample(self, task: CheckedTask, monitors: Monitors) -> Timing:
         self._referee.caller.flush_cache = task.flush_cache
@@ -75,20 +75,20 @@ class PairedDriver(Driver):
         return super().sample(paired, monitors)
 
     def _ratio(self, samples: int) -> PairedRatio:
-        """From the whole rounds that hold the last samples. Any before them were to settle."""
+        """Uses the whole rounds that hold the last samples. Earlier ones were the warm-up."""
         first = (len(self._timer.times_s) - samples) // 2 * 2
         return paired_ratio(self._timer.times_s[first:], self._timer.reference_times_s[first:])
 
     def gather(self, record: Record, step: Step, raw: RawData) -> tuple[Step, RawData]:
-        beside = zip(raw.samples, self._timer.reference_times_s[-len(raw.samples) :], strict=False)
-        of_reference = [replace(sample, time_s=time_s) for sample, time_s in beside]
+        pairs = zip(raw.samples, self._timer.reference_times_s[-len(raw.samples) :], strict=False)
+        of_reference = [replace(sample, time_s=time_s) for sample, time_s in pairs]
         return step, replace(raw, reference_samples=of_reference)
 
     def _error(self) -> float:
         return max((score.error.norm for score in self._referee.trials.given_scores), default=0.0)
 
     def _observe(self) -> Arithmetic:
-        """The work is the reference's, whatever the candidate does to get the same."""
+        """Counts the reference's work, however the candidate computes the result."""
         referee = self._referee
         if not self._timer.times_s:
             raise UnsupportedError(
@@ -106,7 +106,7 @@ class PairedDriver(Driver):
         return replace(seen, unfused_bytes=None, non_finite=None)
 
     def _dtype_name(self) -> str:
-        """The point's, unless make_inputs pays no heed to it."""
+        """The point's dtype, unless make_inputs ignores it."""
         dtypes = self._referee.input_dtypes
         if len(dtypes) != 1 or self._context.dtype in dtypes:
             return self._context.dtype_name
@@ -155,7 +155,7 @@ class PairedDriver(Driver):
 
 
 def _roofline_share(record: Record) -> float | None:
-    """The larger of the shares of the two peaks, since the roofline is the lower of the two."""
+    """The larger of MFU and MBU, since the roofline is the lower of the two limits."""
     metrics = record.metrics
     if "flops" in metrics and "mfu" not in metrics:
         return None

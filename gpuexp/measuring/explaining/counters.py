@@ -1,4 +1,4 @@
-"""explain=counters: runs the point again under Nsight Compute."""
+"""explain=counters: runs the point again under Nsight Compute, which runs this module."""
 
 import gc
 import json
@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,10 @@ import psutil
 import torch
 
 from gpuexp.errors import UnsupportedError
+from gpuexp.hardware.cuda.device import describe_device, select_device
+from gpuexp.measuring.drivers.base import Bench, driver_class
+from gpuexp.measuring.placement import on_device
+from gpuexp.measuring.point import build_step
 from gpuexp.results.explained import COUNTERS, DRAM_BYTES, SHAPES, is_explained
 from gpuexp.results.metrics.own import add_own_metrics, declare
 from gpuexp.results.record import Record
@@ -41,6 +45,7 @@ _FIXES = {
     "resource was unavailable": "Another tool holds the counters. Pause it, as with "
     "'dcgmi profile --pause'.",
 }
+_WARM_UP_CALLS = 3
 
 
 def add_counters(record: Record, device: torch.device, time_left_s: float) -> None:
@@ -88,7 +93,7 @@ def _measure(
         job_file.write_text(json.dumps(job), encoding="utf-8")
         log.touch()
         command = [ncu, *_FLAGS, *options, f"--log-file={log}", f"--metrics={','.join(metrics)}"]
-        command += module_command("gpuexp.measuring.explaining.replay", str(job_file))
+        command += module_command("gpuexp.measuring.explaining.counters", str(job_file))
         output = _run(command, deadline_s - time.monotonic())
         text = log.read_text(encoding="utf-8", errors="replace")
     if "==ERROR==" not in text + output and (rows := counter_rows(text)):
@@ -156,3 +161,29 @@ def _why_nothing(log: str, output: str) -> str:
         return f"The step failed under Nsight Compute: {gist(output.strip().splitlines()[-1])}"
     said = re.findall(r"^==(?:ERROR|WARNING)== (?!Note:)(.*)", f"{log}\n{output}", re.MULTILINE)
     return f"Nsight Compute measured nothing{': ' + gist(said[0]) if said else '.'}"
+
+
+def _replay(job_file: Path) -> None:
+    """What Nsight Compute runs: it builds the step again, and profiles one call."""
+    job = json.loads(job_file.read_text(encoding="utf-8"))
+    sys.path[:], sys.argv[:] = job["import_folders"], ["gpuexp"]
+    config, device = job["config"], select_device(job["device"])
+    driver = driver_class(config)(Bench(config, device, describe_device(device)))
+    with on_device(config["placement"], device), ExitStack() as stack:
+        stack.callback(driver.tear_down)
+        step = driver.set_up(build_step(config, device))
+        if step.tear_down:
+            stack.callback(step.tear_down)
+        for call in range(_WARM_UP_CALLS + 1):
+            if step.prepare:
+                step.prepare()
+            torch.cuda.synchronize()
+            if call == _WARM_UP_CALLS:
+                torch.cuda.profiler.start()
+            step.run()
+        torch.cuda.synchronize()
+        torch.cuda.profiler.stop()
+
+
+if __name__ == "__main__":
+    _replay(Path(sys.argv[1]))

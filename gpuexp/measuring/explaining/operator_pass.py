@@ -23,6 +23,7 @@ from gpuexp.counting.observer import observe
 from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.hardware.cuda.private_torch import has_compiled, is_profiler_running
 from gpuexp.hardware.peaks import compute_peak, peak_bandwidth_gb_s
+from gpuexp.measuring.timing import Timing
 from gpuexp.monitors.trace import TRACE_DIR
 from gpuexp.results.explained import COUNTERS, GROUPS, OPERATORS, SHAPES
 from gpuexp.results.record import Record
@@ -70,10 +71,10 @@ class OperatorPass:
             record.unavailable[f"{COUNTERS}.csv"] = _NEEDS_OWN_PROCESS
 
 
-def trace_operators(
-    step: Step, task: Task, call_time_s: float, timed_s: float, folder: Path | None
-) -> OperatorPass:
-    """A failure here never costs the timing. Without a folder, the trace is not kept."""
+def trace_operators(step: Step, task: Task, timing: Timing, folder: Path | None) -> OperatorPass:
+    """A failure here does not fail the point. Without a folder, the trace is not kept."""
+    call_time_s, measurement = timing.pace.call_time_s, timing.measurement
+    timed_s = sum(map(sum, measurement.blocks)) * measurement.calls_per_sample
     calls = int(task.agree(min(_MAX_CALLS, math.ceil(_TRACED_S / call_time_s))))
     is_on_gpu = task.device.type == "cuda"
     load_calls = int(task.agree(min(timed_s, _MAX_LOAD_S) / call_time_s)) if is_on_gpu else 0

@@ -1,38 +1,98 @@
-"""Joins a rank to the others, and gives it the means to agree with them."""
+"""Connects a point's ranks: their rendezvous, their network interface and their process group."""
 
+import hashlib
+import json
 import os
 import platform
+import socket
 import time
 from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from ipaddress import ip_address
 from pathlib import Path
 from statistics import fmean
 from typing import TypeVar
 
+import psutil
 import torch
 import torch.distributed as dist
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.hardware.cuda.stores import Store
+from gpuexp.hardware.cuda.stores import FileStore, PrefixStore, Store, TCPStore
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.host import system
-from gpuexp.measuring.ranks.interfaces import GLOO_VARIABLE, LOOPBACK, variables_under_torchrun
-from gpuexp.measuring.ranks.meeting import Meeting
 from gpuexp.planning.ranks import RankPosition
+from gpuexp.results.plan import SWEEP_WIDE
+from gpuexp.results.record import Record
 
+_FAILURE_KEY = "failure"
 _Value = TypeVar("_Value")
 # How far ahead a common start is set: long enough for every rank to have left the barrier.
 _FIRST_MARGIN_S, _MAX_MARGIN_S = 1e-3, 8e-3
+_GLOO_VARIABLE = "GLOO_SOCKET_IFNAME"
+_LOOPBACK = {_GLOO_VARIABLE: "lo", "NCCL_SOCKET_IFNAME": "lo"}
+
+
+@dataclass(frozen=True)
+class Rendezvous:
+    """The ranks' key-value store. Each process opens it, since no connection survives a fork."""
+
+    timeout: timedelta
+    # On one host the store is this file, so that no port is opened. None means torchrun's store.
+    path: Path | None = None
+    prefix: str = ""
+
+    def open(self) -> Store:
+        if self.path:
+            store: Store = FileStore(str(self.path))
+            store.set_timeout(self.timeout)
+            return store
+        return PrefixStore(self.prefix, _torchrun_store(self.timeout, is_server=False))
+
+
+def torchrun_rendezvous(record: Record, position: RankPosition) -> tuple[Rendezvous, Store]:
+    """Returns a point's rendezvous and its store, which the caller must keep open.
+
+    torchrun's store outlives a point, so each point's keys get a prefix of their own.
+    """
+    timeout = timedelta(seconds=position.time_limit_s(record.config["timeout_s"]))
+    agent_serves = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
+    store = _torchrun_store(timeout, is_server=position.rank == 0 and not agent_serves)
+    config = {key: value for key, value in record.config.items() if key not in SWEEP_WIDE}
+    identity = [config, record.repeat, os.environ.get("TORCHELASTIC_RESTART_COUNT")]
+    name = f"gpuexp/{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()}"
+    prefix = f"{name}/{store.add(f'{name}/visits/{position.rank}', 1)}"
+    return Rendezvous(timeout, prefix=prefix), PrefixStore(prefix, store)
+
+
+def _torchrun_store(timeout: timedelta, is_server: bool) -> Store:
+    address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+    return TCPStore(address, port, is_master=is_server, timeout=timeout, wait_for_workers=False)
+
+
+def post_failure(store: Store, failure: tuple[str, str]) -> None:
+    """Posts a status and an error, unless there is one: the first failure causes the others."""
+    store.compare_set(_FAILURE_KEY, "", json.dumps(failure))
+
+
+def posted_failure(store: Store) -> tuple[str, str] | None:
+    if not store.check([_FAILURE_KEY]):
+        return None
+    status, error = json.loads(store.get(_FAILURE_KEY))
+    return status, error
 
 
 class RankGroup:
     """The ranks of a point, as one of them sees them.
 
-    The default process group carries the step. A Gloo group beside it carries the rest, so that
-    agreeing puts no kernel on a GPU.
+    The step uses the default process group. Coordination uses a separate Gloo group, so that it
+    launches no kernel on a GPU.
     """
 
     def __init__(
-        self, position: RankPosition, store: Store, meeting: Meeting, device: DeviceInfo
+        self, position: RankPosition, store: Store, rendezvous: Rendezvous, device: DeviceInfo
     ) -> None:
         self.rank, self.size, self._on_gpu = position.rank, position.size, device["type"] == "cuda"
         self.backend = "nccl" if self._on_gpu else "gloo"
@@ -42,9 +102,9 @@ class RankGroup:
             store=store,
             rank=position.rank,
             world_size=position.size,
-            timeout=meeting.timeout,
+            timeout=rendezvous.timeout,
         )
-        self._control = dist.new_group(backend="gloo", timeout=meeting.timeout)
+        self._control = dist.new_group(backend="gloo", timeout=rendezvous.timeout)
         own = (system.boot_id() or platform.node(), device.get("uuid"))
         places = Counter(self.gather(own))
         self.ranks_on_device, self.shares_a_device = places[own], len(places) < self.size
@@ -77,7 +137,7 @@ class RankGroup:
 
     @property
     def lined_up_share(self) -> float | None:
-        """The share of line-ups that this rank left at the agreed time."""
+        """The share of calls that this rank started at the agreed time."""
         return fmean(self._on_time) if self._on_time else None
 
     def collect(self, value: _Value) -> list[_Value]:
@@ -88,11 +148,11 @@ class RankGroup:
 
 
 def choose_interfaces(
-    chosen: dict[str, str], meeting: Meeting, store: Store, position: RankPosition
+    chosen: dict[str, str], rendezvous: Rendezvous, store: Store, position: RankPosition
 ) -> None:
-    """It comes before `set_variables`, so that the config's choice wins."""
-    os.environ.update({name: value for name, value in chosen.items() if name == GLOO_VARIABLE})
-    os.environ.update(LOOPBACK if meeting.path else variables_under_torchrun(store, position))
+    """Call it before `set_variables`, so that the config's choice takes precedence."""
+    os.environ.update({name: value for name, value in chosen.items() if name == _GLOO_VARIABLE})
+    os.environ.update(_LOOPBACK if rendezvous.path else _interfaces_under_torchrun(store, position))
 
 
 def set_variables(chosen: dict[str, str], on_gpu: bool, nccl_log: Path) -> None:
@@ -113,5 +173,59 @@ def allow_sharing(group: RankGroup, share_gpu: bool) -> None:
             f"{group.size} ranks need as many GPUs, and some would share one. "
             "To test without measuring an interconnect, use workload.share_gpu=true."
         )
-    # NCCL refuses two ranks on a GPU, unless it takes them to be on different hosts.
+    # NCCL refuses two ranks on a GPU, unless they seem to be on different hosts.
     os.environ["NCCL_HOSTID"] = f"gpuexp-rank-{group.rank}"
+
+
+def _interfaces_under_torchrun(store: Store, position: RankPosition) -> dict[str, str]:
+    """Waits for every rank's address, since MASTER_ADDR may be localhost on the first host.
+
+    Unless GLOO_SOCKET_IFNAME is set, torch uses the address that the host's name resolves to. On
+    Debian and Ubuntu that is 127.0.1.1, which no other host can reach.
+    """
+    own = _address_towards(os.environ["MASTER_ADDR"])
+    store.set(f"place/{position.rank}", json.dumps([_network_id(), own]))
+    places = [json.loads(store.get(f"place/{rank}")) for rank in range(position.size)]
+    elsewhere = [address for network, address in places if network != _network_id()]
+    if not elsewhere:
+        return {} if own else _LOOPBACK
+    if _GLOO_VARIABLE in os.environ or _interface_with(_address_of_own_name()):
+        return {}
+    # The first host may reach the store through loopback, and then uses its route to another.
+    routes = [own, *map(_address_towards, filter(None, elsewhere[:1]))]
+    if name := next(filter(None, map(_interface_with, routes)), None):
+        return {_GLOO_VARIABLE: name}
+    raise UnsupportedError(
+        f"{platform.node()} resolves to no address that the other hosts can reach. Name the "
+        f"interface that leads to them, as in {_GLOO_VARIABLE}=eth0."
+    )
+
+
+def _network_id() -> str:
+    """Two containers on one host have a loopback each."""
+    namespace = os.stat("/proc/self/ns/net").st_ino
+    return f"{system.boot_id() or platform.node()}/{namespace}"
+
+
+def _address_towards(host: str) -> str | None:
+    """This host's own address on the way there, unless that is loopback. Nothing is sent."""
+    with suppress(OSError):
+        family, kind, _, _, address = socket.getaddrinfo(host, 1, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as probe:
+            probe.connect(address)
+            own: str = probe.getsockname()[0]
+        return None if ip_address(own).is_loopback else own
+    return None
+
+
+def _address_of_own_name() -> str | None:
+    with suppress(OSError):
+        return str(socket.getaddrinfo(socket.gethostname(), None)[0][4][0])
+    return None
+
+
+def _interface_with(address: str | None) -> str | None:
+    if address is None or ip_address(address).is_loopback:
+        return None
+    interfaces = psutil.net_if_addrs().items()
+    return next((name for name, own in interfaces if address in (a.address for a in own)), None)

@@ -15,15 +15,13 @@ import torch
 
 from gpuexp.hardware.cuda.driver import is_driver_started
 from gpuexp.measuring.drivers.base import driver_class
-from gpuexp.measuring.measurement import measure_step
-from gpuexp.measuring.point import build_step, finish, place, rest, status_of
+from gpuexp.measuring.point import finish, measure_point, place, status_of
 from gpuexp.measuring.user_code import watch_imports
 from gpuexp.monitors.polling import keep_poller
-from gpuexp.results.folder.sweep import LOG_FILE, STARTED_FILE
+from gpuexp.results.folder.sweep import LOG_FILE
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.workers.messages import RunPoint
 from gpuexp.support.credentials import learn_all
-from gpuexp.support.files import write_json
 
 _ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _TIME_TO_FINISH_S = 10
@@ -84,12 +82,9 @@ def run_point(job: RunPoint) -> Record:
 
 
 def _run_here(record: Record, folder: Path, assigned_device: str | None) -> None:
-    started_s, placement = time.monotonic(), record.config["placement"]
-    device = place(record, placement | {"device": assigned_device or placement["device"]})
-    # Save the environment first, so that a killed point's record still names its device.
-    write_json(folder / STARTED_FILE, record.as_stored(), durable=False)
-    build = partial(build_step, record.config, device)
-    raw = measure_step(record, device, build, folder, rest=partial(rest, record, device, started_s))
+    started_s = time.monotonic()
+    device = place(record, folder, assigned_device or record.config["placement"]["device"])
+    raw = measure_point(record, folder, device, started_s)
     if record.config.get("explain") == "counters":
         from gpuexp.measuring.explaining.counters import add_counters
 

@@ -3,20 +3,18 @@ import torch
 
 import gpuexp
 from gpuexp import Step
-from gpuexp.hardware.cuda.device import describe_device
-from gpuexp.measuring.drivers.base import Bench
 from gpuexp.measuring.environment import host_environment, new_record
 from gpuexp.measuring.measurement import describe_process, measure_step
-from gpuexp.measuring.stages import examine, task_of
+from gpuexp.measuring.task import check_step, make_task
 from gpuexp.planning.building import build_plan
 from gpuexp.workloads.base import Arithmetic
 
 CPU = torch.device("cpu")
 
 
-def bench(*overrides):
+def config_of(*overrides):
     [point] = build_plan(["monitor=none", *overrides]).points
-    return Bench(point.config, CPU, describe_device(CPU))
+    return point.config
 
 
 def test_measuring_leaves_its_config_as_it_was():
@@ -46,7 +44,7 @@ def test_check_sees_the_result_before_observe_calls_again():
         check=lambda: order.append("check") or 0,
         observe=lambda: order.append("observe") or Arithmetic("bf16"),
     )
-    assert examine(bench(), step, task_of(bench(), step)).arithmetic.dtype == "bf16"
+    assert check_step(step, make_task(step, config_of(), CPU, None), config_of())[0].dtype == "bf16"
     assert order == ["check", "observe"]
 
 
@@ -56,5 +54,5 @@ def test_cold_cache_is_flushed_after_the_steps_own_prepare(monkeypatch):
         "gpuexp.measuring.task.make_cache_flush", lambda _: lambda: order.append("flush")
     )
     step = Step(lambda: order.append("run"), prepare=lambda: order.append("prepare"))
-    task_of(bench("policy.cache=cold"), step).run_untimed(1)
+    make_task(step, config_of("policy.cache=cold"), CPU, None).run_untimed(1)
     assert order == ["prepare", "flush", "run"]

@@ -1,4 +1,4 @@
-"""Lets the gpuexp processes of a machine take turns on each GPU."""
+"""Locks GPUs, so that only one gpuexp process at a time measures on each."""
 
 import os
 import platform
@@ -16,16 +16,16 @@ from gpuexp.hardware.gpu import Gpu
 from gpuexp.planning.ranks import torchrun_position
 from gpuexp.support.locks import Holder, LockFile, describe_holder
 
-# After this long, a sweep lets whoever waits go before its next point.
-TURN_S = 60.0
+# After this long, a sweep yields the GPU to a waiting process before its next point.
+MAX_HOLD_S = 60.0
 _POLL_S = 0.1
-# Long enough for a waiting process to take a lock that was let go, and to sign it.
+# Long enough for a waiting process to take a released lock, and write its name into it.
 _HANDOVER_S = 5 * _POLL_S
 # Not TMPDIR, which differs between users and jobs.
 _LOCK_DIR, _LOCK_DIR_VARIABLE = "/tmp", "GPUEXP_LOCK_DIR"
 
 
-class GpuTurns:
+class GpuLock:
     """Each GPU has two lock files: its holder locks ".lock", and all who wait share ".waiting"."""
 
     def __init__(self, purpose: str, with_ranks: bool = False) -> None:
@@ -48,21 +48,18 @@ class GpuTurns:
         self._locks.close()
         self._held = []
 
-    def take(
+    def acquire(
         self,
         gpus: Sequence[Gpu],
-        vacate: Callable[[], None] = lambda: None,
+        before_release: Callable[[], None] = lambda: None,
         give_up: Callable[[], bool] = lambda: False,
     ) -> bool:
-        """Waits until these GPUs, and no others, are this process's. False if it gave up.
-
-        `vacate` is called before any GPU is let go.
-        """
-        wanted = sorted(gpus, key=lambda gpu: gpu.uuid)  # one order for all rules out a deadlock
+        """Waits until this process holds exactly these GPUs. Returns False if it gave up."""
+        wanted = sorted(gpus, key=lambda gpu: gpu.uuid)  # a fixed order prevents deadlock
         is_overdue = self._is_overdue()
         if wanted == self._held and not is_overdue:
             return True
-        vacate()
+        before_release()
         self.release()
         if is_overdue:
             time.sleep(_HANDOVER_S)
@@ -73,8 +70,8 @@ class GpuTurns:
         return True
 
     def _is_overdue(self) -> bool:
-        """Whether this process has had its turn, and another waits for one of its GPUs."""
-        if self._team or time.monotonic() - self._since_s < TURN_S:
+        """Whether this process has held its GPUs for long enough, and another waits for one."""
+        if self._team or time.monotonic() - self._since_s < MAX_HOLD_S:
             return False
         for gpu in self._held:
             with _lock_file(gpu, "waiting") as waiting:
@@ -87,20 +84,20 @@ class GpuTurns:
         with _lock_file(gpu, "waiting") as waiting:
             while not lock.try_lock():
                 holder = lock.holder()
-                if self._is_partner(holder):
+                if self._holds_for_us(holder):
                     return True
                 if give_up():
                     return False
                 waiting.try_lock(shared=True)
-                # A holder that has not signed may be about to, so give it a moment.
+                # A new holder needs a moment to write its name into the file.
                 if holder or time.monotonic() - start_s > _HANDOVER_S:
                     self._announce(gpu, holder)
                 time.sleep(_POLL_S)
         lock.sign(purpose=self._purpose, team=self._team)
         return True
 
-    def _is_partner(self, holder: Holder) -> bool:
-        """Whether the holder is a rank of this team or an ancestor, whose lock serves us too.
+    def _holds_for_us(self, holder: Holder) -> bool:
+        """Whether the holder is a rank of the same job or an ancestor, whose lock covers us.
 
         A step may call gpuexp.measure, and would otherwise wait forever for its own sweep.
         """

@@ -1,17 +1,21 @@
-"""Binds a point's process to its CPUs and memory, and finds out afterwards what held."""
+"""Binds a point to its CPUs, memory, GPU and SMs, and checks afterwards where it ran."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import multiprocessing
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
 
 import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.device import pci_address, select_device
+from gpuexp.hardware.cuda.green_context import limited_sms
 from gpuexp.hardware.host import affinity
 from gpuexp.hardware.host.locality import Placement, binds_host, choose_binding, is_relative
 from gpuexp.hardware.host.topology import Topology, format_ids
-from gpuexp.measuring.placing.throwaway import in_child
 from gpuexp.planning.ranks import RankPosition
+from gpuexp.results.folder.sweep import LOG_FILE
 from gpuexp.results.stored import AchievedPlacement, AskedPlacement
 
 # A shared process is bound once, by its first point. After that it has used CUDA, and so could not
@@ -19,29 +23,30 @@ from gpuexp.results.stored import AchievedPlacement, AskedPlacement
 _bindings: dict[str, AskedPlacement] = {}
 # The fork server reads its nodes and caches once, for all points.
 _HOST = Topology()
+_Result = TypeVar("_Result")
 
 
 def bind_process(placement: Placement, position: RankPosition | None = None) -> AskedPlacement:
-    """Returns what the placement comes to on this machine. Call it before CUDA starts threads."""
+    """Returns the CPUs and the node that it chose. Call it before CUDA starts its threads."""
     if (key := repr((placement, position))) not in _bindings:
         _bindings[key] = _bind(placement, position)
     return _bindings[key]
 
 
 def _bind(placement: Placement, position: RankPosition | None) -> AskedPlacement:
-    turn, neighbours = (position.local_rank, position.local_size) if position else (0, 1)
-    if not binds_host(placement) and neighbours == 1:
+    local_rank, local_size = (position.local_rank, position.local_size) if position else (0, 1)
+    if not binds_host(placement) and local_size == 1:
         return {}
-    address = in_child(_gpu_address, placement["device"]) if is_relative(placement) else None
+    address = ask_in_fork(_gpu_address, placement["device"]) if is_relative(placement) else None
     topology = Topology()
-    binding = choose_binding(placement, topology, address, turn, neighbours)
+    binding = choose_binding(placement, topology, address, local_rank, local_size)
     # torch sized its pool before the fork, for every core of the machine.
     cores = topology.core_count(binding.cpus or topology.allowed_cpus)
     if placement.get("cpus") is None:  # named CPUs have been divided among the ranks already
-        cores //= neighbours
+        cores //= local_size
     if binding.cpus is not None:
         affinity.bind_cpus(binding.cpus)
-    if binding.cpus is not None or neighbours > 1:
+    if binding.cpus is not None or local_size > 1:
         torch.set_num_threads(max(1, min(torch.get_num_threads(), cores)))
     if binding.memory_node is not None:
         affinity.bind_memory(binding.memory_node)
@@ -50,13 +55,13 @@ def _bind(placement: Placement, position: RankPosition | None) -> AskedPlacement
 
 
 def _gpu_address(device_name: str) -> str | None:
-    """Only CUDA knows which card a name means."""
+    """Only CUDA can map a device name to a GPU."""
     device = select_device(device_name)
     return pci_address(device) if device.type == "cuda" else None
 
 
 def achieved_placement(device: torch.device, buffers: Sequence[torch.Tensor]) -> AchievedPlacement:
-    """Where the threads and the buffers are, as the kernel reports it."""
+    """Where the threads and the buffers are, as Linux reports it."""
     topology, cpus = _HOST, affinity.cpus_of_all_threads()
     achieved: AchievedPlacement = {
         "cpus": format_ids(cpus),
@@ -77,12 +82,47 @@ def achieved_placement(device: torch.device, buffers: Sequence[torch.Tensor]) ->
 
 
 def _shares_by_node(buffers: Sequence[torch.Tensor]) -> dict[str, float]:
-    totals = defaultdict[int, float](float)
+    totals = Counter[int]()
     for storage in (buffer.untyped_storage() for buffer in buffers):
-        for node, size_bytes in affinity.bytes_by_node(
-            storage.data_ptr(), storage.nbytes()
-        ).items():
-            totals[node] += size_bytes
+        totals.update(affinity.bytes_by_node(storage.data_ptr(), storage.nbytes()))
     if not totals:
-        raise UnsupportedError("The kernel does not say where these pages lie.")
-    return {str(node): totals[node] / sum(totals.values()) for node in sorted(totals)}
+        raise UnsupportedError("Linux does not report the NUMA node of these pages.")
+    return {str(node): totals[node] / totals.total() for node in sorted(totals)}
+
+
+@contextmanager
+def on_device(placement: Placement, device: torch.device) -> Iterator[int | None]:
+    """Yields the number of SMs granted, or None on a CPU."""
+    sms = placement.get("sms")
+    if device.type == "cuda":
+        with torch.cuda.device(device), limited_sms(device, sms) as granted:
+            yield granted
+    elif sms is None:
+        yield None
+    else:
+        raise UnsupportedError("placement.sms needs a GPU, and this point runs on a CPU.")
+
+
+def ask_in_fork(ask: Callable[[str], _Result], argument: str) -> _Result:
+    """Returns `ask(argument)`, computed in a fork so that CUDA does not start in this process."""
+    context = multiprocessing.get_context("fork")
+    answers, child_end = context.Pipe(duplex=False)
+
+    def answer() -> None:
+        try:
+            child_end.send(ask(argument))
+        except UnsupportedError as error:
+            child_end.send(error)
+
+    child = context.Process(target=answer)
+    child.start()
+    child_end.close()
+    try:
+        result: _Result = answers.recv()
+    except EOFError as error:
+        raise RuntimeError(f"The process that looks for GPUs failed. See {LOG_FILE}.") from error
+    finally:
+        child.join()
+    if isinstance(result, UnsupportedError):
+        raise result
+    return result

@@ -1,1 +1,0 @@
-"""Where a point runs: its CPUs, memory and SMs, and its turn on the GPU."""
