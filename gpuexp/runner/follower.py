@@ -21,8 +21,8 @@ def is_later_rank() -> bool:
     return position is not None and position.rank > 0
 
 
-def follow_rank_zero(plan: Plan, server: ServerProcess, is_resumed: bool) -> bool:
-    """Runs this rank's part of the plan. Returns False if this process has to lead a sweep."""
+def run_if_later_rank(plan: Plan, server: ServerProcess, is_resumed: bool) -> bool:
+    """Under torchrun, a rank other than 0 runs every point and keeps nothing. Else False."""
     position = position_in_sweep(point.config for point in plan.points)
     if position is None and is_resumed and is_later_rank():  # the folder is rank 0's
         if plan.points:

@@ -9,21 +9,27 @@ from functools import cached_property
 from pathlib import Path
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.analysis.points import finished_with_derived
+from gpuexp.analysis.points import finished_with_derived, records_of
+from gpuexp.analysis.ranking import headline_metric, rank
+from gpuexp.analysis.suite import suite_scores
 from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.planning.plan import Plan
+from gpuexp.reporting.answer import answer_of
+from gpuexp.reporting.table import main_metrics
 from gpuexp.reporting.verdict_files import VERDICT_FILES, verdict_files
 from gpuexp.results.folder.rows import write_results_csv
 from gpuexp.results.folder.sweep import REPORT_FILE, TABLE_FILE, SweepFolder
+from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.statistics import load_scipy
-from gpuexp.runner.overview import overview_of
 from gpuexp.runner.slurm.queue import refresh_jobs
 from gpuexp.runner.sweep_lock import SweepBusyError, lock_sweep
 from gpuexp.support.credentials import redact
 from gpuexp.support.files import write_atomically
 from gpuexp.support.processes import has_spare_cores
-from gpuexp.tracking.messages import Overview
-from gpuexp.tracking.tracker import LoggedSweep, Tracker, TrackingError
+from gpuexp.tracking.tracker import LoggedSweep, Overview, Tracker, TrackingError
+
+# The overview must fit into a pipe's buffer, or a store that hangs would block its sender.
+_MAX_SENTENCES, _MAX_SENTENCE_LENGTH, _MAX_FIGURES = 12, 400, 50
 
 
 @dataclass
@@ -34,7 +40,7 @@ class Outcome:
     tracking_problem: str | None = None
     report_problem: str | None = None
     disk_problem: str | None = None
-    # Whether Slurm's jobs, or another process, are still at work on the sweep.
+    # Whether Slurm's jobs, or another process, are still running the sweep.
     is_running: bool = False
     logged: LoggedSweep | None = None
     # The server that tracking.uri named in this run, redacted. A later command must name it again.
@@ -47,7 +53,7 @@ class Outcome:
 
 
 def prepare_to_gather(plan: Plan, sweep: SweepFolder, tracker: Tracker, uri: str | None) -> None:
-    """Does ahead what needs no result. The tracker works on until the caller pauses it."""
+    """Does the slow imports in advance. The tracker goes on until the caller pauses it."""
     if uri:
         tracker.prepare(uri)
     if not has_spare_cores():  # the first point would have to wait
@@ -55,7 +61,7 @@ def prepare_to_gather(plan: Plan, sweep: SweepFolder, tracker: Tracker, uri: str
     if plan.study or any(point.repeat for point in plan.points):
         load_scipy()
     if sweep.settings["report"]:
-        with suppress(Exception):  # writing the report meets it again, and says so
+        with suppress(Exception):  # writing the report raises it again, and reports it
             from gpuexp.reporting.report import prepare_report
 
             prepare_report()
@@ -71,7 +77,7 @@ def gather(
         show(outcome.results)
     except KeyboardInterrupt:
         outcome.interrupted = True
-    finally:  # a closed pipe or terminal must not cost the files
+    finally:  # a closed pipe or terminal must not keep the files from being written
         _write_files(outcome)
         try:
             if uri:
@@ -82,7 +88,7 @@ def gather(
 
 
 def catch_up(sweep: SweepFolder, tracker: Tracker, uri: str, experiment: str) -> Outcome:
-    """Gathers a sweep that another process ran, or is running."""
+    """Updates the outputs of a sweep that another process ran, or is running."""
     outcome = Outcome(sweep)
     with ExitStack() as stack:
         try:
@@ -94,7 +100,7 @@ def catch_up(sweep: SweepFolder, tracker: Tracker, uri: str, experiment: str) ->
         try:
             if not outcome.is_running and _is_out_of_date(outcome.results):
                 _write_files(outcome)
-        except ConfigError:  # as for a later format: the next sweep must not wait behind this one
+        except ConfigError:  # such as a newer format; the next sweep must not wait for this one
             tracker.stop()
             raise
         if outcome.interrupted:
@@ -104,8 +110,8 @@ def catch_up(sweep: SweepFolder, tracker: Tracker, uri: str, experiment: str) ->
 
 
 def _overview(outcome: Outcome) -> Overview | None:
-    with suppress(Exception):  # the report has met it too, and the points must still be logged
-        return overview_of(outcome.results)
+    with suppress(Exception):  # the report has reported it, and the points must still be logged
+        return _summarize(outcome.results)
     return None
 
 
@@ -121,7 +127,7 @@ def log(
 
 
 def _is_out_of_date(sweep: LoadedSweep) -> bool:
-    """Goes by what the table lists, since copying a folder changes the times of its files."""
+    """Checks what the table lists, since copying a folder changes the times of its files."""
     try:
         with (sweep.path / TABLE_FILE).open(newline="", encoding="utf-8-sig") as file:
             listed = [(row["folder"].split("/")[-1], row["status"]) for row in csv.DictReader(file)]
@@ -144,7 +150,7 @@ def _is_readable(path: Path) -> bool:
 def _write_files(outcome: Outcome) -> None:
     sweep = outcome.results
     try:
-        # These may be of fewer points, and `sync` writes again whatever is missing.
+        # These may cover fewer points, and `sync` writes again whatever is missing.
         sweep.outdate_report()
         for name in VERDICT_FILES:
             (sweep.path / name).unlink(missing_ok=True)
@@ -161,3 +167,36 @@ def _write_files(outcome: Outcome) -> None:
         outcome.disk_problem = f"{error}."
     except Exception as error:  # a figure that fails must not keep the sweep out of MLflow
         outcome.report_problem = f"The report failed ({type(error).__name__}: {error})."
+
+
+def _summarize(sweep: LoadedSweep) -> Overview:
+    """The answer and the main metrics, for the sweep's parent run in MLflow."""
+    answer, records = answer_of(sweep), records_of(sweep.pooled)
+    headline = headline_metric(sweep.pooled)
+    sentences = [
+        *answer.sentences,
+        *(f"{heading}: {line}" for heading, lines in answer.unconfirmed.items() for line in lines),
+        *answer.caveats,
+        *filter(None, [answer.tally]),
+    ]
+    stored = {name for record in records for name in record.metrics}
+    shown = [m.name for m in main_metrics(records) if m.name in stored and m.name != "time_ci"]
+    metrics = list(dict.fromkeys([headline, *shown]))[:_MAX_FIGURES]
+    figures = {f"claim.{j.claim.name}": j.measured.value for j in sweep.judgements if j.measured}
+    scores = suite_scores(sweep.pooled)
+    for number, score in enumerate(scores, start=1):
+        prefix = f"suite.{number}" if len(scores) > 1 else "suite"
+        figures |= {f"{prefix}.{name}": value for name, value in score.figures().items()}
+    if sweep.tuned:
+        goal, has_sizes = sweep.tuned.tuning.metric, len(sweep.tuned.standings) > 1
+        for size, winner in sweep.tuned.winners.items():
+            name = f"best.{goal}.{size}" if has_sizes else f"best.{goal}"
+            figures[name] = sweep.tuned.metrics_of(winner)[goal]
+    elif ranked := rank(sweep.pooled, headline).points:
+        figures[f"best.{headline}"] = ranked[0].value(headline)
+    return {
+        "answer": [sentence[:_MAX_SENTENCE_LENGTH] for sentence in sentences[:_MAX_SENTENCES]],
+        "metrics": metrics,
+        "is_lower_better": describe(headline, records).better == "lower",
+        "figures": dict(list(figures.items())[-_MAX_FIGURES:]),
+    }

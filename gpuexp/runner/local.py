@@ -10,17 +10,20 @@ from pathlib import Path
 from typing import Self
 
 from gpuexp.hardware.gpu import Gpu
-from gpuexp.measuring.environment import host_environment, new_record, slurm_job
+from gpuexp.measuring.environment import host_environment, new_record, now, slurm_job
 from gpuexp.measuring.gpu_lock import GpuLock
 from gpuexp.planning.devices import gpus_of_point, gpus_to_spread_over
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.ranks import position_in_sweep
 from gpuexp.planning.sharing import sharing_key
+from gpuexp.results.folder import attempts
+from gpuexp.results.folder.sweep import RESULT_FILE
 from gpuexp.results.record import Record
+from gpuexp.results.sizes import is_larger
 from gpuexp.runner.preparation import gpus_for, prepare_server
-from gpuexp.runner.skipping import skip_if_larger
 from gpuexp.runner.workers.point_runner import PointRunner
 from gpuexp.runner.workers.server_process import ServerProcess
+from gpuexp.support.files import write_json
 
 OnRecord = Callable[[Point, Record], None]
 
@@ -36,8 +39,7 @@ class _Slot:
 
 
 class LocalRun:
-    """Holds the last point's GPUs until it is left, so that no other sweep measures beside the
-    writing of the report."""
+    """Keeps its GPU locks until exit, so that writing the report disturbs no other sweep."""
 
     def __init__(self, plan: Plan, folder: Path, server: ServerProcess | None = None) -> None:
         self._plan, self._folder, self._first_server = plan, folder, server or ServerProcess()
@@ -80,7 +82,7 @@ class LocalRun:
             slot.runner.wait_until_ready()
 
     def run(self, on_record: OnRecord, rounds: Iterable[Sequence[Point]] | None = None) -> None:
-        """Returns with the last record. Its worker may be ending until this object is left.
+        """Returns after the last record. Its worker may still be exiting until `__exit__`.
 
         A caller that chooses points from the records so far gives `rounds`, in place of the plan's.
         """
@@ -94,9 +96,9 @@ class LocalRun:
         except BaseException:
             self._servers.close()  # a point that was cut off must write nothing more
             raise
-        self._dismiss_servers()
+        self._abort_servers()
 
-    def _dismiss_servers(self) -> None:
+    def _abort_servers(self) -> None:
         for slot in self._slots:
             slot.runner.server.abort()
 
@@ -108,7 +110,7 @@ class LocalRun:
                     future.result()
             except BaseException:
                 self._points.clear()
-                self._dismiss_servers()
+                self._abort_servers()
                 raise
 
     def _work(self, slot: _Slot, on_record: OnRecord) -> None:
@@ -133,12 +135,26 @@ class LocalRun:
             process["slurm_job"] = job
         limit_s = self._position.time_limit_s(point.config["timeout_s"]) if self._position else None
         device = slot.gpu.device if slot.gpu else None
-        if skip_if_larger(record, self._folder / point.folder, self._too_large):
+        folder = self._folder / point.folder
+        if self._skip_if_too_large(record, folder):
             return record
-        record = slot.runner.run(record, self._folder / point.folder, limit_s, device)
+        record = slot.runner.run(record, folder, limit_s, device)
         if record.status == "oom":
             self._too_large.append(point)
         return record
+
+    def _skip_if_too_large(self, record: Record, folder: Path) -> bool:
+        """skip_after_oom: writes the record of a point larger than one that ran out of memory."""
+        if not record.config["skip_after_oom"] or (folder / RESULT_FILE).exists():
+            return False
+        if smaller := next(
+            (p for p in self._too_large if is_larger(record.config, p.config)), None
+        ):
+            record.status, record.environment["ended"] = "oom", now()
+            record.error = f"Skipped by skip_after_oom, since {smaller.label} ran out of memory."
+            attempts.clear(folder)
+            write_json(folder / RESULT_FILE, record.as_stored())
+        return smaller is not None
 
     def _next_point(self, slot: _Slot) -> Point | None:
         """The slot gets its GPU first, so that other slots can take the points while it waits."""
@@ -159,7 +175,7 @@ class LocalRun:
 
 
 def _in_running_order(points: Sequence[Point]) -> list[Point]:
-    """Points that can share a process follow the first of them."""
+    """Puts points that can share a process next to each other."""
     groups: dict[str | int, list[Point]] = {}
     for position, point in enumerate(points):
         groups.setdefault(sharing_key(point.config, point.repeat) or position, []).append(point)

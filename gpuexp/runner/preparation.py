@@ -13,8 +13,8 @@ def may_use_gpus(plan: Plan) -> bool:
     return any(point.config["placement"]["device"] != "cpu" for point in plan.points)
 
 
-def modules_to_preload(plan: Plan) -> list[str]:
-    """What many points import is imported once. The user's modules are not: they may use CUDA."""
+def _modules_to_preload(plan: Plan) -> list[str]:
+    """Modules that many points import. The user's are left out, since they may start CUDA."""
     modules = set[str]()
     for config in (point.config for point in plan.points):
         bases = (option.get(BASE_KEY, "") for option in components_of(config).values())
@@ -28,7 +28,7 @@ def modules_to_preload(plan: Plan) -> list[str]:
 
 def prepare_server(server: ServerProcess, plan: Plan, lists_gpus: bool = True) -> None:
     """Listing the GPUs starts CUDA, which points on the CPU can do without."""
-    modules = modules_to_preload(plan)
+    modules = _modules_to_preload(plan)
     required = [name for name in modules if name.partition(".")[0] in ("gpuexp", "torch", "scipy")]
     optional = [name for name in modules if name not in required]
     server.prepare(required, lists_gpus and may_use_gpus(plan), optional)

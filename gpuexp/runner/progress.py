@@ -7,21 +7,13 @@ from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.results.record import Record
 
 
-@dataclass(frozen=True)
-class Progress:
-    done: int
-    total: int
-    record: Record
-    time_left_s: float
-
-
 class Listener:
     """Ignores every event. The command line overrides these to print them."""
 
     def on_start(self) -> None:
         pass
 
-    def on_progress(self, progress: Progress) -> None:
+    def on_progress(self, progress: "Progress") -> None:
         pass
 
     def on_results(self, sweep: LoadedSweep) -> None:
@@ -29,13 +21,13 @@ class Listener:
 
 
 @dataclass
-class ProgressCounter:
+class Progress:
     total: int
     listener: Listener
     done: int = 0
     start_s: float = field(default_factory=time.monotonic)
 
     def count(self, record: Record) -> None:
-        self.done += 1
-        time_left_s = (time.monotonic() - self.start_s) / self.done * (self.total - self.done)
-        self.listener.on_progress(Progress(self.done, self.total, record, time_left_s))
+        self.record, self.done = record, self.done + 1
+        self.time_left_s = (time.monotonic() - self.start_s) / self.done * (self.total - self.done)
+        self.listener.on_progress(self)

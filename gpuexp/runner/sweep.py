@@ -1,4 +1,4 @@
-"""Runs a plan, on this machine or through Slurm, and gathers its results."""
+"""Runs a plan, on this machine or through Slurm, and writes its outputs."""
 
 import shutil
 import time
@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.planning.plan import Plan, Point
@@ -17,21 +16,18 @@ from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder
 from gpuexp.results.labels import file_name
 from gpuexp.results.record import Record
 from gpuexp.results.repeats import AUTO
-from gpuexp.runner.follower import follow_rank_zero
+from gpuexp.runner.follower import run_if_later_rank
 from gpuexp.runner.gathering import Outcome, gather, log, prepare_to_gather
 from gpuexp.runner.helpers import Helpers
 from gpuexp.runner.local import LocalRun
-from gpuexp.runner.progress import Listener, ProgressCounter
+from gpuexp.runner.progress import Listener, Progress
 from gpuexp.runner.resuming import require_same_devices
-from gpuexp.runner.rounds import AutoRepeats
+from gpuexp.runner.rounds import AutoRepeats, Tuner
 from gpuexp.runner.slurm.queue import JobWatcher
 from gpuexp.runner.slurm.submission import require_usable, submit
 from gpuexp.runner.sweep_lock import lock_sweep
 from gpuexp.support.credentials import redact
 from gpuexp.tracking.tracker import Tracker, tracking_uri, uri_for_stored
-
-if TYPE_CHECKING:
-    from gpuexp.runner.tuning.tuner import Tuner
 
 # A long sweep shows up in MLflow as it goes. Logging happens between points, never beside one.
 _LOG_EVERY_S = 120
@@ -46,22 +42,25 @@ def run_plan(
     resumed: SweepFolder | None = None,
     detach: bool = False,
 ) -> Outcome | None:
-    """Returns None in those of torchrun's ranks that only follow the first.
+    """Returns None in torchrun's ranks other than rank 0, which keep no results.
 
-    The caller must own a sweep that is `resumed`. `detach` leaves Slurm's jobs queued.
+    The caller must hold the lock of a `resumed` sweep. `detach` does not wait for Slurm's jobs.
     """
-    if follow_rank_zero(plan, helpers.server, is_resumed=bool(resumed)):
+    if run_if_later_rank(plan, helpers.server, is_resumed=bool(resumed)):
         return None
     if resumed and plan.points and not plan.launcher:
         require_same_devices(resumed, plan, helpers.server)
     listener.on_start()
     with ExitStack() as stack:
-        tuner = _tuner(plan)
+        tuner = Tuner(plan, plan.tuning) if plan.tuning else None
         outcome = Outcome(resumed or _new_sweep(plan, tuner))
         if not resumed:
             stack.enter_context(lock_sweep(outcome.sweep))
-        uri = _tracking_uri(plan, outcome.sweep, is_stored=bool(resumed))
-        if not resumed and (typed := plan.settings["tracking"].get("uri")):
+        typed = None if resumed else plan.settings["tracking"].get("uri")
+        uri = None
+        if outcome.sweep.tracking["name"] != "none":
+            uri = uri_for_stored(resumed) if resumed else tracking_uri(typed, plan.output_dir)
+        if typed:
             is_file = local_store(plan.settings["tracking"]) is not None
             outcome.named_server = None if is_file else redact(typed)
             if not (is_file and plan.rerun_of):  # a rerun takes over only a stored SQLite file
@@ -94,15 +93,7 @@ def run_plan(
     return outcome
 
 
-def _tuner(plan: Plan) -> "Tuner | None":
-    if plan.tuning is None:
-        return None
-    from gpuexp.runner.tuning.tuner import Tuner  # Optuna is optional
-
-    return Tuner(plan, plan.tuning)
-
-
-def _new_sweep(plan: Plan, tuner: "Tuner | None") -> SweepFolder:
+def _new_sweep(plan: Plan, tuner: Tuner | None) -> SweepFolder:
     workloads = dict.fromkeys(point.config["workload"]["name"] for point in plan.points)
     name = file_name(plan.study.name if plan.study else "-".join(workloads))
     if tuner is None:
@@ -111,14 +102,6 @@ def _new_sweep(plan: Plan, tuner: "Tuner | None") -> SweepFolder:
     sweep = SweepFolder.create(plan.output_dir, name, first.to_dict())
     sweep.write_choices(plan.to_dict()["points"])
     return sweep
-
-
-def _tracking_uri(plan: Plan, sweep: SweepFolder, is_stored: bool) -> str | None:
-    if sweep.tracking["name"] == "none":
-        return None
-    if is_stored:
-        return uri_for_stored(sweep)
-    return tracking_uri(plan.settings["tracking"].get("uri"), plan.output_dir)
 
 
 def _set_failures_aside(plan: Plan, sweep: SweepFolder) -> dict[Path, Path]:
@@ -136,7 +119,7 @@ def _run_here(
     listener: Listener,
     tracker: Tracker,
     uri: str | None,
-    tuner: "Tuner | None",
+    tuner: Tuner | None,
 ) -> None:
     local_run.start(meanwhile=partial(prepare_to_gather, plan, outcome.sweep, tracker, uri))
     tracker.pause()  # nothing may run beside a point
@@ -144,25 +127,27 @@ def _run_here(
     _set_failures_aside(plan, outcome.sweep)
     chooser = tuner or (AutoRepeats(plan) if plan.settings["repeats"] == AUTO else None)
     if chooser:
-        chooser.catch_up(outcome.sweep)
-    counter = ProgressCounter(len(plan.points), listener)
+        finished = {point.folder.name: point.record for point in outcome.sweep.finished()}
+        for stored in outcome.sweep.plan["points"]:
+            if stored["folder"] in finished:
+                chooser.add(stored["index"], stored["repeat"], finished[stored["folder"]])
+    progress = Progress(len(plan.points), listener)
     log_at_s = time.monotonic() + _LOG_EVERY_S
 
     def on_record(point: Point, record: Record) -> None:
         nonlocal log_at_s
         if chooser:
             chooser.add(point.index, point.repeat, record)
-            counter.total = counter.done + 1 + max(0, chooser.points_left)
-        counter.count(record)
-        is_due = (start_s := time.monotonic()) > log_at_s and counter.done < counter.total
+            progress.total = progress.done + 1 + max(0, chooser.points_left)
+        progress.count(record)
+        is_due = (start_s := time.monotonic()) > log_at_s and progress.done < progress.total
         if uri and is_due and not local_run.is_spread and outcome.tracking_problem is None:
             log(outcome, tracker, uri, running=True)
             tracker.stop()
             end_s = time.monotonic()
             log_at_s = end_s + max(_LOG_EVERY_S, (end_s - start_s) / _MAX_LOGGING_SHARE)
 
-    rounds = iter(partial(chooser.next_round, outcome.sweep), []) if chooser else None
-    local_run.run(on_record, rounds)
+    local_run.run(on_record, chooser.rounds(outcome.sweep) if chooser else None)
 
 
 def _run_through_slurm(plan: Plan, outcome: Outcome, listener: Listener, detach: bool) -> None:
@@ -178,6 +163,6 @@ def _run_through_slurm(plan: Plan, outcome: Outcome, listener: Listener, detach:
         outcome.sweep.outdate_report()
     if not detach:
         watch = JobWatcher(outcome.sweep)
-        counter = ProgressCounter(watch.point_count, listener)
+        progress = Progress(watch.point_count, listener)
         for record in watch.records():
-            counter.count(record)
+            progress.count(record)

@@ -1,29 +1,73 @@
-"""A record as MLflow's params, tags and metrics."""
+"""A sweep and its records as MLflow's keys, params, tags, metrics and run names."""
 
 import math
-from collections.abc import Iterator
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Metric, Param
 
+from gpuexp.analysis.descriptions import sweep_title
 from gpuexp.analysis.points import finished_with_derived
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sample_file import extremes, read_sample_columns
 from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder, read_readings
+from gpuexp.results.labels import short_settings
 from gpuexp.results.record import FAILURE_STATUSES, Reading, Record, flat_config, flatten
 from gpuexp.support.words import without_controls
-from gpuexp.tracking.names import Keys
 from gpuexp.tracking.sqlite import RunContent
 from gpuexp.tracking.ui.views import TIME_UNITS_S
 
+MAX_KEY_LENGTH = 240
+_INVALID = re.compile(r"[^\w.\- ]|^\.")
+_SPELLED = {"@": "at", "%": "percent", "/": "per", "+": "plus", "=": "is", "#": "number"}
+_HASH_LENGTH = 8
 # MLflow's limit.
-MAX_VALUE_LENGTH = 5000
+_MAX_VALUE_LENGTH = 5000
 _MAX_SERIES_POINTS = 1000
 # These parts of the method are too long for tags. The artifacts hold them.
 _NOT_TAGS = ("phases", "idle", "tables", "adjustable_sizes", "explain")
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>#|~&!]")
+
+
+class Keys:
+    """Gives each of a sweep's names a distinct, valid key. An invalid one fails a whole batch."""
+
+    def __init__(self, all_names: Callable[[], Iterable[str]]) -> None:
+        """`all_names` reads the whole sweep, so it is called only if a name is invalid."""
+        self._all_names = all_names
+
+    def __call__(self, name: str) -> str:
+        key = _sanitized(name)
+        return key if key == name else self._distinct_keys.get(name, key)
+
+    @cached_property
+    def _distinct_keys(self) -> dict[str, str]:
+        """Keys for the names that would collide, as top@5 and top%5 would in top_5."""
+        names, alike = sorted(set(self._all_names())), defaultdict(list)
+        for name in names:
+            alike[_sanitized(name)].append(name)
+        keys, taken = {}, set(alike)
+        for name in (
+            n for group in alike.values() if group[1:] for n in group if n != _sanitized(n)
+        ):
+            key = _sanitized(_INVALID.sub(lambda found: f"_{_SPELLED.get(found[0], '')}_", name))
+            if key in taken:
+                digest = zlib.crc32(name.encode(errors="backslashreplace"))
+                key = f"{key[: MAX_KEY_LENGTH - _HASH_LENGTH - 1]}_{digest:0{_HASH_LENGTH}x}"
+            taken.add(key)
+            keys[name] = key
+        return keys
+
+
+def _sanitized(name: str) -> str:
+    return _INVALID.sub("_", name)[:MAX_KEY_LENGTH]
 
 
 def epoch_ms(iso_time: str) -> int:
@@ -93,7 +137,30 @@ def _series(folder: Path, end_ms: int, keys: Keys) -> Iterator[Metric]:
 
 def as_texts(values: dict[str, Any], keys: Keys) -> dict[str, str]:
     return {
-        keys(name): without_controls(str(value))[:MAX_VALUE_LENGTH]
+        keys(name): without_controls(str(value))[:_MAX_VALUE_LENGTH]
         for name, value in values.items()
         if value is not None and value != ""
     }
+
+
+def sweep_run_name(sweep: SweepFolder) -> str:
+    """The time comes last, since the UI cuts a long name off."""
+    plan = sweep.plan
+    subject = sweep.given_name or (plan["study"] or {}).get("name") or sweep_title(plan)
+    return f"{subject} · {datetime.fromisoformat(plan['created']):%Y-%m-%d %H:%M:%S}"
+
+
+def point_run_names(sweep: SweepFolder) -> dict[str, str]:
+    """By the points' folders."""
+    points, names = sweep.plan["points"], {}
+    for point, short in zip(points, short_settings(points), strict=True):
+        name = " ".join(filter(None, [point["arm"], *short.values()])) or point["label"]
+        repeat = f" #{point['repeat']}" if sweep.settings["repeats"] != 1 else ""
+        names[point["folder"]] = name + repeat
+    return names
+
+
+def as_description(sentences: Sequence[str]) -> str:
+    """The UI renders it as Markdown, and users' text must stay text."""
+    escaped = (_MARKDOWN.sub(lambda found: f"&#{ord(found[0])};", text) for text in sentences)
+    return "\n\n".join(escaped)[:_MAX_VALUE_LENGTH]

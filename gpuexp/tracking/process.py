@@ -16,8 +16,16 @@ from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.support.credentials import without_secrets_of
 from gpuexp.support.processes import die_with_parent
 from gpuexp.tracking.experiment_name import name_in_store
-from gpuexp.tracking.messages import BUSY_HERE, LogParent, LogPoints, Prepare, Request, SaveView
-from gpuexp.tracking.tracker import NO_TELEMETRY, TrackingError
+from gpuexp.tracking.tracker import (
+    BUSY_HERE,
+    NO_TELEMETRY,
+    LogParent,
+    LogPoints,
+    Prepare,
+    Request,
+    SaveView,
+    TrackingError,
+)
 
 _MAX_ERROR_LENGTH = 300
 

@@ -3,23 +3,26 @@
 import importlib
 import json
 import os
+import re
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient
-from mlflow.entities import RunTag
+from mlflow.entities import Experiment, RunInfo, RunTag
 from mlflow.exceptions import MlflowException
-from sqlalchemy import make_url
+from sqlalchemy import Engine, NullPool, create_engine, make_url, text
 from sqlalchemy.orm import configure_mappers
 
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.tracking import sqlite
-from gpuexp.tracking.artifacts import Artifacts
-from gpuexp.tracking.messages import ASKING_STORE, BUSY_HERE
+from gpuexp.tracking.tracker import ASKING_STORE, BUSY_HERE, TrackingError
 from gpuexp.tracking.ui.views import KEY_PREFIX
 
 _LOCK_POLL_S = 0.5
@@ -29,6 +32,10 @@ _RUNS_PER_COMMIT = 25
 _VIEW_TAG_PREFIX = "mlflow.sharedViewState."
 # Every response about an experiment carries all of its views.
 _MAX_VIEWS = 100
+_ARTIFACTS_DIR = "mlartifacts"
+_SQL_URI = re.compile(r"(sqlite|postgresql|mysql|mssql)(\+\w+)?:")
+# The locations that gpuexp and MLflow choose. Any other is a user's choice, and is kept.
+_DEFAULT_LOCATION = re.compile(rf"/({_ARTIFACTS_DIR}|mlruns/\d+)/\w+/artifacts$")
 
 
 def prepare_store(uri: str) -> None:
@@ -46,7 +53,7 @@ def prepare_store(uri: str) -> None:
 class Store:
     def __init__(self, uri: str, is_trusted: bool, heartbeat: Callable[[str], object]) -> None:
         self.heartbeat, self._database = heartbeat, _sqlite_path(uri)
-        self.artifacts = Artifacts(uri, self._database, is_trusted)
+        self.artifacts = _Artifacts(uri, self._database, is_trusted)
         # Set if runs are filled with SQL, and not by MLflow's client.
         self._sqlite: sqlite3.Connection | None = None
         self._uncommitted: dict[str, sqlite.RunContent] = {}
@@ -156,3 +163,72 @@ def _sqlite_path(uri: str) -> Path | None:
         return None
     path = Path(make_url(uri).database or "")
     return path.parent.resolve() / path.name  # so that its artifacts have one canonical path
+
+
+def _local_path(uri: str) -> Path | None:
+    parts = urlsplit(uri)
+    if (parts.scheme, parts.netloc) == ("file", ""):
+        return Path(url2pathname(parts.path))
+    return Path(uri) if uri.startswith("/") else None
+
+
+class _Artifacts:
+    """Keeps a SQL store's artifacts under output_dir. MLflow has no API to change their paths."""
+
+    def __init__(self, uri: str, database: Path | None, is_trusted: bool) -> None:
+        """`database` is the file of a SQLite store. A server places its artifacts itself."""
+        self._is_trusted = is_trusted
+        self._uri, self._database, self._is_sql = uri, database, bool(_SQL_URI.match(uri))
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return create_engine(self._uri, poolclass=NullPool)
+
+    def location(self, sweep: SweepFolder) -> str | None:
+        return (sweep.path.parent.resolve() / _ARTIFACTS_DIR).as_uri() if self._is_sql else None
+
+    def folder_of(self, run: RunInfo, sweep: SweepFolder) -> Path | None:
+        """The run's artifact folder, if local. A run without artifacts moves under output_dir."""
+        folder, location = _local_path(run.artifact_uri), self.location(sweep)
+        is_own_folder = folder and folder.parts[-2:] == (run.run_id, "artifacts")
+        # A store that came with someone else's folder could direct writes anywhere.
+        if not (self._is_trusted or (is_own_folder and re.fullmatch("[0-9a-f]{32}", run.run_id))):
+            raise TrackingError(
+                f"it keeps its artifacts at {run.artifact_uri}. If you trust that place, name this "
+                "store in MLFLOW_TRACKING_URI."
+            )
+        if not (folder and location and _DEFAULT_LOCATION.search(str(folder))) or folder.exists():
+            return folder
+        if (wanted := f"{location}/{run.run_id}/artifacts") != run.artifact_uri:
+            self._update(
+                "runs SET artifact_uri = :new WHERE run_uuid = :id", new=wanted, id=run.run_id
+            )
+        return _local_path(wanted)
+
+    def follow_move(self, experiment: Experiment, sweep: SweepFolder) -> None:
+        """Updates the paths in a SQLite file that was moved or copied with its artifacts."""
+        old = str(experiment.artifact_location)
+        if self._database is None or not (
+            old.startswith("file:") and old.endswith(f"/{_ARTIFACTS_DIR}")
+        ):
+            return
+        beside, old_folder = self._database.parent / _ARTIFACTS_DIR, _local_path(old)
+        has_moved = beside.is_dir() and not (old_folder and old_folder.exists())
+        if (new := beside.as_uri()) == old:
+            return
+        if has_moved or self._database.parent.samefile(sweep.path.parent):
+            self._update(
+                "runs SET artifact_uri = :new || substr(artifact_uri, length(:old) + 1) "
+                "WHERE substr(artifact_uri, 1, length(:old) + 1) = :old || '/'",
+                old=old,
+                new=new,
+            )
+            self._update(
+                "experiments SET artifact_location = :new WHERE artifact_location = :old",
+                old=old,
+                new=new,
+            )
+
+    def _update(self, statement: str, **values: str) -> None:
+        with self._engine.begin() as connection:
+            connection.execute(text(f"UPDATE {statement}"), values)

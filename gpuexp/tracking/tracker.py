@@ -13,30 +13,69 @@ import tempfile
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
+from msgspec import Struct
 
 from gpuexp.results.folder.stores import URI_VARIABLE, local_store
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.support.credentials import redact
 from gpuexp.support.processes import module_command, module_environment
 from gpuexp.tracking.experiment_name import stored_experiment
-from gpuexp.tracking.messages import (
-    ASKING_STORE,
-    BUSY_HERE,
-    LogParent,
-    LogPoints,
-    Overview,
-    Prepare,
-    Request,
-    SaveView,
-)
 from gpuexp.tracking.ui.views import Columns
 
+# Heartbeats. Only the silence after ASKING_STORE counts against tracking.timeout_s, since importing
+# MLflow, creating a database or waiting for another sweep is not the store's fault.
+ASKING_STORE, BUSY_HERE = "\n", "+\n"
 DATABASE_FILE = "mlflow.db"
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 _START_LIMIT_S, _VIEW_LIMIT_S = 120, 30
+
+
+class Overview(TypedDict):
+    """The summary of a sweep, for its parent run and its saved view."""
+
+    answer: list[str]
+    # The columns of its table. The first one ranks the points.
+    metrics: list[str]
+    is_lower_better: bool
+    # The parent run's metrics.
+    figures: dict[str, float]
+
+
+class Prepare(Struct, tag=True):
+    """Import what this kind of store needs, without touching the store. There is no reply."""
+
+    uri: str
+
+
+class LogPoints(Struct, tag=True):
+    """Bring the points' runs up to date. There is no reply, and LogParent comes next."""
+
+    uri: str
+    # Whether the user named the store. One that only a folder names may be someone else's.
+    is_trusted: bool
+    sweep: str
+    experiment: str
+
+
+class LogParent(Struct, tag=True):
+    """Bring the parent run up to date, and reply with the fields of a LoggedSweep."""
+
+    running: bool
+    overview: Overview | None
+
+
+class SaveView(Struct, tag=True):
+    """Save a view in the last sweep's experiment, and reply with its `key`, or None."""
+
+    key: str
+    view: str
+
+
+# Each is sent to the logging process as one line of JSON.
+Request = Prepare | LogPoints | LogParent | SaveView
 
 
 class TrackingError(RuntimeError):

@@ -25,13 +25,21 @@ from gpuexp.results.folder.sweep import (
 )
 from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.support.words import without_controls
-from gpuexp.tracking.fields import as_params, as_texts, epoch_ms, names_in, run_content
-from gpuexp.tracking.messages import ASKING_STORE, Overview
-from gpuexp.tracking.names import MAX_KEY_LENGTH, Keys
+from gpuexp.tracking.fields import (
+    MAX_KEY_LENGTH,
+    Keys,
+    as_description,
+    as_params,
+    as_texts,
+    epoch_ms,
+    names_in,
+    point_run_names,
+    run_content,
+    sweep_run_name,
+)
 from gpuexp.tracking.sqlite import RunContent
 from gpuexp.tracking.store import Store, sweep_id
-from gpuexp.tracking.texts import as_description, point_run_names, sweep_run_name
-from gpuexp.tracking.tracker import LoggedSweep
+from gpuexp.tracking.tracker import ASKING_STORE, LoggedSweep, Overview
 from gpuexp.tracking.ui.views import (
     FOLDER_TAG,
     KEY_PREFIX,

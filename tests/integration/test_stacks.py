@@ -4,13 +4,13 @@ import subprocess
 import sys
 import time
 
-from gpuexp.runner.workers.stacks import request_stacks
+from gpuexp.runner.workers.fork_server import request_stacks
 from harness.workdir import wait_until
 
 THREADS, DEPTH = 3, 60
 TICKING = f"""
 import fcntl, os, threading, time
-from gpuexp.runner.workers.stacks import write_stack_on_request
+from gpuexp.runner.workers.fork_server import write_stack_on_request
 
 def tick(depth, mark):
     if depth:

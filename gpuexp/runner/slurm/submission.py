@@ -1,21 +1,24 @@
-"""Hands a plan's points to Slurm, through submitit."""
+"""Submits a plan's points to Slurm through submitit, and runs them on a node."""
 
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import TypeVar
 
 from gpuexp.config.launcher import asks_for_gpus
-from gpuexp.errors import ConfigError
-from gpuexp.planning.plan import Plan, Point
+from gpuexp.errors import ConfigError, DiskFullError
+from gpuexp.planning.plan import Plan
+from gpuexp.planning.secrets import with_secrets
 from gpuexp.results.folder.jobs import JOB_LOGS_DIR, Job, clusters_asked, read_jobs, write_jobs
 from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.runner.local import LocalRun
 from gpuexp.runner.preparation import may_use_gpus
-from gpuexp.runner.slurm.job import run_job
-from gpuexp.support.credentials import holds_credentials, redact_tree
+from gpuexp.support.credentials import holds_credentials, learn_environment, redact_tree
 from gpuexp.support.units import counted
 
 # submitit takes these for any scheduler, and the others with a prefix.
@@ -60,11 +63,15 @@ def _submit(plan: Plan, sweep: SweepFolder) -> list[Job]:
 
     settings = {name: value for name, value in (plan.launcher or {}).items() if value is not None}
     executor = submitit.AutoExecutor(sweep.path.resolve() / JOB_LOGS_DIR / "%j", cluster="slurm")
-    shares = divide_among_jobs(plan, [_for_a_node(point) for point in plan.points])
+    # submitit writes the points to disk, so they must hold no secrets.
+    shares = divide_among_jobs(
+        plan, [replace(p, config=redact_tree(p.config)) for p in plan.points]
+    )
+    options = {(k if k in _GENERAL_SETTINGS else f"slurm_{k}"): v for k, v in settings.items()}
     for_nodes = Plan([], [], plan.import_folders, redact_tree(plan.settings), [], launcher=settings)
     node_plans = [replace(for_nodes, points=share) for share in shares]
     try:
-        executor.update_parameters(**{_submitit_name(k): v for k, v in settings.items()})
+        executor.update_parameters(**options)
         submitted = executor.map_array(run_job, node_plans, [sweep.path] * len(shares))
     except (RuntimeError, ValueError) as error:
         cause = " ".join(dict.fromkeys(str(error).strip().splitlines()))
@@ -91,10 +98,18 @@ def divide_among_jobs(plan: Plan, items: Sequence[T]) -> list[list[T]]:
     return [list(items[start : start + size]) for start in range(0, len(items), size)]
 
 
-def _submitit_name(setting: str) -> str:
-    return setting if setting in _GENERAL_SETTINGS else f"slurm_{setting}"
-
-
-def _for_a_node(point: Point) -> Point:
-    """Without its secrets, since submitit writes the point to disk."""
-    return replace(point, config=redact_tree(point.config))
+def run_job(plan: Plan, sweep_dir: Path) -> None:
+    """What a job runs on its node."""
+    # submitit ignores a cancellation, and would end a point at Slurm's warning of the time limit.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+    try:
+        learn_environment()
+        points = [replace(point, config=with_secrets(point.config)) for point in plan.points]
+        with LocalRun(replace(plan, points=points), sweep_dir) as local_run:
+            local_run.start()
+            local_run.run(lambda point, done: print(f"{point.folder}: {done.status}", flush=True))
+    except KeyboardInterrupt:
+        sys.exit("gpuexp: The job was stopped.")
+    except (ConfigError, DiskFullError) as error:
+        sys.exit(f"gpuexp: {error}")

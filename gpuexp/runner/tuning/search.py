@@ -14,7 +14,7 @@ _RANDOM_TRIALS = 8
 
 
 class Search:
-    """Each key's values are numbered. Numbers keep their order, so that near ones are alike."""
+    """Each key's values are numbered. Numbers keep their order, so that neighbours are similar."""
 
     def __init__(self, grid: Sequence[Settings], seed: int) -> None:
         keys = dict.fromkeys(key for point in grid for key in point)

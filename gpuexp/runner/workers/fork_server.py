@@ -5,6 +5,7 @@ This one reads requests as lines of JSON from a socket. When the socket closes, 
 ended, it kills every process below it.
 """
 
+import ctypes
 import faulthandler
 import gc
 import importlib
@@ -15,6 +16,7 @@ import socket
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -33,11 +35,14 @@ from gpuexp.runner.workers.messages import (
     RunPoint,
     WorkerReply,
 )
-from gpuexp.runner.workers.stacks import request_stacks, write_stack_on_request
 from gpuexp.support.processes import adopt_orphans, die_with_parent, kill_group, outlive_parent
 
 _LONGEST_WAIT_S = 3600
 _LISTING_LIMIT_S = 120
+# Libraries and schedulers do not use these signals. The lower number is delivered first.
+_PAUSE_SIGNAL, _STACK_SIGNAL = signal.SIGRTMAX - 4, signal.SIGRTMAX - 3
+_STACKS_LIMIT_S, _POLL_S = 2.0, 0.005
+_NOT_STOPPED = (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
 
 
 @dataclass(frozen=True)
@@ -182,6 +187,49 @@ def _do(job: Job) -> WorkerReply:
     from gpuexp.hardware.cuda.device import list_gpus
 
     return {"stays": False, "gpus": [asdict(gpu) for gpu in list_gpus()]}
+
+
+def write_stack_on_request() -> None:
+    """The stack goes to standard error, even from native code. The signal then ends the process."""
+    libc = ctypes.CDLL(None)
+    libc.signal(_PAUSE_SIGNAL, libc.pause)  # a handler in Python would run in the main thread only
+    faulthandler.register(_STACK_SIGNAL, chain=True)
+
+
+def request_stacks(pid: int) -> None:
+    """Makes each process of a timed-out point write its stack.
+
+    It asks one at a time and suspends the rest, so that none fails on another's exit.
+    """
+    deadline_s = time.monotonic() + _STACKS_LIMIT_S
+    with suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(pid)
+        processes = [*worker.children(recursive=True), worker]
+        for process in reversed(processes):
+            with suppress(psutil.Error):
+                process.suspend()
+        # A program that the step started has no such handler.
+        for process in processes:
+            with suppress(psutil.Error):
+                if process.cmdline() == worker.cmdline():
+                    _request_stack(process, deadline_s)
+
+
+def _request_stack(process: psutil.Process, deadline_s: float) -> None:
+    _wait_while(lambda: process.status() in _NOT_STOPPED, deadline_s)
+    # faulthandler reads the threads' frames without a lock, and can crash on a thread that runs.
+    # These signals queue, and each thread takes one as it resumes.
+    with suppress(BlockingIOError):  # the queue is full
+        for _ in range(process.num_threads()):
+            process.send_signal(_PAUSE_SIGNAL)
+    process.send_signal(_STACK_SIGNAL)
+    process.resume()
+    _wait_while(lambda: process.status() != psutil.STATUS_ZOMBIE, deadline_s)
+
+
+def _wait_while(condition: Callable[[], bool], deadline_s: float) -> None:
+    while condition() and time.monotonic() < deadline_s:
+        time.sleep(_POLL_S)
 
 
 def main() -> None:

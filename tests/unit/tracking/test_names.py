@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 from mlflow.utils.validation import _validate_metric_name
 
 from gpuexp.tracking.experiment_name import name_in_store
-from gpuexp.tracking.names import Keys
+from gpuexp.tracking.fields import Keys
 
 
 def keys_of(*names):
