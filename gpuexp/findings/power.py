@@ -43,12 +43,12 @@ def power_protocol_biased(record: Record) -> str | None:
         lag = f" and its {polled['averaging_s']:g} s average" if polled["averaging_s"] else ""
         causes.append(
             f"the GPU was under load for only {polled['loaded_share']:.0%} of the time that the "
-            f"readings cover, given the idle lead-in and the sensor's delay{lag}, so it is too low"
+            f"readings cover, given the idle lead-in and the sensor's delay{lag}, so it reads low"
         )
     if min(polled["settled_s"], polled["timed_s"]) < _CONTROLLER_S:
         causes.append(
             f"{polled['timed_s']:.2f} s of timed calls after {polled['settled_s']:.2f} s of "
-            "warm-up is too short to average out the swings of the GPU's power controller"
+            "warm-up see the GPU's oscillating power control in only one phase of its swing"
         )
     if not causes:
         return None

@@ -5,9 +5,8 @@ import platform
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import Self
 
 import psutil
 
@@ -25,7 +24,7 @@ _HANDOVER_S = 5 * _POLL_S
 _LOCK_DIR, _LOCK_DIR_VARIABLE = "/tmp", "GPUEXP_LOCK_DIR"
 
 
-class GpuLock:
+class GpuLock(AbstractContextManager["GpuLock"]):
     """Each GPU has two lock files: its holder locks ".lock", and all who wait share ".waiting"."""
 
     def __init__(self, purpose: str, with_ranks: bool = False) -> None:
@@ -37,9 +36,6 @@ class GpuLock:
         self._locks = ExitStack()
         self._since_s = 0.0
         self._announced: set[tuple[str, str]] = set()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.release()

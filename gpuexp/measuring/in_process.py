@@ -114,7 +114,8 @@ def measure_here(
 ) -> None:
     """Fills in the record. `around` is entered once the device is known."""
     config = record.config
-    gpu_lock = GpuLock(caller, with_ranks=_is_distributed())  # the step may need all ranks
+    has_ranks = torch.distributed.is_available() and torch.distributed.is_initialized()
+    gpu_lock = GpuLock(caller, with_ranks=has_ranks)  # the step may need all ranks
     with flags_restored(), _importable(folders), gpu_lock:
         if config["precision"] | read_flags() != config["precision"]:
             set_flags(config["precision"])
@@ -129,10 +130,6 @@ def measure_here(
             record.status, record.error = "unsupported", str(error)
         finally:
             record.environment["ended"] = now()
-
-
-def _is_distributed() -> bool:
-    return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 
 @contextmanager

@@ -13,11 +13,10 @@ from gpuexp.hardware.cuda.global_state import read_flags
 from gpuexp.hardware.cuda.kernels import gpu_taken_share
 from gpuexp.measuring import recording
 from gpuexp.measuring.drivers.base import Bench, Driver, driver_class
-from gpuexp.measuring.environment import now, relevant_variables
+from gpuexp.measuring.environment import add_code_hashes, now, relevant_variables
 from gpuexp.measuring.monitoring import Monitors, disturbed
 from gpuexp.measuring.placement import achieved_placement, on_device
 from gpuexp.measuring.task import check_step, make_task
-from gpuexp.measuring.user_code import add_code_hashes
 from gpuexp.results.explained import EXPLAINS_TABLES
 from gpuexp.results.latency.tail import add_latency
 from gpuexp.results.metrics.derived import add_rates

@@ -4,10 +4,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 from gpuexp.hardware.gpu import Gpu
 from gpuexp.measuring.environment import host_environment, new_record, now, slurm_job
@@ -38,7 +37,7 @@ class _Slot:
     gpu: Gpu | None
 
 
-class LocalRun:
+class LocalRun(AbstractContextManager["LocalRun"]):
     """Keeps its GPU locks until exit, so that writing the report disturbs no other sweep."""
 
     def __init__(self, plan: Plan, folder: Path, server: ServerProcess | None = None) -> None:
@@ -49,9 +48,6 @@ class LocalRun:
         self._mutex = threading.Lock()
         self._slots: list[_Slot] = []
         self._too_large: list[Point] = []
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         with self._gpu_locks:  # released last, when no worker is left on a GPU

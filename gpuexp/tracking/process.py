@@ -75,26 +75,21 @@ def _serve(replies: TextIO) -> None:
             case Prepare(uri):
                 prepare_store(uri)
             case LogPoints(uri, is_trusted, sweep, experiment):
-                experiment = _experiment_in_store(experiment, uri)
+                if not (name := name_in_store(experiment, uri)):
+                    raise TrackingError(
+                        "Databricks needs an absolute path as an experiment's name, and "
+                        f"'{experiment}' is not one. Set MLFLOW_EXPERIMENT_NAME=/Users/YOU/NAME."
+                    )
                 writer = SweepWriter(open_store(uri, is_trusted), SweepFolder.open(Path(sweep)))
                 if not gc.isenabled():
                     gc.freeze()
                     gc.enable()
-                writer.write_points(experiment)
+                writer.write_points(name)
             case LogParent(running, overview):
                 logged = writer.write_parent(running, overview)
                 print(json.dumps(asdict(logged)), file=replies)
             case SaveView(key, view):
                 print(json.dumps({"key": writer.save_view(key, view)}), file=replies)
-
-
-def _experiment_in_store(name: str, uri: str) -> str:
-    if found := name_in_store(name, uri):
-        return found
-    raise TrackingError(
-        f"Databricks needs an absolute path as an experiment's name, and '{name}' is not one. "
-        "Set MLFLOW_EXPERIMENT_NAME=/Users/YOU/NAME."
-    )
 
 
 if __name__ == "__main__":

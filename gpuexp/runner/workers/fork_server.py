@@ -24,7 +24,7 @@ from typing import Any, NoReturn
 
 import psutil
 
-from gpuexp.runner.workers.messages import (
+from gpuexp.runner.workers.server_process import (
     Channel,
     Ended,
     Job,

@@ -15,8 +15,12 @@ from gpuexp.results.folder.record_file import read_record
 from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.results.stored import Config
-from gpuexp.runner.workers.messages import RunPoint
-from gpuexp.runner.workers.server_process import AbortedError, ServerDiedError, ServerProcess
+from gpuexp.runner.workers.server_process import (
+    AbortedError,
+    RunPoint,
+    ServerDiedError,
+    ServerProcess,
+)
 from gpuexp.support.credentials import forms, redact_file, stand_ins
 from gpuexp.support.files import write_json
 

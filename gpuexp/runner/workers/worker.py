@@ -15,12 +15,12 @@ import torch
 
 from gpuexp.hardware.cuda.driver import is_driver_started
 from gpuexp.measuring.drivers.base import driver_class
+from gpuexp.measuring.environment import watch_imports
 from gpuexp.measuring.point import finish, measure_point, place, status_of
-from gpuexp.measuring.user_code import watch_imports
 from gpuexp.monitors.polling import keep_poller
 from gpuexp.results.folder.sweep import LOG_FILE
 from gpuexp.results.record import FAILURE_STATUSES, Record
-from gpuexp.runner.workers.messages import RunPoint
+from gpuexp.runner.workers.server_process import RunPoint
 from gpuexp.support.credentials import learn_all
 
 _ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
