@@ -50,19 +50,14 @@ def _is_cpu_bound(record: Record) -> bool:
     return call_s >= _LAUNCH_BOUND_RATIO * device_s and host_s >= device_s
 
 
-def _is_more_than_launches(record: Record) -> bool:
-    """Whether the GPU idles for longer than launch overhead can explain."""
-    idle_s = record.metrics["call_time_s"] - record.metrics["device_time_s"]
-    return idle_s > _LAUNCH_S * (1 + int(record.method["gpu_step"]["activities"]))
-
-
 def launch_bound(record: Record) -> str | None:
     is_explained = losses_in(record).keys() & {"launch_gaps", "sync_in_step"}
     if is_explained or not _is_cpu_bound(record):
         return None
     call_s, device_s = record.metrics["call_time_s"], record.metrics["device_time_s"]
     remedy = (own := own_remedy(record, "launch_bound")) or _against_launches(record)
-    if _is_more_than_launches(record) and not own:
+    launches_s = _LAUNCH_S * (1 + int(record.method["gpu_step"]["activities"]))
+    if call_s - device_s > launches_s and not own:
         remedy = "That is more than launch overhead: look for a sync, a sleep or slow Python code."
         if lacking(record, "timer=graph") and not _is_time_gpu_bound(record):
             remedy += " If the step has no sync, timer=graph times the kernels alone."

@@ -1,7 +1,6 @@
 """Findings on delays: a paced run's spikes and missed deadlines, and slow host copies."""
 
 import re
-from typing import Any
 
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_seconds, significant
@@ -67,8 +66,11 @@ def latency_spikes(record: Record) -> str | None:
         f"{format_seconds(spikes['threshold_s'])}{counted}, against a median of "
         f"{format_seconds(record.metrics['time_s'])}: {', '.join(where)}.",
     ]
-    if count > 1:
-        sentences.append(_rhythm(spikes))
+    if count > 1 and (period_s := spikes["period_s"]):
+        steps = f"about {spikes['period_steps']:,.0f} steps"
+        sentences.append(f"They recur every {format_seconds(period_s)}, or {steps}.")
+    elif count > 1:
+        sentences.append("They are not periodic.")
     disturbance = record.config["disturbance"]["name"]
     for cause in spikes["causes"]:
         event, base, _ = _CAUSES[cause["name"]]
@@ -89,13 +91,6 @@ def latency_spikes(record: Record) -> str | None:
     )
     unexplained = f"{_percent(spikes['unexplained'] / count)} are unexplained."
     return " ".join([*sentences, unexplained, f"Try {remedy}."])
-
-
-def _rhythm(spikes: dict[str, Any]) -> str:
-    if not spikes["period_s"]:
-        return "They are not periodic."
-    period = format_seconds(spikes["period_s"])
-    return f"They recur every {period}, or about {spikes['period_steps']:,.0f} steps."
 
 
 def missed_deadlines(record: Record) -> str | None:

@@ -10,7 +10,7 @@ import site
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
@@ -178,16 +178,11 @@ _WATCHER = _ImportWatcher()
 
 
 def watch_imports(config: Config) -> None:
-    _WATCHER.named_packages.update(_named_packages(config))
+    names = [option.get(TARGET_KEY) for option in components_of(config).values()]
+    for name in filter(None, [*names, *functions_of(config["workload"]).values()]):
+        _WATCHER.named_packages.add(str(name).replace(":", ".").partition(".")[0])
     if _WATCHER not in sys.meta_path:
         sys.meta_path.insert(0, _WATCHER)
-
-
-def _named_packages(config: Config) -> Iterator[str]:
-    names = [option.get(TARGET_KEY) for option in components_of(config).values()]
-    names += functions_of(config["workload"]).values()
-    for name in filter(None, names):
-        yield str(name).replace(":", ".").partition(".")[0]
 
 
 def add_code_hashes(record: Record, sweep_folder: Path | None, of_files: Mapping[str, str]) -> None:

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from gpuexp.results.record import Record
 from gpuexp.results.sizes import is_larger
 from gpuexp.runner.preparation import gpus_for, prepare_server
 from gpuexp.runner.workers.point_runner import PointRunner
-from gpuexp.runner.workers.server_process import ServerProcess
+from gpuexp.runner.workers.server_process import ServerDiedError, ServerProcess
 from gpuexp.support.files import write_json
 
 OnRecord = Callable[[Point, Record], None]
@@ -75,7 +75,8 @@ class LocalRun(AbstractContextManager["LocalRun"]):
             gpu_lock = GpuLock(f"the sweep {self._folder}", with_ranks=self._position is not None)
             self._slots.append(_Slot(runner, self._gpu_locks.enter_context(gpu_lock), gpu))
         for slot in self._slots:  # so that no import runs beside a measurement
-            slot.runner.wait_until_ready()
+            with suppress(ServerDiedError):  # its first point reports the cause
+                slot.runner.server.wait_until_ready()
 
     def run(self, on_record: OnRecord, rounds: Iterable[Sequence[Point]] | None = None) -> None:
         """Returns after the last record. Its worker may still be exiting until `__exit__`.

@@ -12,7 +12,7 @@ from gpuexp.planning.plan import Plan
 from gpuexp.planning.ranks import MIN_RANKS, torchrun_position
 from gpuexp.results.folder.jobs import Job, last_launcher
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.results.record import FAILURE_STATUSES, Record
+from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.results.stored import Config
 from gpuexp.runner.preparation import gpus_for
 from gpuexp.runner.workers.server_process import ServerProcess
@@ -36,7 +36,10 @@ def require_same_devices(sweep: SweepFolder, plan: Plan, server: ServerProcess) 
     planned = {point["folder"]: point["config"] for point in sweep.plan["points"]}
     for point in sweep.finished():
         if (record := point.record).status == "ok":
-            measured[_request(planned[point.folder.name])].add(_setup_of(record))
+            ranks, seen = ranks_of(record.config), record.method.get("collective", {}).get("ranks")
+            count = ranks.count or len(seen or ()) if ranks else None
+            setup = _setup(record.environment["device"]["name"], count)
+            measured[_request(planned[point.folder.name])].add(setup)
     had_gpus = asks_for_gpus(last_launcher(sweep))
     for config in (point.config for point in plan.points):
         here, before = _setup_here(config, gpus), measured.get(_request(config))
@@ -58,11 +61,6 @@ def _request(config: Config) -> str:
 
 def _setup(device_name: str, ranks: int | None) -> str:
     return f"{ranks} ranks of {device_name}" if ranks else device_name
-
-
-def _setup_of(record: Record) -> str:
-    ranks, seen = ranks_of(record.config), record.method.get("collective", {}).get("ranks", [])
-    return _setup(record.environment["device"]["name"], ranks.count or len(seen) if ranks else None)
 
 
 def _setup_here(config: Config, gpus: Sequence[Gpu]) -> str:

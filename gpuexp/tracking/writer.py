@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -195,7 +194,10 @@ class SweepWriter:
             tags["slurm"] = " ".join(job_shortfalls(self._sweep)) or "Every point has run."
         figures = []
         if overview:
-            tags |= self._description(overview["answer"])
+            tags[_ANSWER_TAG] = as_description(overview["answer"])
+            # A description that a user has edited is kept.
+            if self._parent_tags.get(_DESCRIPTION_TAG) == self._parent_tags.get(_ANSWER_TAG):
+                tags[_DESCRIPTION_TAG] = tags[_ANSWER_TAG]
             figures = [
                 Metric(self._keys(name), value, self._end_ms, 0)
                 for name, value in overview["figures"].items()
@@ -209,12 +211,6 @@ class SweepWriter:
                 self._client.log_artifacts(run_id, str(self._sweep.path / name), name)
         params_and_tags = as_params(params, self._keys), as_texts(tags, self._keys)
         self._store.fill_run(run_id, RunContent(*params_and_tags, figures, status, self._end_ms))
-
-    def _description(self, answer: Sequence[str]) -> dict[str, str]:
-        """A description that a user has edited is kept."""
-        known, text = self._parent_tags, as_description(answer)
-        is_ours = known.get(_DESCRIPTION_TAG) == known.get(_ANSWER_TAG)
-        return {_ANSWER_TAG: text} | ({_DESCRIPTION_TAG: text} if is_ours else {})
 
 
 def _is_active(run: RunInfo) -> bool:

@@ -98,19 +98,13 @@ class PairedDriver(Driver):
         self._timer.require_no_tampering()
         self._profile = profile_kernels(referee, median(self._timer.reference_times_s))
         prepare, run = referee.untimed_calls(referee.reference)
-        seen = observe_arithmetic(
-            Step(run, prepare=prepare), referee.caller.device, self._dtype_name()
-        )
+        dtypes, dtype_name = referee.input_dtypes, self._context.dtype_name
+        if len(dtypes) == 1 and self._context.dtype not in dtypes:  # make_inputs ignores dtype=
+            dtype_name = precision_of(*dtypes).name
+        seen = observe_arithmetic(Step(run, prepare=prepare), referee.caller.device, dtype_name)
         self._unfused_bytes = seen.unfused_bytes or 0.0
         # Each call has fresh inputs, so no state can have overflowed.
         return replace(seen, unfused_bytes=None, non_finite=None)
-
-    def _dtype_name(self) -> str:
-        """The point's dtype, unless make_inputs ignores it."""
-        dtypes = self._referee.input_dtypes
-        if len(dtypes) != 1 or self._context.dtype in dtypes:
-            return self._context.dtype_name
-        return precision_of(*dtypes).name
 
     def report(self, record: Record) -> None:
         referee, scores = self._referee, self._referee.trials.given_scores

@@ -37,11 +37,6 @@ class PointRunner:
         self._sharing_key: str | None = None
         self._points_before = 0
 
-    def wait_until_ready(self) -> None:
-        """Waits until the fork server has imported torch. If it cannot, `run` says why."""
-        with suppress(ServerDiedError):
-            self.server.wait_until_ready()
-
     def end_worker(self) -> None:
         """Returns once the last point's worker is gone, even if it could take another."""
         self.server.end_worker()
