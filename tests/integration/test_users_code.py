@@ -34,7 +34,7 @@ def test_edit_during_a_sweep_is_named_though_it_is_in_a_helper(workdir):
     assert first.environment["code"]["mine"] == second.environment["code"]["mine"]
     assert first.environment["code"]["helper"] != second.environment["code"]["helper"]
     assert ["code_changed" in r.finding_codes for r in (first, second)] == [False, True]
-    assert "edited during the sweep (helper from" in " ".join(result.stdout.split())
+    assert "Changed hashes: helper from" in " ".join(result.stdout.split())
 
 
 def test_factory_may_use_argparse(workdir):
