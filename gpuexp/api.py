@@ -65,9 +65,8 @@ def versus(
     from gpuexp.measuring.versus import referee_callables
     from gpuexp.results.statistics import load_scipy
 
-    if not (callable(reference) and callable(make_inputs)) or not (
-        callable(candidate) or isinstance(candidate, str)
-    ):
+    is_candidate = callable(candidate) or isinstance(candidate, str)
+    if not (callable(reference) and is_candidate and callable(make_inputs)):
         raise ConfigError(
             "gpuexp.versus takes three callables: the reference, the candidate, and "
             "make_inputs(device, dtype), which returns fresh inputs each time."

@@ -1,6 +1,5 @@
-"""Turns a sweep into an entry of the atlas. It copies only what it lists, so no name slips in."""
+"""Turns a sweep into an entry of the atlas. It copies only listed fields, so it holds no names."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.analysis.judging.judgement import Judgement
@@ -9,7 +8,7 @@ from gpuexp.analysis.points import PooledPoint
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.peaks import rated_sms
 from gpuexp.results.metrics.derived import granted_share
-from gpuexp.results.stored import Settings, disturbance_of
+from gpuexp.results.stored import disturbance_of
 from gpuexp.studies.atlas_settings import RATES
 from gpuexp.studies.claim import ATLAS
 from gpuexp.support.components import BASE_KEY, TARGET_KEY
@@ -19,17 +18,11 @@ _SOFTWARE = ("gpuexp", "torch", "cuda", "nvidia-cublas")
 _SIZES = ("shape.m", "shape.n", "shape.k", "shape.batch", "shape.bytes")
 _CONDITIONS = ("dtype", "inputs", "precision", "policy", "policy.cache", "policy.duty_cycle")
 # With one of these, a point's rate may be valid, but is not that of a healthy card.
-_SPOILING = ("thermal_throttled", "no_interconnect")
+_UNHEALTHY_FINDINGS = ("thermal_throttled", "no_interconnect")
 
 
-@dataclass(frozen=True)
-class NewEntry:
-    content: dict[str, Any]
-    # By a point's label, why it is not in it.
-    left_out: dict[str, str]
-
-
-def entry_from(sweep: LoadedSweep) -> NewEntry:
+def entry_from(sweep: LoadedSweep) -> tuple[dict[str, Any], dict[str, str]]:
+    """Returns the entry, and the reason for each point that was left out."""
     reasons = {point.label: _why_unfit(point) for point in sweep.pooled}
     points = [point for point in sweep.pooled if not reasons[point.label]]
     if not points:
@@ -50,11 +43,11 @@ def entry_from(sweep: LoadedSweep) -> NewEntry:
         "software": {name: version for name, version in software.items() if version},
         "rates": [_rate(point) for point in points],
     }
-    return NewEntry(content, {label: reason for label, reason in reasons.items() if reason})
+    return content, {label: reason for label, reason in reasons.items() if reason}
 
 
 def _shows_a_fault(judgement: Judgement) -> bool:
-    """A check's claims have a cause. One that only disagrees with the atlas may be the atlas's."""
+    """Only health checks have a `cause`. If one fails against the atlas, the atlas may be wrong."""
     claim = judgement.claim
     return bool(judgement.verdict == "fails" and claim.cause and claim.relative_to != ATLAS)
 
@@ -72,10 +65,10 @@ def _why_unfit(point: PooledPoint) -> str | None:
         return "It had only a part of the card."
     if flaw := point.flaw():
         return f"It has the finding {flaw.code}."
-    codes = [c for c in _SPOILING if any(c in one.finding_codes for one in point.records)]
-    if codes or disturbance_of(point.config):
-        return f"It has the finding {codes[0]}." if codes else "It was disturbed."
-    return None
+    for code in _UNHEALTHY_FINDINGS:
+        if any(code in one.finding_codes for one in point.records):
+            return f"It has the finding {code}."
+    return "It was disturbed." if disturbance_of(point.config) else None
 
 
 def _rate_metric(point: PooledPoint) -> str | None:
@@ -86,11 +79,9 @@ def _rate_metric(point: PooledPoint) -> str | None:
 def _rate(point: PooledPoint) -> dict[str, Any]:
     metric = str(_rate_metric(point))
     value = float(f"{point.value(metric):.4g}")
-    return {"metric": metric, "value": value, "settings": _defining(point.settings)}
-
-
-def _defining(settings: Settings) -> Settings:
-    """What makes a rate what it is, without the placement and the lengths of the measurement."""
+    settings = point.settings
     own = (key for key in settings if key.startswith("workload.") and key.count(".") == 1)
+    # The placement and the length of the measurement do not define a rate.
     keys = ("workload", *own, *_SIZES, *_CONDITIONS)
-    return {key: settings[key] for key in keys if settings.get(key) is not None}
+    kept = {key: settings[key] for key in keys if settings.get(key) is not None}
+    return {"metric": metric, "value": value, "settings": kept}

@@ -12,16 +12,15 @@ from gpuexp.workloads.lookup import subjects_of
 
 
 def shape_text(record: Record, shown_elsewhere: Collection[str] = ()) -> str | None:
-    """Of the sizes that the step used. `shown_elsewhere` holds keys that need no second mention."""
+    """The sizes that the step used, without the keys in `shown_elsewhere`."""
     shape, parts = record.config["shape"], []
     used = [name for name in record.method.get("shape_keys", []) if shape.get(name) is not None]
+    named = [name for name in used if name not in STANDARD_SIZES]
     if "bytes" in used:
         parts.append(format_bytes(shape["bytes"]))
-        named = [name for name in used if name not in STANDARD_SIZES]
     elif {"m", "n", "k"} <= set(used):
         batch = f"{shape['batch']} of " if (shape.get("batch") or 1) > 1 else ""
         parts.append(batch + "×".join(str(shape[name]) for name in "mnk"))
-        named = [name for name in used if name not in STANDARD_SIZES]
     else:
         named = used
     parts += [f"{name}={shape[name]}" for name in named if f"shape.{name}" not in shown_elsewhere]
@@ -38,7 +37,7 @@ def sweep_title(plan: StoredPlan) -> str:
     """What ran, and what was swept."""
     options = [point["config"]["workload"] for point in plan["points"]]
     names = dict.fromkeys(option["name"] for option in options)
-    # A user's function says more than the workload that calls it.
+    # The name of a user's function is more useful than "custom".
     subjects = {value for option in options for value in [*subjects_of(option).values()][:1]}
     subject = str(*subjects) if len(names) == len(subjects) == 1 else ", ".join(names)
     swept = plan["swept_keys"]

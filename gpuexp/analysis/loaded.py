@@ -1,23 +1,39 @@
-"""A sweep whose records are read, and whose claims are judged, only once."""
+"""A sweep with its study, whose records are read and whose claims are judged only once."""
 
+import json
 import shlex
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
-from gpuexp.analysis.comparing.baseline import Speedups, speedups_over
+from gpuexp.analysis.comparing.comparisons import Speedups, speedups_over
+from gpuexp.analysis.comparing.matching import identity_of, nearest_difference
 from gpuexp.analysis.judging.claims import judge_study
 from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.points import PooledPoint, pooled_points, stored_study
-from gpuexp.analysis.spelling import as_swept
 from gpuexp.analysis.tuned import Tuned
 from gpuexp.results.folder.sweep import DamagedPoint, FinishedPoint, SweepFolder
+from gpuexp.results.labels import setting_text
+from gpuexp.results.plan import StoredPoint
+from gpuexp.results.record import flat_keys
+from gpuexp.results.stored import Config, Settings
+from gpuexp.studies.selection import Selection, may_select
 from gpuexp.studies.study import Study
+from gpuexp.support.words import listed
 
 _MAX_NAMED = 10
+# For each key and each value as the config holds it, the ways in which the sweep typed it.
+_Spellings = Mapping[str, Mapping[str, set[str]]]
+# These keys say where a study runs, and not what it measures.
+_MACHINE_KEYS = ("placement.device", "peaks")
+# A point's planned config, and its arm.
+_Planned = tuple[Config, str | None]
 
 
 class LoadedSweep(SweepFolder):
-    """Each part is kept from its first use on, so it misses the points that finish later."""
+    """Each part is cached at its first use, so points that finish later are missing."""
 
     @classmethod
     def of(cls, sweep: SweepFolder) -> "LoadedSweep":
@@ -53,7 +69,13 @@ class LoadedSweep(SweepFolder):
 
     @cached_property
     def study(self) -> Study | None:
-        return (study := stored_study(self)) and as_swept(study, self.plan["points"])
+        return (study := stored_study(self)) and _as_swept(study, self.plan["points"])
+
+    def replace_study(self, study: Study, wanted: Sequence[_Planned]) -> None:
+        """For a study that was edited after the run. `wanted` are the points of its file."""
+        study = _limited_to_measured(study, wanted, self.pooled) if wanted else study
+        self.study = _as_swept(study, self.plan["points"])
+        self.pooled = pooled_points(self, self.study)
 
     @cached_property
     def speedups(self) -> Speedups | None:
@@ -67,3 +89,69 @@ class LoadedSweep(SweepFolder):
     @cached_property
     def judgements(self) -> list[Judgement]:
         return judge_study(self.study, self.pooled) if self.study else []
+
+
+def _as_swept(study: Study, points: Sequence[StoredPoint]) -> Study:
+    """Lets labels and published figures match a value however it was typed: 200.0 or 200."""
+    if not (study.labels or any(table.published for table in study.tables)):
+        return study
+    spellings = defaultdict[str, dict[str, set[str]]](dict)
+    for point in points:
+        held = flat_keys(point["config"])
+        for key, value in point["swept"].items():
+            text = setting_text(key, held.get(key, value))
+            spellings[key].setdefault(text, set()).add(setting_text(key, value))
+    labels = dict(study.labels)
+    for name, label in study.labels.items():
+        key, _, text = name.partition("=")
+        labels |= {f"{key}={swept}": label for swept in spellings[key].get(text, ())}
+    tables = [
+        replace(one, published=_respelled(one.published, [*one.rows, *one.columns], spellings))
+        for one in study.tables
+    ]
+    return replace(study, labels=labels, tables=tables)
+
+
+def _respelled(figures: Any, keys: Sequence[str], spellings: _Spellings) -> Any:
+    if not (keys and isinstance(figures, dict)):
+        return figures
+    return {
+        spelling: _respelled(inner, keys[1:], spellings)
+        for text, inner in figures.items()
+        for spelling in (text, *spellings[keys[0]].get(text, ()))
+    }
+
+
+def _limited_to_measured(
+    study: Study, wanted: Sequence[_Planned], points: Sequence[PooledPoint]
+) -> Study:
+    """Marks the claims that are about other points than the sweep measured."""
+    sides = [
+        [(flat_keys(c) | {"arm": arm}, identity_of(c, _MACHINE_KEYS)) for c, arm in side]
+        for side in (wanted, [(point.planned, point.arm) for point in points])
+    ]
+    if not _differences([{}], sides):
+        return study
+    problem = "The sweep measured other points than it is about: they differ in {}. Run the study."
+    differences = {claim.name: _differences(claim.selections, sides) for claim in study.claims}
+    unmeasured = {name: problem.format(listed(keys)) for name, keys in differences.items() if keys}
+    edited = f"{study.edited} Its settings are not those that gave these results."
+    return replace(study, edited=edited, has_other_settings=True, unmeasured_claims=unmeasured)
+
+
+def _differences(
+    selections: Sequence[Selection], sides: Sequence[list[tuple[Settings, Settings]]]
+) -> list[str]:
+    """If only one side has a selected point: the keys in which the other side's nearest differs."""
+    selected = [
+        {
+            json.dumps(identity, sort_keys=True): identity
+            for settings, identity in side
+            if any(may_select(selection, [settings]) for selection in selections)
+        }
+        for side in sides
+    ]
+    for own, other, all_others in zip(selected, selected[::-1], sides[::-1], strict=True):
+        for key in (key for key in own if key not in other):
+            return nearest_difference(own[key], [one for _, one in all_others]) or ["arm"]
+    return []

@@ -14,7 +14,7 @@ from gpuexp.studies.atlas import Entry, measured_ratio, read_atlas
 from gpuexp.support.units import format_bytes
 from gpuexp.support.words import did_you_mean, listed
 
-# Cards of one model differ by about this much.
+# Two cards of one model differ by about this much.
 _MARGIN = 0.05
 # A step that uses less than this of both peaks may scale with neither.
 _FILLED_SHARE = 0.3
@@ -86,9 +86,9 @@ def estimate_point(point: PooledPoint, card: Card, atlas: Sequence[Entry] = ()) 
 def _add_range(result: Range, record: Record, card: Card, atlas: Sequence[Entry]) -> None:
     metrics, device = record.metrics, record.environment["device"]
     if device["type"] != "cuda":
-        raise UnsupportedError("It ran on a CPU, whose times say nothing of a GPU's.")
+        raise UnsupportedError("It ran on a CPU, whose time does not predict a GPU's.")
     if crosses_link(record):
-        raise UnsupportedError("Its time is set by a link, which a card's peaks say nothing of.")
+        raise UnsupportedError("Its time is set by a link, which the card's peaks do not predict.")
     if (source := find_card(device)) is None:
         raise UnsupportedError(f"No peaks are known for {device['name']}, on which it ran.")
     loaded_s = metrics.get("loaded_time_s", metrics["time_s"])
@@ -117,9 +117,7 @@ def _add_range(result: Range, record: Record, card: Card, atlas: Sequence[Entry]
     )
     if at_peaks_s < _FILLED_SHARE * busy_s:
         ratios += [1.0, source.clock_mhz / card.clock_mhz]
-        result.notes.append(
-            "It is not known to fill this GPU, so it may scale with the clock alone."
-        )
+        result.notes.append("It may not fill this GPU, so it may scale with the clock alone.")
     ceiling_tflops = card.ceiling_tflops(there_dtype, there_tflops, card.boost * card.clock_mhz)
     floor_s = max(
         flops / (ceiling_tflops * 1e12),
@@ -138,13 +136,12 @@ def _add_range(result: Range, record: Record, card: Card, atlas: Sequence[Entry]
 def _busy_s(record: Record, loaded_s: float) -> float:
     """The time per step for which the GPU was busy.
 
-    A host that runs ahead leaves the GPU no gaps. All of the time is then busy, throttling too.
+    If the host runs ahead of the GPU, the GPU is never idle, so the whole step counts as busy.
     """
     metrics = record.metrics
     if "device_time_s" not in metrics:
-        raise UnsupportedError(
-            f"The GPU's busy time is unknown. {record.unavailable['device_time_s']}"
-        )
+        reason = record.unavailable["device_time_s"]
+        raise UnsupportedError(f"The GPU's busy time is unknown. {reason}")
     if metrics["host_time_s"] < metrics["device_time_s"]:
         return loaded_s
     return min(metrics["device_time_s"], loaded_s)

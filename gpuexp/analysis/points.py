@@ -1,13 +1,12 @@
 """A sweep's points, each with its repeats pooled."""
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from statistics import fmean, geometric_mean, stdev
+from typing import TypeVar
 
-from gpuexp.analysis.derived import with_derived
 from gpuexp.analysis.descriptions import dtype_text, shape_text
 from gpuexp.errors import located
 from gpuexp.hardware.gpu import DeviceInfo
@@ -15,30 +14,34 @@ from gpuexp.results.folder.locating import PLAN_FILE
 from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder
 from gpuexp.results.labels import point_label, setting_text, short_settings, value_text
 from gpuexp.results.metrics.derived import metric_of
-from gpuexp.results.metrics.lookup import describe
-from gpuexp.results.record import FAILURE_STATUSES, Record, flat_keys
+from gpuexp.results.metrics.lookup import describe, why_incomparable
+from gpuexp.results.metrics.own import add_own_metrics
+from gpuexp.results.record import FAILURE_STATUSES, Record, flat_config, flat_keys
 from gpuexp.results.statistics import confidence_interval, t_quantile
 from gpuexp.results.stored import Config, Settings
 from gpuexp.results.validity import Flaw, flaw_of
 from gpuexp.studies.layout import Derived, Labels
 from gpuexp.studies.sections import read_section
-from gpuexp.studies.selection import Selection, selects
+from gpuexp.studies.selection import Selection, selection_text, selects
 from gpuexp.studies.study import Study
 from gpuexp.support.words import gist
 
+_Key = TypeVar("_Key")
+_Item = TypeVar("_Item")
+
 
 class TooLittleDataError(Exception):
-    """The message says what is missing."""
+    """A claim, a table or a figure lacks data. The message says which."""
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its 95% interval, which has no width where none is known."""
+    """A value with its 95% interval. If no interval is known, both ends are the value."""
 
     value: float
     low: float
     high: float
-    # Several processes gave this very value.
+    # Several processes gave exactly this value.
     is_unanimous: bool = False
 
     @property
@@ -56,7 +59,7 @@ class PooledPoint:
     # By swept key, a brief KEY=VALUE.
     short_settings: dict[str, str] = field(default_factory=dict)
     label_names_arm: bool = True
-    # A study's own words, which only its figures use.
+    # The study's labels for keys and values. Only figures use them.
     labels: Labels = field(default_factory=dict)
 
     @cached_property
@@ -75,7 +78,7 @@ class PooledPoint:
         return [status for status in statuses if status in FAILURE_STATUSES]
 
     def flaw(self, metric: str = "time_s") -> Flaw | None:
-        """Why its value of the metric is invalid. One such process is enough."""
+        """The finding, in any of its processes, that makes this metric invalid."""
         return flaw_of(self.records, metric)
 
     def why_invalid(self, metric: str = "time_s") -> str | None:
@@ -83,7 +86,7 @@ class PooledPoint:
 
     @property
     def is_sound(self) -> bool:
-        """Whether it may win: it gave numbers, and no process failed or gave invalid ones."""
+        """It was measured, and no process failed or is invalid. Only such a point is ranked."""
         return bool(self.records) and not self.failures and not self.flaw()
 
     @property
@@ -114,7 +117,6 @@ class PooledPoint:
 
     @property
     def description(self) -> str:
-        """Its label, its shape and its dtype."""
         dtype = dtype_text(self.records[0]) if self.records else self.settings.get("dtype")
         return " · ".join(filter(None, [self.label, self.shape_text, dtype]))
 
@@ -133,7 +135,7 @@ class PooledPoint:
         return label or ("" if without else self.label)
 
     def text_of(self, key: str) -> str:
-        """Its value as it was swept, since a point that failed has no resolved value."""
+        """The key's value as it was swept, since a failed point has no resolved value."""
         return setting_text(key, self.swept.get(key, self.settings.get(key)))
 
     def worded(self, key: str, otherwise: str) -> str:
@@ -157,7 +159,7 @@ class PooledPoint:
         return [value for value in values if isinstance(value, int | float)]
 
     def estimate(self, name: str) -> Estimate | None:
-        """Of a metric or a numeric key. Repeats give the interval; one process gives its own."""
+        """A metric or a numeric key. The interval is across repeats, or else within the process."""
         setting, values = self.settings.get(name), self.values(name)
         if isinstance(setting, int | float) and not isinstance(setting, bool):
             return Estimate(setting, setting, setting)
@@ -183,7 +185,7 @@ class PooledPoint:
         return estimate.value if estimate else math.nan
 
     def shown_value(self, name: str) -> float | None:
-        """Of a metric, as one number for all repeats."""
+        """The one value that a table shows for all repeats."""
         if not (values := self.values(name)):
             return None
         return max(values) if describe(name, self.records).shows_worst else self.value(name)
@@ -201,13 +203,37 @@ class PooledPoint:
         return f"{self.label} has no {name}. {self.records[0].unavailable.get(name, '')}".strip()
 
 
+def grouped(pairs: Iterable[tuple[_Key, _Item]]) -> dict[_Key, list[_Item]]:
+    """Collects the items of each key, in the order in which the keys first occur."""
+    groups: dict[_Key, list[_Item]] = {}
+    for key, item in pairs:
+        groups.setdefault(key, []).append(item)
+    return groups
+
+
+def selected_by(selection: Selection, points: Sequence[PooledPoint]) -> list[PooledPoint]:
+    if not (selected := [point for point in points if point.is_in(selection)]):
+        raise TooLittleDataError(f"No point of this run has {selection_text(selection)}.")
+    return selected
+
+
+def require_same_units(names: Iterable[str | None], points: Sequence[PooledPoint]) -> None:
+    for name in filter(None, names):
+        if reason := why_incomparable(name, records_of(points)):
+            raise TooLittleDataError(reason)
+
+
+def swept_keys(points: Iterable[PooledPoint]) -> list[str]:
+    return list(dict.fromkeys(key for point in points for key in point.swept))
+
+
 def records_of(points: Iterable[PooledPoint]) -> list[Record]:
     """One for each process of these points that gave numbers."""
     return [record for point in points for record in point.records]
 
 
 def _each_file_once(settings: list[str]) -> Iterator[str]:
-    """A candidate's file may have the name of its problem's."""
+    """Leaves out a candidate's file if it has the same name as the problem's."""
     values = [setting.partition("=")[2] for setting in settings]
     for place, (setting, value) in enumerate(zip(settings, values, strict=True)):
         if not (value.endswith(".py") and value in values[:place]):
@@ -227,11 +253,9 @@ def _across_processes(values: list[float], pooling: str) -> Estimate:
 
 
 def pooled_points(sweep: SweepFolder, study: Study | None = None) -> list[PooledPoint]:
-    """Every planned point, finished or not, with what `study` or else the sweep's own derives."""
+    """Every planned point, finished or not. `study` replaces the sweep's own."""
     finished = {point.folder: point for point in finished_with_derived(sweep, study)}
-    repeats = defaultdict(list)
-    for planned in sweep.plan["points"]:
-        repeats[planned["index"]].append(planned)
+    repeats = grouped((planned["index"], planned) for planned in sweep.plan["points"])
     points, groups = [], [group for _, group in sorted(repeats.items())]
     for group, short in zip(groups, short_settings([group[0] for group in groups]), strict=True):
         first, folders = group[0], (sweep.path / planned["folder"] for planned in group)
@@ -245,7 +269,7 @@ def pooled_points(sweep: SweepFolder, study: Study | None = None) -> list[Pooled
 def finished_with_derived(
     sweep: SweepFolder, study: Study | None = None
 ) -> Iterator[FinishedPoint]:
-    """With what `study` or else the sweep's own derives. The records' files hold none of that."""
+    """Adds the study's derived metrics, which the stored records do not hold."""
     derived = study.derived if study else derived_of(sweep)
     return (with_derived(point, derived) for point in sweep.finished())
 
@@ -258,7 +282,7 @@ def derived_of(sweep: SweepFolder) -> list[Derived]:
 def partners_among(
     candidates: Iterable[PooledPoint], point: PooledPoint, named: set[str]
 ) -> list[PooledPoint]:
-    """Those that agree with the point on every key that either sweeps, but for the named keys."""
+    """The candidates that agree with the point on every swept key except the named ones."""
     free = _with_sizes(named)
 
     def agrees(other: PooledPoint) -> bool:
@@ -270,7 +294,7 @@ def partners_among(
 
 
 def _with_sizes(keys: set[str]) -> set[str]:
-    """Shapes agree by their sizes, however those were given."""
+    """Shapes are compared by m, n and k, even if they were swept by size or by index."""
     if keys & {"shape.size", "shape.index"}:
         return keys - {"shape.size"} | {"shape.m", "shape.n", "shape.k"}
     return keys
@@ -279,3 +303,30 @@ def _with_sizes(keys: set[str]) -> set[str]:
 def stored_study(sweep: SweepFolder) -> Study | None:
     with located(f"Cannot read the study in {sweep.path / PLAN_FILE}"):
         return read_section(Study, sweep.plan["study"]) if sweep.plan["study"] else None
+
+
+def with_derived(point: FinishedPoint, derived: Sequence[Derived]) -> FinishedPoint:
+    """Returns the point with a copy of its record that also holds the derived metrics."""
+    stored = point.record
+    if not derived or stored.status != "ok":
+        return point
+    record = replace(
+        stored,
+        metrics=dict(stored.metrics),
+        unavailable=dict(stored.unavailable),
+        method={**stored.method, "metrics": dict(stored.method.get("metrics", {}))},
+    )
+    settings = flat_config(record)
+    new = (one for one in derived if one.name not in record.metrics)
+    add_own_metrics(record, {one.metric: partial(_derived_value, one, settings) for one in new})
+    return replace(point, record=record)
+
+
+def _derived_value(derived: Derived, settings: Settings, metrics: Mapping[str, float]) -> float:
+    def number(factor: float | str) -> float:
+        if not isinstance(factor, str):
+            return factor
+        setting = settings.get(factor)
+        return setting if isinstance(setting, int | float) else metrics[factor]
+
+    return math.prod(map(number, derived.multiply)) / math.prod(map(number, derived.divide))

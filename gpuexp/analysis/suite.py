@@ -1,12 +1,13 @@
 """Kernels' points by the problem that they solve, and the scores of a suite of problems."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
-from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.points import PooledPoint, grouped, swept_keys
+from gpuexp.analysis.ranking import grouped_by_keys
 from gpuexp.referee.loading.folders import Problems, file_and_function
 from gpuexp.workloads.kernel import PAIRED_DRIVER
 from gpuexp.workloads.lookup import workload_spec
@@ -23,31 +24,19 @@ def are_kernels(points: Sequence[PooledPoint]) -> bool:
     )
 
 
-def is_correct(point: PooledPoint) -> bool:
-    """A candidate that was rejected in one process is wrong, whatever the others found."""
-    return bool(point.records) and not point.failures
-
-
 def problem_keys(points: Sequence[PooledPoint]) -> list[str]:
     """The swept keys that say what is to be computed, and under which conditions."""
-    keys = dict.fromkeys(key for point in points for key in point.swept)
+    keys = swept_keys(points)
     return [key for key in keys if key != _CANDIDATE and not key.startswith("workload.args.")]
-
-
-def by_problem(points: Sequence[PooledPoint]) -> list[list[PooledPoint]]:
-    keys, groups = problem_keys(points), defaultdict(list)
-    for point in points:
-        groups[repr([point.settings.get(key) for key in keys])].append(point)
-    return list(groups.values())
 
 
 @dataclass(frozen=True)
 class SuiteScore:
-    """Of one candidate, or one folder of them. Each problem counts once, with its fastest."""
+    """The score of a candidate, or of a folder of them. Each problem counts its fastest one."""
 
     name: str
     problems: int
-    # For each problem with a correct candidate.
+    # The fastest correct candidate of each problem that has one.
     best: list[PooledPoint]
     has_several_tries: bool
     # How many problems got no verdict on any candidate, by the reason.
@@ -75,11 +64,10 @@ def suite_scores(points: Sequence[PooledPoint]) -> list[SuiteScore]:
     """Empty unless these are kernels for several problems."""
     if not are_kernels(points) or len({point.settings[_PROBLEM] for point in points}) < 2:
         return []
-    entries = defaultdict[str, dict[str, list[PooledPoint]]](lambda: defaultdict(list))
-    for point in points:
-        name = f"{_family(point)} {point.short_label(without=(_PROBLEM, _CANDIDATE))}".strip()
-        entries[name][point.settings[_PROBLEM]].append(point)
-    return [_score(name, list(tries.values())) for name, tries in entries.items()]
+    entries = grouped(
+        (f"{_family(p)} {p.short_label(without=(_PROBLEM, _CANDIDATE))}".strip(), p) for p in points
+    )
+    return [_score(name, grouped_by_keys(each, [_PROBLEM])) for name, each in entries.items()]
 
 
 def _score(name: str, tries: list[list[PooledPoint]]) -> SuiteScore:
@@ -91,10 +79,10 @@ def _score(name: str, tries: list[list[PooledPoint]]) -> SuiteScore:
 
 
 def _why_unjudged(point: PooledPoint) -> str:
-    """Empty if the candidate is right, or at fault."""
+    """Empty if the candidate got a verdict, whether right or wrong."""
     if not point.finished:
         return "not run"
-    if is_correct(point):
+    if point.records and not point.failures:  # one failed process makes a candidate wrong
         return "invalid" if point.flaw() else ""
     record, problem = point.finished[0].record, point.settings[_PROBLEM]
     if record.status == "failed":
@@ -105,7 +93,7 @@ def _why_unjudged(point: PooledPoint) -> str:
 
 
 def _family(point: PooledPoint) -> str:
-    """The folder of a candidate that is named after its problem. Any other stands for itself."""
+    """Candidates that are named after their problems are scored by folder, and others by name."""
     candidate, stem = point.settings[_CANDIDATE], Path(point.settings[_PROBLEM]).stem
     if not file_and_function(candidate) or not Problems([stem]).owner_of(Path(candidate)):
         return str(candidate)

@@ -56,7 +56,7 @@ class Tuned:
         return len(self.winners) == len(self.standings)
 
     def winners_among(self, points: Sequence[PooledPoint]) -> list[PooledPoint]:
-        """Each with its fresh processes alone, since its trial is what got it chosen."""
+        """Without their trials, which are biased: a lucky trial makes a point a finalist."""
         folders = {self.points[index]["folder"] for index in self.winners.values()}
         return [
             replace(point, finished=[done for done in point.finished if done.record.repeat])
@@ -79,7 +79,7 @@ class Tuned:
         return pooled_metrics(records, records[0].metrics)
 
     def overrides_of(self, index: int) -> list[str]:
-        """They run this point alone."""
+        """The overrides that run this point alone."""
         point = self.points[index]
         chosen = point["swept"] | ({"arm": point["arm"]} if point["arm"] else {})
         kept, signs = [], {}

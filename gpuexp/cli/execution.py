@@ -1,99 +1,92 @@
-"""Runs a plan, and prints its progress and its results."""
+"""Runs a plan, and prints its progress, its results and what to do next."""
 
+import shlex
 from argparse import Namespace
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.cli.exits import EXIT_FAILED, EXIT_INTERRUPTED
 from gpuexp.cli.gates import claims_gate
-from gpuexp.cli.options import require_gate_for_strict
-from gpuexp.cli.printing.advice import print_live_jobs, print_what_is_left, print_whereabouts
 from gpuexp.cli.printing.dry_run import duration_text
-from gpuexp.cli.printing.summary import print_progress, print_summary
-from gpuexp.cli.printing.terminal import make_console
-from gpuexp.cli.printing.verdicts import print_verdicts
+from gpuexp.cli.printing.summary import summary_blocks, verdict_blocks
+from gpuexp.cli.printing.terminal import make_console, print_blocks
+from gpuexp.cli.streams import EXIT_FAILED, EXIT_INTERRUPTED, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.planning.forecast import forecast
 from gpuexp.planning.plan import Plan
-from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.folder.jobs import JOB_LOGS_DIR, Job, job_shortfalls, read_jobs
+from gpuexp.results.folder.sweep import REPORT_FILE, SweepFolder
 from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.results.repeats import AUTO
+from gpuexp.runner.gathering import Outcome
 from gpuexp.runner.helpers import Helpers
 from gpuexp.runner.progress import Listener, Progress
 from gpuexp.runner.sweep import run_plan
-from gpuexp.support.units import counted
-
-
-class Execution(NamedTuple):
-    # None in those of torchrun's ranks that only follow the first.
-    results: LoadedSweep | None
-    exit_code: int
+from gpuexp.support.credentials import is_redacted
+from gpuexp.support.units import counted, format_seconds, significant
+from gpuexp.tracking.ui.links import server_url, sweep_links
 
 
 class _Printer(Listener):
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self.console, self._progress = make_console(), make_console(stderr=True)
+        self._plan, self._console = plan, make_console(stderr=True)
 
     def on_start(self) -> None:
         plan = self._plan
-        self._progress.print(_opening(plan), style="dim")
+        self._console.print(_opening(plan), style="dim")
         if plan.study and plan.points and not (plan.launcher or plan.tuning):
-            self._progress.print(duration_text(plan, forecast(plan)), style="dim")
+            self._console.print(duration_text(plan, forecast(plan)), style="dim")
 
     def on_progress(self, progress: Progress) -> None:
-        print_progress(self._progress, progress)
+        record, is_ok = progress.record, progress.record.status == "ok"
+        result = format_seconds(record.metrics["time_s"]) if is_ok else record.status
+        if is_ok and record.display.get("lead") == "speedup":
+            result += f", {significant(record.metrics['speedup'])}× the reference's speed"
+        repeat = f" #{record.repeat}" if record.config["repeats"] != 1 or record.repeat else ""
+        line = f"[{progress.done}/{progress.total}] {record.point}{repeat}: {result}"
+        if progress.done < progress.total:
+            line += f", about {timedelta(seconds=round(progress.time_left_s))} left"
+        self._console.print(line, style="dim", soft_wrap=True)
 
     def on_results(self, sweep: LoadedSweep) -> None:
-        print_summary(self.console, sweep)
-        print_verdicts(self.console, sweep)
+        print_blocks(summary_blocks(sweep))
+        print_blocks(verdict_blocks(sweep))
 
 
 def execute(
-    plan: Plan,
-    helpers: Helpers,
-    options: Namespace,
-    resumed: SweepFolder | None = None,
-) -> Execution:
-    """`options` holds those of `add_run_options`."""
-    fail_on_claim, detach = options.fail_on_claim, options.detach
-    require_gate_for_strict(options)
-    _check_flags(plan, fail_on_claim, detach)
-    printer = _Printer(plan)
-    outcome = run_plan(plan, helpers, printer, resumed=resumed, detach=detach)
-    if outcome is None:  # for any other exit code, torchrun would end rank 0 and its report
-        return Execution(None, 0)
-    results = outcome.results
-    folder = (
-        _shortest_path(results.path)
-        if resumed
-        else Path(plan.settings["output_dir"], results.path.name)
-    )
-    if outcome.is_running:
-        print_live_jobs(printer.console, results, folder)
-        return Execution(results, EXIT_INTERRUPTED if outcome.interrupted else 0)
-    points = results.finished_points
-    print_whereabouts(printer.console, outcome, folder)
-    is_incomplete = print_what_is_left(outcome, len(points), folder)
-    if outcome.interrupted:
-        return Execution(results, EXIT_INTERRUPTED)
-    failed = is_incomplete or any(point.record.status in FAILURE_STATUSES for point in points)
-    if results.tuned:  # a search expects some of its trials to fail
-        failed = not results.tuned.has_every_winner
-    gate_code = claims_gate(results, options.strict) if fail_on_claim else 0
-    return Execution(results, EXIT_FAILED if failed else gate_code)
-
-
-def _check_flags(plan: Plan, fail_on_claim: bool, detach: bool) -> None:
-    if fail_on_claim and not (plan.study and plan.study.claims):
+    plan: Plan, helpers: Helpers, options: Namespace, resumed: SweepFolder | None = None
+) -> tuple[LoadedSweep | None, int]:
+    """Returns the results and the exit code. Under torchrun, only rank 0 has results."""
+    if options.fail_on_claim and not (plan.study and plan.study.claims):
         raise ConfigError(
             "--fail-on-claim: this run has no claims. Name a study, or drop the flag."
         )
-    if detach and not plan.launcher:
+    if options.detach and not plan.launcher:
         raise ConfigError("--detach needs hydra/launcher=slurm.")
-    if detach and fail_on_claim:
+    if options.detach and options.fail_on_claim:
         raise ConfigError("--fail-on-claim needs the results, so drop --detach.")
+    outcome = run_plan(plan, helpers, _Printer(plan), resumed=resumed, detach=options.detach)
+    if outcome is None:  # for any other exit code, torchrun would end rank 0 and its report
+        return None, 0
+    results = outcome.results
+    folder = Path(plan.settings["output_dir"], results.path.name)
+    if resumed:
+        cwd = Path.cwd()
+        folder = results.path.relative_to(cwd) if cwd in results.path.parents else results.path
+    if outcome.is_running:
+        _print_live_jobs(results, folder)
+        return results, EXIT_INTERRUPTED if outcome.interrupted else 0
+    points = results.finished_points
+    print_locations(outcome, folder)
+    is_incomplete = _print_what_is_left(outcome, len(points), folder)
+    if outcome.interrupted:
+        return results, EXIT_INTERRUPTED
+    failed = is_incomplete or any(point.record.status in FAILURE_STATUSES for point in points)
+    if results.tuned:  # a search expects some of its trials to fail
+        failed = not results.tuned.has_every_winner
+    gate_code = claims_gate(results, options.strict) if options.fail_on_claim else 0
+    return results, EXIT_FAILED if failed else gate_code
 
 
 def _opening(plan: Plan) -> str:
@@ -119,5 +112,66 @@ def _opening(plan: Plan) -> str:
     return f"Running {counted(total, 'point')}{where}{more}"
 
 
-def _shortest_path(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if Path.cwd() in path.parents else path
+def _quoted(path: Path) -> str:
+    return shlex.quote(str(path.expanduser()))
+
+
+def _how_to_stop(job: Job) -> str:
+    if command := job.cancel_command:
+        return shlex.join(command)
+    search = shlex.join(["squeue", *job.cluster_options, f"--jobs={job.array}"])
+    return f"scancel --clusters=NAME {job.array}, on the cluster that `{search}` shows"
+
+
+def _print_live_jobs(sweep: SweepFolder, folder: Path) -> None:
+    commands = dict.fromkeys(_how_to_stop(job) for job in read_jobs(sweep) if job.is_live)
+    make_console().print(
+        f"The jobs go on, and write to {folder}.\n"
+        f"Gather them with: gpuexp sync {_quoted(folder)}\n"
+        f"Stop them with: {'; '.join(commands)}",
+        soft_wrap=True,
+    )
+
+
+def print_locations(outcome: Outcome, folder: Path, stderr: bool = False) -> None:
+    """Says where the results, the report and MLflow's copy are."""
+    show = partial(make_console(stderr).print, soft_wrap=True)
+    argument = "" if folder.parent == Path("outputs") else f" {_quoted(folder.parent)}"
+    if outcome.named_server:
+        server = outcome.named_server
+        argument += f" --uri {'URI' if is_redacted(server) else shlex.quote(server)}"
+    show(f"\nResults: {folder}")
+    if outcome.report_problem:
+        print_error(f"{outcome.report_problem}\nTry again with: gpuexp report {_quoted(folder)}")
+    elif not outcome.disk_problem:
+        later = f"Write the report with: gpuexp report {_quoted(folder)}"
+        show(f"Report: {folder / REPORT_FILE}" if outcome.sweep.settings["report"] else later)
+    if outcome.tracking_problem:
+        print_error(
+            f"{outcome.tracking_problem}\n"
+            f"No result is lost. Log them later with: gpuexp sync{argument}"
+        )
+    elif outcome.logged and (url := server_url(str(outcome.logged_to))):
+        link = next(iter(sweep_links(outcome.logged).values()))
+        show(f"Compare in MLflow: {url}{link}")
+    elif outcome.logged_to:
+        show(f"Compare in MLflow: gpuexp ui{argument}")
+
+
+def _print_what_is_left(outcome: Outcome, finished: int, folder: Path) -> bool:
+    """Returns whether the sweep needs `resume`."""
+    planned, causes = len(outcome.sweep.plan["points"]), job_shortfalls(outcome.sweep)
+    if causes:
+        causes.append(f"The jobs' logs are in {folder / JOB_LOGS_DIR}.")
+    if outcome.disk_problem:
+        causes.append(outcome.disk_problem)
+    if outcome.interrupted:
+        causes.append("Interrupted.")
+    if not causes and finished == planned:
+        return False
+    first_step = "Make room, then finish" if outcome.disk_problem else "Finish"
+    print_error(
+        f"{' '.join([*causes, str(finished)])} of {planned} points finished, and are kept.\n"
+        f"{first_step} the sweep with: gpuexp resume {_quoted(folder)}"
+    )
+    return True

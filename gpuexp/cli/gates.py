@@ -7,10 +7,10 @@ a new point or a claim about another card, is noted and fails only under --stric
 import shlex
 from collections.abc import Sequence
 
-from gpuexp.analysis.comparing.change import verdict_words
-from gpuexp.analysis.comparing.compare import Comparison
+from gpuexp.analysis.comparing.comparisons import Comparison, Speedups
+from gpuexp.analysis.comparing.pairs import verdict_words
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.cli.exits import EXIT_FAILED, print_error
+from gpuexp.cli.streams import EXIT_FAILED, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.support.units import counted
 
@@ -24,18 +24,19 @@ def claims_gate(sweep: LoadedSweep, strict: bool) -> int:
     unconfirmed = [j for j in judgements if j.verdict != "holds"]
     if undecided := [f"{j.claim.name}. {j.reason}" for j in unconfirmed if not j.is_out_of_scope]:
         return fail_undecided(undecided, "claim")
-    return code_for_incomparable(
-        [f"{j.claim.name}. {j.reason}" for j in unconfirmed], "claim", strict
-    )
+    out_of_scope = [f"{j.claim.name}. {j.reason}" for j in unconfirmed]
+    return code_for_incomparable(out_of_scope, "claim", strict)
 
 
-def slowdown_gate(comparison: Comparison, sweeps: Sequence[LoadedSweep], strict: bool) -> int:
+def slowdown_gate(
+    result: Comparison | Speedups, sweeps: Sequence[LoadedSweep], strict: bool
+) -> int:
     """`sweeps` are A and B, or the one that holds both sides. No verdict at all is an error."""
-    pairs, matching, metric = comparison.pairs, comparison.matching, comparison.metric.name
-    if worse := [pair.point for pair in pairs if pair.is_worse or pair.broke]:
+    pairs, metric = result.pairs, result.metric.name
+    if worse := [p.point for p in pairs if p.verdict in ("slower", "worse") or p.broke]:
         got = f"got {verdict_words(metric)['worse']} or broke"
         return fail(f"{len(worse)} of {len(pairs)} {got}, the first being {worse[0]}.")
-    for problem in (*map(_why_incomplete, sweeps), _why_unsound(sweeps[0], sweeps[-1], metric)):
+    for problem in (*map(_why_incomplete, sweeps), _why_broken(sweeps[0], sweeps[-1], metric)):
         if problem:
             return fail(problem)
     valued = [pair for pair in pairs if None not in (pair.value_a, pair.value_b)]
@@ -47,8 +48,7 @@ def slowdown_gate(comparison: Comparison, sweeps: Sequence[LoadedSweep], strict:
     if undecided := [f"{pair.point}. {pair.reason}" for pair in valued if pair.may_be_slower]:
         return fail_undecided(undecided, "point")
     incomparable = [f"{pair.point}. {pair.reason}" for pair in pairs if pair.may_be_slower]
-    unmatched = (*matching.only_in_a, *matching.only_in_b)
-    incomparable += [f"{one.point}. It has no partner." for one in unmatched]
+    incomparable += [f"{one.point}. It has no partner." for one in result.unmatched]
     return code_for_incomparable(incomparable, "point", strict)
 
 
@@ -64,7 +64,7 @@ def _why_incomplete(sweep: LoadedSweep) -> str | None:
     return None
 
 
-def _why_unsound(a: LoadedSweep, b: LoadedSweep, metric: str) -> str | None:
+def _why_broken(a: LoadedSweep, b: LoadedSweep, metric: str) -> str | None:
     """A point of B that is broken fails the gate, even if A has nothing to compare it with."""
     for point in b.tuned.winners_among(b.pooled) if b.tuned else b.pooled:
         if point.failures:
@@ -96,8 +96,7 @@ def code_for_no_verdict(problem: str, strict: bool) -> int:
 def code_for_incomparable(incomparable: Sequence[str], noun: str, strict: bool) -> int:
     if not incomparable:
         return 0
-    text = (
-        f"{counted(len(incomparable), noun)} could not be judged, the first being {incomparable[0]}"
-    )
+    count = counted(len(incomparable), noun)
+    text = f"{count} could not be judged, the first being {incomparable[0]}"
     print_error(f"--strict: {text}" if strict else f"{text} That passes, unless you add --strict.")
     return EXIT_FAILED if strict else 0

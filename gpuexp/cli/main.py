@@ -7,9 +7,14 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from gpuexp.cli.closed_pipes import ignoring_closed_output
-from gpuexp.cli.exits import EXIT_FAILED, EXIT_INTERRUPTED, EXIT_USAGE, print_error
 from gpuexp.cli.options import COMMANDS
+from gpuexp.cli.streams import (
+    EXIT_FAILED,
+    EXIT_INTERRUPTED,
+    EXIT_USAGE,
+    ignoring_closed_output,
+    print_error,
+)
 from gpuexp.errors import ConfigError
 
 

@@ -1,13 +1,20 @@
-"""The commands, and the command-line options that several of them share."""
+"""The commands, the options that several of them share, and the sweeps that they name."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
+from gpuexp.cli.streams import print_error
 from gpuexp.errors import ConfigError
+from gpuexp.support.units import parse_percent
+
+if TYPE_CHECKING:
+    from gpuexp.analysis.loaded import LoadedSweep
 
 SWEEP_HELP = "a sweep's folder or name, or a folder of sweeps for its latest"
+_GATES = {"--fail-on-claim": "fail_on_claim", "--fail-on-slower": "fail_on_slower"}
 COMMANDS = {
     "list": "show every option and key, with a line on what it is",
     "doctor": "show the device, the versions, and what can be measured here",
@@ -27,79 +34,95 @@ COMMANDS = {
 
 
 class Parser(argparse.ArgumentParser):
+    """A command's parser, with a method for each option that several commands share."""
+
+    def __init__(self, command: str = "") -> None:
+        name, description = f"gpuexp {command}".strip(), COMMANDS.get(command)
+        super().__init__(name, description=description, allow_abbrev=False)
+
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message}. See '{self.prog} --help'.")
 
+    def parse(self, argv: Sequence[str]) -> argparse.Namespace:
+        options = self.parse_intermixed_args(argv)
+        gates = {flag: name for flag, name in _GATES.items() if name in options}
+        if gates and options.strict and not any(getattr(options, name) for name in gates.values()):
+            raise ConfigError(f"--strict needs a gate. Add {' or '.join(gates)}.")
+        return options
 
-def command_parser(name: str) -> Parser:
-    return Parser(prog=f"gpuexp {name}", description=COMMANDS[name], allow_abbrev=False)
+    def add_flag(self, name: str, text: str) -> None:
+        self.add_argument(name, action="store_true", help=text)
 
+    def add_option(self, name: str, metavar: str, text: str, **more: Any) -> None:
+        self.add_argument(name, metavar=metavar, help=text, **more)
 
-def add_config_dir_option(parser: Parser) -> None:
-    parser.add_argument(
-        "--config-dir",
-        "-cd",
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="a folder with your own options, such as DIR/timer/mine.yaml",
-    )
+    def add_json(self, or_markdown: bool = False) -> None:
+        add = self.add_mutually_exclusive_group().add_argument
+        add("--json", action="store_true", help="print JSON only")
+        if or_markdown:
+            add("--markdown", action="store_true", help="print a summary for a pull request")
 
-
-def add_baseline_option(parser: Parser) -> None:
-    parser.add_argument(
-        "--baseline",
-        action="append",
-        metavar="KEY=VALUE",
-        help="give every other point its speed-up over the one that has this",
-    )
-
-
-def add_claims_gate(parser: Parser) -> None:
-    parser.add_argument(
-        "--fail-on-claim",
-        action="store_true",
-        help="exit with 1 unless every claim that applies holds",
-    )
-    add_strict_option(parser)
-
-
-def add_strict_option(parser: Parser) -> None:
-    parser.add_argument(
-        "--strict",
-        action="store_true",
-        help="with a gate: also fail on what could never be compared",
-    )
-
-
-def require_gate_for_strict(options: argparse.Namespace) -> None:
-    flags = {"fail_on_claim": "--fail-on-claim", "fail_on_slower": "--fail-on-slower"}
-    offered = [name for name in flags if name in options]
-    if options.strict and not any(getattr(options, name) for name in offered):
-        raise ConfigError(
-            f"--strict needs a gate. Add {' or '.join(map(flags.__getitem__, offered))}."
+    def add_config_dir(self) -> None:
+        text = "a folder with your own options, such as DIR/timer/mine.yaml"
+        self.add_argument(
+            "--config-dir", "-cd", action="append", default=[], metavar="DIR", help=text
         )
 
+    def add_baseline(self) -> None:
+        text = "give every other point its speed-up over the one that has this"
+        self.add_option("--baseline", "KEY=VALUE", text, action="append")
 
-def add_run_options(parser: Parser) -> None:
-    parser.add_argument(
-        "--dry-run", action="store_true", help="list the points and the time; run none"
-    )
-    parser.add_argument("--detach", action="store_true", help="submit to Slurm, and do not wait")
-    add_claims_gate(parser)
+    def add_ignore(self) -> None:
+        text = "match points whatever their value of this key or group"
+        keys = re.compile(r"[^,\s]+").findall
+        self.add_option("--ignore", "KEY[,KEY]", text, action="extend", default=[], type=keys)
+
+    def add_comparison_options(self) -> None:
+        from gpuexp.results.repeats import DEFAULT_THRESHOLD  # which imports numpy
+
+        text = "the smallest difference that counts (default: 1%%)"
+        self.add_option("--threshold", "PERCENT", text, type=_share, default=DEFAULT_THRESHOLD)
+        text = "exit with 1 unless every point that can be compared is shown to be no worse"
+        self.add_flag("--fail-on-slower", text)
+        text = "judge this in place of the time, such as peak_memory_bytes, energy_j or your own"
+        self.add_option("--metric", "NAME", text, default="time_s")
+
+    def add_strict(self) -> None:
+        self.add_flag("--strict", "with a gate: also fail on what could never be compared")
+
+    def add_claims_gate(self) -> None:
+        self.add_flag("--fail-on-claim", "exit with 1 unless every claim that applies holds")
+        self.add_strict()
+
+    def add_run_options(self) -> None:
+        self.add_config_dir()
+        self.add_flag("--dry-run", "list the points and the time; run none")
+        self.add_flag("--detach", "submit to Slurm, and do not wait")
+        self.add_claims_gate()
+
+    def add_stored_sweep(self, adjustable: Sequence[str]) -> None:
+        """For a command that runs a sweep's stored configs, and can change these keys."""
+        self.add_argument("sweep", type=folder_path, help=f"{SWEEP_HELP}. Its code will run")
+        self.add_option("overrides", "KEY=VALUE", ", ".join(adjustable), nargs="*", default=[])
+        self.add_run_options()
 
 
-def stored_sweep_parser(name: str, adjustable: Sequence[str]) -> Parser:
-    """For a command that runs a sweep's stored configs, of which it can change these keys."""
-    parser = command_parser(name)
-    parser.add_argument("sweep", type=folder_path, help=f"{SWEEP_HELP}. Its code will run")
-    parser.add_argument(
-        "overrides", nargs="*", default=[], metavar="KEY=VALUE", help=", ".join(adjustable)
-    )
-    add_config_dir_option(parser)
-    add_run_options(parser)
-    return parser
+def _share(text: str) -> float:
+    if (share := parse_percent(text)) is None:
+        raise argparse.ArgumentTypeError(f"write '{text}' with a percent sign, as in 2%")
+    return share
 
 
 def folder_path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def open_sweep(path: Path) -> "LoadedSweep":
+    """Also reports its damaged records, which are then skipped."""
+    from gpuexp.analysis.loaded import LoadedSweep  # late, so that --help loads no library
+    from gpuexp.results.folder.sweep import SweepFolder
+
+    sweep = LoadedSweep.of(SweepFolder.open(path))
+    for problem in sweep.damage_notes():
+        print_error(problem)
+    return sweep

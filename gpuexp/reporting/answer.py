@@ -1,19 +1,26 @@
-"""The few sentences with which a report leads."""
+"""The answer of a sweep: the few sentences at the top of its report, and their caveats."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpuexp.analysis.fitting import largest_batches
 from gpuexp.analysis.judging.claims import VERDICTS
 from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.points import PooledPoint, grouped
 from gpuexp.analysis.suite import are_kernels
+from gpuexp.analysis.tuned import Tuned
 from gpuexp.reporting.kernel_answer import kernel_answer
 from gpuexp.reporting.notes import name_points
 from gpuexp.reporting.sweep_answer import baseline_answer, sweep_answer
-from gpuexp.reporting.tuning_answer import tuning_answer
+from gpuexp.results.folder.sweep import BEST_FILE
+from gpuexp.results.labels import short_settings
+from gpuexp.results.metrics.derived import metric_of
+from gpuexp.results.metrics.lookup import describe
+from gpuexp.results.record import Record
+from gpuexp.results.tuning import Tuning
+from gpuexp.results.validity import flaw_of
 from gpuexp.studies.study import CITATION, Study
 from gpuexp.support.units import counted
 from gpuexp.support.words import listed
@@ -34,6 +41,8 @@ _DOUBTS = {
     "host_to_host": "Copies went from host to host",
     "no_interconnect": "No interconnect between GPUs was measured",
 }
+_BATCH = "shape.batch"
+_MAX_SIZES = 8
 
 
 @dataclass(frozen=True)
@@ -49,14 +58,16 @@ def answer_of(sweep: LoadedSweep) -> Answer:
     study, judgements = sweep.study, sweep.judgements
     sentences = study_answer(study, judgements) if study and judgements else []
     if sweep.tuned:
-        sentences += tuning_answer(sweep.tuned)
+        sentences += _tuning_answer(sweep.tuned)
     elif sweep.speedups:
         sentences += baseline_answer(sweep.speedups)
+        if any(pair.lacks_repeats for pair in sweep.speedups.pairs):
+            sentences.append("One process gives no verdict. For one, run with repeats=auto.")
     elif are_kernels(sweep.pooled):
         sentences += kernel_answer(sweep.pooled)
     elif not judgements:
         sentences = sweep_answer(sweep.pooled)
-    sentences += largest_batches(sweep.pooled)[:_MAX_BATCH_SENTENCES]
+    sentences += _largest_batches(sweep.pooled)[:_MAX_BATCH_SENTENCES]
     summed_up = tally(judgements) if judgements else ""
     return Answer(sentences, unconfirmed(judgements), summed_up, _caveats(sweep))
 
@@ -80,7 +91,7 @@ def study_answer(study: Study, judgements: Sequence[Judgement]) -> list[str]:
 
 
 def overall_text(study: Study, judgements: Sequence[Judgement]) -> str | None:
-    """None if the study has no such words, or if nothing was decided."""
+    """The study's `overall` sentence. None if it has none, or if no claim was decided."""
     verdicts = {judgement.verdict for judgement in judgements}
     if not (study.overall and verdicts & {"holds", "fails"}):
         return None
@@ -146,13 +157,13 @@ def _caveats(sweep: LoadedSweep) -> list[str]:
     return caveats
 
 
-def doubts(sweep: LoadedSweep) -> list[str]:
-    invalid, valid = defaultdict[str, list[PooledPoint]](list), list[PooledPoint]()
-    for point in sweep.pooled:
-        (invalid[flaw.text] if (flaw := point.flaw()) else valid).append(point)
+def doubts(sweep: LoadedSweep, metric: str = "time_s") -> list[str]:
+    """Names the invalid points, and the findings that a reader of valid numbers must know."""
+    by_flaw = grouped(((flaw := p.flaw(metric)) and flaw.text, p) for p in sweep.pooled)
+    valid = by_flaw.pop(None, [])
     sentences = [
         f"Invalid, since {why}: {name_points(points, sweep.pooled)}."
-        for why, points in invalid.items()
+        for why, points in by_flaw.items()
     ]
     for code, meaning in _DOUBTS.items():
         if doubtful := [p for p in valid if any(code in r.finding_codes for r in p.records)]:
@@ -161,16 +172,92 @@ def doubts(sweep: LoadedSweep) -> list[str]:
 
 
 def _shortfalls(sweep: LoadedSweep) -> list[str]:
-    by_status = defaultdict(list)
-    for point in sweep.pooled:
-        for record in (done.record for done in point.finished if done.record.status != "ok"):
-            by_status[record.status].append(point)
+    by_status = grouped((done.record.status, p) for p in sweep.pooled for done in p.finished)
     parts = [
         f"{len(points)} {status} ({name_points(points, sweep.pooled)})"
         for status, points in by_status.items()
+        if status != "ok"
     ]
     if damaged := [point.folder.name for point in sweep.damaged]:
         parts.append(f"{len(damaged)} with a damaged record ({listed(damaged)})")
     if missing := len(sweep.plan["points"]) - len(sweep.finished_points) - len(damaged):
         parts.append(f"{missing} not run")
     return parts
+
+
+def _largest_batches(points: Sequence[PooledPoint]) -> list[str]:
+    """A sentence for each variant that ran out of memory at some batch size."""
+    batched = (point for point in points if isinstance(point.swept.get(_BATCH), int))
+    sentences = []
+    for variant, each in grouped((p.short_label(without=[_BATCH]), p) for p in batched).items():
+        fitting = [point.swept[_BATCH] for point in each if point.records]
+        largest = max(fitting, default=0)
+        too_large = [p.swept[_BATCH] for p in each if "oom" in p.failures and not p.records]
+        if smallest := min((batch for batch in too_large if batch > largest), default=None):
+            where = f" at {variant}" if variant else ""
+            sentences.append(
+                f"The largest batch that fits{where} is {largest}: {smallest} ran out of memory."
+                if fitting
+                else f"No batch fits{where}: even {smallest} ran out of memory."
+            )
+    return sentences
+
+
+def _tuning_answer(tuned: Tuned) -> list[str]:
+    extent = _search_extent(tuned)
+    if not tuned.has_ended:
+        return [f"The search has not ended, so it has no winner yet. {extent}"]
+    if not tuned.winners:
+        return [f"The search has no winner, since no point held up. {extent}"]
+    sizes = list(tuned.standings)
+    sentences = [
+        sentence for size in sizes[:_MAX_SIZES] for sentence in _winner_at_size(tuned, size)
+    ]
+    if more := len(sizes[_MAX_SIZES:]):
+        sentences.append(f"That leaves {counted(more, 'more size')}.")
+    whose = "each winner's" if sizes[1:] else "the winner's"
+    return [*sentences, f"{extent} {BEST_FILE} has {whose} overrides and metrics."]
+
+
+def _search_extent(tuned: Tuned) -> str:
+    trials = [record for one in tuned.standings.values() for record in one.trials.values()]
+    reasons = Counter(filter(None, (_why_rejected(tuned.tuning, record) for record in trials)))
+    extent = f"{len(trials)} of {counted(tuned.tuning.choices, 'point')} were tried"
+    skipped = listed([f"{count} {why}" for why, count in reasons.items()], len(reasons))
+    return f"{extent}, of which {skipped}." if skipped else f"{extent}."
+
+
+def _why_rejected(tuning: Tuning, trial: Record) -> str | None:
+    if trial.status != "ok":
+        return "gave no number"
+    if flaw := flaw_of([trial]):
+        return f"had the finding {flaw.code}"
+    for name in (tuning.metric, *tuning.at_most, *tuning.at_least):
+        if metric_of(trial, name) is None:
+            return f"gave no {name}"
+    return "broke a bound" if math.isinf(tuning.loss([trial])) else None
+
+
+def _winner_at_size(tuned: Tuned, size: str) -> list[str]:
+    tuning, standings = tuned.tuning, tuned.standings[size]
+    if (winner := standings.winner) is None:
+        return [f"At {size}, no point held up."]
+    metric = describe(tuning.metric, standings.trials.values())
+    labels = dict(zip(tuned.points, short_settings(list(tuned.points.values())), strict=True))
+
+    def text(index: int) -> str:
+        settings = [text for key, text in labels[index].items() if key not in tuning.size_keys]
+        name = " ".join(filter(None, [tuned.points[index]["arm"], *settings])) or "the only point"
+        return f"{name}, at {metric.text(tuned.metrics_of(index)[tuning.metric], 4)}"
+
+    is_one_of_several = len(tuned.standings) > 1
+    sentences = [
+        f"{f'At {size}, the' if is_one_of_several else 'The'} "
+        f"{'highest' if tuning.maximizes else 'lowest'} {tuning.metric} is at {text(winner)} "
+        f"over {len(standings.again[winner])} fresh processes."
+    ]
+    losses = {i: tuning.loss(standings.again[i]) for i in standings.finalists() if i != winner}
+    others = [text(i) for i in sorted(losses, key=losses.__getitem__) if losses[i] < math.inf]
+    if others and not is_one_of_several:
+        sentences.append(f"Also measured again: {'; '.join(others)}.")
+    return sentences

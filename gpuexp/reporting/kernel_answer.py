@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from gpuexp.analysis.points import Estimate, PooledPoint
-from gpuexp.analysis.ranking import rank
-from gpuexp.analysis.suite import SuiteScore, by_problem, problem_keys, suite_scores
+from gpuexp.analysis.ranking import grouped_by_keys, rank
+from gpuexp.analysis.suite import SuiteScore, problem_keys, suite_scores
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.support.units import counted, significant
 from gpuexp.support.words import listed
@@ -15,7 +15,7 @@ _MAX_PROBLEMS, _MAX_SCORES = 8, 6
 def kernel_answer(points: Sequence[PooledPoint]) -> list[str]:
     scores, keys = suite_scores(points), problem_keys(points)
     sentences = [_suite_sentence(score) for score in scores[:_MAX_SCORES]]
-    groups = [group for group in by_problem(points) if any(point.finished for point in group)]
+    groups = [group for group in grouped_by_keys(points, keys) if any(p.finished for p in group)]
     if scores and len(groups) > _MAX_PROBLEMS:
         return sentences
     for group in groups[:_MAX_PROBLEMS]:
@@ -50,9 +50,7 @@ def _winner_sentence(group: Sequence[PooledPoint], keys: Sequence[str]) -> str:
         return f"{sentence} Its interval overlaps with that of {listed(tied)}."
     if len(ranking.points) > 1:
         second = ranking.points[1]
-        return (
-            f"{sentence} Next is {_name(second, keys)}, at {significant(second.value('speedup'))}×."
-        )
+        sentence += f" Next is {_name(second, keys)}, at {significant(second.value('speedup'))}×."
     return sentence
 
 

@@ -1,11 +1,11 @@
-"""What stands under a table: errors, findings and missing figures, each once with its points."""
+"""The notes under a table: errors, findings and missing metrics, each once with its points."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.points import PooledPoint, grouped
 from gpuexp.findings.losses import losses_in
 from gpuexp.findings.rules import WITH_ONE_CAUSE
 from gpuexp.results.record import Record
@@ -20,9 +20,9 @@ _Entry = tuple[PooledPoint, Record, str]
 @dataclass(frozen=True)
 class Note:
     points: str
-    # One for each cause. Where the points' messages differ, each is that of a point which it names.
+    # One for each cause. If the points' messages differ, each names the point that it is from.
     messages: list[str]
-    # All of an error, if the message is only its gist.
+    # The whole error, if the message is shortened.
     detail: str = ""
 
 
@@ -35,22 +35,18 @@ def notes_by_code(points: Sequence[PooledPoint]) -> dict[str, list[Note]]:
                 groups[finding["code"], ""].append((point, record, finding["message"]))
             for code, message in _problems(record):
                 groups[code, _cause(message)].append((point, record, message))
-    notes = defaultdict[str, list[Note]](list)
-    for (code, _), group in sorted(groups.items(), key=lambda item: not item[1][0][1].error):
-        notes[code].append(_note(code, group, points))
-    return dict(notes)
+    errors_first = sorted(groups.items(), key=lambda item: not item[1][0][1].error)
+    return grouped((code, _note(code, group, points)) for (code, _), group in errors_first)
 
 
 def _cause(message: str) -> str:
-    """Messages that differ only in their figures have the same."""
+    """Removes the numbers, so that messages which differ only in those count as one."""
     return re.sub(r"(?<![\w.])\d[\d.,]*( ([KMGT]iB|[mµn]?s)\b)?", "", message)
 
 
 def _note(code: str, group: Sequence[_Entry], everyone: Sequence[PooledPoint]) -> Note:
-    by_cause = defaultdict(list)
-    # Of a point's repeats, one is enough.
-    for entry in {id(entry[0]): entry for entry in group}.values():
-        by_cause[_cause(entry[2]) if code not in WITH_ONE_CAUSE else ""].append(entry)
+    one_per_point = {id(entry[0]): entry for entry in group}.values()
+    by_cause = grouped(("" if code in WITH_ONE_CAUSE else _cause(e[2]), e) for e in one_per_point)
     points = [entry[0] for entries in by_cause.values() for entry in entries]
     chosen = [_typical(code, entries) for entries in by_cause.values()][:MAX_NOTES_PER_CODE]
     do_differ = len(points) > 1 and len({text for *_, text in group}) > 1
@@ -63,7 +59,7 @@ def _note(code: str, group: Sequence[_Entry], everyone: Sequence[PooledPoint]) -
 
 
 def _typical(code: str, entries: Sequence[_Entry]) -> _Entry:
-    """The worst case, or else the largest point, whose advice the sweep has not followed itself."""
+    """The worst case, or else the largest point, since the advice is often to try a larger one."""
     if all(code in losses_in(record) for _, record, _ in entries):
         return max(entries, key=lambda entry: losses_in(entry[1])[code]["time_s"])
     if code == "noisy":
@@ -92,7 +88,7 @@ def _problems(record: Record) -> Iterator[tuple[str, str]]:
 
 
 def name_points(group: Sequence[PooledPoint], everyone: Sequence[PooledPoint]) -> str:
-    """By the settings that set them apart from all others, if there are such."""
+    """Names a group by the settings that only it has, or else lists its points."""
     group = list({id(point): point for point in group}.values())
     if len(group) == len(everyone) > 2:
         return f"all {len(group)} points"

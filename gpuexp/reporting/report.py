@@ -3,49 +3,34 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
-from functools import partial
 from pathlib import Path
-from typing import Any
 
-from gpuexp.analysis.comparing.environments import environment_facts
+from gpuexp.analysis.comparing.matching import environment_facts
 from gpuexp.analysis.descriptions import sweep_title
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import PooledPoint
-from gpuexp.analysis.suite import THRESHOLDS, are_kernels, suite_scores
+from gpuexp.analysis.suite import THRESHOLDS, suite_scores
 from gpuexp.reporting.answer import answer_of
-from gpuexp.reporting.figures.bars import Source
-from gpuexp.reporting.figures.batch import draw_all, warm_up
-from gpuexp.reporting.figures.choice import choose_figures
-from gpuexp.reporting.figures.render import (
-    Rendered,
-    kernel_figures,
-    operator_figures,
-    render,
-    render_speedups,
-)
-from gpuexp.reporting.models import model_table
+from gpuexp.reporting.figures.render import render, warm_up
+from gpuexp.reporting.html_pages import TEMPLATES
 from gpuexp.reporting.notes import MAX_NOTES_PER_CODE, notes_by_code
-from gpuexp.reporting.operators import explanations_of
+from gpuexp.reporting.operator_tables import explanations_of
 from gpuexp.reporting.study_tables import study_tables, table_files
-from gpuexp.reporting.table import summarize
-from gpuexp.reporting.templates import TEMPLATES
+from gpuexp.reporting.table import model_table, summarize
 from gpuexp.reporting.verdict_files import VERDICT_FILES, verdict_files
 from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.sweep import FIGURES_DIR, REPORT_FILE, TABLES_DIR, SweepFolder
-from gpuexp.studies.layout import FigureSpec
-from gpuexp.studies.study import Study
 from gpuexp.support.files import has_list_of_files, write_own_files
 from gpuexp.support.units import counted, format_bytes
 
 _MAX_ROWS, _MAX_EXPLAINED, _MAX_OPERATORS = 1000, 30, 20
-# An earlier report's files would be taken for this one's.
+# These files of an earlier report are removed, or they would look like this report's.
 _OUTDATED = (f"{FIGURES_DIR}/*", f"{TABLES_DIR}/*", *VERDICT_FILES)
 
 
 def prepare_report() -> None:
-    """Loads ahead what every report needs."""
+    """Loads the template and matplotlib in advance."""
     TEMPLATES.get_template("report.html.j2")
     warm_up()
 
@@ -53,15 +38,20 @@ def prepare_report() -> None:
 def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
     sweep, folder = LoadedSweep.of(sweep), folder or sweep.path
     study, points, judgements = sweep.study, sweep.pooled, sweep.judgements
-    figures, tables = _figures(sweep), study_tables(study, points)
+    figures, tables = render(sweep), study_tables(study, points)
     files: dict[str, str | bytes] = {**verdict_files(sweep), **table_files(tables)}
     for figure in (figure for figure in figures if figure.svg):
         stem = f"{FIGURES_DIR}/{figure.name}"
         files |= {f"{stem}.svg": figure.svg, f"{stem}.pdf": figure.pdf}
     finished = [point for point in points if point.finished]
-    output_dir = sweep.settings["output_dir"]
+    output_dir, answer = sweep.settings["output_dir"], answer_of(sweep)
+    devices = dict.fromkeys(point.device["name"] for point in points if point.device)
+    date = f"{datetime.fromisoformat(sweep.plan['created']):%Y-%m-%d}"
     page = TEMPLATES.get_template("report.html.j2").render(
-        _lead(sweep),
+        title=study.question if study else sweep_title(sweep.plan),
+        context=filter(None, [sweep.given_name, *devices, counted(len(points), "point"), date]),
+        answer=answer,
+        caveats=answer.caveats + job_shortfalls(sweep),
         study=study,
         judgements=judgements,
         figures=figures,
@@ -85,60 +75,11 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
     is_listed = has_list_of_files(folder)
 
     def is_own(path: Path) -> bool:
-        """In a sweep's folder: the files that readers rely on, and any older than the list."""
+        """In a sweep's folder, the main files are always replaced, and without a list all are."""
         return is_in_sweep and (path.name in (REPORT_FILE, *VERDICT_FILES) or not is_listed)
 
     write_own_files(folder, files | {REPORT_FILE: page}, _OUTDATED, is_own)
     return folder / REPORT_FILE
-
-
-def _lead(sweep: LoadedSweep) -> dict[str, Any]:
-    points, answer = sweep.pooled, answer_of(sweep)
-    devices = dict.fromkeys(point.device["name"] for point in points if point.device)
-    date = f"{datetime.fromisoformat(sweep.plan['created']):%Y-%m-%d}"
-    return {
-        "title": sweep.study.question if sweep.study else sweep_title(sweep.plan),
-        "context": [
-            *filter(None, [sweep.given_name]),
-            *devices,
-            counted(len(points), "point"),
-            date,
-        ],
-        "answer": answer,
-        "caveats": answer.caveats + job_shortfalls(sweep),
-    }
-
-
-def _figures(sweep: LoadedSweep) -> list[Rendered]:
-    study = sweep.study
-    sources: list[Source] = [one.claim for one in sweep.judgements if one.measured]
-    # A figure travels without its caveats.
-    if study and not study.departure:
-        sources += study.tables
-    points = [_worded(point, study) for point in sweep.pooled]
-
-    def drawn(specs: Sequence[FigureSpec], first_number: int) -> list[Rendered]:
-        numbered = enumerate(specs, start=first_number)
-        return draw_all(
-            [partial(render, number, spec, points, sources) for number, spec in numbered]
-        )
-
-    named = drawn(study.figures if study else [], 1)
-    if not any(figure.svg for figure in named):
-        chosen = drawn(choose_figures(points), len(named) + 1)
-        named = [figure for figure in chosen if figure.svg or figure.has_damaged_file] + named
-    if are_kernels(points) and any(point.records for point in points):
-        named = draw_all(kernel_figures(points)) + named
-    if explanations := explanations_of(points):
-        named = draw_all(operator_figures(explanations)) + named
-    if sweep.speedups and any(one.factor for one in sweep.speedups.each):
-        each = [replace(one, point=_worded(one.point, study)) for one in sweep.speedups.each]
-        named.insert(0, render_speedups(replace(sweep.speedups, each=each)))
-    return named
-
-
-def _worded(point: PooledPoint, study: Study | None) -> PooledPoint:
-    return replace(point, labels=study.labels) if study and study.labels else point
 
 
 def _machine(points: Sequence[PooledPoint]) -> dict[str, dict[str, str]]:

@@ -4,22 +4,57 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from gpuexp.analysis.pivot import Heading, Pivot, pivot
-from gpuexp.analysis.points import PooledPoint, TooLittleDataError, records_of
+from gpuexp.analysis.points import (
+    PooledPoint,
+    TooLittleDataError,
+    records_of,
+    require_same_units,
+    selected_by,
+)
 from gpuexp.reporting.answer import departures
-from gpuexp.reporting.cells import Table
-from gpuexp.reporting.latex import table_latex
-from gpuexp.reporting.markdown import table_markdown
+from gpuexp.reporting.blocks import Table
+from gpuexp.reporting.markup import table_latex, table_markdown
 from gpuexp.results.folder.sweep import TABLES_DIR
-from gpuexp.results.metrics.lookup import describe, why_incomparable
+from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.studies.layout import Labels, TableSpec, key_label, value_label
-from gpuexp.studies.selection import selection_text
 from gpuexp.studies.study import Study
 from gpuexp.support.units import significant, without_trailing_zeros
 from gpuexp.support.words import listed
 
 _EMPTY = "-"
+# A row's or a column's value of each of its keys.
+Heading = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Pivot:
+    """Rows and columns are grouped by their first key, with values in the plan's order."""
+
+    rows: list[Heading]
+    columns: list[Heading]
+    cells: dict[tuple[Heading, Heading], PooledPoint]
+
+
+def pivot(points: Sequence[PooledPoint], rows: Sequence[str], columns: Sequence[str]) -> Pivot:
+    cells: dict[tuple[Heading, Heading], PooledPoint] = {}
+    for point in points:
+        place = heading_of(point, rows), heading_of(point, columns)
+        if (first := cells.setdefault(place, point)) is not point:
+            raise TooLittleDataError(
+                f"{first.label} and {point.label} fall into one cell. Narrow 'where', or add the "
+                "key in which they differ to 'rows' or 'columns'."
+            )
+    return Pivot(_ordered([row for row, _ in cells]), _ordered([col for _, col in cells]), cells)
+
+
+def _ordered(headings: Sequence[Heading]) -> list[Heading]:
+    orders = [list(dict.fromkeys(values)) for values in zip(*headings, strict=True)]
+    return sorted(set(headings), key=lambda heading: list(map(list.index, orders, heading)))
+
+
+def heading_of(point: PooledPoint, keys: Sequence[str]) -> Heading:
+    return tuple(map(point.text_of, keys))
 
 
 @dataclass(frozen=True)
@@ -34,7 +69,10 @@ class StudyTable:
 def study_tables(study: Study | None, points: Sequence[PooledPoint]) -> list[StudyTable]:
     if study is None:
         return []
-    tables, after_gaps = [], _after_gaps(study, points)
+    planned = {point.arm for point in points}
+    # The arms that follow an arm which this run left out.
+    after_gaps = {arm for before, arm in pairwise(study.arms) if before not in planned}
+    tables = []
     for number, spec in enumerate(study.tables, start=1):
         selected = [point for point in points if point.is_in(spec.where)]
         metrics = [describe(name, records_of(selected)) for name in spec.values]
@@ -47,18 +85,12 @@ def study_tables(study: Study | None, points: Sequence[PooledPoint]) -> list[Stu
     return tables
 
 
-def _after_gaps(study: Study, points: Sequence[PooledPoint]) -> set[str]:
-    """The arms that follow one which the run left out."""
-    planned = {point.settings.get("arm") for point in points}
-    return {arm for before, arm in pairwise(study.arms) if before not in planned}
-
-
 def table_files(tables: Sequence[StudyTable]) -> dict[str, str]:
     files = {}
     for one in tables:
         if one.table:
             stem = f"{TABLES_DIR}/{one.number}"
-            files[f"{stem}.md"] = table_markdown(one.table, most_rows=None) + "\n"
+            files[f"{stem}.md"] = table_markdown(one.table) + "\n"
             files[f"{stem}.tex"] = table_latex(one.table)
     return files
 
@@ -71,11 +103,8 @@ def _table(
     study: Study,
     after_gaps: set[str],
 ) -> Table:
-    if not points:
-        raise TooLittleDataError(f"No point of this run has {selection_text(spec.where)}.")
-    for name in spec.values:
-        if reason := why_incomparable(name, records_of(points)):
-            raise TooLittleDataError(reason)
+    points = selected_by(spec.where, points)
+    require_same_units(spec.values, points)
     grid = pivot(points, spec.rows, spec.columns)
     labels = {
         key_label(study.labels, key, spec.rows): [
@@ -92,7 +121,7 @@ def _table(
     sentences = [f"{_heading(metrics[0])}."] if spec.columns and len(metrics) == 1 else []
     if devices:
         sentences.append(f"Measured on {listed(list(devices))}.")
-    # An exported table travels alone, and must not pass for the source's conditions.
+    # An exported table is read without the report, so it carries the caveats itself.
     sentences += departures(study)
     if spec.published and study.departure:
         sentences.append("The published figures belong to the study as written.")
@@ -100,7 +129,7 @@ def _table(
 
 
 def _column_text(labels: Labels, keys: Sequence[str], column: Heading) -> str:
-    """A word speaks for itself, and a number or a boolean needs its key."""
+    """A word is clear without its key, but a number or a boolean is not."""
     parts = []
     for key, text in zip(keys, column, strict=True):
         is_word = text[:1].isalpha() and text not in ("true", "false", "null")
@@ -116,7 +145,7 @@ def _heading(metric: Metric) -> str:
 def _columns(
     spec: TableSpec, metrics: Sequence[Metric], grid: Pivot, column: Heading, after_gaps: set[str]
 ) -> dict[str, list[str]]:
-    """All that stands under one value of the `columns` keys."""
+    """The columns for one combination of values of the `columns` keys."""
     points = [grid.cells.get((row, column)) for row in grid.rows]
     first, *others = metrics
     is_in_caption = spec.columns and not others
@@ -129,7 +158,7 @@ def _columns(
             p.shown_value(first.name) if p and not p.flaw(first.name) else None for p in points
         ]
         gains = [_EMPTY, *(_gain(*pair, first) for pair in pairwise(values))]
-        # After a gap, the gain over the row before would credit one rung with that of several.
+        # After a missing arm, the gain over the previous row would be that of several arms.
         columns["gain"] = [
             _EMPTY if [*spec.rows] == ["arm"] and row[0] in after_gaps else gain
             for row, gain in zip(grid.rows, gains, strict=True)
@@ -146,7 +175,7 @@ def _cell(point: PooledPoint | None, metric: Metric) -> str:
         return _EMPTY
     if not point.records:
         return point.finished[0].record.status
-    if point.flaw(metric.name):  # an exported table travels without the findings
+    if point.flaw(metric.name):  # an exported table does not show the findings
         return "invalid"
     value = point.shown_value(metric.name)
     return _EMPTY if value is None else metric.text(value, with_unit=False)

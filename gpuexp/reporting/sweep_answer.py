@@ -1,22 +1,22 @@
 """The answer of a sweep that has no claims: which point is the fastest, and by how much."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
-from gpuexp.analysis.comparing.baseline import Speedup, Speedups
-from gpuexp.analysis.comparing.change import TIME
-from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.comparing.comparisons import Speedup, Speedups
+from gpuexp.analysis.comparing.pairs import TIME
+from gpuexp.analysis.points import PooledPoint, grouped, swept_keys
 from gpuexp.analysis.ranking import (
     Ranking,
     by_kind_of_item,
-    by_size,
     differ_in_size,
+    grouped_by_keys,
     headline_metric,
     mixes_items,
     rank,
     size_keys,
     sizes_used,
 )
+from gpuexp.reporting.blocks import first_few
 from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.derived import is_bound_by_memory
 from gpuexp.results.metrics.lookup import describe, own_metrics
@@ -34,11 +34,7 @@ _HOW_TO_COUNT = "A gpuexp.Step can say how many items or tokens it handles."
 
 
 def sweep_answer(points: Sequence[PooledPoint]) -> list[str]:
-    by_job = defaultdict(list)
-    for point in points:
-        option = point.planned["workload"]
-        key = next(iter(keys_with(workload_of(option), "role", "job")), None)
-        by_job[key and f"{key}={option.get(key)}"].append(point)
+    by_job = grouped((_job(point), point) for point in points)
     measured = {job: each for job, each in by_job.items() if any(p.records for p in each)}
     if len(measured) < 2:
         return _answer_for_one_job(points)
@@ -46,6 +42,13 @@ def sweep_answer(points: Sequence[PooledPoint]) -> list[str]:
         f"{f'At {job}: ' if job and each[1:] else ''}{' '.join(_answer_for_one_job(each))}"
         for job, each in measured.items()
     ]
+
+
+def _job(point: PooledPoint) -> str | None:
+    """Such as "task=train". Points with different jobs are not ranked against each other."""
+    option = point.planned["workload"]
+    key = next(iter(keys_with(workload_of(option), "role", "job")), None)
+    return key and f"{key}={option.get(key)}"
 
 
 def _answer_for_one_job(points: Sequence[PooledPoint]) -> list[str]:
@@ -59,28 +62,21 @@ def _answer_for_one_job(points: Sequence[PooledPoint]) -> list[str]:
         [only] = ranking.points
         return [f"{only.short_label()}: {_figures(only, metric)}."]
     if mixes_items(points):
-        return [_NO_ONE_RATE, *_best_of_each(by_kind_of_item(points))]
-    groups = by_size(points)
+        kinds = [rank(each, headline_metric(each)) for each in by_kind_of_item(points)]
+        metrics = [kind.metric for kind in kinds]
+        return [_NO_ONE_RATE, *(_best_of_kind(k, metrics.count(k.metric) > 1) for k in kinds)]
+    groups = grouped_by_keys(points, size_keys(points))
     contests = [rank(group, headline_metric(group)) for group in groups]
     contests = [contest for contest in contests if len(contest.points) > 1]
     if len(groups) > 1 and contests:
         return [*_winners_by_size(contests, size_keys(points)), *_highest_rate(ranking)]
     if metric == "time_s" and (keys := size_keys(ranking.points)):
         return _times_of_unknown_work(ranking, keys)
-    if metric == "time_s" and _are_other_jobs(ranking.points):
-        return _each_by_itself([point for point in points if point.records])
+    workloads = {point.config["workload"]["name"] for point in ranking.points}
+    if metric == "time_s" and len(workloads) > 1 and differ_in_size(ranking.points):
+        lines = [f"{p.short_label()}: {_figures(p, headline_metric([p]))}." for p in points]
+        return [_NO_ONE_RATE, *first_few(lines, _MAX_NAMED, "The table has {} more.")]
     return _one_ranking(ranking)
-
-
-def _are_other_jobs(points: Sequence[PooledPoint]) -> bool:
-    workloads = {point.config["workload"]["name"] for point in points}
-    return len(workloads) > 1 and differ_in_size(points)
-
-
-def _best_of_each(kinds: Sequence[Sequence[PooledPoint]]) -> list[str]:
-    rankings = [rank(points, headline_metric(points)) for points in kinds]
-    metrics = [ranking.metric for ranking in rankings]
-    return [_best_of_kind(ranking, metrics.count(ranking.metric) > 1) for ranking in rankings]
 
 
 def _best_of_kind(ranking: Ranking, shares_its_unit: bool) -> str:
@@ -92,14 +88,6 @@ def _best_of_kind(ranking: Ranking, shares_its_unit: bool) -> str:
         return f"{among}, {within_a_sentence(_no_winner(ranking))}"
     lead = f"{among}, the fastest is " if points[1:] else ""
     return f"{lead}{best.short_label()}: {_figures(best, ranking.metric, is_brief=True)}."
-
-
-def _each_by_itself(points: Sequence[PooledPoint]) -> list[str]:
-    lines = (
-        f"{p.short_label()}: {_figures(p, headline_metric([p]))}." for p in points[:_MAX_NAMED]
-    )
-    rest = [f"The table has {len(points) - _MAX_NAMED} more."] if points[_MAX_NAMED:] else []
-    return [_NO_ONE_RATE, *lines, *rest]
 
 
 def _one_ranking(ranking: Ranking) -> list[str]:
@@ -138,7 +126,7 @@ def _no_winner(ranking: Ranking) -> str:
 
 
 def _times_of_unknown_work(ranking: Ranking, keys: Sequence[str]) -> list[str]:
-    """A short step is no achievement if it does less."""
+    """Names no winner, since the shortest step may only do less work."""
     if len(ranking.leaders) == len(ranking.points):
         return [_no_winner(ranking)]
     shortest, longest = ranking.points[0], ranking.points[-1]
@@ -158,18 +146,13 @@ def _times_of_unknown_work(ranking: Ranking, keys: Sequence[str]) -> list[str]:
 
 def _winners_by_size(contests: Sequence[Ranking], keys: Sequence[str]) -> list[str]:
     """Variants are compared only where they solve the same problem."""
-    wins, ties = defaultdict[str, list[Ranking]](list), []
-    for contest in contests:
-        if len(contest.leaders) == 1:
-            wins[contest.points[0].short_label(without=keys)].append(contest)
-        else:
-            ties.append(contest)
+    ties = [contest for contest in contests if contest.leaders[1:]]
+    decided = (contest for contest in contests if len(contest.leaders) == 1)
+    wins = grouped((contest.points[0].short_label(without=keys), contest) for contest in decided)
     sentences = []
     for winner, won in sorted(wins.items(), key=lambda item: -len(item[1]))[:_MAX_NAMED]:
-        leads = defaultdict(list)
-        for contest in won:
-            for rival in contest.points[1:]:
-                leads[rival.short_label(without=keys)].append(contest.lead_over(rival))
+        beaten = ((contest, rival) for contest in won for rival in contest.points[1:])
+        leads = grouped((p.short_label(without=keys), c.lead_over(p)) for c, p in beaten)
         rivals = [f"{_span(each)} as fast as {rival}" for rival, each in leads.items()]
         where = _where([contest.points[0] for contest in won], len(contests), keys)
         sentences.append(f"The fastest {where} is {winner}: {listed(rivals, _MAX_NAMED)}.")
@@ -184,10 +167,8 @@ def _ties(ties: Sequence[Ranking], total: int, keys: Sequence[str]) -> list[str]
         f"{where[0].upper()}{where[1:]}, none is clearly ahead: {listed([*close], _MAX_NAMED)} are "
         f"up to {gap}× apart, and their intervals overlap."
     ]
-    behind = defaultdict[str, list[tuple[PooledPoint, float]]](list)
-    for tie in ties:
-        for point in (point for point in tie.points if not tie.is_leader(point)):
-            behind[point.short_label(without=keys)].append((point, tie.lead_over(point)))
+    losers = ((p, tie.lead_over(p)) for tie in ties for p in tie.points if not tie.is_leader(p))
+    behind = grouped((point.short_label(without=keys), (point, lead)) for point, lead in losers)
     for name, found in list(behind.items())[:_MAX_NAMED]:
         points, leads = zip(*found, strict=True)
         sentences.append(f"{name} is behind {_where(points, total, keys)}, by {_span(leads)}.")
@@ -222,25 +203,14 @@ def baseline_answer(speedups: Speedups) -> list[str]:
         return []
     baselines, timed = speedups.baselines, [one for one in speedups.each if one.factor]
     if not timed:
-        why = f" {speedups.each[0].pair.reason}" if speedups.each else ""
-        return [f"No point could be set against {selection_text(speedups.selection)}.{why}"]
-    swept = dict.fromkeys(key for point in baselines for key in point.swept)
-    keys = [key for key in swept if key not in speedups.selection] if baselines[1:] else []
-    variants = defaultdict[str, list[Speedup]](list)
-    for one in sorted(timed, key=lambda one: one.factor.value if one.factor else 0, reverse=True):
-        variants[one.point.short_label(without=keys)].append(one)
-    name = baselines[0].short_label(without=keys)
-    sentences = [
-        _against_baseline(
-            variant, name, [one for one in timed if any(one is o for o in each)], keys
-        )
-        for variant, each in list(variants.items())[:_MAX_NAMED]
-    ]
-    if more := len(variants) - len(sentences):
-        sentences.append(f"The table has the other {more}, which gain less.")
-    if any(one.pair.lacks_repeats for one in timed):
-        sentences.append("One process gives no verdict. For one, run with repeats=auto.")
-    return sentences
+        return [f"No point could be compared with {selection_text(speedups.selection)}."]
+    keys = [key for key in swept_keys(baselines) if baselines[1:] and key not in speedups.selection]
+    variants = grouped((one.point.short_label(without=keys), one) for one in timed)
+    best = {name: max(o.factor.value for o in each if o.factor) for name, each in variants.items()}
+    baseline = baselines[0].short_label(without=keys)
+    names = sorted(variants, key=lambda name: -best[name])
+    sentences = [_against_baseline(name, baseline, variants[name], keys) for name in names]
+    return first_few(sentences, _MAX_NAMED, "The table has the other {}, which gain less.")
 
 
 def _against_baseline(
@@ -252,7 +222,7 @@ def _against_baseline(
         "same": "the same{where}, at {span} the speed",
         "inconclusive": "at {span} the speed{where}, which is inconclusive",
     }
-    if all(one.pair.lacks_repeats for one in speedups):  # a sentence after all variants says so
+    if all(one.pair.lacks_repeats for one in speedups):  # a later sentence gives the reason
         phrases["inconclusive"] = "at {span} the speed{where}"
     parts = []
     for verdict, phrase in phrases.items():
@@ -267,7 +237,7 @@ def _against_baseline(
 
 def _figures(point: PooledPoint, metric: str, is_brief: bool = False) -> str:
     phrases = {metric: "{}", "time_s": "{} a step", "mfu": "{} of the peak"}
-    # The least bytes say little of a step whose operators move many times as many.
+    # mbu counts only the minimum bytes, so it is shown only for a step that is bound by memory.
     if any(map(is_bound_by_memory, point.records)) and not point.value("mfu") > point.value("mbu"):
         del phrases["mfu"]
         phrases["mbu"] = "{} of the peak bandwidth"
@@ -279,11 +249,11 @@ def _figures(point: PooledPoint, metric: str, is_brief: bool = False) -> str:
     for own in own_metrics(point.records):
         if own.name.startswith("energy_per_") and own.name in PER_UNIT and own.shown == "always":
             phrases[own.name] = f"{{}} {own.heading}"
-        elif own.better and own.shown != "never":  # the others may be mere circumstances
+        elif own.better and own.shown != "never":  # one without `better` is not a result
             phrases[own.name] = "{}" if own.fixed_unit else f"{own.name} {{}}"
     if is_brief:
         phrases = {name: phrases[name] for name in (metric, "mfu", "mbu") if name in phrases}
-    elif metric == "tokens_per_s":  # sequences a second would say the same again
+    elif metric == "tokens_per_s":  # items_per_s would repeat it
         phrases.pop("items_per_s", None)
     return ", ".join(
         phrase.replace("{}", describe(name, point.records).text(value))

@@ -1,13 +1,16 @@
-"""A sweep's table as text, for the terminal and the report alike. A row pools a point's repeats."""
+"""A sweep's tables for the terminal and the report. A row pools a point's repeats."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from gpuexp.analysis.comparing.baseline import Speedup, Speedups
+from gpuexp.analysis.comparing.comparisons import Speedup, Speedups
+from gpuexp.analysis.descriptions import dtype_text, shape_text
 from gpuexp.analysis.points import PooledPoint, records_of
-from gpuexp.reporting.conditions import shared_and_varying
+from gpuexp.policies.specs import policy_spec
+from gpuexp.reporting.blocks import Cells, Columns, Table, cells_of
 from gpuexp.results.labels import setting_text
 from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.derived import is_bound_by_memory
@@ -15,12 +18,13 @@ from gpuexp.results.metrics.lookup import describe, own_metrics, why_incomparabl
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.throughput import THROUGHPUTS
 from gpuexp.results.record import Record, flat_config
-from gpuexp.results.stored import Display
+from gpuexp.results.stored import Display, disturbance_of
 from gpuexp.results.validity import flaw_of
 from gpuexp.support.units import significant
+from gpuexp.workloads.lookup import workload_spec
+from gpuexp.workloads.model.metrics import MEMORY_PARTS, OF_MODELS
+from gpuexp.workloads.spec import Ranks
 
-# Columns, by heading.
-Cells = dict[str, list[str]]
 # Two repeats that disagree give an interval of any width.
 _WIDEST_INTERVAL = 1000
 
@@ -41,7 +45,7 @@ def summarize(
 ) -> Summary:
     """Each point must have a record."""
     rows = [[done.record for done in point.measured or point.finished] for point in points]
-    shared, varying = shared_and_varying(rows, swept)
+    shared, varying = _conditions_by_heading(rows, swept)
     processes = [len(point.records) for point in points]
     if len(set(processes) - {0}) > 1:
         varying["repeats"] = [str(count or "") for count in processes]
@@ -59,7 +63,7 @@ def _label_cells(points: Sequence[PooledPoint], swept: Sequence[str]) -> Cells:
     labels: Cells = {}
     if any(point.arm for point in points):
         labels["arm"] = [point.arm or "" for point in points]
-    # An arm may hold constant a key that another one sweeps.
+    # One arm may fix a key that another one sweeps.
     settings = [
         {k: v for k, v in flat_config(p.finished[0].record).items() if v is not None} | p.swept
         for p in points
@@ -85,14 +89,10 @@ def _metric_cells(points: Sequence[PooledPoint]) -> Cells:
         name, heading = metric.name, metric.heading
         if not heading or heading in cells or why_incomparable(name, records):
             heading = name
-        # Each point is read by its own description, and the heading says which unit is implied.
-        cells[heading] = [
-            "-"
-            if value is None
-            else replace(describe(name, p.records), heading=heading).cell(value)
-            for p in points
-            for value in [_cell_value(p, name)]
-        ]
+        # Points may describe a metric differently. A cell omits a unit that the heading shows.
+        described = (replace(describe(name, p.records), heading=heading) for p in points)
+        values = zip(described, (_cell_value(point, name) for point in points), strict=True)
+        cells[heading] = ["-" if value is None else own.cell(value) for own, value in values]
     return cells
 
 
@@ -105,7 +105,7 @@ def _cell_value(point: PooledPoint, name: str) -> float | None:
 
 
 def main_metrics(records: Sequence[Record]) -> list[Metric]:
-    """Throughput and time, a paced run's tail, the usual figures, and what findings cite."""
+    """The table's metrics: throughput, time, a paced run's tail, and those that findings cite."""
     present = {name for record in records for name in record.metrics}
     if all("algbw_gb_s" in r.metrics for r in records if "bandwidth_gb_s" in r.metrics):
         present.discard("bandwidth_gb_s")  # for a collective, the two are one number
@@ -142,10 +142,117 @@ def speedup_text(speedup: Speedup | None) -> str:
 
 
 def speedup_interval_text(speedup: Speedup) -> str:
-    """In brackets if it rests on a single process."""
+    """In brackets if it comes from a single process."""
     if speedup.factor is None:
         return "-"
     if speedup.factor.high > _WIDEST_INTERVAL * speedup.factor.low:
         return "too wide to tell"
     text = f"{significant(speedup.factor.low)} to {significant(speedup.factor.high)}"
     return f"({text})" if speedup.pair.lacks_repeats else text
+
+
+@dataclass(frozen=True)
+class _Condition:
+    value: str | None
+    # How it reads above the table, with {} for the value.
+    phrase: str = "{}"
+    # The config key that it shows, if that is not its heading. A swept key has its column already.
+    key: str | None = None
+
+
+def _conditions_by_heading(
+    rows: Sequence[Sequence[Record]], swept: Sequence[str]
+) -> tuple[list[str], dict[str, list[str]]]:
+    """How the numbers were taken: phrases that hold for all rows, and columns for what differs."""
+    each, records = [_of_repeats(row, swept) for row in rows], [row[0] for row in rows]
+    shared, varying = [], {}
+    for heading in _merged_order([list(conditions) for conditions in each]):
+        column = [conditions.get(heading, _Condition(None)) for conditions in each]
+        known = [condition for condition in column if condition.value]
+        if not known or any((condition.key or heading) in swept for condition in known):
+            continue
+        measured = (c for c, record in zip(column, records, strict=True) if record.status == "ok")
+        if len({c.value for c in known}) == 1 and all(c.value for c in measured):
+            shared.append(known[0].phrase.format(known[0].value))
+        else:
+            varying[heading] = [condition.value or "" for condition in column]
+    return shared, varying
+
+
+def _of_repeats(records: Sequence[Record], swept: Sequence[str]) -> dict[str, _Condition]:
+    """If repeats had different devices or timers, the row names them all."""
+    each = [_conditions(record, swept) for record in records]
+    merged = {}
+    for heading, condition in each[0].items():
+        values = dict.fromkeys(one[heading].value for one in each if heading in one)
+        merged[heading] = replace(condition, value=" and ".join(filter(None, values)) or None)
+    return merged
+
+
+def _merged_order(orders: list[list[str]]) -> list[str]:
+    """Merges lists of headings. A new heading goes after the one that precedes it in its list."""
+    merged: list[str] = []
+    for order in dict.fromkeys(map(tuple, orders)):
+        for position, heading in enumerate(order):
+            if heading not in merged:
+                merged.insert(merged.index(order[position - 1]) + 1 if position else 0, heading)
+    return merged
+
+
+def _conditions(record: Record, swept: Sequence[str]) -> dict[str, _Condition]:
+    """By the heading that its column would have."""
+    config, method = record.config, record.method
+    workload, policy = config["workload"], config["policy"]
+    spec, collective = workload_spec(workload), method.get("collective", {})
+    ranks, variant = spec.ranks or Ranks(), workload.get(spec.variant_key or "")
+    transport = ", ".join(collective.get("transports", [])) or collective.get("backend")
+    of_policy = policy_spec(policy).conditions().items()
+    of_workload = spec.conditions.items()
+    is_shared = method.get("process", {}).get("shared")
+    return {
+        "device": _Condition(record.environment.get("device", {}).get("name")),
+        "workload": _Condition(workload["name"]),
+        "variant": _Condition(_text(variant), key=f"workload.{spec.variant_key}"),
+        "workload.ranks": _Condition(_text(ranks.count), "{} ranks"),
+        "workload.mode": _Condition(ranks.mode and ranks.mode.replace("_", " ")),
+        "transport": _Condition(transport, "over {}"),
+        "sizes": _Condition(shape_text(record, swept)),
+        **{f"workload.{key}": _Condition(value, phrase) for key, (phrase, value) in of_workload},
+        "dtype": _Condition(dtype_text(record)),
+        "policy": _Condition(policy["name"], "policy {}"),
+        **{f"policy.{key}": _Condition(value, phrase) for key, (phrase, value) in of_policy},
+        "policy.cache": _Condition(policy.get("cache"), "{} cache"),
+        "timed by": _Condition(method.get("timer"), "timer {}"),
+        "disturbance": _Condition((disturbance_of(config) or {}).get("name"), "disturbance {}"),
+        "process": _Condition("shared" if is_shared else None, "{} process"),
+    }
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def model_table(points: Sequence[PooledPoint]) -> Table | None:
+    """The memory of models, and the time that compiling them took."""
+    if not (models := [p for p in points if p.records and "model" in p.records[0].method]):
+        return None
+
+    def cell(name: str, point: PooledPoint) -> str:
+        if not point.values(name):
+            return "-"
+        value = point.value(name)
+        return OF_MODELS[name].text(value) if name.endswith("_bytes") else f"{value:,.0f}"
+
+    def compiling(point: PooledPoint) -> str:
+        """Of the first process, since later ones use the compiler's cache."""
+        first = point.records[0]
+        if "compile_time_s" not in first.metrics:
+            return "-"
+        cached = ", from cache" if first.method["model"].get("graphs_from_cache") else ""
+        return OF_MODELS["compile_time_s"].text(first.metrics["compile_time_s"]) + cached
+
+    names = ["parameters", *(part.name for part in MEMORY_PARTS)]
+    columns: Columns[PooledPoint] = {n.removesuffix("_bytes"): partial(cell, n) for n in names}
+    columns |= {"compiling": compiling, "graph breaks": partial(cell, "graph_breaks")}
+    labels = {"point": [point.short_label() for point in models]} if len(points) > 1 else {}
+    return Table("Memory", labels, cells_of(models, columns))

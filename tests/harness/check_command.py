@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from gpuexp.cli import health
+from gpuexp.cli import health_check
 from gpuexp.hardware.gpu import Gpu
 from gpuexp.planning.studies import arms
 from gpuexp.runner import helpers
@@ -39,8 +39,8 @@ def check(workdir, capsys, monkeypatch):
             return Outcome(resolve_layouts(edited_sweep_of(plan, metrics_of, device)))
 
         monkeypatch.setattr(arms, "expected_gpu_count", lambda: gpus)
-        monkeypatch.setattr(health, "gpus_for", lambda *_: [Gpu("cuda:0", "GPU-0", "H100")])
-        monkeypatch.setattr(health, "run_plan", run_plan)
+        monkeypatch.setattr(health_check, "gpus_for", lambda *_: [Gpu("cuda:0", "GPU-0", "H100")])
+        monkeypatch.setattr(health_check, "run_plan", run_plan)
         return command(capsys, "check", *arguments)
 
     return run

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from gpuexp.analysis.comparing.compare import compare_sweeps
+from gpuexp.analysis.comparing.comparisons import compare_sweeps
 from gpuexp.results.folder.sweep import SweepFolder
 from harness.edited_sweeps import STEADY, sweep_of
 from harness.paths import DATA

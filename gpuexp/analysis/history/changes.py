@@ -1,7 +1,6 @@
 """Names each series, finds its changes of level, and lists what else changed with each."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,12 +9,18 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from gpuexp.analysis.comparing.change import TIME, metric_to_judge, ratio_of
-from gpuexp.analysis.comparing.environments import differences_of, facts_of
-from gpuexp.analysis.comparing.matching import identity_key, identity_of, is_under
+from gpuexp.analysis.comparing.matching import (
+    differences_of,
+    facts_of,
+    identity_key,
+    identity_of,
+    is_under,
+)
+from gpuexp.analysis.comparing.pairs import TIME, metric_to_judge, ratio_of
 from gpuexp.analysis.history.levels import MIN_RUNS, Level, Levels, find_levels
 from gpuexp.analysis.history.series import Failure, Run, Series, SeriesReader
 from gpuexp.analysis.history.sweeps import Skipped, complete_sweeps
+from gpuexp.analysis.points import grouped
 from gpuexp.results.folder.record_file import read_record
 from gpuexp.results.folder.sweep import RESULT_FILE
 from gpuexp.results.labels import value_text
@@ -144,9 +149,7 @@ class History:
     @cached_property
     def successions(self) -> list[tuple[PointHistory, PointHistory, str]]:
         """Pairs of series of one label, the second following the first, and a key that differs."""
-        alike = defaultdict(list)
-        for point in self.points:
-            alike[point.series.label, point.series.card].append(point)
+        alike = grouped(((point.series.label, point.series.card), point) for point in self.points)
         found = []
         for old, new in (pair for group in alike.values() for pair in pairwise(group)):
             keys = _differing_keys([old.series, new.series])
@@ -209,11 +212,8 @@ def _facts(run: Run, ignore: Sequence[str]) -> dict[str, str]:
 
 
 def _names(series: Sequence[Series]) -> list[str]:
-    by_label = defaultdict(list)
-    for one in series:
-        by_label[one.label].append(one)
     names = {}
-    for label, group in by_label.items():
+    for label, group in grouped((one.label, one) for one in series).items():
         keys, cards = _differing_keys(group), {one.card for one in group}
         for one in group:
             settings = flat_keys(one.config)

@@ -4,12 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
 
-from gpuexp.analysis.judging.evidence import Evidence, gather, selected_by
-from gpuexp.analysis.judging.judgement import Case, Judgement
-from gpuexp.analysis.judging.yardsticks import DATASHEET_SOURCE, Yardstick, others_of
-from gpuexp.analysis.points import Estimate, PooledPoint, TooLittleDataError, records_of
+from gpuexp.analysis.judging.evidence import (
+    CUT_REASON,
+    DATASHEET_SOURCE,
+    Value,
+    gather,
+    others_of,
+)
+from gpuexp.analysis.judging.judgement import Judgement
+from gpuexp.analysis.points import (
+    Estimate,
+    PooledPoint,
+    TooLittleDataError,
+    records_of,
+    selected_by,
+)
 from gpuexp.hardware.architectures import lacks_dtype
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.peaks import find_card, name_includes
@@ -21,51 +31,35 @@ from gpuexp.support.units import counted
 from gpuexp.support.words import gist
 
 VERDICTS = ("holds", "fails", "inconclusive", "not_applicable")
+_WORST_FIRST = ("fails", "inconclusive", "holds")
 _DEVICE_TYPES = {"gpu": "cuda", "cuda": "cuda", "cpu": "cpu"}
-# A measurement without an interval decides nothing that is closer than this. Counts are exact.
+# A value without an interval is inconclusive this close to a bound, unless it is an exact count.
 _TOO_CLOSE = 0.01
 _FLAT_SHARE = 0.03
 _FAILURES = Metric("failures", unit="failed", exact=True)
 _BY_DATASHEET = "The atlas lacks this card or this point, so the datasheet's wider bound applies."
 
 
-class _Outcome(NamedTuple):
-    verdict: str
-    reason: str
-    measured: Estimate | None = None
-    cases: Sequence[Case] = ()
-    yardstick: Yardstick | None = None
-
-
 def judge_study(study: Study, points: Sequence[PooledPoint]) -> list[Judgement]:
-    judgements = [judge(claim, study, points) for claim in study.claims]
+    judgements = [_judge(claim, study, points) for claim in study.claims]
     failing = {one.claim.name for one in judgements if one.verdict == "fails"}
-    return [
-        replace(one, follows_from=[name for name in one.claim.explained_by if name in failing])
-        if one.verdict == "fails"
-        else one
-        for one in judgements
-    ]
+    for one in judgements:
+        if one.verdict == "fails":
+            one.follows_from = [name for name in one.claim.explained_by if name in failing]
+        elif one.verdict == "not_applicable":  # without any GPU, the machine may be broken
+            one.is_out_of_scope = any(point.is_on_gpu for point in points)
+    return judgements
 
 
-def judge(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgement:
-    judgement = _judged(claim, study, points)
-    if judgement.verdict == "not_applicable":  # without any GPU, it may be the machine that broke
-        return replace(judgement, is_out_of_scope=any(point.is_on_gpu for point in points))
-    return judgement
-
-
-def _judged(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgement:
-    if claim.kind in ("value", "runs"):  # on a host with several kinds of card, those that fit
+def _judge(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgement:
+    if claim.kind in ("value", "runs"):  # on a host with mixed cards, judge those that fit
         fitting = [p for p in points if not (p.device and _hardware_needed(claim, p.device))]
         points = fitting if any(point.device for point in _covered(claim, fitting)) else points
     selected = _covered(claim, points)
     records = records_of(selected or points)
-    measures = (
-        _FAILURES if claim.kind == "runs" else describe(claim.bounded or claim.metric, records)
-    )
-    claim = claim.in_unit(measures.unit)
-    judged = partial(Judgement, claim, measures)
+    metric = _FAILURES if claim.kind == "runs" else describe(claim.bounded or claim.metric, records)
+    claim = claim.in_unit(metric.unit)
+    judged = partial(Judgement, claim, metric)
     if reason := _why_not_applicable(claim, selected, points):
         return judged("not_applicable", reason)
     if reason := study.unmeasured_claims.get(claim.name):
@@ -75,10 +69,10 @@ def _judged(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgem
         return judged("inconclusive", reason, is_out_of_scope=True)
     if claim.if_supported:
         points = [point for point in points if not _is_unsupported(point)]
-    if claim.across:  # a card of another model has none to be held against
+    if claim.across:  # a card that is the only one of its model cannot be compared
         points = [point for point in points if others_of(claim, point, selected)]
     is_cut = claim.name in study.cut_claims
-    # What ran is fine, and the rest was left out on purpose.
+    # True if the points that ran are fine, and the user left out the others.
     is_only_cut = is_cut and all(point.is_sound for point in _covered(claim, points))
     try:
         if claim.kind == "runs":
@@ -87,26 +81,22 @@ def _judged(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgem
         evidence = gather(claim, points, is_cut, study.atlas)
     except TooLittleDataError as error:
         return judged("inconclusive", str(error), is_out_of_scope=is_only_cut)
-    if problem := claim.why_unit_is_wrong(measures.unit):
+    if problem := claim.why_unit_is_wrong(metric.unit):
         return judged("inconclusive", problem)
     names = filter(None, (claim.metric, claim.to_metric))
     is_exact = claim.kind == "correlation" or all(describe(name, records).exact for name in names)
-    if claim.kind == "step":
-        outcome = _judge_step(claim, evidence, measures)
-    else:
-        outcome = (_judge_trend if claim.kind == "trend" else _judge_bounds)(
-            claim, evidence, is_exact
-        )
-    is_only_cut &= outcome.verdict == "holds"
-    if evidence.lacking and outcome.verdict == "holds":
-        reason = "What was measured agrees, but it is not all."
-        outcome = outcome._replace(verdict="inconclusive", reason=reason)
-    spread = judged(*outcome).spread_text
-    sentences = [spread and f"It {spread}.", outcome.reason, evidence.basis, evidence.lacking]
-    if any(one.source == DATASHEET_SOURCE for one in evidence.yardsticks.values()):
+    rule = {"step": _judge_step, "trend": _judge_trend}.get(claim.kind, _judge_bounds)
+    one = rule(claim, metric, evidence.values, is_exact)
+    one.is_out_of_scope = is_only_cut and one.verdict == "holds"
+    one.repeats_text = f"Processes for each point: at least {evidence.fewest_processes}."
+    if evidence.lacking and one.verdict == "holds":
+        one.verdict, one.reason = "inconclusive", "What was measured agrees, but it is not all."
+    spread = one.spread_text and f"It {one.spread_text}."
+    sentences = [spread, one.reason, evidence.basis, evidence.lacking]
+    if any(v.yardstick and v.yardstick.source == DATASHEET_SOURCE for v in evidence.values):
         sentences.append(_BY_DATASHEET)
-    reason = " ".join(filter(None, sentences))
-    return judged(*outcome._replace(reason=reason), is_out_of_scope=is_only_cut)
+    one.reason = " ".join(filter(None, sentences))
+    return one
 
 
 def _covered(claim: Claim, points: Sequence[PooledPoint]) -> list[PooledPoint]:
@@ -114,7 +104,7 @@ def _covered(claim: Claim, points: Sequence[PooledPoint]) -> list[PooledPoint]:
 
 
 def _is_unsupported(point: PooledPoint) -> bool:
-    """torch runs some dtypes that a card lacks in another."""
+    """If a card lacks a dtype, torch may silently run another one."""
     device = point.device
     return point.is_unsupported or bool(device and lacks_dtype(device, point.settings["dtype"]))
 
@@ -153,7 +143,7 @@ def _hardware_needed(claim: Claim, device: DeviceInfo) -> str | None:
     return None
 
 
-def _reach(estimate: Estimate, is_exact: bool) -> tuple[float, float]:
+def _plausible_range(estimate: Estimate, is_exact: bool) -> tuple[float, float]:
     """The values that the measurement does not rule out."""
     is_known = is_exact or estimate.interval or estimate.is_unanimous
     margin = 0 if is_known else _TOO_CLOSE * abs(estimate.value)
@@ -167,84 +157,76 @@ def _verdict(reach: tuple[float, float], bounds: tuple[float, float]) -> str:
     return "holds" if low <= least and most <= high else "inconclusive"
 
 
-def _judge_bounds(claim: Claim, evidence: Evidence, is_exact: bool) -> _Outcome:
-    """Every interval must lie inside; one that lies wholly outside is enough to fail."""
-
-    def bounds_of(yardstick: Yardstick | None) -> tuple[float, float]:
-        return yardstick.bounds if yardstick else claim.bounds
-
-    def room(case: Case) -> float:
-        (low, high), value = bounds_of(case.yardstick), case.measured.value
-        return min(value - low, high - value) / (case.yardstick.value if case.yardstick else 1)
-
+def _judge_bounds(claim: Claim, metric: Metric, values: list[Value], is_exact: bool) -> Judgement:
+    """The claim holds if every interval is inside the bounds, and fails if one is fully outside."""
     cases = []
-    for label, estimate in evidence.estimates:
-        yardstick = evidence.yardsticks.get(label)
-        verdict = _verdict(reach := _reach(estimate, is_exact), bounds_of(yardstick))
+    for one in values:
+        yardstick, reach = one.yardstick, _plausible_range(one.y, is_exact)
+        low, high = yardstick.bounds if yardstick else claim.bounds
+        verdict = _verdict(reach, (low, high))
         if verdict == "holds" and yardstick and reach[0] < yardstick.sure_from:
             verdict = "inconclusive"
-        cases.append(Case(label, estimate, verdict, yardstick))
-    verdict = next(
-        v for v in ("fails", "inconclusive", "holds") if any(c.verdict == v for c in cases)
-    )
-    case = min((case for case in cases if case.verdict == verdict), key=room)
-    worst = case.measured
-    reason = f"The figure is that of {case.point}, the least favourable." if cases[1:] else ""
-    if verdict == "fails" and not reason:
-        side = "below" if worst.high < bounds_of(case.yardstick)[0] else "above"
-        reason = f"It is {side} what was expected."
+        margin = min(one.y.value - low, high - one.y.value) / (yardstick.value if yardstick else 1)
+        reason = f"It is {'below' if one.y.high < low else 'above'} what was expected."
+        case = Judgement(claim, metric, verdict, reason, one.y, yardstick, point=one.label)
+        cases.append((_WORST_FIRST.index(verdict), margin, case))
+    *_, case = min(cases, key=lambda item: item[:2])
+    verdict, reason = case.verdict, case.reason if case.verdict == "fails" else ""
+    if cases[1:]:
+        # The list of the cases names a point if it is the only one that does not hold.
+        is_named = verdict != "holds" and sum(one.verdict == verdict for *_, one in cases) == 1
+        reason = "" if is_named else f"The value shown is the least favourable, at {case.point}."
     if verdict == "inconclusive" and case.yardstick and case.yardstick.sure_from > 0:
         reason = f"That bound is too wide to show that it is right. {reason}".strip()
     elif verdict == "inconclusive":
-        cause = "The 95% interval reaches past" if worst.interval else "It is within 1% of"
+        has_interval = case.measured and case.measured.interval
+        cause = "The 95% interval reaches past" if has_interval else "It is within 1% of"
         more = "points" if claim.kind == "correlation" else "repeats"
         reason = f"{cause} a bound; more {more} may decide it. {reason}".strip()
-    return _Outcome(verdict, reason, worst, cases if cases[1:] else [], case.yardstick)
+    return replace(case, reason=reason, cases=[one for *_, one in cases] if cases[1:] else [])
 
 
-def _judge_runs(points: Sequence[PooledPoint], is_cut: bool) -> _Outcome:
-    """A lack of memory, or of support, says nothing of whether the results would be right."""
+def _judge_runs(points: Sequence[PooledPoint], is_cut: bool) -> tuple[str, str, Estimate | None]:
+    """A point that is out of memory or unsupported is inconclusive: it may still be correct."""
     records = [done.record for point in points for done in point.finished]
     if failed := [record for record in records if record.status in ("failed", "timeout")]:
         first, count = failed[0], len(failed)
         reason = f"{first.point}: {gist(first.error)}"
         more = f" {count - 1} more failed too." if count > 1 else ""
-        return _Outcome("fails", reason + more, Estimate(count, count, count))
-    if lacking := [point for point in points if not point.records]:
-        return _Outcome("inconclusive", lacking[0].why_lacking("result"))
-    if problem := next(filter(None, (point.why_invalid() for point in points)), None):
-        return _Outcome("inconclusive", problem)
-    if is_cut:
-        return _Outcome("inconclusive", "The command line left out some of its points.")
-    return _Outcome("holds", f"From {counted(len(points), 'point')}.", Estimate(0, 0, 0))
+        return "fails", reason + more, Estimate(count, count, count)
+    problems = [point.why_lacking("result") for point in points if not point.records]
+    problems += filter(None, (point.why_invalid() for point in points))
+    if problems or is_cut:
+        return "inconclusive", problems[0] if problems else CUT_REASON, None
+    return "holds", f"From {counted(len(points), 'point')}.", Estimate(0, 0, 0)
 
 
-def _judge_step(claim: Claim, evidence: Evidence, x_metric: Metric) -> _Outcome:
-    """The step lies between the last point that has not changed enough and the one after it."""
-    factor, (first, *later) = claim.by or 1, [y.value for _, y in evidence.estimates]
+def _judge_step(claim: Claim, metric: Metric, values: list[Value], _is_exact: bool) -> Judgement:
+    """The step lies between the last point that has not changed enough and the next one."""
+    judged = partial(Judgement, claim, metric)
+    factor, (first, *later) = claim.by or 1, [one.y.value for one in values]
     if first <= 0:
-        return _Outcome("inconclusive", f"The first {claim.metric} is not above 0.")
+        return judged("inconclusive", f"The first {claim.metric} is not above 0.")
     is_past = [y >= factor * first if factor > 1 else y <= factor * first for y in later]
     if not is_past[-1]:
-        return _Outcome("fails", f"It ends at {later[-1] / first:.3g}× its first value: no step.")
+        return judged("fails", f"It ends at {later[-1] / first:.3g}× its first value: no step.")
     last_before = max((n for n, past in enumerate(is_past, start=1) if not past), default=0)
-    before, after = evidence.xs[last_before : last_before + 2]
+    before, after = values[last_before].x, values[last_before + 1].x
     verdict = _verdict((before, after), claim.bounds)
-    reason = f"It passes {factor:g}× its first value between {x_metric.text(before)} and "
-    reason += f"{x_metric.text(after)}."
+    reason = f"It passes {factor:g}× its first value between {metric.text(before)} and "
+    reason += f"{metric.text(after)}."
     if verdict == "inconclusive":
         reason += " A bound lies in that gap; more points may decide it."
-    return _Outcome(verdict, reason, Estimate(after, before, after))
+    return judged(verdict, reason, Estimate(after, before, after))
 
 
-def _judge_trend(claim: Claim, evidence: Evidence, is_exact: bool) -> _Outcome:
+def _judge_trend(claim: Claim, metric: Metric, values: list[Value], is_exact: bool) -> Judgement:
     """No later point may go clearly the other way, and the last must be clearly past the first."""
-    estimates = evidence.estimates
-    first, last = estimates[0][1].value, estimates[-1][1].value
+    first, last = values[0].y.value, values[-1].y.value
     measured = Estimate(last / first, last / first, last / first) if first else None
-    verdict, reason = _trend(claim, {label: _reach(y, is_exact) for label, y in estimates})
-    reason += " The figure is the last point's value over the first's."
-    return _Outcome(verdict, reason, measured)
+    verdict, reason = _trend(claim, {v.label: _plausible_range(v.y, is_exact) for v in values})
+    reason += " The value shown is the last point's divided by the first's."
+    return Judgement(claim, metric, verdict, reason, measured)
 
 
 def _trend(claim: Claim, reaches: dict[str, tuple[float, float]]) -> tuple[str, str]:

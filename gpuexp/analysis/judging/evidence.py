@@ -1,26 +1,28 @@
-"""Gathers the numbers on which a claim is judged."""
+"""Gathers the values on which a claim is judged, and what they are compared with."""
 
 import math
 import statistics
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
+from statistics import median
 
-from gpuexp.analysis.judging.yardsticks import Yardstick, yardstick_of
 from gpuexp.analysis.points import (
     Estimate,
     PooledPoint,
     TooLittleDataError,
     partners_among,
-    records_of,
+    require_same_units,
+    selected_by,
 )
-from gpuexp.results.metrics.lookup import why_incomparable
+from gpuexp.hardware.gpu import DeviceInfo
+from gpuexp.hardware.peaks import find_card, rated_sms
 from gpuexp.results.statistics import correlation_interval
-from gpuexp.studies.atlas import Entry
-from gpuexp.studies.claim import Claim
-from gpuexp.studies.selection import Selection, selection_text
-from gpuexp.support.units import counted, plural
+from gpuexp.studies.atlas import Entry, expected_rate
+from gpuexp.studies.claim import ATLAS, OTHERS, Claim
+from gpuexp.support.units import plural
 
+CUT_REASON = "The command line left out some of its points."
 _FEWEST_POINTS = {"trend": 3, "correlation": 5, "plateau": 3, "step": 3}
 _REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
     "median": statistics.median,
@@ -29,61 +31,141 @@ _REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
     "min": min,
     "max": max,
 }
+ATLAS_SOURCE, DATASHEET_SOURCE = "the atlas's", "the datasheet's"
+# For each rate, the metrics that may hold its peak.
+_PEAKS = {"tflops": ["peak_tflops"], "bandwidth_gb_s": ["peak_bandwidth_gb_s", "link_peak_gb_s"]}
+# The share of a published rate that a card must reach. It came from other shapes and libraries.
+_OF_PUBLIC_RATE = 0.7
+# With a lower power limit than this, a claim's share of the datasheet shrinks in proportion.
+_FULL_POWER_W = 300
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """The value that a claim's bounds are shares of, such as a rate in the atlas."""
+
+    value: float
+    # Whose value it is, as in "the atlas's".
+    source: str
+    # The claim holds between these shares of the value.
+    shares: tuple[float, float]
+    # A datasheet's bound is too wide to rule out a fault. Below this, a pass is inconclusive.
+    sure_from: float = -math.inf
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.shares[0] * self.value, self.shares[1] * self.value
+
+
+def source_of(claim: Claim) -> str:
+    name = claim.relative_to or "their median"
+    return {ATLAS: ATLAS_SOURCE, OTHERS: "the others'"}.get(name, name)
+
+
+def _yardstick_of(
+    claim: Claim, point: PooledPoint, selected: Sequence[PooledPoint], atlas: Sequence[Entry]
+) -> Yardstick | None:
+    """None if the claim's bounds are absolute."""
+    if claim.relative_to == ATLAS:
+        return _from_atlas(claim, point, atlas)
+    if claim.kind == "plateau":
+        value = _median(selected, claim.metric)
+    elif claim.relative_to == OTHERS:
+        value = _median(others_of(claim, point, selected), claim.metric)
+    elif claim.relative_to:
+        value = point.required(claim.relative_to).value
+    else:
+        return None
+    if value <= 0:
+        raise TooLittleDataError(f"For {point.label}, {source_of(claim)} is {value:g}.")
+    return Yardstick(value, source_of(claim), claim.bounds)
+
+
+def others_of(
+    claim: Claim, point: PooledPoint, selected: Sequence[PooledPoint]
+) -> list[PooledPoint]:
+    """The points of its arm that differ from it only in the key `across`."""
+    candidates = [other for other in selected if other is not point and other.arm == point.arm]
+    if claim.across == "placement.device":  # only cards of one model should be alike
+        model = point.device and point.device["name"]
+        candidates = [one for one in candidates if not one.device or one.device["name"] == model]
+    return partners_among(candidates, point, {str(claim.across)})
+
+
+def _median(points: Sequence[PooledPoint], metric: str) -> float:
+    values = [p.value(metric) for p in points if p.estimate(metric) and not p.flaw(metric)]
+    if not values:
+        raise TooLittleDataError(f"No other point has {metric} to compare it with.")
+    return median(values)
+
+
+def _from_atlas(claim: Claim, point: PooledPoint, atlas: Sequence[Entry]) -> Yardstick:
+    device = point.records[0].environment["device"]
+    rate = expected_rate(atlas, device["name"], rated_sms(device), point.settings, claim.metric)
+    if rate:
+        return Yardstick(rate, ATLAS_SOURCE, claim.bounds)
+    lack = f"The atlas has no {claim.metric} for {point.label} on {device['name']}"
+    if claim.or_datasheet is None:
+        raise TooLittleDataError(f"{lack}.")
+    if peak := next(filter(None, map(point.estimate, _PEAKS.get(claim.metric, []))), None):
+        least = claim.or_datasheet
+        if claim.metric == "tflops":
+            least = _least_share_of_peak(device, point.settings["dtype"], least)
+        sure_from = max(claim.bounds[0], least) * peak.value
+        return Yardstick(peak.value, DATASHEET_SOURCE, (least, math.inf), sure_from)
+    raise TooLittleDataError(f"{lack}, and no peak is known.")
+
+
+def _least_share_of_peak(device: DeviceInfo, dtype: str, usual: float) -> float:
+    """The share of the peak that matrix products must reach. A low power limit lowers it."""
+    card = find_card(device)
+    public = {d: rate / card.tflops[d] for d, rate in card.public_tflops.items()} if card else {}
+    if dtype in public:
+        return round(_OF_PUBLIC_RATE * public[dtype], 2)
+    by_power = usual * min(1, (device.get("power_limit_w") or math.inf) / _FULL_POWER_W)
+    return round(min([by_power, *(_OF_PUBLIC_RATE * share for share in public.values())]), 2)
+
+
+@dataclass(frozen=True)
+class Value:
+    """A point's value or ratio, or one figure for all points."""
+
+    label: str
+    y: Estimate
+    x: float = 0.0
+    yardstick: Yardstick | None = None
 
 
 @dataclass(frozen=True)
 class Evidence:
-    # With the label of each. Where the claim has an x, they are in its order.
-    estimates: list[tuple[str, Estimate]]
-    # What they rest on.
+    # If the claim has an x, they are in its order.
+    values: list[Value]
+    # How many points they come from, unless that is plain from the verdict.
     basis: str
-    # Set if they are not all that the claim covers.
+    # Why they are not all that the claim covers.
     lacking: str | None
-    # By label, where the bounds are shares of something.
-    yardsticks: dict[str, Yardstick] = field(default_factory=dict)
-    xs: Sequence[float] = ()
-
-
-@dataclass(frozen=True)
-class _Subject:
-    """A point to judge. For a ratio: the points among which its denominator lies."""
-
-    point: PooledPoint
-    partners: Sequence[PooledPoint] = ()
-    # The keys in which the two may differ. None if the point is its own partner.
-    apart_in: frozenset[str] | None = None
-
-
-@dataclass(frozen=True)
-class _Found:
-    point: PooledPoint
-    label: str
-    y: Estimate
-    x: float
-    yardstick: Yardstick | None
+    fewest_processes: int
 
 
 def gather(
-    claim: Claim, points: Sequence[PooledPoint], is_cut: bool, atlas: Sequence[Entry] = ()
+    claim: Claim, points: Sequence[PooledPoint], is_cut: bool, atlas: Sequence[Entry]
 ) -> Evidence:
     """`is_cut`: the command line left out points that the claim covers."""
     groups = [selected_by(selection, points) for selection in claim.selections]
     covered = [point for group in groups for point in group]
-    for name in filter(None, (claim.metric, claim.to_metric, claim.x)):
-        if reason := why_incomparable(name, records_of(covered)):
-            raise TooLittleDataError(reason)
-    subjects, found, reasons = list(_subjects(claim, groups)), [], []
-    for subject in subjects:
-        point = subject.point
+    require_same_units((claim.metric, claim.to_metric, claim.x), covered)
+    subjects, found, processes, reasons = _with_partners(claim, groups), [], [], []
+    for point, partners in subjects:
         try:
-            label, y = _estimate_for(claim, subject)
-            yardstick = yardstick_of(claim, point, groups[0], atlas)
-            found.append(_Found(point, label, y, _x(claim, point), yardstick))
+            y = _estimate_for(claim, point, partners)
+            yardstick = _yardstick_of(claim, point, groups[0], atlas)
+            found.append(Value(point.label, y, _x(claim, point), yardstick))
+            processes.append(len(point.records))
         except TooLittleDataError as error:
             reasons.append(str(error))
     if is_cut:
-        reasons.append("The command line left out some of its points.")
-    # A share of a run that was cut would be a share of the wrong whole.
+        reasons.append(CUT_REASON)
+    # min_share is a share of all the study's points, so it cannot apply to a part of them.
     share = 0 if is_cut else claim.min_share or 0
     enough = max(claim.min_points or 0, math.ceil(round(share * len(subjects), 6)))
     lacking = reasons[0] if reasons and not enough else None
@@ -93,52 +175,39 @@ def gather(
         raise TooLittleDataError(" ".join([count, *reasons[:1]]).strip())
     if lacking and (claim.reduce != "each" or claim.kind in ("correlation", "step", "plateau")):
         raise TooLittleDataError(f"It needs all of its points, or min_points. {lacking}")
-    used = [one.point for one in found]
     failures = (
         f"A process of {p.label} ended {s}." for p in covered if p.records for s in p.failures
     )
-    found.sort(key=lambda one: one.x)
-    return Evidence(
-        _combined(claim, found),
-        _basis(claim, used, len(subjects)),
-        lacking or next(failures, None),
-        {one.label: one.yardstick for one in found if one.yardstick},
-        [one.x for one in found],
-    )
+    values = _combined(claim, sorted(found, key=lambda one: one.x))
+    basis = _basis(claim, len(found), len(subjects))
+    return Evidence(values, basis, lacking or next(failures, None), min(processes))
 
 
-def _subjects(claim: Claim, groups: list[list[PooledPoint]]) -> Iterator[_Subject]:
+def _with_partners(
+    claim: Claim, groups: list[list[PooledPoint]]
+) -> list[tuple[PooledPoint, list[PooledPoint]]]:
+    """Each point to judge, with the points that could be the denominator of its ratio."""
     if claim.kind == "order":
-        named = frozenset(key for selection in claim.through for key in selection)
-        for earlier, later in pairwise(groups):
-            yield from (_Subject(point, earlier, named) for point in later)
-    elif claim.of != claim.to:
-        apart_in = frozenset({*claim.of, *claim.to})
-        yield from (_Subject(point, groups[1], apart_in) for point in groups[0])
-    else:
-        yield from map(_Subject, groups[0])
+        named = {key for selection in claim.through for key in selection}
+        return [(p, partners_among(old, p, named)) for old, new in pairwise(groups) for p in new]
+    if claim.of != claim.to:
+        return [(p, partners_among(groups[1], p, {*claim.of, *claim.to})) for p in groups[0]]
+    return [(point, [point]) for point in groups[0]]
 
 
-def _combined(claim: Claim, found: list[_Found]) -> list[tuple[str, Estimate]]:
+def _combined(claim: Claim, found: list[Value]) -> list[Value]:
     xs, ys = [one.x for one in found], [one.y for one in found]
     if claim.kind in ("trend", "step") and len(set(xs)) < len(xs):
         raise TooLittleDataError(f"Several points have the same {claim.x}. Narrow 'where'.")
     if claim.kind == "correlation":
-        return [("all", _correlation(xs, [y.value for y in ys]))]
+        return [Value("all", _correlation(xs, [y.value for y in ys]))]
     if claim.reduce == "geomean" and min(y.low for y in ys) <= 0:
         raise TooLittleDataError("A geometric mean needs values above 0, and one may not be.")
     if claim.reduce != "each":
         columns = zip(*((y.value, y.low, y.high) for y in ys), strict=True)
         value, low, high = map(_REDUCERS[claim.reduce], columns)
-        return [("all", Estimate(value, low, high, all(y.is_unanimous for y in ys)))]
-    return [(one.label, one.y) for one in found]
-
-
-def selected_by(selection: Selection, points: Sequence[PooledPoint]) -> list[PooledPoint]:
-    selected = [point for point in points if point.is_in(selection)]
-    if not selected:
-        raise TooLittleDataError(f"No point of this run has {selection_text(selection)}.")
-    return selected
+        return [Value("all", Estimate(value, low, high, all(y.is_unanimous for y in ys)))]
+    return found
 
 
 def _x(claim: Claim, point: PooledPoint) -> float:
@@ -148,14 +217,10 @@ def _x(claim: Claim, point: PooledPoint) -> float:
     return math.log(x) if claim.log_x else x
 
 
-def _estimate_for(claim: Claim, subject: _Subject) -> tuple[str, Estimate]:
-    point = subject.point
+def _estimate_for(claim: Claim, point: PooledPoint, found: Sequence[PooledPoint]) -> Estimate:
     top = point.required(claim.metric)
     if claim.kind not in ("ratio", "order"):
-        return point.label, top
-    found = [point]
-    if subject.apart_in is not None:
-        found = partners_among(subject.partners, point, set(subject.apart_in))
+        return top
     if len(found) != 1:
         where = "under 'to'" if claim.kind == "ratio" else "in the step before"
         raise TooLittleDataError(f"{point.label} has {len(found)} partners {where}, and needs one.")
@@ -165,7 +230,7 @@ def _estimate_for(claim: Claim, subject: _Subject) -> tuple[str, Estimate]:
         raise TooLittleDataError(f"The {name} of {partner.label} may be 0, so there is no ratio.")
     ends = [a / b for a in (top.low, top.high) for b in (bottom.low, bottom.high)]
     is_unanimous = top.is_unanimous and bottom.is_unanimous
-    return point.label, Estimate(top.value / bottom.value, min(ends), max(ends), is_unanimous)
+    return Estimate(top.value / bottom.value, min(ends), max(ends), is_unanimous)
 
 
 def _correlation(xs: list[float], ys: list[float]) -> Estimate:
@@ -175,10 +240,10 @@ def _correlation(xs: list[float], ys: list[float]) -> Estimate:
     return Estimate(r, *correlation_interval(r, len(xs)))
 
 
-def _basis(claim: Claim, used: list[PooledPoint], selected: int) -> str:
-    count = f"{len(used)} of {selected}" if len(used) < selected else str(selected)
+def _basis(claim: Claim, used: int, selected: int) -> str:
+    if used == selected and claim.reduce == "each" and claim.kind not in _FEWEST_POINTS:
+        return ""
+    count = f"{used} of {selected}" if used < selected else str(selected)
     noun = plural(selected, {"order": "step", "ratio": "ratio"}.get(claim.kind, "point"))
-    processes = min(len(point.records) for point in used)
     reduced = "geometric mean" if claim.reduce == "geomean" else claim.reduce
-    lead = "From" if claim.reduce == "each" else f"The {reduced} of"
-    return f"{lead} {count} {noun}, with {counted(processes, 'process', 'processes')} a point."
+    return f"{'From' if claim.reduce == 'each' else f'The {reduced} of'} {count} {noun}."

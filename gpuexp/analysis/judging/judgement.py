@@ -1,10 +1,10 @@
 """A claim's verdict, and how its numbers are written."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from gpuexp.analysis.judging.yardsticks import Yardstick, source_of
+from gpuexp.analysis.judging.evidence import Yardstick, source_of
 from gpuexp.analysis.points import Estimate
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.studies.claim import Claim
@@ -13,34 +13,33 @@ from gpuexp.support.words import listed
 
 _CASE_VERBS = {"holds": "holds", "fails": "fails", "inconclusive": "is undecided"}
 _MAX_NAMED_CASES = 3
-# The kinds whose figure has the unit of a metric or a key, and is no factor.
+# The kinds of claim whose value has a unit. The others give a factor or a correlation.
 _WITH_UNIT = ("value", "plateau", "step", "runs")
 
 
-@dataclass(frozen=True)
-class Case:
-    point: str
-    measured: Estimate
-    verdict: str
-    yardstick: Yardstick | None = None
-
-
-@dataclass(frozen=True)
+@dataclass
 class Judgement:
     claim: Claim
-    # The description of what the claim measures.
     metric: Metric
     verdict: str
     reason: str
     measured: Estimate | None = None
-    # Of a claim with bounds on several points or ratios. `measured` is the least favourable.
-    cases: Sequence[Case] = ()
-    # What `measured` was held against, if the bounds are shares of something.
+    # The value that the bounds are shares of, if they are relative.
     yardstick: Yardstick | None = None
-    # If it fails: those of the claims under `explained_by` that fail too.
+    # If the claim covers several points or ratios, the verdict on each. `measured` is the worst.
+    cases: Sequence["Judgement"] = ()
+    # For a case, the label of its point.
+    point: str = ""
+    # If it fails: the claims under `explained_by` that fail too.
     follows_from: Sequence[str] = ()
     # This run could never have decided it: it is for another card, or for a part that was left out.
     is_out_of_scope: bool = False
+    # How many processes a point had. Only JSON repeats this for each claim.
+    repeats_text: str = ""
+
+    @property
+    def value(self) -> float | None:
+        return self.measured.value if self.measured else None
 
     @property
     def statement(self) -> str:
@@ -52,16 +51,11 @@ class Judgement:
             return ""
         claim, value = self.claim, self.measured.value
         limits = self.yardstick.bounds if self.yardstick else (claim.above, claim.below)
-        # Rounding must not make it read as a bound that it differs from.
+        # Add digits until the value does not look equal to a bound that it differs from.
         bounds = {self._stated(b) for b in limits if b not in (None, value) and abs(b or 0) < 1e300}
         texts = [self._text(value, digits) for digits in range(3, 7)]
         text = next((t for t in texts if without_trailing_zeros(t) not in bounds), texts[0])
         return f"r = {text}" if claim.kind == "correlation" else text
-
-    def of_case(self, case: Case) -> "Judgement":
-        return replace(
-            self, verdict=case.verdict, measured=case.measured, cases=(), yardstick=case.yardstick
-        )
 
     @property
     def spread_text(self) -> str:
@@ -73,8 +67,8 @@ class Judgement:
             which = f"{len(cases)} of {len(self.cases)}"
             if verdict != "holds" and len(cases) < len(self.cases):
                 which += f" ({listed([case.point for case in cases], _MAX_NAMED_CASES)})"
-            ends = (pick(cases, key=lambda case: case.measured.value) for pick in (min, max))
-            texts = (self.of_case(end).measured_text for end in ends)
+            ends = (pick(cases, key=lambda case: case.value or 0) for pick in (min, max))
+            texts = (end.measured_text for end in ends)
             parts.append(f"{verb} for {which}, at {' to '.join(dict.fromkeys(texts))}")
         return "; ".join(parts)
 
@@ -142,14 +136,14 @@ class Judgement:
         return {
             "name": self.claim.name,
             "verdict": self.verdict,
-            "measured": self.measured and self.measured.value,
+            "measured": self.value,
             "expected": self.expected_text,
-            "reason": self.reason,
+            "reason": f"{self.reason} {self.repeats_text}".strip(),
             "interval": self.measured and self.measured.interval,
             "published": self.claim.published,
             "says": self.claim.says,
             "cases": [
-                {"point": case.point, "measured": case.measured.value, "verdict": case.verdict}
+                {"point": case.point, "measured": case.value, "verdict": case.verdict}
                 for case in self.cases
             ],
         }

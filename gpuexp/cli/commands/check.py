@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from gpuexp.cli.exits import EXIT_USAGE, print_error
-from gpuexp.cli.options import Parser, add_config_dir_option, command_parser
+from gpuexp.cli.options import Parser
+from gpuexp.cli.streams import EXIT_USAGE, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.support.units import parse_quantity
 
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 _STUDY = "health"
 _LONGEST_SOAK_S = 24 * 3600
-# For the soak's start and its check.
+# Added to the soak's timeout, for starting it and checking its result.
 _SPARE_S = 120
-# With these, a sound card would look slow.
+# With these, a healthy card would look slow.
 _SLOWING_VARIABLES = ("NVIDIA_TF32_OVERRIDE", "CUDA_LAUNCH_BLOCKING")
 
 
@@ -30,31 +30,19 @@ def _duration_s(text: str) -> float:
     return quantity.value
 
 
-def _parser() -> Parser:
-    parser = command_parser("check")
-    parser.add_argument(
-        "overrides",
-        nargs="*",
-        metavar="KEY=VALUE",
-        help="such as placement.device=cuda:1, or experiment=FILE for bounds of your own",
-    )
-    parser.add_argument(
-        "--soak", type=_duration_s, metavar="TIME", help="hold full load this long, as in 10min"
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON only")
-    parser.add_argument(
-        "--strict", action="store_true", help="what could not be checked exits with 1 too"
-    )
-    add_config_dir_option(parser)
-    return parser
-
-
 def main(argv: Sequence[str]) -> int:
-    options = _parser().parse_intermixed_args(argv)
+    parser = Parser("check")
+    text = "such as placement.device=cuda:1, or experiment=FILE for bounds of your own"
+    parser.add_option("overrides", "KEY=VALUE", text, nargs="*")
+    parser.add_option("--soak", "TIME", "hold full load this long, as in 10min", type=_duration_s)
+    parser.add_json()
+    parser.add_flag("--strict", "what could not be checked exits with 1 too")
+    parser.add_config_dir()
+    options = parser.parse(argv)
     from gpuexp.runner.helpers import start_helpers
 
     with _without_slowing_variables() as left_out, start_helpers() as helpers:
-        from gpuexp.cli.health import NotCheckedError, check_health
+        from gpuexp.cli.health_check import NotCheckedError, check_health
 
         try:
             exit_code = check_health(_plan(options), helpers, options.json, options.strict)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
-from gpuexp.cli.options import command_parser
+from gpuexp.cli.options import Parser
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.cli.printing.topology import topology_tree
 from gpuexp.errors import ConfigError, UnsupportedError
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = command_parser("doctor")
+    parser = Parser("doctor")
     parser.add_argument("--device", default="auto", help="as placement.device (default: auto)")
-    parser.add_argument("--json", action="store_true", help="print JSON only")
-    options = parser.parse_args(argv)
+    parser.add_json()
+    options = parser.parse(argv)
     from gpuexp.measuring.diagnosis import diagnose  # after --help, since it imports torch
 
     try:

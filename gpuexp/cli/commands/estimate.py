@@ -1,43 +1,38 @@
 """gpuexp estimate SWEEP --on GPU"""
 
 import json
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from gpuexp.analysis.other_card import ASSUMPTIONS, Range, card_named, estimate_sweep
-from gpuexp.cli.opening import open_sweep
-from gpuexp.cli.options import command_parser, folder_path
-from gpuexp.cli.printing.terminal import make_console, print_columns
+from gpuexp.analysis.points import grouped
+from gpuexp.cli.options import Parser, folder_path, open_sweep
+from gpuexp.cli.printing.terminal import print_blocks
 from gpuexp.errors import ConfigError
+from gpuexp.reporting.blocks import Block, Items, Table
 from gpuexp.support.units import format_seconds, significant
 from gpuexp.support.words import listed
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = command_parser("estimate")
+    parser = Parser("estimate")
     parser.add_argument("sweep", type=folder_path, help="the folder of a sweep on a GPU")
     parser.add_argument("--on", required=True, metavar="GPU", help='such as "Quadro RTX 5000"')
-    parser.add_argument("--json", action="store_true", help="print JSON only")
-    options = parser.parse_args(argv)
+    parser.add_json()
+    options = parser.parse(argv)
     card = card_named(options.on)
-    ranges = estimate_sweep(open_sweep(options.sweep), card)
+    name, ranges = card.names[0], estimate_sweep(open_sweep(options.sweep), card)
     if not any(item.high_s for item in ranges):
         raise ConfigError(f"No point can be estimated. {ranges[0].point}: {ranges[0].notes[0]}")
     if options.json:
-        points = [asdict(item) for item in ranges]
-        print(
-            json.dumps(
-                {"on": card.names[0], "points": points, "assumptions": ASSUMPTIONS}, indent=2
-            )
-        )
+        result = {"on": name, "points": list(map(asdict, ranges)), "assumptions": ASSUMPTIONS}
+        print(json.dumps(result, indent=2))
     else:
-        _print_ranges(card.names[0], ranges)
+        print_blocks(_blocks(name, ranges))
     return 0
 
 
-def _print_ranges(name: str, ranges: Sequence[Range]) -> None:
-    console = make_console()
+def _blocks(name: str, ranges: Sequence[Range]) -> Iterator[Block]:
     numbers = {
         "measured": [format_seconds(r.time_s) if r.time_s else "-" for r in ranges],
         "GPU busy": [format_seconds(r.busy_s) if r.busy_s else "-" for r in ranges],
@@ -45,18 +40,12 @@ def _print_ranges(name: str, ranges: Sequence[Range]) -> None:
     columns = zip(*map(_range_cells, ranges), strict=True)
     numbers |= zip((f"on {name}", "times as long"), map(list, columns), strict=True)
     fits = {"fits": [{True: "yes", False: "NO", None: "?"}[item.fits] for item in ranges]}
-    print_columns(console, {"point": [r.point for r in ranges]}, numbers, fits)
-    notes = defaultdict(list)
-    for item in ranges:
-        for note in item.notes:
-            notes[note].append(item.point)
-    if notes:
-        console.print()
-    for note, points in notes.items():
-        console.print(f"{listed(points)}: {note}")
-    console.print("\nThis is an estimate, and no measurement. It assumes:")
-    for assumption in ASSUMPTIONS:
-        console.print(f"- {assumption}")
+    yield from (Table("", {"point": [r.point for r in ranges]}, numbers, fits), "")
+    for note, points in grouped((note, r.point) for r in ranges for note in r.notes).items():
+        is_general = len(points) == len(ranges) > 1
+        yield f"{'Every point' if is_general else listed(points, 3)}: {note}"
+    assumptions = [f"- {assumption}" for assumption in ASSUMPTIONS]
+    yield Items("This is an estimate, not a measurement. It assumes:", assumptions)
 
 
 def _range_cells(item: Range) -> tuple[str, str]:

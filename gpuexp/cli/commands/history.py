@@ -1,104 +1,73 @@
 """gpuexp history [OUTPUT_DIR]"""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from gpuexp.analysis.comparing.change import verdict_words
+from gpuexp.analysis.comparing.pairs import verdict_words
 from gpuexp.analysis.history.changes import History, history_of
 from gpuexp.analysis.history.levels import MIN_RUNS
-from gpuexp.cli.comparing import add_comparison_options, add_ignore_option, add_output_options
-from gpuexp.cli.exits import print_error
 from gpuexp.cli.gates import code_for_incomparable, code_for_no_verdict, fail, fail_undecided
-from gpuexp.cli.options import (
-    Parser,
-    add_strict_option,
-    command_parser,
-    folder_path,
-    require_gate_for_strict,
-)
-from gpuexp.cli.printing.terminal import make_console, print_markdown, print_table
+from gpuexp.cli.options import Parser, folder_path
+from gpuexp.cli.printing.terminal import print_blocks, print_markdown
+from gpuexp.cli.streams import print_error
 from gpuexp.errors import ConfigError
+from gpuexp.reporting.blocks import Block, Line
 from gpuexp.reporting.history import summary
-from gpuexp.reporting.history.report import write_history_report
+from gpuexp.reporting.history.history_page import write_history_report
 
 _MAX_ROWS = 40
 
 
-def _parser() -> Parser:
-    parser = command_parser("history")
-    parser.add_argument(
-        "folder",
-        type=folder_path,
-        nargs="?",
-        default=Path("outputs"),
-        metavar="OUTPUT_DIR",
-        help="the folder of sweeps (default: outputs)",
-    )
-    parser.add_argument("--since", metavar="SWEEP", help="start at this sweep, or at this date")
-    parser.add_argument(
-        "--per-gpu", action="store_true", help="keep GPUs of one model apart, by their UUIDs"
-    )
-    add_ignore_option(parser)
-    parser.add_argument(
-        "--to", type=folder_path, metavar="DIR", help="the report's folder (default: OUTPUT_DIR)"
-    )
-    add_comparison_options(parser)
-    add_strict_option(parser)
-    add_output_options(parser)
-    return parser
-
-
 def main(argv: Sequence[str]) -> int:
-    options = _parser().parse_args(argv)
-    require_gate_for_strict(options)
+    parser = Parser("history")
+    text = "the folder of sweeps (default: outputs)"
+    parser.add_option("folder", "OUTPUT_DIR", text, type=folder_path, nargs="?", default="outputs")
+    parser.add_option("--since", "SWEEP", "start at this sweep, or at this date")
+    parser.add_flag("--per-gpu", "keep GPUs of one model apart, by their UUIDs")
+    parser.add_ignore()
+    parser.add_option("--to", "DIR", "the report's folder (default: OUTPUT_DIR)", type=folder_path)
+    parser.add_comparison_options()
+    parser.add_strict()
+    parser.add_json(or_markdown=True)
+    options = parser.parse(argv)
+    folder, metric = options.folder, options.metric
     history = history_of(
-        options.folder,
-        options.threshold,
-        options.ignore,
-        options.per_gpu,
-        options.since,
-        options.metric,
+        folder, options.threshold, options.ignore, options.per_gpu, options.since, metric
     )
     for skipped in history.skipped:
         print_error(summary.skipped_sentence(skipped))
     if not history.points:
         causes = [summary.failure_sentence(one.label, one) for one in history.never_succeeded[:1]]
-        problem = (
-            f"No complete sweep in {options.folder} has a point with a valid {options.metric}."
-        )
+        problem = f"No complete sweep in {folder} has a point with a valid {metric}."
         raise ConfigError(" ".join([problem, *causes]))
     if options.json:
         print(json.dumps([point.to_dict() for point in history.points], indent=2))
     elif options.markdown:
         print_markdown(summary.history_markdown(history))
     else:
-        _print_history(history)
+        print_blocks(_blocks(history))
     try:
-        path = write_history_report(history, options.to or options.folder)
+        path = write_history_report(history, options.to or folder)
     except OSError as error:  # a read-only folder can still be judged
         print_error(f"Cannot write the report: {error}. Or name another folder with --to.")
     else:
-        console = make_console(stderr=options.json or options.markdown)
-        console.print(f"Report: {path}", soft_wrap=True)
+        print_blocks([f"Report: {path}"], stderr=options.json or options.markdown)
     return _gate(history, options.strict) if options.fail_on_slower else 0
 
 
-def _print_history(history: History) -> None:
-    console = make_console()
-    console.print(" · ".join(summary.context_of(history)), style="dim")
-    print_table(console, summary.points_table(history).head(_MAX_ROWS))
+def _blocks(history: History) -> Iterator[Block]:
+    yield Line(" · ".join(summary.context_of(history)), "dim")
+    yield from ("", summary.points_table(history).head(_MAX_ROWS))
     if changes := summary.changes_table(history):
         # The last column would not fit, and is often the same for all points of a sweep.
         changes = changes.head(_MAX_ROWS)
-        print_table(console, replace(changes, trailing={}))
+        yield from ("", replace(changes, trailing={}))
         pairs = zip(changes.labels["first sweep"], *changes.trailing.values(), strict=True)
         for sweep, facts in dict.fromkeys(pairs):
-            console.print(f"What else changed at {sweep}: {facts}")
-    console.print(f"\n{summary.headline(history)}", style="bold")
-    for sentence in (*summary.sentences(history), *summary.caveats(history)):
-        console.print(sentence)
+            yield f"What else changed at {sweep}: {facts}"
+    yield from ("", Line(summary.headline(history)))
+    yield from (*summary.sentences(history), *summary.caveats(history))
 
 
 def _gate(history: History, strict: bool) -> int:

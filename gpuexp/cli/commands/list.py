@@ -3,10 +3,9 @@
 import json
 from collections.abc import Sequence
 
-from rich.console import Console
 from rich.table import Table
 
-from gpuexp.cli.options import add_config_dir_option, command_parser
+from gpuexp.cli.options import Parser
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.config.catalog import Catalog
 from gpuexp.errors import ConfigError
@@ -17,23 +16,22 @@ from gpuexp.support.words import did_you_mean
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = command_parser("list")
-    parser.add_argument(
-        "group", nargs="?", help="show only this group, such as timer, experiments or metrics"
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON only")
-    add_config_dir_option(parser)
-    options = parser.parse_args(argv)
+    parser = Parser("list")
+    text = "show only this group, such as timer, experiments or metrics"
+    parser.add_argument("group", nargs="?", help=text)
+    parser.add_json()
+    parser.add_config_dir()
+    options = parser.parse(argv)
 
     listing: Listing = redact_tree(describe_config(Catalog(options.config_dir)))
     if options.group:
         listing = _only(listing, options.group)
     elif not options.json:
-        del listing["metrics"]  # nothing that one can type
+        del listing["metrics"]  # metrics are not overrides
     if options.json:
         print(json.dumps(listing, indent=2))
     else:
-        _print_listing(make_console(), listing)
+        _print_listing(listing)
     return 0
 
 
@@ -48,7 +46,7 @@ def _only(listing: Listing, name: str) -> Listing:
     raise ConfigError(f"There is no group '{name}'.{did_you_mean(name, known)}")
 
 
-def _print_listing(console: Console, listing: Listing) -> None:
+def _print_listing(listing: Listing) -> None:
     table = Table.grid(padding=(0, 2))
     table.add_column(overflow="fold")
     table.add_column(overflow="fold")
@@ -70,4 +68,4 @@ def _print_listing(console: Console, listing: Listing) -> None:
     add_keys(listing["keys"], indent="")
     for name, meaning in listing.get("metrics", {}).items():
         table.add_row(name, meaning)
-    console.print(table)
+    make_console().print(table)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuexp.cli.options import command_parser
+from gpuexp.cli.options import Parser
 from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.support.files import write_atomically
 
@@ -12,10 +12,10 @@ _EXAMPLE = Path(__file__).with_name("new_study.yaml")
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = command_parser("new")
+    parser = Parser("new")
     parser.add_argument("name", help="the study is written to experiments/NAME.yaml")
     parser.add_argument("--from", dest="origin", metavar="STUDY", help="copy this study instead")
-    options = parser.parse_args(argv)
+    options = parser.parse(argv)
     name = re.sub(r"\.ya?ml$", "", options.name)
     if not re.fullmatch(r"\w[\w-]{0,79}", name, re.ASCII):
         raise ConfigError(f"'{name}': a study's name is letters, digits, '_' and '-', as my_study.")

@@ -4,25 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from gpuexp.analysis.comparing.baseline import read_baseline, speedups_over
-from gpuexp.analysis.judging.coverage import limited_to_measured
+from gpuexp.analysis.comparing.comparisons import read_baseline, speedups_over
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.analysis.points import pooled_points
-from gpuexp.analysis.spelling import as_swept
 from gpuexp.cli.gates import claims_gate
-from gpuexp.cli.opening import open_sweep
-from gpuexp.cli.options import (
-    SWEEP_HELP,
-    Parser,
-    add_baseline_option,
-    add_claims_gate,
-    add_config_dir_option,
-    command_parser,
-    folder_path,
-    require_gate_for_strict,
-)
-from gpuexp.cli.printing.terminal import make_console
-from gpuexp.cli.printing.verdicts import print_verdicts
+from gpuexp.cli.options import SWEEP_HELP, Parser, folder_path, open_sweep
+from gpuexp.cli.printing.summary import verdict_blocks
+from gpuexp.cli.printing.terminal import print_blocks
 from gpuexp.errors import ConfigError
 from gpuexp.results.labels import file_name
 from gpuexp.results.metrics.lookup import own_metrics
@@ -33,30 +20,17 @@ from gpuexp.support.credentials import redact_tree
 _REJUDGED_DIR = "rejudged"
 
 
-def _parser() -> Parser:
-    parser = command_parser("report")
-    parser.add_argument("sweep", type=folder_path, help=SWEEP_HELP)
-    parser.add_argument(
-        "study",
-        nargs="?",
-        metavar="experiment=STUDY",
-        help="judge and draw the stored results by this study, as its file is now",
-    )
-    parser.add_argument(
-        "--to",
-        type=folder_path,
-        metavar="DIR",
-        help=f"default: the sweep's folder, or with a study its {_REJUDGED_DIR}/STUDY",
-    )
-    add_baseline_option(parser)
-    add_config_dir_option(parser)
-    add_claims_gate(parser)
-    return parser
-
-
 def main(argv: Sequence[str]) -> int:
-    options = _parser().parse_intermixed_args(argv)
-    require_gate_for_strict(options)
+    parser = Parser("report")
+    parser.add_argument("sweep", type=folder_path, help=SWEEP_HELP)
+    text = "judge and draw the stored results by this study, as its file is now"
+    parser.add_option("study", "experiment=STUDY", text, nargs="?")
+    text = f"default: the sweep's folder, or with a study its {_REJUDGED_DIR}/STUDY"
+    parser.add_option("--to", "DIR", text, type=folder_path)
+    parser.add_baseline()
+    parser.add_config_dir()
+    parser.add_claims_gate()
+    options = parser.parse(argv)
     from gpuexp.reporting.report import write_report  # after --help, since it imports matplotlib
 
     sweep, folder = open_sweep(options.sweep), options.to
@@ -73,14 +47,12 @@ def main(argv: Sequence[str]) -> int:
         raise ConfigError(
             f"Cannot write the report: {error}. Or name another folder with --to."
         ) from error
-    console = make_console()
-    print_verdicts(console, sweep)
-    console.print(f"Report: {path}", soft_wrap=True)
+    print_blocks([*verdict_blocks(sweep), f"Report: {path}"])
     return claims_gate(sweep, options.strict) if options.fail_on_claim else 0
 
 
 def _adopt_study(sweep: LoadedSweep, typed: str, config_dirs: Sequence[str]) -> Path:
-    """Returns a folder for its report, since the sweep keeps the verdicts that it ran for."""
+    """Returns a separate folder for its report, since the sweep keeps its original verdicts."""
     from gpuexp.planning.secrets import without_secrets
     from gpuexp.planning.studies.edited import edited_study  # which imports Hydra
 
@@ -89,8 +61,5 @@ def _adopt_study(sweep: LoadedSweep, typed: str, config_dirs: Sequence[str]) -> 
     study, variants = edited_study(typed, config_dirs, sweep.study, settings, metrics)
     wanted = [(redact_tree(one.config), one.arm) for one in without_secrets(variants or [])]
     study = read_section(Study, redact_tree(asdict(study)))  # as a run would have stored it
-    if wanted:
-        study = limited_to_measured(study, wanted, sweep.pooled)
-    sweep.study = study = as_swept(study, sweep.plan["points"])
-    sweep.pooled = pooled_points(sweep, study)
+    sweep.replace_study(study, wanted)
     return sweep.path / _REJUDGED_DIR / file_name(study.name)

@@ -3,29 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuexp.analysis.comparing.change import metric_to_judge
-from gpuexp.analysis.comparing.compare import compare_sweeps
+from gpuexp.analysis.comparing.comparisons import compare_sweeps
+from gpuexp.analysis.comparing.pairs import metric_to_judge
 from gpuexp.analysis.points import records_of
-from gpuexp.cli.comparing import add_comparison_options
 from gpuexp.cli.execution import execute
-from gpuexp.cli.exits import EXIT_INTERRUPTED, print_error
 from gpuexp.cli.gates import slowdown_gate
-from gpuexp.cli.opening import open_sweep
-from gpuexp.cli.options import stored_sweep_parser
-from gpuexp.cli.printing.comparison import print_comparison
+from gpuexp.cli.options import Parser, open_sweep
 from gpuexp.cli.printing.dry_run import print_dry_run
-from gpuexp.cli.printing.terminal import make_console
+from gpuexp.cli.printing.terminal import print_blocks
+from gpuexp.cli.streams import EXIT_INTERRUPTED, print_error
 from gpuexp.config.axes import override_keys
 from gpuexp.errors import ConfigError
 from gpuexp.planning.expansion import Variant
 from gpuexp.planning.stored import ADJUSTABLE, plan_from_stored
+from gpuexp.reporting.comparison_blocks import comparison_blocks
 from gpuexp.runner.helpers import start_helpers
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = stored_sweep_parser("rerun", ADJUSTABLE)
-    add_comparison_options(parser)
-    options = parser.parse_intermixed_args(argv)
+    parser = Parser("rerun")
+    parser.add_stored_sweep(ADJUSTABLE)
+    parser.add_comparison_options()
+    options = parser.parse(argv)
     original = open_sweep(options.sweep)
     variants = [Variant(point.swept, point.config, point.arm) for point in original.pooled]
     plan = plan_from_stored(
@@ -50,9 +49,7 @@ def main(argv: Sequence[str]) -> int:
         return exit_code
     moved = [key for key in override_keys(options.overrides) if key == "placement.device"]
     comparison = compare_sweeps(original, sweep, moved, options.threshold, options.metric)
-    console = make_console()
-    console.print()
-    print_comparison(console, original, sweep, comparison)
+    print_blocks(["", *comparison_blocks(comparison, [original, sweep])])
     if exit_code or not options.fail_on_slower:
         return exit_code
     return slowdown_gate(comparison, [original, sweep], options.strict)

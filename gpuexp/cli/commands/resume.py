@@ -8,9 +8,9 @@ from dataclasses import replace
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import stored_study
 from gpuexp.cli.execution import execute
-from gpuexp.cli.exits import print_error
-from gpuexp.cli.options import stored_sweep_parser
+from gpuexp.cli.options import Parser
 from gpuexp.cli.printing.dry_run import print_dry_run
+from gpuexp.cli.streams import print_error
 from gpuexp.errors import ConfigError
 from gpuexp.planning.stored import ADJUSTABLE_ON_RESUME, plan_to_resume
 from gpuexp.results.folder.stores import unused_store_notes
@@ -24,11 +24,10 @@ from gpuexp.runner.sweep_lock import lock_sweep
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = stored_sweep_parser("resume", ADJUSTABLE_ON_RESUME)
-    parser.add_argument(
-        "--failed", action="store_true", help="also run those that ended failed, oom or timeout"
-    )
-    options = parser.parse_intermixed_args(argv)
+    parser = Parser("resume")
+    parser.add_stored_sweep(ADJUSTABLE_ON_RESUME)
+    parser.add_flag("--failed", "also run those that ended failed, oom or timeout")
+    options = parser.parse(argv)
     sweep = SweepFolder.open(options.sweep)
     with nullcontext() if is_later_rank() else lock_sweep(sweep), start_helpers() as helpers:
         jobs = refresh_jobs(sweep)
@@ -52,8 +51,7 @@ def main(argv: Sequence[str]) -> int:
             )
         results, exit_code = execute(plan, helpers, options, sweep)
     statuses = (point.record.status for point in results.finished()) if results else ()
-    if not (options.failed or stored.tuned) and any(
-        status in FAILURE_STATUSES for status in statuses
-    ):
+    has_failures = any(status in FAILURE_STATUSES for status in statuses)
+    if has_failures and not (options.failed or stored.tuned):
         print_error("To run the points that failed again, add --failed.")
     return exit_code

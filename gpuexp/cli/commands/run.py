@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from gpuexp.cli.exits import print_error
-from gpuexp.cli.options import COMMANDS, Parser, add_config_dir_option, add_run_options
+from gpuexp.cli.options import COMMANDS, Parser
+from gpuexp.cli.streams import print_error
 from gpuexp.errors import ConfigError
 from gpuexp.support.credentials import redact_tree
 from gpuexp.support.words import did_you_mean
@@ -23,17 +23,13 @@ _EXAMPLES = """examples:
 
 def _parser() -> Parser:
     commands = "\n".join(f"  gpuexp {name:9} {summary}" for name, summary in COMMANDS.items())
-    parser = Parser(
-        prog="gpuexp",
-        description="Measures a workload, or a sweep of them, and logs the results to MLflow.",
-        epilog=f"other commands:\n{commands}\n\n{_EXAMPLES}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    parser = Parser()
+    parser.description = "Measures a workload, or a sweep of them, and logs the results to MLflow."
+    parser.epilog = f"other commands:\n{commands}\n\n{_EXAMPLES}"
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="in Hydra's grammar")
     parser.add_argument("--multirun", "-m", action="store_true", help="sweep over KEY=A,B,...")
-    add_config_dir_option(parser)
-    add_run_options(parser)
+    parser.add_run_options()
     parser.add_argument("--cfg", "-c", choices=["job"], help="print each point's config; run none")
     parser.add_argument("--package", "-p", metavar="GROUP", help="with --cfg, print this part")
     parser.add_argument("--version", action="version", version=f"gpuexp {__version__}")
@@ -41,7 +37,7 @@ def _parser() -> Parser:
 
 
 def main(argv: Sequence[str]) -> int:
-    options = _parser().parse_intermixed_args(argv)
+    options = _parser().parse(argv)
     for word in options.overrides:
         if "=" not in word and not word.startswith("~"):
             raise ConfigError(
@@ -60,7 +56,8 @@ def main(argv: Sequence[str]) -> int:
     with start_helpers() as helpers:
         from gpuexp.cli.execution import execute
 
-        return execute(_plan(options), helpers, options).exit_code
+        _, exit_code = execute(_plan(options), helpers, options)
+        return exit_code
 
 
 def _plan(options: argparse.Namespace) -> "Plan":

@@ -2,12 +2,12 @@
 
 import argparse
 import shlex
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuexp.cli.exits import EXIT_FAILED, print_error
-from gpuexp.cli.options import Parser, command_parser, folder_path
+from gpuexp.analysis.points import grouped
+from gpuexp.cli.options import Parser, folder_path
+from gpuexp.cli.streams import EXIT_FAILED, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.locating import locate_sweep, sweep_paths
@@ -33,9 +33,8 @@ def find_sweeps(folder: Path) -> list[Path]:
 
 
 def add_uri_option(parser: Parser) -> None:
-    parser.add_argument(
-        "--uri", type=_store_uri, help="the MLflow store. A server named only in a sweep is ignored"
-    )
+    text = "the MLflow store. A server named only in a sweep is ignored"
+    parser.add_argument("--uri", type=_store_uri, help=text)
 
 
 def store_for(sweep: SweepFolder, named: str | None, tracker: Tracker) -> str:
@@ -55,11 +54,8 @@ def _store_uri(text: str) -> str:
 
 def _most_complete_copies(sweeps: dict[Path, SweepFolder]) -> list[Path]:
     """Copies of a sweep share their runs in MLflow, and would overwrite each other."""
-    copies = defaultdict[str, list[Path]](list)
-    for path, sweep in sweeps.items():
-        copies[str(sweep.plan["id"])].append(path)
     kept = []
-    for group in copies.values():
+    for group in grouped((str(sweep.plan["id"]), path) for path, sweep in sweeps.items()).values():
         kept.append(max(group, key=lambda path: len(list(path.glob(f"*/{RESULT_FILE}")))))
         for path in (path for path in group if path != kept[-1]):
             print_error(f"{path.name} is left out: it is a copy of the sweep {kept[-1].name}.")
@@ -67,16 +63,11 @@ def _most_complete_copies(sweeps: dict[Path, SweepFolder]) -> list[Path]:
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = command_parser("sync")
-    parser.add_argument(
-        "folder",
-        nargs="?",
-        default="outputs",
-        type=output_dir_path,
-        help="an output_dir, or one sweep's folder or name (default: outputs)",
-    )
+    parser = Parser("sync")
+    text = "an output_dir, or one sweep's folder or name (default: outputs)"
+    parser.add_argument("folder", nargs="?", default="outputs", type=output_dir_path, help=text)
     add_uri_option(parser)
-    options, exit_code = parser.parse_args(argv), 0
+    options, exit_code = parser.parse(argv), 0
     sweeps: dict[Path, SweepFolder] = {}
     for path in find_sweeps(options.folder):
         try:

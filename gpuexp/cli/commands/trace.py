@@ -8,10 +8,11 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
-from gpuexp.cli.exits import EXIT_FAILED, EXIT_INTERRUPTED, print_error
-from gpuexp.cli.options import Parser, command_parser, folder_path
+from gpuexp.cli.options import Parser, folder_path
+from gpuexp.cli.streams import EXIT_FAILED, EXIT_INTERRUPTED, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.traces.capture import Capture, capture
 from gpuexp.traces.readers.blocks import MAX_UNPACKED_BYTES
@@ -20,43 +21,20 @@ _DEFAULT_DURATION_S = 20.0
 
 
 def _parser() -> Parser:
-    parser = command_parser("trace")
+    parser = Parser("trace")
     parser.usage = "%(prog)s [options] PATH...\n       %(prog)s [options] -- python train.py"
-    parser.add_argument(
-        "paths",
-        nargs="*",
-        type=folder_path,
-        metavar="PATH",
-        help="a PyTorch profiler trace, an Nsight Systems SQLite export, an nvprof GPU trace, or "
-        "a folder of them",
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON only")
-    parser.add_argument(
-        "--to",
-        type=folder_path,
-        metavar="DIR",
-        help="the folder for the report and for captured traces (default: a new one in outputs)",
-    )
-    parser.add_argument(
-        "--max-gib",
-        type=_amount,
-        default=MAX_UNPACKED_BYTES / 2**30,
-        metavar="GIB",
-        help="refuse JSON or text larger than this, uncompressed (default: %(default)g)",
-    )
+    text = "a PyTorch profiler trace, an Nsight Systems SQLite export, an nvprof trace, or a folder"
+    parser.add_option("paths", "PATH", text, nargs="*", type=folder_path)
+    parser.add_json()
+    text = "the folder for the report and for captured traces (default: a new one in outputs)"
+    parser.add_option("--to", "DIR", text, type=folder_path)
+    text = "refuse JSON or text larger than this, uncompressed (default: %(default)g)"
+    parser.add_option("--max-gib", "GIB", text, type=_amount, default=MAX_UNPACKED_BYTES / 2**30)
     window = parser.add_argument_group("when capturing a program")
-    window.add_argument(
-        "--delay",
-        type=_amount,
-        metavar="SECONDS",
-        help="start recording this long after the first use of a GPU or process group (default: 0)",
-    )
-    window.add_argument(
-        "--duration",
-        type=_amount,
-        metavar="SECONDS",
-        help=f"how long to record (default: {_DEFAULT_DURATION_S:g})",
-    )
+    add_seconds = partial(window.add_argument, type=_amount, metavar="SECONDS")
+    text = "start recording this long after the first use of a GPU or process group (default: 0)"
+    add_seconds("--delay", help=text)
+    add_seconds("--duration", help=f"how long to record (default: {_DEFAULT_DURATION_S:g})")
     window.add_argument("--stop", action="store_true", help="end the program after recording")
     return parser
 
@@ -71,12 +49,11 @@ def _amount(text: str) -> float:
 def main(argv: Sequence[str]) -> int:
     parser, words = _parser(), list(argv)
     split = words.index("--") if "--" in words else len(words)
-    options, command = parser.parse_intermixed_args(words[:split]), words[split + 1 :]
+    options, command = parser.parse(words[:split]), words[split + 1 :]
     if bool(options.paths) == bool(command):
         parser.error("give either trace files, or a command after --")
-    folder = options.to or Path(
-        "outputs", f"{datetime.now():%Y-%m-%d_%H-%M-%S}_trace_{os.getpid()}"
-    )
+    name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_trace_{os.getpid()}"
+    folder = options.to or Path("outputs", name)
     if command and options.duration == 0:
         parser.error("--duration must be above 0")
     if not command:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpuexp.cli.commands.sync import add_uri_option, find_sweeps, output_dir_path, store_for
-from gpuexp.cli.exits import EXIT_FAILED, print_error
-from gpuexp.cli.options import SWEEP_HELP, command_parser
-from gpuexp.cli.printing.advice import print_links
+from gpuexp.cli.options import SWEEP_HELP, Parser
 from gpuexp.cli.printing.terminal import make_console
+from gpuexp.cli.streams import EXIT_FAILED, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.runner.gathering import catch_up
@@ -18,41 +17,41 @@ from gpuexp.tracking.ui.server import HOST, choose_port, serving
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = command_parser("ui")
-    parser.add_argument(
-        "folders",
-        nargs="*",
-        default=[Path("outputs")],
-        type=output_dir_path,
-        metavar="SWEEP",
-        help=f"{SWEEP_HELP} (default: outputs). Several are shown side by side",
-    )
+    parser = Parser("ui")
+    text = f"{SWEEP_HELP} (default: outputs). Several are shown side by side"
+    parser.add_option("folders", "SWEEP", text, nargs="*", type=output_dir_path)
     parser.add_argument("--port", type=int, help="default: 5000, or a free one if that is taken")
     add_uri_option(parser)
-    options = parser.parse_intermixed_args(argv)
-    sweeps = [SweepFolder.open(find_sweeps(folder)[-1]) for folder in options.folders]
+    options = parser.parse(argv)
+    folders = options.folders or [Path("outputs")]
+    sweeps = [SweepFolder.open(find_sweeps(folder)[-1]) for folder in folders]
     if len({sweep.plan["id"] for sweep in sweeps}) < len(sweeps):
         raise ConfigError("Two of these are the same sweep. An output_dir means its latest sweep.")
-    port, console = choose_port(options.port), make_console()
+    port = choose_port(options.port)
     title = " and ".join(sweep.path.name for sweep in sweeps)
     try:
         with Tracker() as tracker:
             uri = store_for(sweeps[0], options.uri, tracker)
             links = _bring_up_to_date(sweeps, tracker, uri)
         if url := server_url(uri):
-            print_links(console, title, url, links)
+            _print_links(title, url, links)
             return 0
         if uri.startswith("databricks"):
             print(f"{title}: open the experiment in your Databricks workspace.")
             return 0
         print("Starting MLflow's UI...", flush=True)
         with serving(uri, port) as server:
-            print_links(console, title, f"http://{HOST}:{port}", links)
+            _print_links(title, f"http://{HOST}:{port}", links)
             print("Press Ctrl-C to stop.", flush=True)
             print_error(f"MLflow's UI stopped with exit code {server.wait()}.")
     except TrackingError as error:
         print_error(str(error))
     return EXIT_FAILED
+
+
+def _print_links(title: str, url: str, links: Links) -> None:
+    lines = [f"Sweep {title}", *(f"  {name}: {url}{link}" for name, link in links.items())]
+    make_console().print("\n".join(lines), soft_wrap=True)
 
 
 def _bring_up_to_date(sweeps: Sequence[SweepFolder], tracker: Tracker, uri: str) -> Links:

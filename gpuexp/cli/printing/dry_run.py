@@ -5,11 +5,11 @@ from dataclasses import replace
 from datetime import timedelta
 from statistics import fmean
 
-from rich.console import Console
-
-from gpuexp.cli.printing.terminal import make_console, print_columns
+from gpuexp.analysis.points import grouped
+from gpuexp.cli.printing.terminal import print_blocks
 from gpuexp.planning.forecast import Forecast, forecast
 from gpuexp.planning.plan import Plan
+from gpuexp.reporting.blocks import Table
 from gpuexp.results.repeats import AUTO, MOST_AUTO
 from gpuexp.runner.slurm.submission import divide_among_jobs
 from gpuexp.support.credentials import redact
@@ -20,24 +20,23 @@ _OUTCOMES = {"timeout": "would time out", "oom": "would not fit"}
 
 
 def print_dry_run(plan: Plan) -> int:
-    console, expected = make_console(), forecast(plan)
+    expected = forecast(plan)
     if not plan.points:
-        console.print("No point is left to start.")
+        print("No point is left to start.")
         return 0
-    seconds = defaultdict[tuple[int, str], float](float)
+    labels, seconds = (
+        {p.index: redact(p.label) for p in plan.points},
+        defaultdict[int, float](float),
+    )
     for point, point_s in zip(plan.points, expected.seconds, strict=True):
-        seconds[point.index, redact(point.label)] += point_s
-    listed = list(seconds)[:_MAX_ROWS]
-    labels = {"point": [label for _, label in listed]}
-    times = {"about": [format_seconds(seconds[point], 2) for point in listed]}
-    outcomes = [
-        _OUTCOMES[expected.warnings[i][0]] if i in expected.warnings else "" for i, _ in listed
-    ]
-    trailing = {"warning": outcomes} if any(outcomes) else {}
-    print_columns(console, labels, times, trailing)
-    if len(seconds) > len(listed):
-        console.print(f"and {len(seconds) - len(listed)} more")
-    _print_warnings(console, plan, expected)
+        seconds[point.index] += point_s
+    outcomes = {index: _OUTCOMES[status] for index, (status, _) in expected.warnings.items()}
+    times = {"about": [format_seconds(seconds[index], 2) for index in labels]}
+    trailing = {"warning": [outcomes.get(index, "") for index in labels]} if outcomes else {}
+    table, warnings = Table("", {"point": [*labels.values()]}, times, trailing), []
+    for outcome, (first, *others) in grouped((text, i) for i, text in outcomes.items()).items():
+        more = f" and {len(others)} more" if others else ""
+        warnings.append(f"{labels[first]}{more} {outcome}. {expected.warnings[first][1]}")
     repeats = len(plan.points) // len(seconds)
     extent = counted(len(plan.points), "point")
     if repeats > 1 and len(plan.points) == repeats * len(seconds):
@@ -49,18 +48,9 @@ def print_dry_run(plan: Plan) -> int:
         outlook = duration_text(plan, replace(expected, seconds=[fmean(expected.seconds)] * runs))
     if plan.settings["repeats"] == AUTO:
         outlook += f" A noisy point takes longer, with up to {MOST_AUTO} repeats."
-    console.print(f"\n{extent}. {outlook} Nothing was run.")
+    closing = f"{extent}. {outlook} Nothing was run."
+    print_blocks([table.head(_MAX_ROWS), "", *warnings, "", closing])
     return 0
-
-
-def _print_warnings(console: Console, plan: Plan, expected: Forecast) -> None:
-    labels = {point.index: redact(point.label) for point in plan.points}
-    if expected.warnings:
-        console.print()
-    for status, outcome in _OUTCOMES.items():
-        if found := [index for index, (kind, _) in expected.warnings.items() if kind == status]:
-            others = f" and {len(found) - 1} more" if found[1:] else ""
-            console.print(f"{labels[found[0]]}{others} {outcome}. {expected.warnings[found[0]][1]}")
 
 
 def _jobs_text(plan: Plan, expected: Forecast) -> str:

@@ -5,13 +5,12 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpuexp.cli.printing.terminal import make_console, print_table
+from gpuexp.cli.printing.terminal import print_blocks
 from gpuexp.errors import ConfigError
-from gpuexp.reporting.cells import printable
+from gpuexp.reporting.blocks import Block, printable
 from gpuexp.reporting.trace.tables import lead, tables
 from gpuexp.traces.capture import Capture
 from gpuexp.traces.files import read_paths
-from gpuexp.traces.schema import Summary
 from gpuexp.traces.summary import summarize
 
 _MAX_KERNELS = 10
@@ -26,7 +25,9 @@ def report_traces(
         summary["findings"] += [{"code": "capture_cut", "message": m} for m in captured.problems]
     try:
         if folder:
-            from gpuexp.reporting.trace.report import write_trace_report  # it imports matplotlib
+            from gpuexp.reporting.trace.trace_page import (
+                write_trace_report,  # it imports matplotlib
+            )
 
             report = write_trace_report(summary, trace_set.lanes, folder)
     except OSError as error:
@@ -36,17 +37,12 @@ def report_traces(
             exit_code = {"program_exit_code": captured.exit_code} if captured else {}
             print(json.dumps({**summary, **exit_code}, indent=2, allow_nan=False))
         else:
-            _print_summary(summary)
+            blocks: list[Block] = [*lead(summary)]
+            for table in tables(summary, _MAX_KERNELS):
+                blocks += ["", table]
+            for finding in summary["findings"]:
+                blocks += ["", f"{finding['code']}: {printable(finding['message'])}"]
+            print_blocks(blocks)
     if folder:
         traces = f"Traces: {paths[0].parent}\n" if captured else ""
-        make_console(stderr=options.json).print(f"\n{traces}Report: {report}", soft_wrap=True)
-
-
-def _print_summary(summary: Summary) -> None:
-    console = make_console()
-    for sentence in lead(summary):
-        console.print(sentence)
-    for table in tables(summary, _MAX_KERNELS):
-        print_table(console, table)
-    for finding in summary["findings"]:
-        console.print(f"\n{finding['code']}: {printable(finding['message'])}")
+        print_blocks(["", f"{traces}Report: {report}"], stderr=options.json)

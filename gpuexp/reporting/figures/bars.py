@@ -1,34 +1,41 @@
-"""Bars: each point's value or speed-up with its interval, beside the peak."""
+"""Figures with a row for each point: values, speed-ups and errors. Also a suite's fast_p."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
+import numpy
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from gpuexp.analysis.comparing.baseline import Speedups
-from gpuexp.analysis.pivot import heading_of
-from gpuexp.analysis.points import Estimate, PooledPoint
+from gpuexp.analysis.comparing.comparisons import Speedup
+from gpuexp.analysis.comparing.pairs import side_of_ratio
+from gpuexp.analysis.points import Estimate, PooledPoint, TooLittleDataError
+from gpuexp.analysis.suite import SuiteScore
 from gpuexp.reporting.figures.canvas import ALARM, COLORS, INK, Canvas, set_up_axis, shortened
 from gpuexp.reporting.figures.choice import MAX_BARS
-from gpuexp.reporting.figures.gaps import gap_text
 from gpuexp.reporting.figures.values import (
     INTERVALS,
     WHISKER_REACH,
     by_unit,
     described,
-    limit_label,
+    gap_text,
     limit_of,
     values_of,
 )
+from gpuexp.reporting.study_tables import heading_of
 from gpuexp.results.labels import value_text
 from gpuexp.results.metrics.lookup import describe
-from gpuexp.results.metrics.metric import Metric
+from gpuexp.results.metrics.metric import SHARE, Metric
+from gpuexp.results.repeats import DEFAULT_THRESHOLD
 from gpuexp.studies.claim import Claim
 from gpuexp.studies.layout import FigureSpec, TableSpec
 
-# What may hold a published figure.
+_Row = TypeVar("_Row")
+# The parts of a study that can hold a published figure.
 Source = Claim | TableSpec
 _SPEEDUP = Metric("Speed-up")
+_ERROR = Metric("Relative error")
+_THRESHOLD, _SHARE = Metric("p"), Metric("Correct, and over p times as fast", unit=SHARE)
 
 
 def draw_bars(
@@ -39,13 +46,9 @@ def draw_bars(
     units = by_unit(spec.y, values)
     per_point = max(map(len, units))
     rows = [p for p in points if gap_text(p) or any(map(p.estimate, spec.y))]
-    shown = first_that_fit(canvas, rows, per_point)
-    # A gap between points keeps each one's several metrics together.
-    pitch = per_point + (0.35 if per_point > 1 else 0)
-    panels = panels_with_rows(
-        canvas, [point.short_label() for point in shown], len(units), per_point, pitch
-    )
-    legend, marks, colors = dict[str, Artist](), dict[str, Artist](), dict[str, str]()
+    shown = _first_that_fit(canvas, rows, per_point)
+    pitch = _pitch(per_point)
+    panels = _panels_with_rows(canvas, shown, len(units), per_point)
     for axes, names in zip(panels, units, strict=True):
         widths = [y.value for _, name, y in values if name in names]
         largest = max(widths)
@@ -56,59 +59,56 @@ def draw_bars(
                     continue
                 row = number * pitch + place + (per_point - len(names)) / 2
                 series = _series(spec, point, metric if len(names) > 1 else None)
-                color = colors.setdefault(series, COLORS[len(colors) % len(COLORS)])
+                color = canvas.style_of(series)[0]
                 text = describe(metric, point.records).text(y.value, with_unit=False)
                 text += " (invalid)" if point.flaw(metric) else ""
                 bar = _draw_bar(axes, row, y, largest, color, text, canvas.hover(point.description))
                 if len(names) > 1 or (spec.color and spec.color not in ("arm", *point.swept)):
-                    legend[series] = bar
-                marks |= _mark_references(axes, row, point, metric, sources)
+                    canvas.legend[series] = bar
+                canvas.extra_legend |= _mark_references(axes, row, point, metric, sources)
         set_up_axis(axes, "x", described(names, points), widths, log=False)
-    canvas.legend(legend | marks)
 
 
-def draw_speedups(canvas: Canvas, speedups: Speedups) -> None:
+def draw_speedups(canvas: Canvas, each: Sequence[Speedup]) -> None:
     canvas.caption = f"The dashed line is the baseline. {INTERVALS}"
-    by_point = {id(one.point): one for one in speedups.each}
     rows = []
-    for point in first_that_fit(canvas, [one.point for one in speedups.each], 1):
-        one = by_point[id(point)]
+    for one in _first_that_fit(canvas, each, 1):
+        point, y = one.point, one.factor
         why = "invalid" if point.flaw() else f"baseline {gap_text(one.baseline) or 'invalid'}"
-        why = gap_text(point) or why
-        rows.append((point, one.factor, one.side, why))
-    draw_factors(canvas, rows)
+        side = side_of_ratio(y.low, y.high, DEFAULT_THRESHOLD) if y else ""
+        rows.append((point, y, side, gap_text(point) or why))
+    _draw_factors(canvas, rows)
 
 
-def draw_factors(
-    canvas: Canvas, rows: Sequence[tuple[PooledPoint, Estimate | None, str | None, str]]
+def _draw_factors(
+    canvas: Canvas, rows: Sequence[tuple[PooledPoint, Estimate | None, str, str]]
 ) -> None:
-    """Each row is a point, its speed-up, its side of 1 if that is clear, and why it has none."""
-    [axes] = panels_with_rows(canvas, [point.short_label() for point, *_ in rows], 1, 1, 1)
+    """A row holds a point, its speed-up, its side of 1, and the text to show if it has none."""
+    [axes] = _panels_with_rows(canvas, [point for point, *_ in rows])
     factors = [1.0, *(y.value for _, y, *_ in rows if y)]
-    colors = {"faster": COLORS[0], "slower": COLORS[1], None: COLORS[6]}
+    colors = {"higher": COLORS[0], "lower": COLORS[1]}
     for row, (point, y, side, why) in enumerate(rows):
         if y is None:
             _note_gap(axes, row, why)
         else:
             text, url = f"{y.value:.2f}×", canvas.hover(point.description)
-            _draw_bar(axes, row, y, max(factors), colors[side], text, url)
+            _draw_bar(axes, row, y, max(factors), colors.get(side, COLORS[6]), text, url)
     axes.axvline(1, color=INK, linestyle="--", linewidth=0.8)
     set_up_axis(axes, "x", [_SPEEDUP], factors, log=False)
 
 
-def first_that_fit(
-    canvas: Canvas, points: Sequence[PooledPoint], per_point: int
-) -> Sequence[PooledPoint]:
+def _first_that_fit(canvas: Canvas, points: Sequence[_Row], per_point: int) -> Sequence[_Row]:
     most = max(1, MAX_BARS // per_point)
     if len(points) > most:
         canvas.caption += f" These are the first {most} of {len(points)} points."
     return points[:most]
 
 
-def panels_with_rows(
-    canvas: Canvas, labels: Sequence[str], count: int, per_point: int, pitch: float
+def _panels_with_rows(
+    canvas: Canvas, points: Sequence[PooledPoint], count: int = 1, per_point: int = 1
 ) -> list[Axes]:
-    """Side by side, with a row for each label."""
+    """`count` panels side by side, with a row for each point."""
+    labels, pitch = [point.short_label() for point in points], _pitch(per_point)
     canvas.figure.set_figheight(1.1 + 0.27 * len(labels) * per_point)
     panels = list(canvas.figure.subplots(1, count, sharey=True, squeeze=False)[0])
     middles = [number * pitch + (per_point - 1) / 2 for number in range(len(labels))]
@@ -118,6 +118,11 @@ def panels_with_rows(
         axes.grid(False, axis="y")
         axes.locator_params("x", nbins=max(2, 6 - count))
     return panels
+
+
+def _pitch(per_point: int) -> float:
+    """The distance between points' rows. A gap keeps each point's several bars together."""
+    return per_point + (0.35 if per_point > 1 else 0)
 
 
 def _draw_bar(
@@ -141,10 +146,10 @@ def _note_gap(axes: Axes, row: float, why: str | None) -> None:
 def _mark_references(
     axes: Axes, row: float, point: PooledPoint, metric: str, sources: Sequence[Source]
 ) -> dict[str, Artist]:
-    """The peak and the published values. Returns the legend's entries."""
+    """Marks the peak and the published values, and returns the legend's entries."""
     marks: dict[str, Artist] = {}
     if limit := limit_of(point, metric):
-        [marks[limit_label(point, metric)]] = axes.plot(limit, row, "|", color=INK, ms=13, mew=1.6)
+        [marks[limit[1]]] = axes.plot(limit[0], row, "|", color=INK, ms=13, mew=1.6)
     for source in sources:
         if point.is_in(source.where) and isinstance(x := _published(source, point, metric), float):
             [marks["published"]] = axes.plot(x, row, "D", color="white", mec="black", ms=5)
@@ -163,3 +168,69 @@ def _series(spec: FigureSpec, point: PooledPoint, metric: str | None) -> str:
     if spec.color:
         parts.append(point.worded(spec.color, "") or value_text(point.settings.get(spec.color)))
     return ", ".join(parts)
+
+
+def _largest_that_fit(
+    canvas: Canvas, points: Sequence[PooledPoint], key: Callable[[PooledPoint], float], which: str
+) -> Sequence[PooledPoint]:
+    if len(points) <= MAX_BARS:
+        return points
+    canvas.caption += f" Of {len(points)} points, these {MAX_BARS} {which}."
+    return sorted(points, key=key, reverse=True)[:MAX_BARS]
+
+
+def _speedup_if_correct(point: PooledPoint) -> float:
+    return point.value("speedup") if point.is_sound else 0
+
+
+def _share_of_tolerance(point: PooledPoint) -> float:
+    tolerance = point.records[0].method.get("tolerance")
+    return point.value("rel_error") / tolerance if tolerance else 0
+
+
+def draw_kernel_speedups(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
+    canvas.caption = f"The dashed line is the reference. {INTERVALS}"
+    rows = []
+    for point in _largest_that_fit(canvas, points, _speedup_if_correct, "gain the most"):
+        y = point.estimate("speedup") if point.is_sound else None
+        side = side_of_ratio(y.low, y.high, threshold=0) if y else ""
+        why = "failed in one process" if point.failures else "invalid"
+        rows.append((point, y, side, gap_text(point) or why))
+    _draw_factors(canvas, rows)
+
+
+def draw_errors(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
+    canvas.caption = "On the problem's own inputs. An error of zero has no mark."
+    points = [point for point in points if point.records]
+    points = _largest_that_fit(canvas, points, _share_of_tolerance, "are nearest to their limit")
+    series = {
+        "candidate": [p.shown_value("rel_error") for p in points],
+        "reference": [p.shown_value("reference_rel_error") for p in points],
+        "tolerance": [p.records[0].method.get("tolerance") for p in points],
+    }
+    values = [value for each in series.values() for value in each if value]
+    if not values:
+        raise TooLittleDataError("Every result is exact.")
+    [axes] = _panels_with_rows(canvas, points)
+    styles = ("o", COLORS[0], 6), ("x", COLORS[1], 6), ("|", INK, 12)
+    for (name, each), (marker, color, size) in zip(series.items(), styles, strict=True):
+        if marks := [(value, row) for row, value in enumerate(each) if value]:
+            xs, rows = zip(*marks, strict=True)
+            [canvas.legend[name]] = axes.plot(xs, rows, marker, color=color, ms=size)
+    set_up_axis(axes, "x", [_ERROR], values, log=True)
+
+
+def draw_fast_p(canvas: Canvas, scores: Sequence[SuiteScore]) -> None:
+    if not (speedups := [speedup for score in scores for speedup in score.speedups]):
+        raise TooLittleDataError("No candidate is correct.")
+    ends = [min(min(speedups) / 1.25, 0.5), max(max(speedups) * 1.25, 2)]
+    axes = canvas.figure.add_subplot()
+    for score, color in zip(scores, COLORS, strict=False):
+        steps = numpy.sort([*ends, *score.speedups])
+        shares = [score.fast(step) for step in steps]
+        [canvas.legend[score.name]] = axes.step(steps, shares, where="post", color=color)
+    axes.axvline(1, color=INK, linestyle="--", linewidth=0.8)
+    set_up_axis(axes, "x", [_THRESHOLD], ends, log=True)
+    set_up_axis(axes, "y", [_SHARE], [0, 1], log=False)
+    axes.set_ylim(0, 1.03)
+    canvas.caption = "As a share of all problems. At the left end, it is the share that is correct."

@@ -22,7 +22,7 @@ from gpuexp.results.metrics.metric import SHARE, Metric
 from gpuexp.support.units import without_trailing_zeros
 from gpuexp.support.words import within_a_sentence
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#7F7F7F", "#000000")
 MARKERS = "os^Dv<>P"
 INK, ALARM = "#333333", "#B2182B"
@@ -44,10 +44,6 @@ _STYLE: dict[Any, Any] = {
 _HOVER_LINK = re.compile(r'<a xlink:href="hover:(\d+)"[^>]*>(.*?)</a>', re.DOTALL)
 
 
-class NothingToDrawError(Exception):
-    """The message says which data is missing."""
-
-
 @dataclass
 class Canvas:
     caption: str = ""
@@ -55,14 +51,25 @@ class Canvas:
         default_factory=lambda: Figure((_WIDTH_IN, _HEIGHT_IN), layout="constrained")
     )
     hover_texts: list[str] = field(default_factory=list)
+    # The legend's entries: the data's, and after them those of peaks and other marks.
+    legend: dict[str, Artist] = field(default_factory=dict)
+    extra_legend: dict[str, Artist] = field(default_factory=dict)
+    series: list[str] = field(default_factory=list)
+
+    def style_of(self, name: str) -> tuple[str, str]:
+        """The colour and the marker of a series, which are the same in every panel."""
+        if name not in self.series:
+            self.series.append(name)
+        number = self.series.index(name)
+        return COLORS[number % len(COLORS)], MARKERS[number % len(MARKERS)]
 
     def hover(self, text: str) -> str:
         """A URL to give a mark, so that it shows this text under the pointer."""
         self.hover_texts.append(text)
         return f"hover:{len(self.hover_texts) - 1}"
 
-    def legend(self, entries: dict[str, Artist]) -> None:
-        if entries:
+    def draw_legend(self) -> None:
+        if entries := self.legend | self.extra_legend:
             labels = [shortened(label) for label in entries]
             columns = max(1, min(len(labels), 88 // (max(map(len, labels)) + 7)))
             self.figure.legend(entries.values(), labels, loc="outside lower center", ncols=columns)
@@ -149,7 +156,7 @@ def label_axis(axis: Axis, metrics: Sequence[Metric]) -> None:
 
 
 def _tick_powers_of_two(axis: Axis) -> None:
-    """Bytes print in binary units, in which a decimal step reads 9.31 GiB."""
+    """Bytes are printed in binary units, in which a decimal tick would read 9.31 GiB."""
     first, second, *_ = axis.get_majorticklocs()
     low, high = sorted(axis.get_view_interval())
     exponent = min(math.ceil(math.log2(second - first)), math.floor(math.log2(high - low)))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuexp.analysis.points import PooledPoint, records_of
+from gpuexp.analysis.points import PooledPoint, records_of, swept_keys
 from gpuexp.analysis.ranking import by_kind_of_item, headline_metric, mixes_items
 from gpuexp.analysis.suite import are_kernels
 from gpuexp.results.labels import value_text
@@ -14,7 +14,7 @@ from gpuexp.support.words import listed
 
 MAX_BARS, MAX_SERIES = 40, 8
 _MAX_OWN_FIGURES = _MAX_IN_TITLE = 3
-# Numbers that only name a point.
+# Keys whose numbers only identify a point, and make no axis.
 _UNORDERED = ("shape.index", "seed", "shape.seed", "placement.device")
 
 
@@ -46,14 +46,16 @@ def _comparisons(points: Sequence[PooledPoint]) -> list[FigureSpec]:
     measured = [point for point in points if point.records]
     own = own_metrics(records_of(measured))
     judged = [metric.name for metric in own if metric.better and metric.shown != "never"]
-    if (headline := headline_metric(measured)) in THROUGHPUTS:  # the other has the same shape
+    if (
+        headline := headline_metric(measured)
+    ) in THROUGHPUTS:  # a second throughput would look the same
         judged = [name for name in judged if name not in THROUGHPUTS]
     names = dict.fromkeys([headline, *judged[:_MAX_OWN_FIGURES]])
     return [*(_overview(points, name) for name in names), *_trade_offs(measured, headline)]
 
 
 def _comparisons_by_kind(points: Sequence[PooledPoint]) -> list[FigureSpec]:
-    """Images and sequences a second share no axis, so each kind has figures of its own."""
+    """Images/s and sequences/s cannot share an axis, so each kind of item has its own figures."""
     figures = []
     for key, values in _selections_by_kind([point for point in points if point.records]):
         group = [point for point in points if point.is_in({key: values})]
@@ -90,7 +92,7 @@ def _trade_offs(points: Sequence[PooledPoint], rate: str) -> list[FigureSpec]:
 
 def _distinct_values(points: Sequence[PooledPoint]) -> dict[str, int]:
     """How many values each swept key takes."""
-    keys = dict.fromkeys(key for point in points for key in ("arm", *point.swept))
+    keys = ["arm", *swept_keys(points)]
     return {key: len({str(point.settings.get(key)) for point in points}) for key in keys}
 
 
@@ -101,10 +103,9 @@ def _categories(points: Sequence[PooledPoint]) -> list[str]:
 
 def _overview(points: Sequence[PooledPoint], metric: str) -> FigureSpec:
     y, counts = [metric], _distinct_values(points)
-    if metric in THROUGHPUTS:  # what it costs
-        y += [
-            name for name in ("time_s", "peak_memory_bytes") if any(p.values(name) for p in points)
-        ]
+    if metric in THROUGHPUTS:
+        costs = ("time_s", "peak_memory_bytes")
+        y += [name for name in costs if any(point.values(name) for point in points)]
     numeric = [
         key for key in counts if key not in _UNORDERED and all(p.estimate(key) for p in points)
     ]
@@ -112,10 +113,8 @@ def _overview(points: Sequence[PooledPoint], metric: str) -> FigureSpec:
     if x and counts[x] >= 3 and len({point.label_without(x) for point in points}) <= MAX_SERIES:
         return FigureSpec("lines", x=x, y=y)
     color, marker, *_ = *_categories(points), None, None
-    work = next(
-        (name for name in ("flops", "bytes") if all(p.values(name) for p in points if p.records)),
-        None,
-    )
+    measured = [point for point in points if point.records]
+    work = next((n for n in ("flops", "bytes") if all(p.values(n) for p in measured)), None)
     if len(points) > MAX_BARS or ("shape.index" in counts and work):
         return FigureSpec("scatter", x=x or work or "samples", y=y, color=color, marker=marker)
     return FigureSpec("bars", y=y, color=color)

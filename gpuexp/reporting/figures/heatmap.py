@@ -6,16 +6,10 @@ from functools import partial
 
 from matplotlib.colors import LogNorm, Normalize
 
-from gpuexp.analysis.pivot import pivot
 from gpuexp.analysis.points import PooledPoint, TooLittleDataError
-from gpuexp.reporting.figures.canvas import (
-    ALARM,
-    Canvas,
-    NothingToDrawError,
-    shortened,
-    spans_decades,
-)
+from gpuexp.reporting.figures.canvas import ALARM, Canvas, shortened, spans_decades
 from gpuexp.reporting.figures.values import described, values_of
+from gpuexp.reporting.study_tables import pivot
 from gpuexp.studies.layout import FigureSpec, key_label, value_label
 
 _MAX_SIDE, _MAX_NUMBERED_COLUMNS, _MAX_LEVEL_TEXT = 40, 12, 70
@@ -23,12 +17,9 @@ _MAX_SIDE, _MAX_NUMBERED_COLUMNS, _MAX_LEVEL_TEXT = 40, 12, 70
 
 def draw_heatmap(canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint]) -> None:
     values = [y.value for *_, y in values_of(spec, points)]
-    try:
-        grid = pivot(points, spec.rows, spec.columns)
-    except TooLittleDataError as error:
-        raise NothingToDrawError(str(error)) from error
+    grid = pivot(points, spec.rows, spec.columns)
     if max(len(grid.rows), len(grid.columns)) > _MAX_SIDE:
-        raise NothingToDrawError(f"It has over {_MAX_SIDE} rows or columns. Narrow 'where'.")
+        raise TooLittleDataError(f"It has over {_MAX_SIDE} rows or columns. Narrow 'where'.")
     [metric] = described(spec.y, points)
     cells = [[grid.cells.get((row, column)) for column in grid.columns] for row in grid.rows]
     numbers = [[p.value(metric.name) if p else math.nan for p in row] for row in cells]

@@ -1,17 +1,20 @@
-"""What bars, lines and scatter plots share: their values, their panels, and the peaks."""
+"""What the figures across points share: their values, the peaks, and the missing points."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-
-from gpuexp.analysis.points import Estimate, PooledPoint, records_of
-from gpuexp.reporting.figures.canvas import INK, Canvas, NothingToDrawError
-from gpuexp.results.metrics.lookup import describe, why_incomparable
+from gpuexp.analysis.points import (
+    Estimate,
+    PooledPoint,
+    TooLittleDataError,
+    grouped,
+    records_of,
+    require_same_units,
+)
+from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.studies.layout import FigureSpec
+from gpuexp.support.words import listed
 
 _LIMITS = {
     "tflops": {"peak_tflops": "datasheet peak"},
@@ -22,6 +25,7 @@ INTERVALS = "Whiskers are 95% intervals: across repeats, or else within the one 
 # A whisker is cut at this many times the largest value, or it would flatten all the others.
 WHISKER_REACH = 1.5
 Value = tuple[PooledPoint, str, Estimate]
+_GAP_WORDS = {"oom": "out of memory", "timeout": "timed out"}
 
 
 def values_of(spec: FigureSpec, points: Sequence[PooledPoint]) -> list[Value]:
@@ -29,10 +33,8 @@ def values_of(spec: FigureSpec, points: Sequence[PooledPoint]) -> list[Value]:
     placed = [point for point in points if not spec.x or point.estimate(spec.x)]
     values = [(p, name, y) for p in placed for name in spec.y if (y := p.estimate(name))]
     if not values:
-        raise NothingToDrawError(points[0].why_lacking(spec.y[0] if placed else str(spec.x)))
-    for name in filter(None, (spec.x, *spec.y)):
-        if reason := why_incomparable(name, records_of(placed)):
-            raise NothingToDrawError(reason)
+        raise TooLittleDataError(points[0].why_lacking(spec.y[0] if placed else str(spec.x)))
+    require_same_units((spec.x, *spec.y), placed)
     return values
 
 
@@ -49,28 +51,26 @@ def x_metric(spec: FigureSpec, points: Sequence[PooledPoint]) -> Metric:
 
 def by_unit(names: Sequence[str], values: Sequence[Value]) -> list[list[str]]:
     """The metrics that have values, in groups that can share an axis."""
-    groups, points = defaultdict(list), {name: point for point, name, _ in values}
-    for name in (name for name in dict.fromkeys(names) if name in points):
-        groups[describe(name, points[name].records).unit or name].append(name)
-    return list(groups.values())
+    points = {name: point for point, name, _ in values}
+    known = (name for name in dict.fromkeys(names) if name in points)
+    return list(grouped((describe(n, points[n].records).unit or n, n) for n in known).values())
 
 
-def stacked_panels(canvas: Canvas, count: int) -> list[Axes]:
-    """Above each other, along one x axis."""
-    canvas.figure.set_figheight(max(canvas.figure.get_figheight(), 0.9 + 1.9 * count))
-    return list(canvas.figure.subplots(count, sharex=True, squeeze=False)[:, 0])
+def limit_of(point: PooledPoint, metric: str) -> tuple[float, str] | None:
+    """The peak or the limit to draw beside this metric, and its label."""
+    limits = _LIMITS.get(metric, {}).items()
+    return next(((y, label) for name, label in limits for y in point.values(name) if y), None)
 
 
-def limit_of(point: PooledPoint, metric: str) -> float | None:
-    return next((y for name in _LIMITS.get(metric, {}) for y in point.values(name)), None)
+def gap_text(point: PooledPoint) -> str | None:
+    """Why the point has no numbers. None if it has some."""
+    if point.records:
+        return None
+    status = point.finished[0].record.status if point.finished else "not run"
+    return _GAP_WORDS.get(status, status)
 
 
-def limit_label(point: PooledPoint, metric: str) -> str:
-    return next(label for name, label in _LIMITS[metric].items() if point.values(name))
-
-
-def draw_limits(axes: Axes, values: Sequence[Value]) -> tuple[dict[str, Artist], list[float]]:
-    """A level line for each peak. Returns their legend entries and their heights."""
-    limits = {y: limit_label(p, name) for p, name, _ in values if (y := limit_of(p, name))}
-    lines = ((label, axes.axhline(y, color=INK, ls="--", lw=0.8)) for y, label in limits.items())
-    return dict(lines), list(limits)
+def gaps_caption(unmarked: Sequence[PooledPoint]) -> str:
+    labels = grouped((why, p.short_label()) for p in unmarked if (why := gap_text(p)))
+    parts = [f"{listed(names)} ({why})" for why, names in labels.items()]
+    return f" Not drawn: {'; '.join(parts)}." if parts else ""

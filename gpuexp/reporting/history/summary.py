@@ -3,14 +3,24 @@
 import re
 import shlex
 from collections import Counter
+from dataclasses import replace
 
-from gpuexp.analysis.comparing.change import TIME, ratio_of, verdict_words
+from gpuexp.analysis.comparing.pairs import TIME, ratio_of, verdict_words
 from gpuexp.analysis.history.changes import Change, History, PointHistory
 from gpuexp.analysis.history.levels import MIN_LEVEL_RUNS, MIN_RUNS
 from gpuexp.analysis.history.series import Failure
 from gpuexp.analysis.history.sweeps import Skipped
-from gpuexp.reporting.cells import Columns, Table, cells_of, percent_text, printable
-from gpuexp.reporting.markdown import bullets, document, folded, inline, table_markdown
+from gpuexp.reporting.blocks import (
+    Block,
+    Columns,
+    Items,
+    Table,
+    cells_of,
+    first_few,
+    percent_text,
+    printable,
+)
+from gpuexp.reporting.markup import to_markdown
 from gpuexp.support.units import counted, significant
 from gpuexp.support.words import listed
 
@@ -96,9 +106,7 @@ def sentences(history: History) -> list[str]:
                 f"{point.name} varies by {percent_text(point.levels.noise)} between sweeps, which "
                 "hides changes. Use repeats=auto, a quieter machine, or a larger --threshold."
             )
-    if more := len(lines[_MAX_NAMED:]):
-        lines[_MAX_NAMED:] = [f"The table has {more} more."]
-    return list(map(printable, lines))
+    return list(map(printable, first_few(lines, _MAX_NAMED, "The table has {} more.")))
 
 
 def caveats(history: History) -> list[str]:
@@ -128,9 +136,7 @@ def changed_text(change: Change, most: int = _MAX_FACTS) -> str:
         short = [_LONG_ID.sub(r"\1\2", value) for value in (old, new)]
         title = _SHORT_NAMES.get(name, name.removeprefix("versions."))
         facts.append(f"{title} {' → '.join(short if short[0] != short[1] else (old, new))}")
-    if more := len(facts[most:]):
-        facts[most:] = [f"{more} more"]
-    return printable("; ".join(facts)) or "nothing recorded"
+    return printable("; ".join(first_few(facts, most, "{} more"))) or "nothing recorded"
 
 
 def changes_table(history: History, most_facts: int = _MAX_FACTS) -> Table | None:
@@ -194,12 +200,11 @@ def points_table(history: History) -> Table:
 
 
 def history_markdown(history: History) -> str:
-    changes = changes_table(history)
-    return document(
-        f"### gpuexp history: {headline(history)}",
-        inline(" · ".join(context_of(history))),
-        bullets([*sentences(history), *caveats(history)]),
-        table_markdown(changes) if changes else "",
-        folded("Every point", table_markdown(points_table(history))),
-        bullets(list(map(skipped_sentence, reversed(history.skipped)))),
-    )
+    blocks: list[Block] = [
+        " · ".join(context_of(history)),
+        Items("", [*sentences(history), *caveats(history)]),
+        changes_table(history) or "",
+        replace(points_table(history), title="Every point", is_detail=True),
+        Items("", list(map(skipped_sentence, reversed(history.skipped)))),
+    ]
+    return to_markdown(f"gpuexp history: {headline(history)}", blocks)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
-from gpuexp.reporting.cells import (
+from gpuexp.reporting.blocks import (
     Columns,
     Table,
     cells_of,
@@ -14,7 +14,7 @@ from gpuexp.reporting.cells import (
     rate_text,
     time_text,
 )
-from gpuexp.reporting.operators import group_sentences, operator_table
+from gpuexp.reporting.operator_tables import group_sentences, operator_table
 from gpuexp.support.units import counted, format_bytes
 from gpuexp.traces import schema
 from gpuexp.traces.names import function_name

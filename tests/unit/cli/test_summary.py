@@ -1,8 +1,8 @@
 """What the terminal shows of a sweep."""
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.cli.printing.summary import print_summary
-from gpuexp.cli.printing.terminal import make_console
+from gpuexp.cli.printing.summary import summary_blocks
+from gpuexp.cli.printing.terminal import print_blocks
 from gpuexp.reporting.notes import name_points
 from harness.edited_sweeps import edited_sweep
 
@@ -10,7 +10,7 @@ GRID = ("dtype=fp32,bf16", "workload.layout_a=row,col", "workload.fp8_fast_accum
 
 
 def test_wide_table_fits_100_columns_and_loses_no_number(workdir, capsys):
-    print_summary(make_console(), LoadedSweep.of(edited_sweep(GRID, lambda *_: {})))
+    print_blocks(summary_blocks(LoadedSweep.of(edited_sweep(GRID, lambda *_: {}))))
     out = capsys.readouterr().out
     rules = [line for line in out.splitlines() if line.startswith("─")]
     assert (len(rules), max(map(len, rules)) <= 100) == (2, True)

@@ -3,7 +3,7 @@
 import pytest
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.reporting.operators import explanations_of
+from gpuexp.reporting.operator_tables import explanations_of
 from gpuexp.results.folder.sweep import SweepFolder
 from harness.paths import DATA
 

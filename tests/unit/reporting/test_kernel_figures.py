@@ -1,5 +1,5 @@
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.reporting.figures.render import kernel_figures
+from gpuexp.reporting.figures.render import render
 from harness.edited_sweeps import edited_sweep
 from harness.kernel_files import PROBLEM
 
@@ -12,7 +12,7 @@ def test_of_too_many_points_each_figure_shows_those_that_matter_and_says_which(w
         return {"speedup": settings["seed"] - 99.0, "rel_error": 1e-3 / settings["seed"]}
 
     sweep = edited_sweep([*kernels, "seed=range(100,141)"], metrics_of, method={"tolerance": 2e-5})
-    speedups, errors = (draw() for draw in kernel_figures(LoadedSweep.of(sweep).pooled))
+    speedups, errors = render(LoadedSweep.of(sweep))[:2]
     assert speedups.caption.endswith("Of 41 points, these 40 gain the most.")
     assert errors.caption.endswith("Of 41 points, these 40 are nearest to their limit.")
     shown = [[f"seed={seed}" in one.svg for seed in (100, 140)] for one in (speedups, errors)]

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.reporting.cells import Table
-from gpuexp.reporting.latex import table_latex
+from gpuexp.reporting.blocks import Table
+from gpuexp.reporting.markup import table_latex
 from gpuexp.reporting.report import write_report
 from gpuexp.reporting.study_tables import study_tables
 from harness.edited_sweeps import edited_sweep

@@ -1,7 +1,7 @@
 import pytest
 
 from gpuexp import ConfigError
-from gpuexp.analysis.comparing.compare import compare_sweeps
+from gpuexp.analysis.comparing.comparisons import compare_sweeps
 from harness.edited_sweeps import STEADY, edited_sweep, sweep_of
 
 

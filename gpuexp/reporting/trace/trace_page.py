@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuexp.reporting.cells import printable
+from gpuexp.reporting.blocks import printable
 from gpuexp.reporting.figures.canvas import COLORS, INK, shortened
-from gpuexp.reporting.figures.svg import LEFT_MARGIN, chart, mark, round_ticks
-from gpuexp.reporting.templates import TEMPLATES
+from gpuexp.reporting.html_pages import LEFT_MARGIN, TEMPLATES, chart, mark, round_ticks
 from gpuexp.reporting.trace.tables import lead, tables
 from gpuexp.results.folder.sweep import REPORT_FILE
 from gpuexp.support.files import write_own_files

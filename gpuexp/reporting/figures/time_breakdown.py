@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from gpuexp.reporting.cells import time_text
+from gpuexp.reporting.blocks import time_text
 from gpuexp.reporting.figures.canvas import COLORS, INK, Canvas, label_axis, shortened
-from gpuexp.reporting.operators import Explanation
+from gpuexp.reporting.operator_tables import Explanation
 from gpuexp.results.explained import GROUPS, OPERATORS
 from gpuexp.results.metrics.lookup import describe
 from gpuexp.traces.operators import kinds
@@ -34,9 +34,12 @@ def _color(kind: object) -> str:
     return _COLORS.get(str(kind), _COLORS[kinds.OTHER])
 
 
-def _legend(canvas: Canvas, shown: set[str]) -> None:
-    entries: dict[str, Artist] = {k: Patch(color=c) for k, c in _COLORS.items() if k in shown}
-    canvas.legend(entries)
+def _label_rows(canvas: Canvas, axes: Axes, names: Sequence[str], kinds_shown: set[str]) -> None:
+    axes.set_yticks(range(len(names)), list(map(shortened, names)))
+    axes.invert_yaxis()
+    axes.grid(axis="y", visible=False)
+    label_axis(axes.xaxis, [describe("time_s")])
+    canvas.legend = {kind: Patch(color=c) for kind, c in _COLORS.items() if kind in kinds_shown}
 
 
 def draw_kinds(canvas: Canvas, explanations: Sequence[Explanation]) -> None:
@@ -54,11 +57,7 @@ def draw_kinds(canvas: Canvas, explanations: Sequence[Explanation]) -> None:
             axes.barh(place, times_s[kind], 0.7, left_s, color=_color(kind), url=url)
             left_s += times_s[kind]
         shown |= times_s.keys()
-    axes.set_yticks(range(len(explanations)), [shortened(one.label) for one in explanations])
-    axes.invert_yaxis()
-    axes.grid(axis="y", visible=False)
-    label_axis(axes.xaxis, [describe("time_s")])
-    _legend(canvas, shown)
+    _label_rows(canvas, axes, [one.label for one in explanations], shown)
     canvas.caption = f"{len(left_out)} more points are not drawn." if left_out else ""
 
 
@@ -77,11 +76,7 @@ def draw_operators(canvas: Canvas, explanation: Explanation) -> None:
         if 0 < of_roofline <= 1:
             axes.plot([time_s * of_roofline] * 2, [place - 0.45, place + 0.45], color="black")
             canvas.caption = "A black line marks the least time that the card's peaks allow."
-    names = [shortened(str(row["operator"]).removeprefix("aten::")) for row in rows]
-    axes.set_yticks(range(len(rows)), names)
-    axes.invert_yaxis()
+    names = [str(row["operator"]).removeprefix("aten::") for row in rows]
+    _label_rows(canvas, axes, names, {str(row["kind"]) for row in rows})
     axes.margins(x=0.12, y=0.02)
     axes.locator_params("x", nbins=5)
-    axes.grid(axis="y", visible=False)
-    label_axis(axes.xaxis, [describe("time_s")])
-    _legend(canvas, {str(row["kind"]) for row in rows})

@@ -5,10 +5,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from gpuexp.analysis.history.changes import History, PointHistory
-from gpuexp.reporting.cells import printable
-from gpuexp.reporting.figures.svg import chart, mark, round_ticks
+from gpuexp.reporting.blocks import printable
 from gpuexp.reporting.history import summary
-from gpuexp.reporting.templates import TEMPLATES
+from gpuexp.reporting.html_pages import TEMPLATES, chart, mark, round_ticks
 from gpuexp.support.files import write_own_files
 from gpuexp.support.units import without_trailing_zeros
 

@@ -1,17 +1,26 @@
-"""Plain SVG for the charts of traces and histories.
+"""What the HTML pages share: their templates, and plain SVG for traces and histories.
 
 A history can have hundreds of charts, and matplotlib takes about 35 ms for each.
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+import jinja2
 from matplotlib.ticker import MaxNLocator
 
 LEFT_MARGIN = 115
 _GRID_COLOR, _LABEL_COLOR = "#e4e4e4", "#5c5c5c"
 # By position, the label of each tick.
 _Ticks = Mapping[float, str]
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def mark(tag: str, text: str = "", /, tooltip: str = "", **attributes: object) -> Element:

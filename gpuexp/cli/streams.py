@@ -1,4 +1,4 @@
-"""Lets a command finish after its output is closed, as in `gpuexp ... | head`."""
+"""Exit codes, messages on standard error, and output that is closed early, as by `| head`."""
 
 import errno
 import os
@@ -7,8 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
+from gpuexp.support.credentials import redact
+from gpuexp.support.words import without_controls
+
+EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
 # The errors from a closed pipe and from a closed terminal.
 _CLOSED_ERRNOS = (errno.EPIPE, errno.EIO)
+
+
+def print_error(message: str) -> None:
+    print(f"gpuexp: {without_controls(redact(message))}", file=sys.stderr)
 
 
 class _Output:

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.policies.specs import policy_spec
-from gpuexp.reporting.cells import (
+from gpuexp.reporting.blocks import (
     Columns,
     Table,
     cells_of,
@@ -55,7 +55,7 @@ def _bytes_text(count: float | None) -> str:
 
 
 def _timer_cost(record: Record, rest_s: float) -> str | None:
-    """The part of timing that explains this remainder. Traced calls hide it, being back to back."""
+    """The timer's overhead, if it can explain this remainder. Back-to-back calls have none."""
     if policy_spec(record.config["policy"]).runs_back_to_back():
         return None
     cost, most_s = _TIMER_COSTS.get(record.method["timer"], (None, 0))
@@ -82,12 +82,6 @@ def operator_table(rows: Sequence[_Row], most: int, by_shapes: bool = False) -> 
     )
 
 
-def group_table(rows: Sequence[_Row], by: str, most: int) -> Table:
-    shown = [row for row in rows if row["by"] == by][:most]
-    labels = {by: [name_text(row["group"]) for row in shown]}
-    return Table(f"By {by}", labels, cells_of(shown, _TIMES))
-
-
 def group_sentences(rows: Sequence[_Row], most: int = 5) -> list[str]:
     """A line for each grouping, with its largest groups."""
     parts: dict[str, list[str]] = {}
@@ -98,11 +92,11 @@ def group_sentences(rows: Sequence[_Row], most: int = 5) -> list[str]:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Of a point's first process."""
+    """What `explain` found in a point's first process."""
 
     label: str
     record: Record
-    # From the sweep's folder.
+    # Relative to the sweep's folder.
     folder: str
 
     @property
@@ -143,8 +137,10 @@ class Explanation:
         tables = self.record.tables
         first, *counters = self.brief_tables(most)
         by_shapes = operator_table(tables[SHAPES], most, by_shapes=True)
-        found = [first, by_shapes, group_table(tables[GROUPS], "module", most), *counters]
-        return [table for table in found if table.numbers]
+        modules: list[_Row] = [row for row in tables[GROUPS] if row["by"] == "module"]
+        labels = {"module": [name_text(row["group"]) for row in modules[:most]]}
+        by_module = Table("By module", labels, cells_of(modules[:most], _TIMES))
+        return [table for table in (first, by_shapes, by_module, *counters) if table.numbers]
 
     def _counters(self, most: int) -> list[Table]:
         info = self.record.method["explain"]

@@ -1,14 +1,15 @@
-"""A titled table of texts, which the terminal and the reports share."""
+"""The blocks of an answer: tables, lines and lists. The terminal and the reports render them."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
 
-from gpuexp.reporting.table import Cells
 from gpuexp.support.units import counted, format_seconds, significant
 
 _Row = TypeVar("_Row")
-# By heading, the function that writes a row's cell.
+# A table's columns, by heading.
+Cells = dict[str, list[str]]
+# For each heading, the function that writes a row's cell.
 Columns = dict[str, Callable[[_Row], str]]
 
 
@@ -19,6 +20,8 @@ class Table:
     numbers: Cells
     trailing: Cells = field(default_factory=dict)
     caption: str = ""
+    # Markdown folds such a table away under its title.
+    is_detail: bool = False
 
     def head(self, count: int) -> "Table":
         """Its first rows. The caption says how many are left out."""
@@ -27,7 +30,32 @@ class Table:
             return self
         labels, numbers, trailing = ({h: cells[:count] for h, cells in p.items()} for p in parts)
         caption = f"{self.caption} Left out: {counted(more, 'more row')}.".strip()
-        return Table(self.title, labels, numbers, trailing, caption)
+        return replace(self, labels=labels, numbers=numbers, trailing=trailing, caption=caption)
+
+
+class Line(NamedTuple):
+    """`text` is shown in a style of rich's, and `rest` follows it without one."""
+
+    text: str
+    style: str = "bold"
+    rest: str = ""
+
+
+class Items(NamedTuple):
+    """A list. If it is empty, its title is left out too."""
+
+    title: str
+    lines: Sequence[str]
+    style: str = ""
+
+
+# A string is a plain sentence, and an empty one separates paragraphs.
+Block = str | Line | Items | Table
+
+
+def first_few(lines: Sequence[str], most: int, rest: str = "And {} more.") -> list[str]:
+    """`rest` takes the number of lines that are left out."""
+    return [*lines[:most], rest.format(len(lines) - most)] if lines[most:] else list(lines)
 
 
 def printable(text: str) -> str:
