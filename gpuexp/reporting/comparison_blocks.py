@@ -51,10 +51,13 @@ def comparison_blocks(
     else:
         yield Items("", [f"A: {names[0]}", f"B: {names[1]}"])
     if pairs:
-        yield from ["", _main_table(result), "", Line(_tally(result)), Items("", _reasons(pairs))]
+        yield from ("", _main_table(result), "")
+        yield Line(_tally(result))
+        yield Items("", _reasons(pairs))
     if isinstance(result, Speedups):
         yield from _operator_tables(pairs, "baseline", "this point")
-        yield from ("", *map(Line, baseline_answer(result)))
+        yield ""
+        yield from map(Line, baseline_answer(result))
     else:
         yield from _operator_tables(pairs, "A", "B")
         yield from _other_metrics(result)
@@ -64,7 +67,8 @@ def comparison_blocks(
 def comparison_context(result: Result, sweeps: Sequence[LoadedSweep]) -> Iterator[Block]:
     """What a list of the pairs does not say."""
     if not result.pairs:
-        yield from ["", Line(_tally(result))]
+        yield ""
+        yield Line(_tally(result))
     if isinstance(result, Speedups):
         lines = [
             f"{one.point}: it has several baselines. Add --baseline {one.differs_in[0]}=VALUE."
@@ -74,7 +78,8 @@ def comparison_context(result: Result, sweeps: Sequence[LoadedSweep]) -> Iterato
         ]
         yield Items("", lines)
     else:
-        yield from ("", _DRIFT.format(result.drift) if result.drift else "")
+        if result.drift:
+            yield from ("", _DRIFT.format(result.drift))
         hint = "{} (the nearest would match with --ignore {})"
         for side, only in grouped((one.side, one) for one in result.unmatched).items():
             each = ((one.point, ",".join(one.differs_in)) for one in only)
@@ -82,7 +87,8 @@ def comparison_context(result: Result, sweeps: Sequence[LoadedSweep]) -> Iterato
             yield Items(f"Only in {side}:", lines)
         lines = [f"{name}: {old} → {new}" for name, (old, new) in result.differences.items()]
         yield Items("The environments differ:", lines)
-        yield from () if lines else ("", "The environments are the same.")
+        if not lines:
+            yield from ("", "The environments are the same.")
     for side, sweep in zip(("A: ", "B: ") if sweeps[1:] else ("",), sweeps, strict=True):
         yield Items("", [side + doubt for doubt in doubts(sweep, result.metric.name)], "yellow")
 
