@@ -134,7 +134,7 @@ def test_users_text_stays_text(workdir):
 def test_dry_run_counts_the_jobs(workdir):
     pytest.importorskip("submitit")
     result = workdir.cli("hydra/launcher=slurm", "seed=range(1002)", "-m", "--dry-run")
-    assert "and 2 more" in result.stdout
+    assert "Left out: 2 more rows." in result.stdout
     assert "Slurm would get 501 jobs, with 15 minutes each" in result.stdout
 
 
