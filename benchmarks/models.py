@@ -14,7 +14,7 @@ from reporting import Report, percent_above
 
 import gpuexp
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.results.metrics.lookup import describe
+from gpuexp.results.metrics.registry import describe
 
 # For an arm: its finding, the place that this may have at the most, and the arm that follows it.
 ADVICE = {

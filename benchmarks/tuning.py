@@ -20,7 +20,7 @@ from pathlib import Path
 from reporting import Report, percent_above
 
 import gpuexp
-from gpuexp.runner.tuning.search import Search
+from gpuexp.runner.search import Search
 
 KERNELS = Path(__file__).with_name("kernels")
 AXES = {

@@ -62,7 +62,7 @@ def versus(
     "compile". One that is wrong, or that raises, gives a record whose status is "failed", with
     the cause in its `error`. Nothing is written.
     """
-    from gpuexp.measuring.versus import referee_callables
+    from gpuexp.measuring.in_process import compare_callables
     from gpuexp.results.statistics import load_scipy
 
     is_candidate = callable(candidate) or isinstance(candidate, str)
@@ -74,7 +74,7 @@ def versus(
     texts = _as_overrides(overrides, {"dtype": dtype, "placement.device": device})
     load_scipy()
     folders = [config_dir] if config_dir else []
-    return referee_callables(reference, candidate, make_inputs, texts, folders)
+    return compare_callables(reference, candidate, make_inputs, texts, folders)
 
 
 def _as_overrides(
@@ -99,12 +99,11 @@ def run(
     with start_helpers() as helpers:
         from gpuexp.planning.building import build_plan
         from gpuexp.results.folder.jobs import job_shortfalls
-        from gpuexp.runner.progress import Listener
-        from gpuexp.runner.sweep import run_plan
+        from gpuexp.runner.sweep import Listener, run_plan
 
         plan = build_plan(texts, [config_dir] if config_dir else [])
-        for doubt in plan.doubts:
-            warnings.warn(doubt, stacklevel=2)
+        for notice in plan.notices:
+            warnings.warn(notice, stacklevel=2)
         outcome = run_plan(plan, helpers, Listener())
     if outcome is None:
         import pandas

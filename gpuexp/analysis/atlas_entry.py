@@ -9,7 +9,7 @@ from gpuexp.errors import ConfigError
 from gpuexp.hardware.peaks import rated_sms
 from gpuexp.results.metrics.derived import granted_share
 from gpuexp.results.stored import disturbance_of
-from gpuexp.studies.atlas_settings import RATES
+from gpuexp.studies.atlas import RATES
 from gpuexp.studies.claim import ATLAS
 from gpuexp.support.components import BASE_KEY, TARGET_KEY
 from gpuexp.support.words import listed

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from gpuexp.results.labels import short_key
-from gpuexp.results.plan import StoredPlan
 from gpuexp.results.record import Record
 from gpuexp.results.sizes import STANDARD_SIZES
+from gpuexp.results.stored import StoredPlan
 from gpuexp.support.units import format_bytes
 from gpuexp.support.words import listed
 from gpuexp.workloads.lookup import subjects_of

@@ -14,13 +14,19 @@ from gpuexp.analysis.judging.claims import judge_study
 from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.points import PooledPoint, pooled_points, stored_study
 from gpuexp.analysis.tuned import Tuned
-from gpuexp.results.folder.sweep import DamagedPoint, FinishedPoint, SweepFolder
+from gpuexp.results.folder.sweep import (
+    BEST_FILE,
+    CLAIMS_FILE,
+    DamagedPoint,
+    FinishedPoint,
+    SweepFolder,
+)
 from gpuexp.results.labels import setting_text
-from gpuexp.results.plan import StoredPoint
 from gpuexp.results.record import flat_keys
-from gpuexp.results.stored import Config, Settings
-from gpuexp.studies.selection import Selection, may_select
+from gpuexp.results.stored import Config, Settings, StoredPoint
+from gpuexp.studies.claim import Selection, may_select
 from gpuexp.studies.study import Study
+from gpuexp.support.files import json_text
 from gpuexp.support.words import listed
 
 _MAX_NAMED = 10
@@ -30,6 +36,7 @@ _Spellings = Mapping[str, Mapping[str, set[str]]]
 _MACHINE_KEYS = ("placement.device", "peaks")
 # A point's planned config, and its arm.
 _Planned = tuple[Config, str | None]
+VERDICT_FILES = (CLAIMS_FILE, BEST_FILE)
 
 
 class LoadedSweep(SweepFolder):
@@ -155,3 +162,13 @@ def _differences(
         for key in (key for key in own if key not in other):
             return nearest_difference(own[key], [one for _, one in all_others]) or ["arm"]
     return []
+
+
+def verdict_files(sweep: LoadedSweep) -> dict[str, str]:
+    """The texts of a study's claims.json and a tuned sweep's best.json, by file name."""
+    files = {}
+    if sweep.study:
+        files[CLAIMS_FILE] = json_text([judgement.to_dict() for judgement in sweep.judgements])
+    if best := sweep.tuned and sweep.tuned.best():
+        files[BEST_FILE] = json_text(best)
+    return files

@@ -14,16 +14,15 @@ from gpuexp.results.folder.locating import PLAN_FILE
 from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder
 from gpuexp.results.labels import point_label, setting_text, short_settings, value_text
 from gpuexp.results.metrics.derived import metric_of
-from gpuexp.results.metrics.lookup import describe, why_incomparable
 from gpuexp.results.metrics.own import add_own_metrics
-from gpuexp.results.record import FAILURE_STATUSES, Record, flat_config, flat_keys
+from gpuexp.results.metrics.registry import describe, why_incomparable
+from gpuexp.results.record import FAILURE_STATUSES, Record, flat_keys
 from gpuexp.results.statistics import confidence_interval, t_quantile
 from gpuexp.results.stored import Config, Settings
 from gpuexp.results.validity import Flaw, flaw_of
-from gpuexp.studies.layout import Derived, Labels
+from gpuexp.studies.claim import Selection, selection_text, selects
 from gpuexp.studies.sections import read_section
-from gpuexp.studies.selection import Selection, selection_text, selects
-from gpuexp.studies.study import Study
+from gpuexp.studies.study import Derived, Labels, Study
 from gpuexp.support.words import gist
 
 _Key = TypeVar("_Key")
@@ -316,7 +315,7 @@ def with_derived(point: FinishedPoint, derived: Sequence[Derived]) -> FinishedPo
         unavailable=dict(stored.unavailable),
         method={**stored.method, "metrics": dict(stored.method.get("metrics", {}))},
     )
-    settings = flat_config(record)
+    settings = flat_keys(record.config)
     new = (one for one in derived if one.name not in record.metrics)
     add_own_metrics(record, {one.metric: partial(_derived_value, one, settings) for one in new})
     return replace(point, record=record)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from gpuexp.analysis.points import Estimate, PooledPoint, grouped, records_of, swept_keys
 from gpuexp.results.labels import value_text
-from gpuexp.results.metrics.lookup import describe, why_incomparable
-from gpuexp.results.metrics.throughput import THROUGHPUTS
+from gpuexp.results.metrics.own import THROUGHPUTS
+from gpuexp.results.metrics.registry import describe, why_incomparable
 from gpuexp.workloads.lookup import subjects_of
 
 # Processes differ by about this much, which the interval of a single one does not show.

@@ -9,8 +9,8 @@ from functools import cached_property
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.labels import value_text
-from gpuexp.results.plan import StoredPoint, is_sweep_wide
 from gpuexp.results.record import Record
+from gpuexp.results.stored import StoredPoint, is_sweep_wide
 from gpuexp.results.tuning import Standings, Tuning, pooled_metrics
 
 

@@ -19,13 +19,12 @@ from gpuexp.results.folder.jobs import JOB_LOGS_DIR, Job, job_shortfalls, read_j
 from gpuexp.results.folder.sweep import REPORT_FILE, SweepFolder
 from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.results.repeats import AUTO
-from gpuexp.runner.gathering import Outcome
 from gpuexp.runner.helpers import Helpers
-from gpuexp.runner.progress import Listener, Progress
-from gpuexp.runner.sweep import run_plan
+from gpuexp.runner.outputs import Outcome
+from gpuexp.runner.sweep import Listener, Progress, run_plan
 from gpuexp.support.credentials import is_redacted
 from gpuexp.support.units import counted, format_seconds, significant
-from gpuexp.tracking.ui.links import server_url, sweep_links
+from gpuexp.tracking.ui.views import server_url, sweep_links
 
 
 class _Printer(Listener):

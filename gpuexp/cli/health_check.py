@@ -18,9 +18,8 @@ from gpuexp.planning.plan import Plan
 from gpuexp.reporting.answer import departures, overall_text, tally
 from gpuexp.reporting.blocks import Block, Items, Line, Table, first_few
 from gpuexp.runner.helpers import Helpers
-from gpuexp.runner.preparation import gpus_for
-from gpuexp.runner.progress import Listener, Progress
-from gpuexp.runner.sweep import run_plan
+from gpuexp.runner.local import gpus_for
+from gpuexp.runner.sweep import Listener, Progress, run_plan
 from gpuexp.support.words import gist, listed
 
 _MAX_CASES = 4

@@ -16,8 +16,8 @@ from gpuexp.config.catalog import COMBINABLE_GROUP, Catalog
 from gpuexp.config.values import TEXT_KEYS, Unquoted, ambiguity_notice, map_leaves, read_swept
 from gpuexp.config.yaml_text import EmptyValue
 from gpuexp.errors import ConfigError
-from gpuexp.results.plan import is_sweep_wide
 from gpuexp.results.record import flat_keys
+from gpuexp.results.stored import is_sweep_wide
 
 MAX_POINTS = 100_000
 # For these keys, a list is a single value and not a sweep.
@@ -51,7 +51,7 @@ class Axis:
     outdated: bool = False
     # The values as typed, and a notice for each that may have been read in an unintended way.
     typed: list[Any] = field(default_factory=list, compare=False)
-    doubts: tuple[str, ...] = field(default=(), compare=False)
+    notices: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def is_swept(self) -> bool:
@@ -189,8 +189,8 @@ def _with_values(axis: Axis, typed: list[Any], text: str, catalog: Catalog) -> A
         raise ConfigError(f"'{text}': a comma separates values. Write 1,024 as 1024 or 1_024.")
     values = read_swept(key, typed)
     pairs = zip(typed, values, strict=True) if _is_untyped(key) else ()
-    doubts = tuple(filter(None, (ambiguity_notice(key, *pair) for pair in pairs)))
-    return replace(axis, values=values, typed=typed, doubts=doubts)
+    notices = tuple(filter(None, (ambiguity_notice(key, *pair) for pair in pairs)))
+    return replace(axis, values=values, typed=typed, notices=notices)
 
 
 def _option(catalog: Catalog, group: str, value: Any) -> str:

@@ -1,6 +1,6 @@
 """Findings on the time that `explain` shows a step to lose, and how to win it back."""
 
-from gpuexp.results.record import Record, flat_config
+from gpuexp.results.record import Record, flat_keys
 from gpuexp.results.sizes import sizes_of
 from gpuexp.results.stored import Loss
 from gpuexp.traces.operators.loss_messages import aligned, loss_sentence, usual_remedy
@@ -19,7 +19,7 @@ def _override_to_try(record: Record, loss: Loss) -> str:
     if loss["code"] != "misaligned_size":
         return ""
     sizes = {f"shape.{name}": size for name, size in sizes_of(record.config["shape"]).items()}
-    sizes |= {key: v for key, v in flat_config(record).items() if key.startswith("workload.")}
+    sizes |= {key: v for key, v in flat_keys(record.config).items() if key.startswith("workload.")}
     sizes |= record.method.get("adjustable_sizes", {})
     keys = [key for key, size in sizes.items() if size == loss["size"]]
     return try_one_of(" ".join(f"{key}={aligned(loss['size'])}" for key in keys)).strip()

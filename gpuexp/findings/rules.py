@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from inspect import isfunction
 from types import ModuleType
 
-from gpuexp.findings import bounds, card, caveats, latency, placement, power, validity
+from gpuexp.findings import bounds, card, caveats, latency, placement, validity
 from gpuexp.findings.losses import LOSSES, losses_in
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Finding
@@ -24,7 +24,7 @@ def _rules_in(*modules: ModuleType) -> list[Rule]:
 
 
 # Findings are listed in this order. A workload's own come straight after the most serious ones.
-RULES = _rules_in(validity, placement) + LOSSES + _rules_in(latency, card, bounds, power, caveats)
+RULES = _rules_in(validity, placement) + LOSSES + _rules_in(latency, card, bounds, caveats)
 _MOST_SERIOUS = (validity.code_changed, validity.non_finite, validity.above_peak)
 # For these, one point's message can stand for all. Any other may have several causes.
 WITH_ONE_CAUSE = {rule.__name__ for rule in RULES} - {

@@ -24,8 +24,7 @@ import msgspec
 
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.host import system
-from gpuexp.results.folder.record_file import read_finished_record
-from gpuexp.results.folder.sweep import RESULT_FILE
+from gpuexp.results.folder.sweep import RESULT_FILE, read_finished_record
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Config, Environment, GitState, Method, components_of
 from gpuexp.support.components import TARGET_KEY

@@ -12,7 +12,7 @@ import psutil
 
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.gpu import Gpu
-from gpuexp.planning.ranks import torchrun_position
+from gpuexp.planning.devices import torchrun_position
 from gpuexp.support.locks import Holder, LockFile, describe_holder
 
 # After this long, a sweep yields the GPU to a waiting process before its next point.

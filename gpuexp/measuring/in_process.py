@@ -1,5 +1,6 @@
-"""Measures a callable in this process, and leaves its settings as they were."""
+"""Measures or compares callables in this process, and leaves its settings as they were."""
 
+import copy
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -9,20 +10,41 @@ from pathlib import Path
 import torch
 
 from gpuexp.config.axes import override_keys
-from gpuexp.errors import ConfigError, UnsupportedError
+from gpuexp.errors import ConfigError, UnsupportedError, UserCodeError, WrongResultError
 from gpuexp.hardware.cuda.device import gpus_behind, select_device
-from gpuexp.hardware.cuda.global_state import flags_restored, read_flags, set_flags
+from gpuexp.hardware.cuda.global_state import (
+    flags_restored,
+    generators_restored,
+    read_flags,
+    set_flags,
+)
 from gpuexp.hardware.host.locality import binds_host
 from gpuexp.measuring.environment import host_environment, new_record, now
 from gpuexp.measuring.gpu_lock import GpuLock
 from gpuexp.measuring.measurement import describe_process, measure_step
+from gpuexp.measuring.point import context_of, status_of
 from gpuexp.planning.building import build_plan
+from gpuexp.referee.loading.folders import BUILT_IN_CANDIDATES
+from gpuexp.referee.loading.problems import (
+    Function,
+    Implementation,
+    Problem,
+    as_candidate,
+    built_in_candidate,
+    inputs_maker,
+    keywords_of,
+    takes_any_keyword,
+)
+from gpuexp.referee.loading.source import unknown_size
 from gpuexp.results.record import Record
-from gpuexp.support.components import BASE_KEY
+from gpuexp.results.stored import Settings
+from gpuexp.support.components import BASE_KEY, build_component
 from gpuexp.workloads.base import Step
 from gpuexp.workloads.custom.step import as_step
+from gpuexp.workloads.kernel import Kernel
+from gpuexp.workloads.kernel.step import Pair, make_pair, sizes_of, with_sizes_of_shape
 
-GROUPS_THAT_APPLY = (
+_MEASURE_GROUPS = (
     "dtype",
     "precision",
     "policy",
@@ -33,6 +55,10 @@ GROUPS_THAT_APPLY = (
     "peaks",
     "explain",
 )
+_VERSUS_GROUPS = (*_MEASURE_GROUPS, "workload", "shape", "seed")
+_FIXED_BY_VERSUS = ("workload", "workload.problem", "workload.candidate")
+# The planner requires a problem file, but does not run it.
+_STAND_INS = ["workload=kernel", f"workload.problem='{__file__}'", "workload.candidate=gpuexp.run"]
 
 
 def measure_callable(
@@ -44,10 +70,10 @@ def measure_callable(
     prepare: Callable[[], object] | None,
 ) -> Record:
     keys = set(override_keys(overrides))
-    record, folders = plan_here(
+    record, folders = _plan_here(
         overrides, config_dirs, "gpuexp.measure", "custom", _require_applying
     )
-    config, record.point = record.config, getattr(call, "__name__", type(call).__name__)
+    config, record.point = record.config, _name(call)
     config["workload"] = {"name": "custom", BASE_KEY: "workload/custom", "factory": None}
     config["workload"] |= {"flops": flops, "bytes": size_bytes}
     config["inputs"], config["tracking"] = {"name": None}, {"name": "none"}
@@ -63,19 +89,19 @@ def measure_callable(
     def build(device: torch.device) -> Step:
         return as_step(call, device, config["dtype"]["name"], flops, size_bytes, prepare)
 
-    measure_here(record, build, folders, "gpuexp.measure")
+    _measure_here(record, build, folders, "gpuexp.measure")
     return record
 
 
 def _require_applying(key: str) -> None:
-    if key.partition(".")[0] not in GROUPS_THAT_APPLY:
+    if key.partition(".")[0] not in _MEASURE_GROUPS:
         raise ConfigError(
             f"'{key}' has no effect on gpuexp.measure, which takes overrides of "
-            f"{', '.join(GROUPS_THAT_APPLY)}, and the arguments flops= and bytes=."
+            f"{', '.join(_MEASURE_GROUPS)}, and the arguments flops= and bytes=."
         )
 
 
-def plan_here(
+def _plan_here(
     overrides: Sequence[str],
     config_dirs: Sequence[str | Path],
     caller: str,
@@ -105,7 +131,7 @@ def plan_here(
     return record, plan.import_folders
 
 
-def measure_here(
+def _measure_here(
     record: Record,
     build: Callable[[torch.device], object],
     folders: list[str],
@@ -140,3 +166,67 @@ def _importable(folders: list[str]) -> Iterator[None]:
         yield
     finally:
         sys.path[:] = [folder for folder in sys.path if folder not in added]
+
+
+def compare_callables(
+    reference: Function,
+    candidate: Function | str,
+    make_inputs: Function,
+    overrides: Sequence[str],
+    config_dirs: Sequence[str | Path],
+) -> Record:
+    keys = override_keys(overrides)
+    for key in keys:
+        if key in _FIXED_BY_VERSUS or key.partition(".")[0] not in _VERSUS_GROUPS:
+            raise ConfigError(
+                f"'{key}' has no effect on gpuexp.versus, which takes overrides of "
+                f"{', '.join(_VERSUS_GROUPS)}, but for the problem and the candidate."
+            )
+    if isinstance(candidate, str) and candidate not in BUILT_IN_CANDIDATES:
+        raise ConfigError("gpuexp.versus takes a callable as its candidate, or 'compile'.")
+    record, folders = _plan_here([*_STAND_INS, *overrides], config_dirs, "gpuexp.versus", "kernel")
+    config, record.point = record.config, _name(candidate)
+    config["workload"] |= {"problem": _name(reference), "candidate": record.point}
+    config["tracking"] = {"name": "none"}
+    workload: Kernel = build_component(config["workload"])
+    known = keywords_of(make_inputs, skip=2)
+    for name in workload.sizes:
+        if name not in known and not takes_any_keyword(make_inputs):
+            raise ConfigError(unknown_size(_name(make_inputs), name, known, "keyword"))
+
+    def build(device: torch.device) -> Pair:
+        context, resolved = context_of(config, device), Settings()
+        own_copy = partial(
+            _own_copy, device=device, dtype=context.dtype if "dtype" in keys else None
+        )
+        make = with_sizes_of_shape(partial(make_inputs, **sizes_of(workload)), context, resolved)
+        problem = Problem(
+            Implementation(f"The reference {_name(reference)}", own_copy(reference)),
+            inputs_maker(make, device, context.dtype),
+            lambda model_class, **keywords: own_copy(model_class(**keywords)),
+        )
+        load: Callable[[], Implementation]
+        if isinstance(candidate, str):
+            load = partial(built_in_candidate, candidate, problem, workload.args)
+        else:
+            load = partial(as_candidate, record.point, own_copy(candidate), problem, workload.args)
+        return make_pair(workload, problem, load, context, resolved)
+
+    try:
+        _measure_here(record, build, folders, "gpuexp.versus", around=generators_restored)
+    except (WrongResultError, UserCodeError, torch.OutOfMemoryError) as error:
+        (record.status, record.error), record.metrics = status_of(error), {}
+    return record
+
+
+def _own_copy(function: Function, device: torch.device, dtype: torch.dtype | None) -> Function:
+    """Copies a module, since the comparison may change its parameters and its mode."""
+    if not isinstance(function, torch.nn.Module):
+        return function
+    return copy.deepcopy(function).to(device=device, dtype=dtype)
+
+
+def _name(function: object) -> str:
+    if isinstance(function, str):
+        return function
+    return getattr(function, "__name__", type(function).__name__)

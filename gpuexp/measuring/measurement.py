@@ -12,20 +12,18 @@ from gpuexp.hardware.cuda.device_memory import wait_for_freed_memory
 from gpuexp.hardware.cuda.global_state import read_flags
 from gpuexp.hardware.cuda.kernels import gpu_taken_share
 from gpuexp.measuring import recording
-from gpuexp.measuring.drivers.base import Bench, Driver, driver_class
+from gpuexp.measuring.drivers.base import Driver, driver_class
 from gpuexp.measuring.environment import add_code_hashes, now, relevant_variables
 from gpuexp.measuring.monitoring import Monitors, disturbed
 from gpuexp.measuring.placement import achieved_placement, on_device
 from gpuexp.measuring.task import check_step, make_task
-from gpuexp.results.explained import EXPLAINS_TABLES
-from gpuexp.results.latency.tail import add_latency
+from gpuexp.results.latency import add_latency
 from gpuexp.results.metrics.derived import add_rates
 from gpuexp.results.metrics.metric import name_of
-from gpuexp.results.metrics.own import add_own_metrics, declare
-from gpuexp.results.metrics.throughput import per_unit_metrics
+from gpuexp.results.metrics.own import add_own_metrics, declare, per_unit_metrics
 from gpuexp.results.record import RawData, Record
 from gpuexp.results.stored import AchievedPlacement, disturbance_of
-from gpuexp.results.tables import add_table
+from gpuexp.results.tables import EXPLAIN_TABLES, add_table
 from gpuexp.workloads.base import Group, Step
 
 
@@ -45,7 +43,7 @@ def measure_step(
 ) -> RawData:
     """Fills in the record, and returns the samples behind it. Monitors may write to the folder."""
     config, device_info = record.config, record.environment["device"]
-    driver = driver_class(config)(Bench(config, device, device_info, folder, group))
+    driver = driver_class(config)(config, device, folder, group)
     with ExitStack() as stack:
         sm_count = stack.enter_context(on_device(config["placement"], device))
         stack.callback(driver.tear_down)
@@ -68,7 +66,7 @@ def measure_step(
 def _run_stages(
     record: Record, driver: Driver, monitors: Monitors, step: Step, sm_count: int | None
 ) -> RawData:
-    config, device, group = driver.bench.config, driver.bench.device, driver.bench.group
+    config, device, group = driver.config, driver.device, driver.group
     task, is_first_rank = make_task(step, config, device, group), not (group and group.rank)
     disturbance = disturbance_of(config) if is_first_rank else None
     wait_for_freed_memory(device)
@@ -77,14 +75,12 @@ def _run_stages(
         measurement = timing.measurement
         is_paced_on_gpu = measurement.steps and device.type == "cuda"
         taken_share = gpu_taken_share(device) if is_paced_on_gpu else None
-    monitors.run_passes(task, driver.bench.folder, timing.report)
+    monitors.run_passes(task, driver.folder, timing.report)
     operators = None
     if config["explain"] not in (None, "none"):
         from gpuexp.measuring.explaining.operator_pass import trace_operators  # it imports pandas
 
-        operators = trace_operators(
-            step, task, timing, driver.bench.folder if is_first_rank else None
-        )
+        operators = trace_operators(step, task, timing, driver.folder if is_first_rank else None)
     placement, flags = achieved_placement(device, step.buffers), read_flags()
     arithmetic, rel_error, tolerance = check_step(step, task, config)
 
@@ -129,7 +125,7 @@ def add_derived(
     for report in filter(None, [drivers_report, step.report]):
         report(record)
     for name, table in step.tables.items():
-        if "explain" in record.method and name in EXPLAINS_TABLES:
+        if "explain" in record.method and name in EXPLAIN_TABLES:
             name = f"{name}_of_step"
         add_table(record, name, table)
     record.findings = explain(record, step.findings)

@@ -26,7 +26,7 @@ from gpuexp.monitors.polling import polling
 from gpuexp.monitors.readings import Readings
 from gpuexp.monitors.timeline import Timeline
 from gpuexp.policies.base import Measurement
-from gpuexp.results.latency.spikes import Bursts
+from gpuexp.results.latency import Bursts
 from gpuexp.results.metrics.metric import Metric, name_of
 from gpuexp.results.stored import Option
 from gpuexp.support.components import build_component

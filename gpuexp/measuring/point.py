@@ -13,17 +13,17 @@ from typing import Any
 import numpy
 import torch
 
-from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
+from gpuexp.errors import DiskFullError, UnsupportedError, UserCodeError, WrongResultError
 from gpuexp.hardware.cuda.device import select_device
 from gpuexp.hardware.cuda.device_memory import wait_for_earlier_process
 from gpuexp.hardware.cuda.global_state import set_flags
 from gpuexp.measuring.environment import now
 from gpuexp.measuring.measurement import describe_process, measure_step
 from gpuexp.measuring.placement import bind_process
-from gpuexp.planning.ranks import RankPosition
+from gpuexp.planning.devices import RankPosition
 from gpuexp.results.folder.rows import write_tables
 from gpuexp.results.folder.sweep import LOG_FILE, RESULT_FILE, STARTED_FILE, write_raw_data
-from gpuexp.results.record import RawData, Record
+from gpuexp.results.record import DISK_FULL, RawData, Record
 from gpuexp.results.stored import Config
 from gpuexp.support.components import build_component
 from gpuexp.support.credentials import redact
@@ -110,6 +110,8 @@ def status_of(error: BaseException) -> tuple[str, str]:
     text = _abridged(_error_text(error).strip())
     if isinstance(error, UnsupportedError):
         return "unsupported", text
+    if isinstance(error, DiskFullError) or isinstance(error.__cause__, DiskFullError):
+        return DISK_FULL, text
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
         sign in text for sign in _OUT_OF_MEMORY_TEXTS
     ):

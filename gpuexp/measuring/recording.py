@@ -14,7 +14,7 @@ from gpuexp.hardware.nvml.inventory import host_link
 from gpuexp.measuring.timing import Timing
 from gpuexp.monitors.base import Report
 from gpuexp.policies.base import TIMED_PHASES, Phase
-from gpuexp.results.latency.spikes import Bursts
+from gpuexp.results.latency import Bursts
 from gpuexp.results.metrics.derived import add_time_metrics
 from gpuexp.results.metrics.metric import name_of
 from gpuexp.results.record import RawData, Reading, Record, Sample

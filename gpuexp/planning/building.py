@@ -16,19 +16,18 @@ from gpuexp.config.catalog import Catalog
 from gpuexp.config.launcher import asks_for_gpus, take_launcher
 from gpuexp.config.targets import TargetChecker, import_folders
 from gpuexp.errors import ConfigError, located
+from gpuexp.planning.devices import position_in_sweep
 from gpuexp.planning.expansion import Grid, Variant, expand
 from gpuexp.planning.plan import Plan, Point
-from gpuexp.planning.ranks import position_in_sweep
 from gpuexp.planning.rules import require_installed
 from gpuexp.planning.secrets import without_secrets
 from gpuexp.planning.studies.arms import expand_study
 from gpuexp.planning.studies.files import take_study_request
 from gpuexp.results.labels import file_name, point_label
-from gpuexp.results.metrics.lookup import describe
-from gpuexp.results.plan import sweep_settings
+from gpuexp.results.metrics.registry import describe
 from gpuexp.results.repeats import planned_repeats
 from gpuexp.results.sizes import sizes_of
-from gpuexp.results.stored import DEFAULT_EXPERIMENT, Config, Option, as_parts
+from gpuexp.results.stored import DEFAULT_EXPERIMENT, Config, Option, as_parts, sweep_settings
 from gpuexp.results.tuning import Tuning
 
 # Findings suggest these overrides, unless the sweep already has them.
@@ -79,7 +78,7 @@ def build_plan(
         list(map(str, config_dirs)),
         launcher=launcher,
         tuning=tuning,
-        doubts=list(dict.fromkeys(doubt for axis in axes for doubt in axis.doubts)),
+        notices=list(dict.fromkeys(notice for axis in axes for notice in axis.notices)),
     )
 
 

@@ -12,8 +12,8 @@ from gpuexp.config.patching import schema_fields
 from gpuexp.config.schema import declared_sizes
 from gpuexp.errors import ConfigError
 from gpuexp.planning.studies.files import read_study, study_paths
-from gpuexp.results.metrics.built_in import METRICS
-from gpuexp.results.metrics.throughput import PER_UNIT
+from gpuexp.results.metrics.own import PER_UNIT
+from gpuexp.results.metrics.registry import METRICS
 from gpuexp.results.sizes import STANDARD_SIZES
 from gpuexp.support.components import RESERVED_KEYS
 from gpuexp.workloads.kernel.metrics import OF_KERNELS

@@ -6,17 +6,16 @@ from pathlib import Path
 from typing import cast
 
 from gpuexp.errors import ConfigError
-from gpuexp.planning.ranks import position_in_sweep
+from gpuexp.planning.devices import position_in_sweep
 from gpuexp.planning.rules import require_placeable_here
-from gpuexp.results.plan import PlanContent, SweepSettings
 from gpuexp.results.repeats import AUTO, DEFAULT_THRESHOLD
-from gpuexp.results.stored import Config, Option, Settings
+from gpuexp.results.stored import Config, Option, PlanContent, Settings, SweepSettings
 from gpuexp.results.tuning import Tuning
 from gpuexp.studies.study import Study
 
 # Slurm's default MaxArraySize is 1,001.
 _MAX_JOBS = 1000
-_NOT_STORED = ("doubts", "pending")
+_NOT_STORED = ("notices", "pending")
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Plan:
     # The settings of Slurm's jobs. None runs the points on this machine.
     launcher: Option | None = None
     # Notices about values that may have been read in an unintended way. They are not stored.
-    doubts: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
     # If this is set, `points` are the candidates that the search chooses from.
     tuning: Tuning | None = None
     # Only when resuming. For a tuned sweep: the points that were chosen and have not run yet.

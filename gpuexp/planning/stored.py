@@ -21,11 +21,9 @@ from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.rules import finish_point, require_installed
 from gpuexp.planning.secrets import with_secrets
 from gpuexp.results.folder.jobs import last_launcher
-from gpuexp.results.folder.stores import local_store, unused_store_notes
-from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.results.plan import SWEEP_WIDE, StoredPoint, sweep_settings
+from gpuexp.results.folder.sweep import SweepFolder, local_store, unused_store_notes
 from gpuexp.results.repeats import AUTO
-from gpuexp.results.stored import Config, as_parts
+from gpuexp.results.stored import SWEEP_WIDE, Config, StoredPoint, as_parts, sweep_settings
 from gpuexp.results.tuning import Tuning
 from gpuexp.studies.study import Study
 
@@ -65,7 +63,7 @@ def plan_from_stored(
         sweep.plan["config_dirs"],
         rerun_of=sweep.path.name,
         launcher=launcher,
-        doubts=[] if "tracking.uri" in keys or "tracking" in keys else unused_store_notes(sweep),
+        notices=[] if "tracking.uri" in keys or "tracking" in keys else unused_store_notes(sweep),
     )
 
 

@@ -17,7 +17,7 @@ from gpuexp.reporting.sweep_answer import baseline_answer, sweep_answer
 from gpuexp.results.folder.sweep import BEST_FILE
 from gpuexp.results.labels import short_settings
 from gpuexp.results.metrics.derived import metric_of
-from gpuexp.results.metrics.lookup import describe
+from gpuexp.results.metrics.registry import describe
 from gpuexp.results.record import Record
 from gpuexp.results.tuning import Tuning
 from gpuexp.results.validity import flaw_of

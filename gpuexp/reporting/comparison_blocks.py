@@ -14,10 +14,10 @@ from gpuexp.reporting.answer import doubts
 from gpuexp.reporting.blocks import Block, Items, Line, Table, name_text, time_text
 from gpuexp.reporting.markup import to_markdown
 from gpuexp.reporting.sweep_answer import baseline_answer
-from gpuexp.reporting.table import speedup_interval_text, speedup_text
-from gpuexp.results.metrics.lookup import describe
+from gpuexp.reporting.sweep_table import speedup_interval_text, speedup_text
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.studies.selection import selection_text
+from gpuexp.results.metrics.registry import describe
+from gpuexp.studies.claim import selection_text
 
 _MAX_EXPLAINED = 5
 _WORST_FIRST = ("slower", "worse", "inconclusive", "faster", "better", "same")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gpuexp.analysis.points import Estimate, PooledPoint
 from gpuexp.analysis.ranking import grouped_by_keys, rank
 from gpuexp.analysis.suite import SuiteScore, problem_keys, suite_scores
-from gpuexp.results.metrics.lookup import describe
+from gpuexp.results.metrics.registry import describe
 from gpuexp.support.units import counted, significant
 from gpuexp.support.words import listed
 

@@ -15,8 +15,8 @@ from gpuexp.reporting.blocks import (
     rate_text,
     time_text,
 )
-from gpuexp.results.explained import COUNTERS, GROUPS, IDLE_ROW, OPERATORS, SHAPES, is_explained
 from gpuexp.results.record import Record
+from gpuexp.results.tables import COUNTERS, GROUPS, IDLE_ROW, OPERATORS, SHAPES, is_explained
 from gpuexp.support.units import counted, format_bytes, significant
 
 _Row = Mapping[str, Any]

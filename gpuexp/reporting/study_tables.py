@@ -15,10 +15,9 @@ from gpuexp.reporting.answer import departures
 from gpuexp.reporting.blocks import Table
 from gpuexp.reporting.markup import table_latex, table_markdown
 from gpuexp.results.folder.sweep import TABLES_DIR
-from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.studies.layout import Labels, TableSpec, key_label, value_label
-from gpuexp.studies.study import Study
+from gpuexp.results.metrics.registry import describe
+from gpuexp.studies.study import Labels, Study, TableSpec, key_label, value_label
 from gpuexp.support.units import significant, without_trailing_zeros
 from gpuexp.support.words import listed
 

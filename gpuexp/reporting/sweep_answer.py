@@ -17,11 +17,10 @@ from gpuexp.analysis.ranking import (
     sizes_used,
 )
 from gpuexp.reporting.blocks import first_few
-from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.derived import is_bound_by_memory
-from gpuexp.results.metrics.lookup import describe, own_metrics
-from gpuexp.results.metrics.throughput import PER_UNIT, THROUGHPUTS
-from gpuexp.studies.selection import selection_text
+from gpuexp.results.metrics.own import PER_UNIT, THROUGHPUTS
+from gpuexp.results.metrics.registry import METRICS, describe, own_metrics
+from gpuexp.studies.claim import selection_text
 from gpuexp.support.keys import keys_with
 from gpuexp.support.units import significant
 from gpuexp.support.words import listed, within_a_sentence

@@ -4,10 +4,9 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from gpuexp.results.metrics.lookup import describe
-from gpuexp.results.plan import StoredPoint
+from gpuexp.results.metrics.registry import describe
 from gpuexp.results.sizes import sizes_of
-from gpuexp.results.stored import Settings
+from gpuexp.results.stored import Settings, StoredPoint
 from gpuexp.support.credentials import redact
 
 _MAX_FOLDER_LABEL = 80

@@ -7,8 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from gpuexp.errors import ConfigError
-from gpuexp.results.plan import sweep_settings
-from gpuexp.results.stored import FORMAT, Config
+from gpuexp.results.stored import FORMAT, Config, sweep_settings
 from gpuexp.support.components import BASE_KEY, SPEC_KEY, TARGET_KEY, without_built_in_path
 
 _Data = dict[str, Any]

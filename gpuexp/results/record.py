@@ -22,8 +22,10 @@ from gpuexp.support.components import RESERVED_KEYS
 if TYPE_CHECKING:
     from gpuexp.results.step_log import StepLog
 
+# The runner removes a record with this status, so that `resume` runs its point again.
+DISK_FULL = "disk_full"
 # "unsupported" is a valid result, so it is not among these.
-FAILURE_STATUSES = ("failed", "oom", "timeout")
+FAILURE_STATUSES = ("failed", "oom", "timeout", DISK_FULL)
 _RESERVED = re.compile(rf"\.({'|'.join(RESERVED_KEYS)})(\.|$)")
 
 
@@ -132,7 +134,3 @@ def flat_keys(config: Mapping[str, object]) -> Settings:
     groups = {f"{group}.name": str(group) for group in config}
     flat = flatten(config).items()
     return {groups.get(k, k): v for k, v in flat if "._" not in k or not _RESERVED.search(k)}
-
-
-def flat_config(record: Record) -> Settings:
-    return flat_keys(record.config)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from statistics import geometric_mean
 
-from gpuexp.results.metrics.built_in import METRICS
-from gpuexp.results.metrics.lookup import own_metrics
+from gpuexp.results.metrics.registry import METRICS, own_metrics
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import confidence_interval
 from gpuexp.results.validity import flaw_of
@@ -13,7 +12,7 @@ from gpuexp.results.validity import flaw_of
 # The smallest relative difference that a comparison reports.
 DEFAULT_THRESHOLD = 0.01
 AUTO = "auto"
-LEAST_AUTO, MOST_AUTO = 3, 100
+MIN_AUTO_REPEATS, MAX_AUTO_REPEATS = 3, 100
 # A point stops before the maximum once it has had both this many processes and this much time.
 _MANY, _LONG_S = 20, 120
 # On an H100, a short kernel's time takes one of a few values in each process, up to this far apart.
@@ -27,7 +26,7 @@ _NARROWED = [METRICS[name] for name in ("time_s", "energy_j")]
 
 def planned_repeats(repeats: int | str) -> int:
     """The processes that a point gets before any has run."""
-    return LEAST_AUTO if repeats == AUTO else int(repeats)
+    return MIN_AUTO_REPEATS if repeats == AUTO else int(repeats)
 
 
 def needs_another(
@@ -48,8 +47,8 @@ def needs_another(
 
 
 def _is_at_limit(records: Sequence[Record]) -> bool:
-    if not _MANY <= len(records) < MOST_AUTO:
-        return len(records) >= MOST_AUTO
+    if not _MANY <= len(records) < MAX_AUTO_REPEATS:
+        return len(records) >= MAX_AUTO_REPEATS
     spans = ([record.environment["started"], record.environment["ended"]] for record in records)
     times = (map(datetime.fromisoformat, span) for span in spans)
     return sum((end - start).total_seconds() for start, end in times) >= _LONG_S

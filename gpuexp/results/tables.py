@@ -1,4 +1,4 @@
-"""Tables that a step or a monitor adds to a record. Each is also a CSV file beside it."""
+"""Tables that a step, a monitor or `explain` adds to a record. Each is also a CSV file."""
 
 import math
 import re
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from numbers import Integral, Real
 
+from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Cell
 
@@ -14,6 +15,17 @@ MAX_ROWS = 10_000
 Table = Iterable[Mapping[str, object]] | Callable[[], Iterable[Mapping[str, object]]]
 # gpuexp's own files in a point's folder.
 _TAKEN = ("samples", "rank_samples", "readings")
+# The tables that `explain` adds to a record.
+EXPLAIN_TABLES = ("operators", "operator_shapes", "operator_groups", "counters")
+OPERATORS, SHAPES, GROUPS, COUNTERS = EXPLAIN_TABLES
+IDLE_ROW = "(idle)"
+DRAM_BYTES = Metric(
+    "dram_bytes",
+    "What a step reads from and writes to DRAM, by Nsight Compute",
+    unit="B",
+    title="DRAM traffic",
+    heading="DRAM",
+)
 
 
 def add_table(record: Record, name: str, table: Table) -> None:
@@ -41,3 +53,8 @@ def _cell(value: object) -> Cell:
     if isinstance(value, Real):
         return float(value) if math.isfinite(value) else None
     return str(value)
+
+
+def is_explained(record: Record) -> bool:
+    """Whether `explain` wrote the tables, since a step may have its own of the same names."""
+    return "explain" in record.method and OPERATORS in record.tables

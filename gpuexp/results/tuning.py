@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean, geometric_mean
 
 from gpuexp.results.metrics.derived import metric_of
-from gpuexp.results.metrics.lookup import describe
+from gpuexp.results.metrics.registry import describe
 from gpuexp.results.record import Record
 from gpuexp.results.repeats import needs_another, planned_repeats
 from gpuexp.results.stored import Settings

@@ -6,7 +6,7 @@ Such a record is kept and shown, but cannot win a ranking, support a claim or pa
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from gpuexp.results.metrics.built_in import CARD_STATE
+from gpuexp.results.metrics.registry import CARD_STATE
 from gpuexp.results.record import Record
 from gpuexp.results.stored import disturbance_of
 

@@ -11,18 +11,20 @@ from pathlib import Path
 from gpuexp.hardware.gpu import Gpu
 from gpuexp.measuring.environment import host_environment, new_record, now, slurm_job
 from gpuexp.measuring.gpu_lock import GpuLock
-from gpuexp.planning.devices import gpus_of_point, gpus_to_spread_over
+from gpuexp.planning.devices import gpus_of_point, gpus_to_spread_over, position_in_sweep
 from gpuexp.planning.plan import Plan, Point
-from gpuexp.planning.ranks import position_in_sweep
-from gpuexp.planning.sharing import sharing_key
+from gpuexp.planning.rules import sharing_key
+from gpuexp.policies.specs import policy_spec
 from gpuexp.results.folder import attempts
 from gpuexp.results.folder.sweep import RESULT_FILE
 from gpuexp.results.record import Record
 from gpuexp.results.sizes import is_larger
-from gpuexp.runner.preparation import gpus_for, prepare_server
+from gpuexp.results.stored import components_of
 from gpuexp.runner.workers.point_runner import PointRunner
 from gpuexp.runner.workers.server_process import ServerDiedError, ServerProcess
+from gpuexp.support.components import BASE_KEY, BUILT_IN_CLASSES
 from gpuexp.support.files import write_json
+from gpuexp.workloads.lookup import driver_of, workload_of, workload_spec
 
 OnRecord = Callable[[Point, Record], None]
 
@@ -61,7 +63,7 @@ class LocalRun(AbstractContextManager["LocalRun"]):
     def start(self, meanwhile: Callable[[], None] = lambda: None) -> None:
         """Returns once every fork server is ready. `meanwhile` runs while the first imports."""
         server = self._servers.enter_context(self._first_server)
-        prepare_server(server, self._plan)
+        _prepare_server(server, self._plan)
         meanwhile()
         self._environment = host_environment()
         self._gpus = gpus_for(self._plan, server)
@@ -70,7 +72,7 @@ class LocalRun(AbstractContextManager["LocalRun"]):
         for gpu in assigned[: len(self._plan.points)]:
             if self._slots:
                 server = self._servers.enter_context(ServerProcess())
-                prepare_server(server, self._plan, lists_gpus=False)
+                _prepare_server(server, self._plan, lists_gpus=False)
             runner = PointRunner(self._plan.import_folders, server)
             gpu_lock = GpuLock(f"the sweep {self._folder}", with_ranks=self._position is not None)
             self._slots.append(_Slot(runner, self._gpu_locks.enter_context(gpu_lock), gpu))
@@ -177,3 +179,33 @@ def _in_running_order(points: Sequence[Point]) -> list[Point]:
     for position, point in enumerate(points):
         groups.setdefault(sharing_key(point.config, point.repeat) or position, []).append(point)
     return [point for group in groups.values() for point in group]
+
+
+def may_use_gpus(plan: Plan) -> bool:
+    return any(point.config["placement"]["device"] != "cpu" for point in plan.points)
+
+
+def _modules_to_preload(plan: Plan) -> list[str]:
+    """Modules that many points import. The user's are left out, since they may start CUDA."""
+    modules = set[str]()
+    for config in (point.config for point in plan.points):
+        bases = (option.get(BASE_KEY, "") for option in components_of(config).values())
+        classes = [driver_of(config) or "", *(BUILT_IN_CLASSES.get(base, "") for base in bases)]
+        modules |= {path.rpartition(".")[0] for path in classes if path.startswith("gpuexp.")}
+        modules.add(workload_of(config["workload"]).step_module)
+        modules.update(workload_spec(config["workload"]).preload)
+        modules.update(policy_spec(config["policy"]).preload)
+    return sorted(modules - {""})
+
+
+def _prepare_server(server: ServerProcess, plan: Plan, lists_gpus: bool = True) -> None:
+    """Listing the GPUs starts CUDA, which points on the CPU can do without."""
+    modules = _modules_to_preload(plan)
+    required = [name for name in modules if name.partition(".")[0] in ("gpuexp", "torch", "scipy")]
+    optional = [name for name in modules if name not in required]
+    server.prepare(required, lists_gpus and may_use_gpus(plan), optional)
+
+
+def gpus_for(plan: Plan, server: ServerProcess) -> list[Gpu]:
+    _prepare_server(server, plan)
+    return server.gpus if may_use_gpus(plan) else []

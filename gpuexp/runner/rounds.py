@@ -11,10 +11,9 @@ from gpuexp.errors import ConfigError
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.metrics.derived import metric_of
-from gpuexp.results.plan import StoredPoint
 from gpuexp.results.record import Record
 from gpuexp.results.repeats import AUTO, needs_another
-from gpuexp.results.stored import Config
+from gpuexp.results.stored import Config, StoredPoint
 from gpuexp.results.tuning import Standings, Tuning
 from gpuexp.support.words import did_you_mean
 
@@ -52,7 +51,7 @@ class Tuner:
     """tune.*: searches `plan.points` for the best, after running those in `plan.pending`."""
 
     def __init__(self, plan: Plan, tuning: Tuning) -> None:
-        from gpuexp.runner.tuning.search import Search  # Optuna is optional
+        from gpuexp.runner.search import Search  # Optuna is optional
 
         self._tuning, self._choices, self._pending = tuning, plan.points, list(plan.pending)
         self._by_size = defaultdict[str, list[Point]](list)

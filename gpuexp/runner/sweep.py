@@ -1,37 +1,66 @@
-"""Runs a plan, on this machine or through Slurm, and writes its outputs."""
+"""Runs a plan, on this machine or through Slurm, reports its progress and writes its outputs."""
 
 import shutil
+import sys
+import tempfile
 import time
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.errors import ConfigError, DiskFullError
+from gpuexp.hardware.host.system import read_text
+from gpuexp.planning.devices import position_in_sweep, torchrun_position
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.results.folder import attempts
 from gpuexp.results.folder.jobs import read_jobs
-from gpuexp.results.folder.stores import local_store
-from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder
+from gpuexp.results.folder.sweep import LOG_FILE, RESULT_FILE, SweepFolder, local_store
 from gpuexp.results.labels import file_name
-from gpuexp.results.record import Record
+from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.results.repeats import AUTO
-from gpuexp.runner.follower import run_if_later_rank
-from gpuexp.runner.gathering import Outcome, gather, log, prepare_to_gather
 from gpuexp.runner.helpers import Helpers
 from gpuexp.runner.local import LocalRun
-from gpuexp.runner.progress import Listener, Progress
+from gpuexp.runner.outputs import Outcome, lock_sweep, log, prepare_outputs, write_outputs
 from gpuexp.runner.resuming import require_same_devices
 from gpuexp.runner.rounds import AutoRepeats, Tuner
 from gpuexp.runner.slurm.queue import JobWatcher
 from gpuexp.runner.slurm.submission import require_usable, submit
-from gpuexp.runner.sweep_lock import lock_sweep
+from gpuexp.runner.workers.server_process import ServerProcess
 from gpuexp.support.credentials import redact
+from gpuexp.support.words import without_controls
 from gpuexp.tracking.tracker import Tracker, tracking_uri, uri_for_stored
 
 # A long sweep shows up in MLflow as it goes. Logging happens between points, never beside one.
 _LOG_EVERY_S = 120
 _MAX_LOGGING_SHARE = 0.05
+
+
+class Listener:
+    """Ignores every event. The command line overrides these to print them."""
+
+    def on_start(self) -> None:
+        pass
+
+    def on_progress(self, progress: "Progress") -> None:
+        pass
+
+    def on_results(self, sweep: LoadedSweep) -> None:
+        """Called straight after the last point, before the report is written."""
+
+
+@dataclass
+class Progress:
+    total: int
+    listener: Listener
+    done: int = 0
+    start_s: float = field(default_factory=time.monotonic)
+
+    def count(self, record: Record) -> None:
+        self.record, self.done = record, self.done + 1
+        self.time_left_s = (time.monotonic() - self.start_s) / self.done * (self.total - self.done)
+        self.listener.on_progress(self)
 
 
 def run_plan(
@@ -46,7 +75,7 @@ def run_plan(
 
     The caller must hold the lock of a `resumed` sweep. `detach` does not wait for Slurm's jobs.
     """
-    if run_if_later_rank(plan, helpers.server, is_resumed=bool(resumed)):
+    if _run_if_later_rank(plan, helpers.server, is_resumed=bool(resumed)):
         return None
     if resumed and plan.points and not plan.launcher:
         require_same_devices(resumed, plan, helpers.server)
@@ -89,7 +118,7 @@ def run_plan(
         if outcome.disk_problem:
             listener.on_results(outcome.results)
         else:
-            gather(outcome, helpers.tracker, uri, listener.on_results)
+            write_outputs(outcome, helpers.tracker, uri, listener.on_results)
     return outcome
 
 
@@ -121,7 +150,7 @@ def _run_here(
     uri: str | None,
     tuner: Tuner | None,
 ) -> None:
-    local_run.start(meanwhile=partial(prepare_to_gather, plan, outcome.sweep, tracker, uri))
+    local_run.start(meanwhile=partial(prepare_outputs, plan, outcome.sweep, tracker, uri))
     tracker.pause()  # nothing may run beside a point
     outcome.sweep.outdate_report()
     _set_failures_aside(plan, outcome.sweep)
@@ -166,3 +195,34 @@ def _run_through_slurm(plan: Plan, outcome: Outcome, listener: Listener, detach:
         progress = Progress(watch.point_count, listener)
         for record in watch.records():
             progress.count(record)
+
+
+def is_later_rank() -> bool:
+    """Whether torchrun started this process as any rank but the first."""
+    position = torchrun_position()
+    return position is not None and position.rank > 0
+
+
+def _run_if_later_rank(plan: Plan, server: ServerProcess, is_resumed: bool) -> bool:
+    """Under torchrun, a rank other than 0 runs every point and keeps nothing. Else False."""
+    position = position_in_sweep(point.config for point in plan.points)
+    if position is None and is_resumed and is_later_rank():  # the folder is rank 0's
+        if plan.points:
+            raise ConfigError("This sweep has no collectives. Resume it without torchrun.")
+        return True
+    if position is None or position.rank == 0:
+        return False
+
+    def print_failure(point: Point, record: Record) -> None:
+        if record.status in FAILURE_STATUSES:  # its log is about to be thrown away
+            log = read_text(Path(scratch, point.folder, LOG_FILE))
+            text = f"Rank {position.rank}, {point.label}: {record.error}\n{log}"
+            print(without_controls(text), file=sys.stderr)
+
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        LocalRun(plan, Path(scratch), server) as local_run,
+    ):
+        local_run.start()
+        local_run.run(print_failure)
+    return True

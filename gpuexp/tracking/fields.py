@@ -19,7 +19,7 @@ from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sample_file import extremes, read_sample_columns
 from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder, read_readings
 from gpuexp.results.labels import short_settings
-from gpuexp.results.record import FAILURE_STATUSES, Reading, Record, flat_config, flatten
+from gpuexp.results.record import FAILURE_STATUSES, Reading, Record, flat_keys, flatten
 from gpuexp.support.words import without_controls
 from gpuexp.tracking.sqlite import RunContent
 from gpuexp.tracking.ui.views import TIME_UNITS_S
@@ -77,7 +77,7 @@ def epoch_ms(iso_time: str) -> int:
 def names_in(sweep: SweepFolder) -> Iterator[str]:
     """All that could become a key."""
     for point in finished_with_derived(sweep):
-        yield from (*flat_config(point.record), *_tags(point.record), *point.record.metrics)
+        yield from (*flat_keys(point.record.config), *_tags(point.record), *point.record.metrics)
         yield from (reading.channel for reading in _readings(point.folder))
 
 
@@ -90,7 +90,7 @@ def run_content(point: FinishedPoint, keys: Keys) -> RunContent:
     metrics = [Metric(keys(name), v, end_ms, 0) for name, v in (values | record.metrics).items()]
     metrics += _series(point.folder, end_ms, keys)
     tags = as_texts(_tags(record), keys)
-    return RunContent(as_params(flat_config(record), keys), tags, metrics, status, end_ms)
+    return RunContent(as_params(flat_keys(record.config), keys), tags, metrics, status, end_ms)
 
 
 def _tags(record: Record) -> dict[str, Any]:

@@ -11,11 +11,9 @@ from typing import TextIO
 
 import msgspec
 
-from gpuexp.results.folder.stores import URI_VARIABLE
-from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.folder.sweep import URI_VARIABLE, SweepFolder
 from gpuexp.support.credentials import without_secrets_of
 from gpuexp.support.processes import die_with_parent
-from gpuexp.tracking.experiment_name import name_in_store
 from gpuexp.tracking.tracker import (
     BUSY_HERE,
     NO_TELEMETRY,
@@ -25,6 +23,7 @@ from gpuexp.tracking.tracker import (
     Request,
     SaveView,
     TrackingError,
+    name_in_store,
 )
 
 _MAX_ERROR_LENGTH = 300

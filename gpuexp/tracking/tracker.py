@@ -18,12 +18,10 @@ from typing import Any, TypedDict
 import msgspec
 from msgspec import Struct
 
-from gpuexp.results.folder.stores import URI_VARIABLE, local_store
-from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.folder.sweep import URI_VARIABLE, SweepFolder, local_store
+from gpuexp.results.stored import DEFAULT_EXPERIMENT
 from gpuexp.support.credentials import redact
 from gpuexp.support.processes import module_command, module_environment
-from gpuexp.tracking.experiment_name import stored_experiment
-from gpuexp.tracking.ui.views import Columns
 
 # Heartbeats. Only the silence after ASKING_STORE counts against tracking.timeout_s, since importing
 # MLflow, creating a database or waiting for another sweep is not the store's fault.
@@ -31,6 +29,8 @@ ASKING_STORE, BUSY_HERE = "\n", "+\n"
 DATABASE_FILE = "mlflow.db"
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 _START_LIMIT_S, _VIEW_LIMIT_S = 120, 30
+# Every Databricks workspace has this folder.
+_ON_DATABRICKS = f"/Shared/{DEFAULT_EXPERIMENT}"
 
 
 class Overview(TypedDict):
@@ -80,6 +80,18 @@ Request = Prepare | LogPoints | LogParent | SaveView
 
 class TrackingError(RuntimeError):
     """The store could not be updated. The sweep's folder is not affected."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a view shows, as MLflow keys."""
+
+    params: list[str]
+    # The one that ranks the points comes first.
+    metrics: list[str]
+    is_lower_better: bool
+    tags: list[str]
+    shortest_time_s: float = 0
 
 
 @dataclass(frozen=True)
@@ -224,3 +236,21 @@ class Tracker(AbstractContextManager["Tracker"]):
                 return dict(json.loads(line))
             limit_s = store_timeout_s if line == ASKING_STORE else _START_LIMIT_S
         return {"error": f"it gave no answer for {limit_s:g} s (tracking.timeout_s)"}
+
+
+def stored_experiment(sweep: SweepFolder) -> str:
+    return str(sweep.tracking.get("experiment", DEFAULT_EXPERIMENT))
+
+
+def experiment_to_sync(sweep: SweepFolder, uri: str) -> str:
+    """MLFLOW_EXPERIMENT_NAME applies to a sweep that has no experiment of its own in this store."""
+    stored = stored_experiment(sweep)
+    has_own = stored != DEFAULT_EXPERIMENT and name_in_store(stored, uri) is not None
+    return stored if has_own else os.environ.get("MLFLOW_EXPERIMENT_NAME", "").strip() or stored
+
+
+def name_in_store(name: str, uri: str) -> str | None:
+    """None for a name that the store cannot have."""
+    if uri.partition(":")[0] != "databricks" or name.startswith("/"):
+        return name
+    return _ON_DATABRICKS if name == DEFAULT_EXPERIMENT else None

@@ -38,14 +38,13 @@ from gpuexp.tracking.fields import (
 )
 from gpuexp.tracking.sqlite import RunContent
 from gpuexp.tracking.store import Store, sweep_id
-from gpuexp.tracking.tracker import ASKING_STORE, LoggedSweep, Overview
+from gpuexp.tracking.tracker import ASKING_STORE, Columns, LoggedSweep, Overview
 from gpuexp.tracking.ui.views import (
     FOLDER_TAG,
     KEY_PREFIX,
     NAME_TAG,
     PARENT_FOLDER,
     SWEEP_TAG,
-    Columns,
     points_filter,
     saved_view,
 )

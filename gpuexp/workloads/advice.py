@@ -2,7 +2,7 @@
 
 from gpuexp.hardware.architectures import lacks_dtype
 from gpuexp.policies.specs import policy_spec
-from gpuexp.results.record import Record, flat_config
+from gpuexp.results.record import Record, flat_keys
 from gpuexp.support.components import BASE_KEY
 from gpuexp.workloads.lookup import workload_spec
 
@@ -18,7 +18,7 @@ def own_remedy(record: Record, code: str) -> str | None:
 
 def lacking(record: Record, *overrides: str) -> str:
     """Those of the KEY=VALUE overrides that would change the point, joined by spaces."""
-    config = flat_config(record)
+    config = flat_keys(record.config)
     implied: dict[str, list[object]] = {
         "timer": [record.method.get("timer")],  # the one that timer=auto chose
         "policy": [record.config["policy"].get(BASE_KEY, "").removeprefix("policy/")],  # its base
@@ -51,7 +51,7 @@ def if_lacking(record: Record, override: str, purpose: str = "") -> str | None:
 
 def longer(record: Record, key: str) -> str | None:
     """None if the point has no such key."""
-    return f"a longer {key}" if key in flat_config(record) else None
+    return f"a longer {key}" if key in flat_keys(record.config) else None
 
 
 def larger_size(record: Record) -> str | None:

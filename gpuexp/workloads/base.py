@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
-from gpuexp.results.metrics.throughput import require_count
+from gpuexp.results.metrics.own import require_count
 from gpuexp.results.sizes import own_size_names
 from gpuexp.results.stored import Option, Settings
 

@@ -10,8 +10,8 @@ import pytest
 from gpuexp.cli.options import COMMANDS
 from gpuexp.config.catalog import Catalog
 from gpuexp.planning.listing import describe_config
-from gpuexp.results.metrics.built_in import METRICS
-from gpuexp.results.metrics.throughput import PER_UNIT
+from gpuexp.results.metrics.own import PER_UNIT
+from gpuexp.results.metrics.registry import METRICS
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
 from gpuexp.workloads.model.metrics import OF_MODELS
 from harness.all_rules import ALL_RULES

@@ -9,7 +9,7 @@ from gpuexp.cli import health_check
 from gpuexp.hardware.gpu import Gpu
 from gpuexp.planning.studies import arms
 from gpuexp.runner import helpers
-from gpuexp.runner.gathering import Outcome
+from gpuexp.runner.outputs import Outcome
 from harness.edited_sweeps import edited_sweep_of
 from harness.kernel_sweeps import command
 

@@ -6,8 +6,7 @@ import shutil
 from dataclasses import asdict
 
 from gpuexp.planning.building import build_plan
-from gpuexp.results.folder.record_file import read_record
-from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.folder.sweep import SweepFolder, read_record
 from gpuexp.results.record import flat_keys
 from gpuexp.support.files import write_json
 from harness.paths import DATA

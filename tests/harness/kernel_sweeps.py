@@ -5,7 +5,7 @@ import re
 
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.cli.main import main
-from gpuexp.results.metrics.throughput import PER_UNIT
+from gpuexp.results.metrics.own import PER_UNIT
 from harness.edited_sweeps import STEADY, edited_sweep
 
 COLUMNS = (128, 256, 512, 1024, 2048)

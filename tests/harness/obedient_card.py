@@ -6,7 +6,7 @@ They test that a study's claims, tables and figures find their points. They meas
 import math
 from dataclasses import asdict
 
-from gpuexp.results.metrics.throughput import PER_UNIT
+from gpuexp.results.metrics.own import PER_UNIT
 from gpuexp.workloads.pointer_chase import LOAD_CYCLES, LOAD_TIME
 from harness.edited_sweeps import edited_sweep
 

@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 
 import gpuexp
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.runner.gathering import catch_up
+from gpuexp.runner.outputs import sync_sweep
 from gpuexp.tracking.store import Store
 from gpuexp.tracking.tracker import Tracker, embedded_uri
 from harness.counted_sweeps import logged_runs
@@ -27,7 +27,7 @@ def tracker():
 
 
 def logged(tracker, sweep, uri=None):
-    outcome = catch_up(sweep, tracker, uri or embedded_uri(sweep.path.parent), "gpuexp")
+    outcome = sync_sweep(sweep, tracker, uri or embedded_uri(sweep.path.parent), "gpuexp")
     assert outcome.tracking_problem is None
     return outcome.logged
 
@@ -109,7 +109,7 @@ def test_experiment_comes_from_the_key_and_else_from_the_variable(workdir, monke
 
 def test_databricks_is_not_asked_for_an_experiment_without_a_path(workdir, tracker):
     sweep = edited_sweep(["report=false"], lambda *_: {})
-    problem = catch_up(sweep, tracker, "databricks", "mine").tracking_problem
+    problem = sync_sweep(sweep, tracker, "databricks", "mine").tracking_problem
     assert "absolute path" in problem
     assert "MLFLOW_EXPERIMENT_NAME=/Users/" in problem
 

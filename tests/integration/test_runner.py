@@ -208,7 +208,7 @@ def test_point_rests_before_its_first_call_and_a_cpu_has_no_sms(workdir):
 
 
 def test_failing_report_costs_no_result(workdir, monkeypatch):
-    monkeypatch.setattr("gpuexp.reporting.report.render", None)
+    monkeypatch.setattr("gpuexp.reporting.sweep_page.render", None)
     with pytest.warns(UserWarning, match="The report failed"):
         frame = gpuexp.run(["workload=spin", "policy=fixed", "tracking=none"])
     assert list(frame.status) == ["ok"]

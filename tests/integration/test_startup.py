@@ -16,8 +16,7 @@ from gpuexp.hardware.gpu import Gpu
 from gpuexp.planning.building import build_plan
 from gpuexp.results.folder import sweep as sweep_module
 from gpuexp.runner.helpers import start_helpers
-from gpuexp.runner.progress import Listener
-from gpuexp.runner.sweep import run_plan
+from gpuexp.runner.sweep import Listener, run_plan
 from gpuexp.runner.workers import fork_server
 from harness.counted_sweeps import assert_complete, logged_runs, numbered
 from harness.paths import DATA

@@ -34,12 +34,12 @@ from gpuexp.analysis.tuned import Tuned
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.labels import value_text
-from gpuexp.results.metrics.lookup import own_metrics
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.results.metrics.throughput import THROUGHPUTS
+from gpuexp.results.metrics.own import THROUGHPUTS
+from gpuexp.results.metrics.registry import own_metrics
 from gpuexp.results.repeats import DEFAULT_THRESHOLD
 from gpuexp.results.sizes import parse_bytes
-from gpuexp.studies.selection import Selection, selection_text
+from gpuexp.studies.claim import Selection, selection_text
 from gpuexp.support.words import did_you_mean
 
 _MAX_LISTED = 12

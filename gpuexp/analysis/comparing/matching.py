@@ -10,10 +10,9 @@ from gpuexp.analysis.points import PooledPoint, grouped
 from gpuexp.errors import ConfigError
 from gpuexp.policies.specs import policy_spec
 from gpuexp.results.labels import value_text
-from gpuexp.results.plan import SWEEP_WIDE
 from gpuexp.results.record import Record, flat_keys, flatten
 from gpuexp.results.sizes import sizes_of
-from gpuexp.results.stored import Config, Settings, as_parts, disturbance_of
+from gpuexp.results.stored import SWEEP_WIDE, Config, Settings, as_parts, disturbance_of
 from gpuexp.support.keys import keys_with
 from gpuexp.support.words import did_you_mean
 from gpuexp.workloads.lookup import workload_of, workload_spec

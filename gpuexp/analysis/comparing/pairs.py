@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 from gpuexp.analysis.points import Estimate, PooledPoint
 from gpuexp.errors import ConfigError
-from gpuexp.results.explained import OPERATORS, is_explained
-from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.derived import HIDDEN_WAIT_RATIO
-from gpuexp.results.metrics.lookup import describe, own_metrics, why_incomparable
 from gpuexp.results.metrics.metric import Metric
+from gpuexp.results.metrics.registry import METRICS, describe, own_metrics, why_incomparable
 from gpuexp.results.record import Record
 from gpuexp.results.repeats import AUTO
 from gpuexp.results.statistics import ratio_interval
+from gpuexp.results.tables import OPERATORS, is_explained
 from gpuexp.support.units import format_seconds
 from gpuexp.support.words import did_you_mean
 

@@ -21,8 +21,7 @@ from gpuexp.analysis.history.levels import MIN_RUNS, Level, Levels, find_levels
 from gpuexp.analysis.history.series import Failure, Run, Series, SeriesReader
 from gpuexp.analysis.history.sweeps import Skipped, complete_sweeps
 from gpuexp.analysis.points import grouped
-from gpuexp.results.folder.record_file import read_record
-from gpuexp.results.folder.sweep import RESULT_FILE
+from gpuexp.results.folder.sweep import RESULT_FILE, read_record
 from gpuexp.results.labels import value_text
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.record import flat_keys

@@ -23,8 +23,8 @@ from gpuexp.analysis.points import (
 from gpuexp.hardware.architectures import lacks_dtype
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.peaks import find_card, name_includes
-from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import Metric
+from gpuexp.results.metrics.registry import describe
 from gpuexp.studies.claim import Claim
 from gpuexp.studies.study import Study
 from gpuexp.support.units import counted

@@ -12,7 +12,7 @@ from gpuexp.cli.printing.summary import verdict_blocks
 from gpuexp.cli.printing.terminal import print_blocks
 from gpuexp.errors import ConfigError
 from gpuexp.results.labels import file_name
-from gpuexp.results.metrics.lookup import own_metrics
+from gpuexp.results.metrics.registry import own_metrics
 from gpuexp.studies.sections import read_section
 from gpuexp.studies.study import Study
 from gpuexp.support.credentials import redact_tree
@@ -31,7 +31,9 @@ def main(argv: Sequence[str]) -> int:
     parser.add_config_dir()
     parser.add_claims_gate()
     options = parser.parse(argv)
-    from gpuexp.reporting.report import write_report  # after --help, since it imports matplotlib
+    from gpuexp.reporting.sweep_page import (
+        write_report,  # after --help, since it imports matplotlib
+    )
 
     sweep, folder = open_sweep(options.sweep), options.to
     if options.study:

@@ -37,8 +37,8 @@ def main(argv: Sequence[str]) -> int:
         raise ConfigError(
             "--fail-on-slower needs verdicts, and so repeats in both sweeps. Use repeats=auto."
         )
-    for doubt in plan.doubts:
-        print_error(doubt)
+    for notice in plan.notices:
+        print_error(notice)
     if options.fail_on_slower and options.detach:
         raise ConfigError("--fail-on-slower needs the results, so drop --detach.")
     if options.dry_run:

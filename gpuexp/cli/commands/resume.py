@@ -13,14 +13,13 @@ from gpuexp.cli.printing.dry_run import print_dry_run
 from gpuexp.cli.streams import print_error
 from gpuexp.errors import ConfigError
 from gpuexp.planning.stored import ADJUSTABLE_ON_RESUME, plan_to_resume
-from gpuexp.results.folder.stores import unused_store_notes
-from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.results.folder.sweep import SweepFolder, unused_store_notes
 from gpuexp.results.record import FAILURE_STATUSES
-from gpuexp.runner.follower import is_later_rank
 from gpuexp.runner.helpers import start_helpers
+from gpuexp.runner.outputs import lock_sweep
 from gpuexp.runner.resuming import folders_left
 from gpuexp.runner.slurm.queue import refresh_jobs
-from gpuexp.runner.sweep_lock import lock_sweep
+from gpuexp.runner.sweep import is_later_rank
 
 
 def main(argv: Sequence[str]) -> int:

@@ -64,8 +64,8 @@ def _plan(options: argparse.Namespace) -> "Plan":
     from gpuexp.planning.building import build_plan
 
     plan = build_plan(options.overrides, options.config_dir, options.multirun)
-    for doubt in plan.doubts:
-        print_error(doubt)
+    for notice in plan.notices:
+        print_error(notice)
     return plan
 
 

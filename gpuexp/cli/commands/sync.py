@@ -11,12 +11,10 @@ from gpuexp.cli.streams import EXIT_FAILED, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.locating import locate_sweep, sweep_paths
-from gpuexp.results.folder.stores import unused_store_notes
-from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder
-from gpuexp.runner.gathering import catch_up
+from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder, unused_store_notes
+from gpuexp.runner.outputs import sync_sweep
 from gpuexp.support.words import without_controls
-from gpuexp.tracking.experiment_name import experiment_to_sync
-from gpuexp.tracking.tracker import Tracker, TrackingError, uri_for_stored
+from gpuexp.tracking.tracker import Tracker, TrackingError, experiment_to_sync, uri_for_stored
 
 
 def output_dir_path(text: str) -> Path:
@@ -90,7 +88,7 @@ def main(argv: Sequence[str]) -> int:
 
 def _sync(sweep: SweepFolder, tracker: Tracker, uri: str, as_typed: Path) -> list[str]:
     """Returns what went wrong."""
-    outcome = catch_up(sweep, tracker, uri, experiment_to_sync(sweep, uri))
+    outcome = sync_sweep(sweep, tracker, uri, experiment_to_sync(sweep, uri))
     if outcome.logged:
         logged, planned = len(outcome.logged.run_ids), len(sweep.plan["points"])
         lines = [f"{sweep.path.name}: {logged} of {planned} points in {outcome.logged_to}"]

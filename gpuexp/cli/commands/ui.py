@@ -9,11 +9,10 @@ from gpuexp.cli.printing.terminal import make_console
 from gpuexp.cli.streams import EXIT_FAILED, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.runner.gathering import catch_up
-from gpuexp.tracking.experiment_name import stored_experiment
-from gpuexp.tracking.tracker import Tracker, TrackingError
-from gpuexp.tracking.ui.links import Links, server_url, side_by_side, sweep_links
+from gpuexp.runner.outputs import sync_sweep
+from gpuexp.tracking.tracker import Tracker, TrackingError, stored_experiment
 from gpuexp.tracking.ui.server import HOST, choose_port, serving
+from gpuexp.tracking.ui.views import Links, server_url, side_by_side, sweep_links
 
 
 def main(argv: Sequence[str]) -> int:
@@ -58,7 +57,7 @@ def _bring_up_to_date(sweeps: Sequence[SweepFolder], tracker: Tracker, uri: str)
     """A view shows one experiment, so all sweeps are logged to the first one's."""
     logged = []
     for sweep in sweeps:
-        outcome = catch_up(sweep, tracker, uri, stored_experiment(sweeps[0]))
+        outcome = sync_sweep(sweep, tracker, uri, stored_experiment(sweeps[0]))
         for problem in outcome.results.damage_notes():
             print_error(problem)
         if outcome.logged is None:

@@ -10,7 +10,7 @@ from gpuexp.cli.printing.terminal import print_blocks
 from gpuexp.planning.forecast import Forecast, forecast
 from gpuexp.planning.plan import Plan
 from gpuexp.reporting.blocks import Table
-from gpuexp.results.repeats import AUTO, MOST_AUTO
+from gpuexp.results.repeats import AUTO, MAX_AUTO_REPEATS
 from gpuexp.runner.slurm.submission import divide_among_jobs
 from gpuexp.support.credentials import redact
 from gpuexp.support.units import counted, format_seconds
@@ -47,7 +47,7 @@ def print_dry_run(plan: Plan) -> int:
         extent += f", of which {trials} would be tried, and the best measured again"
         outlook = duration_text(plan, replace(expected, seconds=[fmean(expected.seconds)] * runs))
     if plan.settings["repeats"] == AUTO:
-        outlook += f" A noisy point takes longer, with up to {MOST_AUTO} repeats."
+        outlook += f" A noisy point takes longer, with up to {MAX_AUTO_REPEATS} repeats."
     closing = f"{extent}. {outlook} Nothing was run."
     print_blocks([table.head(_MAX_ROWS), "", *warnings, "", closing])
     return 0

@@ -12,10 +12,10 @@ from gpuexp.reporting.blocks import Block, Line, Table, first_few
 from gpuexp.reporting.notes import MAX_NOTES_PER_CODE, notes_by_code
 from gpuexp.reporting.operator_tables import explanations_of
 from gpuexp.reporting.study_tables import study_tables
-from gpuexp.reporting.table import model_table, summarize
-from gpuexp.results.explained import OPERATORS
+from gpuexp.reporting.sweep_table import model_table, summarize
 from gpuexp.results.folder.sweep import TABLE_FILE
 from gpuexp.results.labels import short_key
+from gpuexp.results.tables import OPERATORS
 
 _MAX_ROWS, _BEST_ROWS = 150, 20
 _MAX_EXPLAINED, _MAX_OPERATORS = 3, 10
@@ -29,14 +29,14 @@ def summary_blocks(sweep: LoadedSweep) -> Iterator[Block]:
     metric = headline_metric(points)
     best = rank(points, metric).points[:_BEST_ROWS] if len(points) > _MAX_ROWS else []
     summary = summarize(best or points, sweep.plan["swept_keys"], sweep.speedups)
-    leading = summary.labels | summary.varying
-    trailing, room = summary.findings, line_width(make_console()) - width_of(summary.metrics)
+    leading = summary.labels
+    trailing, room = summary.trailing, line_width(make_console()) - width_of(summary.numbers)
     if width_of(leading | trailing) > room:  # the notes below name each finding's points
         trailing = {}
     if width_of(leading) > room:
         keys = sweep.plan["swept_keys"]
         leading = {short_key(h, keys) if h in keys else h: cells for h, cells in leading.items()}
-    yield from ("", Line(" · ".join(summary.shared)), Table("", leading, summary.metrics, trailing))
+    yield from ("", Line(summary.title), Table("", leading, summary.numbers, trailing))
     if best:
         yield f"The best {len(best)} of {len(points)} by {metric}. {TABLE_FILE} has all."
     yield from ("", model_table(best or points) or "")

@@ -2,13 +2,11 @@
 
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.measuring.monitoring import Monitors
 from gpuexp.measuring.task import CheckedTask
 from gpuexp.measuring.timing import TimerChoice, Timing, choose_timers, time_task
@@ -18,18 +16,6 @@ from gpuexp.results.stored import Config
 from gpuexp.support.components import build_component
 from gpuexp.workloads.base import Group, Step
 from gpuexp.workloads.lookup import driver_of
-
-
-@dataclass(frozen=True)
-class Bench:
-    """Where a point is measured, and by what config."""
-
-    config: Config
-    device: torch.device
-    device_info: DeviceInfo
-    # Monitors may leave files here.
-    folder: Path | None = None
-    group: Group | None = None
 
 
 class Driver:
@@ -48,14 +34,20 @@ class Driver:
         """Starts the point's processes, and returns once its record is written."""
         run_here()
 
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
-        self.policy: Policy = build_component(bench.config["policy"], "cache")
+    def __init__(
+        self,
+        config: Config,
+        device: torch.device,
+        folder: Path | None = None,
+        group: Group | None = None,
+    ) -> None:
+        self.config, self.device, self.folder, self.group = config, device, folder, group
+        self.policy: Policy = build_component(config["policy"], "cache")
         self.timers = self.choose_timers()
 
     def choose_timers(self) -> TimerChoice:
         """Raises UnsupportedError for a timer or a policy that does not suit this driver."""
-        return choose_timers(self.bench.config["timer"], self.policy, self.bench.device.type)
+        return choose_timers(self.config["timer"], self.policy, self.device.type)
 
     def set_up(self, built: Any) -> Step:
         """Turns whatever the workload's `build` returned into a step."""

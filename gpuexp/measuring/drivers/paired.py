@@ -44,7 +44,7 @@ class PairedDriver(Driver):
 
     def choose_timers(self) -> TimerChoice:
         """The timer is added by `set_up`, since it calls both sides."""
-        option = self.bench.config["timer"]
+        option = self.config["timer"]
         if not isinstance(build_component(option), AutoTimer | WallTimer):
             raise UnsupportedError(
                 f"timer={option['name']} could miss a candidate's work on the host or on another "
@@ -60,9 +60,7 @@ class PairedDriver(Driver):
     def set_up(self, built: Pair) -> Step:
         """Raises WrongResultError if the candidate fails a trial."""
         self._context, self.code = built.context, built.code
-        self._referee = Referee(
-            built.problem, built.load_candidate, self.bench.device, built.options
-        )
+        self._referee = Referee(built.problem, built.load_candidate, self.device, built.options)
         self._timer = InterleavedTimer(self._referee.trials, self._referee.threads)
         self.timers.candidates["wall"] = self._timer
         prepare, run = self._referee.untimed_calls(self._referee.candidate)

@@ -19,13 +19,11 @@ from gpuexp.measuring.measurement import add_derived
 from gpuexp.measuring.point import finish
 from gpuexp.measuring.timing import TimerChoice, choose_timers
 from gpuexp.results import bandwidth
-from gpuexp.results.folder.record_file import read_record
-from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE
-from gpuexp.results.metrics.built_in import METRICS
+from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE, read_record
 from gpuexp.results.metrics.derived import add_time_metrics, crosses_link, is_one_collective
-from gpuexp.results.metrics.lookup import own_metrics
 from gpuexp.results.metrics.metric import Metric, name_of
-from gpuexp.results.metrics.throughput import THROUGHPUTS
+from gpuexp.results.metrics.own import THROUGHPUTS
+from gpuexp.results.metrics.registry import METRICS, own_metrics
 from gpuexp.results.record import RankSample, RawData, Record
 from gpuexp.results.statistics import Interval
 from gpuexp.results.stored import RankInfo
@@ -68,11 +66,10 @@ class RanksDriver(Driver):
         finish(record, folder)
 
     def choose_timers(self) -> TimerChoice:
-        bench = self.bench
-        return choose_timers(bench.config["timer"], self.policy, bench.device.type, True)
+        return choose_timers(self.config["timer"], self.policy, self.device.type, True)
 
     def gather(self, record: Record, step: Step, raw: RawData) -> tuple[Step, RawData] | None:
-        group, folder = cast("RankGroup", self.bench.group), cast(Path, self.bench.folder)
+        group, folder = cast("RankGroup", self.group), cast(Path, self.folder)
         record.environment["variables"] |= (ranks_of(record.config) or Ranks()).variables
         transports = nccl.transports(system.read_text(nccl.log_path(folder, group.rank)))
         host, amounts = platform.node(), _amounts_of(record, step)

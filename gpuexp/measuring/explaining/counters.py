@@ -18,14 +18,13 @@ import psutil
 import torch
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.hardware.cuda.device import describe_device, select_device
-from gpuexp.measuring.drivers.base import Bench, driver_class
+from gpuexp.hardware.cuda.device import select_device
+from gpuexp.measuring.drivers.base import driver_class
 from gpuexp.measuring.placement import on_device
 from gpuexp.measuring.point import build_step
-from gpuexp.results.explained import COUNTERS, DRAM_BYTES, SHAPES, is_explained
 from gpuexp.results.metrics.own import add_own_metrics, declare
 from gpuexp.results.record import Record
-from gpuexp.results.tables import add_table
+from gpuexp.results.tables import COUNTERS, DRAM_BYTES, SHAPES, add_table, is_explained
 from gpuexp.support.processes import module_command, module_environment
 from gpuexp.support.words import gist
 from gpuexp.traces.readers.ncu import DRAM_METRICS, METRICS, CounterRow, counter_rows
@@ -168,7 +167,7 @@ def _replay(job_file: Path) -> None:
     job = json.loads(job_file.read_text(encoding="utf-8"))
     sys.path[:], sys.argv[:] = job["import_folders"], ["gpuexp"]
     config, device = job["config"], select_device(job["device"])
-    driver = driver_class(config)(Bench(config, device, describe_device(device)))
+    driver = driver_class(config)(config, device)
     with on_device(config["placement"], device), ExitStack() as stack:
         stack.callback(driver.tear_down)
         step = driver.set_up(build_step(config, device))

@@ -25,9 +25,8 @@ from gpuexp.hardware.cuda.private_torch import has_compiled, is_profiler_running
 from gpuexp.hardware.peaks import compute_peak, peak_bandwidth_gb_s
 from gpuexp.measuring.timing import Timing
 from gpuexp.monitors.trace import TRACE_DIR
-from gpuexp.results.explained import COUNTERS, GROUPS, OPERATORS, SHAPES
 from gpuexp.results.record import Record
-from gpuexp.results.tables import add_table
+from gpuexp.results.tables import COUNTERS, GROUPS, OPERATORS, SHAPES, add_table
 from gpuexp.support.words import gist
 from gpuexp.timers.base import Task
 from gpuexp.timers.cupti import SESSION_MARGIN_S

@@ -23,9 +23,9 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.stores import FileStore, PrefixStore, Store, TCPStore
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.host import system
-from gpuexp.planning.ranks import RankPosition
-from gpuexp.results.plan import SWEEP_WIDE
+from gpuexp.planning.devices import RankPosition
 from gpuexp.results.record import Record
+from gpuexp.results.stored import SWEEP_WIDE
 
 _FAILURE_KEY = "failure"
 _Value = TypeVar("_Value")

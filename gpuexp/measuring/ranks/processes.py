@@ -33,9 +33,9 @@ from gpuexp.measuring.ranks.group import (
     set_variables,
     torchrun_rendezvous,
 )
-from gpuexp.planning.ranks import MIN_RANKS, RankPosition, torchrun_position
+from gpuexp.planning.devices import MIN_RANKS, RankPosition, torchrun_position
 from gpuexp.policies.specs import policy_spec
-from gpuexp.results.endings import describe_end, describe_timeout
+from gpuexp.results.folder.attempts import describe_end, describe_timeout
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Config
 from gpuexp.support.components import build_component

@@ -17,10 +17,9 @@ from gpuexp.hardware.nvml.inventory import expected_gpu_count, expected_gpu_name
 from gpuexp.planning.expansion import Grid, Variant, expand
 from gpuexp.planning.studies.files import StudyRequest, read_study
 from gpuexp.planning.studies.references import References
-from gpuexp.results.plan import SWEEP_WIDE, is_sweep_wide
 from gpuexp.results.record import flat_keys
-from gpuexp.results.stored import Settings
-from gpuexp.studies.selection import Selection, canonical_values, may_select, selection_text
+from gpuexp.results.stored import SWEEP_WIDE, Settings, is_sweep_wide
+from gpuexp.studies.claim import Selection, canonical_values, may_select, selection_text
 from gpuexp.studies.study import Study, StudyFile
 from gpuexp.workloads.lookup import workload_spec
 

@@ -11,21 +11,22 @@ from gpuexp.config.catalog import Catalog
 from gpuexp.config.values import Unquoted, read_unquoted, read_values
 from gpuexp.errors import ConfigError, located
 from gpuexp.results.labels import setting_text
-from gpuexp.results.metrics.built_in import METRICS
-from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import SHARE
-from gpuexp.results.metrics.throughput import PER_UNIT
-from gpuexp.studies.claim import ATLAS, OTHERS, Claim, as_selection
-from gpuexp.studies.layout import Derived, FigureSpec, TableSpec, require_distinct
-from gpuexp.studies.sections import read_each
-from gpuexp.studies.selection import (
+from gpuexp.results.metrics.own import PER_UNIT
+from gpuexp.results.metrics.registry import METRICS, describe
+from gpuexp.studies.claim import (
+    ATLAS,
+    OTHERS,
+    Claim,
     Selection,
+    as_selection,
     canonical_values,
     may_select,
     selection_text,
     selects,
 )
-from gpuexp.studies.study import StudyFile
+from gpuexp.studies.sections import read_each
+from gpuexp.studies.study import Derived, FigureSpec, StudyFile, TableSpec, require_distinct
 from gpuexp.support.units import parse_quantity, unit_quantity
 from gpuexp.support.words import did_you_mean
 

@@ -24,11 +24,11 @@ from gpuexp.reporting.figures.values import (
 )
 from gpuexp.reporting.study_tables import heading_of
 from gpuexp.results.labels import value_text
-from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import SHARE, Metric
+from gpuexp.results.metrics.registry import describe
 from gpuexp.results.repeats import DEFAULT_THRESHOLD
 from gpuexp.studies.claim import Claim
-from gpuexp.studies.layout import FigureSpec, TableSpec
+from gpuexp.studies.study import FigureSpec, TableSpec
 
 _Row = TypeVar("_Row")
 # The parts of a study that can hold a published figure.

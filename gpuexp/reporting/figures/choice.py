@@ -7,9 +7,9 @@ from gpuexp.analysis.points import PooledPoint, records_of, swept_keys
 from gpuexp.analysis.ranking import by_kind_of_item, headline_metric, mixes_items
 from gpuexp.analysis.suite import are_kernels
 from gpuexp.results.labels import value_text
-from gpuexp.results.metrics.lookup import describe, own_metrics
-from gpuexp.results.metrics.throughput import THROUGHPUTS
-from gpuexp.studies.layout import FigureSpec
+from gpuexp.results.metrics.own import THROUGHPUTS
+from gpuexp.results.metrics.registry import describe, own_metrics
+from gpuexp.studies.study import FigureSpec
 from gpuexp.support.words import listed
 
 MAX_BARS, MAX_SERIES = 40, 8

@@ -10,7 +10,7 @@ from gpuexp.analysis.points import PooledPoint, TooLittleDataError
 from gpuexp.reporting.figures.canvas import ALARM, Canvas, shortened, spans_decades
 from gpuexp.reporting.figures.values import described, values_of
 from gpuexp.reporting.study_tables import pivot
-from gpuexp.studies.layout import FigureSpec, key_label, value_label
+from gpuexp.studies.study import FigureSpec, key_label, value_label
 
 _MAX_SIDE, _MAX_NUMBERED_COLUMNS, _MAX_LEVEL_TEXT = 40, 12, 70
 

@@ -20,8 +20,8 @@ from gpuexp.reporting.figures.heatmap import draw_heatmap
 from gpuexp.reporting.figures.time_breakdown import draw_kinds, draw_operators
 from gpuexp.reporting.figures.values import described, x_metric
 from gpuexp.reporting.operator_tables import explanations_of
-from gpuexp.studies.layout import FigureSpec
-from gpuexp.studies.selection import selection_text
+from gpuexp.studies.claim import selection_text
+from gpuexp.studies.study import FigureSpec
 from gpuexp.support.processes import die_with_parent, has_spare_cores
 from gpuexp.support.words import listed, within_a_sentence
 

@@ -8,8 +8,8 @@ from matplotlib.patches import Patch
 from gpuexp.reporting.blocks import time_text
 from gpuexp.reporting.figures.canvas import COLORS, INK, Canvas, label_axis, shortened
 from gpuexp.reporting.operator_tables import Explanation
-from gpuexp.results.explained import GROUPS, OPERATORS
-from gpuexp.results.metrics.lookup import describe
+from gpuexp.results.metrics.registry import describe
+from gpuexp.results.tables import GROUPS, OPERATORS
 from gpuexp.traces.operators import kinds
 
 _MAX_OPERATORS, _MAX_POINTS = 14, 30

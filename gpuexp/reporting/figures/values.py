@@ -11,9 +11,9 @@ from gpuexp.analysis.points import (
     records_of,
     require_same_units,
 )
-from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.studies.layout import FigureSpec
+from gpuexp.results.metrics.registry import describe
+from gpuexp.studies.study import FigureSpec
 from gpuexp.support.words import listed
 
 _LIMITS = {

@@ -20,7 +20,7 @@ from gpuexp.reporting.figures.canvas import (
 )
 from gpuexp.results.folder.sample_file import extremes, read_sample_columns
 from gpuexp.results.folder.sweep import read_readings
-from gpuexp.results.metrics.built_in import METRICS
+from gpuexp.results.metrics.registry import METRICS
 from gpuexp.results.step_log import Floats
 
 _MAX_POINTS = 6

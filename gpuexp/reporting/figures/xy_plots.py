@@ -36,9 +36,9 @@ from gpuexp.reporting.figures.values import (
     values_of,
     x_metric,
 )
-from gpuexp.results.metrics.lookup import describe
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.studies.layout import FigureSpec
+from gpuexp.results.metrics.registry import describe
+from gpuexp.studies.study import FigureSpec
 from gpuexp.support.words import within_a_sentence
 
 _MAX_TICKS = 10

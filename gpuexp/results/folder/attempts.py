@@ -1,10 +1,12 @@
-"""Makes a point's folder ready for another attempt."""
+"""One attempt to run a point: clearing its folder, and describing an end that left no record."""
 
 import itertools
+import re
+import signal
+import sysconfig
 from pathlib import Path
 
 from gpuexp.errors import DiskFullError
-from gpuexp.results.explained import EXPLAINS_TABLES
 from gpuexp.results.folder.sweep import (
     LOG_FILE,
     RANK_SAMPLES_FILE,
@@ -14,7 +16,8 @@ from gpuexp.results.folder.sweep import (
     SAMPLES_FILE,
     STARTED_FILE,
 )
-from gpuexp.results.record import Record
+from gpuexp.results.record import DISK_FULL, Record
+from gpuexp.results.tables import EXPLAIN_TABLES
 from gpuexp.support.files import needing_room, write_atomically
 
 _EARLIER = "earlier_"
@@ -22,10 +25,14 @@ _EARLIER = "earlier_"
 _OF_AN_ATTEMPT = (
     *(RESULT_FILE, STARTED_FILE, LOG_FILE, READINGS_FILE),
     *(SAMPLES_FILE, RANK_SAMPLES_FILE, REFERENCE_SAMPLES_FILE),
-    *(f"{table}.csv" for table in EXPLAINS_TABLES),
+    *(f"{table}.csv" for table in EXPLAIN_TABLES),
     *("nccl.rank*.log", "trace/rank*.json", "trace/operators.json.gz", ".*.*.[0-9]*"),
 )
 _ROOM_FOR_A_RECORD_BYTES = 2**16
+# A frame as faulthandler writes it. A traceback differs: a comma follows the line number.
+_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
+_STACKS_BYTES = 2**18
+_PACKAGE_DIR = str(Path(__file__).parents[2])
 
 
 def set_aside(point_dir: Path) -> dict[Path, Path]:
@@ -47,10 +54,41 @@ def clear(point_dir: Path) -> None:
 def require_room(point_dir: Path, failed: Record) -> None:
     """If a full disk made the point fail, removes its record, so that `resume` runs it again."""
     try:
-        if f"{DiskFullError.__name__}: " in str(failed.error):
+        if failed.status == DISK_FULL:
             raise DiskFullError(failed.error)
         write_atomically(point_dir / "room", bytes(_ROOM_FOR_A_RECORD_BYTES))
     except DiskFullError as error:
         clear(point_dir)
         raise DiskFullError(f"The disk has no room for the results in {point_dir}") from error
     (point_dir / "room").unlink()
+
+
+def describe_end(exit_code: int, oom_killer_ran: bool) -> tuple[str, str]:
+    """The status and the error of a process that left no record."""
+    if exit_code == -signal.SIGKILL and oom_killer_ran:
+        return "oom", "The host ran out of memory, and its kernel killed the process."
+    if exit_code >= 0:
+        return "failed", f"The process exited with code {exit_code} and no result. See {LOG_FILE}."
+    names = {member.value: member.name for member in signal.Signals}
+    cause = f"{names.get(-exit_code, -exit_code)} ({signal.strsignal(-exit_code)})"
+    return "failed", f"The process was killed by signal {cause}. See {LOG_FILE}."
+
+
+def describe_timeout(timeout_s: float, folder: Path | None = None) -> tuple[str, str]:
+    """Returns the status and the error. Given the point's folder, it says where the point hung."""
+    place = folder and _where_it_was(folder / LOG_FILE)
+    stack = f", in {place}. Its stack is in {LOG_FILE}" if place else ""
+    return "timeout", f"Killed after {timeout_s:g} s{stack}. If it needs longer, raise timeout_s."
+
+
+def _where_it_was(log: Path) -> str | None:
+    """The innermost frame of the user's code in the log's last stacks, or else of any code."""
+    if not log.is_file():
+        return None
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - _STACKS_BYTES))
+        frames = _FRAME.findall(file.read().decode(errors="replace"))
+    libraries = (*map(sysconfig.get_path, ("stdlib", "purelib")), _PACKAGE_DIR, "<")
+    own = (f for f in frames if not (f[0].startswith(libraries) or "site-packages" in f[0]))
+    path, line, function = next(own, frames[0] if frames else ("", "", ""))
+    return f"{function} at {Path(path).name}:{line}" if path else None

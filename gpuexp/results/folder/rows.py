@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gpuexp.results.folder.sweep import TABLE_FILE, FinishedPoint, SweepFolder
-from gpuexp.results.metrics.built_in import METRICS
-from gpuexp.results.metrics.lookup import own_metrics
-from gpuexp.results.record import Record, flat_config
+from gpuexp.results.metrics.registry import METRICS, own_metrics
+from gpuexp.results.record import Record, flat_keys
 from gpuexp.support.files import write_csv
 
 _LEADING = ("point", "arm", "repeat", "status")
@@ -33,7 +32,7 @@ def _row(point: FinishedPoint) -> dict[str, Any]:
     record = point.record
     return {
         **point.swept,
-        **flat_config(record),
+        **flat_keys(record.config),
         **record.metrics,
         **{name: record[name] for name in _LEADING},
         "findings": " ".join(record.finding_codes),

@@ -1,7 +1,10 @@
-"""A sweep's folder, from which everything else can be rebuilt."""
+"""A sweep's folder, from which everything else can be rebuilt: its plan, records and samples."""
 
 import csv
 import itertools
+import math
+import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,12 +18,20 @@ import msgspec
 
 from gpuexp.errors import ConfigError, located
 from gpuexp.results.folder.locating import PLAN_FILE, give_name, locate_sweep, require_free_name
-from gpuexp.results.folder.record_file import DamagedRecordError, read_finished_record
+from gpuexp.results.metrics.registry import METRICS
 from gpuexp.results.migrations import migrated_plan
-from gpuexp.results.plan import PlanContent, StoredPlan, StoredPoint, SweepSettings
 from gpuexp.results.record import RawData, Reading, Record, Sample
-from gpuexp.results.stored import FORMAT, Option, Settings
-from gpuexp.support.credentials import redact_tree
+from gpuexp.results.stored import (
+    FORMAT,
+    Finding,
+    Option,
+    PlanContent,
+    Settings,
+    StoredPlan,
+    StoredPoint,
+    SweepSettings,
+)
+from gpuexp.support.credentials import redact, redact_tree
 from gpuexp.support.files import SharedParts, atomic_file, json_line, read_json, write_csv
 
 RESULT_FILE = "result.json"
@@ -38,6 +49,7 @@ BEST_FILE = "best.json"
 REPORT_FILE = "report.html"
 FIGURES_DIR, TABLES_DIR = "figures", "tables"
 _Row = TypeVar("_Row")
+URI_VARIABLE = "MLFLOW_TRACKING_URI"
 
 
 def write_raw_data(point_dir: Path, raw: RawData) -> None:
@@ -211,3 +223,93 @@ def _new_folder(parent: Path, name: str) -> Path:
             path.mkdir()
             break
     return path
+
+
+class DamagedRecordError(ConfigError):
+    """The file is not a complete record. A record of a newer format does not count as damaged."""
+
+
+class _Option(msgspec.Struct):
+    name: str | None
+
+
+class _Config(msgspec.Struct):
+    workload: _Option
+    shape: _Option
+    dtype: _Option
+    policy: _Option
+    repeats: int | str
+
+
+class _Essentials(msgspec.Struct):
+    """The fields that every reader of a record relies on."""
+
+    point: str
+    config: _Config
+    repeat: int
+    status: str
+    error: str | None
+    # A plugin may have stored anything under a name of its own.
+    metrics: dict[str, object]
+    unavailable: dict[str, object]
+    findings: list[Finding]
+    method: dict[str, object]
+    environment: dict[str, object]
+
+
+def read_record(path: Path, parts: SharedParts | None = None) -> Record:
+    """`path` may also be the record of a point that has only started."""
+    try:
+        data = read_json(path, parts)
+    except ConfigError as error:
+        raise DamagedRecordError(str(error)) from error
+    try:
+        record = Record.from_dict(data)
+        msgspec.convert(data, _Essentials)
+    except ConfigError as error:
+        raise ConfigError(f"Cannot read {path}: {error}.") from error
+    except (AttributeError, KeyError, TypeError, msgspec.ValidationError) as error:
+        problem = f"it is not a gpuexp record ({error})"
+        raise DamagedRecordError(f"Cannot read {path}: {problem}.") from error
+    return record
+
+
+def read_finished_record(path: Path, parts: SharedParts | None = None) -> Record:
+    record = read_record(path, parts)
+    if problem := _what_is_missing(record):
+        raise DamagedRecordError(f"Cannot read {path}: {problem}.")
+    return record
+
+
+def _what_is_missing(record: Record) -> str | None:
+    try:
+        for moment in (record.environment["started"], record.environment["ended"]):
+            datetime.fromisoformat(moment)
+    except (KeyError, TypeError, ValueError):
+        return "it does not say when its point ran"
+    if record.status == "ok" and "time_s" not in record.metrics:
+        return "its status is ok, but it has no time"
+    for name, value in record.metrics.items():
+        if name in METRICS and not (isinstance(value, int | float) and math.isfinite(value)):
+            return f"its {name} is not a number"
+    return None
+
+
+def local_store(tracking: Option) -> str | None:
+    """The stored URI, if it is a plain SQLite file.
+
+    A folder may be someone else's, and a server gets the user's token, so no stored host is used.
+    """
+    uri = str(tracking.get("uri"))
+    return uri if re.fullmatch(r"sqlite:///[^?*$]+", uri) else None
+
+
+def unused_store_notes(sweep: SweepFolder) -> list[str]:
+    """A notice if the sweep was logged to a server that the user has not named again."""
+    stored, named = sweep.tracking.get("uri"), os.environ.get(URI_VARIABLE)
+    if not stored or named or local_store(sweep.tracking):
+        return []
+    return [
+        f"{sweep.path.name} names the store {redact(str(stored))}, and a folder's server is never "
+        f"contacted. This goes to the mlflow.db beside it. To use that server, set {URI_VARIABLE}."
+    ]

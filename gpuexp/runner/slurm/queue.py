@@ -14,8 +14,7 @@ from functools import cache
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.host.system import read_text
 from gpuexp.results.folder.jobs import JOB_LOGS_DIR, UNKNOWN, Job, read_jobs, write_jobs
-from gpuexp.results.folder.record_file import read_record
-from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder
+from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder, read_record
 from gpuexp.results.record import Record
 
 # Each job's id, with its state and Slurm's reason for that state.

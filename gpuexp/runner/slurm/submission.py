@@ -16,8 +16,7 @@ from gpuexp.planning.plan import Plan
 from gpuexp.planning.secrets import with_secrets
 from gpuexp.results.folder.jobs import JOB_LOGS_DIR, Job, clusters_asked, read_jobs, write_jobs
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.runner.local import LocalRun
-from gpuexp.runner.preparation import may_use_gpus
+from gpuexp.runner.local import LocalRun, may_use_gpus
 from gpuexp.support.credentials import holds_credentials, learn_environment, redact_tree
 from gpuexp.support.units import counted
 

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from gpuexp.hardware.host.system import oom_kill_count
 from gpuexp.measuring.environment import now
-from gpuexp.planning.sharing import is_stateless, sharing_key
-from gpuexp.results.endings import describe_end, describe_timeout
+from gpuexp.planning.rules import is_stateless, sharing_key
 from gpuexp.results.folder import attempts
-from gpuexp.results.folder.record_file import read_record
-from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE
+from gpuexp.results.folder.attempts import describe_end, describe_timeout
+from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE, read_record
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.results.stored import Config
 from gpuexp.runner.workers.server_process import (

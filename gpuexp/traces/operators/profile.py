@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
-from gpuexp.results.explained import IDLE_ROW
+from gpuexp.results.tables import IDLE_ROW
 from gpuexp.traces.host import LABEL, Description
 from gpuexp.traces.operators.calls import FORWARD, OperatorCall
 from gpuexp.traces.operators.formulas import Work

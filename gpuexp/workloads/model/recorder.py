@@ -7,8 +7,7 @@ import torch
 
 from gpuexp.counting.values import what_is_not_finite
 from gpuexp.hardware.cuda.private_torch import compiler_counts
-from gpuexp.results.metrics.own import add_own_metrics, declare
-from gpuexp.results.metrics.throughput import PER_UNIT
+from gpuexp.results.metrics.own import PER_UNIT, add_own_metrics, declare
 from gpuexp.results.record import Record
 from gpuexp.workloads.base import Arithmetic, Context, Step
 from gpuexp.workloads.counting import observe_arithmetic

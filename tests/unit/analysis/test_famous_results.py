@@ -10,7 +10,7 @@ from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.planning.building import build_plan
 from gpuexp.planning.studies import arms
 from gpuexp.reporting.answer import study_answer
-from gpuexp.reporting.report import write_report
+from gpuexp.reporting.sweep_page import write_report
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.studies.study import CITATION
 from harness.obedient_card import MODELS, obedient_sweep

@@ -108,10 +108,10 @@ def test_version_is_picked_by_how_it_is_written(tmp_path):
 
 
 def test_reading_that_may_surprise_is_said(tmp_path):
-    [doubt] = build_plan([*CUSTOM, "workload.args.v=2.9,2.10", "timeout_s=10.50"]).doubts
-    assert "2.10 is read as the number 2.1" in doubt
-    [doubt] = build_plan([study(tmp_path, "workload.args.fused: off")]).doubts
-    assert "write false" in doubt
+    [notice] = build_plan([*CUSTOM, "workload.args.v=2.9,2.10", "timeout_s=10.50"]).notices
+    assert "2.10 is read as the number 2.1" in notice
+    [notice] = build_plan([study(tmp_path, "workload.args.fused: off")]).notices
+    assert "write false" in notice
 
 
 def test_thousands_separator_is_not_taken_for_a_sweep():

@@ -14,7 +14,7 @@ import gpuexp
 from gpuexp.findings.card import power_capped
 from gpuexp.findings.rules import explain
 from gpuexp.planning.building import build_plan
-from gpuexp.results.record import flat_config
+from gpuexp.results.record import flat_keys
 from harness.all_rules import ALL_RULES
 
 POLICIES = ("sustained", "burst", "search", "fixed", "paced")
@@ -80,7 +80,7 @@ def test_no_finding_advises_a_setting_that_the_point_has(policy, workload, timer
         if workload != "gemm" and "config.workload.layout_a" in situation:
             continue
         record = record_in(situation, policy, workload, timer, values)
-        has = {key: str(value).lower() for key, value in flat_config(record).items()}
+        has = {key: str(value).lower() for key, value in flat_keys(record.config).items()}
         has["timer"] = timer
         for finding in explain(record):
             advice = EVIDENCE.sub("", finding["message"])

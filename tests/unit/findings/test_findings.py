@@ -3,7 +3,7 @@
 import pytest
 
 from gpuexp.findings.rules import explain
-from gpuexp.results.folder.record_file import read_record
+from gpuexp.results.folder.sweep import read_record
 from harness.all_rules import ALL_RULES
 from harness.paths import DATA
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from gpuexp.cli.printing.topology import topology_tree
+from gpuexp.cli.commands.doctor import topology_tree
 from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.hardware.host.locality import choose_binding, require_existing
 from gpuexp.hardware.host.topology import format_ids, parse_ids

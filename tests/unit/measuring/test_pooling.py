@@ -6,7 +6,7 @@ import pytest
 from gpuexp.hardware import sensors
 from gpuexp.hardware.cuda import nccl
 from gpuexp.measuring.drivers.ranks import RankResult, pool_ranks
-from gpuexp.results.folder.record_file import read_record
+from gpuexp.results.folder.sweep import read_record
 from gpuexp.results.metrics.derived import add_rates
 from gpuexp.results.record import RawData, Record, Sample
 from harness.edited_sweeps import RECORDED

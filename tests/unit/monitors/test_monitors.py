@@ -4,7 +4,7 @@ import pynvml
 import pytest
 
 import gpuexp
-from gpuexp.findings.power import power_protocol_biased
+from gpuexp.findings.caveats import power_protocol_biased
 from gpuexp.hardware import sensors
 from gpuexp.measuring.monitoring import Monitors
 from gpuexp.monitors.clocks import ClockMonitor
@@ -51,7 +51,7 @@ def test_the_usual_script_reads_under_half_and_is_called_biased():
 def test_instant_sensor_on_a_short_loop_catches_the_overshoot():
     power_w, finding = polled(observe(settle_s=0, window_s=0.8), "instant", statistic="median")
     assert power_w > 1.05 * reference("gemm_8192")[0]
-    assert "one phase of its swing" in finding
+    assert "too short to average out the swings" in finding
 
 
 def test_polling_a_settled_load_is_sound():

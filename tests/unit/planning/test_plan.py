@@ -11,7 +11,7 @@ from gpuexp import ConfigError
 from gpuexp.config.catalog import Catalog
 from gpuexp.planning.building import build_plan
 from gpuexp.planning.listing import describe_config
-from gpuexp.planning.sharing import sharing_key
+from gpuexp.planning.rules import sharing_key
 
 
 def configs(*overrides, **options):

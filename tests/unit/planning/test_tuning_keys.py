@@ -7,7 +7,7 @@ from gpuexp.errors import ConfigError
 from gpuexp.planning.building import build_plan
 from gpuexp.results.record import Record
 from gpuexp.results.tuning import Standings, Tuning
-from gpuexp.runner.tuning.search import Search
+from gpuexp.runner.search import Search
 from harness.paths import DATA, ROOT
 
 SIZES, GOAL = "shape.size=range(1,201)", "tune.minimize=time_s"

@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuexp.errors import ConfigError, UserCodeError
-from gpuexp.measuring.drivers.base import Bench
 from gpuexp.measuring.drivers.paired import PairedDriver
 from gpuexp.measuring.point import build_step
 from gpuexp.planning.building import build_plan
@@ -35,7 +34,7 @@ def plan(*overrides):
 
 def build(*overrides):
     config, cpu = plan(*overrides).points[0].config, torch.device("cpu")
-    step = PairedDriver(Bench(config, cpu, {})).set_up(build_step(config, cpu))
+    step = PairedDriver(config, cpu).set_up(build_step(config, cpu))
     step.prepare()
     return step.run()["the output"]
 

@@ -5,7 +5,7 @@ import pytest
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.notes import notes_by_code
-from gpuexp.reporting.table import summarize
+from gpuexp.reporting.sweep_table import summarize
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.support.words import within_a_sentence
 from harness.edited_sweeps import edited_sweep, sweep_of
@@ -30,7 +30,7 @@ def test_batch_sweep_leads_with_the_work_a_second(workdir):
     assert "1.10× apart in throughput" in text
     assert "A step is shortest at batch=8, 8.00 ms" in text
     assert "3 oom (batch=128)" in answer_of(LoadedSweep.of(sweep)).caveats[0]
-    cells = table(sweep).metrics
+    cells = table(sweep).numbers
     assert list(cells)[:2] == ["items/s", "time"]
     assert cells["memory"] == ["8.00 GiB", "32.0 GiB", "64.0 GiB", "-"]
 
@@ -118,10 +118,10 @@ def test_no_winner_is_named_among_overlapping_intervals(workdir, rates, margin, 
 
 def test_repeats_make_one_row_with_the_interval_between_them(workdir):
     summary = table(sweep_of([1.0, 1.1, 1.21]))
-    assert summary.row_count == 1
-    assert "3 repeats" in summary.shared
+    assert len(summary.numbers["time"]) == 1
+    assert "3 repeats" in summary.title.split(" · ")
     # Student's t for two degrees of freedom is 4.303, and the logarithms are 0.0953 apart.
-    assert (summary.metrics["time"], summary.metrics["95% CI"]) == (["1.100 s"], ["±26.7%"])
+    assert (summary.numbers["time"], summary.numbers["95% CI"]) == (["1.100 s"], ["±26.7%"])
 
 
 def test_row_says_how_many_of_its_repeats_failed(workdir):
@@ -129,11 +129,11 @@ def test_row_says_how_many_of_its_repeats_failed(workdir):
 
 
 def test_share_of_the_peak_bandwidth_is_shown_where_memory_is_the_bound():
-    assert "of peak GB/s" not in table(SweepFolder.open(DATA / "format1")).metrics
+    assert "of peak GB/s" not in table(SweepFolder.open(DATA / "format1")).numbers
     sweep = LoadedSweep.of(SweepFolder.open(DATA / "h100_sustained"))
     stream = sweep.pooled[1]
     share = stream.value("bandwidth_gb_s") / 3350
-    assert table(sweep).metrics["of peak GB/s"] == ["-", f"{share:.1%}", "-"]
+    assert table(sweep).numbers["of peak GB/s"] == ["-", f"{share:.1%}", "-"]
     assert 0.8 < share < 1
 
 
@@ -142,7 +142,7 @@ def test_least_bytes_share_is_hidden_where_it_would_belie_the_finding(workdir, m
     metrics = {"mbu": 0.005, "mfu": mfu}
     sweep = LoadedSweep.of(edited_sweep([], lambda *_: metrics, method={"has_products": True}))
     sweep.pooled[0].records[0].findings = [{"code": "memory_bound", "message": "By its sensor."}]
-    assert ("of peak GB/s" in table(sweep).metrics) == is_shown
+    assert ("of peak GB/s" in table(sweep).numbers) == is_shown
 
 
 def test_finding_stands_once_with_its_points():

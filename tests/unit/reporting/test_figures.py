@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuexp.reporting.report import write_report
+from gpuexp.reporting.sweep_page import write_report
 from gpuexp.results.labels import short_settings
 from harness.edited_sweeps import edited_sweep
 from harness.kernel_sweeps import batch_sweep, figure_texts

@@ -8,9 +8,9 @@ import pytest
 from gpuexp.analysis.points import pooled_points
 from gpuexp.reporting.figures.canvas import new_canvas, set_up_axis
 from gpuexp.reporting.figures.choice import choose_figures
-from gpuexp.reporting.report import write_report
+from gpuexp.reporting.sweep_page import write_report
 from gpuexp.results.folder.sweep import SweepFolder
-from gpuexp.results.metrics.lookup import describe
+from gpuexp.results.metrics.registry import describe
 from harness.edited_sweeps import edited_sweep
 from harness.kernel_sweeps import mixed_sweep
 from harness.paths import DATA

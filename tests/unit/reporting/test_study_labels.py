@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpuexp.errors import ConfigError
-from gpuexp.reporting.report import write_report
+from gpuexp.reporting.sweep_page import write_report
 from harness.edited_sweeps import edited_sweep
 from harness.kernel_files import PROBLEM
 from harness.kernel_sweeps import command, figure_texts

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.reporting.blocks import Table
 from gpuexp.reporting.markup import table_latex
-from gpuexp.reporting.report import write_report
 from gpuexp.reporting.study_tables import study_tables
+from gpuexp.reporting.sweep_page import write_report
 from harness.edited_sweeps import edited_sweep
 from harness.kernel_sweeps import command, figure_texts
 

@@ -11,7 +11,7 @@ import gpuexp
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.notes import notes_by_code
-from gpuexp.reporting.table import summarize
+from gpuexp.reporting.sweep_table import summarize
 from gpuexp.results.folder.sweep import SweepFolder
 from harness.kernel_sweeps import command
 from harness.paths import DATA

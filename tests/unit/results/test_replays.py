@@ -7,11 +7,10 @@ import numpy
 import pytest
 
 from gpuexp.hardware.cuda import nccl
-from gpuexp.reporting.report import write_report
+from gpuexp.reporting.sweep_page import write_report
 from gpuexp.results.folder.sample_file import read_sample_columns
 from gpuexp.results.folder.sweep import SweepFolder, read_readings
-from gpuexp.results.latency.spikes import Bursts
-from gpuexp.results.latency.tail import add_latency
+from gpuexp.results.latency import Bursts, add_latency
 from gpuexp.results.step_log import StepLog
 from gpuexp.traces.summary import summarize_files
 from harness.ddp_program import GRADIENT_BYTES, STEPS

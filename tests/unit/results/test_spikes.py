@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 from gpuexp.results.folder.sample_file import extremes, read_sample_columns, write_step_log
-from gpuexp.results.latency.periodicity import find_period_s
-from gpuexp.results.latency.spikes import Bursts, RunConditions, find_spikes
+from gpuexp.results.latency import Bursts, RunConditions, find_period_s, find_spikes
 from gpuexp.results.statistics import is_beyond_chance, percentile
 from gpuexp.results.step_log import StepLog
 

@@ -10,7 +10,7 @@ from gpuexp.monitors.base import Observation
 from gpuexp.monitors.readings import Readings
 from gpuexp.monitors.timeline import Timeline
 from gpuexp.policies.base import Phase
-from gpuexp.reporting.report import write_report
+from gpuexp.reporting.sweep_page import write_report
 from gpuexp.results.folder.sweep import SweepFolder, read_readings, read_samples
 from gpuexp.results.record import Record, flatten
 from gpuexp.results.stored import FORMAT, Config

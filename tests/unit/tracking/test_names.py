@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mlflow.utils.validation import _validate_metric_name
 
-from gpuexp.tracking.experiment_name import name_in_store
 from gpuexp.tracking.fields import Keys
+from gpuexp.tracking.tracker import name_in_store
 
 
 def keys_of(*names):

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from gpuexp.tracking.ui.views import Columns, saved_view
+from gpuexp.tracking.tracker import Columns
+from gpuexp.tracking.ui.views import saved_view
 
 
 @pytest.mark.parametrize(

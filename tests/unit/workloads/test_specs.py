@@ -10,7 +10,7 @@ from gpuexp.config.catalog import Catalog
 from gpuexp.planning.building import build_plan
 from gpuexp.planning.forecast import forecast
 from gpuexp.planning.listing import describe_config
-from gpuexp.planning.sharing import sharing_key
+from gpuexp.planning.rules import sharing_key
 from gpuexp.workloads.lookup import built_in_workloads, ranks_of, workload_spec
 from gpuexp.workloads.spec import WorkloadSpec
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpuexp.analysis.comparing.matching import environment_facts
 from gpuexp.analysis.descriptions import sweep_title
-from gpuexp.analysis.loaded import LoadedSweep
+from gpuexp.analysis.loaded import VERDICT_FILES, LoadedSweep, verdict_files
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.analysis.suite import THRESHOLDS, suite_scores
 from gpuexp.reporting.answer import answer_of
@@ -17,8 +17,7 @@ from gpuexp.reporting.html_pages import TEMPLATES
 from gpuexp.reporting.notes import MAX_NOTES_PER_CODE, notes_by_code
 from gpuexp.reporting.operator_tables import explanations_of
 from gpuexp.reporting.study_tables import study_tables, table_files
-from gpuexp.reporting.table import model_table, summarize
-from gpuexp.reporting.verdict_files import VERDICT_FILES, verdict_files
+from gpuexp.reporting.sweep_table import model_table, summarize
 from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.sweep import FIGURES_DIR, REPORT_FILE, TABLES_DIR, SweepFolder
 from gpuexp.support.files import has_list_of_files, write_own_files

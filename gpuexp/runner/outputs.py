@@ -1,35 +1,35 @@
-"""Turns a sweep's records into its table, its report and its MLflow runs."""
+"""Locks a sweep's folder, and turns its records into its table, report and MLflow runs."""
 
 import csv
 import json
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gpuexp.analysis.loaded import LoadedSweep
+from gpuexp.analysis.loaded import VERDICT_FILES, LoadedSweep, verdict_files
 from gpuexp.analysis.points import finished_with_derived, records_of
 from gpuexp.analysis.ranking import headline_metric, rank
 from gpuexp.analysis.suite import suite_scores
 from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.planning.plan import Plan
 from gpuexp.reporting.answer import answer_of
-from gpuexp.reporting.table import main_metrics
-from gpuexp.reporting.verdict_files import VERDICT_FILES, verdict_files
+from gpuexp.reporting.sweep_table import main_metrics
 from gpuexp.results.folder.rows import write_results_csv
 from gpuexp.results.folder.sweep import REPORT_FILE, TABLE_FILE, SweepFolder
-from gpuexp.results.metrics.lookup import describe
+from gpuexp.results.metrics.registry import describe
 from gpuexp.results.statistics import load_scipy
 from gpuexp.runner.slurm.queue import refresh_jobs
-from gpuexp.runner.sweep_lock import SweepBusyError, lock_sweep
 from gpuexp.support.credentials import redact
 from gpuexp.support.files import write_atomically
+from gpuexp.support.locks import LockFile, describe_holder
 from gpuexp.support.processes import has_spare_cores
 from gpuexp.tracking.tracker import LoggedSweep, Overview, Tracker, TrackingError
 
 # The overview must fit into a pipe's buffer, or a store that hangs would block its sender.
 _MAX_SENTENCES, _MAX_SENTENCE_LENGTH, _MAX_FIGURES = 12, 400, 50
+_LOCK_FILE = ".lock"
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Outcome:
         return LoadedSweep.of(self.sweep)
 
 
-def prepare_to_gather(plan: Plan, sweep: SweepFolder, tracker: Tracker, uri: str | None) -> None:
+def prepare_outputs(plan: Plan, sweep: SweepFolder, tracker: Tracker, uri: str | None) -> None:
     """Does the slow imports in advance. The tracker goes on until the caller pauses it."""
     if uri:
         tracker.prepare(uri)
@@ -62,12 +62,12 @@ def prepare_to_gather(plan: Plan, sweep: SweepFolder, tracker: Tracker, uri: str
         load_scipy()
     if sweep.settings["report"]:
         with suppress(Exception):  # writing the report raises it again, and reports it
-            from gpuexp.reporting.report import prepare_report
+            from gpuexp.reporting.sweep_page import prepare_report
 
             prepare_report()
 
 
-def gather(
+def write_outputs(
     outcome: Outcome, tracker: Tracker, uri: str | None, show: Callable[[LoadedSweep], None]
 ) -> None:
     """Calls `show` before any file is written. The tracker logs the points meanwhile."""
@@ -87,7 +87,7 @@ def gather(
             outcome.tracking_problem = "Logging to MLflow was interrupted."
 
 
-def catch_up(sweep: SweepFolder, tracker: Tracker, uri: str, experiment: str) -> Outcome:
+def sync_sweep(sweep: SweepFolder, tracker: Tracker, uri: str, experiment: str) -> Outcome:
     """Updates the outputs of a sweep that another process ran, or is running."""
     outcome = Outcome(sweep)
     with ExitStack() as stack:
@@ -158,7 +158,7 @@ def _write_files(outcome: Outcome) -> None:
         for name, text in verdict_files(sweep).items():
             write_atomically(sweep.path / name, text)
         if sweep.settings["report"]:
-            from gpuexp.reporting.report import write_report  # matplotlib is slow to import
+            from gpuexp.reporting.sweep_page import write_report  # matplotlib is slow to import
 
             write_report(sweep)
     except KeyboardInterrupt:
@@ -200,3 +200,21 @@ def _summarize(sweep: LoadedSweep) -> Overview:
         "is_lower_better": describe(headline, records).better == "lower",
         "figures": dict(list(figures.items())[-_MAX_FIGURES:]),
     }
+
+
+class SweepBusyError(ConfigError):
+    pass
+
+
+@contextmanager
+def lock_sweep(sweep: SweepFolder, purpose: str = "a run") -> Iterator[None]:
+    with ExitStack() as stack:
+        with suppress(OSError):  # a folder that is read-only, or a file system without locks
+            lock = stack.enter_context(LockFile(sweep.path / _LOCK_FILE))
+            if not lock.try_lock():
+                raise SweepBusyError(
+                    f"{sweep.path} is in use by {describe_holder(lock.holder())}. "
+                    "Wait for it to end, or stop it."
+                )
+            lock.sign(purpose=purpose)
+        yield

@@ -12,12 +12,11 @@ from gpuexp.analysis.points import PooledPoint, records_of
 from gpuexp.policies.specs import policy_spec
 from gpuexp.reporting.blocks import Cells, Columns, Table, cells_of
 from gpuexp.results.labels import setting_text
-from gpuexp.results.metrics.built_in import METRICS
 from gpuexp.results.metrics.derived import is_bound_by_memory
-from gpuexp.results.metrics.lookup import describe, own_metrics, why_incomparable
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.results.metrics.throughput import THROUGHPUTS
-from gpuexp.results.record import Record, flat_config
+from gpuexp.results.metrics.own import THROUGHPUTS
+from gpuexp.results.metrics.registry import METRICS, describe, own_metrics, why_incomparable
+from gpuexp.results.record import Record, flat_keys
 from gpuexp.results.stored import Display, disturbance_of
 from gpuexp.results.validity import flaw_of
 from gpuexp.support.units import significant
@@ -29,21 +28,10 @@ from gpuexp.workloads.spec import Ranks
 _WIDEST_INTERVAL = 1000
 
 
-@dataclass(frozen=True)
-class Summary:
-    row_count: int
-    # How the numbers were taken: what all rows share, and what varies.
-    shared: list[str]
-    varying: Cells
-    labels: Cells
-    metrics: Cells
-    findings: Cells
-
-
 def summarize(
     points: Sequence[PooledPoint], swept: Sequence[str], speedups: Speedups | None = None
-) -> Summary:
-    """Each point must have a record."""
+) -> Table:
+    """The title holds the conditions that all rows share. Each point must have a record."""
     rows = [[done.record for done in point.measured or point.finished] for point in points]
     shared, varying = _conditions_by_heading(rows, swept)
     processes = [len(point.records) for point in points]
@@ -56,7 +44,7 @@ def summarize(
         metrics = _speedup_cells(points, speedups) | metrics
     codes = [", ".join(dict.fromkeys(c for r in row for c in r.finding_codes)) for row in rows]
     findings = {"findings": codes} if any(codes) else {}
-    return Summary(len(points), shared, varying, _label_cells(points, swept), metrics, findings)
+    return Table(" · ".join(shared), _label_cells(points, swept) | varying, metrics, findings)
 
 
 def _label_cells(points: Sequence[PooledPoint], swept: Sequence[str]) -> Cells:
@@ -65,7 +53,7 @@ def _label_cells(points: Sequence[PooledPoint], swept: Sequence[str]) -> Cells:
         labels["arm"] = [point.arm or "" for point in points]
     # One arm may fix a key that another one sweeps.
     settings = [
-        {k: v for k, v in flat_config(p.finished[0].record).items() if v is not None} | p.swept
+        {k: v for k, v in flat_keys(p.finished[0].record.config).items() if v is not None} | p.swept
         for p in points
     ]
     for key in swept:

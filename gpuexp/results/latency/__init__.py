@@ -1,1 +1,0 @@
-"""The tail of a paced run, its spikes, and their causes."""
