@@ -92,6 +92,8 @@ def precision_not_applied(record: Record) -> str | None:
     if emulated := _emulated_bf16(record):
         return emulated
     asked, ran = record.config["dtype"]["name"], record.method["dtype_ran"]
+    if (asked, ran) == ("fp32", "tf32") and record.config["precision"]["cudnn_allow_tf32"]:
+        asked = ran  # the convolutions of a KernelBench problem
     changed = [
         f"{flag}={str(value).lower()}"
         for flag, value in record.method["precision"].items()
@@ -162,6 +164,8 @@ def host_time_hidden(record: Record) -> str | None:
     time_s, call_s, host_s = (metrics[name] for name in ("time_s", "call_time_s", "host_time_s"))
     # Throttling also makes a call longer, but then the host time is short.
     if call_s < HIDDEN_WAIT_RATIO * time_s + _FEW_LAUNCHES_S or host_s < (call_s - time_s) / 2:
+        return None
+    if "call_speedup" in metrics:  # a kernel's answer gives both views already
         return None
     cause = f"the {record.method['timer']} timer leaves out CPU time and launch overhead"
     advice = ", or include them with timer=wall"

@@ -31,7 +31,8 @@ def finish_point(config: Config, targets: TargetChecker, typed: Option | None = 
     changes = workload_of(workload).complete(targets.folders, typed, spec.runs_back_to_back())
     # Both are replaced and not changed, since other points may share them.
     config["workload"] = workload | {k: v for k, v in changes.items() if k in workload}
-    config["precision"] = _with_tf32(config["dtype"]["name"], config["precision"])
+    keeps_tf32 = workload_of(workload).keeps_cudnn_tf32(targets.folders)
+    config["precision"] = _with_tf32(config["dtype"]["name"], config["precision"], keeps_tf32)
     spec.check(config["timeout_s"])
     if config["placement"].get("devices") is not None:
         require_spreadable(config)
@@ -60,11 +61,13 @@ def require_placeable_here(configs: Iterable[Config]) -> None:
             require_existing(config["placement"], topology)
 
 
-def _with_tf32(dtype: str, precision: Option) -> Option:
+def _with_tf32(dtype: str, precision: Option, keeps_cudnn_tf32: bool) -> Option:
     """The TF32 flags that are null follow the dtype."""
     precision, implied = dict(precision), dtype == "tf32"
     for flag in ("allow_tf32", "cudnn_allow_tf32"):
-        if precision.get(flag) is None:
+        if keeps_cudnn_tf32 and flag == "cudnn_allow_tf32":
+            precision[flag] = precision.get(flag) is not False
+        elif precision.get(flag) is None:
             precision[flag] = implied
         elif dtype in ("fp32", "tf32") and precision[flag] != implied:
             raise ConfigError(

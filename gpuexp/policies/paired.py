@@ -24,11 +24,14 @@ class PairedRatio:
     interval: Interval | None
 
 
-def paired_ratio(candidate_s: Sequence[float], reference_s: Sequence[float]) -> PairedRatio:
+def paired_ratio(
+    candidate_s: Sequence[float], reference_s: Sequence[float], resolution_s: float = 0
+) -> PairedRatio:
     """The median over rounds of the reference's time divided by the candidate's.
 
     A round is two pairs of calls, in which each goes first once. The interval comes from the sign
-    test, which assumes no distribution and is robust to outliers.
+    test, which assumes no distribution and is robust to outliers. It is widened by the clock's
+    resolution, which more calls do not average out.
     """
     ratios = [
         reference / candidate for candidate, reference in zip(candidate_s, reference_s, strict=True)
@@ -42,7 +45,9 @@ def paired_ratio(candidate_s: Sequence[float], reference_s: Sequence[float]) -> 
         log_half_width = math.log1p(from_few_blocks.relative_half_width)
     else:
         return PairedRatio(value, None)
-    return PairedRatio(value, interval_around(value, math.hypot(log_half_width, _PLACEMENT_SHARE)))
+    steps = (resolution_s / median(times_s) for times_s in (candidate_s, reference_s))
+    log_half_width = math.hypot(log_half_width, _PLACEMENT_SHARE, *steps)
+    return PairedRatio(value, interval_around(value, log_half_width))
 
 
 def _outermost_rank(count: int) -> int | None:

@@ -14,7 +14,7 @@ import torch
 
 from gpuexp.hardware.cuda.driver import reset_persisting_l2
 from gpuexp.hardware.cuda.global_state import torch_generators
-from gpuexp.hardware.cuda.private_torch import synchronize_current_gpu
+from gpuexp.hardware.cuda.private_torch import storage_id, synchronize_current_gpu
 from gpuexp.referee.guards import TorchSettings
 from gpuexp.referee.inputs import Draw, Inputs
 from gpuexp.referee.loading.problems import Implementation
@@ -64,9 +64,17 @@ def _forward_backward(
     names = [name for name in given if getattr(results.get(name), "requires_grad", False)]
     if not (names and wanted):
         return results
-    outputs, weights = ([each[name] for name in names] for each in (results, given))
+    outputs = [results[name] for name in names]
+    weights = [_in_shape(given[name], results[name].shape) for name in names]
     gradients = torch.autograd.grad(outputs, list(wanted.values()), weights, allow_unused=True)
     return results | {k: g for k, g in zip(wanted, gradients, strict=True) if g is not None}
+
+
+def _in_shape(flat: torch.Tensor, shape: torch.Size) -> torch.Tensor:
+    """An output's shape may differ between draws, so its gradient is the start of a flat tensor."""
+    while len(flat) < shape.numel():
+        flat = torch.cat([flat, -flat.flip(0), flat.new_ones(1)])
+    return flat[: shape.numel()].view(shape)
 
 
 @dataclass(frozen=True)
@@ -74,8 +82,13 @@ class Call:
     results: Results
     # The inputs after the call. The next call overwrites them.
     inputs: Draw
+    # The parameters and buffers after the call, which the next call resets.
+    state: State
     time_s: float
     end_s: float
+
+    def reused_storages(self) -> set[int]:
+        return set(map(storage_id, (*self.inputs.storages, *self.state.values())))
 
 
 @dataclass
@@ -83,9 +96,7 @@ class Caller:
     device: torch.device
     inputs: Inputs
     settings: TorchSettings
-    # The reference's buffers, such as running means. They are reset to these before each call.
-    buffers: State
-    # The outputs' gradients for the backward pass. None if there is only a forward pass.
+    # The outputs' gradients, flat, for the backward pass. None if there is only a forward pass.
     output_gradients: Results | None = None
     flush_cache: Callable[[], object] | None = None
     # The names of the torch settings that each implementation changed, by its label.
@@ -103,11 +114,12 @@ class Caller:
             self.synchronize()
             reset_persisting_l2()
         with torch.no_grad():
-            for name in self.buffers.keys() & impl.state.keys():
-                impl.state[name].copy_(self.buffers[name])
+            for name, values in impl.initial_state.items():
+                impl.state[name].copy_(values)
         for generator in torch_generators(self.device):
             generator.manual_seed(draw.seed + 1)
-        return bind(impl, placed, self.output_gradients), placed
+        given = self.output_gradients  # a backward pass may overwrite them
+        return bind(impl, placed, given and {k: one.clone() for k, one in given.items()}), placed
 
     def used_random_numbers(self, draw: Draw) -> bool:
         """Whether the last call, which ran on `draw`, used torch's generators."""
@@ -130,7 +142,7 @@ class Caller:
                 end_s = clock()
         finally:
             self.restore_settings(impl.label)
-        return Call(results, placed, end_s - start_s, end_s)
+        return Call(results, placed, impl.state, end_s - start_s, end_s)
 
     def grad_mode(self) -> torch.set_grad_enabled:
         return torch.set_grad_enabled(self.output_gradients is not None)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from operator import is_not
 from typing import Any
 
 import torch
@@ -20,6 +21,10 @@ _SMALL_FACTOR, _SMALL_FACTOR_IN_FP16 = 2**-10, 2**-6
 # It gives uniform values from 0 to 1 about the spread of normal ones.
 _SPREAD_IF_CENTRED = 4.0
 _VALUES_FOR_MEAN = 2**16
+# A mask's fill value is at least this large, as BERT's -10,000 is.
+_LEAST_FILL = 9000
+# Uneven inputs: about this many values of each reduction stay, and the others shrink by the factor.
+_KEPT_PER_RESULT, _UNEVEN_FACTOR, _LEAST_REDUCTION = 32, 2**-12, 128
 
 
 @dataclass(frozen=True)
@@ -154,7 +159,7 @@ class Variation:
         if storage.numel() < 2:  # a scalar argument, such as a scale
             return storage
         low, high = map(float, torch.aminmax(storage))
-        if not math.isfinite(high - low):  # a mask
+        if _is_mask(storage, low, high):
             return storage
         centre, factor = 0.0, 1.0
         if self.sign == "signed" and low < high and not low < 0 < high:
@@ -170,6 +175,44 @@ class Variation:
             return storage * factor
         varied = torch.add(storage.new_tensor(-centre * factor), storage, alpha=factor)
         return varied.masked_fill_(storage == 0, 0) if 0 in (low, high) else varied
+
+
+def _is_mask(storage: torch.Tensor, low: float, high: float) -> bool:
+    """Whether it holds inf, or many of one huge value such as finfo.min."""
+    extreme = low if -low > high else high
+    is_filled = abs(extreme) >= _LEAST_FILL and int((storage == extreme).count_nonzero()) > 1
+    return is_filled or not math.isfinite(high - low)
+
+
+def uneven(draw: Draw, result_elements: int) -> Draw | None:
+    """Lets a few values decide each reduction, so that no part of the data stands for the whole.
+
+    None if no input is reduced. Masks, sorted values and symmetric matrices keep their form.
+    """
+    views = [tensor for tensor in draw.tensors().values() if is_plain_float(tensor)]
+    ordered = {storage_id(tensor) for tensor in views if _is_sorted_or_symmetric(tensor)}
+    generator = torch.Generator(draw.storages[0].device).manual_seed(draw.seed) if views else None
+
+    def thinned(storage: torch.Tensor) -> torch.Tensor:
+        length = storage.numel() / max(1, result_elements)
+        if length < _LEAST_REDUCTION or storage_id(storage) in ordered:
+            return storage
+        if _is_mask(storage, *map(float, torch.aminmax(storage))):
+            return storage
+        own = generator if generator and generator.device == storage.device else None
+        kept = max(_KEPT_PER_RESULT / length, _UNEVEN_FACTOR)
+        factors = torch.empty_like(storage).bernoulli_(kept, generator=own)
+        return factors.clamp_(min=_UNEVEN_FACTOR).mul_(storage)
+
+    changed = draw.changed(thinned)
+    return changed if any(map(is_not, changed.storages, draw.storages)) else None
+
+
+def _is_sorted_or_symmetric(tensor: torch.Tensor) -> bool:
+    if tensor.dim() > 1 and tensor.shape[-1] == tensor.shape[-2] and tensor.equal(tensor.mT):
+        return True
+    start = torch.atleast_1d(tensor)[..., :64]
+    return start.shape[-1] > 8 and bool((start.diff() >= 0).all() or (start.diff() <= 0).all())
 
 
 def variations_for(domain: str) -> dict[str, list[Variation]]:

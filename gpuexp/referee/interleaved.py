@@ -1,7 +1,9 @@
 """Interleaved timing. A turn is one checked call of the reference and one of the candidate."""
 
 import random
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from statistics import median
 
 import torch
@@ -13,7 +15,6 @@ from gpuexp.referee.judging.accuracy import (
     ExactResult,
     RelError,
     are_identical,
-    read_probes,
 )
 from gpuexp.referee.judging.expected import Tensors
 from gpuexp.referee.judging.structure import (
@@ -24,7 +25,6 @@ from gpuexp.referee.judging.structure import (
 )
 from gpuexp.referee.loading.problems import Implementation
 from gpuexp.referee.trials import Trial, Trials
-from gpuexp.timers.base import Sampling, Task, Traits
 
 # A timed call checks about this many elements of a larger tensor, from a new offset each time.
 _CHECKED_ELEMENTS = {"cuda": 2**24, "cpu": 2**20}
@@ -35,9 +35,12 @@ _RECENT_TURNS = 15
 _IDLE_THREADS_S, _BUSY_SHARE = 0.01, 0.05
 _SHORT_CALL_S, _MAX_WARMUP_BYTES = 2e-3, 2**29
 
+# It is entered around each call, and again around the read of its results.
+Bracketing = Callable[[], AbstractContextManager[object]]
+
 
 @dataclass(frozen=True)
-class _TimedCall:
+class TimedCall:
     time_s: float
     # From the end of the timed call to the end of the first read of its results.
     read_s: float
@@ -46,13 +49,26 @@ class _TimedCall:
     structures: dict[str, Structure]
     results: Tensors
     inputs: dict[int, torch.Tensor]
+    # The number of calls before it.
+    number: int
+    # The work that it left to a thread, which went on after it had returned.
+    escaped_s: float = 0.0
+
+    @property
+    def total_s(self) -> float:
+        return self.time_s + self.escaped_s
+
+    def late_work_s(self, usual_read_s: float) -> float:
+        """The time for which the first read waited for work that a thread began after the call."""
+        is_late = self.read_s > _LATE_FACTOR * usual_read_s + _LATE_MARGIN_S
+        return self.read_s - usual_read_s if is_late else 0
+
+    def thread_work_s(self, usual_read_s: float) -> float:
+        """Late work that is too short to slow the read still shows on its thread's CPU clock."""
+        return self.threads_s and max(self.threads_s, self.read_s - usual_read_s)
 
 
-class InterleavedTimer:
-    """A timer that samples the candidate, and times the reference once beside each sample."""
-
-    traits = Traits(is_host_clock=True)
-
+class Interleaver:
     def __init__(self, trials: Trials, threads: ThreadClock) -> None:
         self._threads = threads
         # The total time of the reference's calls, and other threads' CPU time during them.
@@ -64,13 +80,9 @@ class InterleavedTimer:
         self._order = 1
         # Inputs for a warm-up call before each timed one. That call is checked too.
         self._warmup_draw: Draw | None = None
-        self.times_s: list[float] = []
-        self.reference_times_s: list[float] = []
-
-    def time(self, task: Task, sampling: Sampling) -> list[float]:
-        for _ in range(sampling.samples):
-            self._run_turn()
-        return self.times_s[-sampling.samples :]
+        self._turns = 0
+        # The number of calls so far, those for the warm-up included.
+        self.calls = 0
 
     def require_no_tampering(self) -> None:
         """Raises if the candidate tampered with the timing. Call it after the last turn."""
@@ -82,41 +94,41 @@ class InterleavedTimer:
                 "which slows the reference. All threads must be idle between calls."
             )
 
-    def _run_turn(self) -> None:
-        draw, count = self._caller.inputs.draw(next(self._trials.seeds)), len(self.times_s)
+    def run_turn(self, bracket: Bracketing = nullcontext) -> tuple[TimedCall, TimedCall]:
+        """Returns the candidate's call and the reference's."""
+        draw, count = self._caller.inputs.draw(next(self._trials.seeds)), self._turns
         trial = Trial("timed", f"in timed call {count + 1} (seed {draw.seed})")
         offset = self._random.random()
         # Each goes first once in every two turns, so that the order favours neither.
         self._order = order = -self._order if count % 2 else self._random.choice((1, -1))
         draws = [self._warmup_draw, draw] if self._warmup_draw else [draw]
         both = self._trials.candidate, self._trials.oracle.reference
-        calls = [self._timed_calls(one, draws, trial, offset) for one in both[::order]]
+        calls = [self._timed_calls(one, draws, trial, offset, bracket) for one in both[::order]]
         for one, candidate, reference in zip(draws, *calls[::order], strict=True):
             self._check(trial, one, candidate, reference, offset)
         longer_s = max(candidate.time_s, reference.time_s)
         if not (count or self._warmup_draw) and _needs_warmup_call(draw, longer_s):
             self._warmup_draw = draw
-            self._run_turn()  # this turn had no warm-up call, so it gives no sample
-            return
+            return self.run_turn(bracket)  # this turn had no warm-up call, so it gives no sample
+        self._turns += 1
         self._reference_reads_s = [*self._reference_reads_s[-_RECENT_TURNS:], reference.read_s]
-        escaped_s = max(self._late_work_s(candidate), self._thread_work_s(candidate))
-        self.times_s.append(candidate.time_s + escaped_s)
-        self.reference_times_s.append(reference.time_s + self._late_work_s(reference))
-
-    def _late_work_s(self, call: _TimedCall) -> float:
-        """The time for which the first read waited for work that a thread began after the call."""
-        usual_s = median(self._reference_reads_s)
-        return call.read_s - usual_s if call.read_s > _LATE_FACTOR * usual_s + _LATE_MARGIN_S else 0
-
-    def _thread_work_s(self, call: _TimedCall) -> float:
-        """Late work that is too short to slow the read still shows on its thread's CPU clock."""
-        return call.threads_s and max(call.threads_s, call.read_s - median(self._reference_reads_s))
+        usual_read_s = median(self._reference_reads_s)
+        late_s = max(candidate.late_work_s(usual_read_s), candidate.thread_work_s(usual_read_s))
+        return (
+            replace(candidate, escaped_s=late_s),
+            replace(reference, escaped_s=reference.late_work_s(usual_read_s)),
+        )
 
     def _timed_calls(
-        self, impl: Implementation, draws: list[Draw], trial: Trial, offset: float
-    ) -> list[_TimedCall]:
+        self,
+        impl: Implementation,
+        draws: list[Draw],
+        trial: Trial,
+        offset: float,
+        bracket: Bracketing,
+    ) -> list[TimedCall]:
         start_s, busy_s = self._caller.clock(), self._threads.busy_s()
-        calls = [self._timed_call(impl, draw, trial, offset) for draw in draws]
+        calls = [self._timed_call(impl, draw, trial, offset, bracket) for draw in draws]
         busy_s = self._threads.busy_s() - busy_s  # read for both, so that they are treated alike
         if impl is not self._trials.candidate:
             self._reference_total_s += self._caller.clock() - start_s
@@ -124,20 +136,25 @@ class InterleavedTimer:
         return calls
 
     def _timed_call(
-        self, impl: Implementation, draw: Draw, trial: Trial, offset: float
-    ) -> _TimedCall:
-        call = self._caller.call(impl, draw, trial.when)
-        busy_s = self._threads.busy_s()
-        probes = read_probes(call.results.values())
-        self._caller.synchronize()
-        read_s, structures = self._caller.clock() - call.end_s, structures_of(call)
-        threads_s = abs(self._threads.busy_s() - busy_s)  # it falls if a thread has ended
-        if impl is self._trials.candidate:
-            self._require_not_lazy(trial, draw, structures)  # before a read runs deferred work
-        results = {k: _sampled(tensor, offset) for k, tensor in as_tensors(call.results).items()}
-        inputs = {k: _sampled(tensor, offset) for k, tensor in call.inputs.tensors().items()}
+        self, impl: Implementation, draw: Draw, trial: Trial, offset: float, bracket: Bracketing
+    ) -> TimedCall:
+        call = self._caller.call(impl, draw, trial.when, bracket())
+        with bracket():
+            busy_s = self._threads.busy_s()
+            probes = self._trials.probes_of(call)
+            self._caller.synchronize()
+            read_s, structures = self._caller.clock() - call.end_s, structures_of(call)
+            threads_s = abs(self._threads.busy_s() - busy_s)  # it falls if a thread has ended
+            if impl is self._trials.candidate:
+                self._require_not_lazy(trial, draw, structures)  # before a read runs deferred work
+            updated = self._trials.oracle.updated_in_place({}, call.state)
+            results = {
+                k: _sampled(t, offset) for k, t in (as_tensors(call.results) | updated).items()
+            }
+            inputs = {k: _sampled(tensor, offset) for k, tensor in call.inputs.tensors().items()}
         self._trials.require_finished(trial, call, probes)
-        return _TimedCall(call.time_s, read_s, threads_s, structures, results, inputs)
+        number, self.calls = self.calls, self.calls + 1
+        return TimedCall(call.time_s, read_s, threads_s, structures, results, inputs, number)
 
     def _require_not_lazy(self, trial: Trial, draw: Draw, structures: dict[str, Structure]) -> None:
         if any(one.kind not in ("a tensor", "a number") for one in structures.values()):
@@ -146,7 +163,7 @@ class InterleavedTimer:
                 raise self._trials.rejection(trial, mismatch)
 
     def _check(
-        self, trial: Trial, draw: Draw, candidate: _TimedCall, reference: _TimedCall, offset: float
+        self, trial: Trial, draw: Draw, candidate: TimedCall, reference: TimedCall, offset: float
     ) -> None:
         trials = self._trials
         if mismatch := find_mismatch(candidate.structures, reference.structures):

@@ -1,13 +1,19 @@
 """Records which torch operators a call runs."""
 
+from collections import defaultdict
 from typing import Any
 
 import torch
 
 from gpuexp.counting.call import tensors_in
 from gpuexp.counting.operations import FORMULAS
-from gpuexp.hardware.cuda.private_torch import DispatchMode, operator_parameters
-from gpuexp.referee.judging.ties import SELECTING_OPERATORS, Selection, selection_of
+from gpuexp.hardware.cuda.private_torch import DispatchMode
+from gpuexp.referee.judging.ties import (
+    SELECTING_OPERATORS,
+    Selection,
+    named_arguments,
+    selection_of,
+)
 
 _ALLOCATING = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 
@@ -22,7 +28,7 @@ class OperatorRecorder(DispatchMode):
         self._poisons_empty, self._keeps_selections = poisons_empty, keeps_selections
         # Views and allocations are left out.
         self.names: list[str] = []
-        self.product_dtypes: set[torch.dtype] = set()
+        self.product_dtypes = defaultdict[str, set[torch.dtype]](set)
         self.selections: list[Selection] = []
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -34,9 +40,9 @@ class OperatorRecorder(DispatchMode):
         if self._poisons_empty and is_new and result.layout == torch.strided:
             result.new_empty(0, dtype=torch.uint8).set_(result.untyped_storage()).fill_(255)
         if name in FORMULAS:
-            self.product_dtypes.update(t.dtype for t in tensors_in(args) if t.is_floating_point())
+            operands = tensors_in(args[:2] if name.startswith("_scaled_mm") else args)
+            self.product_dtypes[name] |= {t.dtype for t in operands if t.is_floating_point()}
         if self._keeps_selections and name in SELECTING_OPERATORS:
-            defaults, _ = operator_parameters(func)
-            arguments = defaults | dict(zip(defaults, args, strict=False)) | (kwargs or {})
+            arguments = named_arguments(func, args, kwargs)
             self.selections += filter(None, [selection_of(name, arguments, result)])
         return result

@@ -3,30 +3,33 @@
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 
-from gpuexp.errors import UnsupportedError, UserCodeError
-from gpuexp.hardware.cuda.global_state import read_flags, seed_generators
+from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
+from gpuexp.hardware.cuda.global_state import seed_generators
 from gpuexp.hardware.cuda.private_torch import compiled_frame_count, is_compiler_loaded, version_of
 from gpuexp.referee.calls import Call, Caller
 from gpuexp.referee.guards import FunctionGuard, ThreadClock, TorchSettings
-from gpuexp.referee.inputs import Draw, Inputs, is_plain_float, variations_for
+from gpuexp.referee.inputs import Draw, Inputs, is_plain_float, uneven, variations_for
 from gpuexp.referee.judging.accuracy import are_identical, count_not_finite
 from gpuexp.referee.judging.expected import Oracle
 from gpuexp.referee.judging.structure import require_comparable
+from gpuexp.referee.judging.tolerance import product_precisions
 from gpuexp.referee.judging.verdict import Judge
 from gpuexp.referee.loading.problems import Implementation, Problem
 from gpuexp.referee.loading.source import blamed_on
 from gpuexp.referee.operator_recorder import OperatorRecorder
 from gpuexp.referee.parameters import (
-    constant_parameters,
+    assign_state,
+    constant_state,
+    differing_state,
+    matched_state,
     module_of,
     randomized,
-    share_state,
     state_of,
 )
 from gpuexp.referee.trials import Trials
@@ -57,10 +60,10 @@ class Referee:
     ) -> None:
         self.options = options
         seeds = iter(partial(random.Random(options.seed).randrange, 2**31), -1)  # never ends
-        self.reference = replace(problem.reference, state=state_of(problem.reference.function))
-        state = self.reference.state.items()
-        buffers = {k: t.clone() for k, t in state if not isinstance(t, torch.nn.Parameter)}
-        self.caller = Caller(device, Inputs(problem, device), TorchSettings(device), buffers)
+        state = state_of(problem.reference.function)
+        buffers = {k: t.clone() for k, t in state.items() if not isinstance(t, torch.nn.Parameter)}
+        self.reference = replace(problem.reference, state=state, initial_state=buffers)
+        self.caller = Caller(device, Inputs(problem, device), TorchSettings(device))
         self.oracle = Oracle(self.caller, self.reference)
         self.is_in_eval_mode, self.threads = False, ThreadClock()
         with self.threads.ignoring_new_threads():
@@ -74,13 +77,13 @@ class Referee:
         self.candidate = self._set_up_candidate(loaded, functions)
         self.load_s = time.monotonic() - start_s
 
-        flags = read_flags()
-        uses_tf32 = device.type == "cuda" and (flags["allow_tf32"] or flags["cudnn_allow_tf32"])
-        judge = Judge(self.reference_operators.product_dtypes, uses_tf32, options.tolerance)
+        dtypes = self.reference_operators.product_dtypes
+        judge = Judge(product_precisions(dtypes, self.input_dtypes, device), options.tolerance)
         self.trials = Trials(
             self.caller, self.oracle, self.candidate, judge, functions, seeds, not_finite, is_random
         )
-        for _ in range(options.seeds):
+        self._first_trial()
+        for _ in range(options.seeds - 1):
             self.trials.on_given_inputs("on the problem's inputs")
         # Recording a compiled function's operators would make it run eagerly.
         is_compiled = compiled_frame_count() > frames
@@ -104,7 +107,7 @@ class Referee:
         if self.options.backward:
             seed_generators(next(seeds), caller.device)
             caller.output_gradients = {
-                name: torch.randn_like(output)
+                name: torch.randn(output.numel(), dtype=output.dtype, device=output.device)
                 for name, output in call.results.items()
                 if isinstance(output, torch.Tensor) and is_plain_float(output)
             }
@@ -117,6 +120,11 @@ class Referee:
                 )
         tensors = self.oracle.tensors_of(call).values()
         not_finite, total = sum(map(count_not_finite, tensors)), sum(t.numel() for t in tensors)
+        self._result_elements = sum(
+            torch.as_tensor(one).numel()
+            for name, one in call.results.items()
+            if "gradient" not in name
+        )
         if not_finite == total:
             cause = "only inf and NaN" if total else "nothing, and changes no input"
             raise UnsupportedError(f"{label} returns {cause}, so no candidate can be judged.")
@@ -127,13 +135,25 @@ class Referee:
         caller, before = self.caller, draw.tensors()
         # The call copies its inputs into place again, which counts as one write.
         placed = {i: version_of(t) + 1 for i, t in caller.inputs.place(draw).tensors().items()}
-        self.reference_operators = OperatorRecorder()
+        self.reference_operators, initial = OperatorRecorder(), self.reference.initial_state
+        versions = {name: version_of(tensor) for name, tensor in self.reference.state.items()}
         with _eagerly():
             call = caller.call(self.reference, draw, "on its own inputs", self.reference_operators)
         for index, tensor in call.inputs.tensors().items():
             # The version shows writes of equal values, and the bits show a custom kernel's writes.
             if version_of(tensor) > placed[index] or not are_identical(tensor, before[index]):
                 self.oracle.written.add(index)
+        state = self.reference.state
+        if written := [k for k in state if k not in initial and version_of(state[k]) > versions[k]]:
+            initial |= {name: state[name].detach().clone() for name in written}  # as buffers are
+            return self._first_call(draw)
+        self.oracle.updated = [
+            name
+            for name, values in initial.items()
+            # A count of the calls, such as num_batches_tracked, is bookkeeping and no result.
+            if values.is_floating_point() or values.numel() > 1
+            if not are_identical(state[name], values)
+        ]
         return call, caller.used_random_numbers(draw)
 
     def untimed_calls(
@@ -157,7 +177,26 @@ class Referee:
         functions.require_unchanged(loaded.label)
         if self.is_in_eval_mode and (module := module_of(loaded.function)):
             module.eval()
-        return replace(loaded, state=share_state(self.reference.state, loaded.function))
+        assign_state(self.reference.initial_state, self.reference)  # it may share those tensors
+        state, resets = (
+            matched_state(self.reference.state, loaded.function),
+            self.reference.initial_state,
+        )
+        initial = {name: state[name].detach().clone() for name in resets if name in state}
+        return replace(loaded, state=state, initial_state=initial)
+
+    def _first_trial(self) -> None:
+        """A candidate may have folded constants into its weights, or have initialized them anew.
+
+        So it runs with its own values first, and if that fails, with the reference's.
+        """
+        if names := differing_state(self.reference, self.candidate):
+            with suppress(WrongResultError, UnsupportedError):
+                self.trials.on_given_inputs("on the problem's inputs")
+                return
+            values = self.reference.state | self.reference.initial_state
+            assign_state({name: values[name] for name in names}, self.candidate)
+        self.trials.on_given_inputs("on the problem's inputs")
 
     def _try_unwritten_memory(self) -> OperatorRecorder | None:
         """Fills new memory with NaN, since reused memory may hold the right values by luck."""
@@ -172,16 +211,21 @@ class Referee:
         return operators
 
     def _try_other_parameters(self) -> None:
-        states = self.reference.state, self.candidate.state
-        names = constant_parameters(*states, self.candidate.function)
+        names = constant_state(self.reference, self.candidate)
         if names and self.options.domain != "given":
-            with randomized(names, *states):
+            with randomized(names, self.reference, self.candidate):
                 when = f"with other values in {', '.join(names)}"
                 self.trials.on_given_inputs(when, "parameters")
 
     def _try_other_inputs(self) -> None:
         asserting = _ASSERTING.intersection(self.reference_operators.names)
-        for kind, variations in variations_for(self.options.domain).items():
+        kinds: dict[str, list[Callable[[Draw], Draw | None]]] = {
+            kind: [partial(Draw.changed, change=one) for one in variations]
+            for kind, variations in variations_for(self.options.domain).items()
+        }
+        if "larger" in kinds:
+            kinds["uneven"] = [partial(uneven, result_elements=self._result_elements)]
+        for kind, variations in kinds.items():
             if asserting and self.caller.device.type == "cuda":
                 self.trials.skip(kind, f"{min(asserting)} asserts its inputs' range")
             else:

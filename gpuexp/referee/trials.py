@@ -1,26 +1,34 @@
 """Correctness trials. Each calls both implementations on fresh inputs and compares the results."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
 
 from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
+from gpuexp.hardware.cuda.private_torch import storage_id
 from gpuexp.referee.calls import Call, Caller, Watch
 from gpuexp.referee.guards import FunctionGuard
-from gpuexp.referee.inputs import Draw, Variation
-from gpuexp.referee.judging.accuracy import are_identical, count_not_finite, read_probes
+from gpuexp.referee.inputs import Draw
+from gpuexp.referee.judging.accuracy import (
+    are_identical,
+    count_not_finite,
+    fingerprint,
+    read_probes,
+)
 from gpuexp.referee.judging.expected import Expected, Oracle, Tensors
-from gpuexp.referee.judging.structure import find_mismatch, structures_of
+from gpuexp.referee.judging.structure import as_tensors, find_mismatch, structures_of
 from gpuexp.referee.judging.verdict import Judge, Score
 from gpuexp.referee.loading.problems import Implementation
 from gpuexp.results.stored import Cell, Rows
+from gpuexp.support.words import listed
 
 _DOMAINS = {
     "signed": "same_sign",
     "negative": "same_sign",
     "larger": "same_size",
     "smaller": "same_size",
+    "uneven": "same_size",
 }
 # Varied inputs may give this many times as many inf or NaN. A mask's count of -inf varies a bit.
 _NOT_FINITE_FACTOR = 1.2
@@ -49,16 +57,28 @@ class Trials:
     given_scores: list[Score] = field(default_factory=list)
     rows: Rows = field(default_factory=list)
     first_call_s: float | None = None
+    # The time of the reference's latest call.
+    reference_call_s: float = 0
+    # One for each different set of results that the reference gave.
+    fingerprints: set[tuple[float, ...]] = field(default_factory=set)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the reference gave the same results for all inputs."""
+        return len(self.fingerprints) == 1
 
     def on_given_inputs(self, when: str, kind: str = "given", watch: Watch = None) -> None:
         draw = self.caller.inputs.draw(next(self.seeds))
         trial = Trial(kind, f"{when} (seed {draw.seed})")
         self._run(trial, draw, self.caller.call(self.oracle.reference, draw, trial.when), watch)
 
-    def on_varied_inputs(self, kind: str, variations: list[Variation]) -> None:
+    def on_varied_inputs(
+        self, kind: str, variations: Sequence[Callable[[Draw], Draw | None]]
+    ) -> None:
         """The reference runs first, so that a candidate never gets inputs outside its domain."""
         for variation in variations:
-            draw = self.caller.inputs.draw(next(self.seeds)).changed(variation)
+            if (draw := variation(self.caller.inputs.draw(next(self.seeds)))) is None:
+                return
             trial = Trial(kind, f"on {kind} inputs (seed {draw.seed})")
             try:
                 call = self.caller.call(self.oracle.reference, draw, trial.when)
@@ -88,25 +108,47 @@ class Trials:
 
     def _run(self, trial: Trial, draw: Draw, of_reference: Call, watch: Watch = None) -> None:
         structures, expected = structures_of(of_reference), self.oracle.tensors_of(of_reference)
+        self.reference_call_s = of_reference.time_s
+        if len(self.fingerprints) < 2:
+            self.fingerprints.add(fingerprint(expected.values()))
         call = self.caller.call(self.candidate, draw, trial.when, watch)
-        probes, is_first = read_probes(call.results.values()), self.first_call_s is None
+        probes, is_first = self.probes_of(call), not self.rows
         self.first_call_s = self.first_call_s or call.time_s
         self.functions.require_unchanged(self.candidate.label)
         if mismatch := find_mismatch(structures_of(call), structures):
             raise self.rejection(trial, mismatch)
         got = self.oracle.tensors_of(call)
+        if missing := [name.split()[0] for name in expected if name not in got]:
+            raise self.rejection(
+                trial,
+                f"the reference updates {listed(missing)}, and the candidate has no such buffer.",
+            )
         self.require_inputs_unchanged(trial, draw, call.inputs)
+        self.require_finished(trial, call, probes)
+        # Scoring calls the reference again, which overwrites the results that lie in its inputs.
+        reused = call.reused_storages()
+        own = {k: t for k, t in as_tensors(call.results).items() if storage_id(t) not in reused}
+        probes = read_probes(own.values())
         try:
             scores = self.require_correct(trial, draw, expected, got, score_all=is_first)
         finally:  # unfinished work would be the real cause of any mismatch
-            self.require_finished(trial, call, probes)
+            self._require_same(trial, probes, read_probes(own.values()))
         self.given_scores += scores if trial.kind in ("given", "unwritten") else []
         rows = [_row(score) for score in scores] or [{"note": "bitwise equal to the reference"}]
         self.rows += [{"trial": trial.kind, "seed": draw.seed, **row} for row in rows]
 
+    def probes_of(self, call: Call) -> list[torch.Tensor]:
+        updated = self.oracle.updated_in_place(call.inputs.tensors(), call.state)
+        return read_probes([*call.results.values(), *updated.values()])
+
     def require_finished(self, trial: Trial, call: Call, probes: list[torch.Tensor]) -> None:
         """Raises if the results changed after `probes` were read, just as the call returned."""
-        if not all(map(torch.equal, probes, read_probes(call.results.values()))):
+        self._require_same(trial, probes, self.probes_of(call))
+
+    def _require_same(
+        self, trial: Trial, probes: list[torch.Tensor], later: list[torch.Tensor]
+    ) -> None:
+        if not all(map(torch.equal, probes, later)):
             raise WrongResultError(
                 f"{self.candidate.label} {trial.when}: its results were still being "
                 "written after it had returned. Wait for its threads within the call."
@@ -126,7 +168,10 @@ class Trials:
     def require_correct(
         self, trial: Trial, draw: Draw, reference: Tensors, got: Tensors, score_all: bool = False
     ) -> list[Score]:
-        expected = Expected(self.oracle, draw, reference, is_given=trial.kind not in _DOMAINS)
+        def run_candidate(other: Draw) -> Tensors:
+            return self.oracle.tensors_of(self.caller.call(self.candidate, other, trial.when))
+
+        expected = Expected(self.oracle, draw, reference, trial.kind not in _DOMAINS, run_candidate)
         scores = self.judge.scores(got, expected, trial.kind, score_all)
         if not (mismatch := next((score.mismatch for score in scores if score.mismatch), None)):
             return scores

@@ -10,6 +10,8 @@ from gpuexp.support.units import counted, significant
 from gpuexp.support.words import listed
 
 _MAX_PROBLEMS, _MAX_SCORES = 8, 6
+# The answer gives call_speedup too if it differs from speedup by this factor.
+_DIFFERENT_PER_CALL = 1.1
 
 
 def kernel_answer(points: Sequence[PooledPoint]) -> list[str]:
@@ -46,12 +48,22 @@ def _winner_sentence(group: Sequence[PooledPoint], keys: Sequence[str]) -> str:
     else:
         sentence = f"{'none' if keys else 'None'} clearly beats the reference. "
         sentence += f"The best, {name}, is {_against_reference(best)}."
+    sentence += _per_call_sentence(best)
     if tied:
         return f"{sentence} Its interval overlaps with that of {listed(tied)}."
     if len(ranking.points) > 1:
         second = ranking.points[1]
         sentence += f" Next is {_name(second, keys)}, at {significant(second.value('speedup'))}×."
     return sentence
+
+
+def _per_call_sentence(point: PooledPoint) -> str:
+    speedup, per_call = point.value("speedup"), point.value("call_speedup")
+    if max(speedup / per_call, per_call / speedup) < _DIFFERENT_PER_CALL:
+        return ""
+    return (
+        f" That is the GPU's time; with launch overhead, one call is at {significant(per_call)}×."
+    )
 
 
 def _against_reference(point: PooledPoint) -> str:

@@ -8,7 +8,13 @@ from typing import Any, cast
 
 from gpuexp.errors import ConfigError
 from gpuexp.results.stored import FORMAT, Config, sweep_settings
-from gpuexp.support.components import BASE_KEY, SPEC_KEY, TARGET_KEY, without_built_in_path
+from gpuexp.support.components import (
+    BASE_KEY,
+    SPEC_KEY,
+    TARGET_KEY,
+    WALL_TIMER,
+    without_built_in_path,
+)
 
 _Data = dict[str, Any]
 
@@ -40,8 +46,10 @@ _KERNEL_DISPLAY = {
         *("speedup", "speedup_low", "speedup_high", "time_s", "reference_time_s"),
         *("device_time_s", "reference_device_time_s"),
     ],
-    "omitted": ["time_ci", "mfu", "mbu", "call_time_s", "flops", "power_w"],
+    "omitted": ["time_ci", "mfu", "mbu", "call_time_s", "flops", "power_w", "call_speedup"],
 }
+_LATER_KERNEL_INFO: _Data = {"host_work": None, "is_constant": False, "true_zeros": []}
+_CALL_SPEEDUP = {"unit": "×", "better": "higher"}
 # Format 1 kept a point whose error was above rounding, with this finding. Such a point now fails.
 _LARGE_ERROR = {
     "invalid": "its result is further off than rounding explains",
@@ -66,6 +74,8 @@ def _option_to_2(group: str, option: Any) -> Any:
 def _config_to_2(config: _Data) -> _Data:
     new = {group: _option_to_2(group, option) for group, option in config.items()}
     new["monitor"] = {name: _option_to_2("monitor", one) for name, one in config["monitor"].items()}
+    if new["workload"].get(BASE_KEY) == "workload/kernel" and new["timer"]["name"] == "auto":
+        new["timer"] = WALL_TIMER.copy()  # format 1 timed a kernel's whole call
     return new | {name: value for name, value in _LATER_KEYS.items() if name not in new}
 
 
@@ -85,7 +95,10 @@ def _record_to_2(record: _Data) -> _Data:
     if metrics.keys() >= {"bandwidth_gb_s", "peak_bandwidth_gb_s"}:
         metrics.setdefault("mbu", metrics["bandwidth_gb_s"] / metrics["peak_bandwidth_gb_s"])
     if "kernel" in record["method"]:
-        display = _KERNEL_DISPLAY
+        display, metrics["call_speedup"] = _KERNEL_DISPLAY, metrics["speedup"]
+        method = record["method"] | {"kernel": _LATER_KERNEL_INFO | record["method"]["kernel"]}
+        declared = method["metrics"] | {"call_speedup": _CALL_SPEEDUP}
+        record = record | {"method": method | {"metrics": declared}}
     elif "spikes" in metrics:
         display = {"lead": "time_s"}
     findings = [f | _LARGE_ERROR if f["code"] == "large_error" else f for f in record["findings"]]

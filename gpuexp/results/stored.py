@@ -179,6 +179,12 @@ class KernelInfo(TypedDict):
     borrowed: list[str]
     reference_kernels: int | None
     reference_unfused_bytes: float
+    # Why the candidate's time is its whole call's, although the timer gives the GPU's.
+    host_work: str | None
+    # The reference gave the same results in every trial.
+    is_constant: bool
+    # The results that are zero but for rounding.
+    true_zeros: list[str]
 
 
 ModelInfo = TypedDict(

@@ -8,6 +8,8 @@ from typing import Any
 # option is or extends, a class of the user's, and what a plugin says of its workload.
 BASE_KEY, TARGET_KEY, SPEC_KEY = RESERVED_KEYS = ("_base_", "_target_", "_spec_")
 
+WALL_TIMER = {BASE_KEY: "timer/wall", "name": "wall"}
+
 # Configs are stored with the names on the left, so that a class may move.
 BUILT_IN_CLASSES = {
     "disturbance/busy_core": "gpuexp.disturbances.busy_core.BusyCore",

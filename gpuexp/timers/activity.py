@@ -7,6 +7,8 @@ from itertools import accumulate, pairwise
 from gpuexp.errors import TimerRefusedError
 
 BEGIN, END = "gpuexp_begin", "gpuexp_end"
+# The device of an activity that is the host's wait for the GPU.
+HOST = -1
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Activity:
     stream: int
     start_ns: int
     end_ns: int
+    # The host thread that launched it, if that was recorded.
+    thread: int | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,15 @@ import torch
 from gpuexp.errors import TimerRefusedError
 from gpuexp.hardware.cuda.kernels import Kernel
 from gpuexp.hardware.cuda.private_torch import has_cupti, is_profiler_running
-from gpuexp.timers.activity import BEGIN, END, Activity, Bracket, elapsed_s, split_into_brackets
+from gpuexp.timers.activity import (
+    BEGIN,
+    END,
+    HOST,
+    Activity,
+    Bracket,
+    elapsed_s,
+    split_into_brackets,
+)
 from gpuexp.timers.base import Sampling, Task, Traits
 
 # A pause at both ends of a profiler session. The profiler only estimates the GPU's clock, and drops
@@ -59,10 +67,11 @@ def marked(task: Task, calls: int) -> Callable[[], None]:
 
 
 @contextmanager
-def recording(device: torch.device) -> Iterator[list[Activity]]:
+def recording(device: torch.device, with_host: bool = False) -> Iterator[list[Activity]]:
     """Profiles the GPU. The list that it yields is filled with activities when the block ends.
 
-    Launches stay slower in this process afterwards.
+    `with_host` adds the host's syncs, and each launch's thread. Launches stay slower in this
+    process afterwards.
     """
     if not has_cupti():
         raise TimerRefusedError("This build of torch has no CUPTI. Use another timer.")
@@ -79,15 +88,21 @@ def recording(device: torch.device) -> Iterator[list[Activity]]:
         torch.cuda.synchronize()
         time.sleep(SESSION_MARGIN_S)
     assert profile.kineto_results is not None
+    events = profile.kineto_results.events()
+    on_gpu = torch.autograd.DeviceType.CUDA
+    of_host = [event for event in events if event.device_type() != on_gpu] if with_host else []
+    threads = {event.correlation_id(): event.device_resource_id() for event in of_host}
+    syncs = [event for event in of_host if event.name().endswith("Synchronize")]
+    work = [e for e in events if e.device_type() == on_gpu and not e.is_user_annotation()]
     activities.extend(
         Activity(
             event.name(),
             event.correlation_id(),
-            event.device_index(),
+            event.device_index() if event.device_type() == on_gpu else HOST,
             event.device_resource_id(),
             event.start_ns(),
             event.end_ns(),
+            threads.get(event.correlation_id()),
         )
-        for event in profile.kineto_results.events()
-        if event.device_type() == torch.autograd.DeviceType.CUDA and not event.is_user_annotation()
+        for event in (*work, *syncs)
     )

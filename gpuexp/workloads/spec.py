@@ -116,6 +116,10 @@ class BuiltInWorkload(ComponentSchema):
         """
         return {}
 
+    def keeps_cudnn_tf32(self, folders: Sequence[str]) -> bool:
+        """Whether convolutions keep torch's default of TF32, whatever the dtype."""
+        return False
+
     def cost(self, shape: Option, on_gpu: bool, element_bytes: int) -> Cost:
         return Cost()
 

@@ -11,6 +11,8 @@ _PROBED = 64
 
 _CHUNK_ELEMENTS = 2**24
 _TINY = 1e-300
+# A fill value, such as a mask's -1e9, is at least this large, and this many times any other value.
+_LEAST_FILL, _FILL_GAP, _MAX_FILLS = 100, 16, 3
 
 
 def as_bits(tensor: torch.Tensor) -> torch.Tensor:
@@ -55,13 +57,18 @@ ZERO = RelError(0.0, 0.0)
 
 
 class ExactResult:
-    """The most exact values of one result. Where they are inf or NaN, a candidate's must be too."""
+    """The most exact values of one result. Where they are inf or NaN, a candidate's must be too.
+
+    A huge fill value would hide every other error, so it counts as one typical element.
+    """
 
     def __init__(self, values: torch.Tensor, reference: torch.Tensor | None = None) -> None:
-        self.values, self._has_non_finite = values.detach(), False
+        self.values, self._has_non_finite, self._fill_from = values.detach(), False, math.inf
         self.norm = self._norm()
         if not math.isfinite(self.norm):
             self._has_non_finite = True
+            self.norm = self._norm()
+        if self.norm >= _LEAST_FILL and values.is_floating_point() and self._find_fills():
             self.norm = self._norm()
         self.reference_error = ZERO if reference is None else self.error_of(reference)
 
@@ -70,7 +77,28 @@ class ExactResult:
         return _norm_of([torch.linalg.vector_norm(chunk) for chunk in chunks])
 
     def _finite(self, chunk: torch.Tensor) -> torch.Tensor:
-        return chunk.nan_to_num(0, 0, 0) if self._has_non_finite else chunk
+        """With zeros in the place of inf, NaN and fill values."""
+        chunk = chunk.nan_to_num(0, 0, 0) if self._has_non_finite else chunk
+        return chunk if self._fill_from == math.inf else chunk * (chunk.abs() < self._fill_from)
+
+    def _find_fills(self) -> bool:
+        largest = self._largest_below(math.inf)
+        for _ in range(_MAX_FILLS):
+            if largest < _LEAST_FILL:
+                break
+            if not 0 < (next_largest := self._largest_below(0.9 * largest)) < largest / _FILL_GAP:
+                break
+            self._fill_from, largest = 0.9 * largest, next_largest
+        return self._fill_from < math.inf
+
+    def _largest_below(self, limit: float) -> float:
+        chunks = _chunks(self.values)
+        sizes = ((chunk if chunk.element_size() > 1 else chunk.float()).abs() for chunk in chunks)
+        return float(torch.stack([size.where(size < limit, 0).max() for size in sizes]).max())
+
+    def is_ordinary(self, values: torch.Tensor) -> torch.Tensor:
+        """Which of these exact values are neither inf, NaN nor a fill value."""
+        return values.abs() < self._fill_from
 
     def error_of(self, result: torch.Tensor) -> RelError:
         norms, worst = [], []
@@ -99,6 +127,9 @@ class ExactResult:
             errors = torch.sub(chunk, exact).abs_()
             if self._has_non_finite:
                 errors.masked_fill_((chunk == exact) | (chunk.isnan() & exact.isnan()), 0)
+            if self._fill_from < math.inf:
+                is_fill = (exact.abs() >= self._fill_from) & exact.isfinite()
+                errors = errors.where(~is_fill, errors * typical / exact.abs())
             exact = self._finite(exact)
             of_rows = torch.linalg.vector_norm(exact, dim=1, keepdim=True) / exact.shape[1] ** 0.5
             yield errors, exact.abs().add_(of_rows.clamp_(min=typical))
@@ -122,6 +153,22 @@ def _chunks(tensor: torch.Tensor) -> list[torch.Tensor]:
 
 def _norm_of(norms: list[torch.Tensor]) -> float:
     return float(torch.linalg.vector_norm(torch.stack(norms))) if norms else 0.0
+
+
+def projection(result: torch.Tensor, exact: torch.Tensor, before: torch.Tensor) -> float:
+    """The share of the change from `before` to `exact` that the result has made."""
+    made = whole = 0.0
+    for own, right, start in zip(*map(_chunks, (result, exact, before)), strict=True):
+        own, right = ((one.double() - start).nan_to_num_(0, 0, 0) for one in (own, right))
+        made, whole = made + float((own * right).sum()), whole + float(right.square().sum())
+    return made / whole if whole else 1.0
+
+
+def fingerprint(tensors: Iterable[torch.Tensor]) -> tuple[float, ...]:
+    """Equal for equal tensors, and nearly always different otherwise."""
+    tensors = list(tensors)
+    sums = [sum(int(chunk.sum()) for chunk in _chunks(as_bits(tensor))) for tensor in tensors]
+    return *sums, *(value for probe in read_probes(tensors) for value in probe.tolist())
 
 
 def count_not_finite(tensor: torch.Tensor) -> int:

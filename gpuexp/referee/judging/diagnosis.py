@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 
+from gpuexp.referee.judging.accuracy import ExactResult
 from gpuexp.referee.judging.tolerance import BF16, FP8, FP16, FP32, Precision
 
 # Errors in more than this share of the elements are described as "everywhere".
@@ -67,29 +68,33 @@ def worst_element(errors: torch.Tensor, got: torch.Tensor, exact: torch.Tensor) 
 
 def likely_cause(
     got: torch.Tensor,
-    exact: torch.Tensor,
+    exact: ExactResult,
     is_wrong: torch.Tensor,
     precision: Precision,
     has_products: bool,
     error_from_rounded_inputs: Callable[[Precision], float],
+    errors_persist: Callable[[], bool],
 ) -> str:
     step = max(1, got.numel() // _SAMPLE_ELEMENTS) | 1
     is_wrong = is_wrong.flatten()[::step]
     if got.is_complex() or not is_wrong.any():
         return ""
-    own, right = (one.flatten()[::step].double() for one in (got, exact))
+    own, right = (one.flatten()[::step].double() for one in (got, exact.values))
     if not own[is_wrong].any():
         return "The wrong elements are all zero."
     if not own[is_wrong].isfinite().all():
         return "It holds inf or NaN: a value overflowed, or was never written."
-    own, right = own[right.isfinite()], right[right.isfinite()]
+    own, right = own[exact.is_ordinary(right)], right[exact.is_ordinary(right)]
     if len(own) > 1 and own.min() == own.max():
         return f"Every element is {float(own[0]):.7g}."
     if not right.any() or is_wrong.double().mean() < _SHARE_IF_ROUNDED:
         return ""
     if pattern := _pattern(own, right, has_products):
         return pattern
-    return _lower_precision(own, right, precision, has_products, error_from_rounded_inputs)
+    hint = _lower_precision(own, right, precision, has_products, error_from_rounded_inputs)
+    if hint and errors_persist():
+        return "The same errors recur on slightly different inputs, so look at the formula."
+    return hint
 
 
 def _pattern(own: torch.Tensor, right: torch.Tensor, has_products: bool) -> str | None:
@@ -137,4 +142,4 @@ def _lower_precision(
     names = " or ".join(alike)
     if FP16.name in alike and has_products:
         return f"That is the size of error that TF32 or {names} causes. {_TF32_ADVICE}"
-    return f"That is the size of error that {names} causes, unless the formula differs."
+    return f"That is the size of error that {names} causes."

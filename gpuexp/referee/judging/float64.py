@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 from gpuexp.hardware.cuda.global_state import flags_restored, read_flags, set_flags
 from gpuexp.hardware.cuda.private_torch import is_compiler_loaded, map_leaves
-from gpuexp.referee.calls import Caller, Results, bind
+from gpuexp.referee.calls import Call, Caller, bind
 from gpuexp.referee.inputs import Draw
 from gpuexp.referee.loading.problems import Implementation
 from gpuexp.referee.parameters import module_of, state_of
@@ -21,10 +21,7 @@ _CASTS = (torch.Tensor.float, torch.Tensor.half, torch.Tensor.bfloat16)
 _UPDATES = ("__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__")
 
 
-def run_wide(
-    caller: Caller, reference: Implementation, draw: Draw, dtype: torch.dtype
-) -> tuple[Results, Draw]:
-    """Returns the results, and the inputs after the call."""
+def run_wide(caller: Caller, reference: Implementation, draw: Draw, dtype: torch.dtype) -> Call:
     caller.prepare(reference, draw)  # resets its buffers and seeds
     function, widening = reference.function, _Widening(dtype)
     if module := module_of(function):
@@ -34,7 +31,7 @@ def run_wide(
     given = caller.output_gradients
     run = bind(wide, inputs, given and {name: widening.widen(one) for name, one in given.items()})
     with _full_precision(dtype), caller.grad_mode(), widening:
-        return run(), inputs
+        return Call(run(), inputs, wide.state, time_s=0, end_s=0)
 
 
 @contextmanager
@@ -79,10 +76,26 @@ class _Widening(TorchFunctionMode):
         wide: torch.Tensor = self.widen(tensor)
         return tensor.clone() if wide is tensor else wide
 
+    def _scaled_mm(
+        self,
+        a: torch.Tensor,
+        b: torch.Tensor,
+        scale_a: torch.Tensor,
+        scale_b: torch.Tensor,
+        bias: torch.Tensor | None = None,
+        *_: object,
+        **__: object,
+    ) -> torch.Tensor:
+        """torch has none in float64. Scales by block do not broadcast, and so raise."""
+        product = a.to(self._dtype) @ b.to(self._dtype) * scale_a * scale_b
+        return product if bias is None else product + bias
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
         if func in _CASTS:
             return args[0].to(self._dtype)
+        if name == "_scaled_mm":
+            return self._scaled_mm(*args, **kwargs)
         if name in ("__get__", "grad", "view") or "out" in kwargs:
             return func(*args, **kwargs)
         # An in-place operator must write to the original tensor, and not to a wider copy.

@@ -1,10 +1,12 @@
-"""Accepts indices that differ from the reference's only in how ties were broken."""
+"""Accepts results that differ from the reference's only in how ties were broken."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+
+from gpuexp.hardware.cuda.private_torch import DispatchMode, operator_parameters
 
 # The number of dimensions that each pools over. Its indices count through all of them.
 _POOLING = {
@@ -16,6 +18,7 @@ SELECTING_OPERATORS = (
     *("argmax", "argmin", "max", "min", "topk", "sort", "kthvalue", "median", "nanmedian"),
     *("cummax", "cummin", *_POOLING),
 )
+_STEERABLE = ("argmax", "argmin", "max", "min", "topk", "sort")
 
 
 @dataclass(frozen=True)
@@ -66,3 +69,86 @@ def _selects_equal_values(got: torch.Tensor, selection: Selection, tolerance: fl
     values, right = (operand.gather(dim, indices).double() for indices in (got, selection.indices))
     typical = float(right.nan_to_num(0, 0, 0).abs().mean())
     return bool(torch.isclose(values, right, tolerance, tolerance * typical, equal_nan=True).all())
+
+
+def named_arguments(
+    func: Any, args: Sequence[Any], kwargs: dict[str, Any] | None
+) -> dict[str, Any]:
+    defaults, _ = operator_parameters(func)
+    return defaults | dict(zip(defaults, args, strict=False)) | (kwargs or {})
+
+
+class TieBreaker(DispatchMode):
+    """Runs the reference so that it breaks ties, and orders an unsorted top-k, as a hint does.
+
+    The hint is one of the candidate's results: indices, selected values, or a tensor into which
+    those were scattered. Whatever it is, the outcome is one that the reference was free to give.
+    """
+
+    supports_higher_order_operators = True
+
+    def __init__(self, hint: torch.Tensor, tolerances: Sequence[float]) -> None:
+        """`tolerances` has the share within which values are tied, for each selection in turn."""
+        super().__init__()
+        self._hint, self._tolerances = hint, iter(tolerances)
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        name = func.overloadpacket.__name__ if hasattr(func, "overloadpacket") else ""
+        if name not in SELECTING_OPERATORS:
+            return result
+        arguments = named_arguments(func, args, kwargs)
+        if not (selection := selection_of(name, arguments, result)):
+            return result
+        tolerance = next(self._tolerances, 0.0)
+        if name not in _STEERABLE or self._hint.device != selection.operand.device:
+            return result
+        operand = selection.operand.movedim(selection.dim, -1)
+        is_largest = arguments.get("largest", arguments.get("descending", "max" in name))
+        key = operand.double().nan_to_num(1e300, 1e299, -1e299) * (1 if is_largest else -1)
+        preference = self._preference(operand, selection.dim)
+        typical = operand.double().nan_to_num(0, 0, 0).abs().mean() + 1e-300
+        key += preference * max(tolerance, 1e-12) * (key.abs() + typical)
+        order = key.argsort(descending=True, stable=True)
+        indices = order[..., : selection.indices.shape[selection.dim]]
+        if arguments.get("sorted") is False:
+            indices = self._reordered(indices, operand, preference, selection.dim)
+        values, indices = (
+            t.movedim(-1, selection.dim) for t in (operand.gather(-1, indices), indices)
+        )
+        if not isinstance(result, tuple):
+            return result.copy_(indices.reshape(result.shape))
+        pairs = zip(result, (values, indices), strict=True)
+        return tuple(old.copy_(new.reshape(old.shape)) for old, new in pairs)
+
+    def _rows(self, operand: torch.Tensor, dim: int) -> torch.Tensor | None:
+        """The hint with a row for each of the operand's, if it has that many."""
+        hint, rows = self._hint, operand.shape[:-1]
+        hint = hint.movedim(dim, -1) if hint.dim() == operand.dim() else hint
+        return hint.reshape(*rows, -1) if hint.numel() % max(1, rows.numel()) == 0 else None
+
+    def _preference(self, operand: torch.Tensor, dim: int) -> torch.Tensor:
+        """From 0 to 1: how much the hint favours each of the operand's elements."""
+        preference, width = torch.zeros_like(operand, dtype=torch.float64), operand.shape[-1]
+        if (hint := self._rows(operand, dim)) is None:
+            return preference
+        count, is_whole = hint.shape[-1], not hint.is_floating_point() and hint.dtype != torch.bool
+        are_indices = is_whole and int(hint.min()) >= 0 and int(hint.max()) < width
+        if are_indices and (count < width or int(hint.max()) == width - 1):
+            ranks = torch.linspace(1, 0.5, count, dtype=torch.float64, device=hint.device)
+            return preference.scatter_(-1, hint.long(), ranks.expand(hint.shape))
+        if count != width:
+            return preference
+        # The elements that were not selected share one value: the commonest.
+        hint = hint.double()
+        return (hint != hint.flatten().mode().values).double()
+
+    def _reordered(
+        self, indices: torch.Tensor, operand: torch.Tensor, preference: torch.Tensor, dim: int
+    ) -> torch.Tensor:
+        hint = self._rows(operand, dim)
+        if hint is not None and hint.is_floating_point() and hint.shape == indices.shape:
+            by_value = indices.gather(-1, operand.gather(-1, indices).argsort(stable=True))
+            return by_value.gather(-1, hint.argsort(stable=True).argsort())
+        order = preference.gather(-1, indices).argsort(descending=True, stable=True)
+        return indices.gather(-1, order)

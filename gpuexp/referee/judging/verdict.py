@@ -1,16 +1,32 @@
 """Scores a candidate's results for one set of inputs, and decides whether they pass."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
 
 from gpuexp.hardware.cuda.private_torch import storage_id
-from gpuexp.referee.judging.accuracy import ZERO, RelError, are_identical
+from gpuexp.referee.judging.accuracy import (
+    ZERO,
+    ExactResult,
+    RelError,
+    are_identical,
+    count_not_finite,
+    projection,
+)
 from gpuexp.referee.judging.diagnosis import error_locations, likely_cause, worst_element
 from gpuexp.referee.judging.expected import MAX_REFERENCE_ERROR, Expected, Tensors
-from gpuexp.referee.judging.ties import differs_by_ties
-from gpuexp.referee.judging.tolerance import Precision, limits_for, user_limits, working_precision
+from gpuexp.referee.judging.ties import TieBreaker, differs_by_ties
+from gpuexp.referee.judging.tolerance import (
+    FP16,
+    FP64,
+    SUMMATION_ORDER_FACTOR,
+    Precision,
+    limits_for,
+    precision_of,
+    user_limits,
+)
 
 # In a result this small, all elements may be near zero by chance.
 _FEW_ELEMENTS = 64
@@ -20,6 +36,16 @@ _FACTOR_IF_SMALLER = 16
 _MAX_ERROR_IF_SENSITIVE = 0.5
 # At most this share of a result's floats may be at a discontinuity, such as a threshold.
 _MAX_SHARE_AT_JUMPS = 0.25
+# A gradient may have this many times the error that rounding the saved tensors gives.
+_CANCELLATION_FACTOR = 2.5
+# The results that are tried as a guide to how the candidate broke its ties.
+_MAX_HINTS = 4
+# An update in place may round this many times.
+_ROUNDINGS_IN_A_CHANGE = 4
+# The share of a small update that may be missing or too much.
+_CHANGE_MARGIN = 0.05
+TRUE_ZERO = "the true result is zero, and both sides give rounding noise"
+_TIES = "it breaks ties differently"
 _AT_JUMPS = "some elements are at a discontinuity"
 
 
@@ -39,8 +65,8 @@ class Score:
 
 @dataclass(frozen=True)
 class Judge:
-    product_dtypes: set[torch.dtype]
-    allows_tf32: bool
+    # Those of the reference's matrix products, convolutions and attention.
+    products: set[Precision]
     # workload.tolerance, if it is set.
     tolerance: float | None
 
@@ -48,6 +74,27 @@ class Judge:
         self, got: Tensors, expected: Expected, kind: str, score_all: bool = False
     ) -> list[Score]:
         """Results bitwise equal to the reference's are skipped, unless `score_all`."""
+        found = self._scores(got, expected, kind, score_all)
+        if not any(score.mismatch for score in found) or not expected.selections:
+            return found
+        tolerances = [self._tie_tolerance(expected, one.operand) for one in expected.selections]
+        for hint in sorted(got.values(), key=torch.Tensor.is_floating_point)[:_MAX_HINTS]:
+            oracle = replace(expected.oracle, tie_breaker=partial(TieBreaker, hint, tolerances))
+            oracle.wide_dtypes = list(oracle.wide_dtypes)
+            with suppress(RuntimeError):
+                results = oracle.run(expected.draw)
+                if any(results[name].shape != tensor.shape for name, tensor in got.items()):
+                    continue
+                again = self._scores(
+                    got, replace(expected, oracle=oracle, results=results), kind, True
+                )
+                if not any(score.mismatch for score in again):
+                    return [replace(one, allowance=one.allowance or _TIES) for one in again] or [
+                        Score(next(iter(got)), ZERO, ZERO, ZERO, allowance=_TIES)
+                    ]
+        return found
+
+    def _scores(self, got: Tensors, expected: Expected, kind: str, score_all: bool) -> list[Score]:
         score_all |= self.tolerance is not None and expected.is_given
         found = []
         for name, right in expected.results.items():
@@ -60,7 +107,8 @@ class Judge:
         return found
 
     def precision(self, dtype: torch.dtype) -> Precision:
-        return working_precision(dtype, self.product_dtypes, self.allows_tf32)
+        """The lowest among the result's dtype and the reference's products."""
+        return max(precision_of(dtype), *self.products, FP64, key=lambda one: one.least)
 
     def _score_floats(self, name: str, got: torch.Tensor, expected: Expected, kind: str) -> Score:
         exact, precision = expected.exact[name], self.precision(got.dtype)
@@ -68,6 +116,10 @@ class Judge:
         is_identical = are_identical(got, expected.results[name])
         error = reference_error if is_identical else exact.error_of(got)
         limits = limits_for(precision, reference_error, got.numel())
+        if expected.is_zero(name) and self._is_noise(name, got, expected):
+            return Score(
+                name, ZERO, ZERO, limits_for(precision, ZERO, got.numel()), None, TRUE_ZERO
+            )
         if reference_error.norm > MAX_REFERENCE_ERROR and not expected.is_given:
             return Score(name, error, reference_error, limits, allowance="the reference is far off")
         if kind == "smaller":
@@ -77,36 +129,60 @@ class Judge:
         if self.tolerance is not None:
             of_user = user_limits(self.tolerance, reference_error)
             limits = of_user if is_strict else of_user.at_least(limits)
+        is_by_change = self.tolerance is None and not is_identical and kind != "smaller"
+        if start := expected.start_of(name) if is_by_change else None:
+            least = _ROUNDINGS_IN_A_CHANGE * max(
+                precision_of(got.dtype).rounding, reference_error.norm
+            )
+            norm = min(
+                limits.norm, max(least * (1 + 2 / got.numel() ** 0.5), limits.norm * start[1])
+            )
+            limits = replace(limits, norm=norm)
         score = Score(name, error, reference_error, limits)
         if error.is_within(limits):
-            return score
+            return replace(score, mismatch=start and _missed_change(score, got, expected, *start))
         share = max(precision.least, self.tolerance or 0)
         if not is_strict and (is_few or kind == "larger" or reference_error.norm > precision.least):
             change = expected.sensitivity(name, share)
             capped = replace(change, norm=min(change.norm, _MAX_ERROR_IF_SENSITIVE))
             if error.is_within(limits.at_least(change.times(2) if is_few else capped)):
                 return replace(score, allowance="rounding the inputs has as much effect")
+        if not is_strict and "gradient" in name and precision.rounding >= FP16.rounding:
+            change = expected.cancellation(name, precision.rounding).times(_CANCELLATION_FACTOR)
+            capped = replace(change, norm=min(change.norm, _MAX_ERROR_IF_SENSITIVE))
+            if error.is_within(limits.at_least(capped)):
+                return replace(score, allowance="rounding the saved outputs has as much effect")
         errors = exact.element_errors(got)
         is_out = errors > limits.worst
         if not is_strict and not got.is_complex() and _are_few(is_out):
             corrected = expected.without_sensitive_errors(name, got, is_out, share)
             if corrected is not None and exact.error_of(corrected).is_within(limits):
                 return replace(score, allowance=_AT_JUMPS)
+        if start and (missed := _missed_change(score, got, expected, *start)):
+            return replace(score, mismatch=missed)
         is_wrong = is_out if error.worst > 10 * limits.worst else errors > limits.norm / 2
-        has_products = bool(self.product_dtypes)
+        has_products = bool(self.products)
         if_rounded = partial(expected.error_from_rounded_inputs, name)
+        persist = partial(expected.errors_persist, name, got)
         sentences = [
             _describe_error(score, expected.oracle.judged_against),
             error_locations(is_wrong),
             worst_element(errors, got, exact.values),
-            likely_cause(got, exact.values, is_wrong, precision, has_products, if_rounded),
+            likely_cause(got, exact, is_wrong, precision, has_products, if_rounded, persist),
         ]
         return replace(score, mismatch=" ".join(filter(None, sentences)))
+
+    def _is_noise(self, name: str, got: torch.Tensor, expected: Expected) -> bool:
+        """Beside a true zero no relative error has a meaning, so the inputs' size is the scale."""
+        of_inputs = self.precision(got.dtype).least * expected.input_rms * got.numel() ** 0.5
+        most = max(SUMMATION_ORDER_FACTOR * ExactResult(expected.results[name]).norm, of_inputs)
+        is_finite = count_not_finite(got) == count_not_finite(expected.results[name])
+        return is_finite and ExactResult(got).norm <= most
 
     def _score_integers(self, name: str, got: torch.Tensor, expected: Expected) -> Score:
         right = expected.results[name]
         if differs_by_ties(got, right, expected.selections, partial(self._tie_tolerance, expected)):
-            return Score(name, ZERO, ZERO, ZERO, allowance="it breaks ties differently")
+            return Score(name, ZERO, ZERO, ZERO, allowance=_TIES)
         exact = expected.exact[name].values
         is_wrong = (got != right) & (got != exact)
         dtypes = (one.dtype for one in expected.draw.storages if one.is_floating_point())
@@ -131,6 +207,23 @@ class Judge:
         if not operand.is_floating_point() or storage_id(operand) in map(storage_id, inputs):
             return 0.0
         return self.precision(operand.dtype).least
+
+
+def _missed_change(
+    score: Score, got: torch.Tensor, expected: Expected, before: torch.Tensor, share: float
+) -> str | None:
+    """Rounding may hide a small change in each element, but it averages out over all of them."""
+    exact, of_reference = expected.exact[score.name].values, expected.results[score.name]
+    own, usual = (projection(result, exact, before) for result in (got, of_reference))
+    noise = max(score.reference_error.norm, precision_of(got.dtype).rounding) / share
+    margin = _CHANGE_MARGIN + 6 * min(noise, 1) / got.numel() ** 0.5
+    # Several roundings in a row each lose a little more of a change that is near the last bit.
+    if min(usual, 1) ** 4 - margin <= own <= max(usual, 1) ** 4 + margin:
+        return None
+    return (
+        f"{score.name} differs from the values that it starts from by only {share:.1e}, and the "
+        f"candidate makes {own:.0%} of that change, where the reference makes {usual:.0%}."
+    )
 
 
 def _are_few(is_out: torch.Tensor) -> bool:

@@ -37,6 +37,8 @@ class Implementation:
     path: Path | None = None
     # Its parameters and buffers, by the reference's names for them. The referee fills this in.
     state: dict[str, torch.Tensor] = field(default_factory=dict)
+    # The values to which its buffers, and any parameter that it updates, are reset before a call.
+    initial_state: dict[str, torch.Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Problem:
     make_inputs: Callable[[], object]
     # Instantiates a candidate's class in the same way as the reference's, with extra keywords.
     construct: Callable[..., Function]
+    # The names that a candidate's file starts with. KernelBench runs it in its problem's namespace.
+    namespace: Mapping[str, Any] = field(default_factory=dict)
 
 
 def load_problem(
@@ -76,7 +80,8 @@ def load_problem(
     with blamed_on(source.label, "while its Model was built", source.path):
         model = construct(module.Model)
     make = partial(_on_device, module.get_inputs, device, dtype)
-    return Problem(Implementation(source.label, model, source.path), make, construct)
+    names = {name: value for name, value in vars(module).items() if not name.startswith("__")}
+    return Problem(Implementation(source.label, model, source.path), make, construct, names)
 
 
 def inputs_maker(make: Function, device: torch.device, dtype: torch.dtype) -> Callable[[], object]:
@@ -158,8 +163,10 @@ def candidate_in_file(
 ) -> Implementation:
     """Loads a candidate from a file. An argument named like one of its constants replaces that."""
     constants = source.constants()
-    module = source.run("candidate", {k: value for k, value in args.items() if k in constants})
+    settings = {k: value for k, value in args.items() if k in constants}
     name = function_name or "ModelNew"
+    given = {k: value for k, value in problem.namespace.items() if k != name}
+    module = source.run("candidate", settings, given)
     if not callable(found := getattr(module, name, None)):
         values = vars(module).items()
         own = [k for k, v in values if getattr(v, "__module__", None) == module.__name__]

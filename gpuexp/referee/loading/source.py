@@ -52,11 +52,14 @@ class Source:
         """The names that its top level assigns to."""
         return list(dict.fromkeys(name for node in self.parse().body for name in _assigned(node)))
 
-    def run(self, role: str, settings: Mapping[str, Any]) -> ModuleType:
+    def run(
+        self, role: str, settings: Mapping[str, Any], names: Mapping[str, Any] | None = None
+    ) -> ModuleType:
         """Runs the file. A setting replaces its constant at once, so derived constants follow."""
         tree = self.parse()
         tree.body = [each for node in tree.body for each in _with_settings(node, settings)]
         module = ModuleType(f"{role}_{re.sub(r'[^0-9A-Za-z]', '_', self.path.stem)}")
+        vars(module).update(names or {})
         module.__file__, vars(module)[_SETTINGS] = str(self.path), settings
         sys.modules[module.__name__] = module  # Triton and torch.compile look for it there
         if str(self.path.parent) not in sys.path:  # so that it can import files beside it

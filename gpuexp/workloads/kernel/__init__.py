@@ -7,7 +7,12 @@ from typing import Any
 from gpuexp.errors import ConfigError
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import at_least, between, key, not_blank, one_of, positive
-from gpuexp.workloads.kernel.files import cases_of, check_files, function_named
+from gpuexp.workloads.kernel.files import (
+    cases_of,
+    check_files,
+    function_named,
+    is_in_kernelbench_form,
+)
 from gpuexp.workloads.kernel.findings import FINDINGS
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
 from gpuexp.workloads.spec import BuiltInWorkload, WorkloadSpec
@@ -20,8 +25,8 @@ _DOMAINS = {
     "given": "only the given values tried",
 }
 _AGAINST_LAUNCHES = (
-    "The speed-up includes what both sides spend on the host. For their kernels alone, compare "
-    "device_time_s with reference_device_time_s, or use larger inputs."
+    "call_speedup includes that overhead on both sides. A CUDA graph around your model, or larger "
+    "inputs, would hide it."
 )
 _REMEDIES = {
     # Their usual advice is timer=graph, which a kernel refuses.
@@ -98,6 +103,10 @@ class Kernel(BuiltInWorkload):
 
     def cases(self, folders: Sequence[str]) -> list[Option]:
         return cases_of(vars(self), folders)
+
+    def keeps_cudnn_tf32(self, folders: Sequence[str]) -> bool:
+        """KernelBench does, and so does every baseline that is published for it."""
+        return is_in_kernelbench_form(str(self.problem), folders)
 
     def complete(self, folders: Sequence[str], typed: Option | None, back_to_back: bool) -> Option:
         if self.problem is None:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gpuexp.errors import ConfigError, UserCodeError
@@ -117,3 +118,11 @@ def _require_sizes(option: Option, path: Path) -> None:
         return
     for name in (name for name in option["sizes"] if name not in known):
         raise ConfigError(unknown_size(source.label, name, known, kind))
+
+
+def is_in_kernelbench_form(problem: str, folders: Sequence[str]) -> bool:
+    path = find_path(problem, folders)
+    with suppress(OSError):
+        functions = re.findall(rb"(?m)^def (\w+)", path.read_bytes()) if path else []
+        return b"get_inputs" in functions and b"make_inputs" not in functions
+    return False

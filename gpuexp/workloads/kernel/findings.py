@@ -1,7 +1,7 @@
 """Findings on whether a kernel's speed-up, and the check of its result, can be trusted."""
 
 from gpuexp.results.record import Record
-from gpuexp.support.units import significant
+from gpuexp.support.units import format_seconds, significant
 from gpuexp.support.words import listed
 from gpuexp.workloads.advice import lacking, offers_tf32, suggest
 
@@ -52,12 +52,33 @@ def weak_check(record: Record) -> str | None:
             f"{record.method['tolerance']:.2g}, so a wrong result could pass. trials.csv shows "
             "for which output. Use a wider dtype, or better conditioned inputs."
         )
+    if info["is_constant"]:
+        causes.append(
+            "The reference gave the same result for every input, so a candidate that returns a "
+            "constant passes. Check the problem, or give it inputs that change its result."
+        )
+    elif zeros := info["true_zeros"]:
+        causes.append(
+            f"The true value of {listed(zeros)} is zero, so returning zeros passes. Only the size "
+            "of the rounding noise was checked."
+        )
     if info["are_inputs_fixed"]:
         causes.append(
             "The problem gives the same inputs for every seed, so gpuexp could only vary them by "
             "scaling. Generate them with torch's random functions, and do not set a seed."
         )
     return " ".join(causes) or None
+
+
+def charged_for_host(record: Record) -> str | None:
+    if not (why := record.method["kernel"]["host_work"]):
+        return None
+    device_s = record.metrics.get("device_time_s")
+    busy = f" The GPU is busy for {format_seconds(device_s)} of it." if device_s else ""
+    return (
+        f"The candidate {why}, so its time_s of {format_seconds(record.metrics['time_s'])} is the "
+        f"whole call's, and not its kernels' alone.{busy}"
+    )
 
 
 def dropout_off(record: Record) -> str | None:
@@ -78,4 +99,11 @@ def settings_reset(record: Record) -> str | None:
     )
 
 
-FINDINGS = (reference_kernels_only, weak_baseline, weak_check, dropout_off, settings_reset)
+FINDINGS = (
+    reference_kernels_only,
+    weak_baseline,
+    weak_check,
+    charged_for_host,
+    dropout_off,
+    settings_reset,
+)

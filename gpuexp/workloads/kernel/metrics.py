@@ -8,12 +8,21 @@ from gpuexp.results.metrics.metric import SHARE, Metric, rate, share, unlisted
 _ALL = (
     rate(
         "speedup",
-        "reference_time_s / time_s",
+        "reference_time_s / time_s. On a GPU these are the GPU's times, unless timer=wall",
         "×",
         "Speed-up",
         "speed-up (×)",
         digits=4,
         interval_from="speedup_ci",
+    ),
+    Metric(
+        "call_speedup",
+        "The speed-up for an eager caller who waits for each call, launch overhead included",
+        unit="×",
+        better="higher",
+        title="Speed-up of a whole call",
+        heading="per call (×)",
+        digits=3,
     ),
     Metric("speedup_low", "The low end of its paired 95% interval", heading="from", digits=4),
     Metric("speedup_high", "The high end of that interval", heading="to", digits=4),

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 from gpuexp.errors import UnsupportedError, UserCodeError
 from gpuexp.hardware.host.system import keep_freed_memory
+from gpuexp.referee.loading.builds import own_build_folder
 from gpuexp.referee.loading.folders import BUILT_IN_CANDIDATES, file_and_function, find_path
 from gpuexp.referee.loading.problems import (
     Function,
@@ -42,6 +44,8 @@ class Pair:
     resolved: Settings
     # The hash of each of their files, by its name.
     code: Mapping[str, str] = field(default_factory=dict)
+    # Entered around the candidate's loading and trials, in which it may build extensions.
+    builds: AbstractContextManager[None] = field(default_factory=nullcontext)
 
 
 def build(keys: Kernel, context: Context) -> Pair:
@@ -56,9 +60,10 @@ def build(keys: Kernel, context: Context) -> Pair:
         keep_freed_memory()
     sources = [_read(str(keys.problem)), *([_read(in_file[0])] if in_file else [])]
     with_shape = partial(with_sizes_of_shape, context=context, resolved=resolved)
-    problem = load_problem(
-        sources[0], sizes_of(keys), context.device, context.dtype, context.seed, with_shape
-    )
+    with own_build_folder("problem", sources[0].path, sources[0].digest, keys.sizes):
+        problem = load_problem(
+            sources[0], sizes_of(keys), context.device, context.dtype, context.seed, with_shape
+        )
 
     def load_candidate() -> Implementation:
         if in_file:
@@ -68,7 +73,9 @@ def build(keys: Kernel, context: Context) -> Pair:
         return named_candidate(candidate, problem, keys.args)
 
     pair = make_pair(keys, problem, load_candidate, context, resolved)
-    return replace(pair, code={source.label: source.digest for source in sources})
+    identity = (sources[1].path, sources[1].digest) if in_file else candidate
+    code = {source.label: source.digest for source in sources}
+    return replace(pair, code=code, builds=own_build_folder(identity, keys.args))
 
 
 def make_pair(

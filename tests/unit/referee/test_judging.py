@@ -50,7 +50,7 @@ def test_every_precision_that_fits_an_error_is_named():
     def damped(precision):  # as in a function that is flat in its inputs
         return precision.rounding / 8
 
-    hint = likely_cause(got, truth, got != truth, tolerance.FP32, False, damped)
+    hint = likely_cause(got, ExactResult(truth), got != truth, tolerance.FP32, False, damped, bool)
     assert "error that fp16 or bf16 causes" in hint
 
 

@@ -195,7 +195,7 @@ def test_a_reference_that_gives_nonsense_in_float64_does_not_widen_the_tolerance
 
 
 def test_a_gradient_that_is_truly_zero_is_not_judged_by_its_noise():
-    model = nn.Sequential(nn.Linear(16, 8), nn.BatchNorm1d(8))
+    model = nn.Sequential(nn.Linear(16, 8), nn.BatchNorm1d(8, track_running_stats=False))
 
     class Unfused(nn.Sequential):
         def forward(self, x):
