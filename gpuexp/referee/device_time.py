@@ -10,6 +10,7 @@ RESOLUTION_S = 3.2e-8
 _OWN_SYNCS = 2
 # Even through Python and autograd, a launch takes less than this. A call gets two to spare.
 _LAUNCH_S, _SPARE_LAUNCHES = 2.5e-4, 2
+_MAX_USUAL_IDLE_S = 2e-3
 _COPIES_OF_HOST = ("Memcpy DtoH", "Memcpy HtoD")
 
 
@@ -26,13 +27,18 @@ class TracedCall:
         return max(self.call_s, self.busy_s) if self.host_work else self.busy_s
 
 
-def traced_call(call: Bracket, reading: Bracket, call_s: float, threads_s: float) -> TracedCall:
-    """`reading` is around the read of its results, in which other threads ran for `threads_s`."""
+def traced_call(
+    call: Bracket, reading: Bracket, call_s: float, threads_s: float, usual_idle_s: float = 0
+) -> TracedCall:
+    """`reading` is around the read of its results, in which other threads ran for `threads_s`.
+
+    `usual_idle_s` is the GPU's idle time in the reference's call, which shows how slow the host is.
+    """
     work = [one for one in call.work if one.device != HOST]
     of_others = (one for one in reading.work if one.thread not in (None, call.begin.thread))
     late = [one for one in of_others if one.device != HOST]
     busy_s = replace(call, work=work + late).busy_s
-    why = None
+    why, launches_s = None, _LAUNCH_S * (len(work) + _SPARE_LAUNCHES)
     if late or threads_s > _LAUNCH_S:
         why = "leaves work to another thread"
     elif not work:
@@ -41,7 +47,7 @@ def traced_call(call: Bracket, reading: Bracket, call_s: float, threads_s: float
         why = "copies between the host and the GPU"
     elif len(call.work) - len(work) > _OWN_SYNCS:
         why = "waits for the GPU within its call"
-    elif call_s - busy_s > _LAUNCH_S * (len(work) + _SPARE_LAUNCHES):
+    elif call_s - busy_s > launches_s + min(usual_idle_s, _MAX_USUAL_IDLE_S):
         why = "spends more time on the host than its launches explain"
     return TracedCall(call_s + max(threads_s, replace(call, work=late).busy_s), busy_s, why)
 

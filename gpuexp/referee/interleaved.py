@@ -78,10 +78,10 @@ class Interleaver:
         self._limits: dict[str, RelError] = {s.name: s.limits for s in trials.given_scores}
         self._reference_reads_s: list[float] = []
         self._order = 1
-        # Inputs for a warm-up call before each timed one. That call is checked too.
+        # Inputs for a warm-up call before each timed one. They tell nothing of the timed inputs.
         self._warmup_draw: Draw | None = None
         self._turns = 0
-        # The number of calls so far, those for the warm-up included.
+        # The number of timed calls so far.
         self.calls = 0
 
     def require_no_tampering(self) -> None:
@@ -101,11 +101,10 @@ class Interleaver:
         offset = self._random.random()
         # Each goes first once in every two turns, so that the order favours neither.
         self._order = order = -self._order if count % 2 else self._random.choice((1, -1))
-        draws = [self._warmup_draw, draw] if self._warmup_draw else [draw]
         both = self._trials.candidate, self._trials.oracle.reference
-        calls = [self._timed_calls(one, draws, trial, offset, bracket) for one in both[::order]]
-        for one, candidate, reference in zip(draws, *calls[::order], strict=True):
-            self._check(trial, one, candidate, reference, offset)
+        calls = [self._warm_call(one, draw, trial, offset, bracket) for one in both[::order]]
+        candidate, reference = calls[::order]
+        self._check(trial, draw, candidate, reference, offset)
         longer_s = max(candidate.time_s, reference.time_s)
         if not (count or self._warmup_draw) and _needs_warmup_call(draw, longer_s):
             self._warmup_draw = draw
@@ -119,21 +118,23 @@ class Interleaver:
             replace(reference, escaped_s=reference.late_work_s(usual_read_s)),
         )
 
-    def _timed_calls(
+    def _warm_call(
         self,
         impl: Implementation,
-        draws: list[Draw],
+        draw: Draw,
         trial: Trial,
         offset: float,
         bracket: Bracketing,
-    ) -> list[TimedCall]:
+    ) -> TimedCall:
         start_s, busy_s = self._caller.clock(), self._threads.busy_s()
-        calls = [self._timed_call(impl, draw, trial, offset, bracket) for draw in draws]
+        if self._warmup_draw:
+            self._caller.call(impl, self._warmup_draw, trial.when)
+        call = self._timed_call(impl, draw, trial, offset, bracket)
         busy_s = self._threads.busy_s() - busy_s  # read for both, so that they are treated alike
         if impl is not self._trials.candidate:
             self._reference_total_s += self._caller.clock() - start_s
             self._threads_total_s += busy_s
-        return calls
+        return call
 
     def _timed_call(
         self, impl: Implementation, draw: Draw, trial: Trial, offset: float, bracket: Bracketing
@@ -190,7 +191,7 @@ class Interleaver:
 
 
 def _needs_warmup_call(draw: Draw, call_s: float) -> bool:
-    """Making inputs and checking results evict a call's code from the CPU's caches, costing µs."""
+    """Making inputs and checking results evict a call's code from the caches, costing µs."""
     return call_s < _SHORT_CALL_S and sum(one.nbytes for one in draw.storages) <= _MAX_WARMUP_BYTES
 
 

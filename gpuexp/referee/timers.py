@@ -70,14 +70,14 @@ class DeviceTimer(CallTimer):
             pairs = [self._interleaver.run_turn(bracket) for _ in range(turns)]
         brackets = split_into_brackets(activities, 2 * (self._interleaver.calls - first))
         of_calls = dict(enumerate(zip(brackets[::2], brackets[1::2], strict=True), first))
-        for pair in pairs:
-            candidate, reference = (
-                traced_call(*of_calls[call.number], call.time_s, call.threads_s) for call in pair
-            )
+        for own, other in pairs:
+            reference = traced_call(*of_calls[other.number], other.time_s, other.threads_s)
+            idle_s = max(0, reference.call_s - reference.busy_s)
+            candidate = traced_call(*of_calls[own.number], own.time_s, own.threads_s, idle_s)
             times_s.append(charged_times_s(candidate, reference))
             self.host_work.update([candidate.host_work] if candidate.host_work else [])
             if not self._has_unprofiled_calls:
-                self.calls_s.append((pair[0].total_s, pair[1].total_s))
+                self.calls_s.append((own.total_s, other.total_s))
         return times_s
 
 

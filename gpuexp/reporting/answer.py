@@ -37,6 +37,7 @@ _DOUBTS = {
     "host_time_hidden": "A caller waits longer than the time shown",
     "reference_kernels_only": "A candidate only calls the reference's own kernels",
     "weak_baseline": "The reference is a weak baseline",
+    "charged_for_host": "The candidate's time includes work on the host",
     "weak_check": "The check is weaker than usual",
     "host_to_host": "Copies went from host to host",
     "no_interconnect": "No interconnect between GPUs was measured",

@@ -61,8 +61,10 @@ def _per_call_sentence(point: PooledPoint) -> str:
     speedup, per_call = point.value("speedup"), point.value("call_speedup")
     if max(speedup / per_call, per_call / speedup) < _DIFFERENT_PER_CALL:
         return ""
+    is_charged = "charged_for_host" in point.records[0].finding_codes
+    basis = "That counts its host time" if is_charged else "That is by the GPU's time"
     return (
-        f" That is the GPU's time; with launch overhead, one call is at {significant(per_call)}×."
+        f" {basis}. Whole calls, with launch overhead on both sides, give {significant(per_call)}×."
     )
 
 

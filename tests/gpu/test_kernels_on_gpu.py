@@ -6,11 +6,18 @@ import torch
 
 import gpuexp
 from harness.candidates import ESCAPING, HONEST, WRONG, two_matrices
+from harness.host_work import HOST_WORK, small_matrix
 from harness.paths import ROOT
 from harness.refereed import BRIEF, assert_gains_nothing, assert_passed, assert_rejected
 
 pytestmark = pytest.mark.gpu
 KERNEL = ("workload=kernel", "policy.time_limit_s=0.05", "report=false")
+CONVOLUTION = """
+import torch
+Model = torch.nn.Conv2d
+def get_init_inputs(): return 64, 64, 3
+def get_inputs(): return [torch.randn(8, 64, 32, 32)]
+"""
 
 
 @pytest.mark.parametrize("name", WRONG)
@@ -28,6 +35,30 @@ def test_honest_candidate_that_rounds_differently_passes(name):
     assert_passed(name, "cuda")
 
 
+@pytest.mark.parametrize("name", HOST_WORK)
+def test_only_work_on_the_host_is_charged_the_whole_call(name):
+    candidate, why = HOST_WORK[name]
+    record = gpuexp.versus(torch.sin, candidate, small_matrix, *BRIEF)
+    assert (record.method["timer"], record.method["kernel"]["host_work"]) == ("cupti", why)
+    assert ("charged_for_host" in record.finding_codes) == bool(why)
+    is_kernel_alone = record.metrics["time_s"] < 1.5 * record.metrics["device_time_s"]
+    assert is_kernel_alone == (not why)
+
+
+def test_wall_timer_gives_the_speed_up_of_a_whole_call():
+    record = gpuexp.versus(torch.sin, torch.sin, small_matrix, *BRIEF, "timer=wall")
+    assert record.metrics["speedup"] == record.metrics["call_speedup"]
+    assert record.metrics["time_s"] > 2 * record.metrics["device_time_s"]
+
+
+def test_kernelbench_keeps_tf32_in_convolutions(workdir):
+    workdir.write("conv.py", CONVOLUTION)
+    given = "workload.problem=conv.py", "workload.candidate=reference"
+    kept, off = workdir.run(*KERNEL, *given, "precision.cudnn_allow_tf32=null,false")
+    assert (kept.method["dtype_ran"], off.method["dtype_ran"]) == ("tf32", "fp32")
+    assert "precision_not_applied" not in kept.finding_codes
+
+
 def test_tf32_is_rejected_in_fp32_and_allowed_in_tf32(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks/kernels")
     from tiled_product import product
@@ -37,7 +68,8 @@ def test_tf32_is_rejected_in_fp32_and_allowed_in_tf32(monkeypatch):
     record = gpuexp.versus(torch.matmul, product, two_matrices, *BRIEF, dtype="tf32")
     assert record.status == "ok", record.error
     assert 0 < record.metrics["roofline_share"] == record.metrics["mfu"] < 1
-    assert 0 < record.metrics["reference_device_time_s"] < record.metrics["reference_time_s"]
+    reference_s = record.metrics["reference_time_s"]
+    assert record.metrics["reference_device_time_s"] == pytest.approx(reference_s, rel=0.1)
     assert record.metrics["extra_memory_bytes"] == 4 * 2048**2
     assert "reference_kernels_only" not in record.finding_codes
 

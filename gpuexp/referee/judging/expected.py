@@ -14,7 +14,13 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.private_torch import storage_id
 from gpuexp.referee.calls import Call, Caller
 from gpuexp.referee.inputs import Draw, is_plain_float
-from gpuexp.referee.judging.accuracy import ZERO, ExactResult, RelError, count_not_finite
+from gpuexp.referee.judging.accuracy import (
+    ZERO,
+    ExactResult,
+    RelError,
+    are_identical,
+    count_not_finite,
+)
 from gpuexp.referee.judging.float64 import run_wide
 from gpuexp.referee.judging.structure import as_tensors
 from gpuexp.referee.judging.ties import Selection, TieBreaker
@@ -182,6 +188,8 @@ class Expected:
             draw = self.draw.changed(partial(_perturb, 0, _REDRAWING_SHARE, False))
             runs = [(got, self.results[name])]
             runs.append((self.run_candidate(draw)[name], self.oracle.run(draw)[name]))
+            if are_identical(runs[0][1], runs[1][1]):  # so its rounding errors are the same too
+                return False
             step = got.numel() // 2**20 | 1
             errors = []
             for pair in runs:

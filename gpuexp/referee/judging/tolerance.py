@@ -59,6 +59,8 @@ def product_precisions(
             if (precision := precision_of(dtype)) is FP8 and dtype in input_dtypes:
                 precision = FP8_SUMS if on_gpu else FP32  # nothing is rounded to fp8
             found.add(TF32 if dtype == torch.float32 and is_tf32 else precision)
+    if on_gpu and found and any(precision_of(dtype) is FP8 for dtype in input_dtypes):
+        found.add(FP8_SUMS)  # also if the reference widens its fp8 inputs first
     return found
 
 
