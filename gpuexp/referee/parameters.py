@@ -68,7 +68,7 @@ def _is_rearranged(tensor: torch.Tensor, own: torch.Tensor) -> bool:
     """Whether the candidate already holds these values in another order, such as transposed."""
     if own is tensor or torch.equal(own.to(tensor), tensor):
         return False
-    sums = (float(one.double().abs().sum()) for one in (tensor, own))
+    sums = (float(one.detach().double().abs().sum()) for one in (tensor, own))
     return math.isclose(*sums, rel_tol=1e-12)
 
 

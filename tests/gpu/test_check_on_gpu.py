@@ -36,7 +36,7 @@ def test_process_that_takes_a_fifth_of_the_time_is_named(workdir):
 
 def test_one_flipped_bit_is_found(workdir):
     option = (ROOT / "conf/workload/burn.yaml").read_text()
-    faulty = option.replace("gpuexp.workloads.burn.Burn", "harness.faulty_cards.FlipsOneBit")
+    faulty = option + "_target_: harness.faulty_cards.FlipsOneBit\n"
     workdir.write("conf/workload/faulty.yaml", faulty)
     failed = failures(workdir, "arms.soak.workload=faulty", "--config-dir=conf")
     assert list(failed) == ["same_products"]

@@ -28,4 +28,4 @@ def test_each_nccl_rank_leaves_its_stack(workdir):
     ranks = ("workload=collective", "workload.ranks=2", "workload.share_gpu=true")
     [record] = workdir.run(*ranks, "policy=fixed", "policy.iterations=1e7", "timeout_s=10")
     log = next(workdir.sweep().path.glob("*/output.log")).read_text()
-    assert (record.status, log.count(" in run_rank\n")) == ("timeout", 2), log
+    assert (record.status, log.count(" in _run_rank\n")) == ("timeout", 2), log

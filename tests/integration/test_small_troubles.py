@@ -61,4 +61,4 @@ def test_each_rank_that_times_out_leaves_its_stack(workdir):
         "workload=collective", *many_calls, f"timeout_s={8 * PATIENCE}", "report=false"
     )
     log = next(workdir.sweep().path.glob("*/output.log")).read_text()
-    assert (record.status, log.count(" in run_rank\n")) == ("timeout", 2), log
+    assert (record.status, log.count(" in _run_rank\n")) == ("timeout", 2), log

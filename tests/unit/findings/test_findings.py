@@ -80,6 +80,7 @@ def refereed(**info):
     usual = {"why_not_float64": None, "are_inputs_fixed": False, "reference_kernels": 1}
     method = {"tolerance": 2e-5, "is_tolerance_default": True}
     usual |= {"borrowed": [], "is_in_eval_mode": False, "changed_settings": []}
+    usual |= {"host_work": None, "is_constant": False, "true_zeros": []}
     method["kernel"] = usual | {"reference_unfused_bytes": 0} | info
     return as_workload("kernel") | {f"method.{name}": value for name, value in method.items()}
 
