@@ -64,8 +64,9 @@ def test_round_trip_runs_every_way_and_nothing_polls(workdir):
     assert contradictory.status == "unsupported"
     readings = read_readings(next(workdir.sweep().finished()).folder)
     window = records[0].method["phases"][-1]
-    assert [r.time_s > window["start_s"] for r in readings] == [False, True]
-    assert readings[1].time_s > window["end_s"]
+    # Each of two channels is read once before the calls, and once after them.
+    sides = [(r.time_s < window["start_s"], r.time_s > window["end_s"]) for r in readings]
+    assert sides == [(True, False), (False, True)] * 2
 
 
 def test_only_a_process_that_runs_on_the_gpu_is_named(workdir):

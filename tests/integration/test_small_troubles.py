@@ -62,3 +62,12 @@ def test_each_rank_that_times_out_leaves_its_stack(workdir):
     )
     log = next(workdir.sweep().path.glob("*/output.log")).read_text()
     assert (record.status, log.count(" in _run_rank\n")) == ("timeout", 2), log
+
+
+def test_workers_import_nothing_of_gpuexp_again(workdir):
+    """Each such import would be paid for once a point."""
+    small = "shape.size=8,16", "policy=fixed", "placement.device=cpu", "tracking=none", "-m"
+    assert workdir.cli(*small, "report=false", PYTHONPROFILEIMPORTTIME="1").returncode == 0
+    logs = [(point.folder / "output.log") for point in workdir.sweep().finished()]
+    assert len(logs) == 2
+    assert [log.read_text() for log in logs if log.exists() and "gpuexp" in log.read_text()] == []

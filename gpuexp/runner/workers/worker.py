@@ -22,6 +22,7 @@ from gpuexp.results.folder.sweep import LOG_FILE
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.workers.server_process import RunPoint
 from gpuexp.support.credentials import learn_all
+from gpuexp.workloads.lookup import built_in_workloads
 
 _ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _TIME_TO_FINISH_S = 10
@@ -33,6 +34,7 @@ def preload(modules: list[str], libraries: list[str]) -> bool:
     It must start neither CUDA nor a thread, since a fork keeps neither. The idle pools that NumPy's
     and SciPy's OpenBLAS create on import are safe: OpenBLAS ends them before a fork.
     """
+    built_in_workloads()
     for module in modules:
         pkgutil.resolve_name(module)  # as a point does, whose first call compiles a pattern
     if not libraries:
