@@ -44,6 +44,8 @@ def has_gpu():
 
 
 def pytest_collection_modifyitems(items):
+    # These count the processes on the GPU, so they run before this one has opened it.
+    items.sort(key=lambda item: item.path.name != "test_other_libraries_on_gpu.py")
     for item in items:
         if item.get_closest_marker("gpu") and not has_gpu():
             item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))

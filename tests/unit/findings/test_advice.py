@@ -144,4 +144,4 @@ def test_kernel_is_not_advised_a_timer_that_it_refuses(code):
     of_kernel = {"config.workload": {"_base_": "workload/kernel"}, "method.kernel": {}}
     [rule] = [rule for rule in ALL_RULES if rule.__name__ == code]
     message = rule(changed_record(causes | of_kernel))
-    assert ("timer=graph" in message, "reference_device_time_s" in message) == (False, True)
+    assert ("timer=graph" in message, "call_speedup" in message) == (False, True)

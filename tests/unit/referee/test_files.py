@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuexp.errors import ConfigError, UserCodeError
+from gpuexp.errors import ConfigError, UserCodeError, WrongResultError
 from gpuexp.measuring.drivers.paired import PairedDriver
 from gpuexp.measuring.point import build_step
 from gpuexp.planning.building import build_plan
@@ -157,3 +157,39 @@ def test_a_candidate_belongs_to_the_longest_stem_that_begins_its_name(stems, dat
     name = data.draw(st.sampled_from(stems)) + data.draw(st.sampled_from(["", "_v2", "-a", ".1"]))
     fitting = [stem for stem in stems if re.match(rf"{re.escape(stem)}($|[_.-])", name)]
     assert Problems(stems).owner_of(Path(f"{name}.py")) == max(fitting, key=len)
+
+
+LINEAR = """
+import torch
+class Model(torch.nn.Linear):
+    def forward(self, x): return 3 * super().forward(x)
+def get_init_inputs(): return 16, 8
+def get_inputs(): return [torch.randn(4, 16)]
+"""
+FOLDED = """
+class ModelNew(Model):
+    def __init__(self, *sizes):
+        super().__init__(*sizes)
+        self.weight.data *= FACTOR
+        self.bias.data *= FACTOR
+    def forward(self, x): return torch.nn.functional.linear(x, self.weight, self.bias)
+"""
+
+
+def test_a_candidate_may_subclass_the_model_and_fold_a_constant_into_its_weights(workdir):
+    workdir.write("scale.py", LINEAR)
+    workdir.write("mine.py", f"FACTOR = 3{FOLDED}")
+    assert build().shape == (4, 8)
+    with pytest.raises(WrongResultError):
+        build("workload.args.FACTOR=2")
+
+
+def test_only_a_kernelbench_problem_keeps_tf32_in_convolutions(workdir):
+    def flags(*overrides):
+        precision = plan(*overrides).points[0].config["precision"]
+        return precision["allow_tf32"], precision["cudnn_allow_tf32"]
+
+    assert flags() == (False, True)
+    assert flags("precision.cudnn_allow_tf32=false") == (False, False)
+    workdir.write("scale.py", "def reference(x): ...\ndef make_inputs(device, dtype): ...")
+    assert flags() == (False, False)

@@ -307,3 +307,13 @@ def test_an_exception_is_a_failed_record_that_says_whose_it_is():
 def test_misuse_is_a_config_error(arguments, cause):
     with pytest.raises(gpuexp.ConfigError, match=cause):
         gpuexp.versus(*arguments)
+
+
+def test_a_reference_whose_result_is_constant_is_pointed_out():
+    record = versus(lambda x: x - x, torch.zeros_like, rows)
+    assert "same result for every input" in message_of(record, "weak_check")
+    assert "weak_check" not in versus(torch.tanh, torch.tanh, rows).finding_codes
+
+
+def message_of(record, code):
+    return next(finding["message"] for finding in record.findings if finding["code"] == code)
