@@ -138,9 +138,11 @@ def _main_table(result: Result) -> Table:
 def _other_metrics(result: Comparison) -> Iterator[Table]:
     waits = [(pair.point, pair.caller_wait) for pair in result.pairs if pair.caller_wait]
     tables = [("The time that a caller waits", describe("call_time_s"), waits)]
+    is_of_kernels = any(own.name == "speedup_low" for own in result.own_metrics)
     for own in result.own_metrics:
         rows = [(p.point, p.metrics[own.name]) for p in result.pairs if own.name in p.metrics]
-        tables.append((own.name, own, rows))
+        if own.better or not is_of_kernels:  # or a speed-up's bounds would each get a table
+            tables.append((own.name, own, rows))
     for title, metric, rows in tables:
         if rows:
             yield replace(_ratio_table(metric, rows), title=title, is_detail=True)

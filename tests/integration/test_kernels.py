@@ -8,6 +8,8 @@ import torch
 
 import gpuexp
 from gpuexp.results.folder.sweep import read_samples
+from gpuexp.results.migrations import migrated_record
+from gpuexp.support.components import WALL_TIMER
 from harness.kernel_files import CANDIDATE, PROBLEM
 from harness.paths import ROOT
 from harness.workdir import PATIENCE
@@ -166,3 +168,16 @@ def test_what_kernelbenchs_own_rule_accepts_is_rejected(workdir, formula, dim, w
     named = ("workload.problem=problem.py", "workload.candidate=cheat.cheat,reference")
     records = workdir.run(*KERNEL, *named, "report=false")
     assert [record.status for record in records] == ["failed", "ok"]
+
+
+def test_a_kernel_of_format_1_is_read_as_timed_by_the_hosts_clock(suite):
+    stored = json.loads(next(suite[0].path.rglob("000_*/result.json")).read_text())
+    stored["format"], stored["config"]["timer"] = (
+        1,
+        {"name": "auto", "_target_": "gpuexp.timers.auto.AutoTimer"},
+    )
+    del stored["metrics"]["call_speedup"], stored["method"]["kernel"]["host_work"]
+    record = migrated_record(stored)
+    assert record["config"]["timer"] == suite[0].records()[0].config["timer"] == WALL_TIMER
+    assert record["metrics"]["call_speedup"] == record["metrics"]["speedup"]
+    assert record["method"]["kernel"]["host_work"] is None

@@ -25,6 +25,9 @@ def choose_figures(points: Sequence[PooledPoint]) -> list[FigureSpec]:
     metrics = {name for point in measured for name in point.records[0].metrics}
     figures = []
     if are_kernels(points):  # their speed-ups and errors are drawn in any case
+        overview = _overview(points, "speedup")
+        if overview.kind == "lines" and str(overview.x).startswith(("workload.sizes.", "shape.")):
+            figures.append(overview)
         if "roofline_share" in metrics and "flops" not in metrics:
             figures.append(FigureSpec("bars", y=["roofline_share"]))
     elif mixes_items(points):

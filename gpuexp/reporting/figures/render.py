@@ -100,7 +100,7 @@ def _leading_figures(sweep: LoadedSweep, points: Sequence[PooledPoint]) -> Itera
             yield "0_kernel_suite", "fast_p", partial(bars.draw_fast_p, scores=scores)
         title = "Speed-up over the reference"
         yield "0_kernel_speedups", title, partial(bars.draw_kernel_speedups, points=points)
-        title = "Errors against the truth"
+        title = "Relative errors"
         yield "0_kernel_errors", title, partial(bars.draw_errors, points=points)
 
 

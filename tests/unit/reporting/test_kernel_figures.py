@@ -17,3 +17,17 @@ def test_of_too_many_points_each_figure_shows_those_that_matter_and_says_which(w
     assert errors.caption.endswith("Of 41 points, these 40 are nearest to their limit.")
     shown = [[f"seed={seed}" in one.svg for seed in (100, 140)] for one in (speedups, errors)]
     assert shown == [[False, True], [True, False]]
+
+
+def test_sizes_are_drawn_as_a_line(workdir):
+    workdir.write(
+        "sized.py", "ROWS = 1\ndef reference(x): ...\ndef make_inputs(device, dtype): ..."
+    )
+    kernels = [
+        "workload=kernel",
+        "workload.problem=sized.py",
+        "workload.candidate=reference,compile",
+    ]
+    sweep = edited_sweep([*kernels, "workload.sizes.ROWS=1,8,64"], lambda *_: {"speedup": 2.0})
+    [line] = (one for one in render(LoadedSweep.of(sweep)) if one.name.endswith("_lines"))
+    assert ("ROWS" in line.title, "compile" in line.svg) == (True, True)
