@@ -37,6 +37,7 @@ _NAMES = {torch.float64: "float64", torch.float32: "float32"}
 _PERTURBATIONS, _MAX_PERTURBATIONS, _FEW_LEFT = 4, 24, 4
 # A change this small has a linear effect, and is still far above float64's rounding.
 _LINEAR_SHARE = 1e-9
+_NEARBY_FACTORS = (0.7, 1.4)
 _MAX_SENSITIVE_ELEMENTS = 2**24
 _MAX_REASON = 160
 # Rounding noise is at most this many times the inputs' size, even in a long 16-bit sum.
@@ -213,6 +214,19 @@ class Expected:
                 if (error := self.exact[name].error_of(result)).norm < float("inf"):
                     change = change.at_least(error)
         return change
+
+    def is_reference_lucky(self, name: str) -> bool:
+        """Whether it is far off on similar inputs. A single value may be right by chance."""
+        with suppress(RuntimeError, IndexError):  # the latter if there is no wider dtype
+            for factor in _NEARBY_FACTORS:
+                draw = self.draw.changed(partial(torch.mul, other=factor))
+                exact = self.oracle.run_in(self.oracle.wide_dtypes[0], draw)[name]
+                if (
+                    ExactResult(exact).error_of(self.oracle.run(draw)[name]).norm
+                    > MAX_REFERENCE_ERROR
+                ):
+                    return True
+        return False
 
     def cancellation(self, name: str, share: float) -> RelError:
         """How much a gradient changes if each row that the forward pass saves is off by this share.

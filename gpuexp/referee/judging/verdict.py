@@ -147,6 +147,8 @@ class Judge:
             capped = replace(change, norm=min(change.norm, _MAX_ERROR_IF_SENSITIVE))
             if error.is_within(limits.at_least(change.times(2) if is_few else capped)):
                 return replace(score, allowance="rounding the inputs has as much effect")
+        if is_few and kind == "smaller" and expected.is_reference_lucky(name):
+            return replace(score, allowance="the reference is far off on similar inputs")
         if not is_strict and "gradient" in name and precision.rounding >= FP16.rounding:
             change = expected.cancellation(name, precision.rounding).times(_CANCELLATION_FACTOR)
             capped = replace(change, norm=min(change.norm, _MAX_ERROR_IF_SENSITIVE))

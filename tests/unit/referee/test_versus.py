@@ -317,3 +317,17 @@ def test_a_reference_whose_result_is_constant_is_pointed_out():
 
 def message_of(record, code):
     return next(finding["message"] for finding in record.findings if finding["code"] == code)
+
+
+def test_a_reference_that_is_right_only_by_chance_sets_no_standard():
+    """Smaller inputs are about 2⁻⁷, which survives adding 1 in bf16, as no value near it does."""
+
+    def around_eight(device, dtype):
+        return [8 + torch.rand(64, dtype=dtype) / 8]
+
+    def through(offset):
+        return lambda x: x.mean() + offset - offset
+
+    record = versus(through(1), through(4), around_eight, "workload.domain=same_sign", dtype="bf16")
+    notes = [row["note"] for row in record.tables.get("trials", []) if row["trial"] == "smaller"]
+    assert notes == ["passed: the reference is far off on similar inputs"], record.error
