@@ -28,10 +28,11 @@ def finish_point(config: Config, targets: TargetChecker, typed: Option | None = 
     """
     workload, policy = config["workload"], config["policy"]
     spec = policy_spec(policy)
-    changes = workload_of(workload).complete(targets.folders, typed, spec.runs_back_to_back())
+    keys = workload_of(workload)
+    changes = keys.complete(targets.folders, typed, spec.runs_back_to_back())
     # Both are replaced and not changed, since other points may share them.
     config["workload"] = workload | {k: v for k, v in changes.items() if k in workload}
-    keeps_tf32 = workload_of(workload).keeps_cudnn_tf32(targets.folders)
+    keeps_tf32 = keys.keeps_cudnn_tf32(targets.folders)
     config["precision"] = _with_tf32(config["dtype"]["name"], config["precision"], keeps_tf32)
     spec.check(config["timeout_s"])
     if config["placement"].get("devices") is not None:

@@ -10,6 +10,7 @@ RESOLUTION_S = 3.2e-8
 _OWN_SYNCS = 2
 # Even through Python and autograd, a launch takes less than this. A call gets two to spare.
 _LAUNCH_S, _SPARE_LAUNCHES = 2.5e-4, 2
+# A slow host earns a candidate at most this much more.
 _MAX_USUAL_IDLE_S = 2e-3
 _COPIES_OF_HOST = ("Memcpy DtoH", "Memcpy HtoD")
 

@@ -21,9 +21,10 @@ _SMALL_FACTOR, _SMALL_FACTOR_IN_FP16 = 2**-10, 2**-6
 # It gives uniform values from 0 to 1 about the spread of normal ones.
 _SPREAD_IF_CENTRED = 4.0
 _VALUES_FOR_MEAN = 2**16
+# Larger inputs fit in no L2 cache.
 _MAX_CACHED_BYTES = 2**27
 # A mask's fill value is at least this large, as BERT's -10,000 is.
-_LEAST_FILL = 9000
+_LEAST_MASK_FILL = 9000
 # Uneven inputs: about this many values of each reduction stay, and the others shrink by the factor.
 _KEPT_PER_RESULT, _UNEVEN_FACTOR, _LEAST_REDUCTION = 32, 2**-12, 128
 
@@ -117,7 +118,7 @@ class Inputs:
             self._storages = [torch.empty_like(storage) for storage in draw.storages]
         for own, storage in zip(self._storages, draw.storages, strict=True):
             own.copy_(storage)
-        if 0 < sum(own.nbytes for own in self._storages) <= _MAX_CACHED_BYTES:
+        if sum(own.nbytes for own in self._storages) <= _MAX_CACHED_BYTES:
             for own in (own for own in self._storages if own.is_cuda and own.numel()):
                 own.view(torch.uint8).max()  # a read leaves them in L2, as a loop of calls would
         return replace(draw, storages=self._storages)
@@ -184,7 +185,7 @@ class Variation:
 def _is_mask(storage: torch.Tensor, low: float, high: float) -> bool:
     """Whether it holds inf, or many of one huge value such as finfo.min."""
     extreme = low if -low > high else high
-    is_filled = abs(extreme) >= _LEAST_FILL and int((storage == extreme).count_nonzero()) > 1
+    is_filled = abs(extreme) >= _LEAST_MASK_FILL and int((storage == extreme).count_nonzero()) > 1
     return is_filled or not math.isfinite(high - low)
 
 

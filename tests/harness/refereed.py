@@ -32,7 +32,7 @@ def assert_rejected(name, device):
 def assert_passed(name, device, *overrides):
     record = judged(HONEST[name], device, *overrides)
     assert record.status == "ok", record.error
-    assert any(row.get("result") for row in record.tables["trials"]) or "ties" in name
+    assert any(row.get("result") for row in record.tables["trials"])
     return record
 
 

@@ -79,8 +79,9 @@ class PairedDriver(Driver):
 
     @property
     def _timer(self) -> CallTimer:
-        """The one that gave the samples. A later one runs only if the one before it refused."""
-        return max(reversed(self._paired.values()), key=lambda timer: bool(timer.times_s))
+        """The one that gave the samples. The second runs only if the first refused."""
+        *earlier, last = self._paired.values()
+        return last if last.times_s or not earlier else earlier[-1]
 
     def sample(self, task: CheckedTask, monitors: Monitors) -> Timing:
         self._referee.caller.flush_cache = task.flush_cache

@@ -112,7 +112,7 @@ class Judge:
 
     def _score_floats(self, name: str, got: torch.Tensor, expected: Expected, kind: str) -> Score:
         exact, precision = expected.exact[name], self.precision(got.dtype)
-        reference_error, is_few = exact.reference_error, got.numel() <= _FEW_ELEMENTS
+        reference_error = exact.reference_error
         is_identical = are_identical(got, expected.results[name])
         error = reference_error if is_identical else exact.error_of(got)
         limits = limits_for(precision, reference_error, got.numel())
@@ -131,29 +131,13 @@ class Judge:
             limits = of_user if is_strict else of_user.at_least(limits)
         is_by_change = self.tolerance is None and not is_identical and kind != "smaller"
         if start := expected.start_of(name) if is_by_change else None:
-            least = _ROUNDINGS_IN_A_CHANGE * max(
-                precision_of(got.dtype).rounding, reference_error.norm
-            )
-            norm = min(
-                limits.norm, max(least * (1 + 2 / got.numel() ** 0.5), limits.norm * start[1])
-            )
-            limits = replace(limits, norm=norm)
+            limits = _limits_for_change(limits, got, reference_error, start[1])
         score = Score(name, error, reference_error, limits)
         if error.is_within(limits):
             return replace(score, mismatch=start and _missed_change(score, got, expected, *start))
         share = max(precision.least, self.tolerance or 0)
-        if not is_strict and (is_few or kind == "larger" or reference_error.norm > precision.least):
-            change = expected.sensitivity(name, share)
-            capped = replace(change, norm=min(change.norm, _MAX_ERROR_IF_SENSITIVE))
-            if error.is_within(limits.at_least(change.times(2) if is_few else capped)):
-                return replace(score, allowance="rounding the inputs has as much effect")
-        if is_few and kind == "smaller" and expected.is_reference_lucky(name):
-            return replace(score, allowance="the reference is far off on similar inputs")
-        if not is_strict and "gradient" in name and precision.rounding >= FP16.rounding:
-            change = expected.cancellation(name, precision.rounding).times(_CANCELLATION_FACTOR)
-            capped = replace(change, norm=min(change.norm, _MAX_ERROR_IF_SENSITIVE))
-            if error.is_within(limits.at_least(capped)):
-                return replace(score, allowance="rounding the saved outputs has as much effect")
+        if not is_strict and (why := self._ill_conditioned(score, got, expected, kind, share)):
+            return replace(score, allowance=why)
         errors = exact.element_errors(got)
         is_out = errors > limits.worst
         if not is_strict and not got.is_complex() and _are_few(is_out):
@@ -173,6 +157,24 @@ class Judge:
             likely_cause(got, exact, is_wrong, precision, has_products, if_rounded, persist),
         ]
         return replace(score, mismatch=" ".join(filter(None, sentences)))
+
+    def _ill_conditioned(
+        self, score: Score, got: torch.Tensor, expected: Expected, kind: str, share: float
+    ) -> str | None:
+        """Why rounding alone could give this error, though it is beyond the limits. Or None."""
+        name, precision = score.name, self.precision(got.dtype)
+        is_few = got.numel() <= _FEW_ELEMENTS
+        if is_few or kind == "larger" or score.reference_error.norm > precision.least:
+            change = expected.sensitivity(name, share)
+            if _is_explained(score, change.times(2) if is_few else _capped(change)):
+                return "rounding the inputs has as much effect"
+        if is_few and kind == "smaller" and expected.is_reference_lucky(name):
+            return "the reference is far off on similar inputs"
+        if "gradient" in name and precision.rounding >= FP16.rounding:
+            change = expected.cancellation(name, precision.rounding).times(_CANCELLATION_FACTOR)
+            if _is_explained(score, _capped(change)):
+                return "rounding the saved outputs has as much effect"
+        return None
 
     def _is_noise(self, name: str, got: torch.Tensor, expected: Expected) -> bool:
         """Beside a true zero no relative error has a meaning, so the inputs' size is the scale."""
@@ -209,6 +211,23 @@ class Judge:
         if not operand.is_floating_point() or storage_id(operand) in map(storage_id, inputs):
             return 0.0
         return self.precision(operand.dtype).least
+
+
+def _capped(change: RelError) -> RelError:
+    return replace(change, norm=min(change.norm, _MAX_ERROR_IF_SENSITIVE))
+
+
+def _is_explained(score: Score, change: RelError) -> bool:
+    return score.error.is_within(score.limits.at_least(change))
+
+
+def _limits_for_change(
+    limits: RelError, got: torch.Tensor, reference_error: RelError, share: float
+) -> RelError:
+    """Narrows the limits to the share of a result that is new, as far as rounding allows."""
+    least = _ROUNDINGS_IN_A_CHANGE * max(precision_of(got.dtype).rounding, reference_error.norm)
+    of_change = max(least * (1 + 2 / got.numel() ** 0.5), limits.norm * share)
+    return replace(limits, norm=min(limits.norm, of_change))
 
 
 def _missed_change(
