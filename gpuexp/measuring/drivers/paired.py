@@ -126,12 +126,13 @@ class PairedDriver(Driver):
 
     def report(self, record: Record) -> None:
         referee, scores = self._referee, self._referee.trials.given_scores
+        call_s = median(candidate_s for candidate_s, _ in self._timer.calls_s)
         values = self._speedup(record) | {
             "reference_device_time_s": self._profile.reference_device_time_s,
             "reference_rel_error": max((s.reference_error.norm for s in scores), default=0.0),
             "roofline_share": _roofline_share(record),
             "compile_time_s": referee.load_s
-            + max(0.0, (referee.trials.first_call_s or 0) - record.metrics["time_s"]),
+            + max(0.0, (referee.trials.first_call_s or 0) - call_s),
             "extra_memory_bytes": self._profile.extra_memory_bytes,
         }
         add_own_metrics(record, {OF_KERNELS[k]: v for k, v in values.items() if v is not None})
