@@ -13,10 +13,11 @@ from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.results.folder.locating import PLAN_FILE
 from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder
 from gpuexp.results.labels import point_label, setting_text, short_settings, value_text
-from gpuexp.results.metrics.derived import metric_of
-from gpuexp.results.metrics.own import add_own_metrics
+from gpuexp.results.metrics.derived import crosses_link, metric_of
+from gpuexp.results.metrics.own import THROUGHPUTS, add_own_metrics
 from gpuexp.results.metrics.registry import describe, why_incomparable
 from gpuexp.results.record import FAILURE_STATUSES, Record, flat_keys
+from gpuexp.results.scaling import RANKS_KEY, SCALING_EFFICIENCY
 from gpuexp.results.statistics import confidence_interval, t_quantile
 from gpuexp.results.stored import Config, Settings
 from gpuexp.results.validity import Flaw, flaw_of
@@ -262,7 +263,55 @@ def pooled_points(sweep: SweepFolder, study: Study | None = None) -> list[Pooled
         points.append(
             PooledPoint(first["label"], first["arm"], first["swept"], first["config"], done, short)
         )
-    return points
+    return _with_scaling(points)
+
+
+def _with_scaling(points: list[PooledPoint]) -> list[PooledPoint]:
+    """Gives the points of a sweep over ranks their scaling efficiency, which no record can hold."""
+
+    def per_rank(record: Record) -> float:
+        """Without a count of its work, each rank is taken to do the same at any number of ranks."""
+        ranks = len(record.method.get("collective", {}).get("ranks", ())) or 1
+        rates = (
+            record.metrics[name] / ranks
+            for name in (*THROUGHPUTS, "tflops")
+            if name in record.metrics
+        )
+        return next(rates, 1 / record.metrics["time_s"])
+
+    def scaled(done: FinishedPoint, baseline: float) -> FinishedPoint:
+        if done.record.status != "ok":
+            return done
+        record = _editable(done.record)
+        add_own_metrics(record, {SCALING_EFFICIENCY: per_rank(record) / baseline})
+        return replace(done, record=record)
+
+    jobs = [
+        p for p in points if p.swept.get(RANKS_KEY) and p.is_sound and _is_whole_job(p.records[0])
+    ]
+    changed = {}
+    for each in grouped((point.label_without(RANKS_KEY), point) for point in jobs).values():
+        fewest = min(each, key=lambda point: point.value(RANKS_KEY))
+        baseline = geometric_mean(map(per_rank, fewest.records))
+        for point in each if each[1:] else ():
+            changed[point.label] = replace(
+                point, finished=[scaled(d, baseline) for d in point.finished]
+            )
+    return [changed.get(point.label, point) for point in points]
+
+
+def _is_whole_job(record: Record) -> bool:
+    is_free = SCALING_EFFICIENCY.name not in record.metrics
+    return is_free and not crosses_link(record) and "one_rank_only" not in record.finding_codes
+
+
+def _editable(stored: Record) -> Record:
+    return replace(
+        stored,
+        metrics=dict(stored.metrics),
+        unavailable=dict(stored.unavailable),
+        method={**stored.method, "metrics": dict(stored.method.get("metrics", {}))},
+    )
 
 
 def finished_with_derived(
@@ -309,12 +358,7 @@ def with_derived(point: FinishedPoint, derived: Sequence[Derived]) -> FinishedPo
     stored = point.record
     if not derived or stored.status != "ok":
         return point
-    record = replace(
-        stored,
-        metrics=dict(stored.metrics),
-        unavailable=dict(stored.unavailable),
-        method={**stored.method, "metrics": dict(stored.method.get("metrics", {}))},
-    )
+    record = _editable(stored)
     settings = flat_keys(record.config)
     new = (one for one in derived if one.name not in record.metrics)
     add_own_metrics(record, {one.metric: partial(_derived_value, one, settings) for one in new})

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from gpuexp.counting.call import Call, Flops, UncountableError, tensors_in
+from gpuexp.counting.call import Call, Flops, UncountableError, count_true, tensors_in
 from gpuexp.hardware.cuda.private_torch import (
     running_autograd_node,
     running_backward_id,
@@ -37,7 +37,7 @@ def _heads_first(call: Call) -> Attention:
     seen = mask if mask.dtype == torch.bool else (mask > _HIDING_BIAS) & (mask != _BERT_BIAS)
     if shift is not None:
         seen = seen.expand(*seen.shape[:-2], query.shape[-2], key.shape[-2]).tril(shift)
-    visible = int(seen.count_nonzero()) * attention.all_pairs // seen.numel()
+    visible = count_true(seen) * attention.all_pairs // seen.numel()
     return replace(attention, visible_pairs=visible)
 
 

@@ -9,6 +9,7 @@ import torch
 from gpuexp.hardware.cuda.private_torch import operator_parameters
 
 _MAX_NESTING = 4
+_COUNTED_AT_ONCE = 2**24
 
 
 class UncountableError(Exception):
@@ -74,6 +75,11 @@ def values_in(value: object, depth: int = _MAX_NESTING) -> Iterator[object]:
 
 def tensors_in(value: object) -> Iterator[torch.Tensor]:
     return (item for item in values_in(value) if isinstance(item, torch.Tensor))
+
+
+def count_true(mask: torch.Tensor) -> int:
+    """In parts, since a GPU first widens the whole mask to 64 bits."""
+    return sum(int(part.count_nonzero()) for part in mask.reshape(-1).split(_COUNTED_AT_ONCE))
 
 
 def is_sparse(tensor: torch.Tensor) -> bool:

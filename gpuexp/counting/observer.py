@@ -16,7 +16,7 @@ from gpuexp.counting.accesses import accesses_of, allocated_by
 from gpuexp.counting.attention import SDPA
 from gpuexp.counting.call import Call, UncountableError, tensors_in, values_in
 from gpuexp.counting.min_bytes import MinBytes
-from gpuexp.counting.operations import FORMULAS, Operations
+from gpuexp.counting.operations import DISTRIBUTED_NAMESPACES, FORMULAS, Operations
 from gpuexp.counting.own_kernels import OwnKernels
 from gpuexp.counting.values import Values, is_other_array, what_is_not_finite
 from gpuexp.hardware.cuda.private_torch import (
@@ -28,6 +28,8 @@ from gpuexp.hardware.cuda.private_torch import (
 )
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+# Their operators touch the whole of each argument.
+_KNOWN_NAMESPACES = ("aten", "prims", *DISTRIBUTED_NAMESPACES)
 _MAX_NAME_LENGTH = 60
 # Receives each call with its FLOPs, its bytes if known, and its dtype if it is a product.
 OnCall = Callable[[Call, int, int | None, str | None], None]
@@ -50,6 +52,7 @@ class StepCounts:
     other_dtypes: set[str] = field(default_factory=set)
     # It launched kernels that belong to no operator.
     has_own_kernels: bool = False
+    is_out_of_memory: bool = False
     # Under "flops" or "bytes": why that amount is not known.
     unknown: dict[str, str] = field(default_factory=dict)
 
@@ -70,6 +73,7 @@ def observe(
         gc.collect(0)  # frees the tensors that only the result's autograd graph kept alive
     except Exception as error:  # the timing succeeded, and must not be lost
         seen.give_up(_failure("the step", error))
+        seen.is_out_of_memory = isinstance(error, torch.OutOfMemoryError)
         return seen
     finally:
         if was_collecting:
@@ -156,7 +160,7 @@ class _Observer(DispatchMode):
         accesses = list(accesses_of(call, self._device))
         self.traffic.add(allocated_by(call, self._device), accesses, call.is_recomputation)
         self.values.add_written(accesses)
-        if accesses and call.namespace not in ("aten", "prims"):
+        if accesses and call.namespace not in _KNOWN_NAMESPACES and call.label not in FORMULAS:
             raise UncountableError(f"Which bytes {call.label} touches is not known.")
         return sum(access.region.size_bytes for access in accesses)
 

@@ -47,9 +47,14 @@ def _packed_weight_matmul(call: Call) -> Flops:
     return _flops(call.output.numel() * call["self"].shape[-1], call["self"])
 
 
+def _triangular_solve(call: Call) -> Flops:
+    """Half the work of a product with the whole matrix."""
+    return Flops(call.output.numel() * call["self"].shape[-1], call["self"].dtype)
+
+
 def _grouped_matmul(call: Call) -> Flops:
     """`offs` splits one dimension into groups. Anything after the last group is not computed."""
-    a, b, ends = call["self"], call["mat2"], call["offs"]
+    a, b, ends = *call.args[:2], call["offs"]
     if ends is None:
         return _matmul(0, call)
     m, k, n = a.shape[-2], a.shape[-1], b.shape[-1]
@@ -73,14 +78,16 @@ def _each(names: str, formula: Callable[[Call], Flops]) -> dict[str, Callable[[C
     return dict.fromkeys(names.split(), formula)
 
 
-# By aten operator. A trailing underscore is the in-place form.
+# By operator, as `Call.label` names it. A trailing underscore is the in-place form.
 FORMULAS: dict[str, Callable[[Call], Flops]] = {
     **{name + end: partial(_matmul, at) for name, at in _MATMULS.items() for end in ("", "_")},
     **_each("addr addr_", lambda call: _flops(call.output.numel(), call["vec1"])),
+    "linalg_solve_triangular": _triangular_solve,
     "sparse_sampled_addmm": _sampled_matmul,
     **_each(
         "_weight_int8pack_mm _weight_int4pack_mm _weight_int4pack_mm_for_cpu", _packed_weight_matmul
     ),
+    "transformers::grouped_mm_fallback": _grouped_matmul,
     **_each("_grouped_mm _scaled_grouped_mm _scaled_grouped_mm_v2", _grouped_matmul),
     **_each(
         "convolution _convolution convolution_backward mkldnn_convolution cudnn_convolution "

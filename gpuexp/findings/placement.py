@@ -1,12 +1,14 @@
 """Findings on where a point ran: its devices, ranks, CPUs, memory and SMs."""
 
+from statistics import median
+
 from gpuexp.hardware.host.topology import parse_ids
 from gpuexp.results.record import Record
 from gpuexp.support.units import counted, format_seconds
 from gpuexp.workloads.advice import lacking, larger_size, try_one_of
 from gpuexp.workloads.lookup import ranks_of
 
-_SKEW_SHARE = 0.2
+_SKEW_SHARE, _STRAGGLER_SHARE = 0.2, 0.05
 # If this share of the calls start on time, the late ones hardly move the median.
 _LINED_UP_SHARE = 0.75
 # Hopper may lend a green context two more SMs, and sm_active is a little noisy.
@@ -53,6 +55,23 @@ def ranks_skewed(record: Record) -> str | None:
         f"A call took from {first} to {last}, and time_s is the mean over ranks. A rank's time "
         "includes its wait for the others, and one that only sends may finish early. "
         "rank_time_max_s is the slowest rank's time." + try_one_of(larger_size(record))
+    )
+
+
+def straggler(record: Record) -> str | None:
+    ranks = [
+        r for r in record.method.get("collective", {}).get("ranks", []) if "compute_time_s" in r
+    ]
+    if len(ranks) < 2:
+        return None
+    *others, slowest = sorted(ranks, key=lambda rank: rank["compute_time_s"])
+    own_s, usual_s = slowest["compute_time_s"], median(rank["compute_time_s"] for rank in others)
+    if own_s - usual_s < _STRAGGLER_SHARE * record.metrics["time_s"]:
+        return None
+    return (
+        f"With nothing sent, rank {slowest['rank']} on {slowest['host']} takes "
+        f"{format_seconds(own_s)} for a step, and the others {format_seconds(usual_s)}. They wait "
+        "for it. If its work is the same as theirs, run 'gpuexp check' on its card."
     )
 
 

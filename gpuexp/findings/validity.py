@@ -94,6 +94,8 @@ def precision_not_applied(record: Record) -> str | None:
     asked, ran = record.config["dtype"]["name"], record.method["dtype_ran"]
     if (asked, ran) == ("fp32", "tf32") and record.config["precision"]["cudnn_allow_tf32"]:
         asked = ran  # the convolutions of a KernelBench problem
+    if record.config["workload"].get("quantize"):  # `dtype` is then that of the other layers
+        asked = ran
     changed = [
         f"{flag}={str(value).lower()}"
         for flag, value in record.method["precision"].items()

@@ -12,8 +12,8 @@ import psutil
 
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.gpu import Gpu
-from gpuexp.planning.devices import torchrun_position
 from gpuexp.support.locks import Holder, LockFile, describe_holder
+from gpuexp.support.torchrun import torchrun_position
 
 # After this long, a sweep yields the GPU to a waiting process before its next point.
 MAX_HOLD_S = 60.0

@@ -89,7 +89,12 @@ def measure_callable(
     def build(device: torch.device) -> Step:
         return as_step(call, device, config["dtype"]["name"], flops, size_bytes, prepare)
 
-    _measure_here(record, build, folders, "gpuexp.measure")
+    def call_once() -> None:
+        if before := prepare or getattr(call, "prepare", None):
+            before()
+        call()
+
+    _measure_here(record, build, folders, "gpuexp.measure", call_once=call_once)
     return record
 
 
@@ -137,8 +142,12 @@ def _measure_here(
     folders: list[str],
     caller: str,
     around: Callable[[torch.device], AbstractContextManager[object]] = nullcontext,
+    call_once: Callable[[], None] | None = None,
 ) -> None:
-    """Fills in the record. `around` is entered once the device is known."""
+    """Fills in the record. `around` is entered once the device is known.
+
+    In a distributed program, `call_once` shows whether the step needs other ranks.
+    """
     config = record.config
     has_ranks = torch.distributed.is_available() and torch.distributed.is_initialized()
     gpu_lock = GpuLock(caller, with_ranks=has_ranks)  # the step may need all ranks
@@ -149,8 +158,13 @@ def _measure_here(
             device = select_device(config["placement"]["device"])
             gpu_lock.acquire(gpus_behind(device))
             describe_process(record, device)
+            group = None
+            if has_ranks and call_once and torch.distributed.get_world_size() > 1:
+                from gpuexp.measuring.ranks.callers import join_callers
+
+                group = join_callers(call_once)
             with around(device):
-                raw = measure_step(record, device, partial(build, device))
+                raw = measure_step(record, device, partial(build, device), group=group)
             record.method["samples_s"] = raw.times_s
         except UnsupportedError as error:
             record.status, record.error = "unsupported", str(error)

@@ -14,9 +14,9 @@ from gpuexp.hardware.cuda.green_context import limited_sms
 from gpuexp.hardware.host import affinity
 from gpuexp.hardware.host.locality import Placement, binds_host, choose_binding, is_relative
 from gpuexp.hardware.host.topology import Topology, format_ids
-from gpuexp.planning.devices import RankPosition
 from gpuexp.results.folder.sweep import LOG_FILE
 from gpuexp.results.stored import AchievedPlacement, AskedPlacement
+from gpuexp.support.torchrun import RankPosition
 
 # A shared process is bound once, by its first point. After that it has used CUDA, and so could not
 # fork to ask which GPU is meant.

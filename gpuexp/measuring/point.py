@@ -20,7 +20,6 @@ from gpuexp.hardware.cuda.global_state import set_flags
 from gpuexp.measuring.environment import now
 from gpuexp.measuring.measurement import describe_process, measure_step
 from gpuexp.measuring.placement import bind_process
-from gpuexp.planning.devices import RankPosition
 from gpuexp.results.folder.rows import write_tables
 from gpuexp.results.folder.sweep import LOG_FILE, RESULT_FILE, STARTED_FILE, write_raw_data
 from gpuexp.results.record import DISK_FULL, RawData, Record
@@ -28,6 +27,7 @@ from gpuexp.results.stored import Config
 from gpuexp.support.components import build_component
 from gpuexp.support.credentials import redact
 from gpuexp.support.files import write_json
+from gpuexp.support.torchrun import RankPosition
 from gpuexp.support.words import gist, reason_lines, without_controls, without_cuda_advice
 from gpuexp.workloads.base import Context, Group
 from gpuexp.workloads.unfinished import UnfinishedWorkError

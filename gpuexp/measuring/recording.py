@@ -56,6 +56,8 @@ def add_work(record: Record, step: Step, arithmetic: Arithmetic) -> None:
     method["flops_source"] = _source(step.flops, arithmetic.flops)
     method["bytes_source"] = _source(step.bytes, arithmetic.bytes)
     method["shape_keys"] = _sizes_used(record.config, step)
+    if arithmetic.flops_by_dtype:
+        method["flops_by_dtype"] = arithmetic.flops_by_dtype
     if arithmetic.non_finite:
         method["non_finite"] = arithmetic.non_finite
     if arithmetic.is_outside_torch:

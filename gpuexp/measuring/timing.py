@@ -44,7 +44,7 @@ def choose_timers(
 ) -> TimerChoice:
     timer = build_component(option)
     if isinstance(timer, AutoTimer) and among_ranks:
-        return TimerChoice({"wall": WallTimer()}, "nccl-tests reads the host's clock too", True)
+        return TimerChoice({"wall": WallTimer()}, "ranks are timed by the host's clock", True)
     if isinstance(timer, AutoTimer):
         return TimerChoice(*timer.candidates(device_type, policy.style))
     if traits_of(timer).needs_gpu and device_type != "cuda":

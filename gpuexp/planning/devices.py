@@ -1,19 +1,15 @@
 """Which GPUs and ranks a point uses, and which GPUs a sweep spreads over, by CUDA's numbers."""
 
-import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.gpu import Gpu, listed_gpus
 from gpuexp.results.stored import Config, disturbance_of
+from gpuexp.support.torchrun import RankPosition, torchrun_position
 from gpuexp.workloads.lookup import ranks_of, workload_of
 
 ANY_GPU = ("auto", "cuda")
-_TORCHRUN_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
-# Rank 0 may start later than the others, and writes to MLflow between points.
-_FOLLOWER_PATIENCE_S = 600
 MIN_RANKS = 2
 
 
@@ -64,36 +60,8 @@ def require_spreadable(config: Config) -> None:
             )
 
 
-@dataclass(frozen=True)
-class RankPosition:
-    """A rank's number and the number of ranks: overall, and on its own host."""
-
-    rank: int
-    size: int
-    local_rank: int
-    local_size: int
-
-    def time_limit_s(self, timeout_s: float) -> float:
-        """Under torchrun, rank 0 decides when a point has timed out, so the others wait longer."""
-        return timeout_s if self.rank == 0 else timeout_s + _FOLLOWER_PATIENCE_S
-
-
 def has_ranks(config: Config) -> bool:
     return ranks_of(config) is not None
-
-
-def torchrun_position() -> RankPosition | None:
-    if not all(os.environ.get(name) for name in _TORCHRUN_VARIABLES):
-        return None
-    try:
-        rank, size, local_rank = (int(os.environ[name]) for name in _TORCHRUN_VARIABLES[:3])
-        local_size = int(os.environ.get("LOCAL_WORLD_SIZE", local_rank + 1))
-        return RankPosition(rank, size, local_rank, local_size)
-    except ValueError as error:
-        raise ConfigError(
-            f"RANK, WORLD_SIZE, LOCAL_RANK and LOCAL_WORLD_SIZE must be numbers ({error}). "
-            "Unset them to run without torchrun."
-        ) from error
 
 
 def position_in_sweep(configs: Iterable[Config]) -> RankPosition | None:

@@ -13,7 +13,7 @@ from gpuexp.analysis.suite import are_kernels
 from gpuexp.analysis.tuned import Tuned
 from gpuexp.reporting.kernel_answer import kernel_answer
 from gpuexp.reporting.notes import name_points
-from gpuexp.reporting.sweep_answer import baseline_answer, sweep_answer
+from gpuexp.reporting.sweep_answer import baseline_answer, scaling_answer, sweep_answer
 from gpuexp.results.folder.sweep import BEST_FILE
 from gpuexp.results.labels import short_settings
 from gpuexp.results.metrics.derived import metric_of
@@ -41,6 +41,9 @@ _DOUBTS = {
     "weak_check": "The check is weaker than usual",
     "host_to_host": "Copies went from host to host",
     "no_interconnect": "No interconnect between GPUs was measured",
+    "one_rank_only": "One rank ran alone, so the time of communication is left out",
+    "text_only": "The vision tower did not run",
+    "no_scan_kernels": "Recurrent layers ran without their fused kernels",
 }
 _BATCH = "shape.batch"
 _MAX_SIZES = 8
@@ -67,7 +70,7 @@ def answer_of(sweep: LoadedSweep) -> Answer:
     elif are_kernels(sweep.pooled):
         sentences += kernel_answer(sweep.pooled)
     elif not judgements:
-        sentences = sweep_answer(sweep.pooled)
+        sentences = scaling_answer(sweep.pooled) + sweep_answer(sweep.pooled)
     sentences += _largest_batches(sweep.pooled)[:_MAX_BATCH_SENTENCES]
     summed_up = tally(judgements) if judgements else ""
     return Answer(sentences, unconfirmed(judgements), summed_up, _caveats(sweep))

@@ -20,6 +20,7 @@ from gpuexp.reporting.blocks import first_few
 from gpuexp.results.metrics.derived import is_bound_by_memory
 from gpuexp.results.metrics.own import PER_UNIT, THROUGHPUTS
 from gpuexp.results.metrics.registry import METRICS, describe, own_metrics
+from gpuexp.results.scaling import RANKS_KEY, SCALING_EFFICIENCY
 from gpuexp.studies.claim import selection_text
 from gpuexp.support.keys import keys_with
 from gpuexp.support.units import significant
@@ -30,6 +31,11 @@ from gpuexp.workloads.lookup import workload_of
 _MAX_NAMED = 4
 _NO_ONE_RATE = "These points do different work, and no one rate ranks them."
 _HOW_TO_COUNT = "A gpuexp.Step can say how many items or tokens it handles."
+_PHRASES = {
+    "first_token_s": "{} to the first token",
+    "token_time_s": "{} for each later one",
+    "quantization_error": "an error of {} from quantizing",
+}
 
 
 def sweep_answer(points: Sequence[PooledPoint]) -> list[str]:
@@ -41,6 +47,21 @@ def sweep_answer(points: Sequence[PooledPoint]) -> list[str]:
         f"{f'At {job}: ' if job and each[1:] else ''}{' '.join(_answer_for_one_job(each))}"
         for job, each in measured.items()
     ]
+
+
+def scaling_answer(points: Sequence[PooledPoint]) -> list[str]:
+    """A sentence for each variant that ran with several numbers of ranks."""
+    name, sentences = SCALING_EFFICIENCY.name, []
+    scaled = sorted((p for p in points if p.values(name)), key=lambda point: point.value(RANKS_KEY))
+    for variant, each in grouped((p.short_label(without=[RANKS_KEY]), p) for p in scaled).items():
+        shares = [
+            f"{SCALING_EFFICIENCY.text(p.value(name))} on {p.text_of(RANKS_KEY)}" for p in each[1:]
+        ]
+        sentences.append(
+            f"{f'At {variant}, the' if variant else 'The'} scaling efficiency is "
+            f"{listed(shares, len(shares))} ranks, against {each[0].text_of(RANKS_KEY)}."
+        )
+    return first_few(sentences, _MAX_NAMED, "The table has the other {}.")
 
 
 def _job(point: PooledPoint) -> str | None:
@@ -250,6 +271,8 @@ def _figures(point: PooledPoint, metric: str, is_brief: bool = False) -> str:
             phrases[own.name] = f"{{}} {own.heading}"
         elif own.better and own.shown != "never":  # one without `better` is not a result
             phrases[own.name] = "{}" if own.fixed_unit else f"{own.name} {{}}"
+    phrases.pop(SCALING_EFFICIENCY.name, None)  # it has a sentence of its own
+    phrases |= {name: text for name, text in _PHRASES.items() if name in phrases}
     if is_brief:
         phrases = {name: phrases[name] for name in (metric, "mfu", "mbu") if name in phrases}
     elif metric == "tokens_per_s":  # items_per_s would repeat it

@@ -17,7 +17,7 @@ from gpuexp.reporting.html_pages import TEMPLATES
 from gpuexp.reporting.notes import MAX_NOTES_PER_CODE, notes_by_code
 from gpuexp.reporting.operator_tables import explanations_of
 from gpuexp.reporting.study_tables import study_tables, table_files
-from gpuexp.reporting.sweep_table import model_table, summarize
+from gpuexp.reporting.sweep_table import model_table, rank_table, summarize
 from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.sweep import FIGURES_DIR, REPORT_FILE, TABLES_DIR, SweepFolder
 from gpuexp.support.files import has_list_of_files, write_own_files
@@ -61,7 +61,9 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
         max_notes=MAX_NOTES_PER_CODE,
         table=summarize(finished[:_MAX_ROWS], sweep.plan["swept_keys"], sweep.speedups),
         rows_left_out=len(finished[_MAX_ROWS:]),
-        models=model_table(finished[:_MAX_ROWS]),
+        more_tables=[
+            table for make in (model_table, rank_table) if (table := make(finished[:_MAX_ROWS]))
+        ],
         explanations=explanations_of(points)[:_MAX_EXPLAINED],
         max_operators=_MAX_OPERATORS,
         root="" if folder == sweep.path else f"{os.path.relpath(sweep.path, folder)}/",

@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from gpuexp.analysis.comparing.comparisons import Speedup, Speedups
 from gpuexp.analysis.descriptions import dtype_text, shape_text
@@ -17,6 +18,7 @@ from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.own import THROUGHPUTS
 from gpuexp.results.metrics.registry import METRICS, describe, own_metrics, why_incomparable
 from gpuexp.results.record import Record, flat_keys
+from gpuexp.results.scaling import COMPUTE_TIME, SENT_BYTES
 from gpuexp.results.stored import Display, disturbance_of
 from gpuexp.results.validity import flaw_of
 from gpuexp.support.units import significant
@@ -244,3 +246,27 @@ def model_table(points: Sequence[PooledPoint]) -> Table | None:
     columns |= {"compiling": compiling, "graph breaks": partial(cell, "graph_breaks")}
     labels = {"point": [point.short_label() for point in models]} if len(points) > 1 else {}
     return Table("Memory", labels, cells_of(models, columns))
+
+
+def rank_table(points: Sequence[PooledPoint]) -> Table | None:
+    """Each rank's time with nothing sent, and its memory, for steps that both compute and send."""
+    rows = [
+        (point, rank)
+        for point in points
+        for record in point.records[:1]
+        if SENT_BYTES.name in record.metrics
+        for rank in record.method.get("collective", {}).get("ranks", ())
+    ]
+
+    def cell(metric: Metric, row: tuple[PooledPoint, Mapping[str, Any]]) -> str:
+        return metric.text(row[1][metric.name]) if metric.name in row[1] else "-"
+
+    shown = {
+        "compute": COMPUTE_TIME,
+        "memory": METRICS["peak_memory_bytes"],
+        "power": METRICS["power_w"],
+    }
+    if not (numbers := cells_of(rows, {h: partial(cell, metric) for h, metric in shown.items()})):
+        return None
+    labels = {"point": [point.short_label() for point, _ in rows]} if len(points) > 1 else {}
+    return Table("Ranks", labels | {"rank": [str(rank["rank"]) for _, rank in rows]}, numbers)

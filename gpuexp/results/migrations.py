@@ -55,6 +55,16 @@ _LARGE_ERROR = {
     "invalid": "its result is further off than rounding explains",
     "valid_metrics": ["rel_error"],
 }
+# The keys that format 3 gave to built-in workloads.
+_KEYS_OF_3: dict[str, _Data] = {
+    "workload/custom": {"ranks": None, "share_gpu": False},
+    "workload/model": {
+        **dict.fromkeys(
+            ["cache", "images", "lora", "lora_targets", "quantize", "parallel", "ranks"]
+        ),
+        **{"one_rank": False, "share_gpu": False},
+    },
+}
 
 
 def _option_to_2(group: str, option: Any) -> Any:
@@ -106,6 +116,24 @@ def _record_to_2(record: _Data) -> _Data:
     return record | {"config": config, "metrics": metrics, "findings": findings, "display": display}
 
 
+def _config_to_3(config: _Data) -> _Data:
+    workload = config["workload"]
+    if TARGET_KEY in workload:  # a plugin's class takes only the keys that it had
+        return config
+    added = _KEYS_OF_3.get(workload.get(BASE_KEY), {})
+    if "cache" in added and workload["task"] == "decode":
+        added = added | {"cache": "static"}
+    return config | {"workload": workload | {k: v for k, v in added.items() if k not in workload}}
+
+
+def _record_to_3(record: _Data) -> _Data:
+    return record | {"config": _config_to_3(record["config"])}
+
+
+def _plan_to_3(plan: _Data) -> _Data:
+    return plan | {"points": list(map(_record_to_3, plan["points"]))}
+
+
 def _migrated(data: _Data, steps: Sequence[Callable[[_Data], _Data]]) -> _Data:
     """The first of the steps takes format 1 to format 2."""
     if data["format"] > FORMAT:
@@ -118,11 +146,12 @@ def _migrated(data: _Data, steps: Sequence[Callable[[_Data], _Data]]) -> _Data:
 
 
 def migrated_plan(plan: _Data) -> _Data:
-    return _migrated({"format": 1} | plan, [_plan_to_2])  # in format 1, choices.json named none
+    # In format 1, choices.json named none.
+    return _migrated({"format": 1} | plan, [_plan_to_2, _plan_to_3])
 
 
 def migrated_record(record: _Data) -> _Data:
-    return _migrated(record, [_record_to_2])
+    return _migrated(record, [_record_to_2, _record_to_3])
 
 
 def migrated_jobs(stored: _Data, clusters_of: Callable[[_Data | None], str]) -> list[_Data]:

@@ -8,7 +8,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from gpuexp.hardware.gpu import DeviceInfo
 
-FORMAT = 2
+FORMAT = 3
 DEFAULT_EXPERIMENT = "gpuexp"
 # One group's part of a config: the chosen option's `name` and its keys, which a plugin may add to.
 Option = dict[str, Any]
@@ -153,6 +153,9 @@ class RankInfo(TypedDict):
     device: str
     uuid: str | None
     time_s: float
+    # With nothing sent.
+    compute_time_s: NotRequired[float]
+    peak_memory_bytes: NotRequired[int]
     power_w: NotRequired[float]
     sm_clock_mhz: NotRequired[float]
     placement: AchievedPlacement
@@ -198,6 +201,11 @@ ModelInfo = TypedDict(
         "config": str,
         "attention": str,
         "loss": str,
+        # What a vision-language model's images take of a sequence, or why it ran on text alone.
+        "image_tokens": int,
+        "why_text_only": str,
+        # Its state-space layers ran as plain torch operators.
+        "lacks_scan_kernels": bool,
         "graph_break_reasons": list[str],
         "graphs_from_cache": int,
     },
@@ -272,6 +280,8 @@ class Method(TypedDict, total=False):
     monitors: list[str]
     collective: CollectiveInfo
     kernel: KernelInfo
+    # Set if the step's products run in several dtypes, whose peaks are then blended.
+    flops_by_dtype: dict[str, float]
     model: ModelInfo
     explain: ExplainInfo
     # Sizes outside `shape` that an override could change, by key.

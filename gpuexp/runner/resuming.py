@@ -7,7 +7,7 @@ from gpuexp.config.launcher import asks_for_gpus
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.gpu import Gpu
 from gpuexp.hardware.host import system
-from gpuexp.planning.devices import MIN_RANKS, gpus_of_point, gpus_to_spread_over, torchrun_position
+from gpuexp.planning.devices import MIN_RANKS, gpus_of_point, gpus_to_spread_over
 from gpuexp.planning.plan import Plan
 from gpuexp.results.folder.jobs import Job, last_launcher
 from gpuexp.results.folder.sweep import SweepFolder
@@ -15,6 +15,7 @@ from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.results.stored import Config
 from gpuexp.runner.local import gpus_for
 from gpuexp.runner.workers.server_process import ServerProcess
+from gpuexp.support.torchrun import torchrun_position
 from gpuexp.workloads.lookup import ranks_of
 
 

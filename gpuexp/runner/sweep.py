@@ -12,7 +12,7 @@ from pathlib import Path
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.hardware.host.system import read_text
-from gpuexp.planning.devices import position_in_sweep, torchrun_position
+from gpuexp.planning.devices import position_in_sweep
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.results.folder import attempts
 from gpuexp.results.folder.jobs import read_jobs
@@ -29,6 +29,7 @@ from gpuexp.runner.slurm.queue import JobWatcher
 from gpuexp.runner.slurm.submission import require_usable, submit
 from gpuexp.runner.workers.server_process import ServerProcess
 from gpuexp.support.credentials import redact
+from gpuexp.support.torchrun import torchrun_position
 from gpuexp.support.words import without_controls
 from gpuexp.tracking.tracker import Tracker, tracking_uri, uri_for_stored
 

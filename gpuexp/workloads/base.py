@@ -77,6 +77,8 @@ class Arithmetic:
     float_dtypes: frozenset[str] = frozenset()
     # It computes with another library than torch, such as CuPy or JAX.
     is_outside_torch: bool = False
+    # Set if its products run in several dtypes by design, so that its peak is a blend of theirs.
+    flops_by_dtype: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,12 @@ def observe_arithmetic(
     """Calls the step once. If it runs no product, `dtype_name` is trusted."""
     if step.prepare:
         step.prepare()
-    seen = observe(step.run, device)
+    return arithmetic_of(observe(step.run, device), device, dtype_name, remedy)
+
+
+def arithmetic_of(
+    seen: StepCounts, device: torch.device, dtype_name: str | None, remedy: str = ""
+) -> Arithmetic:
     by_dtype, unknown = seen.operations.flops_by_dtype, seen.unknown
     if not (total := by_dtype.total()):
         unknown.setdefault("flops", "The step has no matrix product, convolution or attention.")

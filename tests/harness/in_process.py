@@ -34,3 +34,16 @@ def refusal(source, task, *overrides):
 
 def config(**changes):
     return [f"workload.config.{name}={value}" for name, value in changes.items()]
+
+
+def generated_logits(source, cache, *overrides, device="cpu"):
+    """The twentieth token's, in each of two calls, since the second must start afresh."""
+    chosen = "workload=model", f"workload.source={source}", "workload.task=generate"
+    more = f"workload.cache={cache}", "shape.new_tokens=20", *overrides
+    [point] = build_plan([*chosen, *more], [], multirun=False).points
+    config = new_record(point, host_environment()).config
+    step = build_step(config, torch.device(device))
+    try:
+        return torch.stack([step.run().logits.clone() for _ in range(2)])
+    finally:
+        step.tear_down()

@@ -101,3 +101,47 @@ def waiting(device, dtype):
 def two_joins(device, dtype):
     long, short = torch.ones(1000, device=device), torch.ones(10, device=device)
     return lambda: (torch.cat([long, long]), torch.stack([short, short]))
+
+
+class Fp8Layer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        weight = torch.randn(1024, 1024).to(torch.float8_e4m3fn)
+        self.weight = nn.Parameter(weight, requires_grad=False)
+
+    def forward(self, x):
+        return x @ self.weight.to(x.dtype).T
+
+
+def fp8_layer():
+    return Fp8Layer(), torch.randn(32, 1024)
+
+
+def quantized_by_torchao():
+    from torchao.quantization import Int8WeightOnlyConfig, quantize_
+
+    layer = nn.Linear(256, 256, bias=False, dtype=torch.bfloat16)
+    quantize_(layer, Int8WeightOnlyConfig(set_inductor_config=False))
+    return layer, torch.randn(4, 256)
+
+
+def frozen_trunk():
+    trunk = nn.Linear(64, 64, bias=False, dtype=torch.bfloat16).requires_grad_(False)
+    return nn.Sequential(trunk, nn.Linear(64, 8, bias=False)), torch.randn(4, 64)
+
+
+def one_part_of_a_batch():
+    """Each rank takes its share of the same 8 rows. The loss is the whole batch's."""
+    import torch.distributed as dist
+
+    module, rows = mlp(batch=8)
+    rank, size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+
+    def loss(output):
+        own = (100 * output).square().mean()
+        whole = own.detach().clone() / size
+        if size > 1:
+            dist.all_reduce(whole)
+        return own + (whole - own.detach())
+
+    return module, rows.chunk(size)[rank], loss

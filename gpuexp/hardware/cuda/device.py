@@ -137,6 +137,12 @@ def pci_address(device: torch.device) -> str:
     return inventory.address_text(card.pci_domain_id, card.pci_bus_id, card.pci_device_id)
 
 
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return system.available_memory_bytes()
+
+
 def require_memory(
     device: torch.device,
     needed_bytes: int,
@@ -147,12 +153,8 @@ def require_memory(
 
     Call it before allocating, since a host overcommits its memory and then swaps or kills.
     """
-    if device.type == "cuda":
-        free_bytes = torch.cuda.mem_get_info(device)[0]
-    else:
-        free_bytes = system.available_memory_bytes()
-    if needed_bytes > free_bytes:
+    if needed_bytes > (free := free_bytes(device)):
         raise MemoryError(
             f"{what} {format_bytes(needed_bytes)}, and {device} has "
-            f"{format_bytes(free_bytes)} free. {remedy}"
+            f"{format_bytes(free)} free. {remedy}"
         )

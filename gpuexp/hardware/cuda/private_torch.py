@@ -1,7 +1,7 @@
 """The private parts of torch that gpuexp relies on. Look here first after an upgrade of torch.
 
-Those that need torch.distributed are in stores.py. traces/injected/ has its own, since it runs in
-programs that may lack gpuexp.
+Those that need torch.distributed are in private_distributed.py. traces/injected/ has its own, since
+it runs in programs that may lack gpuexp.
 """
 
 import sys
@@ -71,6 +71,33 @@ def intercepted(operator: Any, replacement: Callable[..., Any]) -> Iterator[None
 def storage_id(tensor: torch.Tensor) -> int:
     """An id that all views of a tensor share. An address would not do, since it is soon reused."""
     return int(tensor.untyped_storage()._cdata)
+
+
+def inner_tensors(tensor: Any) -> list[torch.Tensor]:
+    """The plain tensors that hold a subclass's data, such as a quantized weight's or a shard's."""
+    if not hasattr(tensor, "__tensor_flatten__"):
+        return [tensor]
+    parts = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
+    return [one for part in parts if isinstance(part, torch.Tensor) for one in inner_tensors(part)]
+
+
+def newest_node_number() -> int:
+    """The number of autograd's newest node. Within an operator that needs one, it is that one's."""
+    return int(torch.autograd._get_sequence_nr()) - 1
+
+
+def running_node_number() -> int | None:
+    """The number of the node whose backward pass is running."""
+    return int(node._sequence_nr()) if (node := running_autograd_node()) else None
+
+
+def mark_static_address(tensor: torch.Tensor) -> None:
+    """Lets torch.compile's CUDA graphs write to the tensor in place."""
+    torch._dynamo.mark_static_address(tensor)
+
+
+def allow_recompilations(count: int) -> None:
+    torch._dynamo.config.recompile_limit = max(count, torch._dynamo.config.recompile_limit)
 
 
 def sparse_parts(tensor: torch.Tensor) -> list[torch.Tensor]:

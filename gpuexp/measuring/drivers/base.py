@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from gpuexp.errors import UnsupportedError
 from gpuexp.measuring.monitoring import Monitors
 from gpuexp.measuring.task import CheckedTask
 from gpuexp.measuring.timing import TimerChoice, Timing, choose_timers, time_task
@@ -47,7 +48,13 @@ class Driver:
 
     def choose_timers(self) -> TimerChoice:
         """Raises UnsupportedError for a timer or a policy that does not suit this driver."""
-        return choose_timers(self.config["timer"], self.policy, self.device.type)
+        among_ranks = self.group is not None
+        if among_ranks and not getattr(self.policy, "agrees", False):
+            raise UnsupportedError(
+                f"Under policy={self.config['policy']['name']}, ranks would not agree on when to "
+                "stop. Use policy=sustained, burst or fixed."
+            )
+        return choose_timers(self.config["timer"], self.policy, self.device.type, among_ranks)
 
     def set_up(self, built: Any) -> Step:
         """Turns whatever the workload's `build` returned into a step."""

@@ -16,25 +16,30 @@ from gpuexp.hardware.cuda import nccl
 from gpuexp.hardware.host import system
 from gpuexp.measuring.drivers.base import Driver
 from gpuexp.measuring.measurement import add_derived
+from gpuexp.measuring.monitoring import Monitors
 from gpuexp.measuring.point import finish
-from gpuexp.measuring.timing import TimerChoice, choose_timers
+from gpuexp.measuring.task import CheckedTask
+from gpuexp.measuring.timing import Timing
 from gpuexp.results import bandwidth
 from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE, read_record
 from gpuexp.results.metrics.derived import add_time_metrics, crosses_link, is_one_collective
 from gpuexp.results.metrics.metric import Metric, name_of
-from gpuexp.results.metrics.own import THROUGHPUTS
+from gpuexp.results.metrics.own import THROUGHPUTS, add_own_metrics
 from gpuexp.results.metrics.registry import METRICS, own_metrics
 from gpuexp.results.record import RankSample, RawData, Record
+from gpuexp.results.scaling import COMPUTE_TIME, EXPOSED_TIME
 from gpuexp.results.statistics import Interval
 from gpuexp.results.stored import RankInfo
+from gpuexp.support.words import gist
 from gpuexp.workloads.base import Step
 from gpuexp.workloads.lookup import ranks_of
 from gpuexp.workloads.spec import Ranks
 
 if TYPE_CHECKING:
+    from gpuexp.counting.collectives import Collectives
     from gpuexp.measuring.ranks.group import RankGroup
 
-_KEPT_PER_RANK = ("time_s", "power_w", "sm_clock_mhz")
+_KEPT_PER_RANK = ("time_s", "peak_memory_bytes", "power_w", "sm_clock_mhz")
 
 
 @dataclass(frozen=True)
@@ -65,8 +70,9 @@ class RanksDriver(Driver):
         record.status, record.error = failure or ("ok", None)
         finish(record, folder)
 
-    def choose_timers(self) -> TimerChoice:
-        return choose_timers(self.config["timer"], self.policy, self.device.type, True)
+    def sample(self, task: CheckedTask, monitors: Monitors) -> Timing:
+        self._task = task
+        return super().sample(task, monitors)
 
     def gather(self, record: Record, step: Step, raw: RawData) -> tuple[Step, RawData] | None:
         group, folder = cast("RankGroup", self.group), cast(Path, self.folder)
@@ -75,9 +81,56 @@ class RanksDriver(Driver):
         host, amounts = platform.node(), _amounts_of(record, step)
         own = RankResult(record, raw.times_s, host, transports, group.lined_up_share, amounts)
         results = group.collect(own)
+        self._step = step
         if group.rank:
+            self.report(record)
             return None
         return _of_all_ranks(step, results), pool_ranks(record, raw, results, group.backend)
+
+    def report(self, record: Record) -> None:
+        """Times each rank with nothing sent. That spoils the step's state, so it comes last."""
+        if crosses_link(record) or (ranks_of(record.config) or Ranks()).op:
+            return  # the step is its communication
+        from gpuexp.counting.collectives import Collectives
+
+        group, collectives = cast("RankGroup", self.group), Collectives()
+        group.line_up()
+        outcome: float | str
+        try:
+            with collectives.silenced():
+                collectives.count(self._step.uncaptured or self._step.run)
+                outcome = self._time_alone(record) if collectives else record.metrics["time_s"]
+        except Exception as error:
+            outcome = f"The step could not run with nothing sent: {gist(str(error))}"
+        if outcomes := group.collect(outcome):
+            _add_communication(record, collectives, outcomes)
+
+    def _time_alone(self, record: Record) -> float:
+        if self._step.uncaptured:
+            raise UnsupportedError("a graph replays its collectives. Try workload.one_rank=true.")
+        timer = self.timers.candidates[record.method["timer"]]
+        return self.policy.measure(replace(self._task, agree=float), timer).time_s
+
+
+def _add_communication(
+    record: Record, collectives: "Collectives", outcomes: Sequence[float | str]
+) -> None:
+    """`outcomes` holds each rank's time with nothing sent, or why it has none."""
+    if not (reasons := [one for one in outcomes if isinstance(one, str)]) and not collectives:
+        return
+    if collectives:
+        collectives.add_to(record)
+    if reasons:
+        record.unavailable |= {one.name: reasons[0] for one in (COMPUTE_TIME, EXPOSED_TIME)}
+        return
+    times_s = list(map(float, outcomes))
+    for rank, time_s in zip(record.method["collective"]["ranks"], times_s, strict=True):
+        rank["compute_time_s"] = time_s
+    exposed_s = max(0.0, record.metrics["time_s"] - max(times_s))
+    values = {COMPUTE_TIME: max(times_s), EXPOSED_TIME: exposed_s}
+    add_own_metrics(
+        record, {m: value for m, value in values.items() if m.name not in record.metrics}
+    )
 
 
 def _amounts_of(record: Record, step: Step) -> dict[str, float]:

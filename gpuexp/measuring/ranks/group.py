@@ -20,12 +20,12 @@ import torch
 import torch.distributed as dist
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.hardware.cuda.stores import FileStore, PrefixStore, Store, TCPStore
+from gpuexp.hardware.cuda.private_distributed import FileStore, PrefixStore, Store, TCPStore
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.host import system
-from gpuexp.planning.devices import RankPosition
 from gpuexp.results.record import Record
 from gpuexp.results.stored import SWEEP_WIDE
+from gpuexp.support.torchrun import RankPosition
 
 _FAILURE_KEY = "failure"
 _Value = TypeVar("_Value")

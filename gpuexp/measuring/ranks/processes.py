@@ -8,6 +8,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Sequence
+from dataclasses import astuple
 from datetime import timedelta
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
@@ -19,7 +20,7 @@ import torch
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda import nccl
 from gpuexp.hardware.cuda.device import visible_gpus
-from gpuexp.hardware.cuda.stores import Store
+from gpuexp.hardware.cuda.private_distributed import Store
 from gpuexp.hardware.host.system import oom_kill_count
 from gpuexp.measuring.placement import ask_in_fork
 from gpuexp.measuring.point import finish, measure_point, place, status_of
@@ -33,13 +34,13 @@ from gpuexp.measuring.ranks.group import (
     set_variables,
     torchrun_rendezvous,
 )
-from gpuexp.planning.devices import MIN_RANKS, RankPosition, torchrun_position
+from gpuexp.planning.devices import MIN_RANKS
 from gpuexp.policies.specs import policy_spec
 from gpuexp.results.folder.attempts import describe_end, describe_timeout
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Config
-from gpuexp.support.components import build_component
 from gpuexp.support.processes import die_with_parent
+from gpuexp.support.torchrun import RankPosition, torchrun_position
 from gpuexp.workloads.lookup import ranks_of
 from gpuexp.workloads.spec import Ranks
 
@@ -70,11 +71,6 @@ def supervise(record: Record, folder: Path) -> tuple[str, str] | None:
 
 
 def _require_support(config: Config, ranks: Ranks) -> None:
-    if not getattr(build_component(config["policy"], "cache"), "agrees", False):
-        raise UnsupportedError(
-            f"Under policy={config['policy']['name']}, ranks would not agree on when to stop. "
-            "Use policy=sustained, burst or fixed."
-        )
     if ranks.mode == "back_to_back" and not policy_spec(config["policy"]).runs_back_to_back():
         raise UnsupportedError(
             "This policy waits for each call, so the calls would not run back to back. Use "
@@ -153,6 +149,7 @@ def _measure(
     set_variables(ranks.variables, device.type == "cuda", nccl.log_path(folder, position.rank))
     group = RankGroup(position, store, rendezvous, record.environment["device"])
     allow_sharing(group, ranks.share_gpu)
+    _serve_code_for_torchrun(position)
     raw = measure_point(record, folder, device, started_s, group)
     if rendezvous.path is None:
         _send_files_to_rank_zero(folder, group)
@@ -160,6 +157,13 @@ def _measure(
         finish(record, folder, raw)
         store.set(_DONE_KEY, "")
     store.wait([_DONE_KEY])
+
+
+def _serve_code_for_torchrun(position: RankPosition) -> None:
+    """Such code reads its rank from the environment, and starts a group that is there already."""
+    names = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+    os.environ.update(zip(names, map(str, astuple(position)), strict=True))
+    torch.distributed.init_process_group = lambda *_, **__: None
 
 
 def _ranks(record: Record) -> Ranks:

@@ -9,6 +9,7 @@ from gpuexp.analysis.suite import are_kernels
 from gpuexp.results.labels import value_text
 from gpuexp.results.metrics.own import THROUGHPUTS
 from gpuexp.results.metrics.registry import describe, own_metrics
+from gpuexp.results.scaling import RANKS_KEY, SCALING_EFFICIENCY
 from gpuexp.studies.study import FigureSpec
 from gpuexp.support.words import listed
 
@@ -24,6 +25,9 @@ def choose_figures(points: Sequence[PooledPoint]) -> list[FigureSpec]:
         return []
     metrics = {name for point in measured for name in point.records[0].metrics}
     figures = []
+    if SCALING_EFFICIENCY.name in metrics:
+        y = [SCALING_EFFICIENCY.name, headline_metric(measured)]
+        figures.append(FigureSpec("lines", "Scaling", x=RANKS_KEY, y=y))
     if are_kernels(points):  # their speed-ups and errors are drawn in any case
         overview = _overview(points, "speedup")
         if overview.kind == "lines" and str(overview.x).startswith(("workload.sizes.", "shape.")):
@@ -53,6 +57,7 @@ def _comparisons(points: Sequence[PooledPoint]) -> list[FigureSpec]:
         headline := headline_metric(measured)
     ) in THROUGHPUTS:  # a second throughput would look the same
         judged = [name for name in judged if name not in THROUGHPUTS]
+    judged = [name for name in judged if name != SCALING_EFFICIENCY.name]
     names = dict.fromkeys([headline, *judged[:_MAX_OWN_FIGURES]])
     return [*(_overview(points, name) for name in names), *_trade_offs(measured, headline)]
 

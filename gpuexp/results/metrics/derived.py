@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from statistics import fmean
+from statistics import fmean, harmonic_mean
 
-from gpuexp.hardware.peaks import compute_peak, find_card, peak_bandwidth_gb_s
+from gpuexp.hardware.peaks import Peak, compute_peak, find_card, peak_bandwidth_gb_s
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import Interval, percentile
 
@@ -128,13 +128,22 @@ def _add_mfu(record: Record) -> None:
         record.unavailable.setdefault("mfu", "The dtype of the step is unknown. Give dtype=.")
         return
     accumulates_in_fp16 = record.method["precision"]["allow_fp16_accumulation"]
-    peak = compute_peak(device, dtype, record.config["peaks"], accumulates_in_fp16)
-    if peak is None:
-        record.unavailable["mfu"] = (
-            f"No {dtype} peak is known for {device['name']}. Supply one with peaks.{dtype}=TFLOPS."
-        )
-        return
-    cards = cards_of(record)
-    peak = replace(peak, tflops=cards * peak.tflops, ceiling_tflops=cards * peak.ceiling_tflops)
+    flops = record.method.get("flops_by_dtype") or {dtype: 1}
+    peaks: dict[str, Peak] = {}
+    for name in flops:
+        if not (found := compute_peak(device, name, record.config["peaks"], accumulates_in_fp16)):
+            record.unavailable["mfu"] = (
+                f"No {name} peak is known for {device['name']}. "
+                f"Supply one with peaks.{name}=TFLOPS."
+            )
+            return
+        peaks[name] = found
+
+    def blended(field: str) -> float:
+        """The rate at which the step would run if each product ran at its own dtype's peak."""
+        rates = [getattr(peak, field) for peak in peaks.values()]
+        return cards_of(record) * float(harmonic_mean(rates, flops.values()))
+
+    peak = replace(peaks[dtype], tflops=blended("tflops"), ceiling_tflops=blended("ceiling_tflops"))
     record.metrics.update(peak_tflops=peak.tflops, mfu=record.metrics["tflops"] / peak.tflops)
     record.method["peak"] = asdict(peak)

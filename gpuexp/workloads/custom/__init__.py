@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.errors import ConfigError
+from gpuexp.results.scaling import OF_RANKS
 from gpuexp.results.stored import Option
-from gpuexp.support.keys import at_least, key, not_blank, positive
-from gpuexp.workloads.spec import BuiltInWorkload, WorkloadSpec
+from gpuexp.support.keys import at_least, between, key, not_blank, positive
+from gpuexp.support.torchrun import torchrun_position
+from gpuexp.workloads.spec import BuiltInWorkload, Ranks, WorkloadSpec
 
 
 @dataclass(kw_only=True)
@@ -30,13 +32,23 @@ class Custom(BuiltInWorkload):
         at_least(0),
         default=None,
     )
+    ranks: int | None = key(
+        "Run it as this many ranks of torch.distributed; null is torchrun's, else one process",
+        between(1, 65536),
+        default=None,
+    )
+    share_gpu: bool = key(
+        "For testing: where GPUs are too few, ranks may share them", default=False
+    )
 
     def spec(self) -> WorkloadSpec:
         return WorkloadSpec(
             takes_any_size=True,
+            metrics=list(OF_RANKS) if self.ranks else [],
             incidental_keys=["tolerance"],
             functions={"factory": self.factory} if self.factory else {},
             uses_inputs=False,
+            ranks=Ranks(self.ranks, self.share_gpu) if self.ranks else None,
         )
 
     def complete(self, folders: Sequence[str], typed: Option | None, back_to_back: bool) -> Option:
@@ -45,4 +57,5 @@ class Custom(BuiltInWorkload):
                 "workload=custom needs workload.factory=my_module.make, "
                 "where make(device, dtype) returns the step."
             )
-        return {}
+        position = torchrun_position()
+        return {"ranks": position.size} if position and self.ranks is None else {}

@@ -1,44 +1,44 @@
 """A whole model from Hugging Face, timm, torchvision or a function, in one of its tasks."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.errors import ConfigError, UnsupportedError
+from gpuexp.results.scaling import OF_RANKS
 from gpuexp.results.stored import Option
-from gpuexp.support.keys import key, not_blank, one_of
-from gpuexp.support.words import did_you_mean
+from gpuexp.support.keys import at_least, between, key, not_blank, one_of
+from gpuexp.support.torchrun import torchrun_position
 from gpuexp.workloads.attention import SDPA_BACK_ENDS
-from gpuexp.workloads.model.findings import graph_breaks, recompiled
+from gpuexp.workloads.model.findings import (
+    graph_breaks,
+    no_scan_kernels,
+    one_rank_only,
+    recompiled,
+    text_only,
+)
 from gpuexp.workloads.model.metrics import OF_MODELS
-from gpuexp.workloads.spec import BuiltInWorkload, Size, WorkloadSpec
+from gpuexp.workloads.model.sources import HF, LIBRARY_MODULES, OWN, normalized_source, split_source
+from gpuexp.workloads.spec import BuiltInWorkload, Ranks, Size, WorkloadSpec
 
 _OF_TRANSFORMERS = ("flash_attention_2", "flash_attention_3", "flex_attention")
 _COMPILE_MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 MODES_WITH_GRAPHS = ("reduce-overhead", "max-autotune")
 _TRAINING_DEFAULTS = {"mixed_precision": True, "optimizer": "adamw", "checkpointing": False}
 SIZES: dict[str, Size | None] = {
-    "tokens": Size("A sequence's length, or for decode the context's"),
+    "tokens": Size(
+        "A sequence's length, or the context's for decode and the prompt's for generate"
+    ),
+    "new_tokens": Size("For generate, the tokens that follow each prompt"),
     "target_tokens": Size("The decoder's length in an encoder-decoder model; null is tokens"),
     "image": Size("An image's side in pixels; null is the model's own"),
     "audio_s": Size("Seconds of sound, for a model that takes any length; null is 10"),
-}
-HF, TIMM, TORCHVISION, OWN = "hf", "timm", "torchvision", "own"
-_FORMS = "hf:NAME, timm:NAME, torchvision:NAME or module.function"
-
-
-# By library, its modules that take the time to import.
-LIBRARY_MODULES = {
-    HF: ("transformers.modeling_utils", "transformers.models.auto.modeling_auto"),
-    TIMM: ("timm",),
-    TORCHVISION: ("torchvision",),
 }
 
 
 @dataclass(kw_only=True)
 class Model(BuiltInWorkload):
-    findings = (recompiled, graph_breaks)
+    findings = (one_rank_only, text_only, no_scan_kernels, recompiled, graph_breaks)
 
     source: str | None = key(
         "hf:NAME, timm:NAME, torchvision:NAME or module.function",
@@ -47,8 +47,8 @@ class Model(BuiltInWorkload):
         role="subject",
     )
     task: str = key(
-        "forward, train, prefill or decode",
-        one_of("forward", "train", "prefill", "decode"),
+        "forward, train, prefill, decode or generate",
+        one_of("forward", "train", "prefill", "decode", "generate"),
         default="forward",
         role="job",
     )
@@ -76,6 +76,20 @@ class Model(BuiltInWorkload):
         one_of("auto", "sdpa", "eager", *SDPA_BACK_ENDS, *_OF_TRANSFORMERS),
         default="auto",
     )
+    cache: str | None = key(
+        "For decode and generate: in_place, or transformers' static or dynamic; null is in_place",
+        one_of("in_place", "static", "dynamic"),
+        default=None,
+        follows="task",
+    )
+    images: int | None = key(
+        "In each sequence of a vision-language model; null is 1", at_least(0), default=None
+    )
+    quantize: str | None = key(
+        "fp8 or int8 for linear layers' weights and inputs, or int4 for their weights",
+        one_of("fp8", "int8", "int4"),
+        default=None,
+    )
     channels_last: bool = key(
         "Keep images and convolutions' weights with their channels last", default=False
     )
@@ -95,6 +109,28 @@ class Model(BuiltInWorkload):
         default=None,
         follows="task",
     )
+    lora: int | None = key(
+        "Train adapters of this rank, and freeze all else", between(1, 65536), default=None
+    )
+    lora_targets: list[str] | None = key(
+        "The layers that get adapters, as in [q_proj,v_proj]; null is all linear ones but the head",
+        default=None,
+    )
+    parallel: str | None = key(
+        "ddp, fsdp or tp. shape.batch is for each replica",
+        one_of("ddp", "fsdp", "tp"),
+        default=None,
+    )
+    ranks: int | None = key(
+        "Under workload.parallel; null is torchrun's, else every GPU, and 2 at least",
+        between(1, 65536),
+        default=None,
+        is_open=True,
+    )
+    one_rank: bool = key("Run rank 0 alone, with nothing sent", default=False)
+    share_gpu: bool = key(
+        "For testing: where GPUs are too few, ranks may share them", default=False
+    )
     revision: str | None = key(
         "For hf:, a branch, a tag or a commit of the hub's", not_blank, default=None
     )
@@ -110,7 +146,11 @@ class Model(BuiltInWorkload):
 
     @property
     def generates(self) -> bool:
-        return self.task in ("prefill", "decode")
+        return self.task in ("prefill", "decode", "generate")
+
+    @property
+    def decodes(self) -> bool:
+        return self.task in ("decode", "generate")
 
     def lacks_task(self, why: str) -> UnsupportedError:
         return UnsupportedError(
@@ -121,21 +161,29 @@ class Model(BuiltInWorkload):
     def spec(self) -> WorkloadSpec:
         return WorkloadSpec(
             sizes=SIZES,
-            metrics=list(OF_MODELS),
+            metrics=[*OF_MODELS, *OF_RANKS],
             incidental_keys=["trust_remote_code"],
             functions={"source": self.source} if self.source and self.library == OWN else {},
             # Optimizers import the compiler too.
-            preload=["torch._dynamo", *LIBRARY_MODULES.get(self.library, ())],
+            preload=[
+                "torch._dynamo",
+                *LIBRARY_MODULES.get(self.library, ()),
+                *["peft"] * bool(self.lora),
+            ],
             conditions=self._conditions(),
             remedies=self._remedies(),
             # A compiler's caches and a graph's memory would reach the next point.
-            needs_own_process=self.execution != "eager",
+            needs_own_process=self.execution != "eager" or bool(self.quantize or self.parallel),
+            ranks=Ranks(self.ranks, self.share_gpu)
+            if self.parallel and not self.one_rank
+            else None,
         )
 
     def cases(self, folders: Sequence[str]) -> list[Option]:
         """Drops the keys that do not apply, so that sweeping them does not repeat the point."""
         unused = [] if self.task == "train" else list(_TRAINING_DEFAULTS)
         unused += [] if self.execution == "compile" else ["compile_mode"]
+        unused += [] if self.decodes else ["cache"]
         return [{name: None for name in unused if getattr(self, name) is not None}]
 
     def complete(self, folders: Sequence[str], typed: Option | None, back_to_back: bool) -> Option:
@@ -144,11 +192,28 @@ class Model(BuiltInWorkload):
                 "workload=model needs workload.source: hf:NAME, timm:NAME, torchvision:NAME, or "
                 "module.function. Try workload.source=hf:openai-community/gpt2."
             )
-        defaults = _TRAINING_DEFAULTS if self.task == "train" else {}
+        self._require_ranks_fit()
+        if self.lora_targets and not self.lora:
+            raise ConfigError("workload.lora_targets needs a rank, such as workload.lora=16.")
+        defaults: Option = dict(_TRAINING_DEFAULTS) if self.task == "train" else {}
         if self.execution == "compile":
             defaults = defaults | {"compile_mode": "default"}
         chosen = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         return chosen | {"source": normalized_source(self.source)}
+
+    def _require_ranks_fit(self) -> None:
+        position, choices = torchrun_position(), "Set workload.parallel=ddp, fsdp or tp"
+        if self.one_rank and not (self.parallel and self.ranks):
+            raise ConfigError(
+                f"workload.one_rank needs the whole job. {choices}, and workload.ranks."
+            )
+        if not self.parallel and (self.ranks or 1) > 1:
+            raise ConfigError(f"workload.ranks={self.ranks} needs a way to use them. {choices}.")
+        if position and position.size > 1 and (self.one_rank or not self.parallel):
+            raise ConfigError(
+                f"Under torchrun, each of the {position.size} processes would run a sweep of its "
+                f"own. {choices}{', without workload.one_rank' * self.one_rank}."
+            )
 
     def _conditions(self) -> dict[str, tuple[str, str]]:
         phrases: dict[str, tuple[str, Any]] = {
@@ -159,6 +224,11 @@ class Model(BuiltInWorkload):
             "weights": ("{} weights", self.library != OWN and self.weights),
             **{f"config.{name}": (f"{name}={{}}", str(v)) for name, v in self.config.items()},
             "attention": ("{} attention", self.attention != "auto" and self.attention),
+            "cache": ("{} KV cache", self.cache and self.cache.replace("_", "-")),
+            "quantize": ("quantized to {}", self.quantize),
+            "lora": ("LoRA of rank {}", self.lora and str(self.lora)),
+            "parallel": ("{}", self.parallel),
+            "one_rank": ("rank 0 of {}", self.one_rank and str(self.ranks)),
             "channels_last": ("{}", self.channels_last and "channels last"),
             "optimizer": ("optimizer {}", self.optimizer),
             "checkpointing": ("{}", self.checkpointing and "with checkpointing"),
@@ -197,34 +267,3 @@ class Model(BuiltInWorkload):
         if self.library == HF and self.weights == "random":
             remedies["non_finite"] = "Try dtype=bf16, or workload.weights=pretrained."
         return remedies
-
-
-def split_source(source: str) -> tuple[str, str]:
-    """The library, or OWN, and the model's name there."""
-    prefix, colon, name = (part.strip() for part in source.partition(":"))
-    return (prefix.lower(), name) if colon and prefix.lower() in LIBRARY_MODULES else (OWN, source)
-
-
-def normalized_source(source: str) -> str:
-    """Raises ConfigError if it has none of the forms."""
-    library, name = split_source(source := source.strip())
-    if library == OWN:
-        _require_function_name(source)
-        return source
-    if not name:
-        raise ConfigError(f"workload.source={source} names no model. Write {library}:NAME.")
-    return f"{library}:{name}"
-
-
-def _require_function_name(source: str) -> None:
-    prefix, colon, name = source.partition(":")
-    is_alias = colon and prefix.lower() in ("huggingface", "transformers")
-    if re.fullmatch(r"\w+([.:]\w+)+", source) and not (is_alias or source.endswith(".py")):
-        return
-    if source.partition(":")[0].endswith(".py"):
-        hint = " A function is named by its module, without a path or '.py'."
-    elif colon and not is_alias:
-        hint = did_you_mean(source, [f"{library}:{name}" for library in LIBRARY_MODULES])
-    else:
-        hint = f" Did you mean 'hf:{name or source}'?"
-    raise ConfigError(f"workload.source={source}: write {_FORMS}.{hint}")

@@ -1,7 +1,37 @@
-"""Findings on torch.compile: recompilations and graph breaks."""
+"""The findings of workload=model."""
 
 from gpuexp.results.record import Record
-from gpuexp.support.units import counted
+from gpuexp.support.units import counted, format_bytes
+
+
+def one_rank_only(record: Record) -> str | None:
+    workload = record.config["workload"]
+    if not workload.get("one_rank"):
+        return None
+    sent = format_bytes(record.metrics.get("sent_bytes", 0))
+    return (
+        f"This is rank 0 of {workload['ranks']}, with nothing sent. Its figures are one card's. "
+        f"They leave out the time to send {sent} a step, and the memory of NCCL's buffers. "
+        "Its loss and its outputs mean nothing."
+    )
+
+
+def text_only(record: Record) -> str | None:
+    if not (why := record.method["model"].get("why_text_only")):
+        return None
+    return (
+        f"The model ran on text alone, without its vision tower: {why}. Return it with its "
+        "processor's inputs from a function, or set workload.images=0 if text is what you want."
+    )
+
+
+def no_scan_kernels(record: Record) -> str | None:
+    if not record.method["model"].get("lacks_scan_kernels"):
+        return None
+    return (
+        "Its recurrent layers ran as plain torch operators, which is slower and takes more memory "
+        "than their fused kernels. Install mamba-ssm or flash-linear-attention, and causal-conv1d."
+    )
 
 
 def recompiled(record: Record) -> str | None:

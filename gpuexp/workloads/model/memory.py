@@ -7,14 +7,15 @@ from itertools import accumulate
 import torch
 
 from gpuexp.counting.call import tensors_in
-from gpuexp.hardware.cuda.private_torch import storage_id
+from gpuexp.hardware.cuda.private_torch import inner_tensors, storage_id
 from gpuexp.workloads.model.loaded import LoadedModel
 from gpuexp.workloads.model.tasks import Inference, Training
 
 
 def _storage_bytes(tensors: Iterable[torch.Tensor]) -> int:
     """Tensors that share their memory count once."""
-    dense = (t if t.layout == torch.strided else t.coalesce().values() for t in tensors)
+    plain = (inner for tensor in tensors for inner in inner_tensors(tensor))
+    dense = (t if t.layout == torch.strided else t.coalesce().values() for t in plain)
     return sum({storage_id(t): t.untyped_storage().nbytes() for t in dense}.values())
 
 
@@ -23,15 +24,20 @@ def memory_parts(
 ) -> dict[str, int]:
     """Calls the step once more. A part that the task does not have is left out."""
     module = loaded.module
-    parts = {"weights_bytes": _storage_bytes([*module.parameters(), *module.buffers()])}
+    parts = {"weights_bytes": _storage_bytes(_weights_of(module))}
     if isinstance(step, Training):
         return parts | _training_parts(step, device)
     cache: list[torch.Tensor] = []
     peak_bytes = _peak_bytes(lambda: cache.extend(loaded.cache(step())), device)
     if cache:
         parts["cache_bytes"] = _storage_bytes(cache)
-    new_cache_bytes = 0 if loaded.rewind else _storage_bytes(cache)  # prefill allocates it
+    new_cache_bytes = 0 if loaded.keeps_cache else _storage_bytes(cache)  # prefill allocates it
     return parts | {"activations_bytes": max(0, peak_bytes - new_cache_bytes)}
+
+
+def _weights_of(module: torch.nn.Module) -> list[torch.Tensor]:
+    """torch's own quantized layers show their packed weights only in the state dict."""
+    return [*tensors_in(module.state_dict()), *module.parameters(), *module.buffers()]
 
 
 def _training_parts(step: Training, device: torch.device) -> dict[str, int]:
@@ -39,10 +45,10 @@ def _training_parts(step: Training, device: torch.device) -> dict[str, int]:
     gradient_bytes: dict[int, int] = {}
 
     def drop_gradient(parameter: torch.Tensor) -> None:
-        gradient_bytes[id(parameter)] = parameter.numel() * parameter.element_size()
+        gradient_bytes[id(parameter)] = sum(part.nbytes for part in inner_tensors(parameter))
         parameter.grad = None
 
-    with ExitStack() as hooks:
+    with ExitStack() as hooks, step.no_sync():
         for parameter in step.parameters:
             hooks.enter_context(parameter.register_post_accumulate_grad_hook(drop_gradient))
         peak_bytes = _peak_bytes(step.forward_and_backward, device)

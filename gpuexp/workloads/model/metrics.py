@@ -3,7 +3,7 @@
 They are added to a record like a step's own metrics, so other steps may use these names too.
 """
 
-from gpuexp.results.metrics.metric import SHARE, Metric, exact, rate, unlisted
+from gpuexp.results.metrics.metric import SHARE, Metric, duration, exact, rate, share, unlisted
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
 
 
@@ -15,7 +15,7 @@ MEMORY_PARTS = (
     _memory("weights", "The model's parameters and buffers"),
     _memory("gradients", "The parameters' gradients"),
     _memory("optimizer", "The optimizer's state"),
-    _memory("cache", "The keys and values that prefill leaves, or that decode reads"),
+    _memory("cache", "The keys, values and recurrent states that a sequence keeps"),
     _memory("activations", "The most that a step holds at once, beside those four and its inputs"),
 )
 _ALL = (
@@ -32,6 +32,30 @@ _ALL = (
         "MFU without the causal discount",
         "unmasked MFU",
         better=None,
+    ),
+    duration(
+        "first_token_s",
+        "Under generate, from the prompt to the first token",
+        title="Time to the first token",
+        heading="first token",
+        shown="always",
+        interval_from="time_ci",
+    ),
+    duration(
+        "token_time_s",
+        "Under generate, the mean time of each later token",
+        title="Time per later token",
+        heading="later token",
+        shown="always",
+        interval_from="time_ci",
+    ),
+    share(
+        "quantization_error",
+        "The norm of the output's error against the plain model, over the output's norm",
+        title="Error from quantizing",
+        heading="error",
+        shown="always",
+        better="lower",
     ),
     *MEMORY_PARTS,
     OF_KERNELS["compile_time_s"],

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -9,17 +10,21 @@ from gpuexp.counting.values import what_is_not_finite
 from gpuexp.hardware.cuda.private_torch import compiler_counts
 from gpuexp.results.metrics.own import PER_UNIT, add_own_metrics, declare
 from gpuexp.results.record import Record
-from gpuexp.workloads.base import Arithmetic, Context, Step
-from gpuexp.workloads.counting import observe_arithmetic
+from gpuexp.workloads.base import Arithmetic, Context
 from gpuexp.workloads.model import MODES_WITH_GRAPHS, Model
+from gpuexp.workloads.model.arithmetic import count_model
 from gpuexp.workloads.model.execution_modes import WARM_UP_CALLS, Compilation, Graph
 from gpuexp.workloads.model.loaded import LoadedModel
 from gpuexp.workloads.model.memory import bytes_with_graphs, memory_parts
 from gpuexp.workloads.model.metrics import MEMORY_PARTS, OF_MODELS
-from gpuexp.workloads.model.tasks import Inference, Training
+from gpuexp.workloads.model.tasks import Generation, Inference, Training
 
-_LIBRARIES = ("transformers", "timm", "torchvision", "triton", "flash_attn")
+if TYPE_CHECKING:
+    from gpuexp.counting.collectives import Collectives
+
+_LIBRARIES = ("transformers", "timm", "torchvision", "triton", "flash_attn", "peft", "torchao")
 _MAX_BREAK_REASONS = 5
+_NO_PLAIN_MODEL = "It needs the whole plain model, which was too large to build, or did not run."
 
 
 @dataclass
@@ -28,29 +33,36 @@ class ModelRecorder:
     loaded: LoadedModel
     task: Inference | Training
     context: Context
+    # The metrics that are known before the record has its time.
+    values: dict[str, float]
+    # Set under one_rank.
+    collectives: "Collectives | None" = None
     compilation: Compilation | None = None
     graph: Graph | None = None
-    _values: dict[str, float] = field(default_factory=dict)
     _unavailable: dict[str, str] = field(default_factory=dict)
     _bytes_with_graphs: int = 0
+    _first_token_share: float | None = None
+    # The FLOPs with attention's masked pairs, over those without.
+    _unmasked_ratio: float | None = None
 
     def observe(self) -> Arithmetic:
         device = self.context.device
         if self.compilation:
             warm_up_graphs = self.compilation.counts.graphs
-            self._values["recompilations"] = compiler_counts().graphs - warm_up_graphs
+            self.values["recompilations"] = compiler_counts().graphs - warm_up_graphs
+        if isinstance(self.task, Generation):
+            self._first_token_share = self.task.first_token_share()
         non_finite = self._check_result()
         if device.type == "cuda" and (self.graph or self._compiler_has_graphs):
             self._bytes_with_graphs = bytes_with_graphs(device)
         if self.graph:
             self.graph.release()
+        if self.collectives is not None:
+            self.collectives.count(self.task)
         self._measure_memory()
-        with self.loaded.countable():
-            counted = observe_arithmetic(
-                Step(self.task), device, self.context.dtype_name, remedy=""
-            )
+        counted = count_model(self.task, self.keys, self.context)
         if counted.flops:
-            self._values["unmasked_flops"] = counted.flops + counted.masked_flops
+            self._unmasked_ratio = (counted.flops + counted.masked_flops) / counted.flops
         if self.keys.is_training:  # under a loss scaler, gradients may overflow harmlessly
             return replace(counted, non_finite=non_finite)
         return replace(counted, non_finite=non_finite or counted.non_finite)
@@ -64,27 +76,36 @@ class ModelRecorder:
         result = (self.graph or self.task)()
         if not isinstance(self.task, Training) or not isinstance(result, torch.Tensor):
             return what_is_not_finite(result)
-        self._values["loss"] = loss = float(result)
+        self.values["loss"] = loss = float(result)
         return what_is_not_finite(loss) and f"the loss is {loss}"
 
     def _measure_memory(self) -> None:
         try:
-            self._values |= memory_parts(self.loaded, self.task, self.context.device)
+            self.values |= memory_parts(self.loaded, self.task, self.context.device)
         except torch.OutOfMemoryError:
             why = "The extra call that measures the parts of the memory ran out of memory."
             self._unavailable |= {part.name: why for part in MEMORY_PARTS}
         if self._compiler_has_graphs:
-            self._values.pop("activations_bytes", None)
+            self.values.pop("activations_bytes", None)
             self._unavailable["activations_bytes"] = (
                 "torch.compile's CUDA graphs keep them in a private pool. peak_memory_bytes "
                 "includes it, and workload.compile_mode=default shows them."
             )
 
     def report(self, record: Record) -> None:
-        metrics, values, info = record.metrics, dict(self._values), self.loaded.info.copy()
-        values["parameters"] = sum(p.numel() for p in self.loaded.module.parameters())
-        if "mfu" in metrics and "unmasked_flops" in values:
-            values["unmasked_mfu"] = metrics["mfu"] * values["unmasked_flops"] / metrics["flops"]
+        metrics, values, info = record.metrics, dict(self.values), self.loaded.info.copy()
+        if self._unmasked_ratio and "flops" in metrics:
+            values["unmasked_flops"] = round(metrics["flops"] * self._unmasked_ratio)
+            if "mfu" in metrics:
+                values["unmasked_mfu"] = metrics["mfu"] * self._unmasked_ratio
+        if share := self._first_token_share:
+            values["first_token_s"] = share * metrics["time_s"]
+            if later := self.loaded.sizes["new_tokens"] - 1:
+                values["token_time_s"] = (1 - share) * metrics["time_s"] / later
+        if self.keys.quantize and "quantization_error" not in values:
+            record.unavailable["quantization_error"] = _NO_PLAIN_MODEL
+        if self.collectives is not None:
+            self.collectives.add_to(record)
         if compilation := self.compilation:
             calls_s = WARM_UP_CALLS * metrics["call_time_s"]
             values["compile_time_s"] = max(0.0, compilation.spent_s - calls_s)

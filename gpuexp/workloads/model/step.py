@@ -1,63 +1,125 @@
-"""Builds the step of a model: its source, its task and its execution."""
+"""Builds the step of a model: its source, its changes, its task and its execution."""
 
-import sys
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+
+import torch
+from torch import nn
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.workloads.attention import SDPA_BACK_ENDS
 from gpuexp.workloads.base import Context, Step
-from gpuexp.workloads.model import (
-    HF,
-    OWN,
-    SIZES,
-    TIMM,
-    TORCHVISION,
-    Model,
-    execution_modes,
-    split_source,
-    transforms,
+from gpuexp.workloads.model import SIZES, Model, execution_modes, transforms
+from gpuexp.workloads.model.adapters import add_adapters
+from gpuexp.workloads.model.loaded import (
+    LoadedModel,
+    import_library,
+    is_of_transformers,
+    weight_dtype,
 )
-from gpuexp.workloads.model.loaded import LoadedModel
+from gpuexp.workloads.model.precision import autocast_experts, cast_weights
+from gpuexp.workloads.model.quantization import Quantizer, probed_output
 from gpuexp.workloads.model.recorder import ModelRecorder
-from gpuexp.workloads.model.tasks import Inference, Training
+from gpuexp.workloads.model.sources import HF, OWN, TIMM, TORCHVISION, split_source
+from gpuexp.workloads.model.tasks import Generation, Inference, Training
 from gpuexp.workloads.model.user_function import from_function
-from gpuexp.workloads.model.vision import from_timm, from_torchvision, import_library
+from gpuexp.workloads.model.vision import from_timm, from_torchvision
 
 
 def build(keys: Model, context: Context) -> Step:
     _require_possible(keys, context)
+    with ExitStack() as stack:
+        step = _build(keys, context, stack)
+        return replace(step, tear_down=stack.pop_all().close)
+
+
+def _build(keys: Model, context: Context, stack: ExitStack) -> Step:
+    """`stack` is closed when the point ends."""
+    if keys.parallel:
+        from gpuexp.workloads.model import parallel  # importing FSDP takes a second
+
+        torch.manual_seed(context.seed)  # every rank builds the same weights and inputs
+    collectives = (
+        stack.enter_context(parallel.as_rank_zero(keys.ranks or 1)) if keys.one_rank else None
+    )
     loaded = _load(keys, context)
-    forward: Callable[..., object] = loaded.module
+    values: dict[str, float] = {"parameters": sum(p.numel() for p in loaded.module.parameters())}
+    values |= _change_weights(loaded, keys, context)
+    if is_of_transformers(loaded.module):
+        from gpuexp.workloads.model.hugging_face.loading import set_up_hf_model
+
+        loaded = set_up_hf_model(loaded, keys, context, stack)
+    elif keys.generates:
+        raise keys.lacks_task("only a model of transformers has a cache that gpuexp knows")
+    module = loaded.module
+    if keys.parallel == "ddp" and keys.is_training:
+        module = parallel.replicated(loaded, keys, context)
+    torch.manual_seed(context.seed + 1)  # so that dropout does not depend on how it was built
+    forward: Callable[..., object] = module
     if keys.execution == "compile":
-        forward = execution_modes.compile_module(loaded.module, keys.compile_mode, context.device)
+        forward = execution_modes.compile_module(module, keys.compile_mode, context.device)
     task: Inference | Training
     if keys.is_training:
-        task = Training(loaded, forward, keys, context)
+        task = Training(loaded, forward, keys, context, getattr(module, "no_sync", None))
     else:
-        task = Inference(loaded, forward, keys)
-    recorder = ModelRecorder(keys, loaded, task, context)
+        task = (Generation if loaded.generate else Inference)(loaded, forward, keys, context)
+    recorder = ModelRecorder(keys, loaded, task, context, values, collectives)
     if keys.execution == "compile":
         recorder.compilation = execution_modes.warm_up_compiled(task, context.device)
     elif keys.execution == "graph":
         recorder.graph = execution_modes.Graph(task, context.device, keys.is_training)
+    group, chosen = context.group, loaded.chosen
+    chosen = chosen | {"ranks": group.size} if group else chosen
+    # Ranks' tokens are added up, and tensor-parallel ranks all handle the same ones.
+    repeats_rank_zero = bool(keys.parallel == "tp" and group and group.rank)
     return Step(
         recorder.graph or task,
         observe=recorder.observe,
-        resolved={f"shape.{name}": size for name, size in loaded.sizes.items()},
-        items=loaded.items,
-        tokens=loaded.tokens,
+        resolved={f"shape.{name}": size for name, size in loaded.sizes.items()}
+        | {f"workload.{name}": value for name, value in chosen.items()},
+        items=None if repeats_rank_zero else loaded.items,
+        tokens=None if repeats_rank_zero else loaded.tokens,
         unused_sizes=SIZES.keys() - loaded.sizes.keys(),
         uncaptured=recorder.graph and recorder.graph.uncaptured,
         report=recorder.report,
     )
 
 
+def _change_weights(loaded: LoadedModel, keys: Model, context: Context) -> dict[str, float]:
+    """Quantizes and shards block by block. Returns the error of quantizing, if it can be had."""
+    model, changes = loaded.module, list[Callable[[nn.Module], object]]()
+    quantizer = Quantizer(model, keys, context.device) if keys.quantize else None
+    plain = (
+        probed_output(loaded) if quantizer and not (loaded.materialize or keys.one_rank) else None
+    )
+    if loaded.materialize:
+        changes.append(loaded.materialize)
+    if keys.parallel in ("fsdp", "tp"):
+        from gpuexp.workloads.model.parallel import sharder
+
+        changes.append(sharder(model, keys, context))
+    if quantizer:
+        changes.append(quantizer.quantize)
+    for part in (*transforms.repeated_blocks(model), model):
+        for change in changes:
+            change(part)
+    if weight_dtype(keys, context) != context.dtype and keys.parallel != "fsdp":  # FSDP casts all
+        autocast_experts(model, context.dtype)
+    if plain is None:
+        return {}
+    return {"quantization_error": float((probed_output(loaded) - plain).norm() / plain.norm())}
+
+
 def _require_possible(keys: Model, context: Context) -> None:
     if context.dtype.itemsize == 1:
         raise UnsupportedError(
             f"A model cannot be cast to {context.dtype_name}, which needs scales. Use bf16, "
-            "and quantize it in a function of your own."
+            f"with workload.quantize={context.dtype_name}."
         )
+    for applies, why in _conflicts(keys):
+        if applies:
+            raise UnsupportedError(why)
     if keys.execution == "graph" and not context.on_gpu:
         raise UnsupportedError(
             "workload.execution=graph needs a GPU, and this point runs on a CPU. "
@@ -76,10 +138,48 @@ def _require_possible(keys: Model, context: Context) -> None:
         )
 
 
+def _conflicts(keys: Model) -> list[tuple[object, str]]:
+    return [
+        (
+            keys.lora and not keys.is_training,
+            "workload.lora is for workload.task=train. Merged adapters cost nothing in inference.",
+        ),
+        (
+            keys.quantize and keys.is_training,
+            "workload.quantize is for inference. Drop it, or choose another workload.task.",
+        ),
+        (
+            keys.quantize and keys.parallel == "fsdp",
+            "FSDP cannot shard quantized weights. Use workload.parallel=tp.",
+        ),
+        (
+            keys.lora and keys.parallel == "tp",
+            "Adapters are not split for tensor parallelism. Use workload.parallel=fsdp or ddp.",
+        ),
+        (
+            keys.execution == "graph"
+            and (keys.parallel == "fsdp" or (keys.parallel == "ddp" and keys.is_training)),
+            f"{keys.parallel} cannot be captured as one graph. Use workload.execution=compile.",
+        ),
+        (
+            keys.cache == "dynamic" and keys.task == "decode",
+            "A dynamic cache cannot be held at one length. Use it with workload.task=generate.",
+        ),
+        (
+            keys.images and keys.library != HF,
+            "workload.images is for a vision-language model from hf:. Drop it.",
+        ),
+    ]
+
+
 def _load(keys: Model, context: Context) -> LoadedModel:
     library, name = split_source(str(keys.source))
-    load = {HF: _from_hub, TIMM: from_timm, TORCHVISION: from_torchvision, OWN: _from_own}
+    load = {HF: _from_hub, TIMM: from_timm, TORCHVISION: from_torchvision, OWN: from_function}
     loaded = load[library](name, keys, context)
+    if keys.lora:
+        add_adapters(loaded.module, keys, weight_dtype(keys, context))
+        if library != HF:  # whose weights were built in their final dtype
+            cast_weights(loaded.module, weight_dtype(keys, context), context.dtype)
     loaded.module.train(keys.is_training)
     if keys.channels_last:
         transforms.to_channels_last(loaded)
@@ -95,15 +195,3 @@ def _from_hub(name: str, keys: Model, context: Context) -> LoadedModel:
     from gpuexp.workloads.model.hugging_face.loading import from_hub  # transformers is optional
 
     return from_hub(name, keys, context)
-
-
-def _from_own(name: str, keys: Model, context: Context) -> LoadedModel:
-    loaded = from_function(name, keys, context)
-    transformers = sys.modules.get("transformers")
-    if transformers and isinstance(loaded.module, transformers.PreTrainedModel):
-        from gpuexp.workloads.model.hugging_face.loading import set_up_hf_model
-
-        return set_up_hf_model(loaded, keys)
-    if keys.generates:
-        raise keys.lacks_task("only a model of transformers has a cache that gpuexp knows")
-    return loaded

@@ -1,6 +1,10 @@
 """One step of inference or of training, as a typical PyTorch program has it."""
 
+import time
+from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from statistics import median
 from typing import Any
 
 import torch
@@ -14,26 +18,83 @@ from gpuexp.workloads.model.losses import DEFAULT_LOSS
 
 # Small, so that a few hundred steps on one batch barely change the model.
 _LEARNING_RATE = 1e-5
+_MAX_MARKED_CALLS = 64
+# Bound at import, since `explain` makes torch pretend to capture.
+_is_capturing = torch.cuda.is_current_stream_capturing
 
 
 class Inference:
     """`forward` is the module, or what torch.compile has made of it."""
 
-    def __init__(self, loaded: LoadedModel, forward: Callable[..., Any], keys: Model) -> None:
-        self._loaded, self._forward, self._attention = loaded, forward, keys.attention
+    def __init__(
+        self, loaded: LoadedModel, forward: Callable[..., Any], keys: Model, context: Context
+    ) -> None:
+        self.loaded, self._forward, self._attention = loaded, forward, keys.attention
+        self._on_gpu = context.on_gpu
 
     def __call__(self) -> Any:
-        if self._loaded.rewind:
-            self._loaded.rewind()
+        if self.loaded.rewind:
+            self.loaded.rewind()
         with torch.no_grad(), attention_by(self._attention):
-            return self._forward(*self._loaded.args, **self._loaded.kwargs)
+            return self._forward(*self.loaded.args, **self.loaded.kwargs)
+
+
+class Generation(Inference):
+    """A prefill, which gives the first token, and then a call for each later token."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        # For each recent call: its start, its first token and its end, on the GPU's clock if any.
+        self._marks: deque[list[Any]] = deque(maxlen=_MAX_MARKED_CALLS)
+
+    def __call__(self) -> Any:
+        marks, advance = [self._mark()], self.start()
+        output = advance()
+        marks.append(self._mark())
+        for _ in range(self.loaded.sizes["new_tokens"] - 1):
+            output = advance()
+        if self._on_gpu and _is_capturing():  # the graph's replays will record these events again
+            self._marks.clear()
+        self._marks.append([*marks, self._mark()])
+        return output
+
+    def start(self) -> Callable[[], Any]:
+        """Returns a function that computes the next token."""
+        assert self.loaded.generate
+        outputs = self.loaded.generate(self._forward)
+
+        def advance() -> Any:
+            with torch.no_grad(), attention_by(self._attention):
+                return next(outputs)
+
+        return advance
+
+    def first_token_share(self) -> float:
+        """Of a call's time. The GPU must be idle."""
+        if self._on_gpu:
+            return float(median(a.elapsed_time(b) / a.elapsed_time(c) for a, b, c in self._marks))
+        return float(median((b - a) / (c - a) for a, b, c in self._marks))
+
+    def _mark(self) -> Any:
+        if not self._on_gpu:
+            return time.perf_counter()
+        event = torch.cuda.Event(enable_timing=True, external=_is_capturing())
+        event.record()
+        return event
 
 
 class Training:
     def __init__(
-        self, loaded: LoadedModel, forward: Callable[..., Any], keys: Model, context: Context
+        self,
+        loaded: LoadedModel,
+        forward: Callable[..., Any],
+        keys: Model,
+        context: Context,
+        no_sync: Callable[[], AbstractContextManager[object]] | None = None,
     ) -> None:
-        self._loaded, self._forward, self._attention = loaded, forward, keys.attention
+        # While it is entered, DDP leaves the gradients alone.
+        self.no_sync = no_sync or nullcontext
+        self.loaded, self._forward, self._attention = loaded, forward, keys.attention
         self._device_type, self._dtype = context.device.type, context.dtype
         self._is_mixed = weight_dtype(keys, context) != context.dtype
         self.loss = loaded.loss or DEFAULT_LOSS
@@ -57,7 +118,7 @@ class Training:
         return loss
 
     def forward_and_backward(self) -> torch.Tensor:
-        loaded = self._loaded
+        loaded = self.loaded
         with attention_by(self._attention):  # checkpoints run forward again in the backward pass
             with torch.autocast(self._device_type, self._dtype, enabled=self._is_mixed):
                 loss = self.loss.of_output(self._forward(*loaded.args, **loaded.kwargs))
@@ -67,7 +128,8 @@ class Training:
 
 def _optimizer(keys: Model, parameters: list[Any]) -> torch.optim.Optimizer | None:
     if keys.optimizer == "sgd":
-        sgd = torch.optim.SGD(parameters, _LEARNING_RATE, momentum=0.9, fused=True)
+        can_fuse = keys.parallel != "fsdp" or None  # FSDP's shards have no fused SGD
+        sgd = torch.optim.SGD(parameters, _LEARNING_RATE, momentum=0.9, fused=can_fuse)
         sgd.register_step_pre_hook(_start_momentum_at_zero)
         return sgd
     if keys.optimizer in ("adamw", "adamw_unfused"):

@@ -56,12 +56,13 @@ def checkpoint_blocks(module: Any) -> None:
         # Later releases rename gradient_checkpointing_enable.
         enable = getattr(module, "activation_checkpointing_enable", None)
         (enable or module.gradient_checkpointing_enable)({"use_reentrant": False})
+        module.disable_input_require_grads()  # only reentrant checkpoints need that gradient
         return
     if hasattr(module, "set_grad_checkpointing"):  # timm
         with suppress(AssertionError):  # timm raises this for a model without checkpointing
             module.set_grad_checkpointing(True)
             return
-    if not (blocks := list(_repeated_blocks(module))):
+    if not (blocks := list(repeated_blocks(module))):
         raise UnsupportedError(
             f"{type(module).__name__} has no list of repeated blocks to checkpoint. "
             "Use workload.checkpointing=false, or call torch's checkpoint in the model."
@@ -70,7 +71,7 @@ def checkpoint_blocks(module: Any) -> None:
         block.forward = partial(checkpoint, block.forward, use_reentrant=False)
 
 
-def _repeated_blocks(module: nn.Module) -> Iterator[nn.Module]:
+def repeated_blocks(module: nn.Module) -> Iterator[nn.Module]:
     """The outermost modules with children whose class is repeated in a list, such as layers."""
     children = list(module.children())
     counts = Counter(map(type, children))
@@ -79,4 +80,4 @@ def _repeated_blocks(module: nn.Module) -> Iterator[nn.Module]:
         if is_repeated and list(child.children()) and not isinstance(child, nn.ModuleList):
             yield child
         else:
-            yield from _repeated_blocks(child)
+            yield from repeated_blocks(child)

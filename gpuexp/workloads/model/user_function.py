@@ -15,6 +15,7 @@ from gpuexp.workloads.custom.step import sizes_for
 from gpuexp.workloads.custom.watched_shape import call_watching
 from gpuexp.workloads.model import Model
 from gpuexp.workloads.model.loaded import LoadedModel, Loss, weight_dtype
+from gpuexp.workloads.model.precision import cast_weights, is_quantized
 
 
 def from_function(name: str, keys: Model, context: Context) -> LoadedModel:
@@ -35,14 +36,13 @@ def from_function(name: str, keys: Model, context: Context) -> LoadedModel:
     module, inputs, *loss = result
 
     def to_device(tensor: torch.Tensor) -> torch.Tensor:
-        return tensor.to(context.device, dtype if tensor.is_floating_point() else None)
+        is_cast = tensor.is_floating_point() and not is_quantized(tensor)
+        return tensor.to(context.device, dtype if is_cast else None)
 
     # A tokenizer's result is a mapping, but not a dict.
     inputs = map_tensors(to_device, dict(inputs) if isinstance(inputs, Mapping) else inputs)
     module.to(context.device)
-    # Casting would also convert the buffers that a model keeps in fp32 on purpose.
-    if any(p.is_floating_point() and p.dtype != dtype for p in module.parameters()):
-        module.to(dtype)
+    cast_weights(module, dtype, context.dtype)
     loaded = LoadedModel(module, sizes=sizes, info={"class": type(module).__name__})
     if isinstance(inputs, dict):
         loaded.kwargs = inputs

@@ -1,7 +1,6 @@
 """Loads models from timm and torchvision."""
 
 import difflib
-import importlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,21 +11,11 @@ from gpuexp.errors import UnsupportedError, UserCodeError
 from gpuexp.support.words import gist, listed
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model
-from gpuexp.workloads.model.loaded import LoadedModel, weight_dtype
+from gpuexp.workloads.model.loaded import LoadedModel, import_library, weight_dtype
 from gpuexp.workloads.model.losses import cross_entropy
 
 _DEFAULT_SIDE_PX = 224
 _VIDEO_FRAMES = 16
-
-
-def import_library(package: str) -> Any:
-    try:
-        return importlib.import_module(package)
-    except Exception as error:  # a library that was built for another torch raises anything
-        raise UserCodeError(
-            f"{package} cannot be imported with torch {torch.__version__} ({gist(str(error))}). "
-            f"Install matching versions: pip install --upgrade torch {package}"
-        ) from None
 
 
 def from_timm(name: str, keys: Model, context: Context) -> LoadedModel:

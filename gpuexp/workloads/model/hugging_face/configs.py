@@ -137,7 +137,8 @@ def model_class_of(config: Any, stored: StoredConfig, keys: Model) -> Any:
     for head in (head for head in _REMOTE_HEADS if head in remote_code):
         return get_class_from_dynamic_module(remote_code[head], stored.name, **stored.hub_kwargs)
     heads = _ENCODER_DECODER_HEADS if getattr(config, "is_encoder_decoder", False) else _HEADS
-    by_type = (classes_for(head).get(config.model_type) for head in heads)
+    first = ["IMAGE_TEXT_TO_TEXT"] * hasattr(config, "vision_config")
+    by_type = (classes_for(head).get(config.model_type) for head in (*first, *heads))
     base = modeling_auto.MODEL_MAPPING_NAMES.get(config.model_type)
     for names in filter(None, [*(config.architectures or ()), *by_type, base]):
         name = names if isinstance(names, str) else names[0]

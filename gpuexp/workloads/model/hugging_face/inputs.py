@@ -12,6 +12,7 @@ from gpuexp.workloads.model.hugging_face.configs import classes_for
 from gpuexp.workloads.model.loaded import LoadedModel, Loss, weight_dtype
 
 _GPU_TOKENS, _CPU_TOKENS = 1024, 128
+_GPU_NEW_TOKENS, _CPU_NEW_TOKENS = 64, 8
 _DEFAULT_SIDE_PX, _DEFAULT_AUDIO_S, _SAMPLES_PER_S = 224, 10, 16_000
 # As BERT was trained.
 _MASKED_SHARE = 0.15
@@ -31,8 +32,18 @@ def is_causal(model: Any) -> bool:
     return (named or is_listed) and "decoder_input_ids" not in parameters_of(model)
 
 
+def has_images_in_text(model: Any) -> bool:
+    """Unlike a model that has a tower for each, as CLIP does."""
+    marks_images = is_causal(model) or hasattr(model.config, "image_token_id")
+    return hasattr(model.config, "vision_config") and marks_images
+
+
 def parameters_of(model: Any) -> set[str]:
     return set(inspect.signature(model.forward).parameters)
+
+
+def new_tokens_of(context: Context) -> int:
+    return context.size("new_tokens", _GPU_NEW_TOKENS, _CPU_NEW_TOKENS)
 
 
 class Inputs:
@@ -44,13 +55,15 @@ class Inputs:
         self._names = self._input_names()
         self.sizes = {"batch": context.size("batch", 1)}
         has_decoder = "decoder_input_ids" in self._parameters
+        # After an encoder, generation starts from one token.
+        prompt = 1 if keys.task == "generate" else None
         if "input_ids" in self._names:
             self.sizes["tokens"] = self._length("tokens", None, for_decoder=False)
             if has_decoder:
-                default = self.sizes["tokens"]
+                default = prompt or self.sizes["tokens"]
                 self.sizes["target_tokens"] = self._length("target_tokens", default, True)
         elif has_decoder:
-            self.sizes["tokens"] = self._length("tokens", None, for_decoder=True)
+            self.sizes["tokens"] = self._length("tokens", prompt, for_decoder=True)
         if "pixel_values" in self._names:
             side = getattr(self._vision_config, "image_size", None) or _DEFAULT_SIDE_PX
             self._default_side = side if isinstance(side, int) else side[0]
@@ -62,7 +75,7 @@ class Inputs:
         main, config = self._model.main_input_name, self._config
         names = [main] if isinstance(main, str) else list(main)
         takes_both = {"input_ids", "pixel_values"} <= self._parameters
-        if takes_both and hasattr(config, "vision_config") and not is_causal(self._model):
+        if takes_both and hasattr(config, "vision_config") and not has_images_in_text(self._model):
             return ["input_ids", "pixel_values"]  # as CLIP does
         can_make = {
             "input_ids": True,
@@ -91,13 +104,17 @@ class Inputs:
         if key is None:  # its positions are relative
             return self._context.size(size, default)
         reserved = self._reserved_positions()
+        grows = self._keys.task == "generate" and (for_decoder or is_causal(self._model))
+        later = new_tokens_of(self._context) - 1 if grows else 0
+        reserved += later
         positions = getattr(text, key) - reserved
-        if (length := self._context.size(size, min(default, positions))) > positions:
+        if (length := self._context.size(size, max(1, min(default, positions)))) > positions:
             part = next((f"{n}." for n, value in vars(self._config).items() if value is text), "")
             more = f", or more with workload.config.{part}{key}={length + reserved}"
             raise UnsupportedError(
                 f"shape.{size}={length} is more than the {positions} positions of "
-                f"{self._keys.source}. Use at most that"
+                f"{self._keys.source}{' that shape.new_tokens leaves' * bool(later)}. "
+                "Use at most that"
                 f"{more if self._keys.weights == 'random' else ''}."
             )
         return length

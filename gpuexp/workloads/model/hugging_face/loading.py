@@ -1,27 +1,38 @@
 """Builds a transformers model on its device."""
 
 import copy
+import sys
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 
+from gpuexp.counting.needless_work import is_recurrent
 from gpuexp.errors import UnsupportedError, UserCodeError
-from gpuexp.hardware.cuda.device import require_memory
+from gpuexp.hardware.cuda.device import free_bytes, require_memory
 from gpuexp.support.words import gist
 from gpuexp.workloads.attention import SDPA_BACK_ENDS
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model
-from gpuexp.workloads.model.hugging_face.attention import countable, skip_unneeded_masks
+from gpuexp.workloads.model.hugging_face.attention import (
+    countable,
+    latent_attention_absorbed,
+    unneeded_masks_skipped,
+)
 from gpuexp.workloads.model.hugging_face.configs import config_of, model_class_of, nested_configs
 from gpuexp.workloads.model.hugging_face.generation import require_cache, with_cache
+from gpuexp.workloads.model.hugging_face.images import add_images
 from gpuexp.workloads.model.hugging_face.inputs import Inputs
 from gpuexp.workloads.model.hugging_face.lookup import StoredConfig, find_config
 from gpuexp.workloads.model.loaded import LoadedModel, weight_dtype
 
 # For each optimizer, the tensors per weight: itself, its gradient and the optimizer's state.
 _TENSORS_PER_WEIGHT = {None: 1, "none": 2, "sgd": 3, "adamw": 4, "adamw_unfused": 4}
+# A model that takes more of the free memory is built block by block, as it is shrunk.
+_WHOLE_SHARE = 0.7
+_SCAN_KERNELS = ("mamba_ssm", "fla", "kernels")
 
 
 def from_hub(name: str, keys: Model, context: Context) -> LoadedModel:
@@ -34,22 +45,29 @@ def from_hub(name: str, keys: Model, context: Context) -> LoadedModel:
             "workload.weights=pretrained, or workload.config.quantization_config=null."
         )
     model_class, dtype = model_class_of(config, stored, keys), weight_dtype(keys, context)
+    if keys.lora:  # frozen weights need no fp32 copy
+        dtype = context.dtype
     # Build on the meta device first, to refuse what cannot run before any weight is allocated.
     with torch.device("meta"):
         meta_model = _from_config(model_class, config, stored, dtype, keys)
     if keys.generates:
         require_cache(meta_model, keys)
     inputs = Inputs(meta_model, keys, context)
-    if not is_quantized:
-        _require_memory(meta_model, keys, context)
-    if keys.weights == "random":
+    fits_whole = is_quantized or _require_memory(meta_model, keys, context)
+    if keys.weights == "pretrained":
+        model = _from_pretrained(model_class, config, stored, dtype, keys)
+        model = model.to(context.device) if fits_whole else model
+    elif fits_whole:
         with context.device:
             model = _from_config(model_class, config, stored, dtype, keys)
     else:
-        model = _from_pretrained(model_class, config, stored, dtype, keys).to(context.device)
+        model = meta_model
     # transformers falls back on this too, but with a warning that breaks torch.compile's graph.
     model.loss_type = getattr(model, "loss_type", None) or "ForCausalLM"
-    loaded = set_up_hf_model(inputs.attach_to(model), keys)
+    loaded = inputs.attach_to(model)
+    if not fits_whole:
+        loaded.materialize = partial(_materialize, model, context.device)
+    add_images(loaded, keys, context)
     loaded.info["config_from"] = stored.origin
     if commit := stored.settings.get("_commit_hash"):
         loaded.info["revision"] = str(commit)
@@ -94,15 +112,37 @@ def _is_tied_against_its_settings(config: Any, settings: dict[str, Any]) -> bool
     return is_tied and settings.get("tie_word_embeddings") is False
 
 
-def _require_memory(meta_model: Any, keys: Model, context: Context) -> None:
+def _require_memory(meta_model: Any, keys: Model, context: Context) -> bool:
+    """Returns whether the plain model fits whole, before it is quantized or sharded."""
     weight_bytes = sum(p.numel() * p.element_size() for p in meta_model.parameters())
-    state = ", with their gradients and state," if keys.is_training else ""
+    group, is_whole_trained = context.group, keys.is_training and not keys.lora
+    shards = (group.size if group else keys.ranks or 1) if keys.parallel in ("fsdp", "tp") else 1
+    own_bytes = weight_bytes * _TENSORS_PER_WEIGHT[keys.optimizer if is_whole_trained else None]
+    if keys.quantize:
+        own_bytes = own_bytes // context.dtype.itemsize // (2 if keys.quantize == "int4" else 1)
+    state = ", with their gradients and state," if is_whole_trained else ""
+    remedy = "workload.lora, workload.parallel=fsdp" if keys.is_training else "workload.quantize"
     require_memory(
         context.device,
-        weight_bytes * _TENSORS_PER_WEIGHT[keys.optimizer],
-        f"The weights{state} need",
-        "Use a narrower dtype, or fewer layers with workload.config.",
+        own_bytes // shards,
+        f"The weights{' of one rank' * (shards > 1)}{state} need",
+        f"Use a narrower dtype, {remedy}, or fewer layers with workload.config.",
     )
+    neighbours = group.ranks_on_device if group else 1
+    is_shrunk = keys.quantize or shards > 1
+    return not is_shrunk or neighbours * weight_bytes < _WHOLE_SHARE * free_bytes(context.device)
+
+
+@torch.no_grad()
+def _materialize(model: Any, device: torch.device, part: Any) -> None:
+    def is_empty(module: torch.nn.Module) -> bool:
+        return any(t.is_meta for t in (*module.parameters(False), *module.buffers(False)))
+
+    for module in reversed(list(filter(is_empty, part.modules()))):  # a parent may set its child's
+        model._init_weights(module.to_empty(device=device, recurse=False))
+    part.to(device)  # pretrained weights wait on the host
+    if part is model:
+        model.tie_weights()
 
 
 def _from_pretrained(
@@ -120,7 +160,9 @@ def _from_pretrained(
     raise UserCodeError(f"The weights of {keys.source} {problem}. Use workload.weights=random.")
 
 
-def set_up_hf_model(loaded: LoadedModel, keys: Model) -> LoadedModel:
+def set_up_hf_model(
+    loaded: LoadedModel, keys: Model, context: Context, stack: ExitStack
+) -> LoadedModel:
     """Sets up the cache, masks and counting of a transformers model, including a user's own."""
     model: Any = loaded.module
     if keys.generates:
@@ -128,14 +170,20 @@ def set_up_hf_model(loaded: LoadedModel, keys: Model) -> LoadedModel:
         if loaded.args:
             kwargs = {model.main_input_name: loaded.args[0], **loaded.kwargs}
             loaded = replace(loaded, args=(), kwargs=kwargs)
-        loaded = with_cache(loaded, keys)
-    is_traced_flash = keys.attention == "flash" and keys.execution != "eager"
-    if is_traced_flash and keys.task != "decode" and model.config._attn_implementation == "sdpa":
-        skip_unneeded_masks(loaded)
+        loaded = with_cache(loaded, keys, context)
+    is_in_place = loaded.chosen.get("cache") == "in_place"
+    is_traced = keys.execution != "eager" and not keys.decodes
+    skips_masks = is_in_place or (is_traced and (keys.attention == "flash" or keys.generates))
+    if skips_masks and model.config._attn_implementation == "sdpa":
+        if is_in_place and any(hasattr(one, "expand_kv") for one in model.modules()):
+            stack.enter_context(latent_attention_absorbed(model))
+        stack.enter_context(unneeded_masks_skipped(loaded, is_in_place))
     loaded.countable = partial(countable, model)
     loaded.info |= {
         "class": type(model).__name__,
         "attention": str(model.config._attn_implementation),
         "config": " ".join(model.config.to_json_string().split()),
     }
+    if context.on_gpu and any(map(is_recurrent, model.modules())):
+        loaded.info["lacks_scan_kernels"] = sys.modules.keys().isdisjoint(_SCAN_KERNELS)
     return loaded
