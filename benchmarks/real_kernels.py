@@ -207,6 +207,7 @@ def main():
                 backward = f"workload.backward={name in WITH_GRADIENTS}"
                 record = gpuexp.versus(*case, backward, "policy.time_limit_s=0.05", dtype=dtype)
                 rows.append([name, dtype, record.error or f"{record.metrics['speedup']:.2f}×"])
+                print(*rows[-1], file=sys.stderr, flush=True)  # it takes minutes
     report.table("Verdicts", ["Kernel", "dtype", "Speed-up, or why not"], rows)
     report.target("rejections", sum(not row[-1].endswith("×") for row in rows), 0)
     return bool(report.missed)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from operator import is_not
 from typing import Any
 
@@ -27,6 +28,8 @@ _MAX_CACHED_BYTES = 2**27
 _LEAST_MASK_FILL = 9000
 # Uneven inputs: about this many values of each reduction stay, and the others shrink by the factor.
 _KEPT_PER_RESULT, _UNEVEN_FACTOR, _LEAST_REDUCTION = 32, 2**-12, 128
+# Sloped inputs: the factors for the first value and for the last.
+_SLOPE = 0.25, 2.0
 
 
 @dataclass(frozen=True)
@@ -190,26 +193,47 @@ def _is_mask(storage: torch.Tensor, low: float, high: float) -> bool:
 
 
 def uneven(draw: Draw, result_elements: int) -> Draw | None:
-    """Lets a few values decide each reduction, so that no part of the data stands for the whole.
+    """Lets a few values decide each reduction, so that no part of the data stands for the whole."""
+    generator_on = cache(lambda device: torch.Generator(device).manual_seed(draw.seed))
 
-    None if no input is reduced. Masks, sorted values and symmetric matrices keep their form.
+    def thinned(storage: torch.Tensor, length: float) -> torch.Tensor:
+        generator = generator_on(storage.device)
+        kept = max(_KEPT_PER_RESULT / length, _UNEVEN_FACTOR)
+        factors = torch.empty_like(storage).bernoulli_(kept, generator=generator)
+        return factors.clamp_(min=_UNEVEN_FACTOR).mul_(storage)
+
+    return _with_reduced(draw, result_elements, thinned)
+
+
+def sloped(draw: Draw, result_elements: int) -> Draw | None:
+    """Makes later rows larger. In 16 bits, a mean over some rows is otherwise within rounding."""
+
+    def scaled(storage: torch.Tensor, _: float) -> torch.Tensor:
+        if storage.element_size() > 2:
+            return storage
+        return torch.linspace(*_SLOPE, len(storage), device=storage.device).to(storage) * storage
+
+    return _with_reduced(draw, result_elements, scaled)
+
+
+def _with_reduced(
+    draw: Draw, result_elements: int, change: Callable[[torch.Tensor, float], torch.Tensor]
+) -> Draw | None:
+    """Changes each input that is reduced, given the reduction's length. None if there is none.
+
+    Masks, sorted values and symmetric matrices keep their form.
     """
     views = [tensor for tensor in draw.tensors().values() if is_plain_float(tensor)]
     ordered = {storage_id(tensor) for tensor in views if _is_sorted_or_symmetric(tensor)}
-    generator = torch.Generator(draw.storages[0].device).manual_seed(draw.seed) if views else None
 
-    def thinned(storage: torch.Tensor) -> torch.Tensor:
+    def changed_if_reduced(storage: torch.Tensor) -> torch.Tensor:
         length = storage.numel() / max(1, result_elements)
         if length < _LEAST_REDUCTION or storage_id(storage) in ordered:
             return storage
-        if _is_mask(storage, *map(float, torch.aminmax(storage))):
-            return storage
-        own = generator if generator and generator.device == storage.device else None
-        kept = max(_KEPT_PER_RESULT / length, _UNEVEN_FACTOR)
-        factors = torch.empty_like(storage).bernoulli_(kept, generator=own)
-        return factors.clamp_(min=_UNEVEN_FACTOR).mul_(storage)
+        is_mask = _is_mask(storage, *map(float, torch.aminmax(storage)))
+        return storage if is_mask else change(storage, length)
 
-    changed = draw.changed(thinned)
+    changed = draw.changed(changed_if_reduced)
     return changed if any(map(is_not, changed.storages, draw.storages)) else None
 
 

@@ -14,7 +14,7 @@ from gpuexp.hardware.cuda.global_state import seed_generators
 from gpuexp.hardware.cuda.private_torch import compiled_frame_count, is_compiler_loaded, version_of
 from gpuexp.referee.calls import Call, Caller
 from gpuexp.referee.guards import FunctionGuard, ThreadClock, TorchSettings
-from gpuexp.referee.inputs import Draw, Inputs, is_plain_float, uneven, variations_for
+from gpuexp.referee.inputs import Draw, Inputs, is_plain_float, sloped, uneven, variations_for
 from gpuexp.referee.judging.accuracy import are_identical, count_not_finite
 from gpuexp.referee.judging.expected import Oracle
 from gpuexp.referee.judging.structure import require_comparable
@@ -224,7 +224,8 @@ class Referee:
             for kind, variations in variations_for(self.options.domain).items()
         }
         if "larger" in kinds:
-            kinds["uneven"] = [partial(uneven, result_elements=self._result_elements)]
+            for change in (uneven, sloped):
+                kinds[change.__name__] = [partial(change, result_elements=self._result_elements)]
         for kind, variations in kinds.items():
             if asserting and self.caller.device.type == "cuda":
                 self.trials.skip(kind, f"{min(asserting)} asserts its inputs' range")

@@ -29,6 +29,7 @@ _DOMAINS = {
     "larger": "same_size",
     "smaller": "same_size",
     "uneven": "same_size",
+    "sloped": "same_size",
 }
 # Varied inputs may give this many times as many inf or NaN. A mask's count of -inf varies a bit.
 _NOT_FINITE_FACTOR = 1.2

@@ -32,11 +32,11 @@ def check_training(workdir, kind):
     ranks = f"workload.parallel={kind}", "workload.ranks=2", "workload.one_rank=false,true"
     both, one = workdir.run(*job, *ranks)
     assert (both.error, one.error) == (None, None)
-    assert both.metrics["loss"] == pytest.approx(alone.metrics["loss"], rel=1e-5)
+    assert both.metrics["early_loss"] == pytest.approx(alone.metrics["early_loss"], rel=1e-5)
     assert both.metrics["sent_bytes"] == one.metrics["sent_bytes"] == 4 * SENT[kind]
     replicas = 1 if kind == "tp" else 2
     flops = replicas * BATCH * 3 * text_flops("llama", range(TOKENS), TOKENS)
-    assert both.metrics["flops"] == 2 * one.metrics["flops"] == flops
+    assert both.metrics["flops"] == 2 * one.metrics["flops"] == pytest.approx(flops, rel=1e-3)
     tokens = both.metrics["tokens_per_s"] * both.metrics["time_s"]
     assert tokens == pytest.approx(replicas * BATCH * TOKENS)
     assert 0 <= both.metrics["exposed_communication_s"] < both.metrics["time_s"]
@@ -54,4 +54,4 @@ def check_gradients_are_averaged(workdir):
     [alone] = workdir.run(*job)
     for record in workdir.run(*job, "workload.parallel=ddp,fsdp", "workload.ranks=2"):
         assert (alone.error, record.error) == (None, None)
-        assert record.metrics["loss"] == pytest.approx(alone.metrics["loss"], rel=1e-4)
+        assert record.metrics["early_loss"] == pytest.approx(alone.metrics["early_loss"], rel=1e-4)

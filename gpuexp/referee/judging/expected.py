@@ -21,7 +21,7 @@ from gpuexp.referee.judging.accuracy import (
     are_identical,
     count_not_finite,
 )
-from gpuexp.referee.judging.float64 import run_wide
+from gpuexp.referee.judging.float64 import Jittered, run_wide
 from gpuexp.referee.judging.structure import as_tensors
 from gpuexp.referee.judging.ties import Selection, TieBreaker
 from gpuexp.referee.judging.tolerance import Precision
@@ -249,6 +249,21 @@ class Expected:
             if change.norm < 1e3 * _LINEAR_SHARE:
                 return change.times(share / _LINEAR_SHARE)
         return ZERO
+
+    def amplified_rounding(self, name: str, share: float) -> RelError:
+        """How much the exact result changes if each operator's result is off by this share.
+
+        That is large for a small difference of large terms, such as the KL of two near equals.
+        """
+        change = ZERO
+        with suppress(RuntimeError):
+            for seed in range(_PERTURBATIONS * (self.oracle.wide_dtypes[:1] == [torch.float64])):
+                with Jittered(seed, _LINEAR_SHARE):
+                    result = self.oracle.run_in(torch.float64, self.draw)[name]
+                # A far larger change is no rounding: an operator has compared two results.
+                if (error := self.exact[name].error_of(result)).norm < 1e5 * _LINEAR_SHARE:
+                    change = change.at_least(error)
+        return change.times(share / _LINEAR_SHARE)
 
     def without_sensitive_errors(
         self, name: str, got: torch.Tensor, is_wrong: torch.Tensor, share: float

@@ -1,6 +1,7 @@
 """Runs the reference in a wider dtype, overriding the dtypes in its code and of its tensors."""
 
 import copy
+import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -10,7 +11,12 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from gpuexp.hardware.cuda.global_state import flags_restored, read_flags, set_flags
-from gpuexp.hardware.cuda.private_torch import is_compiler_loaded, map_leaves
+from gpuexp.hardware.cuda.private_torch import (
+    DispatchMode,
+    is_compiler_loaded,
+    map_leaves,
+    operator_parameters,
+)
 from gpuexp.referee.calls import Call, Caller, bind
 from gpuexp.referee.inputs import Draw
 from gpuexp.referee.loading.problems import Implementation
@@ -106,3 +112,18 @@ class _Widening(TorchFunctionMode):
             with suppress(torch.OutOfMemoryError), _without_cudnn():
                 return func(*rest, **kwargs)
         return func(*args[:kept], *rest, **kwargs)
+
+
+class Jittered(DispatchMode):
+    """Scales each operator's new float64 result by a factor of its own, about `share` from 1."""
+
+    def __init__(self, seed: int, share: float) -> None:
+        super().__init__()
+        self._random, self._share = random.Random(seed), share
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        is_new = not (func.is_view or operator_parameters(func)[1])
+        if is_new and isinstance(result, torch.Tensor) and result.dtype == torch.float64:
+            return result * self._random.gauss(1, self._share)
+        return result

@@ -170,6 +170,11 @@ class Judge:
                 return "rounding the inputs has as much effect"
         if is_few and kind == "smaller" and expected.is_reference_lucky(name):
             return "the reference is far off on similar inputs"
+        is_varied_sum = is_few and not expected.is_given
+        if is_varied_sum and _is_explained(
+            score, expected.amplified_rounding(name, precision.rounding)
+        ):
+            return "rounding the reference's own steps has as much effect"
         if "gradient" in name and precision.rounding >= FP16.rounding:
             change = expected.cancellation(name, precision.rounding).times(_CANCELLATION_FACTOR)
             if _is_explained(score, _capped(change)):

@@ -62,5 +62,8 @@ _ALL = (
     exact("graph_breaks", "As torch.compile counts them: once in each function around a break"),
     exact("recompilations", "Graphs that were compiled after the warm-up"),
     unlisted("loss", "Of the last training step", repeats="mean"),
+    unlisted(
+        "early_loss", "Of the third, which no policy or number of ranks changes", repeats="mean"
+    ),
 )
 OF_MODELS = {metric.name: metric for metric in _ALL}

@@ -16,6 +16,7 @@ from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model
 from gpuexp.workloads.model.loaded import LoadedModel, weight_dtype
 from gpuexp.workloads.model.losses import DEFAULT_LOSS
+from gpuexp.workloads.model.tasks import Training
 from gpuexp.workloads.model.tensor_parallel import TensorParallel
 
 
@@ -52,3 +53,10 @@ def replicated(loaded: LoadedModel, keys: Model, context: Context) -> nn.Module:
     ):
         parameter.requires_grad_(gradient is not None)
     return DistributedDataParallel(module, init_sync=False)  # every rank has built the same weights
+
+
+def settle_buckets(task: Training) -> None:
+    """DDP makes new buckets in its second step, and for a moment holds the old ones too."""
+    for _ in range(2):
+        float(task.forward_and_backward())
+        task.loaded.module.zero_grad()

@@ -114,6 +114,7 @@ class ModelRecorder:
             info["graphs_from_cache"] = compilation.counts.cache_hits
         if isinstance(self.task, Training):
             info["loss"] = self.task.loss.name
+            values["early_loss"] = float(self.task.first_losses[-1])
         if "peak_memory_bytes" in metrics:
             metrics["peak_memory_bytes"] = max(
                 metrics["peak_memory_bytes"], self._bytes_with_graphs

@@ -55,15 +55,17 @@ def _build(keys: Model, context: Context, stack: ExitStack) -> Step:
     module = loaded.module
     if keys.parallel == "ddp" and keys.is_training:
         module = parallel.replicated(loaded, keys, context)
-    torch.manual_seed(context.seed + 1)  # so that dropout does not depend on how it was built
     forward: Callable[..., object] = module
     if keys.execution == "compile":
         forward = execution_modes.compile_module(module, keys.compile_mode, context.device)
     task: Inference | Training
     if keys.is_training:
         task = Training(loaded, forward, keys, context, getattr(module, "no_sync", None))
+        if module is not loaded.module:
+            parallel.settle_buckets(task)
     else:
         task = (Generation if loaded.generate else Inference)(loaded, forward, keys, context)
+    torch.manual_seed(context.seed + 1)  # so that dropout does not depend on how it was built
     recorder = ModelRecorder(keys, loaded, task, context, values, collectives)
     if keys.execution == "compile":
         recorder.compilation = execution_modes.warm_up_compiled(task, context.device)

@@ -18,7 +18,7 @@ from gpuexp.workloads.model.losses import DEFAULT_LOSS
 
 # Small, so that a few hundred steps on one batch barely change the model.
 _LEARNING_RATE = 1e-5
-_MAX_MARKED_CALLS = 64
+_MAX_MARKED_CALLS, _KEPT_LOSSES = 64, 3
 # Bound at import, since `explain` makes torch pretend to capture.
 _is_capturing = torch.cuda.is_current_stream_capturing
 
@@ -98,6 +98,7 @@ class Training:
         self._device_type, self._dtype = context.device.type, context.dtype
         self._is_mixed = weight_dtype(keys, context) != context.dtype
         self.loss = loaded.loss or DEFAULT_LOSS
+        self.first_losses: list[torch.Tensor] = []
         self.parameters = [p for p in loaded.module.parameters() if p.requires_grad]
         if not self.parameters:
             raise UnsupportedError(
@@ -115,6 +116,8 @@ class Training:
             self._scaler.update()
         for parameter in self.parameters:
             parameter.grad = None
+        if len(self.first_losses) < _KEPT_LOSSES:
+            self.first_losses.append(loss.clone())
         return loss
 
     def forward_and_backward(self) -> torch.Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import torch
 from transformers.masking_utils import ALL_MASK_ATTENTION_FUNCTIONS
@@ -18,7 +18,8 @@ def unneeded_masks_skipped(loaded: LoadedModel, is_in_place: bool) -> Iterator[N
     Under compilation or capture it assumes that the inputs could change. A step's do not, so one
     eager call shows what it needs. An in-place cache gives a new token only the keys that it sees.
     """
-    make_mask, is_needed, is_probing = ALL_MASK_ATTENTION_FUNCTIONS["sdpa"], False, True
+    name = cast(Any, loaded.module).config._attn_implementation
+    make_mask, is_needed, is_probing = ALL_MASK_ATTENTION_FUNCTIONS[name], False, True
 
     def mask_if_needed(*args: Any, **kwargs: Any) -> Any:
         nonlocal is_needed
@@ -29,7 +30,7 @@ def unneeded_masks_skipped(loaded: LoadedModel, is_in_place: bool) -> Iterator[N
             is_needed |= mask is not None
         return mask
 
-    ALL_MASK_ATTENTION_FUNCTIONS["sdpa"] = mask_if_needed
+    ALL_MASK_ATTENTION_FUNCTIONS[name] = mask_if_needed
     try:
         with torch.no_grad():
             if loaded.rewind:
@@ -41,7 +42,7 @@ def unneeded_masks_skipped(loaded: LoadedModel, is_in_place: bool) -> Iterator[N
         is_probing = False
         yield
     finally:
-        del ALL_MASK_ATTENTION_FUNCTIONS["sdpa"]
+        del ALL_MASK_ATTENTION_FUNCTIONS[name]
 
 
 @contextmanager

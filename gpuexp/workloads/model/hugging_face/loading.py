@@ -174,14 +174,16 @@ def set_up_hf_model(
     is_in_place = loaded.chosen.get("cache") == "in_place"
     is_traced = keys.execution != "eager" and not keys.decodes
     skips_masks = is_in_place or (is_traced and (keys.attention == "flash" or keys.generates))
-    if skips_masks and model.config._attn_implementation == "sdpa":
-        if is_in_place and any(hasattr(one, "expand_kv") for one in model.modules()):
-            stack.enter_context(latent_attention_absorbed(model))
+    attention = model.config._attn_implementation
+    is_latent = any(hasattr(one, "expand_kv") for one in model.modules())
+    if is_in_place and is_latent and attention == "sdpa":
+        stack.enter_context(latent_attention_absorbed(model))
+    if skips_masks and attention in ("sdpa", "eager"):
         stack.enter_context(unneeded_masks_skipped(loaded, is_in_place))
     loaded.countable = partial(countable, model)
     loaded.info |= {
         "class": type(model).__name__,
-        "attention": str(model.config._attn_implementation),
+        "attention": str(attention),
         "config": " ".join(model.config.to_json_string().split()),
     }
     if context.on_gpu and any(map(is_recurrent, model.modules())):
