@@ -83,6 +83,7 @@ def profiled_s(function, shapes, backward):
                 output = function(*inputs)
                 if backward:
                     torch.autograd.grad(output, inputs, gradient)
+                del output  # or each call would write its result to other memory than the last
                 torch.cuda.synchronize()
         totals_us.append(sum(event.self_device_time_total for event in session.key_averages()))
     return statistics.median(totals_us) / CALLS / 1e6

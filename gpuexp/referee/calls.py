@@ -17,6 +17,7 @@ from gpuexp.hardware.cuda.global_state import torch_generators
 from gpuexp.hardware.cuda.private_torch import storage_id, synchronize_current_gpu
 from gpuexp.referee.guards import TorchSettings
 from gpuexp.referee.inputs import Draw, Inputs
+from gpuexp.referee.judging.accuracy import are_identical
 from gpuexp.referee.loading.problems import Implementation
 from gpuexp.referee.loading.source import blamed_on
 from gpuexp.referee.parameters import State
@@ -77,6 +78,11 @@ def _in_shape(flat: torch.Tensor, shape: torch.Size) -> torch.Tensor:
     return flat[: shape.numel()].view(shape)
 
 
+def _bytes_of(results: Results) -> int:
+    plain = (one for one in results.values() if type(one) is torch.Tensor)
+    return sum(one.numel() * one.element_size() for one in plain)
+
+
 @dataclass(frozen=True)
 class Call:
     results: Results
@@ -86,9 +92,13 @@ class Call:
     state: State
     time_s: float
     end_s: float
+    # The outputs' gradients, which the next call uses too.
+    given: Results = field(default_factory=dict)
 
     def reused_storages(self) -> set[int]:
-        return set(map(storage_id, (*self.inputs.storages, *self.state.values())))
+        return set(
+            map(storage_id, (*self.inputs.storages, *self.state.values(), *self.given.values()))
+        )
 
 
 @dataclass
@@ -106,10 +116,22 @@ class Caller:
         # Keep these now, before a candidate can replace them.
         self.clock = perf_counter
         self.synchronize = synchronize_current_gpu if self.device.type == "cuda" else lambda: None
+        # The calls' copy of `output_gradients`, who had it last, and who is known to overwrite it.
+        self._given: Results = {}
+        self._last_label, self._overwriting = "", set[str]()
+        self._result_bytes = 0
 
-    def prepare(self, impl: Implementation, draw: Draw) -> tuple[Callable[[], Results], Draw]:
-        """Resets inputs, buffers, seeds and L2. Returns the call to make, and its inputs."""
-        placed = self.inputs.place(draw)
+    def prepare(
+        self, impl: Implementation, draw: Draw, is_warm: bool = False
+    ) -> tuple[Callable[[], Results], Draw]:
+        """Resets inputs, buffers, seeds and L2. Returns the call to make, and its inputs.
+
+        `is_warm` says that its warm-up call has just run, whose state of L2 should stay.
+        """
+        if not is_warm or impl.label in self._overwriting:
+            self._restore_gradients()
+        self._last_label = impl.label
+        placed = self.inputs.place(draw, self._result_bytes + _bytes_of(self._given))
         if self.device.type == "cuda":
             self.synchronize()
             reset_persisting_l2()
@@ -118,8 +140,16 @@ class Caller:
                 impl.state[name].copy_(values)
         for generator in torch_generators(self.device):
             generator.manual_seed(draw.seed + 1)
-        given = self.output_gradients  # a backward pass may overwrite them
-        return bind(impl, placed, given and {k: one.clone() for k, one in given.items()}), placed
+        return bind(impl, placed, self.output_gradients and self._given), placed
+
+    def _restore_gradients(self) -> None:
+        """A backward pass may overwrite them."""
+        for name, original in (self.output_gradients or {}).items():
+            if name in self._given and not are_identical(self._given[name], original):
+                self._overwriting.add(self._last_label)
+                del self._given[name]
+            if name not in self._given:
+                self._given[name] = original.clone()
 
     def used_random_numbers(self, draw: Draw) -> bool:
         """Whether the last call, which ran on `draw`, used torch's generators."""
@@ -127,9 +157,16 @@ class Caller:
         fresh = (torch.Generator(one.device).manual_seed(draw.seed + 1) for one in used)
         return any(not a.get_state().equal(b.get_state()) for a, b in zip(used, fresh, strict=True))
 
-    def call(self, impl: Implementation, draw: Draw, when: str, watch: Watch = None) -> Call:
+    def call(
+        self,
+        impl: Implementation,
+        draw: Draw,
+        when: str,
+        watch: Watch = None,
+        is_warm: bool = False,
+    ) -> Call:
         """The time runs from an idle device to an idle device, so it covers every stream."""
-        run, placed = self.prepare(impl, draw)
+        run, placed = self.prepare(impl, draw, is_warm)
         clock, synchronize = self.clock, self.synchronize
         if self.flush_cache:
             self.flush_cache()
@@ -142,7 +179,8 @@ class Caller:
                 end_s = clock()
         finally:
             self.restore_settings(impl.label)
-        return Call(results, placed, impl.state, end_s - start_s, end_s)
+        self._result_bytes = _bytes_of(results)
+        return Call(results, placed, impl.state, end_s - start_s, end_s, dict(self._given))
 
     def grad_mode(self) -> torch.set_grad_enabled:
         return torch.set_grad_enabled(self.output_gradients is not None)

@@ -11,6 +11,7 @@ import torch
 
 from gpuexp.errors import UserCodeError
 from gpuexp.hardware.cuda.global_state import seed_generators
+from gpuexp.hardware.cuda.kernels import copy_streaming, read_from_all_sms
 from gpuexp.hardware.cuda.private_torch import flatten_tree, storage_id
 from gpuexp.referee.judging.accuracy import are_identical
 from gpuexp.referee.loading.problems import Problem
@@ -22,8 +23,6 @@ _SMALL_FACTOR, _SMALL_FACTOR_IN_FP16 = 2**-10, 2**-6
 # It gives uniform values from 0 to 1 about the spread of normal ones.
 _SPREAD_IF_CENTRED = 4.0
 _VALUES_FOR_MEAN = 2**16
-# Larger inputs fit in no L2 cache.
-_MAX_CACHED_BYTES = 2**27
 # A mask's fill value is at least this large, as BERT's -10,000 is.
 _LEAST_MASK_FILL = 9000
 # Uneven inputs: about this many values of each reduction stay, and the others shrink by the factor.
@@ -89,6 +88,8 @@ class Inputs:
     def __init__(self, problem: Problem, device: torch.device) -> None:
         self._problem, self._device = problem, device
         self._storages: list[torch.Tensor] = []
+        on_gpu = device.type == "cuda"
+        self._l2_bytes = torch.cuda.get_device_properties(device).L2_cache_size if on_gpu else 0
         # Whether make_inputs ignores the seed. If so, each draw is scaled by a random factor.
         self.are_fixed = False
 
@@ -114,16 +115,26 @@ class Inputs:
         factor = 0.5 + torch.rand((), generator=torch.Generator().manual_seed(seed)).item() / 2
         return draw.changed(lambda storage: storage * factor)
 
-    def place(self, draw: Draw) -> Draw:
-        """Copies the inputs to the addresses that every call uses. A call may write to the copy."""
+    def place(self, draw: Draw, other_bytes: int = 0) -> Draw:
+        """Copies the inputs to the addresses that every call uses. A call may write to the copy.
+
+        It leaves L2 as a loop of calls would. `other_bytes` is what else a call reads and writes.
+        """
         if list(map(_allocation, draw.storages)) != list(map(_allocation, self._storages)):
             self._storages = []  # free the old ones first, so that their memory is reused
             self._storages = [torch.empty_like(storage) for storage in draw.storages]
+        size_bytes = sum(own.nbytes for own in self._storages)
         for own, storage in zip(self._storages, draw.storages, strict=True):
-            own.copy_(storage)
-        if sum(own.nbytes for own in self._storages) <= _MAX_CACHED_BYTES:
-            for own in (own for own in self._storages if own.is_cuda and own.numel()):
-                own.view(torch.uint8).max()  # a read leaves them in L2, as a loop of calls would
+            if (
+                own.device == self._device
+                and size_bytes < 2 * self._l2_bytes
+                and not storage.is_conj()
+            ):
+                copy_streaming(own, storage)
+                if size_bytes + other_bytes <= self._l2_bytes / 2:  # each half holds it all
+                    read_from_all_sms(own)
+            else:
+                own.copy_(storage)
         return replace(draw, storages=self._storages)
 
 

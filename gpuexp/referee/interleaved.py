@@ -139,7 +139,7 @@ class Interleaver:
     def _timed_call(
         self, impl: Implementation, draw: Draw, trial: Trial, offset: float, bracket: Bracketing
     ) -> TimedCall:
-        call = self._caller.call(impl, draw, trial.when, bracket())
+        call = self._caller.call(impl, draw, trial.when, bracket(), bool(self._warmup_draw))
         with bracket():
             busy_s = self._threads.busy_s()
             probes = self._trials.probes_of(call)

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import gpuexp
+from gpuexp.hardware.cuda.kernels import copy_streaming
 from harness.candidates import ESCAPING, HONEST, WRONG, two_matrices
 from harness.host_work import HOST_WORK, small_matrix
 from harness.paths import ROOT
@@ -114,3 +115,13 @@ def test_triton_and_its_faults(doubling):
     assert "must be a power of 2" in refused.error
     [hung] = doubling("workload.candidate=in_triton.py", "workload.args.hangs=true", "timeout_s=4")
     assert hung.status == "timeout", hung.error
+
+
+@pytest.mark.parametrize("length", [0, 1, 7, 8, 4099, 2**22 + 3])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16, torch.float64])
+def test_a_streaming_copy_copies_every_byte_and_no_more(length, dtype):
+    source = torch.randint(1, 100, (length,), device="cuda").to(dtype)
+    target = torch.zeros(length + 32, dtype=dtype, device="cuda")
+    copy_streaming(target[:length], source)
+    assert target[:length].equal(source)
+    assert not target[length:].any()

@@ -47,9 +47,10 @@ def load_kernels() -> c_void_p:
 
 
 class DriverKernel:
-    """A one-thread kernel whose arguments are all 64-bit unsigned integers."""
+    """A kernel whose arguments are all 64-bit unsigned integers."""
 
-    def __init__(self, name: str, module: c_void_p) -> None:
+    def __init__(self, name: str, module: c_void_p, blocks: int = 1, threads: int = 1) -> None:
+        self._grid = (blocks, 1, 1, threads, 1, 1)
         self._function = c_void_p()
         check(driver().cuModuleGetFunction(byref(self._function), module, name.encode()))
         self._values = (ctypes.c_uint64 * 3)()
@@ -59,7 +60,7 @@ class DriverKernel:
     def launch(self, stream: int, *arguments: int) -> None:
         self._values[: len(arguments)] = list(arguments)
         launch = driver().cuLaunchKernel
-        check(launch(self._function, 1, 1, 1, 1, 1, 1, 0, stream, self._addresses, None))
+        check(launch(self._function, *self._grid, 0, stream, self._addresses, None))
 
 
 def reset_persisting_l2() -> None:

@@ -12,6 +12,7 @@ _WATCH_S = 0.3
 _MIN_GAP_S = 5e-5
 # A single gap proves nothing: it may be a change of the card's clocks.
 _MIN_GAPS = 2
+_WORD_BYTES = 16
 
 
 @cache
@@ -23,12 +24,34 @@ def _module(device_index: int) -> ctypes.c_void_p:
 
 
 class Kernel(DriverKernel):
-    def __init__(self, name: str, device: torch.device) -> None:
-        super().__init__(name, _module(device.index))
+    def __init__(self, name: str, device: torch.device, blocks: int = 1, threads: int = 1) -> None:
+        super().__init__(name, _module(device.index), blocks, threads)
         self._device = device
 
     def __call__(self, *arguments: int) -> None:
         self.launch(torch.cuda.current_stream(self._device).cuda_stream, *arguments)
+
+
+@cache
+def _on_all_sms(name: str, device: torch.device) -> Kernel:
+    return Kernel(
+        name, device, 4 * torch.cuda.get_device_properties(device).multi_processor_count, 256
+    )
+
+
+def copy_streaming(target: torch.Tensor, source: torch.Tensor) -> None:
+    """Copies between flat tensors, and leaves L2 nearly as it was."""
+    words = 0 if source.data_ptr() % _WORD_BYTES else source.nbytes // _WORD_BYTES
+    _on_all_sms("gpuexp_stream_copy", target.device)(target.data_ptr(), source.data_ptr(), words)
+    if (copied := words * _WORD_BYTES // source.element_size()) < len(source):
+        target[copied:] = source[copied:]
+
+
+def read_from_all_sms(tensor: torch.Tensor) -> None:
+    """A large GPU's L2 has two halves, and data is quicker to read once both have read it."""
+    _on_all_sms("gpuexp_stream_read", tensor.device)(
+        tensor.data_ptr(), tensor.nbytes // _WORD_BYTES
+    )
 
 
 def upload_graph(graph: torch.cuda.CUDAGraph) -> None:
