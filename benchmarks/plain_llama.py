@@ -1,19 +1,17 @@
 """Llama-3.1-8B with nothing of gpuexp: decoding in plain torch, and LoRA training with peft.
 
-Each prints its seconds a step and its peak memory in bytes.
+python benchmarks/plain_llama.py
 
-python benchmarks/plain_llama.py decode BATCH...
-python benchmarks/plain_llama.py lora
+For each batch, and then for LoRA, it prints the seconds of a step and the peak memory in bytes.
 """
 
-import sys
 import time
 
 import torch
 from torch.nn import functional
 
 LAYERS, WIDTH, INNER, HEADS, GROUPS, HEAD, WORDS = 32, 4096, 14336, 32, 8, 128, 128256
-TOKENS, RANK = 2048, 16
+TOKENS, RANK, BATCHES = 2048, 16, (1, 16, 64)
 
 
 def seconds_per_step(step, settle_s=1.2, window_s=1.5):
@@ -44,7 +42,7 @@ def rotated(x, cos, sin):
 
 
 @torch.no_grad()
-def decode(batches):
+def decode():
     narrow = GROUPS * HEAD
     sizes = [(WIDTH, WIDTH), (narrow, WIDTH), (narrow, WIDTH), (WIDTH, WIDTH)]
     sizes += [(INNER, WIDTH), (INNER, WIDTH), (WIDTH, INNER)]
@@ -66,12 +64,12 @@ def decode(batches):
             x = x + (functional.silu(normed @ gate.T) * (normed @ up.T)) @ down.T
         return norm(x, gain) @ head.T
 
-    for batch in batches:
+    for batch in BATCHES:
         given = torch.randint(WORDS, (batch,)), normal(LAYERS, 2, batch, GROUPS, TOKENS, HEAD)
         step(*given)
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             step(*given)
-        print(seconds_per_step(graph.replay), torch.cuda.max_memory_allocated())
+        print(seconds_per_step(graph.replay), torch.cuda.max_memory_allocated(), flush=True)
 
 
 def lora():
@@ -97,9 +95,12 @@ def lora():
 
     model.train()
     step()
-    print(seconds_per_step(step, window_s=3), torch.cuda.max_memory_allocated())
+    print(seconds_per_step(step, window_s=2), torch.cuda.max_memory_allocated())
 
 
 if __name__ == "__main__":
     torch.set_default_device("cuda")
-    lora() if sys.argv[1] == "lora" else decode(map(int, sys.argv[2:]))
+    decode()
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    lora()

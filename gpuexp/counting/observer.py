@@ -139,6 +139,11 @@ class _Observer(DispatchMode):
             with self:  # under inference_mode, linear and matmul arrive undecomposed
                 if (result := decompose(*args, **kwargs)) is not NotImplemented:
                     return result
+        if func.is_view and func.namespace == "aten":  # half of all calls, and they do no work
+            result = func(*args, **kwargs)
+            if self._on_call:
+                self._on_call(Call.of(func, args, kwargs, result, False), 0, 0, None)
+            return result
         with self.own_kernels.within_operator():
             result = func(*args, **kwargs)
             call = Call.of(func, args, kwargs, result, _is_recomputing())

@@ -11,7 +11,7 @@ import torch
 
 from gpuexp.errors import UserCodeError
 from gpuexp.hardware.cuda.global_state import seed_generators
-from gpuexp.hardware.cuda.kernels import copy_streaming, read_from_all_sms
+from gpuexp.hardware.cuda.kernels import copy_streaming, read_into_l2
 from gpuexp.hardware.cuda.private_torch import flatten_tree, storage_id
 from gpuexp.referee.judging.accuracy import are_identical
 from gpuexp.referee.loading.problems import Problem
@@ -23,6 +23,8 @@ _SMALL_FACTOR, _SMALL_FACTOR_IN_FP16 = 2**-10, 2**-6
 # It gives uniform values from 0 to 1 about the spread of normal ones.
 _SPREAD_IF_CENTRED = 4.0
 _VALUES_FOR_MEAN = 2**16
+# Larger inputs get no warm-up call before a timed one, so L2's state is not worth keeping.
+MAX_WARMUP_BYTES = 2**29
 # A mask's fill value is at least this large, as BERT's -10,000 is.
 _LEAST_MASK_FILL = 9000
 # Uneven inputs: about this many values of each reduction stay, and the others shrink by the factor.
@@ -124,17 +126,15 @@ class Inputs:
             self._storages = []  # free the old ones first, so that their memory is reused
             self._storages = [torch.empty_like(storage) for storage in draw.storages]
         size_bytes = sum(own.nbytes for own in self._storages)
+        fits_in_l2 = size_bytes + other_bytes <= self._l2_bytes / 2  # each half holds it all
         for own, storage in zip(self._storages, draw.storages, strict=True):
-            if (
-                own.device == self._device
-                and size_bytes < 2 * self._l2_bytes
-                and not storage.is_conj()
-            ):
+            on_gpu = own.is_cuda and own.device == self._device and not storage.is_conj()
+            if on_gpu and not fits_in_l2 and size_bytes <= MAX_WARMUP_BYTES:
                 copy_streaming(own, storage)
-                if size_bytes + other_bytes <= self._l2_bytes / 2:  # each half holds it all
-                    read_from_all_sms(own)
             else:
                 own.copy_(storage)
+            if on_gpu and fits_in_l2:
+                read_into_l2(own)
         return replace(draw, storages=self._storages)
 
 

@@ -10,7 +10,7 @@ import torch
 
 from gpuexp.errors import WrongResultError
 from gpuexp.referee.guards import ThreadClock
-from gpuexp.referee.inputs import Draw
+from gpuexp.referee.inputs import MAX_WARMUP_BYTES, Draw
 from gpuexp.referee.judging.accuracy import (
     ExactResult,
     RelError,
@@ -33,7 +33,7 @@ _LATE_FACTOR, _LATE_MARGIN_S = 2, 50e-6
 _RECENT_TURNS = 15
 # Other threads count as busy only above both limits, since an idle one wakes now and then.
 _IDLE_THREADS_S, _BUSY_SHARE = 0.01, 0.05
-_SHORT_CALL_S, _MAX_WARMUP_BYTES = 2e-3, 2**29
+_SHORT_CALL_S, _ALIKE_FACTOR = 2e-3, 4
 
 # It is entered around each call, and again around the read of its results.
 Bracketing = Callable[[], AbstractContextManager[object]]
@@ -80,6 +80,7 @@ class Interleaver:
         self._order = 1
         # Inputs for a warm-up call before each timed one. They tell nothing of the timed inputs.
         self._warmup_draw: Draw | None = None
+        self._warmed: list[Implementation] = []
         self._turns = 0
         # The number of timed calls so far.
         self.calls = 0
@@ -105,9 +106,12 @@ class Interleaver:
         calls = [self._warm_call(one, draw, trial, offset, bracket) for one in both[::order]]
         candidate, reference = calls[::order]
         self._check(trial, draw, candidate, reference, offset)
-        longer_s = max(candidate.time_s, reference.time_s)
-        if not (count or self._warmup_draw) and _needs_warmup_call(draw, longer_s):
+        times_s = candidate.time_s, reference.time_s
+        if not (count or self._warmup_draw) and _needs_warmup_call(draw, min(times_s)):
             self._warmup_draw = draw
+            # Two that are near in time are treated alike.
+            longest_s = _ALIKE_FACTOR * _SHORT_CALL_S
+            self._warmed = [one for one, s in zip(both, times_s, strict=True) if s < longest_s]
             return self.run_turn(bracket)  # this turn had no warm-up call, so it gives no sample
         self._turns += 1
         self._reference_reads_s = [*self._reference_reads_s[-_RECENT_TURNS:], reference.read_s]
@@ -118,6 +122,9 @@ class Interleaver:
             replace(reference, escaped_s=reference.late_work_s(usual_read_s)),
         )
 
+    def _is_warmed(self, impl: Implementation) -> bool:
+        return any(one is impl for one in self._warmed)
+
     def _warm_call(
         self,
         impl: Implementation,
@@ -127,7 +134,7 @@ class Interleaver:
         bracket: Bracketing,
     ) -> TimedCall:
         start_s, busy_s = self._caller.clock(), self._threads.busy_s()
-        if self._warmup_draw:
+        if self._warmup_draw and self._is_warmed(impl):
             self._caller.call(impl, self._warmup_draw, trial.when)
         call = self._timed_call(impl, draw, trial, offset, bracket)
         busy_s = self._threads.busy_s() - busy_s  # read for both, so that they are treated alike
@@ -139,7 +146,7 @@ class Interleaver:
     def _timed_call(
         self, impl: Implementation, draw: Draw, trial: Trial, offset: float, bracket: Bracketing
     ) -> TimedCall:
-        call = self._caller.call(impl, draw, trial.when, bracket(), bool(self._warmup_draw))
+        call = self._caller.call(impl, draw, trial.when, bracket(), self._is_warmed(impl))
         with bracket():
             busy_s = self._threads.busy_s()
             probes = self._trials.probes_of(call)
@@ -192,7 +199,7 @@ class Interleaver:
 
 def _needs_warmup_call(draw: Draw, call_s: float) -> bool:
     """Making inputs and checking results evict a call's code from the caches, costing µs."""
-    return call_s < _SHORT_CALL_S and sum(one.nbytes for one in draw.storages) <= _MAX_WARMUP_BYTES
+    return call_s < _SHORT_CALL_S and sum(one.nbytes for one in draw.storages) <= MAX_WARMUP_BYTES
 
 
 def _sample_slice(tensor: torch.Tensor, offset: float) -> slice | None:

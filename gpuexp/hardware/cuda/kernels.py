@@ -12,7 +12,7 @@ _WATCH_S = 0.3
 _MIN_GAP_S = 5e-5
 # A single gap proves nothing: it may be a change of the card's clocks.
 _MIN_GAPS = 2
-_WORD_BYTES = 16
+_WORD_BYTES, _BYTES_TO_READ, _MAX_PASSES = 16, 2**23, 8
 
 
 @cache
@@ -47,10 +47,14 @@ def copy_streaming(target: torch.Tensor, source: torch.Tensor) -> None:
         target[copied:] = source[copied:]
 
 
-def read_from_all_sms(tensor: torch.Tensor) -> None:
-    """A large GPU's L2 has two halves, and data is quicker to read once both have read it."""
-    _on_all_sms("gpuexp_stream_read", tensor.device)(
-        tensor.data_ptr(), tensor.nbytes // _WORD_BYTES
+def read_into_l2(tensor: torch.Tensor) -> None:
+    """A small tensor is read from several SMs, so that both halves of a large GPU's L2 hold it.
+
+    That saves a kernel some latency, which matters only if it has few bytes to read.
+    """
+    passes = min(max(1, _BYTES_TO_READ // max(1, tensor.nbytes)), _MAX_PASSES)
+    _on_all_sms("gpuexp_read", tensor.device)(
+        tensor.data_ptr(), tensor.nbytes // _WORD_BYTES, passes
     )
 
 
