@@ -187,7 +187,8 @@ def _is_recomputing() -> bool:
     """
     if running_autograd_node() is None:
         return False
-    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    # Not this frame, which would then hold itself, and with that every operator's tensors.
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
     if any(_is_checkpoint(frame, "recompute_fn") for frame in frames):
         return True
     for frame in frames:  # from the innermost

@@ -4,11 +4,13 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from gpuexp.counting.observer import observe
 from gpuexp.errors import ConfigError
 from gpuexp.planning.building import build_plan
 from gpuexp.workloads.model import tasks
 from gpuexp.workloads.model.hugging_face import loading
-from harness.architectures import WIDTH, WORDS, saved, text_flops
+from gpuexp.workloads.model.memory import _peak_bytes
+from harness.architectures import WIDTH, WORDS, built, saved, text_flops
 from harness.in_process import model, refusal
 
 OWN, TOKENS = "harness.own_models", 28
@@ -191,3 +193,14 @@ def test_what_cannot_run_is_refused_with_its_cause(tmp_path, name, overrides, wo
 def test_ranks_need_a_kind_of_parallelism(override):
     with pytest.raises(ConfigError, match=r"workload\.parallel=ddp, fsdp or tp"):
         build_plan(["workload=model", "workload.source=hf:gpt2", override], [])
+
+
+@pytest.mark.parametrize("name", ["llama", "mixtral"])
+def test_counting_a_training_step_takes_little_more_memory_than_the_step(name):
+    module, ids, cpu = built(name, "cpu").train(), torch.randint(200, (2, 128)), torch.device("cpu")
+
+    def step():
+        module(input_ids=ids, labels=ids).loss.backward()
+        module.zero_grad()
+
+    assert _peak_bytes(lambda: observe(step, cpu), cpu) < 1.1 * _peak_bytes(step, cpu)
