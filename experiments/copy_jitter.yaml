@@ -56,6 +56,23 @@ arms:
     about: The asynchronous round trip on one CPU, beside each suspect.
     placement.cpus: last
     disturbance: [busy_core, memory, nvml_poller, gpu_process]
+  native:
+    about: The service as a CUDA C++ program, as in the post, which times its own 4,000 calls.
+    workload:
+      name: program
+      # Without nvcc, the exit code 77 marks the point as unsupported.
+      setup: [sh, -c, 'command -v nvcc || exit 77; nvcc -O2 -arch=native "$@"', sh,
+              "{gpuexp}/study_steps/round_trip.cu", -o, "{scratch}/round_trip"]
+      command: ["{scratch}/round_trip", 4000, 500]
+      metrics:
+        trip_median_s: "median ([0-9.]+)"
+        trip_p99_s: "p99 ([0-9.]+)"
+        trip_max_s: "max ([0-9.]+)"
+    placement.device: cuda
+    monitor: none
+    policy: {name: fixed, warmup: 0, iterations: 1}
+    quick: {policy.iterations: 1}
+    quick_cpu: {policy.iterations: 1}
 
 claims:
   - name: post_sees_tenfold
@@ -73,6 +90,14 @@ claims:
     metric: time_p99_s
     to_metric: time_s
     where: {arm: paced, workload.blocking: false, workload.graph: false}
+    below: 2
+    hardware: gpu
+  - name: native_tail_is_short
+    says: In CUDA C++ too, 99% of the undisturbed round trips take under twice the median
+    kind: ratio
+    metric: trip_p99_s
+    to_metric: trip_median_s
+    where: {arm: native}
     below: 2
     hardware: gpu
   - name: graph_is_faster
@@ -113,7 +138,7 @@ claims:
   - name: no_false_gpu_process
     says: Where no other process uses the GPU, none is seen
     metric: gpu_taken_share
-    where: {disturbance: [none, busy_core, memory, nvml_poller]}
+    where: {workload: round_trip, disturbance: [none, busy_core, memory, nvml_poller]}
     reduce: max
     min_points: 5
     below: 0
@@ -147,6 +172,7 @@ figures:
 
 labels:
   paced: service
+  native: service in CUDA C++
   remedies: service, asynchronous
   suspects: ""
   workload.blocking=true: blocking copies

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from gpuexp.cli.options import COMMANDS
+from gpuexp.cli.program_line import with_program_as_overrides
 from gpuexp.cli.streams import (
     EXIT_FAILED,
     EXIT_INTERRUPTED,
@@ -32,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run_command(command: str, arguments: list[str]) -> int:
     try:
+        if command == "run" and "--" in arguments:
+            arguments = with_program_as_overrides(arguments)
         exit_code = int(importlib.import_module(f"gpuexp.cli.commands.{command}").main(arguments))
         sys.stdout.flush()
     except ConfigError as error:

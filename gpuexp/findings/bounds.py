@@ -7,6 +7,7 @@ from gpuexp.hardware.architectures import faster_dtypes
 from gpuexp.results.metrics.derived import crosses_link, granted_share
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_seconds
+from gpuexp.traces.operators.loss_messages import OF_IDLE
 from gpuexp.workloads.advice import if_lacking, lacking, larger_size, own_remedy, try_one_of
 
 _BUSY_SHARE, _EMPTY_SHARE = 0.5, 0.1
@@ -50,15 +51,27 @@ def _is_cpu_bound(record: Record) -> bool:
     return call_s >= _LAUNCH_BOUND_RATIO * device_s and host_s >= device_s
 
 
+def _idle_share(record: Record) -> float:
+    """Of a program's step, whose time on the GPU only NVML has seen."""
+    has_steps = record.method.get("program", {"step": "run"})["step"] != "run"
+    return 1 - record.metrics.get("gpu_busy", 1) if has_steps else 0
+
+
 def launch_bound(record: Record) -> str | None:
-    is_explained = losses_in(record).keys() & {"launch_gaps", "sync_in_step"}
-    if is_explained or not _is_cpu_bound(record):
+    if losses_in(record).keys() & {"launch_gaps", *OF_IDLE}:
+        return None
+    explain = if_lacking(record, "explain=operators", " to see what the host does meanwhile")
+    if (idle_share := _idle_share(record)) > 1 - 1 / _LAUNCH_BOUND_RATIO:
+        evidence = f"the GPU is idle for {idle_share:.0%} of it"
+        return f"The step is CPU-bound: {evidence}.{try_one_of(explain)}"
+    if not _is_cpu_bound(record):
         return None
     call_s, device_s = record.metrics["call_time_s"], record.metrics["device_time_s"]
     remedy = (own := own_remedy(record, "launch_bound")) or _against_launches(record)
     launches_s = _LAUNCH_S * (1 + int(record.method["gpu_step"]["activities"]))
     if call_s - device_s > launches_s and not own:
-        remedy = "That is more than launch overhead: look for a sync, a sleep or slow Python code."
+        remedy = "That is more than launch overhead: look for a loader, a sync or slow Python code."
+        remedy += try_one_of(explain)
         if lacking(record, "timer=graph") and not _is_time_gpu_bound(record):
             remedy += " If the step has no sync, timer=graph times the kernels alone."
     if pageable_copy(record) and lacking(record, "workload.pinned=true"):
@@ -113,6 +126,8 @@ def _is_traffic_known(record: Record) -> bool:
 def _is_time_gpu_bound(record: Record) -> bool:
     # The graph and CUPTI timers leave out launch overhead, so their time is the GPU's anyway.
     device_s, time_s = record.metrics.get("device_time_s", 0), record.metrics["time_s"]
+    if _idle_share(record) > 1 - 1 / _LAUNCH_BOUND_RATIO:
+        return False
     return not _is_cpu_bound(record) or time_s < _LAUNCH_BOUND_RATIO * device_s
 
 

@@ -8,7 +8,7 @@ import threading
 import time
 from array import array
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -76,18 +76,26 @@ class Monitors:
                     monitors.never_polling.add(name)
         return monitors
 
-    def watch(
-        self, task: Task, measure: Callable[[], Measurement]
-    ) -> tuple[Measurement, Report, Readings]:
-        monitors = self.active.values()
-        lead_in_s = max((getattr(monitor, "lead_in_s", 0) for monitor in monitors), default=0)
+    @property
+    def lead_in_s(self) -> float:
+        return max(
+            (getattr(monitor, "lead_in_s", 0) for monitor in self.active.values()), default=0
+        )
+
+    def polled(self) -> AbstractContextManager[Readings]:
         sensors = [
             replace(sensor, period_s=math.inf) if name in self.never_polling else sensor
             for name, monitor in self.active.items()
             for sensor in monitor.start(self.device)
         ]
+        return polling(sensors, self.device)
+
+    def watch(
+        self, task: Task, measure: Callable[[], Measurement]
+    ) -> tuple[Measurement, Report, Readings]:
+        polled, lead_in_s = self.polled(), self.lead_in_s
         task.synchronize()
-        with polling(sensors, self.device) as readings:
+        with polled as readings:
             task.agree(0)  # no rank starts while another's sensors are still opening
             idle_start_s = time.monotonic()
             if lead_in_s:

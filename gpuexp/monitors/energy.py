@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean
 
+import numpy
+
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.sensors import power_usage_lag_s
@@ -77,13 +79,26 @@ def _sampled_w(
 
 def _from_counter(observation: Observation, start_s: float, end_s: float, report: Report) -> None:
     observation.readings.covering("energy_j", start_s, end_s)  # raises if readings were lost
-    updates = find_updates(observation.readings.whole("energy_j")).between(start_s, end_s)
+    whole = find_updates(observation.readings.whole("energy_j"))
+    updates = whole.between(start_s, end_s)
     seen_s = updates.times_s[-1] - updates.times_s[0] if updates.times_s else 0.0
     if len(updates.times_s) < _MIN_UPDATES or seen_s < _MIN_SEEN_SHARE * (end_s - start_s):
         raise UnsupportedError(
             f"The energy counter updated only {len(updates.times_s)} times in the window. "
             + USE_SUSTAINED
         )
+    report.method["energy"] = {
+        "source": "counter",
+        "update_period_s": updates.period_s,
+        "window_s": seen_s,
+    }
+    if runs_s := observation.timeline.runs_s:  # every part of a run counts equally
+        joules = numpy.diff(numpy.interp(runs_s, whole.times_s, whole.values)).ravel()
+        lengths_s = numpy.diff(runs_s).ravel()
+        report.metrics.update(power_w=joules.sum() / lengths_s.sum(), energy_j=joules.mean())
+        _add_ci(report, "power_ci", list(joules / lengths_s))
+        _add_ci(report, "energy_ci", list(joules))
+        return
     steps = [observation.timeline.steps_until(time_s) for time_s in updates.times_s]
     for name, ci, progress in (
         ("power_w", "power_ci", updates.times_s),
@@ -92,11 +107,6 @@ def _from_counter(observation: Observation, start_s: float, end_s: float, report
         report.metrics[name] = _rise(updates.values) / _rise(progress)
         pairs = zip(updates.values, progress, strict=True)
         _add_ci(report, ci, [(e1 - e0) / (p1 - p0) for (e0, p0), (e1, p1) in pairwise(pairs)])
-    report.method["energy"] = {
-        "source": "counter",
-        "update_period_s": updates.period_s,
-        "window_s": seen_s,
-    }
 
 
 def _rise(totals: list[float]) -> float:

@@ -13,6 +13,7 @@ from gpuexp.policies.base import TIMED_PHASES, Phase
 _LONGEST_GAP_S = 0.02
 # With less of the window timed, too much of it is a flush, a prepare or the timer's own work.
 _MIN_TIMED_SHARE = 0.97
+_MIN_RUN_S = 1.0
 USE_SUSTAINED = "Use policy=sustained with its default settle_s and window_s, or longer ones."
 
 
@@ -24,6 +25,8 @@ class Timeline:
     phases: Sequence[Phase]
     # The length of each sample, all of its calls together.
     sample_durations_s: Sequence[float]
+    # If each sample is a whole run of a program, whose load never settles: its start and its end.
+    runs_s: Sequence[tuple[float, float]] = ()
 
     @property
     def timed_phases(self) -> list[Phase]:
@@ -53,6 +56,13 @@ class Timeline:
         window holds untimed work that would falsify the figure.
         """
         window = self.window
+        if self.runs_s:
+            if (shortest_s := min(end - start for start, end in self.runs_s)) < _MIN_RUN_S:
+                raise UnsupportedError(
+                    f"A run of {shortest_s:.2g} s is too short for the sensor, which updates about "
+                    f"ten times a second. It needs {_MIN_RUN_S:g} s."
+                )
+            return window.start_s, window.end_s
         start_s = max(window.start_s, self.loaded_since_s(window) + settle_s)
         if window.end_s - start_s < min_s:
             raise UnsupportedError(

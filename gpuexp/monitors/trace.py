@@ -46,7 +46,7 @@ class TraceMonitor:
         except ConfigError as error:
             raise UnsupportedError(f"The step's trace could not be read. {error}") from error
         report.method["trace"] = {"calls": calls, "copies": summary["copies"]}
-        for name, total in _totals(summary).items():
+        for name, total in trace_totals(summary).items():
             if name in _GPU_METRICS and summary["busy_s"] is None:
                 report.unavailable[name] = "The trace has no GPU work."
             elif total is None:
@@ -82,7 +82,7 @@ def _total_bytes(accounts: Iterable[Traffic]) -> int | None:
     return None if None in sizes else sum(filter(None, sizes))
 
 
-def _totals(summary: Summary) -> dict[str, float | None]:
+def trace_totals(summary: Summary) -> dict[str, float | None]:
     copies, collectives = summary["copies"], summary["collectives"].values()
     device_copies = [copies[direction] for direction in ("DtoD", "PtoP") if direction in copies]
     return {

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.points import PooledPoint, grouped
 from gpuexp.policies.specs import policy_spec
 from gpuexp.reporting.blocks import (
     Columns,
@@ -16,8 +16,17 @@ from gpuexp.reporting.blocks import (
     time_text,
 )
 from gpuexp.results.record import Record
-from gpuexp.results.tables import COUNTERS, GROUPS, IDLE_ROW, OPERATORS, SHAPES, is_explained
+from gpuexp.results.tables import (
+    COUNTERS,
+    GROUPS,
+    IDLE_ROW,
+    OPERATORS,
+    PERCENTILES,
+    SHAPES,
+    is_explained,
+)
 from gpuexp.support.units import counted, format_bytes, significant
+from gpuexp.traces.names import function_name
 
 _Row = Mapping[str, Any]
 _MAX_MISMATCH = 0.05
@@ -82,6 +91,29 @@ def operator_table(rows: Sequence[_Row], most: int, by_shapes: bool = False) -> 
     )
 
 
+def percentile_table(rows: Sequence[_Row], most: int) -> Table:
+    """The few longest of each kind, since copies would otherwise be lost among the kernels."""
+    by_kind = grouped((row["kind"], row) for row in rows)
+    shown = [row for kind in ("copy", "call", "kernel") for row in by_kind.get(kind, [])[:most]]
+    columns: Columns[_Row] = {
+        "bytes": lambda row: _bytes_text(row["bytes"]),
+        "count": lambda row: f"{row['count']:,}",
+        "median": lambda row: time_text(row["p50_s"]),
+        "p99": lambda row: time_text(row["p99_s"]),
+        "max": lambda row: time_text(row["max_s"]),
+    }
+    names = [name_text(function_name(row["name"]), _MAX_NAME) for row in shown]
+    caption = "A call is a copy as the host sees it, with any wait for earlier work."
+    labels = {"each": [row["kind"] for row in shown]}
+    return Table(
+        "Percentiles",
+        labels,
+        cells_of(shown, columns),
+        {"name": names},
+        caption * ("call" in by_kind),
+    )
+
+
 def group_sentences(rows: Sequence[_Row], most: int = 5) -> list[str]:
     """A line for each grouping, with its largest groups."""
     parts: dict[str, list[str]] = {}
@@ -131,7 +163,9 @@ class Explanation:
         return group_sentences(self.record.tables[GROUPS])
 
     def brief_tables(self, most: int) -> list[Table]:
-        return [operator_table(self.record.tables[OPERATORS], most), *self._counters(most)]
+        tables = self.record.tables
+        spread = [percentile_table(tables[PERCENTILES], most // 2)] if PERCENTILES in tables else []
+        return [operator_table(tables[OPERATORS], most), *spread, *self._counters(most)]
 
     def all_tables(self, most: int) -> list[Table]:
         tables = self.record.tables

@@ -49,6 +49,7 @@ BUILT_IN_CLASSES = {
     "workload/memtest": "gpuexp.workloads.memtest.Memtest",
     "workload/model": "gpuexp.workloads.model.Model",
     "workload/pointer_chase": "gpuexp.workloads.pointer_chase.PointerChase",
+    "workload/program": "gpuexp.workloads.program.Program",
     "workload/round_trip": "gpuexp.workloads.round_trip.RoundTrip",
     "workload/spin": "gpuexp.workloads.spin.Spin",
     "workload/stream": "gpuexp.workloads.stream.Stream",

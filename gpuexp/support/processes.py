@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_ROOT = Path(__file__).resolve().parents[2]
 
 
 def module_command(module: str, *arguments: str) -> list[str]:
@@ -17,11 +18,18 @@ def module_command(module: str, *arguments: str) -> list[str]:
 
 def module_environment() -> dict[str, str]:
     """Lets a child process import this copy of gpuexp, even from an uninstalled checkout."""
-    root = Path(__file__).resolve().parents[2]
-    if not (root / "pyproject.toml").exists():
+    if not (_ROOT / "pyproject.toml").exists():
         return dict(os.environ)
-    paths = [str(root), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    paths = [str(_ROOT), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     return {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
+
+
+def user_environment() -> dict[str, str]:
+    """Undoes `module_environment`, for a program of the user's."""
+    variables = dict(os.environ)
+    paths = variables.pop("PYTHONPATH", "").split(os.pathsep)
+    own = os.pathsep.join(paths[1:] if paths[0] == str(_ROOT) else paths)
+    return variables | ({"PYTHONPATH": own} if own else {})
 
 
 def kill_group(leader_pid: int) -> None:

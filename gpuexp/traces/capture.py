@@ -1,20 +1,19 @@
-"""Runs an unmodified PyTorch program, and collects a trace from each of its ranks."""
+"""Runs an unmodified program, and collects a trace from each of its processes."""
 
 import json
 import os
 import shlex
 import signal
-import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
-from gpuexp.errors import ConfigError
+from gpuexp.errors import ConfigError, UnsupportedError
+from gpuexp.support.process_tree import ProcessTree
+from gpuexp.traces import cupti
 from gpuexp.traces.injected import gpuexp_capture as protocol
 
 _INJECTED = Path(__file__).with_name("injected")
@@ -61,6 +60,8 @@ class Capture:
     # Negative for a signal, and None if gpuexp ended the program.
     exit_code: int | None
     interrupted: bool
+    # Why a program that does not use torch could not have been captured.
+    why_only_torch: str
 
 
 def capture(
@@ -78,32 +79,37 @@ def capture(
     With `stop`, the program is ended once its traces are saved.
     """
     settings = {"folder": str(folder.resolve()), "delay_s": delay_s, "duration_s": duration_s}
-    paths = [str(_INJECTED), *filter(None, [os.environ.get("PYTHONPATH")])]
-    variables = {
-        protocol.SETTINGS_VARIABLE: json.dumps(settings),
-        "PYTHONPATH": os.pathsep.join(paths),
-    }
+    variables, why_only_torch = {protocol.SETTINGS_VARIABLE: json.dumps(settings)}, ""
+    variables["PYTHONPATH"] = python_path_with_hooks(os.environ)
+    try:
+        variables |= cupti.variables(folder, delay_s, duration_s)
+    except UnsupportedError as error:
+        why_only_torch = str(error)
     try:
         stdout = sys.stderr if stdout_to_stderr else None
-        program = subprocess.Popen(command, env=os.environ | variables, stdout=stdout)
+        program = ProcessTree(command, os.environ | variables, stdout=stdout)
     except OSError as error:
         raise ConfigError(
             f"Cannot run {shlex.quote(command[0])}: {error.strerror}. Give the whole command, as "
             "in: gpuexp trace -- python train.py"
         ) from error
-    tree, exit_code, interrupted = _ProcessTree(program, folder), None, False
+    tree, exit_code, interrupted = _Captured(program, folder), None, False
     try:
         if tree.wait(until_saved=True):
             on_saved()
             if not stop:
                 tree.wait(until_saved=False)
-        exit_code = program.poll()
+        exit_code = program.leader.poll()
     except KeyboardInterrupt:
         interrupted = True
     finally:
         if exit_code != 0:
             tree.end(_OWN_EXIT_S if interrupted else 0)
-    return Capture(*_collect(folder), exit_code, interrupted)
+    return Capture(*collect(folder), exit_code, interrupted, why_only_torch)
+
+
+def python_path_with_hooks(variables: Mapping[str, str]) -> str:
+    return os.pathsep.join([str(_INJECTED), *filter(None, [variables.get("PYTHONPATH")])])
 
 
 def _read_states(folder: Path) -> list[_ProcessState]:
@@ -111,8 +117,9 @@ def _read_states(folder: Path) -> list[_ProcessState]:
     return [_ProcessState(**json.loads(path.read_text())) for path in paths]
 
 
-def _collect(folder: Path) -> tuple[list[Path], list[str]]:
+def collect(folder: Path) -> tuple[list[Path], list[str]]:
     """Returns the traces and the problems, and deletes every other file in the folder."""
+    cupti.complete_traces(folder)
     everyone = _read_states(folder)
     # Without a GPU, every process that imports torch records, even one that only starts ranks.
     workers = [one for one in everyone if one.rank is not None or one.used_gpu] or everyone
@@ -122,18 +129,15 @@ def _collect(folder: Path) -> tuple[list[Path], list[str]]:
     return traces, [one.problem for one in workers if one.problem]
 
 
-class _ProcessTree:
-    """The program and its descendants. torchrun's ranks leave its process group."""
-
-    def __init__(self, program: "subprocess.Popen[bytes]", folder: Path) -> None:
+class _Captured:
+    def __init__(self, program: ProcessTree, folder: Path) -> None:
         self._program, self._folder = program, folder
-        self._members: set[psutil.Process] = set()
 
     def wait(self, until_saved: bool) -> bool:
         """Waits for the program's end or, if asked, for all traces. Returns whether it runs on."""
         saved_since_s = time.monotonic()
-        while self._program.poll() is None:
-            self._alive()
+        while self._program.leader.poll() is None:
+            self._program.alive()
             states = {one.state for one in _read_states(self._folder) if not one.exiting}
             if not (until_saved and states) or states - {protocol.SAVED, protocol.FAILED}:
                 saved_since_s = time.monotonic()
@@ -145,36 +149,16 @@ class _ProcessTree:
     def end(self, own_exit_s: float) -> None:
         with suppress(KeyboardInterrupt):  # a second Ctrl-C skips the waiting
             self._wait_for_exit(own_exit_s)
-            self._signal(signal.SIGTERM)
+            self._program.signal(signal.SIGTERM)
             self._wait_for_exit(_TERMINATE_S)
-        self._signal(signal.SIGKILL)
-        self._program.wait()
+        self._program.kill()
+        self._program.leader.wait()
 
     def _wait_for_exit(self, timeout_s: float) -> None:
         """Waits up to `timeout_s` for all to end, and longer while one is saving its trace."""
         began_s = time.monotonic()
-        while alive := {process.pid for process in self._alive()}:
+        while alive := {process.pid for process in self._program.alive()}:
             saving = {p.pid for p in _read_states(self._folder) if p.state == protocol.SAVING}
             if time.monotonic() - began_s >= (_SAVE_S if saving & alive else timeout_s):
                 return
             time.sleep(_POLL_S)
-
-    def _signal(self, number: int) -> None:
-        for process in self._alive():
-            with suppress(psutil.Error):
-                process.send_signal(number)
-
-    def _alive(self) -> set[psutil.Process]:
-        """Returns the living processes. They are remembered, since orphans leave the tree."""
-        with suppress(psutil.Error):
-            if self._program.poll() is None:
-                leader = psutil.Process(self._program.pid)
-                self._members |= {leader, *leader.children(recursive=True)}
-        self._members = set(filter(_is_running, self._members))
-        return self._members
-
-
-def _is_running(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False

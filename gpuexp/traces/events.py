@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpuexp.errors import ConfigError
 from gpuexp.traces.host import HostSpans
 
-PYTORCH, NSIGHT, NVPROF = "pytorch", "nsight_systems", "nvprof"
+PYTORCH, NSIGHT, NVPROF, CUPTI = "pytorch", "nsight_systems", "nvprof", "cupti"
 Times = NDArray[np.int64]
 
 

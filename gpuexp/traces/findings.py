@@ -9,7 +9,7 @@ from gpuexp.results.stored import Finding
 from gpuexp.support.units import format_seconds
 from gpuexp.support.words import listed
 from gpuexp.traces.bad_times import too_fast_collectives
-from gpuexp.traces.events import NSIGHT, NVPROF, PYTORCH, BadTimes
+from gpuexp.traces.events import CUPTI, NSIGHT, NVPROF, PYTORCH, BadTimes
 from gpuexp.traces.files import TraceSet
 from gpuexp.traces.names import COLLECTIVES, GRAPH, UNKNOWN
 from gpuexp.traces.schema import Summary, Traffic
@@ -21,6 +21,8 @@ _HOW_TO_RECORD_SIZES = {
     "sends and receives, from a CUDA graph or outside torch.distributed.",
     NSIGHT: "Record with `nsys profile -t cuda,nvtx` from the program's start, and export with "
     f"`--include-blobs=true`. For PyTorch, use {_CAPTURE}.",
+    CUPTI: "CUPTI sees only NCCL's kernels. NCCL logs each size under NCCL_DEBUG=INFO "
+    "NCCL_DEBUG_SUBSYS=COLL.",
     NVPROF: "nvprof cannot record them. Use `nsys profile -t cuda,nvtx`, or for PyTorch "
     f"{_CAPTURE}. NCCL also logs each size under NCCL_DEBUG=INFO NCCL_DEBUG_SUBSYS=COLL.",
 }

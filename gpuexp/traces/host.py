@@ -37,6 +37,8 @@ class HostSpans:
         self.starts_ns, self.ends_ns = array("q"), array("q")
         # A launch's correlation id, or the sequence number that ties an operator to its backward.
         self.numbers = array("q")
+        # From each time on: what the main thread's Python did, and at which line.
+        self.samples: list[tuple[int, str, str]] = []
 
     def __len__(self) -> int:
         return len(self.descriptions)
@@ -49,6 +51,13 @@ class HostSpans:
         self.starts_ns.append(start_ns)
         self.ends_ns.append(end_ns)
         self.numbers.append(NO_NUMBER if number is None else number)
+
+    def place_at(self, time_ns: int) -> str:
+        index = bisect_right(self.samples, time_ns, key=lambda sample: sample[0])
+        return self.samples[index - 1][2] if index else ""
+
+    def thread_of(self, index: int) -> int:
+        return self._threads[index]
 
     def nesting(self) -> tuple[Sequence[int], Sequence[int]]:
         """Returns the spans' indices sorted by thread and time, and each span's enclosing span."""

@@ -24,6 +24,17 @@ class KernelTotals(CountAndTime):
     name: str
 
 
+class Percentiles(CountAndTime):
+    # "kernel", "copy", or "call" for the host's side of a copy.
+    kind: str
+    name: str
+    # The size of each copy.
+    bytes: int | None
+    p50_s: float
+    p99_s: float
+    max_s: float
+
+
 class Traffic(CountAndTime):
     # None if any size is unknown. The next two fields cover the calls of known size.
     bytes: int | None
@@ -87,6 +98,7 @@ class Summary(GpuTime, WaitingSplit):
     straggler: Straggler | None
     ranks: list[RankTotals]
     by_kernel: list[KernelTotals]
+    percentiles: list[Percentiles]
     # These four are empty unless the traces have torch's operators. Their times are totals.
     operators: list[OperatorRow]
     operator_shapes: list[OperatorRow]

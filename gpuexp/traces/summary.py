@@ -14,9 +14,9 @@ from gpuexp.traces.files import TraceSet, read_paths
 from gpuexp.traces.findings import findings_of
 from gpuexp.traces.lanes import Lane
 from gpuexp.traces.names import COMPUTE, COPY, GRAPH, KERNELS, MEMSET, NCCL, OTHER_COLLECTIVE
-from gpuexp.traces.operators.losses import losses_of
 from gpuexp.traces.operators.profile import MAX_SHAPE_ROWS, group_rows, operator_rows
 from gpuexp.traces.operators.steps import profile_of
+from gpuexp.traces.percentiles import percentile_rows
 from gpuexp.traces.waiting import matched_calls
 
 # A straggler causes waiting of over this share of the matched calls' time, and over this many times
@@ -36,7 +36,7 @@ def summarize(trace_set: TraceSet) -> schema.Summary:
     ranks = [_rank(lane, matched[matched["lane"] == index]) for index, lane in enumerate(lanes)]
     window_s, busy_s = _window_and_busy_s(lanes)
     by_name = kernels.groupby("name", observed=True)["duration_ns"].agg(["size", "sum"])
-    profile = profile_of(traces)
+    profile, losses = profile_of(traces)
     summary: schema.Summary = {
         "files": [{"path": str(t.path), "format": t.format, "rank": t.rank} for t in traces],
         "kernels": _count_and_time(kernels),
@@ -59,10 +59,11 @@ def summarize(trace_set: TraceSet) -> schema.Summary:
             {"name": name, "count": count, "time_s": total_ns / 1e9}
             for name, count, total_ns in by_name.sort_values("sum", ascending=False).itertuples()
         ],
+        "percentiles": percentile_rows(traces),
         "operators": operator_rows(profile),
         "operator_shapes": operator_rows(profile, by_shapes=True)[:MAX_SHAPE_ROWS],
         "operator_groups": group_rows(profile),
-        "losses": losses_of(profile, [] if busy_s else None),
+        "losses": losses,
         "findings": [],
     }
     summary["findings"] = findings_of(summary, trace_set, matched)

@@ -107,7 +107,7 @@ def _exit_code(captured: Capture) -> int:
     if not captured.traces:
         raise ConfigError(
             " ".join(captured.problems)
-            or "Nothing was captured: no Python process imported torch and used a GPU or a "
-            "process group. Python must see PYTHONPATH, so drop any -E, -I or -S."
+            or "Nothing was captured: no process used a GPU, or torch. For torch, Python must see "
+            f"PYTHONPATH, so drop any -E, -I or -S. {captured.why_only_torch}".strip()
         )
     return 0

@@ -37,14 +37,15 @@ class Children:
         """How many of the compute processes that NVML lists are among these children."""
         if len(compute_pids) < 2:
             return 0
-        children = [
-            child for child in self._measuring.children(recursive=True) if not _is_helper(child)
-        ]
+        children = self.alive()
         self._seen.update(child.pid for child in children)
         if self._measuring.pid in compute_pids:
             return sum(pid in self._seen for pid in compute_pids)
         # NVML's pids come from another PID namespace, so they cannot be matched.
-        return min(sum(map(_has_cuda_context, children)), len(compute_pids) - 1)
+        return min(sum(map(has_cuda_context, children)), len(compute_pids) - 1)
+
+    def alive(self) -> list[psutil.Process]:
+        return [one for one in self._measuring.children(recursive=True) if not _is_helper(one)]
 
 
 def _is_helper(process: psutil.Process) -> bool:
@@ -54,7 +55,7 @@ def _is_helper(process: psutil.Process) -> bool:
     return False
 
 
-def _has_cuda_context(process: psutil.Process) -> bool:
+def has_cuda_context(process: psutil.Process) -> bool:
     with suppress(OSError):
         return b"/dev/nvidia-uvm" in Path(f"/proc/{process.pid}/maps").read_bytes()
     return False
@@ -72,10 +73,14 @@ def count_competitors(handle: Any, children: Children | None = None) -> int | No
     """
     if not (compute := compute_pids(handle)):
         return None
-    of_desktop = set(filter(_is_desktop_program, compute)) if len(compute) > 1 else set()
+    return count_beside(handle, compute, 1 + (children.count_on(compute) if children else 0))
+
+
+def count_beside(handle: Any, compute: Sequence[int], own: int) -> int:
+    """The competitors, given that `own` of these compute processes are the point's."""
+    of_desktop = set(filter(_is_desktop_program, compute)) if len(compute) > own else set()
     workers = [pid for pid in compute if pid not in of_desktop]
     drawing = (of_desktop | _graphics_pids(handle)) - set(workers)
-    own = 1 + (children.count_on(compute) if children else 0)
     return max(0, len(workers) - own) + (_count_busy(handle, drawing) if drawing else 0)
 
 

@@ -4,18 +4,15 @@ import gzip
 import math
 import shutil
 import tempfile
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import torch
-from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.profiler import record_function
 
 from gpuexp.counting.call import Call
@@ -32,7 +29,6 @@ from gpuexp.timers.base import Task
 from gpuexp.timers.cupti import SESSION_MARGIN_S
 from gpuexp.traces.files import read_trace
 from gpuexp.traces.injected.gpuexp_capture.recorder import Recorder
-from gpuexp.traces.operators.calls import MODULE_LABEL
 from gpuexp.traces.operators.formulas import Work
 from gpuexp.traces.operators.losses import losses_of
 from gpuexp.traces.operators.operands import Signature, signatures
@@ -82,7 +78,7 @@ def trace_operators(step: Step, task: Task, timing: Timing, folder: Path | None)
             path = Path(scratch, "operators.json")
             _record(step, task, calls, load_calls, path)
             if folder:
-                _pack(path, folder / _TRACE_FILE)
+                keep_trace(path, folder)
             trace = read_trace(path)
         if task.prepare:
             task.prepare()
@@ -99,26 +95,22 @@ def _record(step: Step, task: Task, calls: int, load_calls: int, path: Path) -> 
     if is_profiler_running():
         raise UnsupportedError("torch's profiler is running already.")
     recorder = Recorder(torch)
-    with ExitStack() as hooks:
-        if not has_compiled():  # a hook would make compiled code compile again
-            labels = _ModuleLabels({})
-            hooks.enter_context(register_module_forward_pre_hook(labels.enter))
-            hooks.enter_context(register_module_forward_hook(labels.leave, always_call=True))
-        try:
-            recorder.start(once_prepared=lambda: task.run_untimed(load_calls))
-            time.sleep(SESSION_MARGIN_S)
-            # This call fills the GPU's queue, and absorbs the profiler's first-call overhead.
-            _call(task, task.run, "gpuexp: leading in")
-            for _ in range(calls):
-                _call(task, task.run, STEP_LABEL)
+    try:
+        # A hook on the modules would make compiled code compile again.
+        recorder.start(lambda: task.run_untimed(load_calls), labels_modules=not has_compiled())
+        time.sleep(SESSION_MARGIN_S)
+        # This call fills the GPU's queue, and absorbs the profiler's first-call overhead.
+        _call(task, task.run, "gpuexp: leading in")
+        for _ in range(calls):
+            _call(task, task.run, STEP_LABEL)
+        task.synchronize()
+        if step.uncaptured:
+            with suppress(torch.OutOfMemoryError):  # the graph may hold the memory it needs
+                _call(task, step.uncaptured, UNCAPTURED_LABEL)
             task.synchronize()
-            if step.uncaptured:
-                with suppress(torch.OutOfMemoryError):  # the graph may hold the memory it needs
-                    _call(task, step.uncaptured, UNCAPTURED_LABEL)
-                task.synchronize()
-            time.sleep(SESSION_MARGIN_S)
-        finally:
-            recorder.save(path, {})
+        time.sleep(SESSION_MARGIN_S)
+    finally:
+        recorder.save(path, {})
 
 
 def _call(task: Task, run: Callable[[], object], label: str) -> None:
@@ -128,8 +120,8 @@ def _call(task: Task, run: Callable[[], object], label: str) -> None:
         run()
 
 
-def _pack(source: Path, target: Path) -> None:
-    target.parent.mkdir(exist_ok=True)
+def keep_trace(source: Path, folder: Path) -> None:
+    (target := folder / _TRACE_FILE).parent.mkdir(exist_ok=True)
     with source.open("rb") as plain, gzip.open(target, "wb", compresslevel=3) as packed:
         shutil.copyfileobj(plain, packed)
 
@@ -184,23 +176,3 @@ def _mean(works: list[Work]) -> Work:
 
 def _has_shape(value: object) -> bool:
     return isinstance(value, torch.Tensor) and not value.is_nested
-
-
-class _ModuleLabels(threading.local):
-    """Labels each module call for the profiler, with its path in the outermost module."""
-
-    def __init__(self, paths: dict[int, str]) -> None:
-        # All threads share the paths, since checkpoints call modules from autograd's thread.
-        self._paths = paths
-        self._open: list[Any] = []
-
-    def enter(self, module: torch.nn.Module, _: object) -> None:
-        if id(module) not in self._paths:
-            for path, part in module.named_modules(prefix=""):
-                self._paths.setdefault(id(part), path or type(module).__name__)
-        label = torch.profiler.record_function(MODULE_LABEL + self._paths[id(module)])
-        self._open.append(label.__enter__())
-
-    def leave(self, *_: object) -> None:
-        if self._open:
-            self._open.pop().__exit__(None, None, None)

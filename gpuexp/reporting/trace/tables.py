@@ -14,7 +14,7 @@ from gpuexp.reporting.blocks import (
     rate_text,
     time_text,
 )
-from gpuexp.reporting.operator_tables import group_sentences, operator_table
+from gpuexp.reporting.operator_tables import group_sentences, operator_table, percentile_table
 from gpuexp.support.units import counted, format_bytes
 from gpuexp.traces import schema
 from gpuexp.traces.names import function_name
@@ -67,6 +67,7 @@ def tables(summary: schema.Summary, max_kernels: int) -> list[Table]:
         _copies(summary),
         _ranks(summary),
         _kernels(summary, max_kernels),
+        percentile_table(summary["percentiles"], max_kernels // 2),
     ]
     return [table for table in found if table.numbers]
 
@@ -79,7 +80,8 @@ def _operators(summary: schema.Summary, most: int) -> Table:
         lines.append(f"Shares exclude the {time_text(idle_s)} in which a GPU was idle.")
     lines += group_sentences(summary["operator_groups"])
     lines += [
-        f"{loss['code']}: {printable(loss_sentence(loss, total_s))} {usual_remedy(loss)}"
+        f"{loss['code']}: {printable(loss_sentence(loss, loss.get('of_s', total_s)))} "
+        + usual_remedy(loss)
         for loss in summary["losses"]
     ]
     return replace(table, caption="\n".join(filter(None, lines)))

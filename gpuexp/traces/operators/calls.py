@@ -12,15 +12,16 @@ from itertools import chain, filterfalse
 from typing import NamedTuple
 
 from gpuexp.traces.host import LABEL, NO_NUMBER, OPERATOR, RUNTIME, Description, HostSpans
+from gpuexp.traces.injected.gpuexp_capture.recorder import MODULE_LABEL
 from gpuexp.traces.operators.formulas import Work, work_by_formula
 from gpuexp.traces.operators.kinds import is_product
 from gpuexp.traces.operators.operands import Signature, signatures_of
 
 FORWARD, BACKWARD, UPDATE = "forward", "backward", "optimizer"
-# The prefix that torch's profiler gives a module's call under with_stack=True.
-MODULE_LABEL = "nn.Module: "
 COMPILED_CODE = Description(OPERATOR, "(compiled code)")
 _OF_COMPILER = ("Torch-Compiled Region", "## Call CompiledFxGraph", "CompiledFunction")
+# During a shorter wait, the sample of the host's stack may be of another line.
+_SAMPLED_NS = 1_500_000
 _WAITS = re.compile(
     r"(cuda|hip|cu)(Stream|Device|Event|Ctx)Synchronize|(cuda|hip)Memcpy(WithStream)?$"
 )
@@ -135,8 +136,13 @@ class Attribution:
         if _WAITS.match(self._name(index)):
             where = scope.call.what.name if scope.call else self._name(index)
             where += f" in {scope.module}" if scope.module else ""
-            start_ns = host.starts_ns[index]
-            self.waits.append(Wait(start_ns, host.ends_ns[index] - start_ns, where))
+            start_ns, duration_ns = (
+                host.starts_ns[index],
+                host.ends_ns[index] - host.starts_ns[index],
+            )
+            if duration_ns > _SAMPLED_NS and (place := host.place_at(start_ns + duration_ns // 2)):
+                where += f" at {place}"
+            self.waits.append(Wait(start_ns, duration_ns, where))
 
 
 @lru_cache(maxsize=65536)

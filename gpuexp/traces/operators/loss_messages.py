@@ -8,6 +8,10 @@ from gpuexp.support.words import listed
 
 # Any multiple of 16 bytes is aligned, but whole tiles are slightly faster.
 _TILE = 64
+# A smaller share of a step is no loss.
+MIN_SHARE = 0.03
+# The causes of a GPU's idle time, apart from launches.
+OF_IDLE = ("data_starved", "slow_logging", "slow_host_code", "sync_in_step")
 
 
 def aligned(size: int) -> int:
@@ -19,7 +23,17 @@ def loss_sentence(loss: Loss, total_s: float) -> str:
     cost = f"{format_seconds(loss['time_s'], 2)} ({loss['time_s'] / total_s:.0%})"
     spent, count = format_seconds(loss["spent_s"]), loss["count"]
     names = listed([name.removeprefix("aten::") for name in loss["names"]])
+    at = f", at {names}" if names else ""
     match loss["code"]:
+        case "data_starved":
+            fed = format_seconds(max(0, total_s - loss["time_s"]))
+            return (
+                f"The work waits {cost} for its data{at}. Fed at once, it would take about {fed}."
+            )
+        case "slow_logging":
+            return f"The work waits {cost} while the host prints or logs{at}."
+        case "slow_host_code":
+            return f"The GPU is idle for {cost} while the host runs other code{at}."
         case "launch_gaps":
             # A profiler slows the host, so a wait that is costly without it may look short.
             doubt = f" The host also waits for the GPU ({names}), which may be the cause."
@@ -46,6 +60,12 @@ def loss_sentence(loss: Loss, total_s: float) -> str:
 
 def usual_remedy(loss: Loss) -> str:
     match loss["code"]:
+        case "data_starved":
+            return "Give the loader more num_workers, or prepare the data beforehand."
+        case "slow_logging":
+            return "Log less often."
+        case "slow_host_code":
+            return "Move that code to the GPU, to a loader's worker, or out of the step."
         case "launch_gaps":
             first = f", once it no longer waits at {loss['names'][0]}" if loss["names"] else ""
             return f"Capture the step as a CUDA graph{first}, or give it fewer and larger kernels."

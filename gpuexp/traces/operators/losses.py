@@ -9,10 +9,10 @@ from gpuexp.results.stored import Loss
 from gpuexp.traces.operators import kinds
 from gpuexp.traces.operators.calls import UPDATE, OperatorCall, Wait
 from gpuexp.traces.operators.formulas import MATMULS
+from gpuexp.traces.operators.loss_messages import MIN_SHARE
 from gpuexp.traces.operators.operands import operands_of, tensors_of
 from gpuexp.traces.operators.profile import Profile, longest
 
-_MIN_SHARE = 0.03
 _ON_TENSOR_CORES = ("tf32", "fp16", "bf16", "fp8", "int8")
 # The shares of the peak that an efficient matmul, copy and fused attention reach.
 _MATMUL_SHARE, _BANDWIDTH_SHARE, _ATTENTION_SHARE = 0.6, 0.8, 0.3
@@ -23,9 +23,10 @@ def losses_of(profile: Profile, waits: Sequence[Wait] | None) -> list[Loss]:
     """Returns the largest loss first. `waits` is None on a CPU."""
     attention = list(_unfused_attention(profile.calls))
     found = [_slow_attention(profile, attention), _unfused_chains(profile, attention)]
+    found += profile.host_losses
     if waits is not None:
         found += [*_idle(profile, waits), _misaligned_size(profile)]
-    least_s = _MIN_SHARE * profile.total_s
+    least_s = MIN_SHARE * profile.total_s
     large = (loss for loss in found if loss and loss["time_s"] > least_s)
     return sorted(large, key=lambda loss: -loss["time_s"])
 
@@ -37,11 +38,15 @@ def _loss(code: str, time_s: float, spent_s: float, count: float, names: list[st
 def _idle(profile: Profile, waits: Sequence[Wait]) -> Iterator[Loss]:
     """A wait for the GPU can cause at most as much idle time as it lasted."""
     waited_s = sum(wait.duration_ns for wait in waits) / profile.steps / 1e9
-    starved_s = profile.idle_s - profile.queued_gaps_s
+    causes_s = {loss["code"]: loss["time_s"] for loss in profile.host_losses}
+    in_code_s = causes_s.pop("slow_host_code", 0)  # it may be idle only because of a wait before it
+    starved_s = max(0, profile.idle_s - profile.queued_gaps_s - sum(causes_s.values()))
     by_waits_s = min(waited_s, starved_s)
     names = longest((wait.where, wait.duration_ns) for wait in waits)
     yield _loss("sync_in_step", by_waits_s, waited_s, len(waits) / profile.steps, names)
-    yield _loss("launch_gaps", starved_s - by_waits_s, starved_s, profile.kernels, names)
+    yield _loss(
+        "launch_gaps", starved_s - max(by_waits_s, in_code_s), starved_s, profile.kernels, names
+    )
 
 
 def _misaligned_size(profile: Profile) -> Loss | None:

@@ -1,13 +1,12 @@
 """The arguments of an operator call, as far as the profiler recorded them."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
 from typing import Any
-
-import msgspec
 
 from gpuexp.traces.host import Description
 from gpuexp.traces.names import element_bytes
@@ -68,8 +67,8 @@ def operands_of(call: Description) -> tuple[Operand, ...]:
 
 def _decoded(text: bytes | str) -> Any:
     try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:  # it was not recorded
+        return json.loads(text)  # not msgspec, which a measured program's Python may lack
+    except ValueError:  # it was not recorded
         return None
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypedDict
 
+from gpuexp.results.stored import Loss
 from gpuexp.results.tables import IDLE_ROW
 from gpuexp.traces.host import LABEL, Description
 from gpuexp.traces.operators.calls import FORWARD, OperatorCall
@@ -74,6 +75,8 @@ class Profile:
     idle_s: float = 0
     # The part of idle_s between kernels that were already queued. The host does not cause it.
     queued_gaps_s: float = 0
+    # The time that the work waited for the host's loader, logging and other code.
+    host_losses: Sequence[Loss] = ()
 
     def time_s(self, calls: Iterable[OperatorCall]) -> float:
         return sum(call.time_ns for call in calls) / self.steps / 1e9

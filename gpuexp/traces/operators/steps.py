@@ -2,17 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.peaks import find_card
+from gpuexp.results.stored import Loss
 from gpuexp.traces.events import Intervals, Trace
 from gpuexp.traces.host import LABEL, OPERATOR
+from gpuexp.traces.injected.gpuexp_capture import BOUNDARY_LABEL
 from gpuexp.traces.names import HOST
 from gpuexp.traces.operators import call_times
 from gpuexp.traces.operators.calls import Attribution, OperatorCall, Wait
 from gpuexp.traces.operators.formulas import Work
+from gpuexp.traces.operators.idle import added_up, gaps_between, host_losses
+from gpuexp.traces.operators.loss_messages import OF_IDLE
+from gpuexp.traces.operators.losses import losses_of
 from gpuexp.traces.operators.operands import Signature
 from gpuexp.traces.operators.profile import Peaks, Profile
 
@@ -31,6 +38,7 @@ class TracedSteps:
     busy_s: float
     gaps_s: float
     are_in_a_row: bool = True
+    host_losses: Sequence[Loss] = ()
 
     def scale_to(self, time_s: float) -> float:
         """The factor that fits traced CPU times, with the profiler's overhead, to the step."""
@@ -48,7 +56,13 @@ class TracedSteps:
         profile = Profile(self.calls, peaks, self.steps)
         starved_s = (1 - gpu_busy) * time_s
         room_s = min(time_s - scale * self.busy_s, starved_s + _QUEUED_GAP_S * profile.kernels)
-        if (idle_s := min(scale * self.gaps_s, room_s)) <= 1e-9 * time_s:
+        idle_s = min(scale * self.gaps_s, room_s)
+        most_s = (
+            time_s if self.waits is None else idle_s
+        )  # on a CPU, a loader's operators count too
+        limited = [one | {"time_s": min(scale * one["time_s"], most_s)} for one in self.host_losses]
+        profile = replace(profile, host_losses=limited)
+        if idle_s <= 1e-9 * time_s:
             return profile
         return replace(profile, idle_s=idle_s, queued_gaps_s=max(0.0, idle_s - starved_s))
 
@@ -58,23 +72,25 @@ def traced_steps(
 ) -> TracedSteps:
     """The time between two steps counts only if they `are_in_a_row`, that is, back to back."""
     attribution = Attribution(trace.host, counted)
-    if not (labels := _labelled(attribution, STEP_LABEL)):
+    host, boundaries = trace.host, _labelled(attribution, BOUNDARY_LABEL)
+    if not (labels := _labelled(attribution, STEP_LABEL) or boundaries[1:]):
         raise UnsupportedError("The profiler recorded none of the step's calls.")
+    windows_ns = [(host.starts_ns[label], host.ends_ns[label]) for label in labels]
+    if boundaries:  # a program's step cannot be wrapped in a label
+        windows_ns = list(pairwise(host.starts_ns[label] for label in boundaries))
     if is_on_gpu:
-        return _on_gpu(trace, attribution, labels, are_in_a_row)
-    spans: dict[int, list[int]] = {label: [] for label in labels}
-    label_of = {label: label for label in labels}
-    for index in attribution.order:  # other threads only help with an operator's work
-        if (parent := attribution.parents[index]) in label_of:
-            label_of[index] = label_of[parent]
-            spans[label_of[index]].append(index)
-    calls = _in_one_list(
-        [call_times.calls_on_cpu(attribution, within) for within in spans.values()]
+        return _on_gpu(trace, attribution, windows_ns, are_in_a_row)
+    # Other threads only help with an operator's work.
+    own = [i for i in attribution.order if host.thread_of(i) == host.thread_of(labels[0])]
+    spans = (
+        [i for i in own if a <= host.starts_ns[i] <= host.ends_ns[i] <= b] for a, b in windows_ns
     )
-    busy_ns = sum(call.time_ns for call in calls)
-    total_ns = sum(trace.host.ends_ns[label] - trace.host.starts_ns[label] for label in labels)
-    busy_s, gaps_s = (time_ns / len(labels) / 1e9 for time_ns in (busy_ns, total_ns - busy_ns))
-    return TracedSteps(calls, len(labels), None, busy_s, gaps_s)
+    calls = _in_one_list([call_times.calls_on_cpu(attribution, within) for within in spans])
+    busy_ns, steps = sum(call.time_ns for call in calls), len(windows_ns)
+    whole = Intervals(*(np.array(windows_ns, np.int64).T + trace.origin_ns))
+    busy_s, gaps_s = (time_ns / steps / 1e9 for time_ns in (busy_ns, whole.total_ns - busy_ns))
+    losses = host_losses(trace, whole, steps, is_on_gpu=False)
+    return TracedSteps(calls, steps, None, busy_s, gaps_s, host_losses=losses)
 
 
 def _labelled(attribution: Attribution, label: str) -> list[int]:
@@ -90,54 +106,71 @@ def _in_one_list(by_step: list[list[OperatorCall]]) -> list[OperatorCall]:
 
 
 def _on_gpu(
-    trace: Trace, attribution: Attribution, labels: list[int], are_in_a_row: bool
+    trace: Trace, attribution: Attribution, windows_ns: list[tuple[int, int]], are_in_a_row: bool
 ) -> TracedSteps:
-    host, steps = trace.host, len(labels)
+    host, steps = trace.host, len(windows_ns)
     work = call_times.with_overlaps_shared(trace.events[trace.events["kind"] != HOST])
     launches = map(attribution.launches.get, work["launch"].tolist())
     times_ns = [-1 if index is None else host.starts_ns[index] for index in launches]
     launched_ns = pd.Series(times_ns, work.index, "int64")
 
-    def work_of(label: int) -> pd.DataFrame:
-        return work[launched_ns.between(host.starts_ns[label], host.ends_ns[label])]
-
-    each = [work_of(label) for label in labels]
-    windows_ns = [(host.starts_ns[label], host.ends_ns[label]) for label in labels]
+    each = [work[launched_ns.between(*window_ns)] for window_ns in windows_ns]
     if (all_work := pd.concat(each)).empty:
         raise UnsupportedError("The profiler saw no work of the step on the GPU.")
     by_step = [call_times.calls_on_gpu(attribution, rows) for rows in each]
     for label in _labelled(attribution, UNCAPTURED_LABEL):
-        eager = call_times.calls_on_gpu(attribution, work_of(label))
+        rows = work[launched_ns.between(host.starts_ns[label], host.ends_ns[label])]
+        eager = call_times.calls_on_gpu(attribution, rows)
         by_step = [call_times.with_eager_operators(calls, eager) for calls in by_step]
     if are_in_a_row:  # start at the end of the lead-in call
         first_ns = all_work["start_ns"].min()
         before = work.loc[work["start_ns"] < first_ns, "end_ns"]
-        total_ns = all_work["end_ns"].max() - min(first_ns, max(before, default=first_ns))
+        bounds_ns = [(min(first_ns, max(before, default=first_ns)), all_work["end_ns"].max())]
     else:
-        total_ns = sum(
-            max([end_ns + trace.origin_ns, *rows["end_ns"]]) - (start_ns + trace.origin_ns)
+        bounds_ns = [
+            (start_ns + trace.origin_ns, max([end_ns + trace.origin_ns, *rows["end_ns"]]))
             for (start_ns, end_ns), rows in zip(windows_ns, each, strict=True)
-        )
+        ]
     waits = [w for w in attribution.waits if any(a <= w.start_ns <= b for a, b in windows_ns)]
-    busy_ns = Intervals.of(all_work).total_ns
-    gaps_s = max(0, int(total_ns) - busy_ns) / steps / 1e9
-    busy_s = busy_ns / steps / 1e9
-    return TracedSteps(_in_one_list(by_step), steps, waits, busy_s, gaps_s, are_in_a_row)
+    gaps = gaps_between(all_work, bounds_ns)
+    busy_s, gaps_s = (part.total_ns / steps / 1e9 for part in (Intervals.of(all_work), gaps))
+    losses = host_losses(trace, gaps, steps, is_on_gpu=True)
+    return TracedSteps(_in_one_list(by_step), steps, waits, busy_s, gaps_s, are_in_a_row, losses)
 
 
-def profile_of(traces: Sequence[Trace]) -> Profile:
-    """Covers the GPUs' work, or the host's if no GPU was used. Empty if there are no operators."""
-    calls: list[OperatorCall] = []
+def profile_of(traces: Sequence[Trace]) -> tuple[Profile, list[Loss]]:
+    """Covers the GPUs' work, or the host's if no GPU was used. Empty if there are no operators.
+
+    The losses leave out the gaps between launches, which the profiler itself widens.
+    """
+    calls, waits, of_host, idle_s = list[OperatorCall](), list[Wait](), list[Loss](), 0.0
     works = [trace.events[trace.events["kind"] != HOST] for trace in traces]
     is_on_gpu = any(map(len, works))
     for trace, work in zip(traces, works, strict=True):
-        attribution = Attribution(trace.host)
+        attribution, host = Attribution(trace.host), trace.host
         if is_on_gpu:
             calls += call_times.calls_on_gpu(attribution, work)
+            bounds_ns = [(work["start_ns"].min(), work["end_ns"].max())] if len(work) else []
         else:
             calls += call_times.calls_on_cpu(attribution, attribution.order)
-    has_operators = any(call.what.category == OPERATOR for call in calls)
-    return Profile(calls if has_operators else [], _peaks(traces) if is_on_gpu else Peaks())
+            ends_ns = (min(host.starts_ns), max(host.ends_ns)) if len(host) else (0, 0)
+            bounds_ns = [(ends_ns[0] + trace.origin_ns, ends_ns[1] + trace.origin_ns)]
+        gaps = gaps_between(work, bounds_ns)
+        of_host += host_losses(trace, gaps, 1, is_on_gpu)
+        waits += attribution.waits if host.samples else ()
+        idle_s += gaps.total_ns / 1e9
+    if not any(call.what.category == OPERATOR for call in calls):
+        return Profile([], Peaks()), []
+    profile = Profile(calls, _peaks(traces) if is_on_gpu else Peaks())
+    whole = replace(profile, idle_s=idle_s, host_losses=added_up(of_host))
+    if not is_on_gpu:  # there the gaps are the whole trace
+        whole = replace(whole, idle_s=max(0.0, idle_s - profile.total_s))
+    of_idle = [
+        one for one in losses_of(whole, waits if is_on_gpu else None) if one["code"] in OF_IDLE
+    ]
+    losses = of_idle + losses_of(profile, [] if is_on_gpu else None)
+    shown = [loss | {"of_s": whole.total_s} if loss in of_idle else loss for loss in losses]
+    return profile, sorted(shown, key=lambda loss: -loss["time_s"])
 
 
 def _peaks(traces: Sequence[Trace]) -> Peaks:

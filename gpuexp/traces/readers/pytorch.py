@@ -7,8 +7,9 @@ from pathlib import Path
 import msgspec
 
 from gpuexp.errors import ConfigError
-from gpuexp.traces.events import PYTORCH, Event, ForeignFileError, Trace, event_table
+from gpuexp.traces.events import CUPTI, PYTORCH, Event, ForeignFileError, Trace, event_table
 from gpuexp.traces.host import LABEL, OPERATOR, RUNTIME, Description, HostSpans, Span, SpanIndex
+from gpuexp.traces.injected.gpuexp_capture.recorder import MODULE_LABEL
 from gpuexp.traces.names import (
     COMPUTE,
     COPY,
@@ -18,7 +19,6 @@ from gpuexp.traces.names import (
     classify_kernel,
     copy_direction,
 )
-from gpuexp.traces.operators.calls import MODULE_LABEL
 from gpuexp.traces.operators.kinds import is_product
 from gpuexp.traces.readers.json_batches import EventBatches, decode
 from gpuexp.traces.readers.pytorch_collectives import (
@@ -60,9 +60,11 @@ def read_pytorch(path: Path, blocks: Iterable[bytes]) -> Trace:
     if metadata.gpuexp_window_end_ns:
         # After the window closes, a rank may be waiting for another that is saving its trace.
         table = table[table["end_ns"] <= metadata.gpuexp_window_end_ns]
+    samples, origin_ns = metadata.gpuexp_host_samples or (), metadata.base_time_nanoseconds
+    found.host.samples = sorted((ns - origin_ns, doing, place) for ns, doing, place in samples)
     return Trace(
         path,
-        PYTORCH,
+        CUPTI if metadata.gpuexp_cupti else PYTORCH,
         table,
         rank=distributed.rank if distributed else None,
         wall_clock=bool(((table["start_ns"] > _YEAR_2001_NS) | (table["start_ns"] == 0)).all())

@@ -78,6 +78,9 @@ class Metadata(Struct, rename="camel"):
     distributed_info: Distributed | None = None
     # When the capture window of `gpuexp trace` closed, in Unix time.
     gpuexp_window_end_ns: _Nanoseconds | None = None
+    gpuexp_host_samples: list[tuple[_Nanoseconds, str, str]] | None = None
+    # It is from gpuexp's CUPTI library, which writes the format of torch's profiler.
+    gpuexp_cupti: bool = False
 
 
 def as_count(value: object) -> int | None:

@@ -1,10 +1,17 @@
 """One session of torch's profiler, configured to record the sizes of collectives."""
 
 import json
+import threading
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypedDict
+
+from .host_samples import HostSampler
+
+# The prefix that torch's profiler gives a module's call under with_stack=True.
+MODULE_LABEL = "nn.Module: "
 
 
 class GroupInfo(TypedDict):
@@ -25,9 +32,11 @@ class Recorder:
 
     def __init__(self, torch: Any) -> None:
         self._torch, self._api = torch, torch._C._autograd
-        self._running = False
+        self._running, self._hooks = False, ExitStack()
 
-    def start(self, once_prepared: Callable[[], object] = lambda: None) -> None:
+    def start(
+        self, once_prepared: Callable[[], object] = lambda: None, labels_modules: bool = False
+    ) -> None:
         """`once_prepared` runs after the slow part of the start, and is not recorded."""
         kinds = self._torch._C._profiler
         activities = {kinds.ProfilerActivity.CPU}
@@ -46,6 +55,16 @@ class Recorder:
         finally:  # a session that is prepared must also be started and ended
             self._api._enable_profiler(config, activities)
             self._running = True
+            self._sampler = HostSampler(threading.main_thread().ident or 0)
+            self._sampler.start()
+            self._hooks.callback(self._sampler.stop)
+        if labels_modules:
+            modules, labels = self._torch.nn.modules.module, _ModuleLabels(self._torch, {})
+            for hook in (
+                modules.register_module_forward_pre_hook(labels.enter),
+                modules.register_module_forward_hook(labels.leave, always_call=True),
+            ):
+                self._hooks.enter_context(hook)
 
     def wait_for_gpus(self) -> None:
         cuda = self._torch.cuda
@@ -54,7 +73,8 @@ class Recorder:
                 cuda.synchronize(device)
 
     def save(self, path: Path, metadata: Mapping[str, object]) -> None:
-        for key, value in metadata.items():
+        self._hooks.close()
+        for key, value in {**metadata, "gpuexpHostSamples": self._sampler.stop()}.items():
             if value is not None:
                 self._api._add_metadata_json(key, json.dumps(value))
         partial = path.with_name(f".{path.name}")
@@ -69,6 +89,7 @@ class Recorder:
 
     def discard(self) -> None:
         """Ends the session without saving. torch crashes at exit if one still runs."""
+        self._hooks.close()
         if self._running:
             self._running = False
             self._api._disable_profiler()
@@ -86,3 +107,25 @@ class Recorder:
             "world_size": world.size(),
             "pg_config": [{"pg_name": g.group_name, "pg_size": g.size()} for g in groups],
         }
+
+
+class _ModuleLabels(threading.local):
+    """Labels each module call for the profiler, with its path in the outermost module."""
+
+    def __init__(self, torch: Any, paths: dict[int, str]) -> None:
+        # All threads share the paths, since checkpoints call modules from autograd's thread.
+        self._torch, self._paths = torch, paths
+        self._open: list[Any] = []
+
+    def enter(self, module: Any, _: object) -> None:
+        if id(module) not in self._paths:
+            for path, part in module.named_modules(prefix=""):
+                self._paths.setdefault(id(part), path or type(module).__name__)
+        label = self._torch.autograd.profiler.record_function(
+            MODULE_LABEL + self._paths[id(module)]
+        )
+        self._open.append(label.__enter__())
+
+    def leave(self, *_: object) -> None:
+        if self._open:
+            self._open.pop().__exit__(None, None, None)

@@ -1,0 +1,119 @@
+"""Holds workload=program against a script's own long run, a plain NVML reading and hyperfine.
+
+python benchmarks/unchanged_programs.py gpt classifier trainer starved   # on a GPU
+python benchmarks/unchanged_programs.py hyperfine
+python benchmarks/unchanged_programs.py -- python train.py   # it must print "step N" or "iter N"
+"""
+
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import datetime
+from pathlib import Path
+from statistics import fmean
+
+SCRIPTS = Path(__file__).with_name("programs")
+SETTLE_S, LONG_RUN_S = 2.0, float(os.environ.get("LONG_RUN_S", 30))
+
+
+def transformer_flops(layers, width, mlp_matrices, vocabulary, length, sequences):
+    weights = layers * (4 + 4 * mlp_matrices) * width**2 + width * vocabulary
+    causal_pairs = length * (length + 1) // 2
+    return sequences * (6 * weights * length + 12 * layers * width * causal_pairs)
+
+
+# ResNet-50 has 4,089,184,256 multiplications. Its first layer's 118,013,952 need no input gradient.
+CASES = {
+    "gpt": (["gpt.py"], transformer_flops(4, 1024, 2, 32768, 1024, 32)),
+    "classifier": (["classifier.py", "0"], 128 * 2 * (3 * 4_089_184_256 - 118_013_952)),
+    "trainer": (["trainer.py"], transformer_flops(8, 512, 3, 8192, 256, 8)),
+}
+
+
+def script(name, *arguments):
+    return [sys.executable, str(SCRIPTS / name), *arguments]
+
+
+def measured(command):
+    """The point's metrics, and the seconds that the point took."""
+    with tempfile.TemporaryDirectory() as folder:
+        quiet = ["tracking=none", "report=false", f"output_dir={folder}"]
+        subprocess.run([sys.executable, "-m", "gpuexp", *quiet, "--", *command], check=True)
+        [result] = Path(folder).glob("*/*/result.json")
+        record = json.loads(result.read_text())
+    began, ended = (datetime.fromisoformat(record["environment"][k]) for k in ("started", "ended"))
+    return record["metrics"], (ended - began).total_seconds()
+
+
+def long_run(command):
+    """The script's mean step, from when it prints its steps' numbers, and the card's watts."""
+    import pynvml
+
+    pynvml.nvmlInit()
+    card, marks = pynvml.nvmlDeviceGetHandleByIndex(0), []
+    variables = os.environ | {"PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=variables, start_new_session=True
+    ) as program:
+        for line in program.stdout:
+            if found := re.match(r"(?:step|iter) (\d+)", line):
+                watts = pynvml.nvmlDeviceGetPowerUsage(card) / 1000
+                marks.append((time.monotonic(), int(found[1]), watts))
+                if marks[2:] and marks[-1][0] - marks[2][0] > SETTLE_S + LONG_RUN_S:
+                    os.killpg(program.pid, signal.SIGKILL)
+                    break
+    first, *_, last = steady = [mark for mark in marks if mark[0] > marks[2][0] + SETTLE_S]
+    return (last[0] - first[0]) / (last[1] - first[1]), fmean(mark[2] for mark in steady)
+
+
+def against_long_run(name, command, flops=None):
+    (metrics, point_s), (time_s, power_w) = measured(command), long_run(command)
+    expected = {"time_s": time_s, "power_w": power_w, "flops": flops}
+    for metric, value in expected.items():
+        if value:
+            own = metrics.get(metric, float("nan"))
+            print(f"{name}: {metric} {own:.5g} against {value:.5g} ({own / value - 1:+.2%})")
+    print(f"{name}: {point_s - metrics['startup_s']:.1f} s beyond its start-up", flush=True)
+    return time_s
+
+
+def against_fed_step(fed_s):
+    metrics, _ = measured(script("classifier.py", "0.1"))
+    fed_s = fed_s or measured(script("classifier.py", "0"))[0]["time_s"]
+    estimate_s = metrics["time_s"] - metrics["data_wait_s"]
+    print(
+        f"starved: a fed step {estimate_s:.5g} against {fed_s:.5g} ({estimate_s / fed_s - 1:+.1%})"
+    )
+
+
+def against_hyperfine():
+    for command in (["sleep", "0.2"], ["awk", "BEGIN { for (i = 0; i < 5e6; i++) s += i }"]):
+        metrics, _ = measured(command)
+        with tempfile.NamedTemporaryFile() as file:
+            options = ["--shell=none", "--warmup=1", "--style=none", f"--export-json={file.name}"]
+            subprocess.run(["hyperfine", *options, shlex.join(command)], check=True)
+            [peer] = json.load(file)["results"]
+        margin = 2 * peer["stddev"] / len(peer["times"]) ** 0.5 / peer["mean"]
+        print(
+            f"{command[0]}: {metrics['time_s']:.5f} s ±{metrics['time_ci']:.1%} against "
+            f"{peer['mean']:.5f} s ±{margin:.1%} ({metrics['time_s'] / peer['mean'] - 1:+.2%})"
+        )
+
+
+if __name__ == "__main__":
+    times_s = {}
+    if sys.argv[1] == "--":
+        sys.exit(not against_long_run("script", sys.argv[2:]))
+    for case in sys.argv[1:]:
+        if case == "hyperfine":
+            against_hyperfine()
+        elif case == "starved":
+            against_fed_step(times_s.get("classifier"))
+        else:
+            times_s[case] = against_long_run(case, script(*CASES[case][0]), CASES[case][1])

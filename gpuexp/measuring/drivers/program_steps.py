@@ -1,0 +1,233 @@
+"""Reads the steps that a program reports, and chooses those that count as its steady state."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import msgspec
+
+from gpuexp.policies.base import Measurement, Phase
+from gpuexp.policies.median import median_of
+from gpuexp.policies.specs import default_durations_s, least_window_samples
+from gpuexp.results.statistics import Interval, allowing_for_skew, consecutive_blocks, mean_interval
+from gpuexp.results.stored import Option
+from gpuexp.traces.injected.gpuexp_capture import FORWARD, OPTIMIZER, STEPS_SUFFIX
+from gpuexp.workloads.program import RUN
+
+_TARGET_CI, _LONGEST_WINDOW_S = 0.005, 9.0
+# The first step has no start, and the second still allocates memory and records graphs.
+_WARMUP_STEPS, _FEWEST_STEPS, _FEWEST_RUNS = 2, 2, 3
+# An early part is warm-up if the interval is this many times as narrow without it.
+_WARMUP_WIDENING = 2.0
+_STEADY_FACTOR = 1.25
+# A program with an optimizer may evaluate for this long before it trains.
+_EVALUATION_LIMIT_S = 60.0
+
+
+class TimedStep(msgspec.Struct):
+    """A step, or a whole run. Its times are on the time.monotonic clock."""
+
+    start_s: float
+    end_s: float
+    kind: str
+    data_wait_s: float = 0.0
+    # Calls of a model with gradients; calls without them, and checkpoints; steps of optimizers.
+    calls: tuple[int, int, int] = (0, 0, 0)
+    tokens: int = 0
+    items: int = 0
+    has_loader: bool = False
+    has_compiled: bool = False
+    # The program has made an optimizer.
+    may_train: bool = False
+
+    @property
+    def time_s(self) -> float:
+        return self.end_s - self.start_s
+
+
+class ProcessReports:
+    """What one process of the program has written so far."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._read_bytes = path, 0
+        self.steps: dict[str, list[TimedStep]] = {OPTIMIZER: [], FORWARD: []}
+        # The latest of each of its other reports, by name.
+        self.said: dict[str, Any] = {}
+
+    def update(self) -> None:
+        with self._path.open("rb") as file:
+            file.seek(self._read_bytes)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self._read_bytes += sum(map(len, lines))
+        for report in map(json.loads, lines):
+            if "step" in report:
+                step = msgspec.convert(report["step"], TimedStep)
+                self.steps[step.kind].append(step)
+            else:
+                self.said |= report
+
+
+class Reports:
+    def __init__(self, folder: Path, takes_forward_calls: bool) -> None:
+        self.folder, self._takes_forward_calls = folder, takes_forward_calls
+        self.processes: dict[Path, ProcessReports] = {}
+
+    def update(self) -> None:
+        for path in sorted(self.folder.glob(f"*{STEPS_SUFFIX}")):
+            self.processes.setdefault(path, ProcessReports(path)).update()
+
+    def with_steps(self, kind: str, since_s: float) -> list[ProcessReports]:
+        """Those that still ran at this time."""
+        each = self.processes.values()
+        return [one for one in each if one.steps[kind] and one.steps[kind][-1].end_s > since_s]
+
+    def steps(self, has_ended: bool) -> list[TimedStep]:
+        """Those of the process that has stepped for longest. Ranks keep each other's pace."""
+
+        def longest(kind: str) -> list[TimedStep]:
+            each = (one.steps[kind] for one in self.processes.values())
+            return max(each, key=_length_s, default=[])
+
+        if (updates := longest(OPTIMIZER)) or not (calls := longest(FORWARD)):
+            return updates
+        only_evaluates = _length_s(calls) > _EVALUATION_LIMIT_S and not calls[-1].calls[0]
+        is_sure = self._takes_forward_calls or has_ended or only_evaluates
+        return calls if is_sure or not calls[-1].may_train else []
+
+
+def _length_s(steps: Sequence[TimedStep]) -> float:
+    return steps[-1].end_s - steps[0].end_s if steps else -1.0
+
+
+@dataclass(frozen=True)
+class Window:
+    steps: list[TimedStep]
+    # All steps from the program's start, with those that were left out.
+    everything: list[TimedStep]
+    time_s: float
+    interval: Interval | None
+    stop_reason: str
+
+    @property
+    def left_out(self) -> int:
+        start_s, end_s = self.steps[0].end_s, self.steps[-1].end_s
+        return sum(start_s <= step.end_s <= end_s for step in self.everything) - len(self.steps)
+
+    @property
+    def steady_from_s(self) -> float:
+        limit_s = _STEADY_FACTOR * self.time_s
+        steady = (s for s in self.everything[1:] if s.time_s <= limit_s and not s.has_compiled)
+        return min(next(steady, self.steps[0]).start_s, self.steps[0].start_s)
+
+    def unbroken(self) -> list[TimedStep]:
+        """The longest series with no step left out, since a sensor cannot skip one."""
+        series = [[self.steps[0]]]
+        for step in self.steps[1:]:
+            if step.kind != RUN and step.start_s != series[-1][-1].end_s:
+                series.append([])
+            series[-1].append(step)
+        return max(series, key=len)
+
+    def measurement(self) -> Measurement:
+        timed = self.unbroken()
+        start_s, phases = timed[0].start_s, []
+        earlier = [step for step in self.everything[1:] if step.end_s <= start_s]
+        if earlier and timed[0] is self.steps[0]:
+            phases.append(Phase("settle", earlier[0].start_s, start_s, len(earlier)))
+        phases.append(Phase("window", start_s, timed[-1].end_s, len(timed)))
+        times_s = [step.time_s for step in self.steps]
+        return Measurement(self.time_s, [times_s], self.interval, self.stop_reason, phases)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Reads the keys of policy=sustained or policy=fixed as they apply to a program."""
+
+    policy: Option
+    on_gpu: bool
+
+    def window(self, steps: list[TimedStep], is_final: bool) -> Window | None:
+        """None if it needs more steps. With `is_final`, it takes whatever is usable."""
+        if not steps:
+            return None
+        are_runs = steps[0].kind == RUN
+        if "iterations" in self.policy:
+            return self._counted(steps, max(self.policy["warmup"], not are_runs))
+        settle_s, least_s = default_durations_s(
+            self.on_gpu, self.policy["settle_s"], self.policy["window_s"]
+        )
+        usual = _usual(steps[1 if are_runs else _WARMUP_STEPS :])
+        timed = usual if are_runs else _after(usual, settle_s)
+        if is_final:
+            timed = max(timed, usual[len(usual) // 2 :], key=len) or (steps if are_runs else [])
+        if len(timed) < (1 if are_runs else _FEWEST_STEPS):
+            return None
+        spent_s = sum(step.time_s for step in timed)
+        fewest = max(least_window_samples(spent_s / len(timed)), _FEWEST_RUNS)
+        if self.policy["window_s"]:
+            if is_final or (spent_s >= least_s and len(timed) >= fewest):
+                return _window(timed, steps, "window_complete")
+            return None
+        # A program's steps vary more than one call does, so its window is twice as long.
+        if not is_final and (spent_s < 2 * least_s or len(timed) < fewest):
+            return None
+        rests = [timed[len(timed) * quarters // 4 :] for quarters in range(3)]
+        widths = [_width(rest) if len(rest) >= fewest else math.inf for rest in rests]
+        start = next(i for i in range(3) if widths[i] <= _WARMUP_WIDENING * min(widths))
+        if widths[start] <= _TARGET_CI:
+            return _window(rests[start], steps, "confidence_reached")
+        if is_final or timed[-1].end_s - timed[0].start_s >= _LONGEST_WINDOW_S:
+            return _window(rests[start], steps, "program_ended" if is_final else "time_limit")
+        return None
+
+    def _counted(self, steps: list[TimedStep], warmup: int) -> Window | None:
+        count = self.policy["iterations"]
+        timed = _after(_usual(steps[warmup:]), self.policy["warmup_s"] or 0)[:count]
+        if len(timed) < count:
+            return None
+        if self.policy["use_mean"] or self.policy["sync"] == "end":
+            return _window(timed, steps, "iterations_complete")
+        median = median_of(consecutive_blocks([step.time_s for step in timed]))
+        return Window(timed, steps, median.time_s, median.interval, "iterations_complete")
+
+
+def usual_calls(steps: Sequence[TimedStep]) -> tuple[int, int, int]:
+    return Counter(step.calls for step in steps).most_common(1)[0][0]
+
+
+def _usual(steps: list[TimedStep]) -> list[TimedStep]:
+    """Leaves out those that compile, evaluate or save, or span a skipped update."""
+    if not (steps := [step for step in steps if not step.has_compiled]):
+        return []
+    calls, _, updates = usual_calls(steps)
+    pauses = min(step.calls[1] for step in steps)
+    if sum(step.calls[1] == pauses for step in steps) < len(steps) / 4:  # they are part of a step
+        pauses = max(step.calls[1] for step in steps)
+    kept = [step for step in steps if step.calls[1] <= pauses]
+    same = [step for step in kept if step.calls[0] == calls or step.calls[2] != updates]
+    return same if 2 * len(same) > len(kept) else kept
+
+
+def _after(steps: list[TimedStep], settle_s: float) -> list[TimedStep]:
+    for index, step in enumerate(steps):
+        if settle_s <= 0:
+            return steps[index:]
+        settle_s -= step.time_s
+    return []
+
+
+def _interval(steps: Sequence[TimedStep]) -> Interval | None:
+    return allowing_for_skew(mean_interval([step.time_s for step in steps]), len(steps))
+
+
+def _width(steps: Sequence[TimedStep]) -> float:
+    return interval.relative_half_width if (interval := _interval(steps)) else math.inf
+
+
+def _window(timed: list[TimedStep], steps: list[TimedStep], stop_reason: str) -> Window:
+    return Window(timed, steps, fmean(s.time_s for s in timed), _interval(timed), stop_reason)

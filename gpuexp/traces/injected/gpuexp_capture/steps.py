@@ -1,0 +1,175 @@
+"""Finds the steps of a PyTorch program, and the tokens or items in each."""
+
+import atexit
+import functools
+import os
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch.nn import Module
+from torch.optim import Optimizer
+from torch.utils.data import DataLoader
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from . import FORWARD, INSPECT_FILE, OPTIMIZER
+from .hooks import after_import, wrap
+from .inspection import Inspection
+from .step_log import Step, StepLog
+
+# An optimizer is retired if another steps this often without it.
+_MAX_STEPS_ALONE = 32
+
+
+class StepFinder:
+    """A step ends when all optimizers have stepped. Before any has, it ends at the model's call."""
+
+    def __init__(self, folder: str, kind: str) -> None:
+        self._folder, self._kind = Path(folder), kind
+        self._reset()
+
+    def _reset(self) -> None:
+        self._log, self._step = StepLog(self._folder), Step()
+        self._inspection: Inspection | None = None
+        self._is_in_module = self._is_in_optimizer = self._has_failed = self._may_train = False
+        self._thread = threading.get_ident()
+        # For each outermost module: its number of parameters, and whether it has an embedding.
+        self._models = WeakKeyDictionary[Module, tuple[int, bool]]()
+        self._most_parameters, self._model_id = 0, 0
+        self._steps_by_optimizer = WeakKeyDictionary[Optimizer, int]()
+
+    def install(self) -> None:
+        """Patches classes, since a hook on an object would be saved with it in a checkpoint."""
+        self._patch(Module, "__call__", self._watched_call)
+        self._patch(_BaseDataLoaderIter, "__next__", self._watched_load)
+        self._patch(DataLoader, "__iter__", self._watched_load)  # it starts the workers
+        with_label = Optimizer.profile_hook_step  # torch passes each class's `step` through this
+        watched = staticmethod(lambda step: self._watched_step(with_label(step)))
+        Optimizer.profile_hook_step = watched  # type: ignore[method-assign,assignment]
+        wrap(Optimizer, "__init__", before=lambda: setattr(self, "_may_train", True))
+        wrap(torch, "save", before=lambda: self._step.count_pause())
+        atexit.register(lambda: self._log.close())
+        wrap(os, "_exit", before=lambda: self._log.close())  # how a forked rank ends
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _patch(self, owner: type, name: str, watched: Callable[[Any], Any]) -> None:
+        setattr(owner, name, watched(getattr(owner, name)))
+
+    def _outside_compiler(self, wrapper: Callable[..., Any], original: Any) -> Any:
+        """torch.compile would otherwise take the wrapper for a function of the program's."""
+        after_import("torch._dynamo", lambda: torch._dynamo.eval_frame.skip_code(wrapper.__code__))
+        return functools.wraps(original)(wrapper)
+
+    def _watched_call(self, call: Callable[..., Any]) -> Any:
+        def watched(module: Module, /, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_dynamo_compiling() or self._is_in_module:
+                return call(module, *args, **kwargs)
+            self._guarded(self._enter_model, module, args, kwargs)
+            self._is_in_module = True
+            try:
+                return call(module, *args, **kwargs)
+            finally:
+                self._is_in_module = False
+
+        return self._outside_compiler(watched, call)
+
+    def _watched_step(self, step: Callable[..., Any]) -> Any:
+        def watched(optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_dynamo_compiling() or self._is_in_optimizer:
+                return step(optimizer, *args, **kwargs)
+            self._is_in_optimizer = True
+            try:
+                result = step(optimizer, *args, **kwargs)
+            finally:
+                self._is_in_optimizer = False
+            self._guarded(self._leave_optimizer, optimizer)
+            return result
+
+        return self._outside_compiler(watched, step)
+
+    def _watched_load(self, load: Callable[[Any], Any]) -> Any:
+        def watched(loader: Any) -> Any:
+            if threading.get_ident() != self._thread:  # no step waits for a prefetching thread
+                return load(loader)
+            began, batch = self._guarded(self._log.now), None
+            try:
+                return (batch := load(loader))
+            finally:
+                self._guarded(self._add_batch, began, batch)
+
+        return self._outside_compiler(watched, load)
+
+    def _guarded(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        """The program never sees an error of gpuexp's, and never compiles any of its code."""
+        if self._has_failed:
+            return None
+        compiler = torch._C._dynamo.eval_frame.set_eval_frame(None)
+        try:
+            return action(*arguments)
+        except Exception as error:
+            self._has_failed = True
+            with suppress(OSError):
+                self._log.write({"error": repr(error)})
+        finally:
+            torch._C._dynamo.eval_frame.set_eval_frame(compiler)
+
+    def _add_batch(self, began: Any, batch: object) -> None:
+        self._step.waits.append((began, self._log.now()))
+        self._step.loaded_items += len(first) if (first := _first_tensor(batch)) is not None else 0
+
+    def _enter_model(self, model: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if model not in self._models:
+            embeds = any(isinstance(part, torch.nn.Embedding) for part in model.modules())
+            parameters = sum(p.numel() for p in model.parameters() if not _is_lazy(p))
+            self._models[model] = parameters + any(map(_is_lazy, model.parameters())), embeds
+        parameters, embeds = self._models[model]
+        # A loss or a transform is no model, and a call in a backward pass only recomputes.
+        if not parameters or torch._C._current_graph_task_id() >= 0:
+            return
+        if parameters > self._most_parameters:
+            self._most_parameters, self._model_id = parameters, id(model)
+        if id(model) == self._model_id and self._kind != OPTIMIZER:
+            self._end_step(FORWARD)
+        first = _first_tensor(kwargs.get("input_ids", [args, kwargs]))
+        if first is not None and first.is_nested:
+            first = None
+        has_ids = first is not None and first.dtype in (torch.int32, torch.int64) and embeds
+        self._step.add_call(model, parameters, first, has_ids, torch.is_grad_enabled())
+
+    def _leave_optimizer(self, optimizer: Optimizer) -> None:
+        if self._kind == FORWARD:
+            return
+        self._kind, counts = OPTIMIZER, self._steps_by_optimizer
+        self._step.optimizer_calls += 1
+        is_new, counts[optimizer] = optimizer not in counts, counts.get(optimizer, 0) + 1
+        if is_new or all(counts.values()) or counts[optimizer] > _MAX_STEPS_ALONE:
+            active = [one for one, count in counts.items() if count or is_new]
+            self._steps_by_optimizer = WeakKeyDictionary(dict.fromkeys(active, 0))
+            self._end_step(OPTIMIZER)
+
+    def _end_step(self, kind: str) -> None:
+        step, self._step, self._thread = self._step, Step(), threading.get_ident()
+        if torch.utils.data.get_worker_info() or self._log.is_capturing():
+            return
+        if self._inspection:
+            self._inspection.advance(step)
+        elif self._log.add(step, kind, self._may_train) and (self._folder / INSPECT_FILE).exists():
+            self._inspection = Inspection.asked_in(self._folder, self._log, kind)
+
+
+def _is_lazy(parameter: torch.Tensor) -> bool:
+    return isinstance(parameter, torch.nn.UninitializedParameter)
+
+
+def _first_tensor(value: object) -> torch.Tensor | None:
+    """The first with a batch dimension, in nested sequences and mappings."""
+    if isinstance(value, torch.Tensor):
+        return value if value.ndim else None
+    if isinstance(value, Mapping):
+        value = [value["input_ids"]] if "input_ids" in value else list(value.values())
+    found = map(_first_tensor, value) if isinstance(value, list | tuple) else ()
+    return next((tensor for tensor in found if tensor is not None), None)
