@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, cast
 import torch
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.findings.losses import data_starved
 from gpuexp.hardware.cuda.device import describe_device
 from gpuexp.hardware.cuda.global_state import read_flags
 from gpuexp.measuring.drivers.base import Driver
@@ -219,14 +218,18 @@ class ProgramDriver(Driver):
         metrics = self._users_metrics(record) | self._own_metrics(record)
         tokens = self._number("tokens") or info.get("tokens")
         items = self._number("items") or info.get("items")
-        step = replace(step, tokens=tokens, items=items, metrics=metrics, findings=[data_starved])
+        step = replace(step, tokens=tokens, items=items, metrics=metrics)
         return step, raw
 
     def _info(self) -> ProgramInfo:
         window, runs = self._window, self._runs
         info = ProgramInfo(step=window.steps[0].kind, gpus=[c["uuid"] for c in self._monitors.used])
         if info["step"] == RUN:
-            if count := len(runs.reports.steps(has_ended=True)):
+            if error := runs.reports.error:
+                info["why_no_steps"] = (
+                    f"A step is a whole run, since its own cannot be followed: {error}."
+                )
+            elif count := len(runs.reports.steps(has_ended=True)):
                 info["why_no_steps"] = (
                     f"A step is a whole run, since that has only {count} of its own."
                 )

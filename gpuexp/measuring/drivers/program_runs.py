@@ -34,6 +34,8 @@ _POLL_S, _FIRST_POLL_S = 0.2, 0.01
 _MEMORY_POLL_RATIO = 200
 # How long a measured program may go on, to print or write its metrics.
 _METRICS_LIMIT_S = 30.0
+# Counting a step and stopping take about this many.
+_CLOSING_STEPS = 4
 _TRACED_S, _MAX_TRACED_STEPS = 0.3, 10
 # CUPTI's library writes its events this often.
 _FLUSH_S = 0.6
@@ -101,29 +103,32 @@ class Runs:
                 start_s = printed[-1].end_s if printed else 0.0
                 printed.append(TimedStep(start_s, time.monotonic(), "pattern"))
 
-        def window_so_far(is_final: bool = False) -> Window | None:
+        def window_so_far(has_ended: bool = False) -> Window | None:
             self.reports.update()
-            steps = list(printed) if pattern else self.reports.steps(is_final)
-            return self.schedule.window(steps, is_final)
+            steps = list(printed) if pattern else self.reports.steps(has_ended)
+            needed_s = _CLOSING_STEPS * steps[-1].time_s if steps else 0
+            return self.schedule.window(
+                steps, has_ended or time.monotonic() + needed_s > self.deadline_s
+            )
 
         def is_measured() -> bool:
             nonlocal window
             return looks_for_steps and bool(window := window_so_far())
 
-        variables = self._hooked() if looks_for_steps and not pattern else self.variables
+        variables = (
+            self._hooked(self.keys.step) if looks_for_steps and not pattern else self.variables
+        )
         reader = on_line if pattern or outputs.patterns else None
         with self._started("command", variables, reader, on_terminal=bool(pattern)) as run:
-            hint = "" if pattern else " To end a long program early, say what a workload.step is."
-            waiting = f"{run.name} had not ended"
-            if looks_for_steps:
-                waiting = f"{run.name} had neither ended nor run enough steps"
+            hint = "" if pattern else " To time a part of it, let workload.step match a line."
+            waiting = f"{run.name} had not ended{' or run enough steps' * looks_for_steps}"
             self._wait(run, is_measured, waiting, hint, is_watched)
             if window:
                 self._end_between_steps(run, window, outputs)
-            elif run.exit_code:
+            else:
                 run.require_success()
             run.kill()
-            window = window or (window_so_far(is_final=True) if looks_for_steps else None)
+            window = window or (window_so_far(has_ended=True) if looks_for_steps else None)
             if looks_for_steps and not window:
                 self._require_no_steps_wanted(run, len(printed or self.reports.steps(True)))
             self._read_numbers(run, outputs)
@@ -133,8 +138,8 @@ class Runs:
         self.run_time_s = run.end_s - run.start_s
         return window or TimedStep(run.start_s, run.end_s, RUN)
 
-    def _hooked(self) -> dict[str, str]:
-        settings = {"folder": str(self.reports.folder), "kind": self.keys.step}
+    def _hooked(self, kind: str) -> dict[str, str]:
+        settings = {"folder": str(self.reports.folder), "kind": kind}
         return {
             **self.variables,
             protocol.STEPS_VARIABLE: json.dumps(settings),
@@ -148,8 +153,7 @@ class Runs:
         ):
             return
         found = f"only {counted(count, 'step')}, too few to time" if count else "no steps"
-        errors = (one.said.get("error") for one in self.reports.processes.values())
-        why = next((f" Finding them failed with {error}." for error in errors if error), "")
+        why = f" They cannot be followed: {error}." if (error := self.reports.error) else ""
         if not (count or why or self.keys.step_pattern):
             why = " It must be a PyTorch program, run without python's -E, -I or -S."
         raise run.failure(
@@ -188,7 +192,7 @@ class Runs:
         self.reports.folder.mkdir()
         self._ask_for_inspection(window, may_stop=False)
         log = self.scratch / self.log.name
-        with self._started("command", self._hooked(), log=log) as run:
+        with self._started("command", self._hooked(window.steps[0].kind), log=log) as run:
             self._wait_at_most(run, lambda: False, math.inf)
         self.reports.update()
         self.inspected, self.reports = list(self.reports.processes.values()), earlier
@@ -237,12 +241,12 @@ class Runs:
         while not run.ended.wait(
             min(_POLL_S, _FIRST_POLL_S + (time.monotonic() - run.start_s) / 4)
         ):
-            if (now_s := time.monotonic()) > self.deadline_s:
-                cause = f"{unless} by the end of timeout_s. Raise that if it needs longer.{hint}"
-                raise run.failure(cause, "timeout")
             self._require_server_alive()
             if condition():
                 return
+            if (now_s := time.monotonic()) > self.deadline_s:
+                cause = f"{unless} by the end of timeout_s. Raise that if it needs longer.{hint}"
+                raise run.failure(cause, "timeout")
             if now_s >= watch_at_s:
                 ratio = _MEMORY_POLL_RATIO if now_s - run.start_s > 1 else 2
                 run.note_host_memory()

@@ -38,8 +38,8 @@ class TimedStep(msgspec.Struct):
     data_wait_s: float = 0.0
     # Calls of a model with gradients; calls without them, and checkpoints; steps of optimizers.
     calls: tuple[int, int, int] = (0, 0, 0)
-    tokens: int = 0
-    items: int = 0
+    tokens: float = 0
+    items: float = 0
     has_loader: bool = False
     has_compiled: bool = False
     # The program has made an optimizer.
@@ -81,6 +81,13 @@ class Reports:
         for path in sorted(self.folder.glob(f"*{STEPS_SUFFIX}")):
             self.processes.setdefault(path, ProcessReports(path)).update()
 
+    @property
+    def error(self) -> str | None:
+        """Why a process's steps cannot be followed."""
+        return next(
+            (one.said["error"] for one in self.processes.values() if "error" in one.said), None
+        )
+
     def with_steps(self, kind: str, since_s: float) -> list[ProcessReports]:
         """Those that still ran at this time."""
         each = self.processes.values()
@@ -90,7 +97,7 @@ class Reports:
         """Those of the process that has stepped for longest. Ranks keep each other's pace."""
 
         def longest(kind: str) -> list[TimedStep]:
-            each = (one.steps[kind] for one in self.processes.values())
+            each = (one.steps[kind] for one in self.processes.values() if "error" not in one.said)
             return max(each, key=_length_s, default=[])
 
         if (updates := longest(OPTIMIZER)) or not (calls := longest(FORWARD)):
@@ -182,7 +189,7 @@ class Schedule:
         if widths[start] <= _TARGET_CI:
             return _window(rests[start], steps, "confidence_reached")
         if is_final or timed[-1].end_s - timed[0].start_s >= _LONGEST_WINDOW_S:
-            return _window(rests[start], steps, "program_ended" if is_final else "time_limit")
+            return _window(rests[start], steps, "cut_short" if is_final else "time_limit")
         return None
 
     def _counted(self, steps: list[TimedStep], warmup: int) -> Window | None:

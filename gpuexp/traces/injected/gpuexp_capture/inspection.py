@@ -86,8 +86,9 @@ class Inspection:
         counter, tries = _import_from_gpuexp("counting.flop_counter"), []
         device = torch.device("cpu" if self._log.device is None else f"cuda:{self._log.device}")
         with ExitStack() as stack:
-            if compiled_graphs():
+            if "torch._dynamo" in sys.modules:
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
+            if compiled_graphs():
                 _mute()  # eager code rounds differently, so its losses are not the program's
             for _ in range(_MAX_COUNTED_STEPS):
                 with counter.counting_flops(device) as counted:

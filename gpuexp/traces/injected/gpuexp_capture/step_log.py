@@ -8,7 +8,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -17,6 +17,16 @@ from . import STEPS_SUFFIX
 _REPORT_PERIOD_S = 0.05
 # A time on the host's clock, and the event at which the GPU's stream gets there.
 Moment = tuple[float, Any]
+
+
+class Model(NamedTuple):
+    """A module that the program calls itself. The larger one sorts last."""
+
+    parameters: int
+    identity: int
+    embeds: bool
+    # So many ranks work on the same input.
+    tensor_parallel_size: int
 
 
 @dataclass
@@ -29,26 +39,27 @@ class Step:
     optimizer_calls: int = 0
     waits: list[tuple[Moment, Moment]] = field(default_factory=list)
     loaded_items: int = 0
-    # By whether a model was given token ids, its size and its class: its tokens or items.
-    inputs: dict[tuple[bool, int, str, int], int] = field(default_factory=dict)
+    # The tokens or items that each model was given, by whether they are tokens.
+    inputs: dict[tuple[bool, Model], int] = field(default_factory=dict)
 
     def count_pause(self) -> None:
         self.pauses += 1
 
-    def add_call(self, model: Any, size: int, first: Any, has_ids: bool, trains: bool) -> None:
-        self.training_calls += trains
-        self.pauses += not trains
+    def add_call(self, model: Model, first: torch.Tensor | None) -> None:
+        self.training_calls += torch.is_grad_enabled()
+        self.pauses += not torch.is_grad_enabled()
         if first is not None:
-            key = has_ids, size, type(model).__name__, id(model)
+            key = (has_ids := model.embeds and first.dtype in (torch.int32, torch.int64)), model
             self.inputs[key] = self.inputs.get(key, 0) + (first.numel() if has_ids else len(first))
 
     def summary(self) -> dict[str, Any]:
         """A loader knows best how many items there are, since a GAN sees each several times."""
-        (has_ids, *_), count = max(self.inputs.items(), default=((False,), 0))
+        (has_ids, model), count = max(self.inputs.items(), default=((False, None), 0))
+        share = 1 / model.tensor_parallel_size if model else 1
         return {
             "calls": [self.training_calls, self.pauses, self.optimizer_calls],
-            "tokens": count if has_ids else 0,
-            "items": 0 if has_ids else self.loaded_items or count,
+            "tokens": share * count if has_ids else 0,
+            "items": 0 if has_ids else share * (self.loaded_items or count),
             "has_loader": bool(self.waits),
         }
 

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -19,7 +20,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from . import FORWARD, INSPECT_FILE, OPTIMIZER
 from .hooks import after_import, wrap
 from .inspection import Inspection
-from .step_log import Step, StepLog
+from .step_log import Model, Step, StepLog
 
 # An optimizer is retired if another steps this often without it.
 _MAX_STEPS_ALONE = 32
@@ -37,9 +38,8 @@ class StepFinder:
         self._inspection: Inspection | None = None
         self._is_in_module = self._is_in_optimizer = self._has_failed = self._may_train = False
         self._thread = threading.get_ident()
-        # For each outermost module: its number of parameters, and whether it has an embedding.
-        self._models = WeakKeyDictionary[Module, tuple[int, bool]]()
-        self._most_parameters, self._model_id = 0, 0
+        self._models = WeakKeyDictionary[Module, Model]()
+        self._largest = Model(0, 0, False, 1)
         self._steps_by_optimizer = WeakKeyDictionary[Optimizer, int]()
 
     def install(self) -> None:
@@ -61,7 +61,8 @@ class StepFinder:
 
     def _outside_compiler(self, wrapper: Callable[..., Any], original: Any) -> Any:
         """torch.compile would otherwise take the wrapper for a function of the program's."""
-        after_import("torch._dynamo", lambda: torch._dynamo.eval_frame.skip_code(wrapper.__code__))
+        for code in (wrapper.__code__, self._guarded.__code__):
+            after_import("torch._dynamo", functools.partial(_skip_in_compiler, code))
         return functools.wraps(original)(wrapper)
 
     def _watched_call(self, call: Callable[..., Any]) -> Any:
@@ -113,7 +114,7 @@ class StepFinder:
         except Exception as error:
             self._has_failed = True
             with suppress(OSError):
-                self._log.write({"error": repr(error)})
+                self._log.write({"error": str(error) or repr(error)})
         finally:
             torch._C._dynamo.eval_frame.set_eval_frame(compiler)
 
@@ -121,24 +122,16 @@ class StepFinder:
         self._step.waits.append((began, self._log.now()))
         self._step.loaded_items += len(first) if (first := _first_tensor(batch)) is not None else 0
 
-    def _enter_model(self, model: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        if model not in self._models:
-            embeds = any(isinstance(part, torch.nn.Embedding) for part in model.modules())
-            parameters = sum(p.numel() for p in model.parameters() if not _is_lazy(p))
-            self._models[model] = parameters + any(map(_is_lazy, model.parameters())), embeds
-        parameters, embeds = self._models[model]
+    def _enter_model(self, module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        model = self._models.get(module) or self._models.setdefault(module, _described(module))
         # A loss or a transform is no model, and a call in a backward pass only recomputes.
-        if not parameters or torch._C._current_graph_task_id() >= 0:
+        if not model.parameters or torch._C._current_graph_task_id() >= 0:
             return
-        if parameters > self._most_parameters:
-            self._most_parameters, self._model_id = parameters, id(model)
-        if id(model) == self._model_id and self._kind != OPTIMIZER:
+        if model.parameters > self._largest.parameters:
+            self._largest = model
+        if model is self._largest and self._kind != OPTIMIZER:
             self._end_step(FORWARD)
-        first = _first_tensor(kwargs.get("input_ids", [args, kwargs]))
-        if first is not None and first.is_nested:
-            first = None
-        has_ids = first is not None and first.dtype in (torch.int32, torch.int64) and embeds
-        self._step.add_call(model, parameters, first, has_ids, torch.is_grad_enabled())
+        self._step.add_call(model, _first_tensor(kwargs.get("input_ids", [args, kwargs])))
 
     def _leave_optimizer(self, optimizer: Optimizer) -> None:
         if self._kind == FORWARD:
@@ -153,7 +146,10 @@ class StepFinder:
 
     def _end_step(self, kind: str) -> None:
         step, self._step, self._thread = self._step, Step(), threading.get_ident()
-        if torch.utils.data.get_worker_info() or self._log.is_capturing():
+        is_capturing = self._log.is_capturing()
+        if is_capturing and (kind == OPTIMIZER or not self._may_train):
+            raise RuntimeError("its steps are replayed from a CUDA graph")
+        if is_capturing or torch.utils.data.get_worker_info():
             return
         if self._inspection:
             self._inspection.advance(step)
@@ -161,14 +157,27 @@ class StepFinder:
             self._inspection = Inspection.asked_in(self._folder, self._log, kind)
 
 
-def _is_lazy(parameter: torch.Tensor) -> bool:
-    return isinstance(parameter, torch.nn.UninitializedParameter)
+def _skip_in_compiler(code: CodeType) -> None:
+    torch._dynamo.eval_frame.skip_code(code)
+
+
+def _described(module: Module) -> Model:
+    parameters = list(module.parameters())
+    size = sum(1 if torch.nn.parameter.is_lazy(one) else one.numel() for one in parameters)
+    embeds = any(isinstance(part, torch.nn.Embedding) for part in module.modules())
+    meshes = {getattr(one, "device_mesh", None) for one in parameters}
+    sizes = [
+        mesh["tp"].size()
+        for mesh in meshes
+        if "tp" in (getattr(mesh, "mesh_dim_names", None) or ())
+    ]
+    return Model(size, id(module), embeds, max(sizes, default=1))
 
 
 def _first_tensor(value: object) -> torch.Tensor | None:
     """The first with a batch dimension, in nested sequences and mappings."""
     if isinstance(value, torch.Tensor):
-        return value if value.ndim else None
+        return value if value.ndim and not value.is_nested else None
     if isinstance(value, Mapping):
         value = [value["input_ids"]] if "input_ids" in value else list(value.values())
     found = map(_first_tensor, value) if isinstance(value, list | tuple) else ()
