@@ -73,11 +73,13 @@ class Outputs:
             pattern = self.patterns[name].pattern
             raise UserCodeError(f"workload.metrics.{name}: no line matches '{pattern}'.")
         text = str(found).strip().rstrip(".,")  # a pattern may take a sentence's end along
+        # A client whose requests all fail may report a rate of 0, and exit as if all were well.
+        is_amount = name in WORK or name.endswith("_per_s")
         with suppress(ValueError):
             number = float(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
-            if name not in WORK or 0 < number < math.inf:
+            if not is_amount or 0 < number < math.inf:
                 return number
-        wanted = "a number above 0" if name in WORK else "a number"
+        wanted = "a number above 0" if is_amount else "a number"
         raise UserCodeError(f"workload.metrics.{name} found '{text[:60]}', which is not {wanted}.")
 
     def _from_file(self, name: str) -> object:

@@ -165,12 +165,8 @@ def _described(module: Module) -> Model:
     parameters = list(module.parameters())
     size = sum(1 if torch.nn.parameter.is_lazy(one) else one.numel() for one in parameters)
     embeds = any(isinstance(part, torch.nn.Embedding) for part in module.modules())
-    meshes = {getattr(one, "device_mesh", None) for one in parameters}
-    sizes = [
-        mesh["tp"].size()
-        for mesh in meshes
-        if "tp" in (getattr(mesh, "mesh_dim_names", None) or ())
-    ]
+    meshes = {one.device_mesh for one in parameters if hasattr(one, "device_mesh")}
+    sizes = [mesh["tp"].size() for mesh in meshes if "tp" in (mesh.mesh_dim_names or ())]
     return Model(size, id(module), embeds, max(sizes, default=1))
 
 
