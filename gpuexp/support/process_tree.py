@@ -4,7 +4,7 @@ import signal
 import subprocess
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -32,6 +32,13 @@ class ProcessTree:
                     self._members += [child, *child.children(recursive=True)]
         self._members = list(filter(_is_running, dict.fromkeys(self._members)))
         return list(self._members)
+
+    def total(self, amount: Callable[[psutil.Process], int]) -> int:
+        total = 0
+        for process in self.alive():
+            with suppress(psutil.Error, AttributeError):  # it has ended, or the kernel does not say
+                total += amount(process)
+        return total
 
     def signal(self, number: int) -> None:
         for process in self.alive():

@@ -2,21 +2,19 @@
 
 import json
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import msgspec
-
 from gpuexp.policies.base import Measurement, Phase
 from gpuexp.policies.median import median_of
 from gpuexp.policies.specs import default_durations_s, least_window_samples
 from gpuexp.results.statistics import Interval, allowing_for_skew, consecutive_blocks, mean_interval
 from gpuexp.results.stored import Option
-from gpuexp.traces.injected.gpuexp_capture import FORWARD, OPTIMIZER, STEPS_SUFFIX
+from gpuexp.traces.injected.gpuexp_capture import FORWARD, OPTIMIZER, REPORTS_FILE
 from gpuexp.workloads.program import RUN
 
 _TARGET_CI, _LONGEST_WINDOW_S = 0.005, 9.0
@@ -29,18 +27,20 @@ _STEADY_FACTOR = 1.25
 _EVALUATION_LIMIT_S = 60.0
 
 
-class TimedStep(msgspec.Struct):
+@dataclass(slots=True)
+class TimedStep:
     """A step, or a whole run. Its times are on the time.monotonic clock."""
 
     start_s: float
     end_s: float
     kind: str
-    data_wait_s: float = 0.0
+    # None without a loader.
+    data_wait_s: float | None = None
     # Calls of a model with gradients; calls without them, and checkpoints; steps of optimizers.
-    calls: tuple[int, int, int] = (0, 0, 0)
-    tokens: float = 0
-    items: float = 0
-    has_loader: bool = False
+    calls: Sequence[int] = (0, 0, 0)
+    # Its tokens or items, and what they were counted from: "tokens", "loader" or "input".
+    size: float = 0
+    source: str = ""
     has_compiled: bool = False
     # The program has made an optimizer.
     may_train: bool = False
@@ -50,65 +50,51 @@ class TimedStep(msgspec.Struct):
         return self.end_s - self.start_s
 
 
-class ProcessReports:
-    """What one process of the program has written so far."""
+class Reports:
+    """What the program's processes have written so far."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._read_bytes = path, 0
-        self.steps: dict[str, list[TimedStep]] = {OPTIMIZER: [], FORWARD: []}
-        # The latest of each of its other reports, by name.
-        self.said: dict[str, Any] = {}
+    def __init__(self, folder: Path) -> None:
+        self._path, self._read_bytes = folder / REPORTS_FILE, 0
+        self._path.touch()
+        # By kind, and then by pid.
+        self.steps = {
+            kind: defaultdict[int, list[TimedStep]](list) for kind in (OPTIMIZER, FORWARD)
+        }
+        # The other reports, by name and then by pid.
+        self.said = defaultdict[str, dict[int, Any]](dict)
 
     def update(self) -> None:
         with self._path.open("rb") as file:
             file.seek(self._read_bytes)
             lines = [line for line in file if line.endswith(b"\n")]
         self._read_bytes += sum(map(len, lines))
-        for report in map(json.loads, lines):
-            if "step" in report:
-                step = msgspec.convert(report["step"], TimedStep)
-                self.steps[step.kind].append(step)
+        for pid, name, value in map(json.loads, lines):
+            if name == "step":
+                self.steps[value["kind"]][pid].append(TimedStep(**value))
             else:
-                self.said |= report
+                self.said[name][pid] = value
 
+    def all_of(self, name: str) -> list[Any]:
+        return [value for _, value in sorted(self.said[name].items())]
 
-class Reports:
-    def __init__(self, folder: Path, takes_forward_calls: bool) -> None:
-        self.folder, self._takes_forward_calls = folder, takes_forward_calls
-        self.processes: dict[Path, ProcessReports] = {}
-
-    def update(self) -> None:
-        for path in sorted(self.folder.glob(f"*{STEPS_SUFFIX}")):
-            self.processes.setdefault(path, ProcessReports(path)).update()
-
-    @property
-    def error(self) -> str | None:
-        """Why a process's steps cannot be followed."""
-        return next(
-            (one.said["error"] for one in self.processes.values() if "error" in one.said), None
-        )
-
-    def with_steps(self, kind: str, since_s: float) -> list[ProcessReports]:
-        """Those that still ran at this time."""
-        each = self.processes.values()
-        return [one for one in each if one.steps[kind] and one.steps[kind][-1].end_s > since_s]
-
-    def steps(self, has_ended: bool) -> list[TimedStep]:
+    def steps_to_time(self, takes_forward_calls: bool) -> list[TimedStep]:
         """Those of the process that has stepped for longest. Ranks keep each other's pace."""
-
-        def longest(kind: str) -> list[TimedStep]:
-            each = (one.steps[kind] for one in self.processes.values() if "error" not in one.said)
-            return max(each, key=_length_s, default=[])
-
-        if (updates := longest(OPTIMIZER)) or not (calls := longest(FORWARD)):
+        updates, calls = (
+            max(
+                (s for pid, s in each.items() if pid not in self.said["error"]),
+                key=_length_s,
+                default=[],
+            )
+            for each in self.steps.values()
+        )
+        if updates or not calls:
             return updates
         only_evaluates = _length_s(calls) > _EVALUATION_LIMIT_S and not calls[-1].calls[0]
-        is_sure = self._takes_forward_calls or has_ended or only_evaluates
-        return calls if is_sure or not calls[-1].may_train else []
+        return calls if takes_forward_calls or only_evaluates or not calls[-1].may_train else []
 
 
 def _length_s(steps: Sequence[TimedStep]) -> float:
-    return steps[-1].end_s - steps[0].end_s if steps else -1.0
+    return steps[-1].end_s - steps[0].end_s
 
 
 @dataclass(frozen=True)
@@ -119,6 +105,10 @@ class Window:
     time_s: float
     interval: Interval | None
     stop_reason: str
+
+    @property
+    def kind(self) -> str:
+        return self.steps[0].kind
 
     @property
     def left_out(self) -> int:
@@ -203,8 +193,8 @@ class Schedule:
         return Window(timed, steps, median.time_s, median.interval, "iterations_complete")
 
 
-def usual_calls(steps: Sequence[TimedStep]) -> tuple[int, int, int]:
-    return Counter(step.calls for step in steps).most_common(1)[0][0]
+def usual_calls(steps: Sequence[TimedStep]) -> list[int]:
+    return list(Counter(tuple(step.calls) for step in steps).most_common(1)[0][0])
 
 
 def _usual(steps: list[TimedStep]) -> list[TimedStep]:

@@ -53,6 +53,7 @@ class OperatorPass:
     has_file: bool = False
     # Why `steps` is None.
     why_not: str = ""
+    add_more: Callable[[Record], None] = lambda _: None
 
     def add_to(self, record: Record) -> None:
         """The record must already have its time_s."""
@@ -60,6 +61,7 @@ class OperatorPass:
             record.unavailable[f"{OPERATORS}.csv"] = self.why_not
         else:
             _add_tables(record, self.steps)
+            self.add_more(record)
         if self.has_file:
             record.method["explain"]["trace"] = _TRACE_FILE
         if record.config["explain"] == "counters":  # add_counters removes this if it runs
@@ -77,13 +79,11 @@ def trace_operators(step: Step, task: Task, timing: Timing, folder: Path | None)
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "operators.json")
             _record(step, task, calls, load_calls, path)
-            if folder:
-                keep_trace(path, folder)
-            trace = read_trace(path)
+            has_file, trace = keep_trace(path, folder), read_trace(path)
         if task.prepare:
             task.prepare()
         counted = _count_calls(step, task.device)
-        return OperatorPass(traced_steps(trace, counted, is_on_gpu, not task.prepare), bool(folder))
+        return OperatorPass(traced_steps(trace, counted, is_on_gpu, not task.prepare), has_file)
     except (UnsupportedError, ConfigError) as error:
         return OperatorPass(None, why_not=str(error))
     except Exception as error:
@@ -120,10 +120,13 @@ def _call(task: Task, run: Callable[[], object], label: str) -> None:
         run()
 
 
-def keep_trace(source: Path, folder: Path) -> None:
+def keep_trace(source: Path, folder: Path | None) -> bool:
+    if folder is None:
+        return False
     (target := folder / _TRACE_FILE).parent.mkdir(exist_ok=True)
     with source.open("rb") as plain, gzip.open(target, "wb", compresslevel=3) as packed:
         shutil.copyfileobj(plain, packed)
+    return True
 
 
 def _add_tables(record: Record, steps: TracedSteps) -> None:

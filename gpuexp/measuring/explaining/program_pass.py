@@ -1,8 +1,8 @@
 """explain=operators for a program: the operators of its steps, or else its kernels and copies."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from gpuexp.errors import ConfigError, UnsupportedError
@@ -30,47 +30,35 @@ from gpuexp.workloads.program.running import ProgramError
 _WARMUP_STEPS, _MAX_STEPS = 2, 1000
 
 
-def read_steps(paths: Sequence[str], why_not: str, folder: Path | None) -> OperatorPass:
-    """Of several ranks, it explains the first."""
-    if not paths:
-        return OperatorPass(None, why_not=f"Tracing the steps failed: {why_not.rstrip('.')}.")
+def explain(runs: Runs, window: Window, why_no_trace: str, folder: Path | None) -> OperatorPass:
+    """Of several ranks, it explains the first. A failure here does not fail the point."""
     try:
-        trace = read_trace(path := Path(paths[0]))
-        if folder:
-            keep_trace(path, folder)
+        if not runs.processes:
+            return _trace_kernels(runs, window, folder)
+        if not (paths := runs.reports.all_of("trace")):
+            raise UnsupportedError(f"Tracing the steps failed: {why_no_trace}.")
+        trace = read_trace(Path(paths[0]))
         is_on_gpu = bool((trace.events["kind"] != HOST).any())
-        return OperatorPass(traced_steps(trace, {}, is_on_gpu, True), bool(folder))
-    except (UnsupportedError, ConfigError) as error:
-        return OperatorPass(None, why_not=str(error))
-
-
-@dataclass(frozen=True)
-class _KernelPass(OperatorPass):
-    summary: Summary | None = None
-
-    def add_to(self, record: Record) -> None:
-        super().add_to(record)
-        assert self.steps
-        assert self.summary
-        record.method["explain"]["losses"] = []  # most of a run's idle time is its start-up
-        add_table(record, PERCENTILES, self.summary["percentiles"])
-        for name, total in trace_totals(self.summary).items():
-            if total is not None and (total or "collective" not in name):
-                record.metrics[name] = total / self.steps.steps
-                record.unavailable.pop(name, None)
-
-
-def trace_kernels(timed: Runs, window: Window, folder: Path | None) -> OperatorPass:
-    """Runs the program once more, with CUPTI's library in each of its processes."""
-    try:
-        return _trace_kernels(timed, window, folder)
+        return OperatorPass(
+            traced_steps(trace, {}, is_on_gpu, True), keep_trace(trace.path, folder)
+        )
     except (UnsupportedError, ConfigError, ProgramError) as error:
         return OperatorPass(None, why_not=gist(str(error)))
 
 
+def _add_kernels(summary: Summary, steps: int, record: Record) -> None:
+    record.method["explain"]["losses"] = []  # most of a run's idle time is its start-up
+    add_table(record, PERCENTILES, summary["percentiles"])
+    for name, total in trace_totals(summary).items():
+        if total is not None and (total or "collective" not in name):
+            record.metrics[name] = total / steps
+            record.unavailable.pop(name, None)
+
+
 def _trace_kernels(timed: Runs, window: Window, folder: Path | None) -> OperatorPass:
+    """Runs the program once more, with CUPTI's library in each of its processes."""
     (scratch := timed.scratch / "kernels").mkdir()
-    is_run = window.steps[0].kind == RUN
+    is_run = window.kind == RUN
     counts = (0, 1) if is_run else (_WARMUP_STEPS, min(len(window.steps), _MAX_STEPS))
     policy = {"warmup": counts[0], "iterations": counts[1], "warmup_s": 0, "use_mean": True}
     traced = replace(
@@ -98,11 +86,11 @@ def _trace_kernels(timed: Runs, window: Window, folder: Path | None) -> Operator
         raise UnsupportedError("The program ran nothing on a GPU in its steps.")
     summary = summarize(TraceSet(traces, split_into_lanes(traces), []))
     busiest = max(traces, key=lambda trace: Intervals.of(trace.events).total_ns)
-    if folder:
-        keep_trace(busiest.path, folder)
     work = busiest.events[busiest.events["device"] == busiest.events["device"].mode()[0]]
     calls = calls_on_gpu(Attribution(busiest.host), with_overlaps_shared(work))
     busy_s = Intervals.of(work).total_ns / steps / 1e9
     # Without `are_in_a_row`, NVML's utilization does not bound the idle time.
     found = TracedSteps(calls, steps, [], busy_s, traced.time_s - busy_s, are_in_a_row=False)
-    return _KernelPass(found, bool(folder), summary=summary)
+    return OperatorPass(
+        found, keep_trace(busiest.path, folder), add_more=partial(_add_kernels, summary, steps)
+    )

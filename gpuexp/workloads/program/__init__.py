@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -78,7 +79,8 @@ class Program(BuiltInWorkload):
         return None if self.step in _STEP_KINDS else compiled("step", self.step)
 
     def in_scratch(self, folder: Path) -> "Program":
-        paths = dict(zip(_BUILT_IN, (folder, Path(__file__).parents[2]), strict=True))
+        own = tempfile.mkdtemp(dir=folder)
+        paths = dict(zip(_BUILT_IN, (own, Path(__file__).parents[2]), strict=True))
         return replace(self, args=paths | self.args)
 
     def filled(self, value: object) -> str:

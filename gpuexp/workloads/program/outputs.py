@@ -3,13 +3,16 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 from gpuexp.errors import ConfigError, UserCodeError
-from gpuexp.results.metrics.metric import Metric
+from gpuexp.results.metrics.metric import Metric, half_width
 from gpuexp.results.metrics.own import PER_UNIT, require_free_names
+from gpuexp.results.statistics import confidence_interval
 from gpuexp.support.words import did_you_mean
 from gpuexp.workloads.program.metrics import OF_PROGRAMS
 
@@ -27,13 +30,29 @@ def compiled(key: str, pattern: str) -> re.Pattern[str]:
         raise ConfigError(f"workload.{key} is not a regular expression: {error}.") from error
 
 
-def metric_named(name: str) -> Metric:
-    """The end of its name says whether more is better."""
-    if name.endswith("_per_s"):
-        rate = PER_UNIT[name].as_stored() if name in PER_UNIT else {"better": "higher"}
-        return Metric.from_stored(name, rate | {"interval_from": "", "meaning": ""})
-    better = "lower" if _TIME_NAME.search(name) else None
-    return Metric(name, unit="s" if name.endswith("_s") else "", better=better)  # type: ignore[arg-type]
+def users_metrics(
+    runs: Sequence[Mapping[str, float]], power_w: float | None
+) -> dict[Metric, float]:
+    """Each number's mean over the runs. The end of its name says whether more is better."""
+    values: dict[Metric, float] = {}
+    for name in (name for name in runs[0] if name not in WORK):
+        each, metric = [run[name] for run in runs], Metric(name)
+        if name.endswith("_per_s"):
+            metric = replace(
+                PER_UNIT.get(name, metric), better="higher", interval_from="", meaning=""
+            )
+        elif unit := _TIME_NAME.search(name):
+            metric = Metric(name, unit=unit[1], better="lower")
+        mean, interval_name = fmean(each), f"{name}_ci"
+        interval = confidence_interval(mean, each) if math.isfinite(mean) else None
+        if interval and interval_name not in runs[0]:
+            metric = replace(metric, interval_from=interval_name)
+            values[half_width(interval_name, name)] = interval.relative_half_width
+        values[metric] = mean
+        if name == "tokens_per_s" and power_w and "tokens" not in runs[0]:
+            energy = replace(PER_UNIT["energy_per_token_j"], shown="always", heading="a token")
+            values[energy] = power_w / mean
+    return values
 
 
 class Outputs:
@@ -66,6 +85,11 @@ class Outputs:
     def values(self) -> dict[str, float]:
         """The last match of each pattern. Raises UserCodeError if a number is missing."""
         return {name: self._value(name) for name in self._names}
+
+    def are_complete(self) -> bool:
+        with suppress(UserCodeError):
+            return self.values() is not None
+        return False
 
     def _value(self, name: str) -> float:
         found: object = self._from_file(name) if name in self._files else self._matches.get(name)

@@ -13,8 +13,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from gpuexp.support.process_tree import ProcessTree
 from gpuexp.support.words import without_controls
 
@@ -66,6 +64,12 @@ class Running:
             os.close(theirs)
         threading.Thread(target=self._wait, daemon=True).start()
 
+    def __enter__(self) -> "Running":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
     def _wait(self) -> None:
         _, status, usage = os.wait4(self.tree.leader.pid, 0)
         self.end_s = time.monotonic()
@@ -103,10 +107,7 @@ class Running:
 
     def note_host_memory(self) -> None:
         """It stalls the program's page faults for a moment, so keep it out of the timing."""
-        total_bytes = 0
-        for process in self.tree.alive():
-            with suppress(psutil.Error):
-                total_bytes += process.memory_full_info().pss
+        total_bytes = self.tree.total(lambda process: process.memory_full_info().pss)
         self.host_memory_bytes = max(self.host_memory_bytes, total_bytes)
 
     def wait_until_saved(self) -> None:
@@ -118,11 +119,7 @@ class Running:
             before = now
 
     def _written_bytes(self) -> int:
-        total_bytes = 0
-        for process in self.tree.alive():
-            with suppress(psutil.Error, AttributeError):  # some kernels do not count them
-                total_bytes += process.io_counters().write_bytes
-        return total_bytes
+        return self.tree.total(lambda process: process.io_counters().write_bytes)
 
     def kill(self) -> None:
         """Ends whatever is left of it, and reads the rest of its output."""

@@ -95,7 +95,7 @@ def test_printed_steps_end_an_endless_program_and_its_daemon(workdir):
     [record] = workdir.run(
         "workload=program", "workload.command=sh loop.sh", "workload.step=^step", *counts
     )
-    assert (record.metrics["samples"], record.method["program"]["was_ended"]) == (4, True)
+    assert record.findings[0]["message"].endswith("ended the program after timing 4 steps.")
     assert record.metrics["time_mean_s"] > 0.03
     assert not left_running(workdir)
 

@@ -52,8 +52,9 @@ def per_step(record, rate):
 def test_awkward_loop_is_timed_counted_and_undisturbed(workdir, mode):
     record = measure(workdir, BARE + AWKWARD, arguments=f"1000000 {mode}")
     info, tokens = record.method["program"], per_step(record, "tokens_per_s")
-    assert (info["step"], info["model_calls"], info["was_ended"]) == ("optimizer", 3, True)
-    assert info["left_out"] >= 2
+    assert info["step"] == "optimizer"
+    assert "calls a model 3 times" in info["description"]
+    assert "leaves out 3 steps" in info["description"]
     assert record.metrics["time_max_s"] < 0.3  # which an evaluation takes
     assert 3 * 4 * 8 < tokens < 3 * 5 * 8
     assert record.metrics["flops"] == pytest.approx(FLOPS_PER_TOKEN * tokens, abs=1)
@@ -84,7 +85,7 @@ for step, real in enumerate(torch.utils.data.DataLoader(Slow(), batch_size=3)):
     assert per_step(record, "items_per_s") == pytest.approx(2 * 3)
     assert 0.06 < record.metrics["data_wait_s"] < record.metrics["time_mean_s"]
     assert record.finding_codes[0] == "data_starved"
-    assert "train.py:11" in record.findings[0]["message"]
+    assert "train.py:12" in record.findings[0]["message"]
     assert {row["operator"]: row["calls"] for row in record.tables["operators"]}["aten::addmm"] == 8
 
 

@@ -8,10 +8,10 @@ WAITING, RECORDING, SAVING, SAVED, FAILED = "waiting", "recording", "saving", "s
 # The library that CUDA loads into a process. It is built from cupti.c, and writes NAME.cupti.
 INJECTION_VARIABLE, CUPTI_SUFFIX = "CUDA_INJECTION64_PATH", ".cupti"
 
-# JSON with the keys folder and kind. Each process with steps appends its reports to PID.steps.
-STEPS_VARIABLE, STEPS_SUFFIX = "GPUEXP_STEPS", ".steps"
+# JSON with the keys folder and kind. Each process appends lines of [pid, name, value] to the file.
+STEPS_VARIABLE, REPORTS_FILE = "GPUEXP_STEPS", "reports"
 AUTO, OPTIMIZER, FORWARD = "auto", "optimizer", "forward"
-# gpuexp creates these in the folder. The first has the arguments of an Inspection, as JSON.
+# gpuexp creates these in the folder. The first says, as JSON, what to trace and to count.
 INSPECT_FILE, STOP_FILE = "inspect", "stop"
 # An empty label in a trace, between two steps.
 BOUNDARY_LABEL = "gpuexp: between steps"

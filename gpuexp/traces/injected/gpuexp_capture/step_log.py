@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from . import STEPS_SUFFIX
+from . import REPORTS_FILE
 
 _REPORT_PERIOD_S = 0.05
 # A time on the host's clock, and the event at which the GPU's stream gets there.
@@ -55,18 +55,16 @@ class Step:
     def summary(self) -> dict[str, Any]:
         """A loader knows best how many items there are, since a GAN sees each several times."""
         (has_ids, model), count = max(self.inputs.items(), default=((False, None), 0))
-        share = 1 / model.tensor_parallel_size if model else 1
-        return {
-            "calls": [self.training_calls, self.pauses, self.optimizer_calls],
-            "tokens": share * count if has_ids else 0,
-            "items": 0 if has_ids else share * (self.loaded_items or count),
-            "has_loader": bool(self.waits),
-        }
+        source = "tokens" if has_ids else "loader" if self.loaded_items else "input"
+        size = self.loaded_items if source == "loader" else count
+        size_of_rank = size / model.tensor_parallel_size if model else size
+        calls = [self.training_calls, self.pauses, self.optimizer_calls]
+        return {"calls": calls, "size": size_of_rank, "source": source}
 
 
 class StepLog:
     def __init__(self, folder: Path) -> None:
-        self._path = folder / f"{os.getpid()}{STEPS_SUFFIX}"
+        self._path = folder / REPORTS_FILE
         self._pending = deque[tuple[Moment, Step, dict[str, Any]]]()
         self.device: int | None = None
         # The last step's end that is known, with the time at which the GPU really got there.
@@ -113,11 +111,11 @@ class StepLog:
             end, step, facts = self._pending.popleft()
             start_s, end_s = self._last[0], self._last[0] + _between_s(self._last, end)
             # On a GPU this is how long its stream had nothing to do, not how long the host waited.
-            wait_s = sum(_between_s(*wait) for wait in step.waits)
+            wait_s = sum(_between_s(*wait) for wait in step.waits) if step.waits else None
             times = {"start_s": start_s, "end_s": end_s, "data_wait_s": wait_s}
-            reports.append({"step": times | facts | step.summary()})
+            reports.append(times | facts | step.summary())
             self._last = end_s, event
-        self.write(*reports)
+        self.write("step", *reports)
 
     def close(self) -> None:
         """Reports the remaining steps, and what is known of the process."""
@@ -127,7 +125,7 @@ class StepLog:
             if self.device is not None and not hasattr(sys, "last_value"):
                 torch.cuda.synchronize(self.device)
             self._report()
-            self.write({"facts": self._facts()})
+            self.write("facts", self._facts())
         self._report_at_s = 0.0
 
     def _facts(self) -> dict[str, Any]:
@@ -139,9 +137,10 @@ class StepLog:
             facts["compile_time_s"] = times_s.get("total_wall_time")
         return facts
 
-    def write(self, *reports: dict[str, Any]) -> None:
-        with self._path.open("a") as file:
-            file.writelines(json.dumps(report) + "\n" for report in reports)
+    def write(self, name: str, *values: object) -> None:
+        lines = "".join(json.dumps([os.getpid(), name, value]) + "\n" for value in values)
+        with self._path.open("ab", buffering=0) as file:  # one write, which no other rank's splits
+            file.write(lines.encode())
 
 
 def compiled_graphs() -> int:

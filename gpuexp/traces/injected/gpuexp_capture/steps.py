@@ -19,7 +19,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from . import FORWARD, INSPECT_FILE, OPTIMIZER
 from .hooks import after_import, wrap
-from .inspection import Inspection
+from .inspection import Steps, inspect
 from .step_log import Model, Step, StepLog
 
 # An optimizer is retired if another steps this often without it.
@@ -35,7 +35,7 @@ class StepFinder:
 
     def _reset(self) -> None:
         self._log, self._step = StepLog(self._folder), Step()
-        self._inspection: Inspection | None = None
+        self._inspection: Steps | None = None
         self._is_in_module = self._is_in_optimizer = self._has_failed = self._may_train = False
         self._thread = threading.get_ident()
         self._models = WeakKeyDictionary[Module, Model]()
@@ -44,20 +44,20 @@ class StepFinder:
 
     def install(self) -> None:
         """Patches classes, since a hook on an object would be saved with it in a checkpoint."""
-        self._patch(Module, "__call__", self._watched_call)
-        self._patch(_BaseDataLoaderIter, "__next__", self._watched_load)
-        self._patch(DataLoader, "__iter__", self._watched_load)  # it starts the workers
+        for owner, name, watched in (
+            (Module, "__call__", self._watched_call),
+            (_BaseDataLoaderIter, "__next__", self._watched_load),
+            (DataLoader, "__iter__", self._watched_load),  # it starts the workers
+        ):
+            setattr(owner, name, watched(getattr(owner, name)))
         with_label = Optimizer.profile_hook_step  # torch passes each class's `step` through this
-        watched = staticmethod(lambda step: self._watched_step(with_label(step)))
-        Optimizer.profile_hook_step = watched  # type: ignore[method-assign,assignment]
+        of_class = staticmethod(lambda step: self._watched_step(with_label(step)))
+        Optimizer.profile_hook_step = of_class  # type: ignore[method-assign,assignment]
         wrap(Optimizer, "__init__", before=lambda: setattr(self, "_may_train", True))
         wrap(torch, "save", before=lambda: self._step.count_pause())
         atexit.register(lambda: self._log.close())
         wrap(os, "_exit", before=lambda: self._log.close())  # how a forked rank ends
         os.register_at_fork(after_in_child=self._reset)
-
-    def _patch(self, owner: type, name: str, watched: Callable[[Any], Any]) -> None:
-        setattr(owner, name, watched(getattr(owner, name)))
 
     def _outside_compiler(self, wrapper: Callable[..., Any], original: Any) -> Any:
         """torch.compile would otherwise take the wrapper for a function of the program's."""
@@ -114,7 +114,7 @@ class StepFinder:
         except Exception as error:
             self._has_failed = True
             with suppress(OSError):
-                self._log.write({"error": str(error) or repr(error)})
+                self._log.write("error", str(error) or repr(error))
         finally:
             torch._C._dynamo.eval_frame.set_eval_frame(compiler)
 
@@ -152,9 +152,10 @@ class StepFinder:
         if is_capturing or torch.utils.data.get_worker_info():
             return
         if self._inspection:
-            self._inspection.advance(step)
+            self._inspection.send(step)
         elif self._log.add(step, kind, self._may_train) and (self._folder / INSPECT_FILE).exists():
-            self._inspection = Inspection.asked_in(self._folder, self._log, kind)
+            self._inspection = inspect(self._folder, self._log)
+            next(self._inspection)
 
 
 def _skip_in_compiler(code: CodeType) -> None:
