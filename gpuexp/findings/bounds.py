@@ -12,6 +12,7 @@ from gpuexp.workloads.advice import if_lacking, lacking, larger_size, own_remedy
 
 _BUSY_SHARE, _EMPTY_SHARE = 0.5, 0.1
 _LAUNCH_BOUND_RATIO = 1.5
+_HOST_BOUND_SHARE = 1 - 1 / _LAUNCH_BOUND_RATIO
 # More than an eager operator takes to launch a kernel.
 _LAUNCH_S = 50e-6
 # Kernels that take this long on average are not too small for a GPU.
@@ -61,7 +62,7 @@ def launch_bound(record: Record) -> str | None:
     if losses_in(record).keys() & {"launch_gaps", *OF_IDLE}:
         return None
     explain = if_lacking(record, "explain=operators", " to see what the host does meanwhile")
-    if (idle_share := _idle_share(record)) > 1 - 1 / _LAUNCH_BOUND_RATIO:
+    if (idle_share := _idle_share(record)) > _HOST_BOUND_SHARE:
         evidence = f"the GPU is idle for {idle_share:.0%} of it"
         return f"The step is CPU-bound: {evidence}.{try_one_of(explain)}"
     if not _is_cpu_bound(record):
@@ -70,7 +71,9 @@ def launch_bound(record: Record) -> str | None:
     remedy = (own := own_remedy(record, "launch_bound")) or _against_launches(record)
     launches_s = _LAUNCH_S * (1 + int(record.method["gpu_step"]["activities"]))
     if call_s - device_s > launches_s and not own:
-        remedy = "That is more than launch overhead: look for a loader, a sync or slow Python code."
+        remedy = (
+            "That is more than launch overhead: look for a loader, a sync, a sleep or slow code."
+        )
         remedy += try_one_of(explain)
         if lacking(record, "timer=graph") and not _is_time_gpu_bound(record):
             remedy += " If the step has no sync, timer=graph times the kernels alone."
@@ -126,7 +129,7 @@ def _is_traffic_known(record: Record) -> bool:
 def _is_time_gpu_bound(record: Record) -> bool:
     # The graph and CUPTI timers leave out launch overhead, so their time is the GPU's anyway.
     device_s, time_s = record.metrics.get("device_time_s", 0), record.metrics["time_s"]
-    if _idle_share(record) > 1 - 1 / _LAUNCH_BOUND_RATIO:
+    if _idle_share(record) > _HOST_BOUND_SHARE:
         return False
     return not _is_cpu_bound(record) or time_s < _LAUNCH_BOUND_RATIO * device_s
 

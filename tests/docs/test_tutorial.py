@@ -1,7 +1,9 @@
 """Follows the tutorial in an empty folder, with its files and commands exactly as written."""
 
 import json
+import os
 import re
+import sys
 import urllib.parse
 import urllib.request
 
@@ -33,7 +35,8 @@ def names_in_mlflow(workdir, arguments):
 
 
 @pytest.mark.slow
-def test_tutorial_runs_as_written(workdir):
+def test_tutorial_runs_as_written(workdir, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
     text = page("tutorial.md")
     save_files(workdir, text)
     printed = {}
@@ -44,11 +47,14 @@ def test_tutorial_runs_as_written(workdir):
             printed[arguments[0]] = output_of(workdir, arguments)
 
     sweeps = sweep_paths(workdir.path / "outputs")
-    _, sizes, own_step, study, *_ = frames = [gpuexp.load(sweep) for sweep in sweeps]
-    assert [list(frame["status"]) for frame in frames] == [["ok"] * n for n in (2, 3, 4, 6, 3, 3)]
+    _, sizes, script, own_step, study, *_ = frames = [gpuexp.load(sweep) for sweep in sweeps]
+    assert [list(frame["status"]) for frame in frames] == [
+        ["ok"] * n for n in (2, 3, 2, 4, 6, 3, 3)
+    ]
     assert all((sweep / "report.html").exists() for sweep in sweeps)
     assert list(sweeps[1].glob("figures/*_lines.svg"))
     assert list(sizes["flops"]) == [2 * size**3 for size in (256, 512, 1024)]
+    assert list(script["flops"]) == [6 * batch * 32 * 64 * 1000 for batch in (8, 32)]
     # Attention is two products for each of 8 heads.
     assert list(own_step["flops"]) == [2 * 8 * 2 * seq * seq * 64 for seq in (256, 512)] * 2
 

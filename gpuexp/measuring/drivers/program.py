@@ -105,9 +105,7 @@ class ProgramDriver(Driver):
         if not built.setup:  # which may write them anew for each point
             files = {str(path): path.read_bytes() for path in scripts if os.path.isfile(path)}
             self.code = {name: sha256(content).hexdigest()[:12] for name, content in files.items()}
-        # The program sets these itself, whatever gpuexp's defaults are.
-        unset = dict.fromkeys(["dtype.name", *(f"precision.{flag}" for flag in read_flags())])
-        return Step(lambda: None, observe=lambda: self._work.arithmetic(), resolved=unset)
+        return Step(lambda: None, observe=lambda: self._work.arithmetic())
 
     def sample(self, task: CheckedTask, monitors: Monitors) -> Timing:
         runs = self._runs
@@ -141,6 +139,7 @@ class ProgramDriver(Driver):
         record.environment["versions"] |= {name: self._most(name) for name in ("torch", "cuda")}
         record.environment["variables"] = relevant_variables(runs.variables)
         method["precision"] = next((one["precision"] for one in runs.reports.all_of("counted")), {})
+        method["chooses_precision"], method["is_outside_torch"] = True, not method["dtype_ran"]
         if "flops" in work.given:
             method["flops_source"] = "declared"
         if peak_bytes := self._most("peak_memory_bytes"):

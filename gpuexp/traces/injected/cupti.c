@@ -53,7 +53,7 @@ static void enter(const char *state) {
 static void add(const char *category, const char *label, uint64_t start_ns, uint64_t end_ns,
                 uint32_t place, uint32_t lane, uint32_t launch, uint64_t bytes) {
   if (!start_ns || end_ns < start_ns) {
-    note = "some work was still running at the end";
+    if (is_exiting) note = "it exited while some of its work was still running";
   } else if (++events > MAX_EVENTS) {
     note = "it reached the limit of 5 million events";
   } else {
@@ -162,8 +162,11 @@ static void *run_window(void *unused) {
     nanosleep(&(struct timespec){delay_us / 1000000, delay_us % 1000000 * 1000}, NULL);
     start();
   }
-  for (long end_us = now_us() + duration_us; now_us() < end_us && events <= MAX_EVENTS; flush(0))
-    usleep(end_us - now_us() < FLUSH_US ? 1000 : FLUSH_US);
+  long end_us = now_us() + duration_us, left_us;
+  while ((left_us = end_us - now_us()) > 0 && events <= MAX_EVENTS) {
+    usleep(left_us < FLUSH_US ? left_us : FLUSH_US);
+    flush(0);
+  }
   flush(1);
   return NULL;
 }

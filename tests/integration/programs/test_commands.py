@@ -69,6 +69,8 @@ def test_values_stay_single_arguments_and_numbers_are_read(workdir):
     assert (metrics["samples"], metrics["rows_per_s"], metrics["calls"]) == (3, 1024.5, 3)
     assert metrics["tokens_per_s"] == 300 / metrics["run_time_s"]
     assert log_of(workdir).count("tokens: 300") == 4
+    assert workdir.cli("rerun", "outputs").returncode == 0
+    assert workdir.records()[0].metrics["calls"] == 7
 
 
 def test_each_failure_has_one_message_with_the_end_of_the_output(workdir):

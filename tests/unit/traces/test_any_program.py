@@ -1,17 +1,24 @@
 """The host's part in a GPU's idle time, percentiles, and the files of CUPTI's library."""
 
 import json
+import logging
+import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuexp.errors import UnsupportedError
+from gpuexp.measuring.drivers.program_steps import Reports
 from gpuexp.traces import cupti
 from gpuexp.traces.capture import collect
 from gpuexp.traces.events import Event, event_table
 from gpuexp.traces.files import read_trace
+from gpuexp.traces.injected.gpuexp_capture import step_log
+from gpuexp.traces.injected.gpuexp_capture.host_samples import _describe as describe
 from gpuexp.traces.operators.idle import gaps_between
 from gpuexp.traces.operators.losses import losses_of
 from gpuexp.traces.operators.profile import Peaks
@@ -106,3 +113,63 @@ def test_library_is_built_once_and_a_missing_compiler_is_named(tmp_path, monkeyp
     assert b"InitializeInjection" in Path(built["CUDA_INJECTION64_PATH"]).read_bytes()
     monkeypatch.setenv("CC", "no-such-compiler")
     assert cupti.variables(tmp_path, 0, 1) == built
+
+
+def test_sample_names_the_line_and_not_a_print_around_it():
+    def get_batch():
+        return describe(sys._getframe())
+
+    def step():
+        return describe(sys._getframe())
+
+    class Handler(logging.Handler):
+        def emit(self, record):
+            seen.append(describe(sys._getframe(1)))
+
+    seen, line = [get_batch()], get_batch.__code__.co_firstlineno + 1
+    print(seen.append(step()))
+    logger = logging.Logger("own")
+    logger.addHandler(Handler())
+    logger.error("loss")
+    assert seen[0] == ("loader", f"test_any_program.py:{line}")
+    assert [activity for activity, _ in seen[1:]] == ["other", "logging"]
+
+
+def test_step_on_a_gpu_ends_when_its_stream_gets_there(tmp_path, monkeypatch):
+    """The host queues 30 ms of work in 1 ms, and waits 10 or 50 ms for each batch."""
+    clock = SimpleNamespace(host_s=1.0, gpu_s=1.0)
+
+    class Event:
+        def __init__(self, enable_timing): ...
+
+        def record(self, stream):
+            self.at_s = clock.gpu_s = max(clock.gpu_s, clock.host_s)
+
+        def query(self):
+            return self.at_s <= clock.host_s
+
+        def elapsed_time(self, later):
+            assert later.query()
+            return 1e3 * (later.at_s - self.at_s)
+
+    def synchronize(_):
+        clock.host_s = max(clock.host_s, clock.gpu_s)
+
+    Event.synchronize = synchronize
+    cuda = Mock(Event=Event, synchronize=synchronize, device_count=lambda: 1)
+    cuda.memory_allocated = cuda.max_memory_allocated = lambda _: 1
+    cuda.is_current_stream_capturing = lambda: False
+    monkeypatch.setattr(step_log.torch, "cuda", cuda)
+    monkeypatch.setattr(step_log, "time", SimpleNamespace(monotonic=lambda: clock.host_s))
+    log, reports = step_log.StepLog(tmp_path), Reports(tmp_path)
+    for load_s in [0.05] * 10 + [0.01] * 10:
+        step, began = step_log.Step(), log.now()
+        clock.host_s += load_s
+        step.waits.append((began, log.now()))
+        clock.host_s, clock.gpu_s = clock.host_s + 0.001, max(clock.gpu_s, clock.host_s) + 0.03
+        log.add(step, "optimizer", True)
+    log.close()
+    reports.update()
+    steps = reports.steps_to_time(False)
+    assert (steps[5].time_s, steps[5].data_wait_s) == pytest.approx((0.051, 0.021))
+    assert (steps[19].time_s, steps[19].data_wait_s) == pytest.approx((0.03, 0))

@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 from functools import cache
-from types import CodeType
+from types import FrameType
 
 LOADER, LOGGING, OTHER = "loader", "logging", "other"
 # The Unix time in ns from which it holds, the activity, and the file and line.
@@ -28,7 +28,9 @@ _UNSAFE_IN_TRACE = re.compile(r"[^\w.:+-]", re.ASCII)
 class HostSampler(threading.Thread):
     """torch's own Python tracer would slow every call, and so widen the gaps that it explains."""
 
-    def __init__(self, thread_id: int) -> None:
+    def __init__(self) -> None:
+        caller = threading.current_thread()  # a daemon only starts the recording for the program
+        thread_id = (threading.main_thread() if caller.daemon else caller).ident or 0
         super().__init__(name="gpuexp sampler", daemon=True)
         self._thread_id, self._is_stopped = thread_id, False
         self._samples: list[Sample] = []
@@ -36,9 +38,7 @@ class HostSampler(threading.Thread):
     def run(self) -> None:
         last_ns = time.time_ns()
         while not self._is_stopped and (top := sys._current_frames().get(self._thread_id)):
-            lines = [_describe(frame.f_code, line) for frame, line in traceback.walk_stack(top)]
-            activity = next((one for one, _ in lines if one != OTHER), OTHER)
-            place = next((place for one, place in lines if place), "")
+            activity, place = _describe(top)
             now_ns, top = time.time_ns(), None
             if not self._samples or self._samples[-1][1:] != (activity, place):
                 self._samples.append(((last_ns + now_ns) // 2, activity, place))
@@ -50,14 +50,29 @@ class HostSampler(threading.Thread):
         return list(self._samples)
 
 
+def _describe(top: FrameType) -> tuple[str, str]:
+    """Logging counts only beneath the line, since a logger may wrap the whole of the training."""
+    activity, place = OTHER, ""
+    for frame, line in traceback.walk_stack(top):
+        own, own_place = _of_line(
+            frame.f_code.co_filename, frame.f_code.co_name, line, frame is top
+        )
+        if own == LOADER or (own == LOGGING and not place):
+            activity = own
+        place = place or own_place
+    return activity, place
+
+
 @cache
-def _describe(code: CodeType, line: int | None) -> tuple[str, str]:
-    path, activity = code.co_filename, OTHER
-    if _LOADING_CODE.search(function := f"{path}:{code.co_name}"):
-        activity = LOADER
-    elif _LOGGING_CODE.search(function):
+def _of_line(path: str, function: str, line: int | None, is_innermost: bool) -> tuple[str, str]:
+    place = (
+        ""
+        if _BENEATH.search(path)
+        else _UNSAFE_IN_TRACE.sub("_", f"{os.path.basename(path)}:{line}")
+    )
+    if _LOADING_CODE.search(f"{path}:{function}"):
+        return LOADER, place
+    if _LOGGING_CODE.search(f"{path}:{function}"):
         return LOGGING, ""
-    elif _LOGGING_LINE.search(linecache.getline(path, line or 0)):
-        activity = LOGGING
-    place = _UNSAFE_IN_TRACE.sub("_", f"{os.path.basename(path)}:{line}")
-    return activity, "" if _BENEATH.search(path) else place
+    prints = is_innermost and _LOGGING_LINE.search(linecache.getline(path, line or 0))
+    return LOGGING if prints else OTHER, place

@@ -55,7 +55,7 @@ class Recorder:
         finally:  # a session that is prepared must also be started and ended
             self._api._enable_profiler(config, activities)
             self._running = True
-            self._sampler = HostSampler(threading.main_thread().ident or 0)
+            self._sampler = HostSampler()
             self._sampler.start()
             self._hooks.callback(self._sampler.stop)
         if labels_modules:
