@@ -60,15 +60,14 @@ arms:
     about: The service as a CUDA C++ program, as in the post, which times its own 4,000 calls.
     workload:
       name: program
-      # Without nvcc, the exit code 77 marks the point as unsupported.
-      setup: [sh, -c, 'command -v nvcc || exit 77; nvcc -O2 -arch=native "$@"', sh,
+      # Without a GPU or nvcc, the exit code 77 marks the point as unsupported.
+      setup: [sh, -c, 'nvidia-smi -L && nvcc -V || exit 77; nvcc -O2 -arch=native "$@"', sh,
               "{gpuexp}/study_steps/round_trip.cu", -o, "{scratch}/round_trip"]
       command: ["{scratch}/round_trip", 4000, 500]
       metrics:
         trip_median_s: "median ([0-9.]+)"
         trip_p99_s: "p99 ([0-9.]+)"
         trip_max_s: "max ([0-9.]+)"
-    placement.device: cuda
     monitor: none
     policy: {name: fixed, warmup: 0, iterations: 1}
     quick: {policy.iterations: 1}

@@ -201,11 +201,12 @@ def _usual(steps: list[TimedStep]) -> list[TimedStep]:
     """Leaves out those that compile, evaluate or save, or span a skipped update."""
     if not (steps := [step for step in steps if not step.has_compiled]):
         return []
-    calls, _, updates = usual_calls(steps)
+    steps = [step for step in steps if step.calls[0]] or steps  # if any trains, only those count
     pauses = min(step.calls[1] for step in steps)
     if sum(step.calls[1] == pauses for step in steps) < len(steps) / 4:  # they are part of a step
         pauses = max(step.calls[1] for step in steps)
     kept = [step for step in steps if step.calls[1] <= pauses]
+    calls, _, updates = usual_calls(kept)
     same = [step for step in kept if step.calls[0] == calls or step.calls[2] != updates]
     return same if 2 * len(same) > len(kept) else kept
 

@@ -91,7 +91,7 @@ class Work:
             yield f"Its {self._size:,.0f} {_SOURCES[self._source]}."
         if len(runs.processes) > 1:
             yield f"Work is summed over {len(runs.processes)} processes."
-        if self._scale != 1 and "flops" not in self.given:
+        if self._scale != 1 and "flops" not in self.given and self.arithmetic().flops:
             yield f"Steps differ in size, so one's FLOPs were scaled by {significant(self._scale)}."
         if window.left_out:
             causes = "an evaluation, a checkpoint, a compilation or a skipped update"

@@ -123,3 +123,10 @@ def test_programs_processes_are_told_from_others(monkeypatch):
         assert read() == [program.IS_NEW, 20, 1]
         listed[child.pid] = 300
         assert read() == [program.IS_LISTED, 300, 2]
+
+
+def test_training_without_an_optimizer_is_told_from_a_longer_evaluation():
+    trains = [index % 100 < 10 for index in range(9000)]
+    lengths_s = [0.03 if is_training else 0.01 for is_training in trains]
+    window = follow(lengths_s, lambda i: (trains[i], not trains[i], 0), "forward")
+    assert window.time_s == pytest.approx(0.03)

@@ -8,7 +8,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from types import ModuleType
@@ -21,7 +21,7 @@ from .recorder import Recorder
 from .step_log import Step, StepLog, compiled_graphs
 
 # An evaluation may fall into the step that is counted.
-_MAX_COUNTED_STEPS = 3
+_MAX_COUNTED_STEPS = 5
 # Each `yield` lets the program run one step, and gives what it did.
 Steps = Generator[None, Step, None]
 
@@ -29,10 +29,12 @@ Steps = Generator[None, Step, None]
 def inspect(folder: Path, log: StepLog) -> Steps:
     request = json.loads((folder / INSPECT_FILE).read_text())
     log.close()
-    passes = (
-        {"trace": _trace(folder, log, request["traced_steps"])} if request["traced_steps"] else {}
-    )
-    for name, steps in (passes | {"counted": _count(log, request["calls"])}).items():
+
+    def is_usual(step: Step) -> bool:
+        return bool(step.summary()["calls"] == request["calls"])
+
+    passes = {"trace": _trace(folder, log, request["traced_steps"], is_usual)}
+    for name, steps in (passes | {"counted": _count(log, is_usual)}).items():
         try:
             yield from steps
         except Exception as error:
@@ -49,14 +51,17 @@ def inspect(folder: Path, log: StepLog) -> Steps:
     os._exit(1)
 
 
-def _trace(folder: Path, log: StepLog, steps: int) -> Steps:
+def _trace(folder: Path, log: StepLog, steps: int, is_usual: Callable[[Step], bool]) -> Steps:
+    if not steps:
+        return
     if torch.autograd._profiler_enabled():
         raise RuntimeError("the program runs a profiler of its own")
     recorder, path = Recorder(torch), folder / f"{os.getpid()}{TRACE_SUFFIX}"
     recorder.start(labels_modules=not compiled_graphs())  # a hook would make it compile again
     atexit.register(recorder.discard)
-    for _ in range(steps + 1):  # the first fills the GPU's queue
-        yield
+    for index in range(steps + 1):  # the first fills the GPU's queue
+        if not is_usual((yield)) and index > 1:
+            break
         with torch.autograd.profiler.record_function(BOUNDARY_LABEL):
             pass
     recorder.wait_for_gpus()
@@ -64,25 +69,24 @@ def _trace(folder: Path, log: StepLog, steps: int) -> Steps:
     log.write("trace", str(path))
 
 
-def _count(log: StepLog, usual_calls: list[int]) -> Steps:
-    counter, tries = _import_from_gpuexp("counting.flop_counter"), []
+def _count(log: StepLog, is_usual: Callable[[Step], bool]) -> Steps:
+    counter = _import_from_gpuexp("counting.flop_counter")
     device = torch.device("cpu" if log.device is None else f"cuda:{log.device}")
     if compiled_graphs():
         _mute()  # eager code rounds differently, so its losses are not the program's
-    with (
-        torch.compiler.set_stance("force_eager")
-        if "torch._dynamo" in sys.modules
-        else nullcontext()
-    ):
-        for _ in range(_MAX_COUNTED_STEPS):
-            with counter.counting_flops(device) as counted:
-                step = (yield).summary()
-            tries.append(counted | step)
-            if step["calls"] == usual_calls:
-                break
-    log.write(
-        "counted", min(tries, key=lambda one: (one["calls"] != usual_calls, sum(one["calls"])))
-    )
+    has_compiler, earlier_calls = "torch._dynamo" in sys.modules, None
+    for _ in range(_MAX_COUNTED_STEPS):
+        stance = torch.compiler.set_stance("force_eager") if has_compiler else nullcontext()
+        with stance, counter.counting_flops(device) as counted:
+            step = yield
+        counted |= step.summary()
+        # Calls inside compiled code show only here, so two equal steps are usual too.
+        if is_usual(step) or counted["calls"] == earlier_calls:
+            return log.write("counted", counted)
+        earlier_calls = counted["calls"]
+        while not is_usual((yield)):
+            pass
+    raise RuntimeError("the steps differ too much in the models that they call")
 
 
 def _import_from_gpuexp(name: str) -> Any:
