@@ -6,6 +6,7 @@ python benchmarks/unchanged_programs.py -- python train.py   # it must print "st
 """
 
 import json
+import math
 import os
 import re
 import shlex
@@ -34,6 +35,16 @@ CASES = {
     "classifier": (["classifier.py", "0"], 128 * 2 * (3 * 4_089_184_256 - 118_013_952)),
     "trainer": (["trainer.py"], transformer_flops(8, 512, 3, 8192, 256, 8)),
 }
+
+MISSED = []
+
+
+def judge(name, own, other, limit):
+    error = own / other - 1
+    MISSED.extend([name] * (not abs(error) <= limit))
+    print(
+        f"{name}: {own:.5g} against {other:.5g} ({error:+.2%}, and at most {limit:.1%})", flush=True
+    )
 
 
 def script(name, *arguments):
@@ -74,46 +85,42 @@ def long_run(command):
 
 def against_long_run(name, command, flops=None):
     (metrics, point_s), (time_s, power_w) = measured(command), long_run(command)
-    expected = {"time_s": time_s, "power_w": power_w, "flops": flops}
-    for metric, value in expected.items():
-        if value:
-            own = metrics.get(metric, float("nan"))
-            print(f"{name}: {metric} {own:.5g} against {value:.5g} ({own / value - 1:+.2%})")
-    print(f"{name}: {point_s - metrics['startup_s']:.1f} s beyond its start-up", flush=True)
+    is_host_bound = metrics.get("gpu_busy", 1) < 0.95
+    judge(f"{name}, time_s", metrics["time_s"], time_s, 0.03 if is_host_bound else 0.01)
+    judge(f"{name}, power_w", metrics.get("power_w", math.nan), power_w, 0.02)
+    if flops:
+        judge(f"{name}, flops", metrics.get("flops", math.nan), flops, 0.01)
+    print(f"{name}: {(beyond_s := point_s - metrics['startup_s']):.1f} s beyond its start-up")
+    MISSED.extend([f"{name}, duration"] * (beyond_s > 15))
     return time_s
 
 
 def against_fed_step(fed_s):
     metrics, _ = measured(script("classifier.py", "0.1"))
     fed_s = fed_s or measured(script("classifier.py", "0"))[0]["time_s"]
-    estimate_s = metrics["time_s"] - metrics["data_wait_s"]
-    print(
-        f"starved: a fed step {estimate_s:.5g} against {fed_s:.5g} ({estimate_s / fed_s - 1:+.1%})"
-    )
+    judge("starved, its fed step", metrics["time_s"] - metrics["data_wait_s"], fed_s, 0.1)
 
 
 def against_hyperfine():
-    for command in (["sleep", "0.2"], ["awk", "BEGIN { for (i = 0; i < 5e6; i++) s += i }"]):
+    for command in (["sleep", "0.2"], ["awk", "BEGIN { for (i = 0; i < 1e7; i++) s += i }"]):
         metrics, _ = measured(command)
         with tempfile.NamedTemporaryFile() as file:
             options = ["--shell=none", "--warmup=1", "--style=none", f"--export-json={file.name}"]
             subprocess.run(["hyperfine", *options, shlex.join(command)], check=True)
             [peer] = json.load(file)["results"]
         margin = 2 * peer["stddev"] / len(peer["times"]) ** 0.5 / peer["mean"]
-        print(
-            f"{command[0]}: {metrics['time_s']:.5f} s ±{metrics['time_ci']:.1%} against "
-            f"{peer['mean']:.5f} s ±{margin:.1%} ({metrics['time_s'] / peer['mean'] - 1:+.2%})"
-        )
+        judge(command[0], metrics["time_s"], peer["mean"], max(0.01, margin + metrics["time_ci"]))
 
 
 if __name__ == "__main__":
     times_s = {}
     if sys.argv[1] == "--":
-        sys.exit(not against_long_run("script", sys.argv[2:]))
-    for case in sys.argv[1:]:
+        against_long_run("script", sys.argv[2:])
+    for case in [] if sys.argv[1] == "--" else sys.argv[1:]:
         if case == "hyperfine":
             against_hyperfine()
         elif case == "starved":
             against_fed_step(times_s.get("classifier"))
         else:
             times_s[case] = against_long_run(case, script(*CASES[case][0]), CASES[case][1])
+    sys.exit(bool(MISSED))

@@ -71,7 +71,10 @@ arms:
     monitor: none
     policy: {name: fixed, warmup: 0, iterations: 1}
     quick: {policy.iterations: 1}
-    quick_cpu: {policy.iterations: 1}
+    quick_cpu:
+      policy.iterations: 1
+      workload.setup: [sh, -c, 'c++ --version || exit 77; c++ -O2 -x c++ "$@"', sh,
+                       "{gpuexp}/study_steps/round_trip.cu", -o, "{scratch}/round_trip"]
 
 claims:
   - name: post_sees_tenfold

@@ -1,13 +1,14 @@
 // A service's round trip in CUDA C++: copy 709 floats in, scale them, and copy them back.
-// Usage: round_trip CALLS PERIOD_US
+// Usage: round_trip CALLS PERIOD_US. Compiled as plain C++, it copies from host to host.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <vector>
 
-constexpr int kFloats = 709, kWarmUpCalls = 100;
+constexpr int kFloats = 709, kBytes = kFloats * sizeof(float), kWarmUpCalls = 100;
 
+#ifdef __CUDACC__
 __global__ void scale(const float *x, float *y) { y[threadIdx.x] = 3 * x[threadIdx.x]; }
 
 static void check(cudaError_t error) {
@@ -16,25 +17,41 @@ static void check(cudaError_t error) {
   std::exit(1);
 }
 
+static void allocate(float **request, float **reply, float **x, float **y) {
+  for (float **on_host : {request, reply}) check(cudaMallocHost(on_host, kBytes));
+  for (float **on_gpu : {x, y}) check(cudaMalloc(on_gpu, kBytes));
+}
+
+static void round_trip(const float *request, float *reply, float *x, float *y) {
+  check(cudaMemcpy(x, request, kBytes, cudaMemcpyHostToDevice));
+  scale<<<1, kFloats>>>(x, y);
+  check(cudaMemcpy(reply, y, kBytes, cudaMemcpyDeviceToHost));
+}
+#else
+static void allocate(float **request, float **reply, float **x, float **y) {
+  for (float **buffer : {request, reply, x, y}) *buffer = new float[kFloats];
+}
+
+static void round_trip(const float *request, float *reply, float *x, float *y) {
+  std::copy_n(request, kFloats, x);
+  std::transform(x, x + kFloats, y, [](float value) { return 3 * value; });
+  std::copy_n(y, kFloats, reply);
+}
+#endif
+
 int main(int argc, char **argv) {
   if (argc != 3 || std::atoi(argv[1]) < 1) return 2;
   using Clock = std::chrono::steady_clock;
   const int calls = std::atoi(argv[1]);
   const std::chrono::microseconds period(std::atoi(argv[2]));
-  const size_t bytes = kFloats * sizeof(float);
   float *request, *reply, *x, *y;
-  check(cudaMallocHost(&request, bytes));
-  check(cudaMallocHost(&reply, bytes));
-  check(cudaMalloc(&x, bytes));
-  check(cudaMalloc(&y, bytes));
+  allocate(&request, &reply, &x, &y);
 
   std::vector<double> times_s(calls);
   for (int call = -kWarmUpCalls; call < calls; call++) {
     std::fill_n(request, kFloats, float(call % 1000));
     const auto start = Clock::now();
-    check(cudaMemcpy(x, request, bytes, cudaMemcpyHostToDevice));
-    scale<<<1, kFloats>>>(x, y);
-    check(cudaMemcpy(reply, y, bytes, cudaMemcpyDeviceToHost));
+    round_trip(request, reply, x, y);
     if (call >= 0) times_s[call] = std::chrono::duration<double>(Clock::now() - start).count();
     if (reply[kFloats - 1] != 3 * request[0]) {
       std::fprintf(stderr, "Call %d gave a wrong result.\n", call);
