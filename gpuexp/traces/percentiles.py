@@ -1,6 +1,7 @@
 """The spread of the times of each kernel and copy, in which a rare slow one shows."""
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from gpuexp.traces.names import COPY, KERNELS
 from gpuexp.traces.schema import Percentiles
 
 _MAX_ROWS_OF_A_KIND = 200
+_PERCENTS = {"p50_s": 50, "p99_s": 99, "max_s": 100}
 _KEYS = ["kind", "name", "bytes"]
 
 
@@ -20,22 +22,13 @@ def percentile_rows(traces: Sequence[Trace]) -> list[Percentiles]:
     events = pd.concat(part for trace in traces for part in _timed(trace))
     groups = events.groupby(_KEYS, dropna=False, observed=True)["duration_ns"]
     largest = groups.sum().sort_values(ascending=False).groupby("kind").head(_MAX_ROWS_OF_A_KIND)
-    rows = []
+    rows: list[Percentiles] = []
     for kind, name, size in largest.index:
         times_s = np.sort(groups.get_group((kind, name, size)).to_numpy()) / 1e9
-        p50_s, p99_s, max_s = (float(times_s[rank_of(len(times_s), p)]) for p in (50, 99, 100))
-        rows.append(
-            Percentiles(
-                kind=kind,
-                name=name,
-                bytes=None if size < 0 else int(size),
-                count=len(times_s),
-                time_s=float(times_s.sum()),
-                p50_s=p50_s,
-                p99_s=p99_s,
-                max_s=max_s,
-            )
-        )
+        row = {"kind": kind, "name": name, "bytes": None if size < 0 else int(size)}
+        row |= {"count": len(times_s), "time_s": float(times_s.sum())}
+        row |= {key: float(times_s[rank_of(len(times_s), p)]) for key, p in _PERCENTS.items()}
+        rows.append(cast(Percentiles, row))
     return rows
 
 
@@ -52,6 +45,5 @@ def _timed(trace: Trace) -> Iterator[pd.DataFrame]:
         for i, what in enumerate(host.descriptions)
         if what.category == RUNTIME and (copy := by_launch.get(host.numbers[i]))
     ]
-    yield pd.DataFrame(calls, columns=[*_KEYS, "duration_ns"]).astype(
-        {"bytes": int, "duration_ns": int}
-    )
+    if calls:
+        yield pd.DataFrame(calls, columns=[*_KEYS, "duration_ns"])

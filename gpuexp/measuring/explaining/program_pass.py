@@ -38,10 +38,8 @@ def explain(runs: Runs, window: Window, why_no_trace: str, folder: Path | None) 
         if not (paths := runs.reports.all_of("trace")):
             raise UnsupportedError(f"Tracing the steps failed: {why_no_trace}.")
         trace = read_trace(Path(paths[0]))
-        is_on_gpu = bool((trace.events["kind"] != HOST).any())
-        return OperatorPass(
-            traced_steps(trace, {}, is_on_gpu, True), keep_trace(trace.path, folder)
-        )
+        steps = traced_steps(trace, {}, bool((trace.events["kind"] != HOST).any()), True)
+        return OperatorPass(steps, keep_trace(trace.path, folder))
     except (UnsupportedError, ConfigError, ProgramError) as error:
         return OperatorPass(None, why_not=gist(str(error)))
 
@@ -61,23 +59,20 @@ def _trace_kernels(timed: Runs, window: Window, folder: Path | None) -> Operator
     is_run = window.kind == RUN
     counts = (0, 1) if is_run else (_WARMUP_STEPS, min(len(window.steps), _MAX_STEPS))
     policy = {"warmup": counts[0], "iterations": counts[1], "warmup_s": 0, "use_mean": True}
+    injection = cupti.variables(scratch, 0, timed.deadline_s - time.monotonic())
     traced = replace(
         timed,
         keys=replace(timed.keys, step=RUN) if is_run else timed.keys,
         schedule=Schedule(policy, True),
-        variables={
-            **timed.variables,
-            **cupti.variables(scratch, 0, timed.deadline_s - time.monotonic()),
-        },
+        variables={**timed.variables, **injection},
         log=timed.scratch / timed.log.name,
     ).measure()
     paths, problems = collect(scratch)
     if problems or not paths:
         raise UnsupportedError(" ".join(problems) or "The program ran nothing on a GPU.")
     offset_s, steps = time.time() - time.monotonic(), len(traced.steps)
-    start_ns, end_ns = (
-        int(1e9 * (offset_s + s)) for s in (traced.steps[0].start_s, traced.steps[-1].end_s)
-    )
+    start_ns = int(1e9 * (offset_s + traced.steps[0].start_s))
+    end_ns = int(1e9 * (offset_s + traced.steps[-1].end_s))
     traces = [
         replace(trace, events=trace.events[trace.events["start_ns"].between(start_ns, end_ns)])
         for trace in read_paths(paths).traces

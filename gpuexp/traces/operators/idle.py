@@ -8,7 +8,6 @@ import pandas as pd
 from gpuexp.results.stored import Loss
 from gpuexp.traces.events import Intervals, Trace
 from gpuexp.traces.injected.gpuexp_capture.host_samples import LOADER, LOGGING, OTHER
-from gpuexp.traces.operators.profile import longest
 
 _LOADER_LABEL = "enumerate(DataLoader)"
 # No launch takes this long, even under a profiler.
@@ -51,21 +50,13 @@ def host_losses(trace: Trace, gaps: Intervals, steps: int, is_on_gpu: bool) -> l
     labels = pd.DataFrame(labelled, dtype="int64") + trace.origin_ns
     losses = []
     for activity in (LOADER, LOGGING, OTHER) if is_on_gpu else (LOADER, LOGGING):
-        own, within = (
-            samples[samples["activity"] == activity],
-            long_gaps if activity == OTHER else gaps,
-        )
+        own = samples[samples["activity"] == activity]
+        within = long_gaps if activity == OTHER else gaps
         spans = pd.concat([labels, own[list(labels)]]) if activity == LOADER else own
         if lost_ns := within.overlap_ns(Intervals.of(spans)):
-            ends, starts = (
-                within.covered_before(own[e].to_numpy()) for e in ("end_ns", "start_ns")
-            )
-            by_place = pd.Series(ends - starts).groupby(own["place"].to_numpy()).sum()
-            names = longest(
-                (str(p), ns) for p, ns in by_place.items() if ns > _NAMED_SHARE * lost_ns
-            )
-            time_s = lost_ns / steps / 1e9
-            losses.append(
-                Loss(code=_CODES[activity], time_s=time_s, spent_s=time_s, count=1, names=names)
-            )
+            before, after = (within.covered_before(own[edge].to_numpy()) for edge in labels)
+            by_place = pd.Series(after - before).groupby(own["place"].to_numpy()).sum()
+            names = [p for p in by_place[by_place > _NAMED_SHARE * lost_ns].nlargest(3).index if p]
+            code, time_s = _CODES[activity], lost_ns / steps / 1e9
+            losses.append(Loss(code=code, time_s=time_s, spent_s=time_s, count=1, names=names))
     return losses

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import time
 
 import pytest
 import torch
@@ -156,3 +157,18 @@ def test_a_steps_own_table_keeps_its_rows_beside_those_of_explain():
     record = gpuexp.measure(step, "policy=fixed", EXPLAIN, device="cpu")
     assert record.tables["operators_of_step"] == [{"mine": 1}]
     assert "aten::exp" in by_name(record.tables["operators"])
+
+
+def test_own_steps_slow_loader_is_named_with_its_line():
+    class Slow(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            while True:
+                yield time.sleep(0.02) or torch.ones(8, 8)
+
+    batches = iter(torch.utils.data.DataLoader(Slow(), batch_size=None))
+    record = gpuexp.measure(
+        lambda: next(batches).exp(), "policy=fixed", "policy.iterations=3", EXPLAIN
+    )
+    assert record.finding_codes[0] == "data_starved"
+    line = Slow.__iter__.__code__.co_firstlineno + 2
+    assert f"for its data, at test_explain.py:{line}." in record.findings[0]["message"]
