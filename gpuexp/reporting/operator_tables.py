@@ -26,7 +26,7 @@ from gpuexp.results.tables import (
     is_explained,
 )
 from gpuexp.support.units import counted, format_bytes, significant
-from gpuexp.traces.names import function_name
+from gpuexp.traces.operators.kinds import short_kernel_name
 
 _Row = Mapping[str, Any]
 _MAX_MISMATCH = 0.05
@@ -102,7 +102,7 @@ def percentile_table(rows: Sequence[_Row], most: int) -> Table:
         "p99": lambda row: time_text(row["p99_s"]),
         "max": lambda row: time_text(row["max_s"]),
     }
-    names = [name_text(function_name(row["name"]), _MAX_NAME) for row in shown]
+    names = [name_text(short_kernel_name(row["name"]), _MAX_NAME) for row in shown]
     caption = "A call is a copy as the host sees it, with any wait for earlier work."
     labels = {"each": [row["kind"] for row in shown]}
     return Table(

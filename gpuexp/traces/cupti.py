@@ -66,5 +66,8 @@ def complete_traces(folder: Path) -> None:
         if end >= 0:
             path.replace(folder / state["trace"])
             state_file.write_text(json.dumps(state | {"state": protocol.SAVED}))
+        elif state["state"] == protocol.SAVED and not state["exiting"]:
+            note = "it ran nothing on the GPU while it was recorded. Change --delay or --duration"
+            state_file.write_text(json.dumps(state | {"state": protocol.FAILED, "note": note}))
         elif state["state"] in (protocol.RECORDING, protocol.SAVED):  # it only started CUDA
             state_file.unlink()

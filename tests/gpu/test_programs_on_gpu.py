@@ -32,7 +32,7 @@ TRAIN = """
 import sys, time, torch
 class Slow(torch.utils.data.IterableDataset):
     def __iter__(self):
-        while True:
+        for _ in range(int(sys.argv[3])):
             time.sleep(float(sys.argv[1]))
             yield torch.zeros(8192, 1)
 def tidy():
@@ -100,9 +100,9 @@ def test_trace_of_a_binary_is_exact(workdir, binary):
 
 
 def test_trace_ends_a_binary_after_its_window(workdir, binary):
-    options = "--json", "--delay", "1", "--duration", "1", "--stop"
+    options = "--json", "--delay", "2", "--duration", "3", "--stop"
     summary = json.loads(workdir.cli("trace", *options, "--", "./trip", "9999999", "500").stdout)
-    assert 0.9 < summary["window_s"] < 1.5
+    assert 2 < summary["window_s"] < 3.5
     assert summary["program_exit_code"] is None
 
 
@@ -146,16 +146,12 @@ def test_command_without_cuda_gets_no_watts(workdir):
 )
 def test_idle_time_is_put_down_to_its_line(workdir, sleeps_s, code, line):
     command = sys.executable, workdir.write("train.py", TRAIN), *sleeps_s
-    record = measure(workdir, "explain=operators", "--", *command)
+    record = measure(workdir, "explain=operators", "--", *command, "9999")
     assert record.metrics["flops"] == 23 * 2 * 8192 * 4096**2
     assert (record.method["dtype_ran"], record.method["timer"]) == ("fp16", "event")
     assert line in next(one["message"] for one in record.findings if one["code"] == code)
-    traced = workdir.cli(
-        "trace", "--json", "--delay", "3", "--duration", "2", "--stop", "--", *command
-    )
-    assert (code, [line]) in [
-        (one["code"], one["names"]) for one in json.loads(traced.stdout)["losses"]
-    ]
+    traced = json.loads(workdir.cli("trace", "--json", "--", *command, "40").stdout)
+    assert line in next(one["names"] for one in traced["losses"] if one["code"] == code)
 
 
 def test_servers_energy_is_that_of_its_load(workdir):

@@ -74,6 +74,7 @@ class ProgramDriver(Driver):
             raise UnsupportedError(
                 "disturbance=busy_core meets a program only with placement.cpus."
             )
+        self.policy.style = "continuous"  # under exact counts too, so the monitors stay on
         self._scratch = tempfile.TemporaryDirectory(prefix="gpuexp-")
         return TimerChoice({}, "")
 

@@ -20,7 +20,7 @@ _IN_PROCESS = ("memory", "neighbours", "trace")
 # A sensor shows a change of load up to this much later.
 _LAG_S = 0.25
 _NO_CARD = "The program used no GPU."
-_LONGER = "The program must run for longer without a pause. Try a longer policy.window_s."
+_LONGER = "The program must run for longer without a pause. Time more of its steps."
 
 
 class CardMonitors:

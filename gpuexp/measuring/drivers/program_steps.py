@@ -17,7 +17,7 @@ from gpuexp.results.stored import Option
 from gpuexp.traces.injected.gpuexp_capture import FORWARD, OPTIMIZER, REPORTS_FILE
 from gpuexp.workloads.program import RUN
 
-_TARGET_CI, _LONGEST_WINDOW_S = 0.005, 9.0
+_TARGET_CI, _LONGEST_WINDOW_S = 0.005, 8.0
 # The first step has no start, and the second still allocates memory and records graphs.
 _WARMUP_STEPS, _FEWEST_STEPS, _FEWEST_RUNS = 2, 2, 3
 # An early part is warm-up if the interval is this many times as narrow without it.

@@ -85,7 +85,7 @@ def _trace_kernels(timed: Runs, window: Window, folder: Path | None) -> Operator
     calls = calls_on_gpu(Attribution(busiest.host), with_overlaps_shared(work))
     busy_s = Intervals.of(work).total_ns / steps / 1e9
     # Without `are_in_a_row`, NVML's utilization does not bound the idle time.
-    found = TracedSteps(calls, steps, [], busy_s, traced.time_s - busy_s, are_in_a_row=False)
+    found = TracedSteps(calls, steps, [], busy_s, window.time_s - busy_s, are_in_a_row=False)
     return OperatorPass(
         found, keep_trace(busiest.path, folder), add_more=partial(_add_kernels, summary, steps)
     )

@@ -114,7 +114,8 @@ class Attribution:
     def _with_context(self, what: Description, number: int, outer: Scope) -> Scope:
         name = what.name
         if name.startswith(MODULE_LABEL):
-            return outer._replace(module=name.removeprefix(MODULE_LABEL))
+            phase = FORWARD if outer.phase == UPDATE else outer.phase  # as in Lightning's closure
+            return outer._replace(module=name.removeprefix(MODULE_LABEL), phase=phase)
         if outer.phase != BACKWARD and _is_backward(name):
             origin = self._origins.get(number, outer)
             return Scope(BACKWARD, origin.module, origin.is_in_attention, origin.is_compiled)

@@ -57,10 +57,10 @@ class TracedSteps:
         starved_s = (1 - gpu_busy) * time_s
         room_s = min(time_s - scale * self.busy_s, starved_s + _QUEUED_GAP_S * profile.kernels)
         idle_s = min(scale * self.gaps_s, room_s)
-        most_s = (
-            time_s if self.waits is None else idle_s
-        )  # on a CPU, a loader's operators count too
-        limited = [one | {"time_s": min(scale * one["time_s"], most_s)} for one in self.host_losses]
+        left_s, limited = time_s if self.waits is None else idle_s, []  # a CPU also runs the loader
+        for loss in self.host_losses:  # the later ones are those that a profiler slows more
+            limited.append(loss | {"time_s": min(scale * loss["time_s"], left_s)})
+            left_s -= limited[-1]["time_s"]
         profile = replace(profile, host_losses=limited)
         if idle_s <= 1e-9 * time_s:
             return profile

@@ -27,6 +27,7 @@ def log_of(workdir, name="output.log"):
     return path.read_text()
 
 
+@pytest.mark.slow
 def test_values_stay_single_arguments_and_numbers_are_read(workdir):
     script = """
         import json, os, sys

@@ -19,12 +19,14 @@ from gpuexp.traces.events import Event, event_table
 from gpuexp.traces.files import read_trace
 from gpuexp.traces.injected.gpuexp_capture import step_log
 from gpuexp.traces.injected.gpuexp_capture.host_samples import _describe as describe
+from gpuexp.traces.injected.gpuexp_capture.host_samples import _of_line
 from gpuexp.traces.operators.idle import gaps_between
 from gpuexp.traces.operators.losses import losses_of
 from gpuexp.traces.operators.profile import Peaks
 from gpuexp.traces.operators.steps import traced_steps
 from gpuexp.traces.summary import summarize_files
-from harness.made_traces import event, kernel
+from harness.made_traces import event, kernel, traffic
+from harness.paths import DATA
 
 
 @given(
@@ -173,3 +175,40 @@ def test_step_on_a_gpu_ends_when_its_stream_gets_there(tmp_path, monkeypatch):
     steps = reports.steps_to_time(False)
     assert (steps[5].time_s, steps[5].data_wait_s) == pytest.approx((0.051, 0.021))
     assert (steps[19].time_s, steps[19].data_wait_s) == pytest.approx((0.03, 0))
+
+
+def test_binarys_kernels_and_bytes_are_exact_as_recorded():
+    summary = summarize_files(DATA / "h100_programs/round_trip.json.gz")
+    assert (summary["by_kernel"][0]["name"], summary["kernels"]["count"]) == (
+        "scale(float const*, float*)",
+        2100,
+    )
+    assert traffic(summary["copies"]) == dict.fromkeys(["HtoD", "DtoH"], (2100, 2100 * 709 * 4))
+
+
+def test_programs_steps_and_its_sleep_are_found_as_recorded():
+    steps = traced_steps(read_trace(DATA / "h100_programs/tidying.json.gz"), {}, True, True)
+    profile = steps.profile(0.118, Peaks())
+    assert (
+        sum(call.work.flops or 0 for call in profile.calls) == steps.steps * 23 * 2 * 8192 * 4096**2
+    )
+    host, sync, *_ = losses_of(profile, steps.waits)
+    assert (host["code"], host["names"]) == ("slow_host_code", ["train.py:9"])
+    assert host["time_s"] == pytest.approx(0.1, rel=0.1)
+    assert sync["names"][0] == "aten::item at train.py:17"
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        (
+            "/opt/torch/lib/python3.12/site-packages/transformers/trainer.py",
+            ("other", "trainer.py:1"),
+        ),
+        ("/usr/lib/python3/dist-packages/torch/optim/adam.py", ("other", "")),
+        ("/venv/lib/python3.12/site-packages/tqdm/std.py", ("logging", "")),
+        ("/home/rich/torch/trä in.py", ("other", "tr__in.py:1")),
+    ],
+)
+def test_libraries_are_told_by_where_they_are_installed(path, expected):
+    assert _of_line(path, "run", 1, False) == expected

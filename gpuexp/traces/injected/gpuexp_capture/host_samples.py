@@ -16,12 +16,11 @@ Sample = tuple[int, str, str]
 
 _PERIOD_S = 1e-3
 _LOADING_CODE = re.compile(r"/torch/utils/data/|:_?(get|next|load|fetch|read|sample)_?batch\w*$")
-_LOGGING_CODE = re.compile(
-    r"/(logging|loggers|tqdm|rich|tensorboardX?|wandb|mlflow)/[^:]*:(?!__iter__)"
-)
+_LOGGERS = r"(logging|loggers|tqdm|rich|tensorboardX?|wandb|mlflow)"
+_LOGGING_CODE = re.compile(rf"/python[\d.]+/(.+/)?{_LOGGERS}/[^:]*:(?!__iter__)")
 _LOGGING_LINE = re.compile(r"\b(print|stdout\.write|stderr\.write)\(")
 # The line that matters is the one that called into these.
-_BENEATH = re.compile(r"/torch/|/gpuexp_capture/|/python[\d.]+/(?!(site|dist)-packages)|^<")
+_BENEATH = re.compile(r"-packages/torch/|/gpuexp_capture/|/python[\d.]+/(?!\w+-packages/)|^<")
 _UNSAFE_IN_TRACE = re.compile(r"[^\w.:+-]", re.ASCII)
 
 
