@@ -21,7 +21,10 @@ from gpuexp.results.stored import is_sweep_wide
 
 MAX_POINTS = 100_000
 # For these keys, a list is a single value and not a sweep.
-_LIST_KEYS = ("shape.shapes", "workload.steps", "placement.cpus", "placement.devices")
+_LIST_KEYS = (
+    *("shape.shapes", "workload.steps", "placement.cpus", "placement.devices"),
+    *("workload.command", "workload.setup", "workload.server"),
+)
 # Matches 1,024, which would be read as the two values 1 and 24.
 _THOUSANDS = re.compile(r"(?:^|,)[1-9][0-9]{0,2},0[0-9]{2}(?:,|$)")
 _FUNCTION = re.compile(
@@ -257,7 +260,9 @@ def _value(key: str, text: str, depth: int) -> Any:
             return [_value(key, item, depth + 1) for item in items]
         if ends == "{}" and len(entries) == len(items):
             return {entry[1]: _value(key, entry[2].strip(), depth + 1) for entry in entries}
-    needs_grammar = text.startswith(("'", '"', "[", "{")) or is_function(key, text)
+    is_placeholder = re.match(r"\{\w+\}", text)  # as in a program's {scratch}/out.json
+    is_nested = text.startswith(("'", '"', "[", "{")) and not is_placeholder
+    needs_grammar = is_nested or is_function(key, text)
     if not (needs_grammar or "\\" in text):
         return Unquoted(text)
     try:

@@ -146,7 +146,7 @@ class _Observer(DispatchMode):
             return result
         with self.own_kernels.within_operator():
             result = func(*args, **kwargs)
-            call = Call.of(func, args, kwargs, result, _is_recomputing())
+            call = Call.of(func, args, kwargs, result, is_recomputing())
             self.observation.devices.update(str(tensor.device) for tensor in tensors_in(result))
             self.observation.dtypes.update(tensor.dtype for tensor in tensors_in(result))
             flops, dtype, moved_bytes = 0, None, None
@@ -180,7 +180,7 @@ class _Observer(DispatchMode):
             self.observation.unknown.setdefault(amount, _failure(call.label, error))
 
 
-def _is_recomputing() -> bool:
+def is_recomputing() -> bool:
     """Whether a forward pass is being repeated inside the backward pass, as by checkpointing.
 
     It reads the Python stack, so the backward pass must run on the calling thread.
@@ -195,7 +195,7 @@ def _is_recomputing() -> bool:
         if frame.f_code in _ENGINE_ENTRIES:
             # Other libraries' checkpoints enable gradients, which a backward pass disables.
             return torch.is_grad_enabled() and not frame.f_locals["create_graph"]
-        if _is_checkpoint(frame, "backward") or frame.f_code.co_qualname == "Module._call_impl":
+        if _is_checkpoint(frame, "backward") or frame.f_code.co_name == "_call_impl":
             return True
     return False
 

@@ -3,14 +3,22 @@
 from gpuexp.results.record import Record, flat_keys
 from gpuexp.results.sizes import sizes_of
 from gpuexp.results.stored import Loss
-from gpuexp.traces.operators.loss_messages import aligned, loss_sentence, usual_remedy
+from gpuexp.traces.operators.loss_messages import MIN_SHARE, aligned, loss_sentence, usual_remedy
 from gpuexp.workloads.advice import if_lacking, own_remedy, try_one_of
 from gpuexp.workloads.spec import Rule
 
 
 def losses_in(record: Record) -> dict[str, Loss]:
     """By code, the largest first."""
-    return {loss["code"]: loss for loss in record.method.get("explain", {}).get("losses", ())}
+    losses = {loss["code"]: loss for loss in record.method.get("explain", {}).get("losses", ())}
+    # A wait that was timed in every step is better known than one in a few traced steps.
+    if (wait_s := record.metrics.get("data_wait_s", 0)) > MIN_SHARE * record.metrics.get(
+        "time_s", 0
+    ):
+        names = losses.get("data_starved", {"names": []})["names"]
+        timed = Loss(code="data_starved", time_s=wait_s, spent_s=wait_s, count=1, names=names)
+        losses["data_starved"] = timed
+    return dict(sorted(losses.items(), key=lambda item: -item[1]["time_s"]))
 
 
 def _override_to_try(record: Record, loss: Loss) -> str:
@@ -37,4 +45,5 @@ def _rule_for(code: str) -> Rule:
 
 
 _CODES = ("launch_gaps", "sync_in_step", "misaligned_size", "unfused_chains", "slow_attention")
-LOSSES = [_rule_for(code) for code in _CODES]
+data_starved = _rule_for("data_starved")
+LOSSES = [data_starved, *map(_rule_for, ("slow_logging", "slow_host_code", *_CODES))]

@@ -5,7 +5,7 @@ from inspect import isfunction
 from types import ModuleType
 
 from gpuexp.findings import bounds, card, caveats, latency, placement, validity
-from gpuexp.findings.losses import LOSSES, losses_in
+from gpuexp.findings.losses import LOSSES, data_starved, losses_in
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Finding
 from gpuexp.workloads.lookup import workload_of
@@ -36,7 +36,7 @@ WITH_ONE_CAUSE = {rule.__name__ for rule in RULES} - {
 def explain(record: Record, of_step: Sequence[Rule] = ()) -> list[Finding]:
     own = (*workload_of(record.config["workload"]).findings, *of_step)
     findings: dict[str, Finding] = {}
-    for rule in dict.fromkeys((*_MOST_SERIOUS, *own, *RULES)):
+    for rule in dict.fromkeys((*_MOST_SERIOUS, data_starved, *own, *RULES)):
         if message := rule(record):
             findings[rule.__name__] = {"code": rule.__name__, "message": str(message)}
             if reason := getattr(rule, "invalid", None):

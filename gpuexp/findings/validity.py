@@ -89,7 +89,7 @@ def _emulated_bf16(record: Record) -> str | None:
 
 
 def precision_not_applied(record: Record) -> str | None:
-    if emulated := _emulated_bf16(record):
+    if (emulated := _emulated_bf16(record)) or record.method.get("chooses_precision"):
         return emulated
     asked, ran = record.config["dtype"]["name"], record.method["dtype_ran"]
     if (asked, ran) == ("fp32", "tf32") and record.config["precision"]["cudnn_allow_tf32"]:
@@ -138,7 +138,12 @@ def tf32_available(record: Record) -> str | None:
         return None
     return (
         f"This ran in full fp32, without tensor cores. {record.environment['device']['name']} has "
-        "TF32, which is faster at a relative error of about 3e-4." + suggest(record, "dtype=tf32")
+        "TF32, which is faster at a relative error of about 3e-4."
+        + (
+            f" {own}"
+            if (own := own_remedy(record, "tf32_available"))
+            else suggest(record, "dtype=tf32")
+        )
     )
 
 

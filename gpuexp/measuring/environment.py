@@ -115,8 +115,8 @@ def now() -> str:
     return datetime.now().astimezone().isoformat()
 
 
-def relevant_variables() -> dict[str, str]:
-    return {name: os.environ[name] for name in _VARIABLES if name in os.environ}
+def relevant_variables(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
+    return {name: variables[name] for name in _VARIABLES if name in variables}
 
 
 @cache

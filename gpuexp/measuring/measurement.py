@@ -76,11 +76,8 @@ def _run_stages(
         is_paced_on_gpu = measurement.steps and device.type == "cuda"
         taken_share = gpu_taken_share(device) if is_paced_on_gpu else None
     monitors.run_passes(task, driver.folder, timing.report)
-    operators = None
-    if config["explain"] not in (None, "none"):
-        from gpuexp.measuring.explaining.operator_pass import trace_operators  # it imports pandas
-
-        operators = trace_operators(step, task, timing, driver.folder if is_first_rank else None)
+    is_explained = config["explain"] not in (None, "none")
+    operators = driver.explain(step, task, timing) if is_explained else None
     placement, flags = achieved_placement(device, step.buffers), read_flags()
     arithmetic, rel_error, tolerance = check_step(step, task, config)
 

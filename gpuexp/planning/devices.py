@@ -7,7 +7,7 @@ from gpuexp.errors import ConfigError
 from gpuexp.hardware.gpu import Gpu, listed_gpus
 from gpuexp.results.stored import Config, disturbance_of
 from gpuexp.support.torchrun import RankPosition, torchrun_position
-from gpuexp.workloads.lookup import ranks_of, workload_of
+from gpuexp.workloads.lookup import ranks_of, workload_of, workload_spec
 
 ANY_GPU = ("auto", "cuda")
 MIN_RANKS = 2
@@ -33,6 +33,8 @@ def gpus_of_point(config: Config, count: int) -> list[int]:
         return []
     first = 0 if name in ANY_GPU else int(name.removeprefix("cuda:"))
     onwards = list(range(first, count))
+    if name in ANY_GPU and workload_spec(workload).may_use_all_gpus:
+        return onwards
     if ranks := ranks_of(config):
         position = torchrun_position()
         return onwards[: position.local_size if position else ranks.count]

@@ -213,6 +213,15 @@ ModelInfo = TypedDict(
 )
 
 
+class ProgramInfo(TypedDict):
+    # "optimizer", "forward", "pattern" or "run".
+    step: str
+    # How its steps and their work were found.
+    description: str
+    # The UUIDs of the cards that it used.
+    gpus: list[str]
+
+
 class Loss(TypedDict):
     """What a known fault costs one step."""
 
@@ -225,6 +234,8 @@ class Loss(TypedDict):
     # The operators or the places concerned.
     names: list[str]
     size: NotRequired[int]
+    # In a whole trace: the time of which it is a share, if that includes the idle time.
+    of_s: NotRequired[float]
 
 
 class ExplainInfo(TypedDict, total=False):
@@ -251,6 +262,8 @@ class Method(TypedDict, total=False):
     streams_unchecked: bool
     stop_reason: str
     precision: dict[str, bool]
+    # The dtype and the flags are the program's own, whatever the config says.
+    chooses_precision: bool
     dtype_ran: str | None
     # "declared" or "counted".
     flops_source: str | None
@@ -283,6 +296,7 @@ class Method(TypedDict, total=False):
     # Set if the step's products run in several dtypes, whose peaks are then blended.
     flops_by_dtype: dict[str, float]
     model: ModelInfo
+    program: ProgramInfo
     explain: ExplainInfo
     # Sizes outside `shape` that an override could change, by key.
     adjustable_sizes: dict[str, int]

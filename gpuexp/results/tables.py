@@ -16,8 +16,8 @@ Table = Iterable[Mapping[str, object]] | Callable[[], Iterable[Mapping[str, obje
 # gpuexp's own files in a point's folder.
 _TAKEN = ("samples", "rank_samples", "readings")
 # The tables that `explain` adds to a record.
-EXPLAIN_TABLES = ("operators", "operator_shapes", "operator_groups", "counters")
-OPERATORS, SHAPES, GROUPS, COUNTERS = EXPLAIN_TABLES
+EXPLAIN_TABLES = ("operators", "operator_shapes", "operator_groups", "counters", "percentiles")
+OPERATORS, SHAPES, GROUPS, COUNTERS, PERCENTILES = EXPLAIN_TABLES
 IDLE_ROW = "(idle)"
 DRAM_BYTES = Metric(
     "dram_bytes",

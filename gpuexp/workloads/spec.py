@@ -76,6 +76,8 @@ class WorkloadSpec:
     # Under share_process: it leaves state behind; or it leaves none, even for another dtype.
     needs_own_process: bool = False
     is_stateless: bool = False
+    # Unless placement.device names one, it chooses its GPUs itself, so all are locked for it.
+    may_use_all_gpus: bool = False
     ranks: Ranks | None = None
     # The class that runs and samples its step. None runs it alone, or on its `ranks`.
     driver: str | None = None

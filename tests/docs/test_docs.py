@@ -14,6 +14,7 @@ from gpuexp.results.metrics.own import PER_UNIT
 from gpuexp.results.metrics.registry import METRICS
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
 from gpuexp.workloads.model.metrics import OF_MODELS
+from gpuexp.workloads.program.metrics import OF_PROGRAMS
 from harness.all_rules import ALL_RULES
 from harness.manual_pages import blocks, commands, output_of, page, save_files
 from harness.paths import ROOT
@@ -124,6 +125,8 @@ def test_metrics_are_those_of_the_code():
     assert metrics == {name: metric.meaning for name, metric in (METRICS | PER_UNIT).items()}
     of_kernels = table_rows(section(page("reference/metrics.md"), "Of kernels"))
     assert of_kernels == {name: metric.meaning for name, metric in OF_KERNELS.items()}
+    of_programs = table_rows(section(page("reference/metrics.md"), "Of programs"))
+    assert of_programs == {name: metric.meaning for name, metric in OF_PROGRAMS.items()}
     of_models = table_rows(section(page("reference/metrics.md"), "Of models"))
     assert of_models == {name: metric.meaning for name, metric in OF_MODELS.items()}
 

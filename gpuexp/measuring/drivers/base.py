@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -17,6 +17,9 @@ from gpuexp.results.stored import Config
 from gpuexp.support.components import build_component
 from gpuexp.workloads.base import Group, Step
 from gpuexp.workloads.lookup import driver_of
+
+if TYPE_CHECKING:
+    from gpuexp.measuring.explaining.operator_pass import OperatorPass
 
 
 class Driver:
@@ -63,6 +66,12 @@ class Driver:
 
     def sample(self, task: CheckedTask, monitors: Monitors) -> Timing:
         return time_task(task, self.policy, self.timers, monitors)
+
+    def explain(self, step: Step, task: CheckedTask, timing: Timing) -> "OperatorPass":
+        from gpuexp.measuring.explaining.operator_pass import trace_operators  # it imports pandas
+
+        is_first_rank = not (self.group and self.group.rank)
+        return trace_operators(step, task, timing, self.folder if is_first_rank else None)
 
     def gather(self, record: Record, step: Step, raw: RawData) -> tuple[Step, RawData] | None:
         """The whole point's work and samples. None if another process completes the record."""

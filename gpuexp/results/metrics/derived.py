@@ -106,6 +106,8 @@ def is_one_collective(record: Record) -> bool:
 
 def cards_of(record: Record) -> int:
     """The number of cards whose peaks add up: all of them, if the work is that of all ranks."""
+    if program := record.method.get("program"):
+        return len(program["gpus"]) or 1
     return 1 if is_one_collective(record) else record.method.get("collective", {}).get("gpus") or 1
 
 

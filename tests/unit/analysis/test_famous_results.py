@@ -72,7 +72,9 @@ def test_gallerys_records_give_its_verdicts_and_have_the_studys_points(kept):
     stored = json.loads((kept / "claims.json").read_bytes())
     assert verdicts(sweep) == {claim["name"]: claim["verdict"] for claim in stored}
     planned = build_plan([f"experiment={kept.name}"]).points
-    assert {done.record.point for done in sweep.finished()} == {point.label for point in planned}
+    unrecorded = {"native"} if kept.name == "copy_jitter" else set()  # as its page says
+    labels = {point.label for point in planned} - unrecorded
+    assert {done.record.point for done in sweep.finished()} == labels
 
 
 def test_answer_on_copies_stands_on_a_host_that_does_not_fill_the_link():

@@ -121,7 +121,14 @@ SPIKES = {
 # The figures of a step with two products and a sleep of 2 ms between them, under burst.
 HOST_WAIT = metrics(time_s=345e-6, device_time_s=345e-6, call_time_s=2.4e-3, host_time_s=2.3e-3)
 V100 = {"environment.device.compute_capability": [7, 0], "environment.device.name": "Tesla V100"}
+PROGRAM = as_workload("program") | {
+    "method.program": {"step": "optimizer", "description": "A step ends here.", "gpus": ["GPU-0"]}
+}
 CAUSES = [
+    (PROGRAM, "steps_found", "A step ends here."),
+    (metrics(time_s=0.1, data_wait_s=0.06), "data_starved", "it would take about 40.0 ms"),
+    (losing(loss("slow_logging", names=["a.py:3"])), "slow_logging", "prints or logs, at a.py:3"),
+    (losing(loss("slow_host_code", names=["a.py:4"])), "slow_host_code", "other code, at a.py:4"),
     (losing(loss("launch_gaps")), "launch_gaps", "launches of 3 kernels. Try timer=graph"),
     (
         losing(loss("sync_in_step", names=["aten::item"])),
@@ -265,6 +272,12 @@ def test_losses_lead_by_their_size_and_stand_for_launch_bound():
     changes = losing(loss("unfused_chains", 2e-3), loss("launch_gaps"))
     assert list(findings(changes))[:2] == ["unfused_chains", "launch_gaps"]
     assert "launch_bound" not in findings(changes | HOST_WAIT)
+
+
+def test_program_whose_gpu_idles_is_cpu_bound():
+    found = findings(PROGRAM | metrics(gpu_busy=0.4))
+    assert found.keys() & BOUNDS == {"launch_bound"}
+    assert "idle for 60% of it. Try explain=operators" in found["launch_bound"]
 
 
 def test_wait_on_the_host_is_not_blamed_on_launches():
