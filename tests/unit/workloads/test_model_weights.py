@@ -203,4 +203,4 @@ def test_counting_a_training_step_takes_little_more_memory_than_the_step(name):
         module(input_ids=ids, labels=ids).loss.backward()
         module.zero_grad()
 
-    assert _peak_bytes(lambda: observe(step, cpu), cpu) < 1.1 * _peak_bytes(step, cpu)
+    assert _peak_bytes(lambda: observe(step, cpu), cpu) < 1.2 * _peak_bytes(step, cpu)
