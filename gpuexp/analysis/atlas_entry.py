@@ -53,14 +53,19 @@ def _shows_a_fault(judgement: Judgement) -> bool:
 
 
 def _why_unfit(point: PooledPoint) -> str | None:
+    if point.is_on_gpu and not ((metric := _rate_metric(point)) and point.estimate(metric)):
+        return "The atlas holds the rates of gemm, stream, copy and collective."
+    return why_unhealthy(point)
+
+
+def why_unhealthy(point: PooledPoint) -> str | None:
+    """Why its time is not that of a whole, healthy and undisturbed card."""
     if not point.records:
         return point.why_lacking("rate")
-    record, metric = point.records[0], _rate_metric(point)
+    record = point.records[0]
     device = record.environment["device"]
     if device["type"] != "cuda":
         return "It ran on a CPU."
-    if not (metric and point.estimate(metric)):
-        return "The atlas holds the rates of gemm, stream, copy and collective."
     if granted_share(record) < 1 or rated_sms(device) not in (None, device["sm_count"]):
         return "It had only a part of the card."
     if flaw := point.flaw():

@@ -1,8 +1,9 @@
 """A device's peak rates, from the table or from the user."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 import yaml
 
 from gpuexp.hardware.gpu import DeviceInfo
+
+_TENSORS_SHARE, _CONTEXT_GIB = 0.95, 0.5
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,10 @@ class Card:
     tflops: dict[str, float]
     tensor_clock_mhz: float | None = None
     memory_gib: float | None = None
+    # Given only where the L2 cache is large enough to hold a step's activations.
+    l2_mib: float = 0
+    # ECC is on by default, and takes a sixteenth of its memory.
+    has_inline_ecc: bool = False
     # What people call it, where the driver's name does not say.
     alias: str | None = None
     # The card may run at up to about this many times clock_mhz.
@@ -33,6 +40,12 @@ class Card:
     public_tflops: dict[str, float] = field(default_factory=dict)
     # Some servers connect it with as few PCIe lanes as this, by design.
     least_lanes: int | None = None
+
+    @property
+    def room_bytes(self) -> float:
+        """What torch's tensors can take, beside the driver, a context and the allocator's gaps."""
+        total_gib = (self.memory_gib or 0) * (15 / 16 if self.has_inline_ecc else 1)
+        return max(0.0, _TENSORS_SHARE * total_gib - _CONTEXT_GIB) * 2**30
 
     def rated_clock_mhz(self, dtype: str) -> float:
         if dtype in ("fp64", "fp32") or self.tensor_clock_mhz is None:
@@ -90,16 +103,25 @@ def name_includes(name: str, part: str) -> bool:
     return bool(words) and words <= name_words
 
 
-def cards_named(typed: str) -> list[Card]:
+def cards_named(typed: str, known: Sequence[Card] = ()) -> list[Card]:
     """The card with exactly this name, or else every card whose name holds all of its words.
 
     A name that fits both a card and its variant means the card.
     """
-    named = [(card, name) for card in cards() for name in (*card.names, card.alias) if name]
+    known = known or cards()
+    named = [(card, name) for card in known for name in (*card.names, card.alias) if name]
     exact = [card for card, name in named if product_name(typed) == product_name(name)]
     found = exact or [card for card, name in named if name_includes(name, typed)]
     names = {name for card in found for name in card.names}
-    return [card for card in cards() if card in found and card.variant_of not in names]
+    return [card for card in known if card in found and card.variant_of not in names]
+
+
+def nearest_names(typed: str, known: Sequence[Card], count: int = 3) -> list[str]:
+    def likeness(name: str) -> float:
+        texts = (re.sub(r"\W|tesla|geforce", "", product_name(text)) for text in (typed, name))
+        return SequenceMatcher(None, *texts).ratio()
+
+    return sorted((card.names[0] for card in known), key=likeness, reverse=True)[:count]
 
 
 def _override(device: DeviceInfo, overrides: Mapping[str, Any], key: str) -> float | None:

@@ -1,12 +1,10 @@
 """The atlas: the rates that healthy cards were measured to reach."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
-from itertools import product
-from operator import truediv
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ from gpuexp.config import BUILT_IN_DIR
 from gpuexp.config.values import canonical_dtype, read_values
 from gpuexp.config.yaml_text import parse_yaml, read_text
 from gpuexp.errors import ConfigError, located
-from gpuexp.hardware.peaks import Card, cards, product_name
+from gpuexp.hardware.peaks import cards, product_name
 from gpuexp.policies.specs import POLICY_SPECS
 from gpuexp.results.record import flat_keys
 from gpuexp.results.sizes import STANDARD_SIZES, parse_bytes
@@ -127,25 +125,6 @@ def expected_rate(
         and all(settings.get(key) == value for key, value in rate.settings.items())
     ]
     return min(found)[1] if found else None
-
-
-def measured_ratio(
-    atlas: Sequence[Entry], card: Card, other: Card, settings: Settings
-) -> float | None:
-    """One card's rate over the other's, at the best point with these settings that both have."""
-
-    def rates_of(one: Card) -> Iterator[Rate]:
-        names = [one.variant_of] if one.variant_of else one.names
-        for entry in atlas:
-            if product_name(entry.card) in map(product_name, names) and entry.sms == one.sms:
-                yield from (r for r in entry.rates if settings.items() <= r.settings.items())
-
-    pairs = [
-        (here.value, there.value)
-        for here, there in product(rates_of(card), rates_of(other))
-        if all(there.settings.get(key, value) == value for key, value in here.settings.items())
-    ]
-    return truediv(*max(pairs)) if pairs else None
 
 
 def read_settings(typed: dict[str, Any], metric: str) -> Settings:

@@ -1,8 +1,10 @@
 """gpuexp atlas SWEEP"""
 
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
 import yaml
 
@@ -10,6 +12,9 @@ from gpuexp.analysis.atlas_entry import entry_from
 from gpuexp.cli.options import SWEEP_HELP, Parser, folder_path, open_sweep
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.errors import ConfigError
+from gpuexp.estimating import cards
+from gpuexp.estimating.calibration import calibrate, is_calibration
+from gpuexp.estimating.fitting import error_of
 from gpuexp.hardware.peaks import product_name
 from gpuexp.studies.atlas import FOLDER, SUFFIX
 from gpuexp.support.files import write_atomically
@@ -20,10 +25,20 @@ def main(argv: Sequence[str]) -> int:
     parser = Parser("atlas")
     parser.add_argument("sweep", type=folder_path, help=SWEEP_HELP)
     sweep = open_sweep(parser.parse(argv).sweep)
-    entry, left_out = entry_from(sweep)
-    text = yaml.safe_dump(entry, sort_keys=False, default_flow_style=None, width=100)
-    words = f"{product_name(entry['card'])} {sweep.plan['created'][:19]}"
-    path = Path(FOLDER, re.sub(r"\W+", "_", words) + SUFFIX)
+    if is_calibration(sweep.pooled):
+        model, cases, left_out = calibrate(sweep.pooled)
+        card, suffix = model.card.names[0], cards.SUFFIX
+        text = cards.entry_text(model, f"experiment=calibration on {sweep.plan['created'][:10]}")
+        off = fmean(abs(math.expm1(error_of(model, case))) for case in cases)
+        content = f"a model that is {off:.1%} off on {len(cases)} operators"
+        users = "estimate and --dry-run now use it"
+    else:
+        entry, left_out = entry_from(sweep)
+        card, suffix = entry["card"], SUFFIX
+        text = yaml.safe_dump(entry, sort_keys=False, default_flow_style=None, width=100)
+        content, users = counted(len(entry["rates"]), "rate"), "check now uses them"
+    words = f"{product_name(card)} {sweep.plan['created'][:19]}"
+    path = Path(FOLDER, re.sub(r"\W+", "_", words) + suffix)
     try:
         if path.exists() and path.read_bytes() != text.encode():
             raise ConfigError(f"{path} exists, with other content. Move it away, and try again.")
@@ -36,8 +51,5 @@ def main(argv: Sequence[str]) -> int:
     console = make_console()
     for label, reason in left_out.items():
         console.print(f"Left out: {label}. {reason}", style="dim")
-    console.print(
-        f"Wrote {counted(len(entry['rates']), 'rate')} to {path}. In this folder, check "
-        "and estimate now use them."
-    )
+    console.print(f"Wrote {content} to {path}. In this folder, {users}.")
     return 0

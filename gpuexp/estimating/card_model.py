@@ -1,0 +1,169 @@
+"""How long an operator takes on a card. docs/guides/estimating.md explains the formula."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from gpuexp.errors import UnsupportedError
+from gpuexp.estimating.operators import Operator
+from gpuexp.hardware.peaks import Card
+
+_TILES = ((256, 128), (128, 128), (128, 64), (64, 64), (128, 16), (32, 32))
+# cuBLAS splits a long sum among idle SMs, into parts of at least this depth.
+_MIN_SPLIT_DEPTH = 1024
+# Attention takes its queries in blocks, and its rates are for heads of this width.
+_QUERY_BLOCK, _HEAD_WIDTH = 64, 128
+# A product's loads and arithmetic overlap only in part: their times add up as this power.
+OVERLAP = 3
+# The power limit has half of its effect on a load of this length.
+_THROTTLE_DELAY_S = 0.1
+# Of what an operator moves, at most this share is still in the L2, up to a share of its size.
+_CACHED_SHARE, _USABLE_L2_SHARE = 0.4, 0.25
+_TWINS = {"fp16": "bf16", "bf16": "fp16"}
+
+
+@dataclass(frozen=True)
+class Rates:
+    """What one kind of operator reaches on one card."""
+
+    # Trillions a second: of FLOPs for a product, and else of elements.
+    rate: float
+    gb_s: float
+    latency_us: float
+    # A tile's start and end cost as much as this many further terms of its sum.
+    depth: float = 0
+    # How much slower a tile is that loads twice as much for each FLOP, or a head of half the width.
+    small_tiles: float = 0
+    # How much longer its arithmetic takes at the power limit.
+    throttle: float = 0
+
+
+@dataclass(frozen=True)
+class Default:
+    """A row of atlas/datasheet.operators.yaml: a kind's rates on a card that has none measured."""
+
+    like: str | None = None
+    share: float = 1
+    per_sm_cycle: float = math.inf
+    bandwidth_share: float = 1
+    fixed: dict[str, float] = field(default_factory=dict)
+
+
+class Times(NamedTuple):
+    total_s: float
+    compute_s: float
+    memory_s: float
+
+
+@dataclass(frozen=True)
+class CardModel:
+    card: Card
+    defaults: Mapping[str, Default]
+    # By an operator's key, such as "matmul bf16".
+    fitted: Mapping[str, Rates] = field(default_factory=dict)
+
+    def dtype_for(self, dtype: str) -> str:
+        if dtype in self.card.tflops:
+            return dtype
+        if dtype == "tf32":
+            return "fp32"
+        offered = ", ".join(name for name in self.card.tflops if "_" not in name)
+        raise UnsupportedError(f"The card has no {dtype}. It has {offered}.")
+
+    def has_measured(self, dtype: str) -> bool:
+        return any(f"matmul {name}" in self.fitted for name in (dtype, _TWINS.get(dtype)))
+
+    def rates(self, kind: str, variant: str | None = None) -> Rates:
+        for name in (variant, _TWINS.get(variant or "", variant)):
+            if rates := self.fitted.get(f"{kind} {name}" if name else kind):
+                return rates
+        if kind.endswith("aligned_matmul") and variant == "fp32":  # only tensor cores mind
+            return self.rates("matmul", variant)
+        default, card = self.defaults[kind], self.card
+        if default.like:
+            base = self.rates(default.like, variant)
+        else:
+            peak = self._sustained_tflops(variant or "") if kind == "matmul" else math.inf
+            base = Rates(peak, card.bandwidth_gb_s, 0)
+        most = (
+            default.per_sm_cycle * card.sms * card.clock_mhz / (2e6 if variant == "tf32" else 1e6)
+        )
+        rate, gb_s = default.share * base.rate, default.bandwidth_share * base.gb_s
+        throttle = base.throttle * min(1, most / rate) ** 2 if base.throttle else 0
+        derived = {"rate": min(rate, most), "gb_s": gb_s, "throttle": throttle}
+        return replace(base, **derived | default.fixed)
+
+    def _sustained_tflops(self, dtype: str) -> float:
+        """A card that falls far short of one peak, for want of power, does so of the others too."""
+        card = self.card
+        if dtype in card.public_tflops:
+            return card.public_tflops[dtype] / self.defaults["matmul"].share
+        if "fp16_accumulate" in card.tflops:  # GeForce tensor cores are held to half their rate
+            return card.tflops[dtype] * card.boost
+        reached = [
+            rates.rate / (1 + rates.throttle) / card.tflops[name] / self.defaults["matmul"].share
+            for name in card.tflops
+            if (rates := self.fitted.get(f"matmul {name}"))
+        ]
+        return card.tflops[dtype] * math.sqrt(min(reached, default=1))
+
+    def times(self, operator: Operator, load: float = 0, is_cached: bool = False) -> Times:
+        """`load` runs from 0, for a card at its full clock, to 1 at its power limit."""
+        variant = (
+            self.dtype_for(operator.variant or "") if operator.is_product else operator.variant
+        )
+        rates, size_bytes = self.rates(operator.kind, variant), operator.bytes
+        if is_cached and not operator.variant:
+            l2_bytes = self.card.l2_mib * 2**20
+            size_bytes -= min(_CACHED_SHARE * size_bytes, _USABLE_L2_SHARE * l2_bytes)
+        work = _padded_work(operator, rates, self.card.sms)
+        compute_s = work / rates.rate / 1e12 * (1 + rates.throttle * load)
+        memory_s = size_bytes / rates.gb_s / 1e9
+        busy_s = max(compute_s, memory_s)
+        if operator.is_product:
+            busy_s = (compute_s**OVERLAP + memory_s**OVERLAP) ** (1 / OVERLAP)
+        return Times(operator.kernels * rates.latency_us / 1e6 + busy_s, compute_s, memory_s)
+
+    def step_times(
+        self, operators: Mapping[Operator, int], run_s: float, is_cached: bool = True
+    ) -> dict[Operator, Times]:
+        """For one call of each. The power limit acts by the products' share of the time."""
+        cool = {one: self.times(one, 0, is_cached) for one in operators}
+        total_s = sum(count * cool[one].total_s for one, count in operators.items())
+        products_s = sum(n * cool[one].compute_s for one, n in operators.items() if one.is_product)
+        load = (
+            products_s / total_s * (1 - _THROTTLE_DELAY_S / (run_s + _THROTTLE_DELAY_S))
+            if products_s
+            else 0
+        )
+        return {one: self.times(one, load, is_cached) for one in operators} if load else cool
+
+
+def _padded_work(operator: Operator, rates: Rates, sms: int) -> float:
+    """Its work, with what whole tiles and whole waves of them add."""
+    if operator.sizes is None:
+        return operator.work
+    _, m, n, k = operator.sizes
+    if "attention" in operator.kind:
+        narrowness = 1 + rates.small_tiles * max(0, _HEAD_WIDTH / n - 1)
+        return operator.work * (1 + -m % _QUERY_BLOCK / m) * (1 + rates.depth / k) * narrowness
+    return min(
+        elements * 2 * (depth + rates.depth) * (1 + rates.small_tiles * loads)
+        for elements, depth, loads in _tilings(operator.sizes, sms)
+    )
+
+
+@lru_cache(maxsize=65536)
+def _tilings(sizes: tuple[int, int, int, int], sms: int) -> list[tuple[float, float, float]]:
+    """For each tile: the elements in whole waves, the depth of their sums, and its extra loads."""
+    batch, m, n, k = sizes
+    tilings = []
+    for rows, columns in _TILES:
+        upright = math.ceil(m / rows) * math.ceil(n / columns)
+        tiles = batch * min(upright, math.ceil(n / rows) * math.ceil(m / columns))
+        splits = max(1, min(sms // tiles, k // _MIN_SPLIT_DEPTH))
+        elements = math.ceil(tiles * splits / sms) * sms * rows * columns
+        tilings.append((elements, k / splits, (1 / rows + 1 / columns) / (1 / 256 + 1 / 128) - 1))
+    return tilings

@@ -1,0 +1,48 @@
+"""Follows steps in another process, so that this one needs no torch and sees no user's code."""
+
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import contextmanager
+
+from gpuexp.estimating.operators import FollowedStep
+from gpuexp.results.stored import Config
+
+# Takes a point's config, and whether the card has FlashAttention.
+Follow = Callable[[Config, bool], FollowedStep]
+
+
+@contextmanager
+def follower(import_folders: Sequence[str]) -> Iterator[Follow]:
+    pools: list[ProcessPoolExecutor] = []
+
+    def follow(config: Config, has_flash: bool) -> FollowedStep:
+        if not pools:
+            context = multiprocessing.get_context("spawn")
+            pools.append(ProcessPoolExecutor(1, context, _set_up, (import_folders,)))
+        try:
+            return pools[0].submit(_follow, config, has_flash).result()
+        except BrokenExecutor:
+            pools.clear()
+            return FollowedStep(why_not="It crashed on tensors that have no memory behind them.")
+
+    try:
+        yield follow
+    finally:
+        for pool in pools:
+            pool.submit(os._exit, 0)  # torch takes a second to unload
+            pool.shutdown()
+
+
+def _set_up(import_folders: Sequence[str]) -> None:
+    sys.path[:], sys.argv[:] = dict.fromkeys([*import_folders, *sys.path]), ["gpuexp"]
+    os.environ.update(CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1")
+    os.dup2(2, 1)  # what a step prints must not spoil the answer
+
+
+def _follow(config: Config, has_flash: bool) -> FollowedStep:
+    from gpuexp.estimating.follower import follow  # it imports torch
+
+    return follow(config, has_flash)

@@ -1,0 +1,1 @@
+"""A GPU that computes nothing, on which a step can be followed. It patches private torch."""
