@@ -11,8 +11,8 @@
     softmax: {rate: 0.109, gb_s: 312.0, latency_us: 1.8}
     wide_softmax: {rate: 0.109, gb_s: 281.0, latency_us: 1.8}
     layer_norm: {rate: 0.0949, gb_s: 344.0, latency_us: 3.0}
-    matmul fp32: {rate: 8.06, gb_s: 420.0, latency_us: 3.5, depth: 41.4, small_tiles: 0.0237, throttle: 0.121}
-    batched_matmul fp32: {rate: 9.25, gb_s: 538.0, latency_us: 3.5, depth: 14.9, small_tiles: 0.17, throttle: 0.0379}
+    matmul fp32: {rate: 7.78, gb_s: 420.0, latency_us: 3.5, depth: 41.4, small_tiles: 0.0237, throttle: 0.121}
+    batched_matmul fp32: {rate: 9.17, gb_s: 538.0, latency_us: 3.5, depth: 14.9, small_tiles: 0.17, throttle: 0.0379}
 - card: Tesla P4
   sms: 20
   source: public measurements by NeuSight
@@ -22,8 +22,8 @@
     softmax: {rate: 0.0319, gb_s: 114.0, latency_us: 1.8}
     wide_softmax: {rate: 0.0319, gb_s: 73.2, latency_us: 1.8}
     layer_norm: {rate: 0.0276, gb_s: 100.0, latency_us: 3.0}
-    matmul fp32: {rate: 5.51, gb_s: 110.0, latency_us: 3.5, depth: 0.871, small_tiles: 0.33, throttle: 0.245}
-    batched_matmul fp32: {rate: 4.6, gb_s: 143.0, latency_us: 3.5, depth: 0.434, small_tiles: 1.03, throttle: 0.625}
+    matmul fp32: {rate: 3.47, gb_s: 110.0, latency_us: 3.5, depth: 0.871, small_tiles: 0.33, throttle: 0.245}
+    batched_matmul fp32: {rate: 4.99, gb_s: 143.0, latency_us: 3.5, depth: 0.434, small_tiles: 1.03, throttle: 0.625}
 - card: Tesla V100-PCIE-32GB
   sms: 80
   source: public measurements by NeuSight
@@ -33,8 +33,8 @@
     softmax: {rate: 0.164, gb_s: 602.0, latency_us: 1.8}
     wide_softmax: {rate: 0.164, gb_s: 392.0, latency_us: 1.8}
     layer_norm: {rate: 0.142, gb_s: 544.0, latency_us: 3.0}
-    matmul fp32: {rate: 14.0, gb_s: 680.0, latency_us: 3.5, depth: 19.5, small_tiles: 0.0416, throttle: 0.00401}
-    batched_matmul fp32: {rate: 12.5, gb_s: 718.0, latency_us: 3.5, depth: 1.78, small_tiles: 0.032, throttle: 0.00423}
+    matmul fp32: {rate: 13.6, gb_s: 680.0, latency_us: 3.5, depth: 19.5, small_tiles: 0.0416, throttle: 0.00401}
+    batched_matmul fp32: {rate: 12.1, gb_s: 718.0, latency_us: 3.5, depth: 1.78, small_tiles: 0.032, throttle: 0.00423}
 - card: Tesla T4
   sms: 40
   source: public measurements by NeuSight
@@ -44,8 +44,8 @@
     softmax: {rate: 0.0954, gb_s: 230.0, latency_us: 1.8}
     wide_softmax: {rate: 0.0954, gb_s: 132.0, latency_us: 1.8}
     layer_norm: {rate: 0.0827, gb_s: 170.0, latency_us: 3.0}
-    matmul fp32: {rate: 4.89, gb_s: 184.0, latency_us: 3.5, depth: 34.3, small_tiles: 0.092, throttle: 0.204}
-    batched_matmul fp32: {rate: 4.89, gb_s: 184.0, latency_us: 3.5, depth: 34.3, small_tiles: 0.092, throttle: 0.204}
+    matmul fp32: {rate: 4.58, gb_s: 184.0, latency_us: 3.5, depth: 34.3, small_tiles: 0.092, throttle: 0.204}
+    batched_matmul fp32: {rate: 4.66, gb_s: 184.0, latency_us: 3.5, depth: 34.3, small_tiles: 0.092, throttle: 0.204}
 - card: A100-SXM4-40GB
   sms: 108
   source: public measurements by NeuSight
@@ -55,7 +55,7 @@
     softmax: {rate: 0.228, gb_s: 1290.0, latency_us: 1.8}
     wide_softmax: {rate: 0.228, gb_s: 865.0, latency_us: 1.8}
     layer_norm: {rate: 0.198, gb_s: 1070.0, latency_us: 3.0}
-    matmul fp32: {rate: 16.6, gb_s: 1320.0, latency_us: 3.5, depth: 0.974, small_tiles: 0.04, throttle: 0.00836}
+    matmul fp32: {rate: 16.8, gb_s: 1320.0, latency_us: 3.5, depth: 0.974, small_tiles: 0.04, throttle: 0.00836}
     batched_matmul fp32: {rate: 19.4, gb_s: 924.0, latency_us: 3.5, depth: 7.01, small_tiles: 0.921, throttle: 0.145}
 - card: A100 80GB PCIe
   sms: 108
@@ -123,7 +123,7 @@
     matmul fp32: {rate: 52.3, gb_s: 1920.0, latency_us: 3.5, depth: 30.0, small_tiles: 0.282, throttle: 0.00119}
     batched_matmul fp32: {rate: 56.1, gb_s: 2490.0, latency_us: 3.5, depth: 38.0, small_tiles: 0.132, throttle: 0.00101}
     elementwise: {rate: .inf, gb_s: 3040.0, latency_us: 1.8}
-    matmul bf16: {rate: 849.0, gb_s: 2820.0, latency_us: 3.61, depth: 129.0, small_tiles: 0.00741, throttle: 0.205}
+    matmul bf16: {rate: 847.0, gb_s: 2820.0, latency_us: 3.61, depth: 129.0, small_tiles: 0.00741, throttle: 0.205}
     matmul fp16: {rate: 809.0, gb_s: 2820.0, latency_us: 3.61, depth: 129.0, small_tiles: 0.00741, throttle: 0.199}
     matmul fp64: {rate: 64.4, gb_s: 2750.0, latency_us: 3.5, depth: 99.6, small_tiles: 0.15, throttle: 0.167}
     matmul fp8: {rate: 1610.0, gb_s: 2760.0, latency_us: 3.48, depth: 99.8, small_tiles: 0.15, throttle: 0.191}
@@ -140,8 +140,7 @@
   sms: 132
   source: public measurements by aiconfigurator
   operators:
-    elementwise: {rate: .inf, gb_s: 4260.0, latency_us: 1.8}
-    matmul bf16: {rate: 796.0, gb_s: 3920.0, latency_us: 3.94, depth: 99.3, small_tiles: 0.000889, throttle: 0.246}
+    matmul bf16: {rate: 814.0, gb_s: 3920.0, latency_us: 3.94, depth: 99.3, small_tiles: 0.000889, throttle: 0.246}
     matmul fp16: {rate: 801.0, gb_s: 3920.0, latency_us: 3.94, depth: 99.3, small_tiles: 0.000889, throttle: 0.263}
     matmul fp64: {rate: 65.6, gb_s: 3940.0, latency_us: 3.5, depth: 99.6, small_tiles: 0.15, throttle: 0.196}
     matmul fp8: {rate: 1630.0, gb_s: 3950.0, latency_us: 3.47, depth: 99.8, small_tiles: 0.15, throttle: 0.246}

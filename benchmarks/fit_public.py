@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 import pandas
 import yaml
@@ -90,6 +90,27 @@ def neusight_cases(checkout):
     return cases
 
 
+def with_second_collection(model, checkout):
+    """For five cards NeuSight has a second collection of products. Both count alike.
+
+    They agree within a fifth, except on the P4, where cuBLAS took slower kernels for one of them.
+    """
+    folder, fitted = Path(checkout, "scripts/asplos/data/dataset/train/collect"), dict(model.fitted)
+    for name, key in (("linear", "matmul fp32"), ("bmm", "batched_matmul fp32")):
+        for path in (folder / name).glob("*/*.csv"):
+            if model_of([model], path.stem, None):
+                rows = pandas.read_csv(path).query("N % 4 == 0 and K % 4 == 0 and Latency > 2")
+                errors = [
+                    error_of(
+                        model, case(product("fp32", r.B, r.M, r.K, r.N), r.Latency, NEUSIGHT_CALLS)
+                    )
+                    for r in rows[rows.N <= MAX_DEPTH].itertuples()
+                ]
+                rate = fitted[key].rate * math.exp(median(errors) / 2)
+                fitted[key] = replace(fitted[key], rate=float(f"{rate:.3g}"))
+    return replace(model, fitted=fitted)
+
+
 def aiconfigurator_cases(checkout, system, nccl):
     folder = Path(checkout, "aic-core/src/aiconfigurator_core/systems/data", system)
     rows = pandas.read_parquet(folder / "gemm/sglang/0.5.10/gemm_perf.parquet")
@@ -125,11 +146,17 @@ def own_cases(system):
         sizes = shape["batch"], shape["heads"], shape["heads"], shape["tokens"], shape["tokens"]
         is_causal = record["config"]["workload"]["mask"] == "causal"
         yield case(attention("attention", *sizes, shape["head_size"], is_causal), time_s * 1e3, 0)
+    yield from atlas_cases(system, [None, "fp64", "tf32", "fp16", "fp8", "int8"])
+
+
+def atlas_cases(system, dtypes):
     atlas = ROOT / "atlas" / f"{system}.atlas.yaml"
     for rate in yaml.safe_load(atlas.read_text())["rates"]:
+        if (dtype := rate["settings"].get("dtype")) not in dtypes:
+            continue
         if rate["settings"]["workload"] == "stream":
             yield Case({Operator("elementwise", 2**31): 1}, 2**31 / rate["value"] / 1e9, 1)
-        elif (dtype := rate["settings"].get("dtype")) not in (None, "fp32", "bf16"):
+        elif dtype:
             operator = product(dtype, 1, *(rate["settings"][f"shape.{size}"] for size in "mnk"))
             run_s = 2 if rate["settings"]["policy"] == "sustained" else 0.015
             yield Case({operator: 1}, operator.work / rate["value"] / 1e12, run_s)
@@ -149,6 +176,7 @@ def main(neusight, aiconfigurator):
             sources.append("NeuSight")
             model = fit(model, cases)
             report(model, cases)
+            model = with_second_collection(model, neusight)
             # Its events bracket each call alone, so the latency that it shows is the host's.
             model = replace(
                 model,
@@ -163,8 +191,18 @@ def main(neusight, aiconfigurator):
             cases += own_cases(SYSTEMS[name][0]) if SYSTEMS[name][0] in HOPPER else []
             model = fit(model, cases)
             report(model, cases)
+            if SYSTEMS[name][0] in HOPPER:
+                model = with_own_products(model, SYSTEMS[name][0])
         if sources:
             print(entry_text(model, f"public measurements by {' and '.join(sources)}"), end="")
+
+
+def with_own_products(model, system):
+    """The atlas has bf16 products of another card of the same model. Both cards count alike."""
+    errors = [error_of(model, one) for one in atlas_cases(system, ["bf16"])]
+    rates = model.fitted["matmul bf16"]
+    rate = float(f"{rates.rate * math.exp(fmean(errors) / 2):.3g}")
+    return replace(model, fitted={**model.fitted, "matmul bf16": replace(rates, rate=rate)})
 
 
 def report(model, cases):

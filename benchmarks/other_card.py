@@ -23,7 +23,7 @@ from reporting import print_table
 
 from gpuexp.cli.options import open_sweep
 from gpuexp.estimating.cards import card_models, model_named
-from gpuexp.estimating.estimates import estimate_step
+from gpuexp.estimating.estimates import estimate
 from gpuexp.estimating.following import follower
 from gpuexp.estimating.from_run import scale_point
 from gpuexp.planning.building import build_plan
@@ -72,21 +72,19 @@ def estimator(follow):
     @cache
     def followed(overrides):
         config = build_plan(overrides, [Path(__file__).parent]).points[0].config
-        return config, follow(config, True)
+        return follow(config, True)
 
-    return lambda card, *overrides: estimate_step(
-        "", *followed(overrides), model_named(card, MODELS)
-    )
+    return lambda card, *overrides: estimate("", followed(overrides), model_named(card, MODELS))
 
 
 def forward(path):
     rows, cases = pandas.read_csv(path), []
     with follower([]) as follow:
-        estimate = estimator(follow)
+        estimate_on = estimator(follow)
         for row in rows.itertuples():
             shape = f"shape.batch={row.batch}", f"shape.tokens={row.tokens}"
             model = "workload=model", *FORWARD_MODELS[row.model], "workload.attention=eager"
-            one = estimate(row.card, *model, "dtype=fp32", *shape)
+            one = estimate_on(row.card, *model, "dtype=fp32", *shape)
             cases.append((f"{row.model} at {row.batch}", one, row.measured_ms / 1e3, None))
     report("One forward pass in fp32", cases)
     print(f"NeuSight's mean error is {(rows.neusight_ms / rows.measured_ms - 1).abs().mean():.1%}.")
@@ -103,8 +101,8 @@ def steps(*paths):
     cases = []
     with follower([]) as follow:
         for point, model in (pair for path in paths for pair in measured_points(path)):
-            if not (step := follow(point.config, "bf16" in model.card.tflops)).is_compiled:
-                one = estimate_step(point.label, point.config, step, model)
+            if len((work := follow(point.config, "bf16" in model.card.tflops)).accounts) < 2:
+                one = estimate(point.label, work, model)
                 cases.append((point.label, one, *map(point.value, ("time_s", "peak_memory_bytes"))))
     report("With no run", cases)
 
@@ -131,7 +129,7 @@ def timm_step(device, dtype, model, batch, image):
 def timm(folder, seed="1"):
     cases = []
     with follower([str(Path(__file__).parent)]) as follow:
-        estimate = estimator(follow)
+        estimate_on = estimator(follow)
         for card, name in TIMM_FILES.items():
             rows = pandas.read_csv(Path(folder, f"benchmark-infer-amp-{name}.csv"))
             for row in rows.sample(TIMM_MODELS_A_CARD, random_state=int(seed)).itertuples():
@@ -141,7 +139,9 @@ def timm(folder, seed="1"):
                     "image": row.infer_img_size,
                 }
                 step = "workload=custom", "workload.factory=other_card.timm_step", "dtype=fp16"
-                one = estimate(card, *step, *(f"workload.args.{k}={v}" for k, v in given.items()))
+                one = estimate_on(
+                    card, *step, *(f"workload.args.{k}={v}" for k, v in given.items())
+                )
                 cases.append((row.model, one, row.infer_step_time / 1e3, None))
     report("timm's models", cases)
 

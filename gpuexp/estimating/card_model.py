@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.estimating.operators import Operator
+from gpuexp.estimating.operators import COLLECTIVES, Operator
 from gpuexp.hardware.peaks import Card
 
 _TILES = ((256, 128), (128, 128), (128, 64), (64, 64), (128, 16), (32, 32))
@@ -16,11 +16,11 @@ _MIN_SPLIT_DEPTH = 1024
 # Attention takes its queries in blocks, and its rates are for heads of this width.
 _QUERY_BLOCK, _HEAD_WIDTH = 64, 128
 # A product's loads and arithmetic overlap only in part: their times add up as this power.
-OVERLAP = 3
+_OVERLAP = 3
 # The power limit has half of its effect on a load of this length.
 _THROTTLE_DELAY_S = 0.1
-# Of what an operator moves, at most this share is still in the L2, up to a share of its size.
-_CACHED_SHARE, _USABLE_L2_SHARE = 0.4, 0.25
+# Of what an operator moves, at most this share is still in the L2, up to a quarter of its size.
+_CACHED_SHARE, _CACHED_BYTES_A_MIB = 0.4, 2**18
 _TWINS = {"fp16": "bf16", "bf16": "fp16"}
 
 
@@ -53,8 +53,9 @@ class Default:
 
 class Times(NamedTuple):
     total_s: float
-    compute_s: float
-    memory_s: float
+    # The arithmetic of a product, which draws the power.
+    product_s: float
+    bound: str
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,12 @@ class CardModel:
         offered = ", ".join(name for name in self.card.tflops if "_" not in name)
         raise UnsupportedError(f"The card has no {dtype}. It has {offered}.")
 
-    def has_measured(self, dtype: str) -> bool:
+    def has_measured(self, times: Mapping[Operator, Times]) -> bool:
+        """Whether the rate was measured on which this work depends most."""
+        main = max(times, key=lambda one: times[one].product_s, default=None)
+        if main is None or not main.is_product:
+            return bool(self.fitted)
+        dtype = self.dtype_for(main.variant or "")
         return any(f"matmul {name}" in self.fitted for name in (dtype, _TWINS.get(dtype)))
 
     def rates(self, kind: str, variant: str | None = None) -> Rates:
@@ -100,8 +106,9 @@ class CardModel:
         card = self.card
         if dtype in card.public_tflops:
             return card.public_tflops[dtype] / self.defaults["matmul"].share
-        if "fp16_accumulate" in card.tflops:  # GeForce tensor cores are held to half their rate
-            return card.tflops[dtype] * card.boost
+        # A GeForce card's tensor cores reach their peak, at a clock halfway to its boost.
+        if "fp16_accumulate" in card.tflops and dtype in ("tf32", "fp16", "bf16", "fp8"):
+            return card.tflops[dtype] * math.sqrt(card.boost) / self.defaults["matmul"].share
         reached = [
             rates.rate / (1 + rates.throttle) / card.tflops[name] / self.defaults["matmul"].share
             for name in card.tflops
@@ -109,36 +116,31 @@ class CardModel:
         ]
         return card.tflops[dtype] * math.sqrt(min(reached, default=1))
 
-    def times(self, operator: Operator, load: float = 0, is_cached: bool = False) -> Times:
+    def times(self, one: Operator, count: float, load: float, is_cached: bool) -> Times:
         """`load` runs from 0, for a card at its full clock, to 1 at its power limit."""
-        variant = (
-            self.dtype_for(operator.variant or "") if operator.is_product else operator.variant
-        )
-        rates, size_bytes = self.rates(operator.kind, variant), operator.bytes
-        if is_cached and not operator.variant:
-            l2_bytes = self.card.l2_mib * 2**20
-            size_bytes -= min(_CACHED_SHARE * size_bytes, _USABLE_L2_SHARE * l2_bytes)
-        work = _padded_work(operator, rates, self.card.sms)
-        compute_s = work / rates.rate / 1e12 * (1 + rates.throttle * load)
-        memory_s = size_bytes / rates.gb_s / 1e9
-        busy_s = max(compute_s, memory_s)
-        if operator.is_product:
-            busy_s = (compute_s**OVERLAP + memory_s**OVERLAP) ** (1 / OVERLAP)
-        return Times(operator.kernels * rates.latency_us / 1e6 + busy_s, compute_s, memory_s)
+        variant = self.dtype_for(one.variant or "") if one.is_product else one.variant
+        rates, size_bytes = self.rates(one.kind, variant), one.bytes
+        if is_cached and not variant:
+            size_bytes -= min(_CACHED_SHARE * size_bytes, _CACHED_BYTES_A_MIB * self.card.l2_mib)
+        work = _padded_work(one, rates, self.card.sms) * (1 + rates.throttle * load)
+        compute_s, memory_s = work / rates.rate / 1e12, size_bytes / rates.gb_s / 1e9
+        busy_s, latency_s = max(compute_s, memory_s), one.kernels * rates.latency_us / 1e6
+        bound = "latency" if latency_s > busy_s else "memory"
+        if one.is_product:
+            bound = "compute" if compute_s > max(memory_s, latency_s) else bound
+            busy_s = (compute_s**_OVERLAP + memory_s**_OVERLAP) ** (1 / _OVERLAP)
+        bound = "links" if one.kind in (*COLLECTIVES, "host_copy") else bound
+        return Times(count * (latency_s + busy_s), count * compute_s * one.is_product, bound)
 
     def step_times(
-        self, operators: Mapping[Operator, int], run_s: float, is_cached: bool = True
+        self, counts: Mapping[Operator, float], run_s: float, is_cached: bool = True
     ) -> dict[Operator, Times]:
-        """For one call of each. The power limit acts by the products' share of the time."""
-        cool = {one: self.times(one, 0, is_cached) for one in operators}
-        total_s = sum(count * cool[one].total_s for one, count in operators.items())
-        products_s = sum(n * cool[one].compute_s for one, n in operators.items() if one.is_product)
-        load = (
-            products_s / total_s * (1 - _THROTTLE_DELAY_S / (run_s + _THROTTLE_DELAY_S))
-            if products_s
-            else 0
-        )
-        return {one: self.times(one, load, is_cached) for one in operators} if load else cool
+        """The power limit acts by the products' share of the time."""
+        cool = [self.times(one, count, 0, is_cached) for one, count in counts.items()]
+        total_s = sum(times.total_s for times in cool) or math.inf
+        settled = 1 - _THROTTLE_DELAY_S / (run_s + _THROTTLE_DELAY_S)
+        load = settled * sum(times.product_s for times in cool) / total_s
+        return {one: self.times(one, count, load, is_cached) for one, count in counts.items()}
 
 
 def _padded_work(operator: Operator, rates: Rates, sms: int) -> float:
@@ -156,7 +158,7 @@ def _padded_work(operator: Operator, rates: Rates, sms: int) -> float:
 
 
 @lru_cache(maxsize=65536)
-def _tilings(sizes: tuple[int, int, int, int], sms: int) -> list[tuple[float, float, float]]:
+def _tilings(sizes: tuple[int, int, int, int], sms: int) -> list[tuple[int, float, float]]:
     """For each tile: the elements in whole waves, the depth of their sums, and its extra loads."""
     batch, m, n, k = sizes
     tilings = []

@@ -69,7 +69,7 @@ def _add(entry: _Entry, models: list[CardModel], path: Path) -> None:
 
 def _with_twins(model: CardModel, models: Sequence[CardModel]) -> CardModel:
     """The same chip at the same clocks differs only in its memory, as a GH200 from an H200."""
-    card, fitted = model.card, {}
+    card, fitted = model.card, dict[str, Rates]()
     for twin in sorted(models, key=lambda m: -abs(m.card.bandwidth_gb_s - card.bandwidth_gb_s)):
         if (twin.card.sms, twin.card.tflops) == (card.sms, card.tflops):
             factor = card.bandwidth_gb_s / twin.card.bandwidth_gb_s
@@ -78,7 +78,7 @@ def _with_twins(model: CardModel, models: Sequence[CardModel]) -> CardModel:
     return replace(model, fitted=fitted | dict(model.fitted))
 
 
-def model_of(models: Sequence[CardModel], name: str, sms: int | None) -> CardModel | None:
+def model_of(models: Sequence[CardModel], name: str, sms: int | None = None) -> CardModel | None:
     """By the driver's name. The SM count tells a card from its variants and MIG slices."""
     for model in models:
         names = map(product_name, [*model.card.names, model.card.variant_of or ""])
@@ -87,18 +87,16 @@ def model_of(models: Sequence[CardModel], name: str, sms: int | None) -> CardMod
     return None
 
 
-def model_named(typed: str, models: Sequence[CardModel], option: str = "--on") -> CardModel:
+def model_named(typed: str, models: Sequence[CardModel]) -> CardModel:
     known = [model.card for model in models]
     if len(found := cards_named(typed, known)) == 1:
         return models[known.index(found[0])]
     if found:
         names = [card.names[0] for card in found]
-        raise ConfigError(
-            f"{option} '{typed}': several cards match. Name one of {', '.join(names)}."
-        )
+        raise ConfigError(f"'{typed}': several cards match. Name one of {', '.join(names)}.")
     nearest = listed(nearest_names(typed, known))
     raise ConfigError(
-        f"{option} '{typed}': no such card is known. The nearest names are {nearest}. "
+        f"'{typed}': no such card is known. The nearest names are {nearest}. "
         "--on all shows every card, and experiment=calibration adds one."
     )
 

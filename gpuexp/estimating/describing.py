@@ -12,7 +12,7 @@ from gpuexp.counting.call import Call, tensors_in
 from gpuexp.counting.operations import _DTYPE_NAMES, _HEAVY
 from gpuexp.estimating.operators import OPAQUE, Operator, kind_by_name
 from gpuexp.hardware.architectures import ALIGNMENT_BYTES
-from gpuexp.hardware.cuda.fake.tensors import CPU, META
+from gpuexp.hardware.cuda.fake.tensors import CPU, GPU, META
 from gpuexp.hardware.cuda.global_state import read_flags
 from gpuexp.traces.operators import formulas, kinds
 
@@ -24,15 +24,13 @@ _TENSORS_PER_KERNEL = 40
 _NARROW_ROW, _WIDE_ROW = 1024, 8192
 
 
-def describe(
-    func: Any, args: Any, kwargs: Any, result: Any, places: list[torch.device], device: torch.device
-) -> list[Operator]:
+def describe(func: Any, args: Any, kwargs: Any, result: Any, devices: Any) -> list[Operator]:
     call = Call.of(func, args, kwargs, result, False)
-    operands = list(tensors_in(call.arguments))
-    if call.name in ("_to_copy", "copy_") and CPU in (device, *places) and operands[-1].ndim:
-        found: Iterable[Operator] = [Operator("host_copy", _bytes(operands[-1]))]
-    else:
-        found = _operators(call)
+    found: Iterable[Operator] = _operators(call)
+    if GPU not in devices:
+        found = [Operator(OPAQUE, 1)] if _HEAVY.search(call.name) else []
+    elif call.name in ("_to_copy", "copy_") and CPU in devices:
+        found = [Operator("host_copy", _bytes(call.output) if call.output.ndim else 0)]
     return [one._replace(name=call.label) for one in found if one.bytes or one.work]
 
 
@@ -141,7 +139,7 @@ def _convolution(call: Call) -> Iterator[Operator]:
     )
     kind, has_tensor_cores = "convolution", dtype in ("tf32", "fp16", "bf16")
     if has_tensor_cores and inputs * data.itemsize % ALIGNMENT_BYTES and groups == 1:
-        kind, inputs = "padded_convolution", inputs + -inputs % (ALIGNMENT_BYTES // data.itemsize)
+        kind, inputs = "padded_convolution", inputs + -inputs % 4
     passes = [(positions, outputs, inputs * window)]
     *wanted, has_bias = call.first_of("output_mask") or [call["bias"] is not None]
     if wanted:

@@ -23,7 +23,7 @@ _USUAL_ERROR = 0.05
 class Case(NamedTuple):
     """One measured call. It may launch several kinds of kernel."""
 
-    operators: Mapping[Operator, int]
+    operators: Mapping[Operator, float]
     time_s: float
     # For how long it ran back to back.
     run_s: float
@@ -42,8 +42,8 @@ def fit(model: CardModel, cases: Sequence[Case]) -> CardModel:
 
 def error_of(model: CardModel, case: Case) -> float:
     """The logarithm of the estimated over the measured time."""
-    times = model.step_times(case.operators, case.run_s, is_cached=False)
-    return math.log(sum(n * times[one].total_s for one, n in case.operators.items()) / case.time_s)
+    times = model.step_times(case.operators, case.run_s, is_cached=False).values()
+    return math.log(sum(part.total_s for part in times) / case.time_s)
 
 
 def _fit_kind(model: CardModel, key: str, cases: Sequence[Case]) -> Rates:
@@ -69,11 +69,11 @@ def _fit_kind(model: CardModel, key: str, cases: Sequence[Case]) -> Rates:
         "gb_s": (0.7 * default.gb_s, most_gb_s),
         "latency_us": (1, 100),
     }
-    factors = [
+    factors: Any = [
         numpy.divide(limits[name], value) if is_product and name in limits else (1e-3, 30)
         for name, value in free.items()
     ]
-    start, bounds = numpy.zeros(len(free)), numpy.log(factors).T
+    start, bounds = numpy.zeros(len(free)), tuple(numpy.log(factors).T)
     found = least_squares(
         errors, start.clip(*bounds), bounds=bounds, loss="soft_l1", f_scale=_USUAL_ERROR
     )

@@ -2,8 +2,8 @@
 
 import gc
 import importlib
+import re
 import signal
-import sysconfig
 import traceback
 from collections import Counter
 from functools import cache, partial
@@ -11,10 +11,10 @@ from pathlib import Path
 
 import torch
 
-from gpuexp.errors import UnsupportedError, UserCodeError
 from gpuexp.estimating.describing import describe
-from gpuexp.estimating.operators import FollowedStep
+from gpuexp.estimating.operators import FROM_A_RUN, OPAQUE, Operator, StepWork
 from gpuexp.hardware.cuda.fake import runtime
+from gpuexp.hardware.cuda.fake.operators import refuse
 from gpuexp.hardware.cuda.fake.tensors import GPU, FakeGpu
 from gpuexp.measuring.point import build_step, status_of
 from gpuexp.results.stored import Config
@@ -22,96 +22,96 @@ from gpuexp.support.words import gist
 from gpuexp.workloads.base import Step
 from gpuexp.workloads.lookup import workload_spec
 
-_OWN_DIR, _TORCH_DIR = (str(Path(path).parent) for path in (Path(__file__).parent, torch.__file__))
-_FROM_A_RUN = "Run it once on any GPU with explain=operators, and estimate from that sweep."
-
-
-class _UnknownNumber(float):
-    """What is read from a tensor of unknown values. It may be logged, but not compared."""
-
-    def _refuse(self, _: object) -> bool:
-        raise UnsupportedError("It branches on a tensor's value")
-
-    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+# What Python and torch take to launch a kernel: on a fast, a usual and a slow host.
+_LAUNCH_S = (7e-6, 13e-6, 28e-6)
+# What torch.compile's fusions leave of the operators outside products: likely, least and most.
+_LEFT_BY_FUSION = (0.35, 0.1, 1)
+# About how long the policies other than sustained keep a card busy.
+_SHORT_RUN_S = {"burst": 0.015, "fixed": 0.3}
+_NOT_THE_USERS = re.compile(
+    rf"<|({re.escape(str(Path(__file__).parents[1]))}|.*/torch|.*/python3[.\d]*(?!.*-packages))/"
+)
 
 
 @cache
 def _fake_gpu() -> FakeGpu:
-    runtime.install(gpu := FakeGpu(describe))
-    item = torch.Tensor.item
-    torch.Tensor.item = lambda t: _UnknownNumber(1) if (n := item(t)) != n else n  # type: ignore[method-assign,assignment]
-    return gpu
+    gc.freeze()  # which makes the collections between calls quick
+    return runtime.install(FakeGpu(describe))
 
 
-def follow(config: Config, has_flash: bool) -> FollowedStep:
-    def time_out(*_: object) -> None:
-        raise UnsupportedError(f"Following it took over timeout_s={config['timeout_s']:g}")
-
+def follow(config: Config, has_flash_attention: bool) -> StepWork:
+    signal.signal(signal.SIGALRM, partial(refuse, "Following it took longer than timeout_s"))
+    signal.setitimer(signal.ITIMER_REAL, config["timeout_s"])
     try:
-        signal.signal(signal.SIGALRM, time_out)
-        signal.setitimer(signal.ITIMER_REAL, config["timeout_s"])
         for module in workload_spec(config["workload"]).preload:  # they must see no GPU
             importlib.import_module(module)
-        gc.freeze() if not _fake_gpu.cache_info().currsize else gc.collect()
         with _fake_gpu() as gpu, torch.autograd.set_multithreading_enabled(False):
-            return _follow(gpu, config, has_flash)
+            gpu.has_flash_attention, gpu.compile_mode = has_flash_attention, ""
+            return _follow(gpu, config)
     except (Exception, SystemExit) as error:
-        cause = gist(status_of(error)[1]).rstrip(".")
-        if not (place := _place(traceback.extract_tb(error.__traceback__))) or isinstance(
-            error, UserCodeError
-        ):
-            return FollowedStep(why_not=f"{cause}.")
-        return FollowedStep(why_not=f"It cannot be followed at {place}. {cause}. {_FROM_A_RUN}")
+        cause, place = (
+            gist(status_of(error)[1]).rstrip("."),
+            _place(traceback.extract_tb(error.__traceback__)),
+        )
+        where = f"It cannot be followed at {place}. " if place else ""
+        return StepWork(why_not=f"{where}{cause}. {FROM_A_RUN if place else ''}".strip())
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def _follow(gpu: FakeGpu, config: Config, has_flash: bool) -> FollowedStep:
-    held_bytes, places = gpu.allocated_bytes, dict[str, None]()
-    gpu.has_flash, gpu.compile_mode, gpu.guess = has_flash, None, torch.Tensor.is_floating_point
+def _follow(gpu: FakeGpu, config: Config) -> StepWork:
+    gc.collect()
+    held_bytes, notes, gpu.guess = gpu.allocated_bytes, list[str](), torch.Tensor.is_floating_point
     if config["workload"].get("weights") == "pretrained":  # their values do not matter here
         config = {**config, "workload": config["workload"] | {"weights": "random"}}
     if not isinstance(step := build_step(config, GPU), Step):
-        raise UnsupportedError(f"This workload has no step of torch's to follow. {_FROM_A_RUN}")
-    gpu.guess = partial(_guess, places)
+        refuse(f"This workload has no step of torch's to follow. {FROM_A_RUN}")
+    gpu.guess = partial(_guess, notes)
     for _ in range(2):  # the first call creates an optimizer's state
         gc.collect()
         if step.prepare:
             step.prepare()
-        gpu.seen.clear()
-        gpu.log, gpu.replayed, gpu.peak_bytes = [], 0, gpu.allocated_bytes
+        gpu.log, gpu.seen, gpu.unwritten = [], {}, set()
+        gpu.replayed_entries, gpu.peak_bytes = 0, gpu.allocated_bytes
         step.run()
-    if not gpu.log:
-        raise UnsupportedError(f"The step runs no operator of torch's on the GPU. {_FROM_A_RUN}")
-    has_graphs = gpu.compile_mode in ("reduce-overhead", "max-autotune")
-    launched = 0 if has_graphs else 1 - gpu.replayed / len(gpu.log)
-    notes = [f"It reads a value at {place}, and was given a made-up one." for place in places]
-    followed = FollowedStep(
-        Counter(gpu.log),
-        gpu.peak_bytes - held_bytes,
-        round(launched * sum(operator.kernels for operator in gpu.log)),
-        gpu.compile_mode is not None,
-        step.tokens,
-        step.items,
-        notes,
-    )
     if step.tear_down:
         step.tear_down()
-    return followed
+    if gpu.unwritten or not gpu.log:
+        gpu.log.append(Operator(OPAQUE, 0, name="work outside torch's operators on the GPU"))
+    shares = _LEFT_BY_FUSION if gpu.compile_mode else (1,)
+    if gpu.compile_mode:
+        notes.append(
+            "torch.compile's kernels cannot be followed. The range runs from the eager step to "
+            "one with little but its products, and the memory is the eager step's."
+        )
+    policy, counts = config["policy"], Counter(gpu.log).items()
+    if config["placement"]["sms"] or policy.get("duty_cycle") not in (None, 1):
+        notes.append("It is estimated on the whole card and with no idle time.")
+    launches = (
+        shares[0] * sum(one.kernels for one in gpu.log) * (1 - gpu.replayed_entries / len(gpu.log))
+    )
+    # A burst's timer leaves out the host.
+    if policy["name"] == "burst" or gpu.compile_mode in ("reduce-overhead", "max-autotune"):
+        launches = 0
+    return StepWork(
+        [{one: n * (1 if one.variant else share) for one, n in counts} for share in shares],
+        host_s=[launches * launch_s for launch_s in _LAUNCH_S],
+        run_s=_SHORT_RUN_S.get(policy["name"], StepWork.run_s),
+        peak_memory_bytes=gpu.peak_bytes - held_bytes,
+        tokens=step.tokens,
+        items=step.items,
+        notes=[*dict.fromkeys(notes)],
+    )
 
 
-def _guess(places: dict[str, None], tensor: torch.Tensor) -> float:
+def _guess(notes: list[str], tensor: torch.Tensor) -> float:
     if not tensor.is_floating_point():
-        raise UnsupportedError("It branches on a tensor's value, or takes a size from it")
-    places[_place(traceback.extract_stack()) or "an operator"] = None
-    return torch.nan
+        refuse(runtime.BRANCHES)
+    notes.append(f"It reads a value at {_place(traceback.extract_stack())}, and got a made-up one.")
+    return 1.0
 
 
 def _place(frames: traceback.StackSummary) -> str | None:
     """The innermost line of the user's code, or of a library other than torch."""
-    library_dir = sysconfig.get_path("stdlib")
-    for frame in reversed(frames):
-        is_pythons = frame.filename.startswith(library_dir) and "-packages" not in frame.filename
-        if not (is_pythons or frame.filename.startswith((_OWN_DIR + "/", _TORCH_DIR + "/", "<"))):
-            return f"{Path(frame.filename).name}:{frame.lineno}"
-    return None
+    own = [frame for frame in frames if not _NOT_THE_USERS.match(frame.filename)]
+    return f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else None

@@ -7,18 +7,28 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
 
-from gpuexp.estimating.operators import FollowedStep
+from gpuexp.estimating.operators import StepWork
 from gpuexp.results.stored import Config
+from gpuexp.support.components import TARGET_KEY
+from gpuexp.workloads.lookup import functions_of, subjects_of
 
 # Takes a point's config, and whether the card has FlashAttention.
-Follow = Callable[[Config, bool], FollowedStep]
+Follow = Callable[[Config, bool], StepWork]
+
+
+def runs_users_code(config: Config, *except_for: str) -> bool:
+    option = config["workload"]
+    functions = set(functions_of(option).values()) - set(except_for)
+    is_plugin = TARGET_KEY in option or TARGET_KEY in config["inputs"]
+    has_files = subjects_of(option).keys() - {"source", "factory"}
+    return bool(functions or is_plugin or has_files or option.get("trust_remote_code"))
 
 
 @contextmanager
 def follower(import_folders: Sequence[str]) -> Iterator[Follow]:
     pools: list[ProcessPoolExecutor] = []
 
-    def follow(config: Config, has_flash: bool) -> FollowedStep:
+    def follow(config: Config, has_flash: bool) -> StepWork:
         if not pools:
             context = multiprocessing.get_context("spawn")
             pools.append(ProcessPoolExecutor(1, context, _set_up, (import_folders,)))
@@ -26,7 +36,7 @@ def follower(import_folders: Sequence[str]) -> Iterator[Follow]:
             return pools[0].submit(_follow, config, has_flash).result()
         except BrokenExecutor:
             pools.clear()
-            return FollowedStep(why_not="It crashed on tensors that have no memory behind them.")
+            return StepWork(why_not="It crashed on tensors that have no memory behind them.")
 
     try:
         yield follow
@@ -42,7 +52,7 @@ def _set_up(import_folders: Sequence[str]) -> None:
     os.dup2(2, 1)  # what a step prints must not spoil the answer
 
 
-def _follow(config: Config, has_flash: bool) -> FollowedStep:
+def _follow(config: Config, has_flash: bool) -> StepWork:
     from gpuexp.estimating.follower import follow  # it imports torch
 
     return follow(config, has_flash)

@@ -1,17 +1,19 @@
 """Scales a measured point to another card, operator by operator. The host's time stays."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from statistics import median
-from typing import Any, NamedTuple
+from typing import Any
 
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.errors import UnsupportedError
 from gpuexp.estimating.card_model import CardModel
 from gpuexp.estimating.cards import model_of
-from gpuexp.estimating.estimates import DATASHEET, MEASURED, SPREAD, Estimate
-from gpuexp.estimating.operators import Operator, kind_by_name
+from gpuexp.estimating.estimates import Estimate, estimate
+from gpuexp.estimating.operators import UNKNOWN, Operator, StepWork, kind_by_name
 from gpuexp.results.metrics.derived import cards_of, crosses_link, granted_share
 from gpuexp.results.record import Record
 from gpuexp.results.tables import OPERATORS, SHAPES, is_explained
@@ -19,166 +21,126 @@ from gpuexp.traces.operators import kinds
 
 # Two cards with the same chip run the same kernels, and differ by about this much.
 _SAME_CHIP_SPREAD = 1.06
-_ELEMENT_BYTES = {"fp64": 8, "fp16": 2, "bf16": 2, "fp8": 1, "int8": 1}
+# A host's time varies by about this much from run to run.
+_HOST_FACTORS = (0.9, 1, 1.1)
+# Without operators, the split of the time between the SMs and the memory is less sure.
+_WIDENING = (0.95, 1.05)
 _PRODUCTS = (kinds.MATMUL, kinds.CONVOLUTION, kinds.ATTENTION)
-_UNVECTORIZED = re.compile(r"(unrolled_)?elementwise_kernel")
-
-
-class _Part(NamedTuple):
-    """Some of the GPU's time, and what it may have been spent on. The likeliest comes first."""
-
-    kind: str
-    time_s: float
-    operators: Sequence[Operator]
+# Work of unknown size, large enough that only the memory's rate counts, or only the SMs'.
+_BY_MEMORY = Operator("elementwise", 1e12, name=UNKNOWN)
+_BY_SMS = Operator("strided", 0, 1e12, name=UNKNOWN)
+# Some of the GPU's time, and one or two operators that it may have been spent on.
+_Part = tuple[float, Sequence[Operator]]
 
 
 def scale_point(point: PooledPoint, model: CardModel, models: Sequence[CardModel]) -> Estimate:
-    result = Estimate(point.label, model.card.names[0])
-    if not point.records or point.flaw():
-        result.notes.append(point.why_invalid() or point.why_lacking("time_s"))
-        return result
-    middle_s = median(point.values("time_s"))
-    record = min(point.records, key=lambda one: abs(one.metrics["time_s"] - middle_s))
-    result.measured_s, result.cards = record.metrics["time_s"], cards_of(record)
     try:
-        source = _source_of(record, models)
-        result.set_memory(record.metrics.get("peak_memory_bytes"), model)
-        if result.fits is None:
-            result.notes.append("Whether it fits is unknown. Run it with monitor=auto.")
-        _add_times(result, record, source, model)
+        if not point.records or point.flaw():
+            raise UnsupportedError(point.why_invalid() or point.why_lacking("time_s"))
+        middle_s = median(point.values("time_s"))
+        record = min(point.records, key=lambda one: abs(one.metrics["time_s"] - middle_s))
+        work = _work_of(record, source := _source_of(record, models))
     except UnsupportedError as error:
-        result.notes.append(str(error))
-    return result
+        return estimate(point.label, StepWork(why_not=str(error)), model)
+    if source.card.tflops != model.card.tflops or granted_share(record) < 1:
+        return estimate(point.label, work, model)
+    # Only the memory differs. Two fits would add the differences between two samples of the chip.
+    rows = {
+        key: replace(r, gb_s=model.rates(*key.split()).gb_s) for key, r in source.fitted.items()
+    }
+    return estimate(point.label, work, replace(model, fitted=rows), _SAME_CHIP_SPREAD)
 
 
 def _source_of(record: Record, models: Sequence[CardModel]) -> CardModel:
     device = record.environment["device"]
     if device["type"] != "cuda":
-        raise UnsupportedError(
-            "It ran on a CPU, whose time does not predict a GPU's. Give estimate the sweep's "
-            "overrides in place of its folder."
-        )
+        raise UnsupportedError("It ran on a CPU. Give estimate its overrides, and not its folder.")
     if crosses_link(record):
         raise UnsupportedError("Its time is set by a link, and not by the card.")
+    if "device_time_s" not in record.metrics:
+        raise UnsupportedError(
+            f"The GPU's time is unknown. {record.unavailable.get('device_time_s')}"
+        )
     if source := model_of(models, device["name"], device.get("sm_count", 0)):
         return source
-    raise UnsupportedError(
-        f"It ran on an unknown {device['name']}. Add that with experiment=calibration."
-    )
+    raise UnsupportedError(f"{device['name']} is not known. Add it with experiment=calibration.")
 
 
-def _add_times(result: Estimate, record: Record, source: CardModel, target: CardModel) -> None:
+def _work_of(record: Record, source: CardModel) -> StepWork:
+    """Each operator counts as often as the model of the source needs for its measured time."""
     metrics, dtype = (
         record.metrics,
         record.method.get("dtype_ran") or record.config["dtype"]["name"],
     )
-    if "device_time_s" not in metrics:
-        why = record.unavailable.get("device_time_s", "")
-        raise UnsupportedError(f"The GPU's busy time is unknown. {why}")
-    loaded_s, host_s = metrics.get("loaded_time_s", metrics["time_s"]), metrics.get("host_time_s")
+    time_s, work = metrics["time_s"], StepWork(cards=cards_of(record))
+    loaded_s = metrics.get("loaded_time_s", time_s)
+    host_s = metrics.get("host_time_s", loaded_s)
     # If the host runs ahead of the GPU, that is never idle.
-    is_ahead = host_s is not None and host_s < metrics["device_time_s"]
-    busy_s = loaded_s if is_ahead else min(metrics["device_time_s"], loaded_s)
-    if is_explained(record):
-        rows = record.tables.get(SHAPES) or record.tables[OPERATORS]
-        parts = [_part_of_row(row, dtype, source) for row in rows if row["kind"] != kinds.IDLE]
-    else:
-        parts = list(_parts_of_traffic(record, busy_s, dtype, source))
-        result.notes.append(
-            "The sweep has no operators, so the range is wider. Run it with explain=operators."
-        )
-    total_s, gpu_s, kinds_s = sum(part.time_s for part in parts), [0.0] * 3, Counter[str]()
-    is_sustained = record.config["policy"]["name"] == "sustained"
-    load = is_sustained * sum(part.time_s for part in parts if part.kind in _PRODUCTS) / total_s
-    for part in parts:
-        ratios = [
-            _ratio(one, source, target, load, granted_share(record)) for one in part.operators
-        ]
-        ends = [min(ratios), ratios[0], max(ratios)] if ratios else [1, 1, 1]
-        gpu_s = [
-            s + part.time_s * busy_s / total_s * end for s, end in zip(gpu_s, ends, strict=True)
-        ]
-        kinds_s[part.kind] += part.time_s * busy_s / total_s * ends[1]
-    has_products = not kinds_s.keys().isdisjoint(_PRODUCTS)
-    is_measured = all(
-        one.has_measured(one.dtype_for(dtype)) if has_products else one.fitted
-        for one in (source, target)
+    busy_s = (
+        loaded_s if host_s < metrics["device_time_s"] else min(metrics["device_time_s"], loaded_s)
     )
-    result.rates, result.kinds_s = MEASURED if is_measured else DATASHEET, dict(kinds_s)
-    is_same_chip = source.card.tflops == target.card.tflops and granted_share(record) == 1
-    spread = _SAME_CHIP_SPREAD if is_same_chip else SPREAD[result.rates]
-    low_s, usual_s, high_s = gpu_s[0] / spread, gpu_s[1], gpu_s[2] * spread
-    low_s = min(usual_s, max(low_s, _floor_s(record, target)))
+    if is_explained(record):
+        rows: Any = record.tables.get(SHAPES) or record.tables[OPERATORS]
+        parts = [(r["time_s"], _causes(r, dtype)) for r in rows if r["kind"] != kinds.IDLE]
+    else:
+        parts = list(_parts_by_traffic(record, busy_s, dtype, source))
+        work.notes.append("With no operators, its range is wider. Run it with explain=operators.")
+    scale = busy_s / sum(part_s for part_s, _ in parts)
+    work.run_s = math.inf if record.config["policy"]["name"] == "sustained" else 0
+    for choice in (0, -1):
+        spent_s = Counter[Operator]()
+        for part_s, causes in filter(lambda part: part[1], parts):
+            spent_s.update({causes[choice]: part_s * scale})
+        counts: dict[Operator, float] = dict(spent_s)
+        for _ in range(3):  # the counts set the load, and that the times
+            slowed = {
+                one._replace(work=one.work / granted_share(record)): n for one, n in counts.items()
+            }
+            times = zip(counts.items(), source.step_times(slowed, work.run_s).values(), strict=True)
+            counts = {one: n * spent_s[one] / part.total_s for (one, n), part in times if n}
+        work.accounts.append(counts)
+    if not is_explained(record):
+        work.accounts += [{one: n * f for one, n in work.accounts[0].items()} for f in _WIDENING]
     # The host may wait for the GPU, or work beside it. A record does not show which.
-    gap_s, beside_s = loaded_s - busy_s, host_s if host_s and is_ahead else loaded_s
-    usual_s = max(usual_s, beside_s) if gap_s > busy_s or is_ahead else usual_s + gap_s
-    ends_s = min(low_s + gap_s, max(low_s, beside_s)), usual_s, max(high_s + gap_s, beside_s)
-    result.bound = "host" if usual_s > 2 * gpu_s[1] else None
-    rates = (metrics.get(f"{unit}_per_s", 0) * metrics["time_s"] for unit in ("tokens", "items"))
-    idle_s = metrics["time_s"] - loaded_s
-    result.set_times([idle_s + end_s for end_s in ends_s], *(count or None for count in rates))
-    if kinds.COMMUNICATION in kinds_s:
-        result.notes.append("Its collectives are taken to be as fast as they were.")
+    kept_s, gap_s = time_s - loaded_s + busy_s - spent_s.total(), loaded_s - busy_s
+    work.waits_s = kept_s, kept_s + (0 if gap_s > busy_s else gap_s), kept_s + gap_s
+    if gap_s > busy_s or not gap_s:
+        work.host_s = [min(host_s, loaded_s) * factor for factor in _HOST_FACTORS]
+    work.tokens, work.items = (
+        metrics.get(f"{n}_per_s", 0) * time_s or None for n in ("tokens", "items")
+    )
+    work.peak_memory_bytes = int(metrics.get("peak_memory_bytes", 0)) or None
+    return work
 
 
-def _ratio(
-    one: Operator, source: CardModel, target: CardModel, load: float, granted: float
-) -> float:
-    on_its_sms = one._replace(work=one.work / granted)
-    return target.times(one, load, True).total_s / source.times(on_its_sms, load, True).total_s
+def _causes(row: Mapping[str, Any], dtype: str) -> Sequence[Operator]:
+    """Empty for time on a link, which stays as it is."""
+    kind, name, kernels = row["kind"], row["operator"].removeprefix("aten::"), row["kernels"] or ""
+    size_bytes, flops = ((row[amount] or 0) / row["calls"] for amount in ("bytes", "flops"))
+    stored = re.match(r"(bf|fp)(16|8|64)|", row["shapes"] or "")[0]  # type: ignore[index]
+    if kind == kinds.COMMUNICATION or re.search("HtoD|DtoH", kernels):
+        return []
+    if kind in _PRODUCTS:
+        kind = back_end[0] if (back_end := re.search("(flash|efficient)_attention", name)) else kind
+        product = Operator(kind, size_bytes * bool(flops), flops or 1e15, stored or dtype)
+        return [product] if flops else [product, _BY_MEMORY]
+    if not size_bytes:  # a compiler's fusions stream their data, but other kernels may not
+        return [_BY_MEMORY] if kind == kinds.COMPILED else [_BY_MEMORY, _BY_SMS]
+    kind = "strided" if re.match("(unrolled_)?elementwise", kernels) else kind_by_name(name)
+    return [Operator(kind or "elementwise", size_bytes, size_bytes / (4 if stored else 8))]
 
 
-def _floor_s(record: Record, target: CardModel) -> float:
-    uncached_bytes = record.metrics.get("bytes", 0) / cards_of(record) - target.card.l2_mib * 2**20
-    return uncached_bytes / target.card.bandwidth_gb_s / 1e9
-
-
-def _filling(time_s: float, source: CardModel, kind: str, dtype: str | None = None) -> Operator:
-    """An operator of that length: bound by the memory if elementwise, and else by the SMs."""
-    rates = source.rates(kind, dtype and source.dtype_for(dtype))
-    if kind == "elementwise":
-        return Operator(kind, time_s * rates.gb_s * 1e9)
-    return Operator(kind, 0, time_s * rates.rate * 1e12, dtype)
-
-
-def _part_of_row(row: Mapping[str, Any], dtype: str, source: CardModel) -> _Part:
-    kind, name, calls = row["kind"], row["operator"].removeprefix("aten::"), row["calls"] or 1
-    call_s, size_bytes = row["time_s"] / calls, (row["bytes"] or 0) / calls
-    stored = (row["shapes"] or "").partition(" ")[0]
-    by_memory, by_sms = (_filling(call_s, source, one) for one in ("elementwise", "strided"))
-    if kind == kinds.COMMUNICATION or re.search("HtoD|DtoH", row["kernels"] or ""):
-        operators = []
-    elif kind in _PRODUCTS:
-        if stored in source.card.tflops and (stored, dtype) != ("fp32", "tf32"):
-            dtype = stored
-        operators = [_filling(call_s, source, kind, dtype), by_memory]
-        if row["flops"]:
-            back_end = re.search("(flash|efficient)_attention", name)
-            flops = row["flops"] / calls
-            operators = [Operator(back_end[0] if back_end else kind, size_bytes, flops, dtype)]
-    elif size_bytes:
-        is_strided = _UNVECTORIZED.match(row["kernels"] or "")
-        own_kind = "strided" if is_strided else kind_by_name(name) or "elementwise"
-        operators = [Operator(own_kind, size_bytes, size_bytes / 2 / _ELEMENT_BYTES.get(stored, 4))]
-    else:  # a compiler's fusions stream their data, but another kernel may be bound by anything
-        operators = [by_memory] if kind == kinds.COMPILED else [by_memory, by_sms]
-    return _Part(kind, row["time_s"], operators)
-
-
-def _parts_of_traffic(
+def _parts_by_traffic(
     record: Record, busy_s: float, dtype: str, source: CardModel
 ) -> Iterator[_Part]:
     """The products take what their FLOPs need, and the traffic explains what it can of the rest."""
-    metrics, cards, rest_s = record.metrics, cards_of(record), busy_s
-    least_bytes = metrics.get("bytes", 0) / cards
+    metrics, rest_s = record.metrics, busy_s
+    least_bytes, flops = (metrics.get(name, 0) / cards_of(record) for name in ("bytes", "flops"))
     traffic = metrics.get("dram_bytes") or record.method.get("unfused_bytes") or least_bytes
-    causes = [_filling(busy_s, source, kind) for kind in ("elementwise", "strided")]
-    if (flops := metrics.get("flops", 0) / cards) and record.method.get("has_products"):
+    if flops and record.method.get("has_products"):
         product = Operator(kinds.MATMUL, least_bytes, flops, dtype)
-        slowed = product._replace(work=flops / granted_share(record))
-        rest_s = max(0.0, busy_s - source.times(slowed, 1).total_s)
-        causes, traffic = [*causes, product], traffic - least_bytes
-        yield _Part(kinds.MATMUL, busy_s - rest_s, [product])
+        product_s = min(busy_s, source.times(product, 1 / granted_share(record), 1, False).total_s)
+        rest_s, traffic = busy_s - product_s, max(0, traffic - least_bytes)
+        yield product_s, [product]
     traffic_s = min(rest_s, traffic / source.rates("elementwise").gb_s / 1e9)
-    yield _Part("traffic", traffic_s, causes[:1])
-    yield _Part(kinds.OTHER, rest_s - traffic_s, causes[1:] + causes[:1])
+    yield from ((traffic_s, [_BY_MEMORY]), (rest_s - traffic_s, [_BY_SMS, _BY_MEMORY]))

@@ -1,12 +1,16 @@
 """A step's work, in the terms of a card's model."""
 
+import math
 import re
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 # The kind of an operator whose time no model knows.
 OPAQUE = "opaque"
+FROM_A_RUN = "Run it once on any GPU with explain=operators, and estimate from that sweep."
+# The name of measured kernels whose work is not known.
+UNKNOWN = "unknown kernels"
 COLLECTIVES = ("all_reduce", "all_gather")
 # By the operator's name. The first that matches counts.
 _KINDS = {
@@ -50,15 +54,20 @@ class Operator(NamedTuple):
 
 
 @dataclass
-class FollowedStep:
-    """One call of a step. If it could not be followed, it has only `why_not`."""
+class StepWork:
+    """What one call of a step does. If that could not be found, it has only `why_not`."""
 
-    operators: Counter[Operator] = field(default_factory=Counter)
+    # How often each operator runs. The likeliest account comes first, and others bound it.
+    accounts: list[dict[Operator, float]] = field(default_factory=list)
+    # The least time that the host needs, beside the GPU: at best, as is likely, and at worst.
+    host_s: Sequence[float] = (0, 0, 0)
+    # Likewise, the time that adds to the GPU's.
+    waits_s: Sequence[float] = (0, 0, 0)
+    # For how long it runs back to back, which decides whether it meets the power limit.
+    run_s: float = math.inf
     peak_memory_bytes: int | None = None
-    # The kernels that the host launches one by one, and not in a CUDA graph.
-    launches: int = 0
-    is_compiled: bool = False
     tokens: float | None = None
     items: float | None = None
+    cards: int = 1
     notes: list[str] = field(default_factory=list)
     why_not: str | None = None

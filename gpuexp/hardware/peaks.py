@@ -118,8 +118,8 @@ def cards_named(typed: str, known: Sequence[Card] = ()) -> list[Card]:
 
 def nearest_names(typed: str, known: Sequence[Card], count: int = 3) -> list[str]:
     def likeness(name: str) -> float:
-        texts = (re.sub(r"\W|tesla|geforce", "", product_name(text)) for text in (typed, name))
-        return SequenceMatcher(None, *texts).ratio()
+        one, other = (re.sub(r"\W|tesla|geforce", "", product_name(text)) for text in (typed, name))
+        return SequenceMatcher(None, one, other).ratio()
 
     return sorted((card.names[0] for card in known), key=likeness, reverse=True)[:count]
 

@@ -1,5 +1,6 @@
 """Estimates how long a plan will take, and which points will fail. It needs no torch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from gpuexp.hardware.host import system
@@ -38,17 +39,18 @@ class Forecast:
         return _PER_SWEEP_S + sum(self.seconds)
 
 
-def forecast(plan: Plan) -> Forecast:
+def forecast(plan: Plan, followed: Mapping[int, Cost] = {}) -> Forecast:
+    """`followed` has, by a point's index, the costs that were found by following its step."""
     wants_gpu = [point.config["placement"]["device"] != "cpu" for point in plan.points]
     gpu_name = expected_gpu_name() if any(wants_gpu) else None
     cards = cards_named(gpu_name) if gpu_name else []
     # Cards of one name may differ in memory, so assume the largest.
-    gpu_bytes = max((card.memory_gib or 0 for card in cards), default=0) * 2**30
+    gpu_bytes = max((card.room_bytes for card in cards), default=0)
     host_bytes = system.available_memory_bytes()
     seconds, unknown_steps, warnings = [], 0, {}
     for point, wanted in zip(plan.points, wants_gpu, strict=True):
         config, on_gpu = point.config, wanted and gpu_name is not None
-        cost, timeout_s = _cost(config, on_gpu), config["timeout_s"]
+        cost, timeout_s = followed.get(point.index) or _cost(config, on_gpu), config["timeout_s"]
         step_s = _step_s(cost, config["dtype"]["name"], on_gpu, next(iter(cards), None))
         unknown_steps += step_s is None
         point_s = _point_s(config, on_gpu, step_s or 0.0)
@@ -75,7 +77,7 @@ def _cost(config: Config, on_gpu: bool) -> Cost:
 def _why_no_fit(needed: int | None, on_gpu: bool, room_bytes: float | None) -> str | None:
     if not (needed and room_bytes and needed > room_bytes):
         return None
-    room = f"the GPU has {format_bytes(room_bytes)}"
+    room = f"the GPU has room for {format_bytes(room_bytes)}"
     room = room if on_gpu else f"this host has {format_bytes(room_bytes)} free"
     return f"It needs {format_bytes(needed)} or more, and {room}. Use a smaller shape."
 

@@ -13,7 +13,7 @@ from gpuexp.cli.options import SWEEP_HELP, Parser, folder_path, open_sweep
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.errors import ConfigError
 from gpuexp.estimating import cards
-from gpuexp.estimating.calibration import calibrate, is_calibration
+from gpuexp.estimating.calibration import FACTORY, calibrate
 from gpuexp.estimating.fitting import error_of
 from gpuexp.hardware.peaks import product_name
 from gpuexp.studies.atlas import FOLDER, SUFFIX
@@ -25,7 +25,7 @@ def main(argv: Sequence[str]) -> int:
     parser = Parser("atlas")
     parser.add_argument("sweep", type=folder_path, help=SWEEP_HELP)
     sweep = open_sweep(parser.parse(argv).sweep)
-    if is_calibration(sweep.pooled):
+    if any(point.config["workload"].get("factory") == FACTORY for point in sweep.pooled):
         model, cases, left_out = calibrate(sweep.pooled)
         card, suffix = model.card.names[0], cards.SUFFIX
         text = cards.entry_text(model, f"experiment=calibration on {sweep.plan['created'][:10]}")

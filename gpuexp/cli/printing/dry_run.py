@@ -1,12 +1,19 @@
 """Shows what a plan would run, and how long it would take."""
 
+import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from itertools import takewhile
 from statistics import fmean
 
 from gpuexp.analysis.points import grouped
 from gpuexp.cli.printing.terminal import print_blocks
+from gpuexp.estimating.cards import card_models, model_of
+from gpuexp.estimating.estimates import estimate
+from gpuexp.estimating.following import follower, runs_users_code
+from gpuexp.hardware.nvml.inventory import expected_gpu_name
 from gpuexp.planning.forecast import Forecast, forecast
 from gpuexp.planning.plan import Plan
 from gpuexp.reporting.blocks import Table
@@ -14,13 +21,17 @@ from gpuexp.results.repeats import AUTO, MAX_AUTO_REPEATS
 from gpuexp.runner.slurm.submission import divide_among_jobs
 from gpuexp.support.credentials import redact
 from gpuexp.support.units import counted, format_seconds
+from gpuexp.workloads.lookup import subjects_of
+from gpuexp.workloads.spec import Cost
 
 _MAX_ROWS = 1000
+# The models that are left after this long count as unknown.
+_MAX_FOLLOWING_S = 60.0
 _OUTCOMES = {"timeout": "would time out", "oom": "would not fit"}
 
 
 def print_dry_run(plan: Plan) -> int:
-    expected = forecast(plan)
+    expected = forecast(plan, dict(_followed_costs(plan)))
     if not plan.points:
         print("No point is left to start.")
         return 0
@@ -51,6 +62,25 @@ def print_dry_run(plan: Plan) -> int:
     closing = f"{extent}. {outlook} Nothing was run."
     print_blocks([table.head(_MAX_ROWS), "", *warnings, "", closing])
     return 0
+
+
+def _followed_costs(plan: Plan) -> Iterator[tuple[int, Cost]]:
+    """Of the libraries' models, by a point's index. A dry run runs no code of the user's."""
+    configs = {p.index: p.config for p in plan.points if subjects_of(p.config["workload"])}
+    configs = {index: config for index, config in configs.items() if not runs_users_code(config)}
+    gpu_name = expected_gpu_name() if configs else None
+    model, end_s = (
+        gpu_name and model_of(card_models(), gpu_name),
+        time.monotonic() + _MAX_FOLLOWING_S,
+    )
+    with follower([]) as follow:
+        for index, config in takewhile(lambda _: time.monotonic() < end_s, configs.items()):
+            work = follow(config, not model or "bf16" in model.card.tflops)
+            if model and config["placement"]["device"] != "cpu":
+                yield index, Cost(estimate("", work, model).time_s, None, work.peak_memory_bytes)
+            elif work.accounts:
+                flops = sum(n * one.work for one, n in work.accounts[0].items() if one.is_product)
+                yield index, Cost(None, flops, work.peak_memory_bytes)
 
 
 def _jobs_text(plan: Plan, expected: Forecast) -> str:

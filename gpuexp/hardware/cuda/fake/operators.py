@@ -3,10 +3,11 @@
 import re
 import warnings
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
+from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.fake.tensors import FakeGpu
 from gpuexp.hardware.cuda.private_torch import map_tensors
 
@@ -38,8 +39,17 @@ def install(gpu: FakeGpu) -> torch.library.Library:
         library.impl("scaled_dot_product_attention", partial(_attention, gpu), composite)
         library.impl("dropout", _dropout, composite)
         library.impl("rms_norm", _rms_norm, composite)
+        for name in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
+            library.impl(
+                f"{name}.input", partial(refuse, f"cuDNN's {name} has no model"), composite
+            )
+    torch.backends.mha.set_fastpath_enabled(False)  # it calls the same operators, but unseen
     torch._C._dispatch_tls_set_dispatch_key_included(_AUTOCAST, True)
     return library
+
+
+def refuse(why: str, *_: Any, **__: Any) -> NoReturn:
+    raise UnsupportedError(why)
 
 
 def _autocast(operator: Any, name: str, *args: Any, **kwargs: Any) -> Any:
@@ -48,11 +58,10 @@ def _autocast(operator: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     def cast(tensor: torch.Tensor) -> torch.Tensor:
         if not (tensor.is_cuda and tensor.is_floating_point()) or tensor.dtype == torch.float64:
             return tensor
-        if not (tensor.requires_grad and tensor.is_leaf and tensor.dtype == torch.float32):
-            return tensor.to(dtype)
-        if dtype != torch.float32 and tensor not in cast_weights:
-            cast_weights[tensor] = tensor.to(dtype)
-        return tensor if dtype == torch.float32 else cast_weights[tensor]
+        if tensor.requires_grad and tensor.is_leaf and tensor.itemsize > dtype.itemsize:
+            cast_weights[tensor] = cast_weights.get(tensor, tensor).to(dtype)
+            return cast_weights[tensor]
+        return tensor.to(dtype)
 
     with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_AUTOCAST)):
         if "softmax" in name and args[0].dtype == torch.float16:  # its kernel converts by itself
@@ -71,32 +80,19 @@ def _rms_norm(values: torch.Tensor, shape: Any, weight: Any = None, eps: Any = N
     return _ATEN.native_layer_norm(values, shape, weight, None, eps or 0.0)[0]
 
 
-def _attention(
-    gpu: FakeGpu,
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    mask: torch.Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Any:
+def _attention(gpu: FakeGpu, *args: Any, enable_gqa: bool = False, **_: Any) -> Any:
+    """The first back end that takes the call, in the order that torch has on an H100."""
+    query, key, value, mask, *later = args + (None, 0.0, False)[len(args) - 3 :]
     if mask is not None and mask.dtype == torch.bool:
         mask = torch.where(mask, 0.0, query.new_full((), -torch.inf))
-    operands, width = (query, key, value), query.shape[-1]
-    can_fuse = query.is_cuda and query.ndim == 4 and query.itemsize in (2, 4)
-    can_fuse &= all(operand.stride(-1) == 1 for operand in operands)
-    takes_flash = can_fuse and gpu.has_flash and query.itemsize == 2 and width <= 256
-    is_plain_mask = mask is None or not mask.requires_grad
-    needs_gradient = torch.is_grad_enabled() and any(t.requires_grad for t in operands)
-    later = dropout_p, is_causal
-    if takes_flash and _CUDA.cudnn_sdp_enabled() and width % 8 == 0 and is_plain_mask:
-        return _ATEN._scaled_dot_product_cudnn_attention(*operands, mask, needs_gradient, *later)[0]
-    if takes_flash and _CUDA.flash_sdp_enabled() and mask is None:
-        return _ATEN._scaled_dot_product_flash_attention(*operands, *later)[0]
-    is_aligned = width * query.itemsize % 16 == 0
+    qkv, width = (query, key, value), query.shape[-1]
+    can_fuse = query.ndim == 4 and query.itemsize <= 4 and all(t.stride(-1) == 1 for t in qkv)
+    is_aligned, has_backward = width * query.itemsize % 16 == 0, any(t.requires_grad for t in qkv)
+    if can_fuse and gpu.has_flash_attention and query.itemsize == 2 and width <= 256:
+        if _CUDA.cudnn_sdp_enabled() and is_aligned and (mask is None or not mask.requires_grad):
+            return _ATEN._scaled_dot_product_cudnn_attention(*qkv, mask, has_backward, *later)[0]
+        if _CUDA.flash_sdp_enabled() and mask is None:
+            return _ATEN._scaled_dot_product_flash_attention(*qkv, *later)[0]
     if (
         can_fuse
         and _CUDA.mem_efficient_sdp_enabled()
@@ -104,10 +100,7 @@ def _attention(
         and key.size(1) == query.size(1)
     ):
         mask = mask if mask is None else mask.expand(*query.shape[:-1], key.shape[-2])
-        efficient = _ATEN._scaled_dot_product_efficient_attention
-        return efficient(*operands, mask, needs_gradient, *later)[0]
+        return _ATEN._scaled_dot_product_efficient_attention(*qkv, mask, has_backward, *later)[0]
     if not _CUDA.math_sdp_enabled():
-        raise RuntimeError("No available kernel")
-    return _ATEN._scaled_dot_product_attention_math(*operands, mask, *later, enable_gqa=enable_gqa)[
-        0
-    ]
+        refuse("None of the attention back ends that are allowed takes this call")
+    return _ATEN._scaled_dot_product_attention_math(*qkv, mask, *later, enable_gqa=enable_gqa)[0]

@@ -1,5 +1,6 @@
 """Makes torch.cuda, and each tensor's device, answer for the fake GPU. There is no way back."""
 
+import importlib.util
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,85 +11,92 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda import kernels
 from gpuexp.hardware.cuda.fake import operators
 from gpuexp.hardware.cuda.fake.tensors import CPU, GPU, FakeGpu
 
 # Whether a step fits is judged afterwards, for each card.
-_MEMORY_BYTES = 2**60
+_CARD = SimpleNamespace(name="GPU", major=9, minor=0, total_memory=2**60)
+_BASE: Any = torch._C.TensorBase
+BRANCHES = "It branches on a tensor's value, or takes a size from it"
+
+
+class _UnknownNumber(float):
+    """What item() reads from a tensor of unknown values. It may be logged, but not compared."""
+
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __bool__ = partial(operators.refuse, BRANCHES)
 
 
 class _Inert:
-    """Stands in for a stream, an event or a device guard."""
+    """Stands in for a stream, an event, a device guard, or a function that returns one."""
 
     def __init__(self, *_: Any, **__: Any) -> None: ...
-    def __call__(self, *_: Any, **__: Any) -> "_Inert":
-        return self
-
-    def __getattr__(self, name: str) -> "_Inert":
-        return self
-
     def __enter__(self) -> None: ...
     def __exit__(self, *_: object) -> None: ...
+    def __call__(self, *_: Any, **__: Any) -> Any:
+        return self
+
+    __getattr__ = __call__
+
+
+class _HostGenerator(torch.Generator):
+    def __new__(cls, device: Any = None) -> "_HostGenerator":
+        return super().__new__(cls)
 
 
 class _Graph(_Inert):
     """A CUDA graph: it logs again what was captured, and holds the memory that this needed."""
 
-    _gpu: FakeGpu
+    gpu: FakeGpu
 
     @contextmanager
     def capturing(self, *_: Any, **__: Any) -> Iterator[None]:
-        gpu = self._gpu
-        start, gpu.peak_bytes, gpu.is_capturing = len(gpu.log), 0, True
+        gpu = self.gpu
+        earlier, gpu.log, gpu.peak_bytes, gpu.is_capturing = gpu.log, [], 0, True
         yield
-        self._log, gpu.is_capturing = gpu.log[start:], False
+        self._log, gpu.log, gpu.is_capturing = gpu.log, earlier, False
         self._pool_bytes = gpu.peak_bytes - gpu.allocated_bytes
-        del gpu.log[start:]
 
     def replay(self) -> None:
-        self._gpu.log += self._log
-        self._gpu.replayed += len(self._log)
-        self._gpu.peak_bytes = max(
-            self._gpu.peak_bytes, self._gpu.allocated_bytes + self._pool_bytes
-        )
+        self.gpu.log += self._log
+        self.gpu.replayed_entries += len(self._log)
+        self.gpu.peak_bytes = max(self.gpu.peak_bytes, self.gpu.allocated_bytes + self._pool_bytes)
 
 
-def install(gpu: FakeGpu) -> None:
+def install(gpu: FakeGpu) -> FakeGpu:
     """Call it in a process of its own, and then enter `gpu`."""
-    torch._C._ensureCUDADeviceGuardSet()
+    torch._C._ensureCUDADeviceGuardSet()  # or a build for CUDA would ask the driver
     torch._C._set_only_lift_cpu_tensors(True)  # or torch.tensor() would copy beneath the mode
-    vars(gpu)["_replacements"] = operators.install(gpu)
-    _Graph._gpu = gpu
+    _Graph.gpu, vars(gpu)["_library"] = gpu, operators.install(gpu)
     _disguise_tensors(gpu)
-    card = SimpleNamespace(name="GPU", major=9, minor=0, total_memory=_MEMORY_BYTES)
+    inert = "_lazy_init init synchronize set_device empty_cache reset_peak_memory_stats stream "
+    inert += "current_stream default_stream set_stream get_rng_state set_rng_state"
     answers = {
+        **dict.fromkeys(inert.split(), _Inert()),
         **dict.fromkeys(("is_available", "is_bf16_supported", "device_count"), True),
         **dict.fromkeys(("current_device", "memory_allocated", "max_memory_allocated"), 0),
-        **dict.fromkeys(("_lazy_init", "init", "synchronize", "set_device", "empty_cache"), None),
-        **dict.fromkeys(("stream", "current_stream", "default_stream", "set_stream"), _Inert()),
-        **dict.fromkeys(("get_rng_state", "set_rng_state", "reset_peak_memory_stats"), None),
-        "mem_get_info": (_MEMORY_BYTES, _MEMORY_BYTES),
-        "get_device_capability": (card.major, card.minor),
-        "get_device_properties": card,
+        "mem_get_info": (_CARD.total_memory, _CARD.total_memory),
+        "get_device_capability": (_CARD.major, _CARD.minor),
+        "get_device_properties": _CARD,
     }
-    replacements = {name: partial(_answer, answer) for name, answer in answers.items()}
-    vars(torch.cuda).update(replacements, Stream=_Inert, Event=_Inert, device=_Inert)
-    vars(torch.cuda).update(CUDAGraph=_Graph, graph=_Graph.capturing)
-    vars(torch.cuda).update(is_current_stream_capturing=lambda: gpu.is_capturing)
+    cuda = vars(torch.cuda)
+    cuda |= {name: partial(lambda a, *_, **__: a, answer) for name, answer in answers.items()}
+    cuda.update(Stream=_Inert, Event=_Inert, device=_Inert, CUDAGraph=_Graph)
+    cuda.update(graph=_Graph.capturing, is_current_stream_capturing=lambda: gpu.is_capturing)
     vars(torch.cuda.nvtx).update(range_push=_Inert(), range_pop=_Inert())
-    vars(kernels).update(upload_graph=_Inert(), Kernel=_refuse_own_kernel)
-    vars(torch).update(clear_autocast_cache=operators.cast_weights.clear)
+    vars(torch).update(clear_autocast_cache=operators.cast_weights.clear, Generator=_HostGenerator)
     vars(torch).update(compile=partial(_leave_eager, gpu))
+    for name in ("tensor", "as_tensor"):  # a build without CUDA refuses their device
+        setattr(torch, name, partial(_from_data, getattr(torch, name)))
+    own_kernel = partial(operators.refuse, "It launches a kernel that is no operator of torch's")
+    vars(kernels).update(upload_graph=_Inert(), Kernel=own_kernel)
+    if importlib.util.find_spec("triton"):
+        importlib.import_module("triton").KernelInterface.__getitem__ = own_kernel
+    return gpu
 
 
-def _answer(answer: Any, *_: Any, **__: Any) -> Any:
-    return answer
-
-
-def _refuse_own_kernel(*_: Any, **__: Any) -> None:
-    raise UnsupportedError("It launches a kernel that is no operator of torch's")
+def _from_data(make: Any, *args: Any, device: Any = None, **kwargs: Any) -> Any:
+    return make(*args, **kwargs) if device is None else make(*args, **kwargs).to(device)
 
 
 def _leave_eager(gpu: FakeGpu, function: Any = None, **options: Any) -> Any:
@@ -99,33 +107,35 @@ def _leave_eager(gpu: FakeGpu, function: Any = None, **options: Any) -> Any:
 
 
 def _disguise_tensors(gpu: FakeGpu) -> None:
-    base: Any = torch._C.TensorBase
-    resize = torch.UntypedStorage.resize_
-
     def device(tensor: torch.Tensor) -> Any:
-        return base.device.__get__(tensor) if gpu.is_within_operator else gpu.device_of(tensor)
+        return _BASE.device.__get__(tensor) if gpu.is_within_operator else gpu.device_of(tensor)
 
     def to(tensor: torch.Tensor, *args: Any, copy: bool = False, **kwargs: Any) -> Any:
-        given = [one for one in args if not isinstance(one, torch.Tensor)]
+        if args and isinstance(args[0], int | torch.Tensor):
+            args = (GPU,) if isinstance(args[0], int) else (args[0].device, args[0].dtype)
         place, dtype, _, layout = torch._C._nn._parse_to(*args, **kwargs)
-        place = place if len(given) == len(args) else args[0].device
-        if place is not None and place.type == device(tensor).type:
-            place = None
-        return base.to(tensor, place, dtype, copy=copy, memory_format=layout)
+        place = GPU if place and place.type == "cuda" else place
+        return _BASE.to(
+            tensor,
+            None if place == device(tensor) else place,
+            dtype,
+            copy=copy,
+            memory_format=layout,
+        )
 
-    def on_host(name: str, tensor: torch.Tensor, **kwargs: Any) -> Any:
+    def read(name: str, tensor: torch.Tensor, **kwargs: Any) -> Any:
         with _disable_current_modes():
-            gpu.is_within_operator = True
-            values, gpu.is_within_operator = gpu.values_of(tensor), False
-            if values is None:
-                raise UnsupportedError("It reads a tensor's values")
-            return getattr(base, name)(values, **kwargs)
+            if not gpu.is_known(tensor):
+                tensor = torch.tensor(gpu.guess(tensor), dtype=tensor.dtype).expand(tensor.shape)
+            return getattr(_BASE, name)(gpu.values_of(tensor), **kwargs)
 
-    def resize_storage(storage: torch.UntypedStorage, size_bytes: int) -> Any:
-        gpu.resize(storage._cdata, size_bytes)
-        return resize(storage, size_bytes)
+    def item(tensor: torch.Tensor) -> Any:
+        if gpu.guess is torch.Tensor.is_floating_point or gpu.is_known(tensor):
+            return _BASE.item(tensor)
+        return _UnknownNumber(gpu.guess(torch.empty(0, device=CPU)))
 
     replacements = {
+        "item": item,
         "device": property(device),
         "is_cuda": property(lambda tensor: device(tensor) == GPU),
         "is_meta": property(lambda tensor: device(tensor).type == "meta"),
@@ -133,10 +143,9 @@ def _disguise_tensors(gpu: FakeGpu) -> None:
         "cuda": lambda tensor, *_, **__: to(tensor, GPU),
         "cpu": lambda tensor: to(tensor, CPU),
         "pin_memory": lambda tensor: tensor,
-        "record_stream": lambda *_: None,
-        "tolist": lambda tensor: on_host("tolist", tensor),
-        "numpy": lambda tensor, **kwargs: on_host("numpy", tensor, **kwargs),
+        "record_stream": _Inert(),
+        "tolist": lambda tensor: read("tolist", tensor),
+        "numpy": lambda tensor, **kwargs: read("numpy", tensor, **kwargs),
     }
     for name, replacement in replacements.items():
         setattr(torch.Tensor, name, replacement)
-    torch.UntypedStorage.resize_ = resize_storage  # type: ignore[assignment]

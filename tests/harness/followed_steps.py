@@ -1,0 +1,81 @@
+"""Steps as users write them, for following on the fake GPU."""
+
+import numpy
+import torch
+from torch import nn
+from torch.nn import functional
+
+
+def mlp(device, dtype, batch=512, width=4096):
+    """It is built on the host and then moved."""
+    model = nn.Sequential(nn.Linear(width, width, bias=False), nn.ReLU()).to(device, dtype)
+    x = torch.randn(batch, width, device=device, dtype=dtype)
+    return torch.inference_mode()(lambda: model(x))
+
+
+def training_loop(device, dtype):
+    layers = nn.Embedding(1000, 64), nn.Linear(64, 2048), nn.Dropout(0.1), nn.Linear(2048, 1000)
+    model = nn.Sequential(*layers).cuda()
+    optimizer, scaler = torch.optim.AdamW(model.parameters()), torch.amp.GradScaler()
+    generator = torch.Generator(device="cuda").manual_seed(0)
+    weight = torch.tensor([2.0], device="cuda") * torch.rand(1, device="cuda", generator=generator)
+    batch = torch.from_numpy(numpy.arange(512).reshape(4, 128)).pin_memory()
+
+    def step():
+        x = batch.to("cuda", non_blocking=True)
+        with torch.autocast("cuda", torch.float16):
+            logits = model(x).flatten(0, 1)
+            loss = functional.cross_entropy(logits, x.flatten()) * weight
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+        print(f"loss {loss.item():.3f}, right {(logits.argmax(1) == x.flatten()).sum().item()}")
+        torch.cuda.synchronize()
+
+    return step
+
+
+def branch_on_positions(device, dtype, start):
+    positions, x = torch.arange(8, device=device) + start, torch.randn(256, 256, device=device)
+    positions[0] += 10
+    return lambda: x @ x if positions.min() == 1 else x + 1
+
+
+def attention(device, dtype, key_heads=8):
+    query = torch.randn(2, 8, 1024, 64, device=device, dtype=dtype)
+    key = torch.randn(2, key_heads, 1024, 64, device=device, dtype=dtype)
+    options = {"is_causal": True, "enable_gqa": key_heads < 8}
+    return lambda: functional.scaled_dot_product_attention(query, key, key, **options)
+
+
+def in_a_graph(device, dtype):
+    x, graph = torch.randn(1024, 1024, device=device), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        (x + 1).sin()
+    return lambda: (graph.replay(), x)
+
+
+@torch.library.custom_op("followed::own", mutates_args=())
+def own_operator(x: torch.Tensor) -> torch.Tensor:
+    return x + 1
+
+
+own_operator.register_fake(torch.empty_like)
+ONE_LINERS = {
+    "branch": lambda x: x @ x if x.sum() > 0 else x,
+    "branch_on_item": lambda x: x @ x if x.sum().item() > 0 else x,
+    "mask": lambda x: x[x > 0],
+    "lstm": lambda x: nn.LSTM(1024, 8, device="cuda")(x),
+    "crash": lambda x: __import__("os").abort(),
+    "own_operator": lambda x: own_operator(x @ x),
+    "extension": lambda x: torch.empty_like(x) @ x,
+    "fft": lambda x: torch.fft.fft(x @ x),
+    "on_the_host": lambda x: (x @ x).cpu() @ x.cpu(),
+    "compiled": lambda x: torch.compile(lambda: (x @ x).sin().cos())(),
+}
+
+
+def one_liner(device, dtype, which):
+    x = torch.randn(1024, 1024, device=device)
+    return lambda: ONE_LINERS[which](x)

@@ -1,0 +1,126 @@
+"""Steps followed on the fake GPU."""
+
+import re
+from collections import Counter
+
+import pytest
+
+from gpuexp.estimating.cards import card_models, model_named
+from gpuexp.estimating.estimates import estimate, estimate_point
+from gpuexp.estimating.following import follower
+from gpuexp.planning.building import build_plan
+from harness.paths import ROOT
+
+MIB = 2**20
+H100 = model_named("H100 SXM", card_models())
+
+
+@pytest.fixture(scope="module")
+def follow():
+    with follower([str(ROOT / "tests")]) as function:
+        yield function
+
+
+def config_of(*overrides):
+    return build_plan(overrides).points[0].config
+
+
+def own(name, dtype="bf16", **arguments):
+    given = (f"workload.args.{key}={value}" for key, value in arguments.items())
+    factory = f"workload.factory=harness.followed_steps.{name}"
+    return config_of("workload=custom", factory, f"dtype={dtype}", *given)
+
+
+def calls_by_key(work):
+    assert work.why_not is None
+    return Counter(one.key for one, count in work.accounts[0].items() for _ in range(int(count)))
+
+
+def test_layer_has_its_flops_bytes_and_peak(follow):
+    work = follow(own("mlp"), True)
+    product, relu = work.accounts[0]
+    assert (product.key, product.sizes) == ("matmul bf16", (1, 512, 4096, 4096))
+    assert (product.work, product.bytes) == (2 * 512 * 4096**2, (32 + 4 + 4) * MIB)
+    assert (relu.key, relu.bytes) == ("elementwise", 8 * MIB)
+    assert work.peak_memory_bytes == (32 + 3 * 4) * MIB
+
+
+def test_weights_take_no_memory_even_on_the_host(follow):
+    work = follow(own("mlp", width=2**19), True)
+    assert work.peak_memory_bytes == 2**39 + 3 * 2**29
+    assert estimate("", work, H100).fits is False
+
+
+def test_training_loop_takes_the_paths_of_a_gpu(follow):
+    work = follow(own("training_loop"), True)
+    names = Counter(one.name for one in work.accounts[0])
+    assert calls_by_key(work)["matmul fp16"] == 6
+    assert calls_by_key(work)["host_copy"] == 1
+    assert names["native_dropout"] == names["_foreach_addcdiv_"] == 1
+    assert len(work.notes) == 1
+    assert "reads a value at followed_steps.py:" in work.notes[0]
+
+
+@pytest.mark.parametrize(("start", "products"), [(0, 1), (5, 0)])
+def test_branch_on_known_values_goes_the_right_way(follow, start, products):
+    work = follow(own("branch_on_positions", "fp32", start=start), True)
+    assert calls_by_key(work)["matmul fp32"] == products
+
+
+@pytest.mark.parametrize(
+    ("which", "why"),
+    [
+        ("branch", r"at followed_steps.py:\d+. It branches on a tensor's value"),
+        ("branch_on_item", r"at followed_steps.py:\d+. It branches on a tensor's value"),
+        ("mask", "aten::index.Tensor needs values"),
+        ("lstm", "cuDNN's lstm has no model"),
+        ("own_operator", "time of followed::own is not known"),
+        ("extension", "time of work outside torch's operators on the GPU is not known"),
+        ("fft", "time of _fft_r2c is not known"),
+        ("on_the_host", "time of mm is not known"),
+    ],
+)
+def test_what_cannot_be_followed_is_named_and_gets_no_time(follow, which, why):
+    result = estimate("", follow(own("one_liner", which=which), True), H100)
+    assert (result.time_s, result.high_s) == (None, None)
+    assert re.search(why, result.notes[-1])
+    assert (result.low_s is not None) == why.startswith("time of")
+
+
+def test_compiled_step_lies_between_its_products_and_the_eager_step(follow):
+    work = follow(own("one_liner", which="compiled"), True)
+    totals = [sum(n for one, n in a.items() if not one.is_product) for a in work.accounts]
+    assert totals[1] < totals[0] < totals[2] == 2
+    assert "torch.compile" in work.notes[0]
+
+
+def test_graph_replays_its_operators_and_holds_their_memory_with_no_launch(follow):
+    work = follow(own("in_a_graph"), True)
+    assert calls_by_key(work) == {"elementwise": 2}
+    assert (work.peak_memory_bytes, max(work.host_s)) == (12 * MIB, 0)
+
+
+def test_attention_takes_the_back_end_that_the_card_has(follow):
+    [fused] = follow(own("attention"), True).accounts[0]
+    assert (fused.key, fused.work) == ("attention bf16", 16 * (1024 * 1025 // 2) * 64 * 4)
+    assert calls_by_key(follow(own("attention", "fp32"), True)) == {"efficient_attention fp32": 1}
+    cards = [H100, model_named("T4", card_models())]
+    recent, older = estimate_point("", own("attention", "fp16", key_heads=2), cards, follow)
+    assert older.peak_memory_bytes > 16 * 1024**2 * 4 > 10 * recent.peak_memory_bytes
+
+
+def test_70b_model_is_followed_with_its_weights_and_cache(follow):
+    sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_attention_heads": 64}
+    changes = [f"workload.config.{k}={v}" for k, v in (sizes | {"num_hidden_layers": 80}).items()]
+    model = "workload=model", "workload.source=hf:meta-llama/Llama-3.1-8B", "workload.task=prefill"
+    work = follow(config_of(*model, "dtype=bf16", "shape.tokens=1024", *changes), True)
+    held_bytes = 2 * 70_553_706_496 + 80 * 2 * 1024 * 1024 * 2
+    assert held_bytes < work.peak_memory_bytes < held_bytes + 400 * MIB
+    assert (calls_by_key(work)["matmul bf16"], calls_by_key(work)["attention bf16"]) == (561, 80)
+    assert calls_by_key(work)["attention_mask"] == 0
+    assert work.tokens == 1024
+
+
+def test_crash_costs_only_its_own_point(follow):
+    assert "crashed" in follow(own("one_liner", which="crash"), True).why_not
+    assert calls_by_key(follow(config_of("workload=gemm", "dtype=fp8"), True)) == {"matmul fp8": 1}

@@ -1,0 +1,91 @@
+"""Records of an H100, scaled to other cards."""
+
+import pytest
+
+from gpuexp.analysis.points import pooled_points
+from gpuexp.estimating.cards import card_models, model_named
+from gpuexp.estimating.from_run import scale_point
+from gpuexp.results.folder.sweep import SweepFolder
+from harness.edited_sweeps import edited_sweep
+from harness.paths import DATA
+
+pytestmark = pytest.mark.usefixtures("workdir")
+MODELS = card_models()
+# The recorded product keeps the GPU busy for all of its time.
+TIME_S = 0.0030505
+
+
+def scaled(sweep, on):
+    return [scale_point(point, model_named(on, MODELS), MODELS) for point in pooled_points(sweep)]
+
+
+def edited(metrics, *overrides, on="A100-SXM4-80GB", **options):
+    return scaled(edited_sweep(["dtype=tf32", *overrides], lambda *_: metrics, **options), on)[0]
+
+
+def with_operators(*rows, on):
+    blank = {"calls": 1, "flops": None, "bytes": None, "shapes": "", "kernels": ""}
+    table = [blank | {"operator": "k", "time_s": TIME_S / len(rows)} | row for row in rows]
+    return edited({}, on=on, method={"explain": {}, "tables": {"operators": table}})
+
+
+def test_h100s_records_give_what_an_h200_measured():
+    on_h200_s = [1.6434e-3, 0.5060e-3, 5.7714e-3]
+    results = scaled(SweepFolder.open(DATA / "h100_sustained"), "H200")
+    assert [one.time_s for one in results] == pytest.approx(on_h200_s, rel=0.03)
+    assert all("range is wider" in one.notes[0] for one in results)
+    copy, _ = scaled(SweepFolder.open(DATA / "h100_explain/stream"), "H200")
+    assert copy.high_s / copy.low_s < results[1].high_s / results[1].low_s
+    assert (copy.time_s, copy.notes) == (pytest.approx(on_h200_s[1], rel=0.03), [])
+
+
+def test_own_card_gives_the_measured_time():
+    assert edited({}, on="H100 SXM").time_s == pytest.approx(TIME_S, rel=1e-3)
+
+
+def test_each_operator_scales_by_its_own_bound():
+    product = {"kind": "matmul", "flops": 5e11, "bytes": 1e8, "shapes": "bf16 8192×8192"}
+    fusion, link = {"kind": "compiled"}, {"kind": "communication"}
+    ratios = [with_operators(row, on="H200").time_s / TIME_S for row in (product, fusion)]
+    assert ratios == pytest.approx([1, 3350 / 4800], abs=0.02)
+    mixed = with_operators(product, fusion, link, on="H200")
+    assert mixed.time_s / TIME_S == pytest.approx((sum(ratios) + 1) / 3, rel=0.01)
+
+
+def test_unknown_kernel_may_be_bound_by_the_sms_or_by_the_memory():
+    result = with_operators({"kind": "other"}, on="H200")
+    assert result.low_s < 0.7 * TIME_S < TIME_S < result.high_s
+    assert result.bound is None
+
+
+def test_idle_time_and_the_hosts_time_stay():
+    full, duty = edited({}), edited({"time_s": 1 + TIME_S, "loaded_time_s": TIME_S})
+    assert (duty.low_s - 1, duty.high_s - 1) == pytest.approx((full.low_s, full.high_s), rel=1e-4)
+    host_bound = edited({"time_s": 1.0, "host_time_s": 1.0})
+    assert (host_bound.time_s, host_bound.bound) == (1, "host")
+    assert edited({"host_time_s": 0.0026}, on="B200").time_s == 0.0026
+
+
+def test_part_of_the_card_counts_as_a_smaller_one():
+    half = edited({"sm_count": 66, "time_s": 2 * TIME_S}, on="H100 SXM")
+    assert half.time_s == pytest.approx(TIME_S, rel=0.03)
+
+
+@pytest.mark.parametrize(("gib", "fits"), [(13, True), (14.5, False), (None, None)])
+def test_memory_is_held_against_what_ecc_and_the_driver_leave(gib, fits):
+    assert edited({"peak_memory_bytes": gib and gib * 2**30}, on="T4").fits is fits
+
+
+@pytest.mark.parametrize(
+    ("metrics", "overrides", "device", "why"),
+    [
+        ({}, ["dtype=bf16"], {}, "has no bf16"),
+        ({}, [], {"type": "cpu"}, "on a CPU"),
+        ({}, [], {"sm_count": 16}, "is not known"),
+        ("oom", [], {}, "oom"),
+    ],
+)
+def test_no_time_without_grounds(metrics, overrides, device, why):
+    result = edited(metrics, *overrides, on="T4", device=device)
+    assert (result.low_s, result.time_s, result.high_s) == (None, None, None)
+    assert why in result.notes[-1]
