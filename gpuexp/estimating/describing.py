@@ -10,10 +10,11 @@ import torch
 from gpuexp.counting.accesses import Region, accesses_of
 from gpuexp.counting.call import Call, tensors_in
 from gpuexp.counting.operations import _DTYPE_NAMES, _HEAVY
-from gpuexp.estimating.operators import OPAQUE, Operator, kind_by_name
+from gpuexp.estimating.operators import COLLECTIVES, OPAQUE, Operator, kind_by_name
 from gpuexp.hardware.architectures import ALIGNMENT_BYTES
 from gpuexp.hardware.cuda.fake.tensors import CPU, GPU, META
 from gpuexp.hardware.cuda.global_state import read_flags
+from gpuexp.results.bandwidth import bus_factor
 from gpuexp.traces.operators import formulas, kinds
 
 _GATHERING = re.compile(r"embedding|index_select|gather|(_unsafe_)?index|take|_embedding_bag\w*")
@@ -42,7 +43,11 @@ def _operators(call: Call) -> Iterator[Operator]:
         yield from _convolution(call)
     elif name.removesuffix("_backward") in formulas.SDPA_BACK_ENDS:
         yield from _attention(call)
-    elif _HEAVY.search(name) or call.namespace not in ("aten", "prims", "prim"):
+    elif call.namespace == "c10d":
+        ranks, kind = torch.distributed.get_world_size(), COLLECTIVES["allreduce" not in name]
+        size_bytes = max(map(_bytes, call.args[:2])) * bus_factor(kind, ranks) * (name != "barrier")
+        yield Operator(kind, size_bytes, 0, "2" if ranks <= 2 else "4" if ranks <= 4 else "8")
+    elif _HEAVY.search(name) or call.namespace not in ("aten", "prims", "prim", "fsdp"):
         yield Operator(OPAQUE, _bytes(call.arguments, call.result))
     elif _GATHERING.fullmatch(call.name):
         yield Operator("indexing", 2 * _bytes(call.output), call.output.numel())
@@ -122,6 +127,7 @@ def _matmul(call: Call, first: int) -> Iterator[Operator]:
     alignment = math.gcd(ALIGNMENT_BYTES, *strides)
     if dtype in ("tf32", "fp16", "bf16") and alignment < ALIGNMENT_BYTES and min(m, n) > 1:
         kind = "unaligned_matmul" if alignment == 2 else "half_aligned_matmul"
+    kind = "unaligned_matmul" if "pack" in call.name else kind  # a kernel as old, made for few rows
     if batch * m * n * k:
         yield _product(kind, size_bytes, dtype, batch, m, n, k)
 

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from gpuexp.errors import UnsupportedError
 from gpuexp.estimating.card_model import CardModel
 from gpuexp.estimating.following import Follow
-from gpuexp.estimating.operators import FROM_A_RUN, OPAQUE, UNKNOWN, StepWork
+from gpuexp.estimating.operators import COLLECTIVES, FROM_A_RUN, OPAQUE, UNKNOWN, StepWork
 from gpuexp.results.stored import Config
 from gpuexp.support.words import listed
 
 # The real time lies within this factor of the estimate for nine in ten steps that the rates were
 # not fitted on, by benchmarks/other_card.py: on a measured card, and on one with only a datasheet.
 _SPREAD, _DATASHEET_SPREAD = 1.2, 1.5
+# Of the collectives that could run beside other work, about this share does.
+_HIDDEN_SHARE = 0.75
 
 
 @dataclass
@@ -88,7 +90,13 @@ def _add_times(result: Estimate, work: StepWork, model: CardModel, spread: float
     if "tf32" in {one.variant for one in times[0]} - model.card.tflops.keys():
         result.notes.append("The card has no TF32, so it would run in fp32.")
     spread = spread or (_DATASHEET_SPREAD if result.has_only_datasheet else _SPREAD)
-    gpu_s = min(totals_s) / spread, totals_s[0], max(totals_s) * spread
+    links_s = sum(kinds_s[kind] for kind in COLLECTIVES) * work.overlaps
+    hidden_s = min(links_s, min(totals_s) - links_s)
+    gpu_s = (
+        (min(totals_s) - hidden_s) / spread,
+        totals_s[0] - _HIDDEN_SHARE * hidden_s,
+        max(totals_s) * spread,
+    )
     low_s, time_s, high_s = (
         max(g + w, h) for g, w, h in zip(gpu_s, work.waits_s, work.host_s, strict=True)
     )

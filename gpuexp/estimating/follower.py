@@ -6,13 +6,16 @@ import re
 import signal
 import traceback
 from collections import Counter
+from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import torch
 
 from gpuexp.estimating.describing import describe
-from gpuexp.estimating.operators import FROM_A_RUN, OPAQUE, Operator, StepWork
+from gpuexp.estimating.operators import COLLECTIVES, FROM_A_RUN, OPAQUE, Operator, StepWork
 from gpuexp.hardware.cuda.fake import runtime
 from gpuexp.hardware.cuda.fake.operators import refuse
 from gpuexp.hardware.cuda.fake.tensors import GPU, FakeGpu
@@ -20,7 +23,7 @@ from gpuexp.measuring.point import build_step, status_of
 from gpuexp.results.stored import Config
 from gpuexp.support.words import gist
 from gpuexp.workloads.base import Step
-from gpuexp.workloads.lookup import workload_spec
+from gpuexp.workloads.lookup import ranks_of, workload_spec
 
 # What Python and torch take to launch a kernel: on a fast, a usual and a slow host.
 _LAUNCH_S = (7e-6, 13e-6, 28e-6)
@@ -28,6 +31,14 @@ _LAUNCH_S = (7e-6, 13e-6, 28e-6)
 _LEFT_BY_FUSION = (0.35, 0.1, 1)
 # About how long the policies other than sustained keep a card busy.
 _SHORT_RUN_S = {"burst": 0.015, "fixed": 0.3}
+_COMPILED = (
+    "torch.compile's kernels cannot be followed. The range runs from the eager code to little but "
+    "its products, and the memory is the eager code's."
+)
+_UNTESTED_LINKS = (
+    "Collectives follow public NCCL tables, or else PCIe. That is untested on real cards."
+)
+_BEYOND_A_HOST = " The tables are for one host, and a network between hosts is slower."
 _NOT_THE_USERS = re.compile(
     rf"<|({re.escape(str(Path(__file__).parents[1]))}|.*/torch|.*/python3[.\d]*(?!.*-packages))/"
 )
@@ -35,7 +46,6 @@ _NOT_THE_USERS = re.compile(
 
 @cache
 def _fake_gpu() -> FakeGpu:
-    gc.freeze()  # which makes the collections between calls quick
     return runtime.install(FakeGpu(describe))
 
 
@@ -45,9 +55,15 @@ def follow(config: Config, has_flash_attention: bool) -> StepWork:
     try:
         for module in workload_spec(config["workload"]).preload:  # they must see no GPU
             importlib.import_module(module)
-        with _fake_gpu() as gpu, torch.autograd.set_multithreading_enabled(False):
-            gpu.has_flash_attention, gpu.compile_mode = has_flash_attention, ""
-            return _follow(gpu, config)
+        gc.collect()
+        gc.freeze()  # which makes later collections quick
+        with (
+            _fake_gpu() as gpu,
+            torch.autograd.set_multithreading_enabled(False),
+            ExitStack() as stack,
+        ):
+            gpu.has_flash_attention = has_flash_attention
+            return _follow(gpu, config, stack)
     except (Exception, SystemExit) as error:
         cause, place = (
             gist(status_of(error)[1]).rstrip("."),
@@ -59,47 +75,58 @@ def follow(config: Config, has_flash_attention: bool) -> StepWork:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def _follow(gpu: FakeGpu, config: Config) -> StepWork:
-    gc.collect()
+def _follow(gpu: FakeGpu, config: Config, stack: ExitStack) -> StepWork:
     held_bytes, notes, gpu.guess = gpu.allocated_bytes, list[str](), torch.Tensor.is_floating_point
-    if config["workload"].get("weights") == "pretrained":  # their values do not matter here
-        config = {**config, "workload": config["workload"] | {"weights": "random"}}
-    if not isinstance(step := build_step(config, GPU), Step):
+    option, cards = config["workload"], 1
+    if option.get("weights") == "pretrained":  # their values do not matter here
+        config = {**config, "workload": option | {"weights": "random"}}
+    group: Any = None
+    if ranks := ranks_of(config):
+        from gpuexp.workloads.model.parallel import as_rank_zero  # importing FSDP takes a second
+
+        stack.enter_context(as_rank_zero(cards := ranks.count or 2))
+        group = SimpleNamespace(rank=0, size=cards, ranks_on_device=1, shares_a_device=False)
+        group.agree, group.line_up = float, tuple
+        notes.append(_UNTESTED_LINKS + _BEYOND_A_HOST * (cards > 8))
+    if not isinstance(step := build_step(config, GPU, group), Step):
         refuse(f"This workload has no step of torch's to follow. {FROM_A_RUN}")
+    stack.callback(step.tear_down or tuple)
     gpu.guess = partial(_guess, notes)
-    for _ in range(2):  # the first call creates an optimizer's state
-        gc.collect()
-        if step.prepare:
-            step.prepare()
+    for _ in range(2):  # again if the first call left something, such as an optimizer's state
+        (step.prepare or tuple)()
         gpu.log, gpu.seen, gpu.unwritten = [], {}, set()
-        gpu.replayed_entries, gpu.peak_bytes = 0, gpu.allocated_bytes
+        gc.collect()
+        gpu.peak_bytes = before_bytes = gpu.allocated_bytes
         step.run()
-    if step.tear_down:
-        step.tear_down()
+        if gpu.allocated_bytes == before_bytes:
+            break
     if gpu.unwritten or not gpu.log:
         gpu.log.append(Operator(OPAQUE, 0, name="work outside torch's operators on the GPU"))
-    shares = _LEFT_BY_FUSION if gpu.compile_mode else (1,)
-    if gpu.compile_mode:
-        notes.append(
-            "torch.compile's kernels cannot be followed. The range runs from the eager step to "
-            "one with little but its products, and the memory is the eager step's."
-        )
-    policy, counts = config["policy"], Counter(gpu.log).items()
+    counts = Counter(one for one in gpu.log if ranks or one.kind not in COLLECTIVES)
+    shares = _LEFT_BY_FUSION if any(one.is_compiled for one in counts) else (1,)
+    accounts = [
+        {
+            one: n * (share if one.is_compiled and not one.variant else 1)
+            for one, n in counts.items()
+        }
+        for share in shares
+    ]
+    notes += [_COMPILED] if accounts[1:] else []
+    policy = config["policy"]
     if config["placement"]["sms"] or policy.get("duty_cycle") not in (None, 1):
         notes.append("It is estimated on the whole card and with no idle time.")
-    launches = (
-        shares[0] * sum(one.kernels for one in gpu.log) * (1 - gpu.replayed_entries / len(gpu.log))
-    )
-    # A burst's timer leaves out the host.
-    if policy["name"] == "burst" or gpu.compile_mode in ("reduce-overhead", "max-autotune"):
-        launches = 0
+    launches = sum(n * one.kernels for one, n in accounts[0].items() if not one.is_replayed)
+    replicas = 1 if option.get("parallel") == "tp" else cards
     return StepWork(
-        [{one: n * (1 if one.variant else share) for one, n in counts} for share in shares],
-        host_s=[launches * launch_s for launch_s in _LAUNCH_S],
+        accounts,
+        # A burst's timer leaves out the host.
+        host_s=[launches * launch_s * (policy["name"] != "burst") for launch_s in _LAUNCH_S],
         run_s=_SHORT_RUN_S.get(policy["name"], StepWork.run_s),
         peak_memory_bytes=gpu.peak_bytes - held_bytes,
-        tokens=step.tokens,
-        items=step.items,
+        tokens=step.tokens and step.tokens * replicas,
+        items=step.items and step.items * replicas,
+        cards=cards,
+        overlaps=replicas > 1,
         notes=[*dict.fromkeys(notes)],
     )
 

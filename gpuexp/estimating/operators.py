@@ -43,6 +43,9 @@ class Operator(NamedTuple):
     sizes: tuple[int, int, int, int] | None = None
     kernels: int = 1
     name: str = ""
+    # It ran under torch.compile, or in a CUDA graph.
+    is_compiled: bool = False
+    is_replayed: bool = False
 
     @property
     def key(self) -> str:
@@ -69,5 +72,7 @@ class StepWork:
     tokens: float | None = None
     items: float | None = None
     cards: int = 1
+    # Its collectives run beside its other operators.
+    overlaps: bool = False
     notes: list[str] = field(default_factory=list)
     why_not: str | None = None

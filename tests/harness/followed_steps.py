@@ -79,3 +79,11 @@ ONE_LINERS = {
 def one_liner(device, dtype, which):
     x = torch.randn(1024, 1024, device=device)
     return lambda: ONE_LINERS[which](x)
+
+
+def two_default_dtypes(device, dtype):
+    kept = [torch.empty(2**20, device=device)]
+    torch.set_default_dtype(torch.float16)
+    kept.append(torch.empty(2**20, device=device))
+    torch.set_default_dtype(torch.float32)
+    return lambda: [tensor.zero_() for tensor in kept]

@@ -41,7 +41,8 @@ def test_calibration_covers_each_kind_and_adds_a_card(workdir, capsys):
     assert (code, f"on {len(works)} operators" in out) == (0, True), out + error
     added = model_named("X1", card_models())
     cases = [Case(work.accounts[0], time_s(work), work.run_s) for work in works.values()]
-    assert max(abs(error_of(added, case)) for case in cases) < 0.1
+    errors = sorted(abs(error_of(added, case)) for case in cases)
+    assert errors[len(errors) * 9 // 10] < 0.04
     assert added.card.memory_gib == pytest.approx(79.2, abs=0.1)
 
 

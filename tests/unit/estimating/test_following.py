@@ -121,6 +121,29 @@ def test_70b_model_is_followed_with_its_weights_and_cache(follow):
     assert work.tokens == 1024
 
 
+def test_repeated_call_takes_the_default_dtype_in_force(follow):
+    assert follow(own("two_default_dtypes"), True).peak_memory_bytes == 6 * MIB
+
+
+@pytest.mark.parametrize(
+    ("parallel", "kind", "weights_sent", "replicas"),
+    [("ddp", "all_reduce", 2 * 4, 4), ("fsdp", "all_gather", 2 + 4, 4), ("tp", "all_reduce", 0, 1)],
+)
+def test_parallel_job_adds_its_collectives(follow, parallel, kind, weights_sent, replicas):
+    """DDP reduces fp32 gradients. FSDP gathers bf16 weights, and scatters fp32 gradients."""
+    model = "workload=model", "workload.source=hf:meta-llama/Llama-3.2-1B", "workload.task=train"
+    job = f"workload.parallel={parallel}", "workload.ranks=4", "workload.config.num_hidden_layers=2"
+    work = follow(config_of(*model, *job, "dtype=bf16", "shape.tokens=256"), True)
+    sent_bytes = sum(n * one.bytes for one, n in work.accounts[0].items() if one.key == f"{kind} 4")
+    if weights_sent:  # FSDP gathers both blocks again for the backward pass
+        regathered = 2 * 2 * 60_821_504 * (parallel == "fsdp")
+        assert sent_bytes == pytest.approx(0.75 * (weights_sent * 384_313_344 + regathered))
+    assert (work.tokens, work.cards) == (256 * replicas, 4)
+    on_nvlink, on_pcie = (estimate("", work, model_named(n, card_models())) for n in ("H200", "L4"))
+    assert 0 < 3 * on_nvlink.kinds_s[kind] < on_pcie.kinds_s[kind]
+    assert "untested on real cards" in on_nvlink.notes[0]
+
+
 def test_crash_costs_only_its_own_point(follow):
     assert "crashed" in follow(own("one_liner", which="crash"), True).why_not
     assert calls_by_key(follow(config_of("workload=gemm", "dtype=fp8"), True)) == {"matmul fp8": 1}

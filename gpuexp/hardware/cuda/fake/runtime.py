@@ -1,23 +1,25 @@
 """Makes torch.cuda, and each tensor's device, answer for the fake GPU. There is no way back."""
 
 import importlib.util
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch.autograd.graph import register_multi_grad_hook
 from torch.utils._python_dispatch import _disable_current_modes
 
 from gpuexp.hardware.cuda import kernels
 from gpuexp.hardware.cuda.fake import operators
 from gpuexp.hardware.cuda.fake.tensors import CPU, GPU, FakeGpu
+from gpuexp.hardware.cuda.private_torch import flatten_tree
 
 # Whether a step fits is judged afterwards, for each card.
 _CARD = SimpleNamespace(name="GPU", major=9, minor=0, total_memory=2**60)
 _BASE: Any = torch._C.TensorBase
+_ENGINE: Any = torch.autograd.Variable._execution_engine
 BRANCHES = "It branches on a tensor's value, or takes a size from it"
 
 
@@ -54,12 +56,12 @@ class _Graph(_Inert):
         gpu = self.gpu
         earlier, gpu.log, gpu.peak_bytes, gpu.is_capturing = gpu.log, [], 0, True
         yield
-        self._log, gpu.log, gpu.is_capturing = gpu.log, earlier, False
+        self._log = [entry._replace(is_replayed=True) for entry in gpu.log]
+        gpu.log, gpu.is_capturing = earlier, False
         self._pool_bytes = gpu.peak_bytes - gpu.allocated_bytes
 
     def replay(self) -> None:
         self.gpu.log += self._log
-        self.gpu.replayed_entries += len(self._log)
         self.gpu.peak_bytes = max(self.gpu.peak_bytes, self.gpu.allocated_bytes + self._pool_bytes)
 
 
@@ -85,7 +87,7 @@ def install(gpu: FakeGpu) -> FakeGpu:
     cuda.update(graph=_Graph.capturing, is_current_stream_capturing=lambda: gpu.is_capturing)
     vars(torch.cuda.nvtx).update(range_push=_Inert(), range_pop=_Inert())
     vars(torch).update(clear_autocast_cache=operators.cast_weights.clear, Generator=_HostGenerator)
-    vars(torch).update(compile=partial(_leave_eager, gpu))
+    vars(torch).update(compile=partial(_marked_as_compiled, gpu))
     for name in ("tensor", "as_tensor"):  # a build without CUDA refuses their device
         setattr(torch, name, partial(_from_data, getattr(torch, name)))
     own_kernel = partial(operators.refuse, "It launches a kernel that is no operator of torch's")
@@ -99,11 +101,32 @@ def _from_data(make: Any, *args: Any, device: Any = None, **kwargs: Any) -> Any:
     return make(*args, **kwargs) if device is None else make(*args, **kwargs).to(device)
 
 
-def _leave_eager(gpu: FakeGpu, function: Any = None, **options: Any) -> Any:
-    gpu.compile_mode = options.get("mode") or "default"
-    if utilities := sys.modules.get("torch._dynamo.utils"):
-        utilities.counters["stats"]["unique_graphs"] += 1
-    return function or (lambda later: later)
+def _marked_as_compiled(gpu: FakeGpu, function: Any = None, **options: Any) -> Any:
+    """Stands in for torch.compile. The function stays eager."""
+    if function is None:
+        return partial(_marked_as_compiled, gpu, **options)
+    if isinstance(function, torch.nn.Module):
+        function.forward = _marked_as_compiled(gpu, function.forward, **options)
+        return function
+    importlib.import_module("torch._dynamo.utils").counters["stats"]["unique_graphs"] += 1
+    has_graphs = options.get("mode") in ("reduce-overhead", "max-autotune")
+
+    def mark(start: int) -> None:
+        gpu.log[start:] = [
+            e._replace(is_compiled=True, is_replayed=has_graphs) for e in gpu.log[start:]
+        ]
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        start, result = len(gpu.log), function(*args, **kwargs)
+        mark(start)
+        if torch.is_grad_enabled():  # the backward pass is compiled too
+            at_end = partial(_ENGINE.queue_callback, partial(mark, len(gpu.log)))
+            trained = [t for t in flatten_tree(result)[0] if getattr(t, "grad_fn", None)]
+            register_multi_grad_hook(trained, lambda _: at_end(), mode="any")
+        return result
+
+    return call
 
 
 def _disguise_tensors(gpu: FakeGpu) -> None:
@@ -139,6 +162,7 @@ def _disguise_tensors(gpu: FakeGpu) -> None:
         "device": property(device),
         "is_cuda": property(lambda tensor: device(tensor) == GPU),
         "is_meta": property(lambda tensor: device(tensor).type == "meta"),
+        "fake_device": property(device),  # which some meta kernels read
         "to": to,
         "cuda": lambda tensor, *_, **__: to(tensor, GPU),
         "cpu": lambda tensor: to(tensor, CPU),
@@ -149,3 +173,9 @@ def _disguise_tensors(gpu: FakeGpu) -> None:
     }
     for name, replacement in replacements.items():
         setattr(torch.Tensor, name, replacement)
+
+    def resize(storage: torch.UntypedStorage, size_bytes: int) -> Any:
+        gpu.resize(storage._cdata, size_bytes)  # FSDP frees its weights in this way
+        return torch._C.StorageBase.resize_(storage, size_bytes)  # type: ignore[attr-defined]
+
+    torch.UntypedStorage.resize_ = resize  # type: ignore[method-assign,assignment]

@@ -44,9 +44,9 @@ class FakeGpu(DispatchMode):
         self.unwritten: set[int] = set()
         # Meta kernels are slow, and a model's layers repeat the same calls.
         self.seen: dict[Any, tuple[Callable[[Any], Any] | None, list[Any]]] = {}
-        self.allocated_bytes = self.peak_bytes = self.replayed_entries = 0
+        self.allocated_bytes = self.peak_bytes = 0
         self.is_within_operator = self.is_capturing = False
-        self.has_flash_attention, self.compile_mode = True, ""
+        self.has_flash_attention = True
         # Gives the number that is read from a tensor whose values are not known.
         self.guess: Callable[[torch.Tensor], Any] = torch.Tensor.is_floating_point
 
@@ -77,6 +77,8 @@ class FakeGpu(DispatchMode):
         self._values.pop(key, None)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
+            return func(*args, **kwargs or {})  # DTensor finds its results' shapes in this way
         if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
             return NotImplemented  # the subclass then calls the operators that really run
         if torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE):
@@ -92,7 +94,8 @@ class FakeGpu(DispatchMode):
 
     def _call(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         kwargs.pop("pin_memory", None)
-        tensors, leaves = _tensors(args, kwargs), flatten_tree((args, kwargs))[0]
+        leaves = flatten_tree((args, kwargs))[0]
+        tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
         device = self._result_device(kwargs.get("device"), tensors)
         if device == CPU and tensors and not any(tensor.is_meta for tensor in tensors):
             return func(*args, **kwargs)
@@ -107,7 +110,7 @@ class FakeGpu(DispatchMode):
         if func is torch.ops.aten._local_scalar_dense.default:
             return run(CPU, self.values_of) if is_known else self.guess(args[0])
         devices = device, *map(self.device_of, tensors)
-        key, real = (func, *devices, *map(_signature, leaves)), None
+        key, real = (func, torch.get_default_dtype(), *devices, *map(_signature, leaves)), None
         repeat, entries = self.seen.get(key, (None, None))
         try:
             result = repeat(args) if repeat else run(META, _as_meta)
