@@ -24,6 +24,12 @@ layer_norm_backward: {like: elementwise, bandwidth_share: 0.55, per_sm_cycle: 0.
 batch_norm_inference: {like: elementwise, bandwidth_share: 0.9, per_sm_cycle: 1.8, fixed: {latency_us: 4}}  # assumed
 batch_norm: {like: elementwise, bandwidth_share: 0.55, per_sm_cycle: 1, fixed: {latency_us: 10}}  # assumed
 batch_norm_backward: {like: elementwise, bandwidth_share: 0.5, per_sm_cycle: 0.8, fixed: {latency_us: 10}}  # assumed
+batch_norm_nchw: {like: batch_norm}
+batch_norm_bf16: {like: batch_norm}
+batch_norm_bf16_nchw: {like: batch_norm_nchw}
+batch_norm_backward_nchw: {like: batch_norm_backward}
+batch_norm_backward_bf16: {like: batch_norm_backward}
+batch_norm_backward_bf16_nchw: {like: batch_norm_backward_nchw}
 pooling: {like: elementwise, bandwidth_share: 0.8, per_sm_cycle: 1}  # assumed
 pooling_backward: {like: elementwise, bandwidth_share: 0.5, per_sm_cycle: 0.4}  # assumed
 # Its elements are multiply-adds.

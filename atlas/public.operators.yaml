@@ -73,7 +73,7 @@
   source: public measurements by aiconfigurator
   operators:
     matmul bf16: {rate: 282.0, gb_s: 1510.0, latency_us: 5.44, depth: 138.0, small_tiles: 0.175, throttle: 0.104}
-    attention bf16: {rate: 198.0, gb_s: 1110.0, latency_us: 24.1, depth: 84.6, small_tiles: 0.25, throttle: 0.001}
+    attention bf16: {rate: 198.0, gb_s: 1110.0, latency_us: 8.0, depth: 84.6, small_tiles: 0.25, throttle: 0.001}
     all_reduce 2: {rate: .inf, gb_s: 160.0, latency_us: 12.3}
     all_reduce 4: {rate: .inf, gb_s: 184.0, latency_us: 16.1}
     all_reduce 8: {rate: .inf, gb_s: 180.0, latency_us: 24.1}
@@ -97,7 +97,7 @@
   operators:
     matmul bf16: {rate: 291.0, gb_s: 679.0, latency_us: 1.2, depth: 148.0, small_tiles: 0.18, throttle: 0.524}
     matmul fp8: {rate: 375.0, gb_s: 650.0, latency_us: 3.14, depth: 22.9, small_tiles: 0.173, throttle: 0.285}
-    attention bf16: {rate: 201.0, gb_s: 709.0, latency_us: 1.0, depth: 142.0, small_tiles: 0.25, throttle: 0.00436}
+    attention bf16: {rate: 201.0, gb_s: 709.0, latency_us: 8.0, depth: 142.0, small_tiles: 0.25, throttle: 0.00436}
     all_reduce 2: {rate: .inf, gb_s: 19.4, latency_us: 7.27}
     all_reduce 4: {rate: .inf, gb_s: 5.13, latency_us: 11.5}
     all_reduce 8: {rate: .inf, gb_s: 1.46, latency_us: 21.7}
@@ -122,37 +122,38 @@
   operators:
     matmul fp32: {rate: 52.3, gb_s: 1920.0, latency_us: 3.5, depth: 30.0, small_tiles: 0.282, throttle: 0.00119}
     batched_matmul fp32: {rate: 56.1, gb_s: 2490.0, latency_us: 3.5, depth: 38.0, small_tiles: 0.132, throttle: 0.00101}
-    elementwise: {rate: .inf, gb_s: 3040.0, latency_us: 1.8}
     matmul bf16: {rate: 847.0, gb_s: 2820.0, latency_us: 3.61, depth: 129.0, small_tiles: 0.00741, throttle: 0.205}
-    matmul fp16: {rate: 809.0, gb_s: 2820.0, latency_us: 3.61, depth: 129.0, small_tiles: 0.00741, throttle: 0.199}
-    matmul fp64: {rate: 64.4, gb_s: 2750.0, latency_us: 3.5, depth: 99.6, small_tiles: 0.15, throttle: 0.167}
-    matmul fp8: {rate: 1610.0, gb_s: 2760.0, latency_us: 3.48, depth: 99.8, small_tiles: 0.15, throttle: 0.191}
-    matmul int8: {rate: 1030.0, gb_s: 2750.0, latency_us: 3.5, depth: 100.0, small_tiles: 0.15, throttle: 0.12}
-    matmul tf32: {rate: 436.0, gb_s: 2760.0, latency_us: 3.49, depth: 99.5, small_tiles: 0.15, throttle: 0.167}
-    attention bf16: {rate: 645.0, gb_s: 3110.0, latency_us: 17.0, depth: 67.8, small_tiles: 0.25, throttle: 0.205}
     all_reduce 2: {rate: .inf, gb_s: 247.0, latency_us: 6.97}
     all_reduce 4: {rate: .inf, gb_s: 306.0, latency_us: 10.6}
     all_reduce 8: {rate: .inf, gb_s: 366.0, latency_us: 17.8}
     all_gather 2: {rate: .inf, gb_s: 199.0, latency_us: 6.14}
     all_gather 4: {rate: .inf, gb_s: 257.0, latency_us: 8.41}
     all_gather 8: {rate: .inf, gb_s: 286.0, latency_us: 12.4}
+    elementwise: {rate: .inf, gb_s: 3040.0, latency_us: 1.8}
+    matmul fp16: {rate: 809.0, gb_s: 2820.0, latency_us: 3.61, depth: 129.0, small_tiles: 0.00741, throttle: 0.199}
+    matmul fp64: {rate: 64.4, gb_s: 2750.0, latency_us: 3.5, depth: 99.6, small_tiles: 0.15, throttle: 0.167}
+    matmul fp8: {rate: 1610.0, gb_s: 2760.0, latency_us: 3.48, depth: 99.8, small_tiles: 0.15, throttle: 0.191}
+    matmul int8: {rate: 1030.0, gb_s: 2750.0, latency_us: 3.5, depth: 100.0, small_tiles: 0.15, throttle: 0.12}
+    matmul tf32: {rate: 436.0, gb_s: 2760.0, latency_us: 3.49, depth: 99.5, small_tiles: 0.15, throttle: 0.167}
+    attention bf16: {rate: 640.0, gb_s: 3040.0, latency_us: 6.13, depth: 104.0, small_tiles: 0.25, throttle: 0.205}
 - card: H200
   sms: 132
   source: public measurements by aiconfigurator
   operators:
     matmul bf16: {rate: 814.0, gb_s: 3920.0, latency_us: 3.94, depth: 99.3, small_tiles: 0.000889, throttle: 0.246}
-    matmul fp16: {rate: 801.0, gb_s: 3920.0, latency_us: 3.94, depth: 99.3, small_tiles: 0.000889, throttle: 0.263}
-    matmul fp64: {rate: 65.6, gb_s: 3940.0, latency_us: 3.5, depth: 99.6, small_tiles: 0.15, throttle: 0.196}
-    matmul fp8: {rate: 1630.0, gb_s: 3950.0, latency_us: 3.47, depth: 99.8, small_tiles: 0.15, throttle: 0.246}
-    matmul int8: {rate: 1030.0, gb_s: 3940.0, latency_us: 3.5, depth: 100.0, small_tiles: 0.15, throttle: 0.13}
-    matmul tf32: {rate: 443.0, gb_s: 3940.0, latency_us: 3.49, depth: 99.5, small_tiles: 0.15, throttle: 0.233}
-    attention bf16: {rate: 686.0, gb_s: 4430.0, latency_us: 15.5, depth: 277.0, small_tiles: 0.25, throttle: 0.246}
     all_reduce 2: {rate: .inf, gb_s: 258.0, latency_us: 7.02}
     all_reduce 4: {rate: .inf, gb_s: 313.0, latency_us: 10.8}
     all_reduce 8: {rate: .inf, gb_s: 373.0, latency_us: 18.2}
     all_gather 2: {rate: .inf, gb_s: 205.0, latency_us: 6.01}
     all_gather 4: {rate: .inf, gb_s: 268.0, latency_us: 8.41}
     all_gather 8: {rate: .inf, gb_s: 297.0, latency_us: 13.0}
+    elementwise: {rate: .inf, gb_s: 4260.0, latency_us: 1.8}
+    matmul fp16: {rate: 801.0, gb_s: 3920.0, latency_us: 3.94, depth: 99.3, small_tiles: 0.000889, throttle: 0.263}
+    matmul fp64: {rate: 65.6, gb_s: 3940.0, latency_us: 3.5, depth: 99.6, small_tiles: 0.15, throttle: 0.196}
+    matmul fp8: {rate: 1630.0, gb_s: 3950.0, latency_us: 3.47, depth: 99.8, small_tiles: 0.15, throttle: 0.246}
+    matmul int8: {rate: 1030.0, gb_s: 3940.0, latency_us: 3.5, depth: 100.0, small_tiles: 0.15, throttle: 0.13}
+    matmul tf32: {rate: 443.0, gb_s: 3940.0, latency_us: 3.49, depth: 99.5, small_tiles: 0.15, throttle: 0.233}
+    attention bf16: {rate: 643.0, gb_s: 4260.0, latency_us: 7.51, depth: 117.0, small_tiles: 0.25, throttle: 0.246}
 - card: B200
   sms: 148
   source: public measurements by aiconfigurator

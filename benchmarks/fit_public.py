@@ -50,8 +50,8 @@ WITH_FLASH_ATTENTION_2, HOPPER = ("a100_sxm", "l40s"), ("h100_sxm", "h200_sxm")
 NEUSIGHT_CALLS, AICONFIGURATOR_CALLS = 25, 54
 
 
-def sampled(rows, count=SAMPLE):
-    return rows.sample(min(count, len(rows)), random_state=0).itertuples()
+def sampled(rows):
+    return rows.sample(min(SAMPLE, len(rows)), random_state=0).itertuples()
 
 
 def case(operator, milliseconds, calls):
@@ -119,18 +119,16 @@ def aiconfigurator_cases(checkout, system, nccl):
         for row in sampled(rows[(rows.gemm_dtype == name) & (rows.n >= 512) & (rows.k >= 256)]):
             yield case(product(dtype, 1, row.m, row.n, row.k), row.latency, AICONFIGURATOR_CALLS)
     phases = ["context", "generation"] if system in WITH_FLASH_ATTENTION_2 else []
-    phases += ["generation"] if system in HOPPER else []  # any good kernel is bound by the memory
     for phase in phases:
         rows = pandas.read_parquet(
             folder / f"attention/sglang/0.5.10/{phase}_attention_perf.parquet"
         )
         rows = rows[(rows.kv_cache_dtype == "bfloat16") & (rows.isl + rows.step >= 128)]
         rows = rows[(rows.batch_size * rows.num_heads >= 32) & (rows.latency > 0.03)]
-        for row in sampled(rows, 30 if system in HOPPER else SAMPLE):
+        for row in sampled(rows):
             heads = row.batch_size, row.num_heads, row.num_key_value_heads
             sizes = row.isl, row.isl + row.step, row.head_dim, phase == "context"
-            calls = 0 if system in HOPPER else AICONFIGURATOR_CALLS
-            yield case(attention("attention", *heads, *sizes), row.latency, calls)
+            yield case(attention("attention", *heads, *sizes), row.latency, AICONFIGURATOR_CALLS)
     rows = pandas.read_parquet(folder / f"comm/nccl/{nccl}/nccl_perf.parquet")
     for row in rows[rows.nccl_dtype == "half"].itertuples():
         if passes := {"all_reduce": 2, "all_gather": 1}.get(row.op_name):
@@ -146,17 +144,16 @@ def own_cases(system):
         sizes = shape["batch"], shape["heads"], shape["heads"], shape["tokens"], shape["tokens"]
         is_causal = record["config"]["workload"]["mask"] == "causal"
         yield case(attention("attention", *sizes, shape["head_size"], is_causal), time_s * 1e3, 0)
-    yield from atlas_cases(system, [None, "fp64", "tf32", "fp16", "fp8", "int8"])
+    yield from atlas_cases(system, ["stream", "fp64", "tf32", "fp16", "fp8", "int8"])
 
 
-def atlas_cases(system, dtypes):
+def atlas_cases(system, wanted):
     atlas = ROOT / "atlas" / f"{system}.atlas.yaml"
     for rate in yaml.safe_load(atlas.read_text())["rates"]:
-        if (dtype := rate["settings"].get("dtype")) not in dtypes:
-            continue
-        if rate["settings"]["workload"] == "stream":
+        workload, dtype = rate["settings"]["workload"], rate["settings"].get("dtype")
+        if workload == "stream" and workload in wanted:
             yield Case({Operator("elementwise", 2**31): 1}, 2**31 / rate["value"] / 1e9, 1)
-        elif dtype:
+        elif workload == "gemm" and dtype in wanted:
             operator = product(dtype, 1, *(rate["settings"][f"shape.{size}"] for size in "mnk"))
             run_s = 2 if rate["settings"]["policy"] == "sustained" else 0.015
             yield Case({operator: 1}, operator.work / rate["value"] / 1e12, run_s)
@@ -178,21 +175,21 @@ def main(neusight, aiconfigurator):
             report(model, cases)
             model = with_second_collection(model, neusight)
             # Its events bracket each call alone, so the latency that it shows is the host's.
-            model = replace(
-                model,
-                fitted={
-                    key: replace(rates, latency_us=default.rates(*key.split()).latency_us)
-                    for key, rates in model.fitted.items()
-                },
-            )
+            for key in model.fitted:
+                model = changed(model, key, latency_us=default.rates(*key.split()).latency_us)
         if name in SYSTEMS:
             sources.append("aiconfigurator")
             cases = list(aiconfigurator_cases(aiconfigurator, *SYSTEMS[name]))
-            cases += own_cases(SYSTEMS[name][0]) if SYSTEMS[name][0] in HOPPER else []
             model = fit(model, cases)
             report(model, cases)
-            if SYSTEMS[name][0] in HOPPER:
-                model = with_own_products(model, SYSTEMS[name][0])
+            if "attention bf16" in model.fitted:
+                # Its times include an engine's writing to its cache, which torch leaves out.
+                latency_us = default.rates("attention", "bf16").latency_us
+                model = changed(model, "attention bf16", latency_us=latency_us)
+            if (system := SYSTEMS[name][0]) in HOPPER:
+                model = with_own_products(fit(model, list(own_cases(system))), system)
+                # None of those attentions is bound by the memory.
+                model = changed(model, "attention bf16", gb_s=model.fitted["elementwise"].gb_s)
         if sources:
             print(entry_text(model, f"public measurements by {' and '.join(sources)}"), end="")
 
@@ -200,9 +197,12 @@ def main(neusight, aiconfigurator):
 def with_own_products(model, system):
     """The atlas has bf16 products of another card of the same model. Both cards count alike."""
     errors = [error_of(model, one) for one in atlas_cases(system, ["bf16"])]
-    rates = model.fitted["matmul bf16"]
-    rate = float(f"{rates.rate * math.exp(fmean(errors) / 2):.3g}")
-    return replace(model, fitted={**model.fitted, "matmul bf16": replace(rates, rate=rate)})
+    rate = model.fitted["matmul bf16"].rate * math.exp(fmean(errors) / 2)
+    return changed(model, "matmul bf16", rate=float(f"{rate:.3g}"))
+
+
+def changed(model, key, **figures):
+    return replace(model, fitted={**model.fitted, key: replace(model.fitted[key], **figures)})
 
 
 def report(model, cases):

@@ -89,9 +89,10 @@ arms:
       - workload.args.call:
           - nn.functional.batch_norm 2x256x14x14 256 256 256 256
           - nn.functional.batch_norm 128x256x56x56 256 256 256 256
-      - workload.args:
+      - dtype: [fp16, bf16]
+        workload.args:
           call:
-            - nn.functional.batch_norm 2x256x14x14 256:float32 256:float32 256:float32 256:float32
+            - nn.functional.batch_norm 32x256x14x14 256:float32 256:float32 256:float32 256:float32
             - nn.functional.batch_norm 128x256x56x56 256:float32 256:float32 256:float32 256:float32
           training: true
           backward: [false, true]

@@ -56,6 +56,8 @@ class Times(NamedTuple):
     # The arithmetic of a product, which draws the power.
     product_s: float
     bound: str
+    # What the card's peaks allow.
+    least_s: float
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,12 @@ class CardModel:
             bound = "compute" if compute_s > max(memory_s, latency_s) else bound
             busy_s = (compute_s**_OVERLAP + memory_s**_OVERLAP) ** (1 / _OVERLAP)
         bound = "links" if one.kind in (*COLLECTIVES, "host_copy") else bound
-        return Times(count * (latency_s + busy_s), count * compute_s * one.is_product, bound)
+        least_s = size_bytes / self.card.bandwidth_gb_s / 1e9
+        if one.is_product and variant:
+            peak = self.card.ceiling_tflops(variant, self.card.tflops[variant], self.card.clock_mhz)
+            least_s = max(least_s, one.work / peak / self.card.boost / 1e12)
+        total_s, product_s = count * (latency_s + busy_s), count * compute_s * one.is_product
+        return Times(total_s, product_s, bound, count * least_s)
 
     def step_times(
         self, counts: Mapping[Operator, float], run_s: float, is_cached: bool = True

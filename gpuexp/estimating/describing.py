@@ -68,6 +68,12 @@ def _kind(call: Call, tensors: list[torch.Tensor]) -> str:
         return softmax_kind(tensors[0].size(call["dim"]))
     if kind == "batch_norm" and call.first_of("training") is False:
         return "batch_norm_inference"
+    if kind and kind.startswith(
+        "batch_norm"
+    ):  # each has kernels of its own, as cuDNN takes no bf16
+        kind += (
+            "_bf16" * (tensors[0].dtype == torch.bfloat16) + "_nchw" * tensors[0].is_contiguous()
+        )
     if kind not in (None, "activation"):
         return kind
     if len(tensors) == 1 or call.name.endswith(("loss_backward", "dense_backward")):

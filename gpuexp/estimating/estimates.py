@@ -92,11 +92,10 @@ def _add_times(result: Estimate, work: StepWork, model: CardModel, spread: float
     spread = spread or (_DATASHEET_SPREAD if result.has_only_datasheet else _SPREAD)
     links_s = sum(kinds_s[kind] for kind in COLLECTIVES) * work.overlaps
     hidden_s = min(links_s, min(totals_s) - links_s)
-    gpu_s = (
-        (min(totals_s) - hidden_s) / spread,
-        totals_s[0] - _HIDDEN_SHARE * hidden_s,
-        max(totals_s) * spread,
-    )
+    least_s = min(sum(part.least_s for part in parts.values()) for parts in times)
+    likely_s = totals_s[0] - _HIDDEN_SHARE * hidden_s
+    fastest_s = min(likely_s, max(least_s, (min(totals_s) - hidden_s) / spread))
+    gpu_s = fastest_s, likely_s, max(totals_s) * spread
     low_s, time_s, high_s = (
         max(g + w, h) for g, w, h in zip(gpu_s, work.waits_s, work.host_s, strict=True)
     )

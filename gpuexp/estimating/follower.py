@@ -15,7 +15,14 @@ from typing import Any
 import torch
 
 from gpuexp.estimating.describing import describe
-from gpuexp.estimating.operators import COLLECTIVES, FROM_A_RUN, OPAQUE, Operator, StepWork
+from gpuexp.estimating.operators import (
+    COLLECTIVES,
+    FROM_A_RUN,
+    LAUNCH_S,
+    OPAQUE,
+    Operator,
+    StepWork,
+)
 from gpuexp.hardware.cuda.fake import runtime
 from gpuexp.hardware.cuda.fake.operators import refuse
 from gpuexp.hardware.cuda.fake.tensors import GPU, FakeGpu
@@ -25,8 +32,6 @@ from gpuexp.support.words import gist
 from gpuexp.workloads.base import Step
 from gpuexp.workloads.lookup import ranks_of, workload_spec
 
-# What Python and torch take to launch a kernel: on a fast, a usual and a slow host.
-_LAUNCH_S = (7e-6, 13e-6, 28e-6)
 # What torch.compile's fusions leave of the operators outside products: likely, least and most.
 _LEFT_BY_FUSION = (0.35, 0.1, 1)
 # About how long the policies other than sustained keep a card busy.
@@ -57,20 +62,15 @@ def follow(config: Config, has_flash_attention: bool) -> StepWork:
             importlib.import_module(module)
         gc.collect()
         gc.freeze()  # which makes later collections quick
-        with (
-            _fake_gpu() as gpu,
-            torch.autograd.set_multithreading_enabled(False),
-            ExitStack() as stack,
-        ):
+        torch.autograd.set_multithreading_enabled(False)
+        with _fake_gpu() as gpu, ExitStack() as stack:
             gpu.has_flash_attention = has_flash_attention
             return _follow(gpu, config, stack)
     except (Exception, SystemExit) as error:
-        cause, place = (
-            gist(status_of(error)[1]).rstrip("."),
-            _place(traceback.extract_tb(error.__traceback__)),
-        )
-        where = f"It cannot be followed at {place}. " if place else ""
-        return StepWork(why_not=f"{where}{cause}. {FROM_A_RUN if place else ''}".strip())
+        why = f"{gist(status_of(error)[1]).rstrip('.')}."
+        if place := _place(traceback.extract_tb(error.__traceback__)):
+            why = f"It cannot be followed at {place}. {why} {FROM_A_RUN}"
+        return StepWork(why_not=why)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
 
@@ -103,14 +103,9 @@ def _follow(gpu: FakeGpu, config: Config, stack: ExitStack) -> StepWork:
     if gpu.unwritten or not gpu.log:
         gpu.log.append(Operator(OPAQUE, 0, name="work outside torch's operators on the GPU"))
     counts = Counter(one for one in gpu.log if ranks or one.kind not in COLLECTIVES)
-    shares = _LEFT_BY_FUSION if any(one.is_compiled for one in counts) else (1,)
-    accounts = [
-        {
-            one: n * (share if one.is_compiled and not one.variant else 1)
-            for one, n in counts.items()
-        }
-        for share in shares
-    ]
+    fused = {one: n for one, n in counts.items() if one.is_compiled and not one.variant}
+    shares = _LEFT_BY_FUSION if fused else (1,)
+    accounts = [{**counts, **{one: n * share for one, n in fused.items()}} for share in shares]
     notes += [_COMPILED] if accounts[1:] else []
     policy = config["policy"]
     if config["placement"]["sms"] or policy.get("duty_cycle") not in (None, 1):
@@ -120,7 +115,7 @@ def _follow(gpu: FakeGpu, config: Config, stack: ExitStack) -> StepWork:
     return StepWork(
         accounts,
         # A burst's timer leaves out the host.
-        host_s=[launches * launch_s * (policy["name"] != "burst") for launch_s in _LAUNCH_S],
+        host_s=[launches * launch_s * (policy["name"] != "burst") for launch_s in LAUNCH_S],
         run_s=_SHORT_RUN_S.get(policy["name"], StepWork.run_s),
         peak_memory_bytes=gpu.peak_bytes - held_bytes,
         tokens=step.tokens and step.tokens * replicas,

@@ -13,7 +13,7 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.estimating.card_model import CardModel
 from gpuexp.estimating.cards import model_of
 from gpuexp.estimating.estimates import Estimate, estimate
-from gpuexp.estimating.operators import UNKNOWN, Operator, StepWork, kind_by_name
+from gpuexp.estimating.operators import LAUNCH_S, UNKNOWN, Operator, StepWork, kind_by_name
 from gpuexp.results.metrics.derived import cards_of, crosses_link, granted_share
 from gpuexp.results.record import Record
 from gpuexp.results.tables import OPERATORS, SHAPES, is_explained
@@ -45,9 +45,7 @@ def scale_point(point: PooledPoint, model: CardModel, models: Sequence[CardModel
     if source.card.tflops != model.card.tflops or granted_share(record) < 1:
         return estimate(point.label, work, model)
     # Only the memory differs. Two fits would add the differences between two samples of the chip.
-    rows = {
-        key: replace(r, gb_s=model.rates(*key.split()).gb_s) for key, r in source.fitted.items()
-    }
+    rows = {k: replace(r, gb_s=model.rates(*k.split()).gb_s) for k, r in source.fitted.items()}
     return estimate(point.label, work, replace(model, fitted=rows), _SAME_CHIP_SPREAD)
 
 
@@ -57,60 +55,58 @@ def _source_of(record: Record, models: Sequence[CardModel]) -> CardModel:
         raise UnsupportedError("It ran on a CPU. Give estimate its overrides, and not its folder.")
     if crosses_link(record):
         raise UnsupportedError("Its time is set by a link, and not by the card.")
-    if "device_time_s" not in record.metrics:
-        raise UnsupportedError(
-            f"The GPU's time is unknown. {record.unavailable.get('device_time_s')}"
-        )
     if source := model_of(models, device["name"], device.get("sm_count", 0)):
         return source
     raise UnsupportedError(f"{device['name']} is not known. Add it with experiment=calibration.")
 
 
 def _work_of(record: Record, source: CardModel) -> StepWork:
-    """Each operator counts as often as the model of the source needs for its measured time."""
-    metrics, dtype = (
-        record.metrics,
-        record.method.get("dtype_ran") or record.config["dtype"]["name"],
-    )
-    time_s, work = metrics["time_s"], StepWork(cards=cards_of(record))
-    loaded_s = metrics.get("loaded_time_s", time_s)
-    host_s = metrics.get("host_time_s", loaded_s)
+    metrics, method = record.metrics, record.method
+    dtype, time_s = method.get("dtype_ran") or record.config["dtype"]["name"], metrics["time_s"]
+    tables: Any = record.tables if is_explained(record) else {}
+    rows = [r for r in tables.get(SHAPES) or tables.get(OPERATORS, []) if r["kind"] != kinds.IDLE]
+    device_s = metrics.get("device_time_s") or sum(row["time_s"] for row in rows)
+    if not (device_s := device_s or metrics.get("gpu_busy", 0) * time_s):
+        raise UnsupportedError("The GPU's own time is unknown. Run it with explain=operators.")
+    loaded_s, host_s = metrics.get("loaded_time_s", time_s), metrics.get("host_time_s", math.inf)
     # If the host runs ahead of the GPU, that is never idle.
-    busy_s = (
-        loaded_s if host_s < metrics["device_time_s"] else min(metrics["device_time_s"], loaded_s)
-    )
-    if is_explained(record):
-        rows: Any = record.tables.get(SHAPES) or record.tables[OPERATORS]
-        parts = [(r["time_s"], _causes(r, dtype)) for r in rows if r["kind"] != kinds.IDLE]
-    else:
-        parts = list(_parts_by_traffic(record, busy_s, dtype, source))
-        work.notes.append("With no operators, its range is wider. Run it with explain=operators.")
+    busy_s = loaded_s if host_s < device_s else min(device_s, loaded_s)
+    parts = [(row["time_s"], _causes(row, dtype)) for row in rows]
+    parts = parts or list(_parts_by_traffic(record, busy_s, dtype, source))
+    work = StepWork(run_s=math.inf if record.config["policy"]["name"] == "sustained" else 0)
     scale = busy_s / sum(part_s for part_s, _ in parts)
-    work.run_s = math.inf if record.config["policy"]["name"] == "sustained" else 0
     for choice in (0, -1):
         spent_s = Counter[Operator]()
-        for part_s, causes in filter(lambda part: part[1], parts):
+        for part_s, causes in filter(all, parts):
             spent_s.update({causes[choice]: part_s * scale})
-        counts: dict[Operator, float] = dict(spent_s)
-        for _ in range(3):  # the counts set the load, and that the times
-            slowed = {
-                one._replace(work=one.work / granted_share(record)): n for one, n in counts.items()
-            }
-            times = zip(counts.items(), source.step_times(slowed, work.run_s).values(), strict=True)
-            counts = {one: n * spent_s[one] / part.total_s for (one, n), part in times if n}
-        work.accounts.append(counts)
-    if not is_explained(record):
+        work.accounts.append(_counts(spent_s, source, work.run_s, granted_share(record)))
+    if not rows:
         work.accounts += [{one: n * f for one, n in work.accounts[0].items()} for f in _WIDENING]
-    # The host may wait for the GPU, or work beside it. A record does not show which.
-    kept_s, gap_s = time_s - loaded_s + busy_s - spent_s.total(), loaded_s - busy_s
-    work.waits_s = kept_s, kept_s + (0 if gap_s > busy_s else gap_s), kept_s + gap_s
-    if gap_s > busy_s or not gap_s:
-        work.host_s = [min(host_s, loaded_s) * factor for factor in _HOST_FACTORS]
-    work.tokens, work.items = (
-        metrics.get(f"{n}_per_s", 0) * time_s or None for n in ("tokens", "items")
-    )
-    work.peak_memory_bytes = int(metrics.get("peak_memory_bytes", 0)) or None
-    return work
+        work.notes.append("With no operators, its range is wider. Run it with explain=operators.")
+    # In a gap the host may have waited for the GPU, or worked beside it. A record does not say.
+    gap_s = loaded_s - busy_s
+    kept_s, is_host_bound = time_s - gap_s - spent_s.total(), gap_s > busy_s
+    work.waits_s = kept_s, kept_s + gap_s * (not is_host_bound), kept_s + gap_s
+    # A host that is far ahead is held up by the GPU's full queue, which is no time of its own.
+    launching_s = min(host_s, method.get("gpu_step", {}).get("activities", 0) * LAUNCH_S[-1])
+    least_s = loaded_s if is_host_bound else launching_s * (host_s < device_s)
+    work.host_s = [least_s * factor for factor in _HOST_FACTORS]
+    work.tokens = metrics.get("tokens_per_s", 0) * time_s or None
+    work.items = metrics.get("items_per_s", 0) * time_s or None
+    peak_bytes = metrics.get("peak_memory_bytes") or metrics.get("gpu_memory_bytes")
+    return replace(work, cards=cards_of(record), peak_memory_bytes=int(peak_bytes or 0) or None)
+
+
+def _counts(
+    spent_s: Mapping[Operator, float], source: CardModel, run_s: float, granted: float
+) -> dict[Operator, float]:
+    """How often each operator must run for the model to give the time that was measured."""
+    counts = dict(spent_s)
+    for _ in range(3):  # the counts set the load, and that the times
+        slowed = {one._replace(work=one.work / granted): n for one, n in counts.items()}
+        times = zip(counts.items(), source.step_times(slowed, run_s).values(), strict=True)
+        counts = {one: n * spent_s[one] / part.total_s for (one, n), part in times}
+    return counts
 
 
 def _causes(row: Mapping[str, Any], dtype: str) -> Sequence[Operator]:

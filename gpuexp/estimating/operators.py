@@ -11,6 +11,8 @@ OPAQUE = "opaque"
 FROM_A_RUN = "Run it once on any GPU with explain=operators, and estimate from that sweep."
 # The name of measured kernels whose work is not known.
 UNKNOWN = "unknown kernels"
+# What Python and torch take to launch a kernel: on a fast, a usual and a slow host.
+LAUNCH_S = (7e-6, 13e-6, 28e-6)
 COLLECTIVES = ("all_reduce", "all_gather")
 # By the operator's name. The first that matches counts.
 _KINDS = {

@@ -19,6 +19,7 @@ def training_loop(device, dtype):
     optimizer, scaler = torch.optim.AdamW(model.parameters()), torch.amp.GradScaler()
     generator = torch.Generator(device="cuda").manual_seed(0)
     weight = torch.tensor([2.0], device="cuda") * torch.rand(1, device="cuda", generator=generator)
+    optimizer.add_param_group({"params": torch.tensor([1.0], device="cuda", requires_grad=True)})
     batch = torch.from_numpy(numpy.arange(512).reshape(4, 128)).pin_memory()
 
     def step():

@@ -47,7 +47,8 @@ def test_no_card_is_estimated_past_its_peaks():
                 one = product(*(round(2 ** generator.uniform(0, 15)) for _ in "mnk"), dtype)
                 peak = card.ceiling_tflops(dtype, card.tflops[dtype], card.boost * card.clock_mhz)
                 least_s = max(one.work / peak / 1e12, one.bytes / card.bandwidth_gb_s / 1e9)
-                assert time_s(model, one) >= least_s, (card.names, one)
+                result = estimate("", StepWork([{one: 1}]), model)
+                assert result.time_s >= result.low_s >= 0.9999 * least_s, (card.names, one)
 
 
 @pytest.mark.parametrize("seed", range(3))

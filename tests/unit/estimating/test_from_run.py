@@ -63,7 +63,16 @@ def test_idle_time_and_the_hosts_time_stay():
     assert (duty.low_s - 1, duty.high_s - 1) == pytest.approx((full.low_s, full.high_s), rel=1e-4)
     host_bound = edited({"time_s": 1.0, "host_time_s": 1.0})
     assert (host_bound.time_s, host_bound.bound) == (1, "host")
-    assert edited({"host_time_s": 0.0026}, on="B200").time_s == 0.0026
+    for kernels, expected_s in ((1000, 0.0026), (1, edited({}, on="B200").time_s)):
+        method = {"gpu_step": {"activities": kernels}}
+        assert edited({"host_time_s": 0.0026}, on="B200", method=method).time_s == expected_s
+
+
+def test_program_is_scaled_by_the_share_of_its_time_that_the_gpu_was_busy():
+    unknown = dict.fromkeys(["device_time_s", "host_time_s"])
+    busy, half = (edited(unknown | {"gpu_busy": share}, on="B200") for share in (1, 0.6))
+    assert busy.time_s < 0.6 * TIME_S < half.time_s < TIME_S
+    assert "own time is unknown" in edited(unknown | {"gpu_busy": None}).notes[0]
 
 
 def test_part_of_the_card_counts_as_a_smaller_one():

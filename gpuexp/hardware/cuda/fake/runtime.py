@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch.autograd.graph import register_multi_grad_hook
+from torch.utils import _device
 from torch.utils._python_dispatch import _disable_current_modes
 
 from gpuexp.hardware.cuda import kernels
@@ -97,8 +98,11 @@ def install(gpu: FakeGpu) -> FakeGpu:
     return gpu
 
 
-def _from_data(make: Any, *args: Any, device: Any = None, **kwargs: Any) -> Any:
-    return make(*args, **kwargs) if device is None else make(*args, **kwargs).to(device)
+def _from_data(make: Any, data: Any, *args: Any, device: Any = None, **kwargs: Any) -> Any:
+    is_leaf = kwargs.pop("requires_grad", False)
+    made = make(data, *args, **kwargs, **({} if torch.is_tensor(data) else {"device": CPU}))
+    made = made.to(device or _device.CURRENT_DEVICE or made.device)
+    return made.requires_grad_() if is_leaf else made
 
 
 def _marked_as_compiled(gpu: FakeGpu, function: Any = None, **options: Any) -> Any:
@@ -138,13 +142,8 @@ def _disguise_tensors(gpu: FakeGpu) -> None:
             args = (GPU,) if isinstance(args[0], int) else (args[0].device, args[0].dtype)
         place, dtype, _, layout = torch._C._nn._parse_to(*args, **kwargs)
         place = GPU if place and place.type == "cuda" else place
-        return _BASE.to(
-            tensor,
-            None if place == device(tensor) else place,
-            dtype,
-            copy=copy,
-            memory_format=layout,
-        )
+        target: Any = None if place == device(tensor) else place
+        return _BASE.to(tensor, target, dtype, copy=copy, memory_format=layout)
 
     def read(name: str, tensor: torch.Tensor, **kwargs: Any) -> Any:
         with _disable_current_modes():
