@@ -88,3 +88,9 @@ def two_default_dtypes(device, dtype):
     kept.append(torch.empty(2**20, device=device))
     torch.set_default_dtype(torch.float32)
     return lambda: [tensor.zero_() for tensor in kept]
+
+
+def experts(device, dtype, rows):
+    x, weights = (torch.randn(*n, 1024, device=device, dtype=dtype) for n in ([rows], [64, 1024]))
+    ends = torch.full([64], rows, device=device, dtype=torch.int32)
+    return lambda: torch._grouped_mm(x, weights.mT, ends)

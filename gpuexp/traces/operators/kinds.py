@@ -13,7 +13,7 @@ FUSIBLE = (ELEMENTWISE, REDUCTION, NORMALIZATION, COPY)
 
 # These get their own row even inside another operator: addmm, not the linear that calls it.
 _PRODUCT_OPERATORS = {
-    MATMUL: r"(add|badd|addb|b)?mm_?|(add)?mv_?|v?dot|_addmm_activation|_\w+_mm(_v2|_for_cpu)?",
+    MATMUL: r"(add|baddb|addb|b)?mm_?|(add)?mv_?|v?dot|_addmm_activation|_\w+_mm(_v2|_for_cpu)?",
     CONVOLUTION: r"convolution(_backward)?",
     ATTENTION: r"_scaled_dot_product_(flash|efficient|cudnn|fused)\w+"
     r"|_(flash|efficient|cudnn)_attention_\w+",

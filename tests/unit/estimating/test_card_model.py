@@ -12,6 +12,8 @@ from gpuexp.estimating.cards import card_models, entry_text, model_named, read_d
 from gpuexp.estimating.estimates import estimate
 from gpuexp.estimating.fitting import Case, error_of, fit
 from gpuexp.estimating.operators import Operator, StepWork
+from gpuexp.traces.operators.formulas import MATMULS
+from gpuexp.traces.operators.kinds import kind_of_operator
 
 MODELS = card_models()
 H100 = model_named("H100 SXM", MODELS)
@@ -133,3 +135,7 @@ def test_mistake_in_an_own_model_is_refused(workdir, old, new, why):
     workdir.write("atlas/mine.operators.yaml", text.replace(old, new))
     with pytest.raises(ConfigError, match=why):
         card_models()
+
+
+def test_trace_knows_every_matmul_that_has_a_formula():
+    assert {kind_of_operator(f"aten::{name}") for name in MATMULS} == {"matmul"}

@@ -9,6 +9,7 @@ from gpuexp.estimating.cards import card_models, model_named
 from gpuexp.estimating.estimates import estimate, estimate_point
 from gpuexp.estimating.following import follower
 from gpuexp.planning.building import build_plan
+from harness.architectures import saved
 from harness.paths import ROOT
 
 MIB = 2**20
@@ -142,6 +143,26 @@ def test_parallel_job_adds_its_collectives(follow, parallel, kind, weights_sent,
     on_nvlink, on_pcie = (estimate("", work, model_named(n, card_models())) for n in ("H200", "L4"))
     assert 0 < 3 * on_nvlink.kinds_s[kind] < on_pcie.kinds_s[kind]
     assert "untested on real cards" in on_nvlink.notes[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["bloom", "mixtral", "gemma3", "qwen2_vl", "mamba2", "deepseek_v3"]
+)
+def test_architecture_is_followed_in_each_task(follow, tmp_path, name):
+    model = "workload=model", f"workload.source={saved(name, tmp_path)}", "shape.tokens=64"
+    for task in ("train", "prefill", "decode"):
+        result = estimate(
+            "", follow(config_of(*model, f"workload.task={task}", "dtype=bf16"), True), H100
+        )
+        assert result.time_s, (task, result.notes)
+
+
+@pytest.mark.parametrize(("rows", "experts_read"), [(2, 2), (4096, 64)])
+def test_experts_that_get_no_token_are_not_read(follow, rows, experts_read):
+    [product] = follow(own("experts", rows=rows), True).accounts[0]
+    assert product.work == 2 * rows * 1024**2
+    assert product.bytes == pytest.approx(experts_read * 2 * MIB + rows * 4096, rel=0.001)
 
 
 def test_crash_costs_only_its_own_point(follow):

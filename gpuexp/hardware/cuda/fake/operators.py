@@ -15,14 +15,17 @@ _ATEN, _CUDA = torch.ops.aten, torch.backends.cuda
 _AUTOCAST = torch._C.DispatchKey.AutocastCUDA
 # As in torch's "CUDA Ops that can autocast", which skip a meta tensor.
 _TO_16_BITS = re.compile(
-    r"_?conv(olution|(_transpose)?\dd)|(add|badd|addb|b)?mm|(add)?mv|matmul|linear|einsum|prelu"
+    r"_?conv(olution|(_transpose)?\dd)|(add|baddb|addb|b)?mm|(add)?mv|matmul|linear|einsum|prelu"
     r"|scaled_dot_product_attention|(lstm|gru)_cell"
 )
 _TO_FP32 = re.compile(
     r"exp|expm1|log(2|10|1p)?|reciprocal|rsqrt|pow|softplus|(layer|group|rms)_norm|logsumexp|cdist"
     r"|cosine_similarity|\w+_loss(2d)?|kl_div|binary_cross_entropy_with_logits|upsample_\w+"
+    r"|(log_)?softmax|(cum)?(sum|prod)|norm"
 )
-_RESULT_IN_FP32 = re.compile(r"(log_)?softmax|(cum)?(sum|prod)|norm")
+_TO_WIDEST = re.compile(
+    r"addc(div|mul)|atan2|bilinear|cross|(tensor|v)?dot|grid_sampler|index_put|scatter_add"
+)
 # Within one autocast block, each weight is cast once.
 cast_weights: dict[torch.Tensor, torch.Tensor] = {}
 
@@ -33,7 +36,7 @@ def install(gpu: FakeGpu) -> torch.library.Library:
     with warnings.catch_warnings(action="ignore"):  # of each kernel that is replaced
         for name in torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA"):
             stem, _, overload = name.removeprefix("aten::").partition(".")
-            if any(names.fullmatch(stem) for names in (_TO_16_BITS, _TO_FP32, _RESULT_IN_FP32)):
+            if any(names.fullmatch(stem) for names in (_TO_16_BITS, _TO_FP32, _TO_WIDEST)):
                 operator = getattr(getattr(_ATEN, stem), overload or "default")
                 library.impl(operator, partial(_autocast, operator, stem), "AutocastCUDA")
         library.impl("scaled_dot_product_attention", partial(_attention, gpu), composite)
@@ -54,6 +57,8 @@ def refuse(why: str, *_: Any, **__: Any) -> NoReturn:
 
 def _autocast(operator: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     dtype = torch.get_autocast_dtype("cuda") if _TO_16_BITS.fullmatch(name) else torch.float32
+    if _TO_WIDEST.fullmatch(name) and torch.float32 not in (getattr(a, "dtype", 0) for a in args):
+        dtype = torch.get_autocast_dtype("cuda")
 
     def cast(tensor: torch.Tensor) -> torch.Tensor:
         if not (tensor.is_cuda and tensor.is_floating_point()) or tensor.dtype == torch.float64:

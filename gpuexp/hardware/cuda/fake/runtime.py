@@ -15,10 +15,11 @@ from torch.utils._python_dispatch import _disable_current_modes
 from gpuexp.hardware.cuda import kernels
 from gpuexp.hardware.cuda.fake import operators
 from gpuexp.hardware.cuda.fake.tensors import CPU, GPU, FakeGpu
-from gpuexp.hardware.cuda.private_torch import flatten_tree
+from gpuexp.hardware.cuda.private_torch import flatten_tree, map_tensors
 
-# Whether a step fits is judged afterwards, for each card.
-_CARD = SimpleNamespace(name="GPU", major=9, minor=0, total_memory=2**60)
+# An H100 of any size, since whether a step fits is judged afterwards.
+_CARD = SimpleNamespace(name="GPU", major=9, minor=0, total_memory=2**60, multi_processor_count=132)
+_CARD.memory_clock_rate, _CARD.memory_bus_width = 2_619_000, 5120
 _BASE: Any = torch._C.TensorBase
 _ENGINE: Any = torch.autograd.Variable._execution_engine
 BRANCHES = "It branches on a tensor's value, or takes a size from it"
@@ -100,6 +101,7 @@ def install(gpu: FakeGpu) -> FakeGpu:
 
 def _from_data(make: Any, data: Any, *args: Any, device: Any = None, **kwargs: Any) -> Any:
     is_leaf = kwargs.pop("requires_grad", False)
+    data = map_tensors(torch.Tensor.tolist, data) if isinstance(data, list | tuple) else data
     made = make(data, *args, **kwargs, **({} if torch.is_tensor(data) else {"device": CPU}))
     made = made.to(device or _device.CURRENT_DEVICE or made.device)
     return made.requires_grad_() if is_leaf else made

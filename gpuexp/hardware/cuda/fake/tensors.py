@@ -51,6 +51,8 @@ class FakeGpu(DispatchMode):
         self.guess: Callable[[torch.Tensor], Any] = torch.Tensor.is_floating_point
 
     def device_of(self, tensor: torch.Tensor) -> torch.device:
+        while torch._C._functorch.is_functorch_wrapped_tensor(tensor):  # under vmap
+            tensor = torch._C._functorch.get_unwrapped(tensor)
         while hasattr(tensor, "__tensor_flatten__"):  # such as a DTensor
             tensor = getattr(tensor, tensor.__tensor_flatten__()[0][0])
         return self._devices.get(storage_id(tensor)) or tensor.untyped_storage().device
