@@ -25,7 +25,8 @@ def make(
     for operand in operands:
         keyword, _, form = operand.rpartition("=")
         sizes, _, own_dtype = form.partition(":")
-        values = torch.randn([*map(int, sizes.split("x"))], device=device, dtype=dtype)
+        draw = torch.randn if "x" in sizes else torch.rand  # a vector may be a variance
+        values = draw([*map(int, sizes.split("x"))], device=device, dtype=dtype)
         values = (
             values.argsort()
             if own_dtype == "int64"
