@@ -19,11 +19,13 @@ optimizer: {like: elementwise, bandwidth_share: 0.88, fixed: {latency_us: 5}}
 narrow_softmax: {like: elementwise, bandwidth_share: 0.9, per_sm_cycle: 1.8}
 softmax: {like: elementwise, bandwidth_share: 0.75, per_sm_cycle: 1.5}
 wide_softmax: {like: elementwise, bandwidth_share: 0.55, per_sm_cycle: 1.5}
+softmax_backward: {like: elementwise, bandwidth_share: 0.7, per_sm_cycle: 1.5}
 layer_norm: {like: elementwise, bandwidth_share: 0.75, per_sm_cycle: 1.3, fixed: {latency_us: 3}}
 layer_norm_backward: {like: elementwise, bandwidth_share: 0.55, per_sm_cycle: 0.8, fixed: {latency_us: 6}}
 batch_norm_inference: {like: elementwise, bandwidth_share: 0.9, per_sm_cycle: 1.8, fixed: {latency_us: 4}}  # assumed
 batch_norm: {like: elementwise, bandwidth_share: 0.55, per_sm_cycle: 1, fixed: {latency_us: 10}}  # assumed
 batch_norm_backward: {like: elementwise, bandwidth_share: 0.5, per_sm_cycle: 0.8, fixed: {latency_us: 10}}  # assumed
+batch_norm_inference_nchw: {like: batch_norm_inference}
 batch_norm_nchw: {like: batch_norm}
 batch_norm_bf16: {like: batch_norm}
 batch_norm_bf16_nchw: {like: batch_norm_nchw}
@@ -34,6 +36,7 @@ pooling: {like: elementwise, bandwidth_share: 0.8, per_sm_cycle: 1}  # assumed
 pooling_backward: {like: elementwise, bandwidth_share: 0.5, per_sm_cycle: 0.4}  # assumed
 # Its elements are multiply-adds.
 depthwise: {like: elementwise, bandwidth_share: 0.7, per_sm_cycle: 20, fixed: {latency_us: 4}}  # assumed
+depthwise_nchw: {like: depthwise}
 
 matmul:
   share: 0.75

@@ -2,6 +2,7 @@
 
 python benchmarks/other_card.py forward FP32_FORWARD_CSV     # NeuSight's cases
 python benchmarks/other_card.py steps SWEEP...               # with no run, against these sweeps
+python benchmarks/other_card.py h200                         # likewise, for models.yaml
 python benchmarks/other_card.py scaled SOURCE_SWEEP SWEEP    # from a run on another card
 python benchmarks/other_card.py timm RESULTS_FOLDER [SEED]   # pytorch-image-models/results
 python benchmarks/other_card.py speed
@@ -41,6 +42,20 @@ TIMM_FILES = {
     "RTX 4090": "nchw-pt291-cu128-4090",
     "RTX 5090": "nchw-pt291-cu130-5090",
     "RTX PRO 6000 Max-Q": "nchw-pt291-cu130-pro6000maxq",
+}
+# The steps of models.yaml that the GPU bounds, as an H200 ran them.
+H200_MS = {
+    "gpt2": 155.86,
+    "gpt2_padded": 118.53,
+    "decode_graph": 7.50,
+    "prefill": 61.29,
+    "bert": 96.75,
+    "t5": 85.20,
+    "whisper": 73.95,
+    "resnet workload.task=forward": 16.41,
+    "resnet workload.task=train": 54.20,
+    "vit workload.task=forward": 12.85,
+    "vit workload.task=train": 49.59,
 }
 TIMM_MODELS_A_CARD = 30
 MODELS = card_models()
@@ -107,6 +122,18 @@ def steps(*paths):
     report("With no run", cases)
 
 
+def h200():
+    plan = build_plan([f"experiment={Path(__file__).with_name('models.yaml')}"])
+    model, cases = model_named("H200", MODELS), []
+    with follower([]) as follow:
+        for point in (point for point in plan.points if point.label in H200_MS):
+            if point.config["workload"]["task"] == "decode":
+                point.config["workload"]["cache"] = "static"  # as it was measured
+            one = estimate(point.label, follow(point.config, True), model)
+            cases.append((point.label, one, H200_MS[point.label] / 1e3, None))
+    report("With no run, against the times of models.py", cases)
+
+
 def scaled(source, target):
     sources = {point.label: point for point, _ in measured_points(source)}
     cases = [
@@ -158,7 +185,7 @@ def speed():
 
 
 if __name__ == "__main__":
-    commands = {one.__name__: one for one in (forward, steps, scaled, timm, speed)}
+    commands = {one.__name__: one for one in (forward, steps, h200, scaled, timm, speed)}
     if not sys.argv[1:] or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](*sys.argv[2:])

@@ -6,7 +6,6 @@ sweep:
   workload: custom
   dtype: fp16
   policy: {name: burst, time_limit_s: 0.3, idle_s: 0.05}
-  monitor: none
   share_process: true
 quick_cpu:
   dtype: fp32
@@ -28,13 +27,13 @@ arms:
   other_products:
     workload: gemm
     dtype: [fp8, int8, fp64]
-    cases: [{shape: {m: [32, 4096], n: 8192, k: 4096}}]
+    cases: [{shape: {m: [32, 2048], n: 32768, k: 4096}}]
     quick_cpu: *small
   batched:
     workload: gemm
     dtype: [fp32, fp16]
     cases:
-      - {shape: {batch: 256, m: 512, n: [64, 512], k: [64, 512]}}
+      - {shape: {batch: 1024, m: 512, n: [64, 512], k: [64, 512]}}
       - {shape: {batch: [8, 512], m: 1, n: 2048, k: 128}}
     quick_cpu: *small
   unaligned:

@@ -17,6 +17,8 @@ from gpuexp.hardware.peaks import Card
 FACTORY = "gpuexp.study_steps.operators.make"
 # A card that peaks.yaml lacks is taken to have reached this share of its peaks.
 _SHARE_REACHED = 0.9
+# Within a step, each kernel also has a gap before it, which its own time leaves out.
+_GAP_S = 0.3e-6
 
 
 def calibrate(points: Sequence[PooledPoint]) -> tuple[CardModel, list[Case], dict[str, str]]:
@@ -34,7 +36,8 @@ def calibrate(points: Sequence[PooledPoint]) -> tuple[CardModel, list[Case], dic
                 )
             work = None if why else follow(point.config, not lacks_dtype(device, "bf16"))
             if work and work.accounts and not lacks_dtype(device, dtype):
-                cases.append(Case(work.accounts[0], point.value("time_s") or 0, work.run_s))
+                time_s = (point.value("time_s") or 0) + _GAP_S
+                cases.append(Case(work.accounts[0], time_s, work.run_s))
             else:
                 reasons[point.label] = why or (work and work.why_not) or f"The card has no {dtype}."
     if len(cases) < len(reasons):

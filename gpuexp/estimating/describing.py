@@ -65,9 +65,10 @@ def _operators(call: Call) -> Iterator[Operator]:
 def _kind(call: Call, tensors: list[torch.Tensor]) -> str:
     kind = kind_by_name(call.name)
     if kind == "softmax" and tensors[0].ndim:
-        return softmax_kind(tensors[0].size(call["dim"]))
+        kind = softmax_kind(tensors[0].size(call["dim"]))
+        return "softmax_backward" if "backward" in call.name and "narrow" not in kind else kind
     if kind == "batch_norm" and call.first_of("training") is False:
-        return "batch_norm_inference"
+        return "batch_norm_inference" + "_nchw" * tensors[0].is_contiguous()
     if kind and kind.startswith(
         "batch_norm"
     ):  # each has kernels of its own, as cuDNN takes no bf16
@@ -152,6 +153,8 @@ def _convolution(call: Call) -> Iterator[Operator]:
     kind, has_tensor_cores = "convolution", dtype in ("tf32", "fp16", "bf16")
     if has_tensor_cores and inputs * data.itemsize % ALIGNMENT_BYTES and groups == 1:
         kind, inputs = "padded_convolution", inputs + -inputs % 4
+    is_nchw = data.is_contiguous() and weight.is_contiguous() and data.stride(1) != 1
+    is_a_matmul = window == max(call["stride"]) == 1 and data.stride(1) % 8 == 0
     passes = [(positions, outputs, inputs * window)]
     *wanted, has_bias = call.first_of("output_mask") or [call["bias"] is not None]
     if wanted:
@@ -159,10 +162,10 @@ def _convolution(call: Call) -> Iterator[Operator]:
         passes = [sizes for sizes, is_wanted in zip(both, wanted, strict=True) if is_wanted]
     for sizes in passes:
         if weight.shape[1] == 1 < groups:
-            yield Operator("depthwise", size_bytes, covered.numel() * window)
+            yield Operator("depthwise" + "_nchw" * is_nchw, size_bytes, covered.numel() * window)
             continue
         yield _product(kind, size_bytes, dtype, groups, *sizes)
-        if has_tensor_cores and window > 1 and data.stride(1) != 1 and weight.stride(1) != 1:
+        if has_tensor_cores and is_nchw and not is_a_matmul:
             yield Operator("transposition", 2 * size_bytes, size_bytes / data.itemsize, kernels=3)
     if has_bias:
         kind, passes_over_output = ("reduction", 1) if wanted else ("strided", 2)

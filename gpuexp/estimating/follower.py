@@ -36,6 +36,8 @@ from gpuexp.workloads.lookup import ranks_of, workload_spec
 _LEFT_BY_FUSION = (0.35, 0.1, 1)
 # About how long the policies other than sustained keep a card busy.
 _SHORT_RUN_S = {"burst": 0.015, "fixed": 0.3}
+# For the forward and the backward pass each, on Hopper. Earlier cards have a quarter of it.
+_CUBLAS_WORKSPACE_BYTES = 33 * 2**20
 _COMPILED = (
     "torch.compile's kernels cannot be followed. The range runs from the eager code to little but "
     "its products, and the memory is the eager code's."
@@ -111,13 +113,15 @@ def _follow(gpu: FakeGpu, config: Config, stack: ExitStack) -> StepWork:
     if config["placement"]["sms"] or policy.get("duty_cycle") not in (None, 1):
         notes.append("It is estimated on the whole card and with no idle time.")
     launches = sum(n * one.kernels for one, n in accounts[0].items() if not one.is_replayed)
+    has_matmuls = any("matmul" in one.kind for one in counts)
+    threads = has_matmuls * (1 + any("backward" in one.name for one in counts))
     replicas = 1 if option.get("parallel") == "tp" else cards
     return StepWork(
         accounts,
         # A burst's timer leaves out the host.
         host_s=[launches * launch_s * (policy["name"] != "burst") for launch_s in LAUNCH_S],
         run_s=_SHORT_RUN_S.get(policy["name"], StepWork.run_s),
-        peak_memory_bytes=gpu.peak_bytes - held_bytes,
+        peak_memory_bytes=gpu.peak_bytes - held_bytes + threads * _CUBLAS_WORKSPACE_BYTES,
         tokens=step.tokens and step.tokens * replicas,
         items=step.items and step.items * replicas,
         cards=cards,

@@ -13,6 +13,7 @@ from harness.architectures import saved
 from harness.paths import ROOT
 
 MIB = 2**20
+WORKSPACE_BYTES = 33 * MIB
 H100 = model_named("H100 SXM", card_models())
 
 
@@ -43,12 +44,12 @@ def test_layer_has_its_flops_bytes_and_peak(follow):
     assert (product.key, product.sizes) == ("matmul bf16", (1, 512, 4096, 4096))
     assert (product.work, product.bytes) == (2 * 512 * 4096**2, (32 + 4 + 4) * MIB)
     assert (relu.key, relu.bytes) == ("elementwise", 8 * MIB)
-    assert work.peak_memory_bytes == (32 + 3 * 4) * MIB
+    assert work.peak_memory_bytes == (32 + 3 * 4) * MIB + WORKSPACE_BYTES
 
 
 def test_weights_take_no_memory_even_on_the_host(follow):
     work = follow(own("mlp", width=2**19), True)
-    assert work.peak_memory_bytes == 2**39 + 3 * 2**29
+    assert work.peak_memory_bytes == 2**39 + 3 * 2**29 + WORKSPACE_BYTES
     assert estimate("", work, H100).fits is False
 
 
@@ -163,6 +164,28 @@ def test_experts_that_get_no_token_are_not_read(follow, rows, experts_read):
     [product] = follow(own("experts", rows=rows), True).accounts[0]
     assert product.work == 2 * rows * 1024**2
     assert product.bytes == pytest.approx(experts_read * 2 * MIB + rows * 4096, rel=0.001)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "on_an_h100_mib"),
+    [
+        ("openai-community/gpt2 workload.task=train shape.batch=6", 9941),
+        ("meta-llama/Llama-3.2-1B workload.task=train workload.config.num_hidden_layers=4", 8849),
+        ("meta-llama/Llama-3.2-1B workload.task=prefill shape.batch=8 shape.tokens=2048", 3926),
+    ],
+)
+def test_peak_memory_is_what_an_h100_measured(follow, overrides, on_an_h100_mib):
+    config = config_of("workload=model", "dtype=bf16", *f"workload.source=hf:{overrides}".split())
+    assert follow(config, True).peak_memory_bytes / MIB == pytest.approx(on_an_h100_mib, rel=0.01)
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+def test_channels_stay_last_through_convolutions(follow, is_last):
+    model = "workload=model", "workload.source=hf:microsoft/resnet-50", "workload.task=train"
+    work = follow(config_of(*model, "dtype=fp16", f"workload.channels_last={is_last}"), True)
+    ending, calls = "" if is_last else "_nchw", calls_by_key(work)
+    assert calls[f"batch_norm{ending}"] == calls[f"batch_norm_backward{ending}"] == 53
+    assert bool(calls["transposition"]) != is_last
 
 
 def test_crash_costs_only_its_own_point(follow):

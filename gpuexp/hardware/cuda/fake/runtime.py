@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from gpuexp.hardware.cuda import kernels
 from gpuexp.hardware.cuda.fake import operators
-from gpuexp.hardware.cuda.fake.tensors import CPU, GPU, FakeGpu
+from gpuexp.hardware.cuda.fake.tensors import CPU, GPU, META, FakeGpu
 from gpuexp.hardware.cuda.private_torch import flatten_tree, map_tensors
 
 # An H100 of any size, since whether a step fits is judged afterwards.
@@ -163,7 +163,7 @@ def _disguise_tensors(gpu: FakeGpu) -> None:
         "device": property(device),
         "is_cuda": property(lambda tensor: device(tensor) == GPU),
         "is_meta": property(lambda tensor: device(tensor).type == "meta"),
-        "fake_device": property(device),  # which some meta kernels read
+        "fake_device": META,  # which some meta kernels read
         "to": to,
         "cuda": lambda tensor, *_, **__: to(tensor, GPU),
         "cpu": lambda tensor: to(tensor, CPU),

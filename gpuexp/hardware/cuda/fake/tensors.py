@@ -18,6 +18,7 @@ from gpuexp.hardware.cuda.private_torch import (
     flatten_tree,
     map_tensors,
     operator_parameters,
+    running_backward_id,
     storage_id,
 )
 
@@ -115,7 +116,7 @@ class FakeGpu(DispatchMode):
         key, real = (func, torch.get_default_dtype(), *devices, *map(_signature, leaves)), None
         repeat, entries = self.seen.get(key, (None, None))
         try:
-            result = repeat(args) if repeat else run(META, _as_meta)
+            result = repeat(args) if repeat else _laid_out(func, args, run(META, _as_meta))
         except RuntimeError as error:
             if not isinstance(error, NotImplementedError) and _BY_VALUES.isdisjoint(func.tags):
                 raise
@@ -138,7 +139,10 @@ class FakeGpu(DispatchMode):
             self._values.pop(storage_id(tensor), None)
         if device == CPU and real is not None:
             return real if new else result
+        peak_bytes = self.peak_bytes
         self._keep(_tensors(result), _tensors(real), device)
+        if func is torch.ops.aten.add.Tensor and running_backward_id() >= 0:
+            self.peak_bytes = peak_bytes  # without a dispatch mode, autograd adds in place
         return result
 
     def _result_device(self, asked: Any, tensors: list[torch.Tensor]) -> torch.device:
@@ -174,6 +178,18 @@ def _signature(leaf: Any) -> Any:
 def _as_meta(tensor: torch.Tensor) -> torch.Tensor:
     """A scalar stays on the host, as a GPU's operators take it there."""
     return tensor.to(META) if tensor.ndim else tensor
+
+
+def _laid_out(func: Any, args: Any, result: Any) -> Any:
+    """cuDNN's results have their channels last if an operand has, which the meta kernel ignores."""
+    images = (
+        [one for one in _tensors(args) if one.ndim == 4] if "convolution" in func.name() else []
+    )
+    if all(one.is_contiguous() or one.stride(1) != 1 for one in images):
+        return result
+    return map_tensors(
+        lambda t: t.to(memory_format=torch.channels_last) if t.ndim == 4 else t, result
+    )
 
 
 def _written(func: Any, args: Any, kwargs: dict[str, Any]) -> list[torch.Tensor]:
