@@ -63,6 +63,7 @@ arms:
           - mul 131072x1024 1024
           - embedding 131072x1024 131072:int64
       - workload.args.call: [Tensor.float 131072x1024, "add 131072x1024 131072x1024:float32"]
+      - workload.args: {call: [Tensor.repeat 4x1024, Tensor.repeat 32768x1024], repeats: [[4, 1]]}
       - workload.args: {call: [cat 64x128, cat 1048576x128], chunks: 2, dim: 1}
       - workload.args: {call: [sum 64x1024, sum 131072x1024], dim: [0, 1]}
       - workload.args.call: [sort 4x128, sort 16384x1024]

@@ -49,6 +49,7 @@ class Default:
     per_sm_cycle: float = math.inf
     bandwidth_share: float = 1
     fixed: dict[str, float] = field(default_factory=dict)
+    is_assumed: bool = False
 
 
 class Times(NamedTuple):
@@ -76,7 +77,12 @@ class CardModel:
         raise UnsupportedError(f"The card has no {dtype}. It has {offered}.")
 
     def has_measured(self, times: Mapping[Operator, Times]) -> bool:
-        """Whether the rate was measured on which this work depends most."""
+        """Whether the rates were measured on which this work depends most."""
+        assumed = {kind for kind, row in self.defaults.items() if row.is_assumed}
+        assumed -= {key.split()[0] for key in self.fitted}
+        assumed_s = sum(part.total_s for one, part in times.items() if one.kind in assumed)
+        if assumed_s > sum(part.total_s for part in times.values()) / 4:
+            return False
         main = max(times, key=lambda one: times[one].product_s, default=None)
         if main is None or not main.is_product:
             return bool(self.fitted)

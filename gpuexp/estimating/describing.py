@@ -93,7 +93,9 @@ def _kind(call: Call, tensors: list[torch.Tensor]) -> str:
     }
     is_widened = output.itemsize > max((dtype.itemsize for dtype in dtypes), default=1)
     is_dense = len(layouts) == 1 and not Region.of(output).repeats
-    return kind or "elementwise" if is_dense and not is_widened else "strided"
+    if is_dense and not is_widened:
+        return kind or "elementwise"
+    return "strided_copy" if len(inputs) == 1 and not is_widened else "strided"
 
 
 def softmax_kind(row: int) -> str:

@@ -94,3 +94,9 @@ def experts(device, dtype, rows):
     x, weights = (torch.randn(*n, 1024, device=device, dtype=dtype) for n in ([rows], [64, 1024]))
     ends = torch.full([64], rows, device=device, dtype=torch.int32)
     return lambda: torch._grouped_mm(x, weights.mT, ends)
+
+
+def transposed_mask(device, dtype):
+    """As T5's position bias is. No fused kernel takes it."""
+    x, mask = (torch.randn(2, 8, 256, n, device=device, dtype=dtype) for n in (64, 256))
+    return lambda: functional.scaled_dot_product_attention(x, x, x, mask.mT)

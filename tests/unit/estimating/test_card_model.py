@@ -89,6 +89,12 @@ def test_datasheet_gets_a_wider_range_and_a_missing_dtype_none():
     )
 
 
+def test_kind_that_no_one_has_measured_widens_the_range_until_it_is():
+    work = StepWork([{product(4096, 4096, 4096): 1, Operator("batch_norm", 1e9, 2.5e8): 1}])
+    calibrated = replace(H100, fitted={**H100.fitted, "batch_norm": Rates(1, 2000, 5)})
+    assert [estimate("", work, m).has_only_datasheet for m in (H100, calibrated)] == [True, False]
+
+
 def test_same_chip_borrows_rates_but_not_bandwidth_or_links():
     h200, gh200 = (model_named(name, MODELS) for name in ("H200", "GH200 144GB"))
     assert gh200.rates("matmul", "bf16").rate == h200.rates("matmul", "bf16").rate

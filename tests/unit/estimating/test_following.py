@@ -106,6 +106,7 @@ def test_attention_takes_the_back_end_that_the_card_has(follow):
     [fused] = follow(own("attention"), True).accounts[0]
     assert (fused.key, fused.work) == ("attention bf16", 16 * (1024 * 1025 // 2) * 64 * 4)
     assert calls_by_key(follow(own("attention", "fp32"), True)) == {"efficient_attention fp32": 1}
+    assert calls_by_key(follow(own("transposed_mask"), True))["batched_matmul fp32"] == 2
     cards = [H100, model_named("T4", card_models())]
     recent, older = estimate_point("", own("attention", "fp16", key_heads=2), cards, follow)
     assert older.peak_memory_bytes > 16 * 1024**2 * 4 > 10 * recent.peak_memory_bytes
@@ -182,7 +183,8 @@ def test_peak_memory_is_what_an_h100_measured(follow, overrides, on_an_h100_mib)
 @pytest.mark.parametrize("is_last", [False, True])
 def test_channels_stay_last_through_convolutions(follow, is_last):
     model = "workload=model", "workload.source=hf:microsoft/resnet-50", "workload.task=train"
-    work = follow(config_of(*model, "dtype=fp16", f"workload.channels_last={is_last}"), True)
+    options = "dtype=fp16", "workload.optimizer=sgd", f"workload.channels_last={is_last}"
+    work = follow(config_of(*model, *options), True)
     ending, calls = "" if is_last else "_nchw", calls_by_key(work)
     assert calls[f"batch_norm{ending}"] == calls[f"batch_norm_backward{ending}"] == 53
     assert bool(calls["transposition"]) != is_last

@@ -92,6 +92,7 @@ def _attention(gpu: FakeGpu, *args: Any, enable_gqa: bool = False, **_: Any) -> 
         mask = torch.where(mask, 0.0, query.new_full((), -torch.inf))
     qkv, width = (query, key, value), query.shape[-1]
     can_fuse = query.ndim == 4 and query.itemsize <= 4 and all(t.stride(-1) == 1 for t in qkv)
+    can_fuse &= mask is None or mask.stride(-1) == 1
     is_aligned, has_backward = width * query.itemsize % 16 == 0, any(t.requires_grad for t in qkv)
     if can_fuse and gpu.has_flash_attention and query.itemsize == 2 and width <= 256:
         if _CUDA.cudnn_sdp_enabled() and is_aligned and (mask is None or not mask.requires_grad):

@@ -120,8 +120,9 @@ class FakeGpu(DispatchMode):
         except RuntimeError as error:
             if not isinstance(error, NotImplementedError) and _BY_VALUES.isdisjoint(func.tags):
                 raise
-            real, entries = None if "out" in kwargs else run(CPU, self.values_of), None
-            result = kwargs["out"] if real is None else map_tensors(_as_meta, real)
+            is_in_place = "out" in kwargs or not func._schema.returns
+            real, entries = None if is_in_place else run(CPU, self.values_of), None
+            result = kwargs.get("out") if is_in_place else map_tensors(_as_meta, real)
         given = set(map(storage_id, tensors))
         new = [tensor for tensor in _tensors(result) if storage_id(tensor) not in given]
         if entries is None:
