@@ -147,11 +147,8 @@ def _convolution(call: Call) -> Iterator[Operator]:
     output = call.arguments.get("grad_output", call.output)
     covered, dtype = data if call["transposed"] else output, _dtype(data, "cudnn_allow_tf32")
     positions, window = covered.numel() // covered.shape[1], math.prod(weight.shape[2:])
-    outputs, inputs, size_bytes = (
-        len(weight) // groups,
-        weight.shape[1],
-        _bytes(data, weight, output),
-    )
+    outputs, inputs = len(weight) // groups, weight.shape[1]
+    size_bytes = _bytes(data, weight, output)
     kind, has_tensor_cores = "convolution", dtype in ("tf32", "fp16", "bf16")
     if has_tensor_cores and inputs * data.itemsize % ALIGNMENT_BYTES and groups == 1:
         kind, inputs = "padded_convolution", inputs + -inputs % 4

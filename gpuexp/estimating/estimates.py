@@ -86,7 +86,8 @@ def _add_times(result: Estimate, work: StepWork, model: CardModel, spread: float
     for one, part in times[0].items():
         kinds_s.update({UNKNOWN if one.name == UNKNOWN else one.kind: part.total_s})
         bounds_s.update({"" if one.name == UNKNOWN else part.bound: part.total_s})
-    result.kinds_s, result.has_only_datasheet = dict(kinds_s), not model.has_measured(times[0])
+    result.kinds_s = dict(kinds_s)
+    result.has_only_datasheet = not (spread or model.has_measured(times[0]))
     if "tf32" in {one.variant for one in times[0]} - model.card.tflops.keys():
         result.notes.append("The card has no TF32, so it would run in fp32.")
     spread = spread or (_DATASHEET_SPREAD if result.has_only_datasheet else _SPREAD)
@@ -99,6 +100,8 @@ def _add_times(result: Estimate, work: StepWork, model: CardModel, spread: float
     low_s, time_s, high_s = (
         max(g + w, h) for g, w, h in zip(gpu_s, work.waits_s, work.host_s, strict=True)
     )
+    if work.waits_s[0] < work.waits_s[2]:  # the host either waits for the GPU or works beside it
+        low_s = min(low_s, gpu_s[0] + work.waits_s[2])
     result.low_s = low_s if times[0] else None
     if opaque := sorted({one.name for one in work.accounts[0] if one.kind == OPAQUE}):
         raise UnsupportedError(f"The time of {listed(opaque)} is not known. {FROM_A_RUN}")

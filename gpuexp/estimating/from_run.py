@@ -1,5 +1,6 @@
 """Scales a measured point to another card, operator by operator. The host's time stays."""
 
+import itertools
 import math
 import re
 from collections import Counter
@@ -22,7 +23,7 @@ from gpuexp.traces.operators import kinds
 # Two cards with the same chip run the same kernels, and differ by about this much.
 _SAME_CHIP_SPREAD = 1.06
 # A host's time varies by about this much from run to run.
-_HOST_FACTORS = (0.9, 1, 1.1)
+_HOST_SPREAD = 0.1
 # Without operators, the split of the time between the SMs and the memory is less sure.
 _WIDENING = (0.95, 1.05)
 _PRODUCTS = (kinds.MATMUL, kinds.CONVOLUTION, kinds.ATTENTION)
@@ -75,10 +76,10 @@ def _work_of(record: Record, source: CardModel) -> StepWork:
     parts = parts or list(_parts_by_traffic(record, busy_s, dtype, source))
     work = StepWork(run_s=math.inf if record.config["policy"]["name"] == "sustained" else 0)
     scale = busy_s / sum(part_s for part_s, _ in parts)
-    for choice in (0, -1):
+    for choices in ((0, -1), (0, 0), (-1, -1)):  # of two causes, each likely took half
         spent_s = Counter[Operator]()
-        for part_s, causes in filter(all, parts):
-            spent_s.update({causes[choice]: part_s * scale})
+        for (part_s, causes), choice in itertools.product(filter(all, parts), choices):
+            spent_s.update({causes[choice]: part_s * scale / 2})
         work.accounts.append(_counts(spent_s, source, work.run_s, granted_share(record)))
     if not rows:
         work.accounts += [{one: n * f for one, n in work.accounts[0].items()} for f in _WIDENING]
@@ -90,10 +91,12 @@ def _work_of(record: Record, source: CardModel) -> StepWork:
     # A host that is far ahead is held up by the GPU's full queue, which is no time of its own.
     launching_s = min(host_s, method.get("gpu_step", {}).get("activities", 0) * LAUNCH_S[-1])
     least_s = loaded_s if is_host_bound else launching_s * (host_s < device_s)
-    work.host_s = [least_s * factor for factor in _HOST_FACTORS]
+    beside_s = loaded_s if gap_s > _HOST_SPREAD * busy_s else least_s
+    work.host_s = beside_s * (1 - _HOST_SPREAD), least_s, beside_s * (1 + _HOST_SPREAD)
     work.tokens = metrics.get("tokens_per_s", 0) * time_s or None
     work.items = metrics.get("items_per_s", 0) * time_s or None
     peak_bytes = metrics.get("peak_memory_bytes") or metrics.get("gpu_memory_bytes")
+    work.notes += [] if peak_bytes else ["Whether it fits is unknown. Run it with monitor=auto."]
     return replace(work, cards=cards_of(record), peak_memory_bytes=int(peak_bytes or 0) or None)
 
 

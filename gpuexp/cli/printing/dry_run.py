@@ -69,10 +69,8 @@ def _followed_costs(plan: Plan) -> Iterator[tuple[int, Cost]]:
     configs = {p.index: p.config for p in plan.points if subjects_of(p.config["workload"])}
     configs = {index: config for index, config in configs.items() if not runs_users_code(config)}
     gpu_name = expected_gpu_name() if configs else None
-    model, end_s = (
-        gpu_name and model_of(card_models(), gpu_name),
-        time.monotonic() + _MAX_FOLLOWING_S,
-    )
+    model = model_of(card_models(), gpu_name) if gpu_name else None
+    end_s = time.monotonic() + _MAX_FOLLOWING_S
     with follower([]) as follow:
         for index, config in takewhile(lambda _: time.monotonic() < end_s, configs.items()):
             work = follow(config, not model or "bf16" in model.card.tflops)

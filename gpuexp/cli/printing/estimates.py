@@ -39,13 +39,14 @@ def answer_blocks(
     yield from ("", table, "")
     if any(one.has_only_datasheet for one in rows):
         yield "* The card has only a datasheet for this work, so its range is wider."
+    namers = _card, labels.get("point", _card)
+    totals = len(set(map(_card, rows))), len({one.point for one in rows})
     for note, some in grouped((note, one) for one in rows for note in one.notes).items():
-        names = [[*dict.fromkeys(map(name, some))] for name in labels.values()]
-        wholes = [len(set(map(name, rows))) for name in labels.values()]
-        subject = " at ".join(
-            listed(n) for n, whole in zip(names, wholes, strict=True) if len(n) < whole
-        )
-        yield f"{subject}: {note}" if subject else note
+        names = [dict.fromkeys(map(name, some)) for name in namers]
+        parts = [
+            listed([*own]) for own, total in zip(names, totals, strict=True) if len(own) < total
+        ]
+        yield f"{' at '.join(parts)}: {note}" if parts else note
     yield "These are estimates, not measurements. A range should hold nine times in ten."
 
 

@@ -56,6 +56,14 @@ def test_unknown_kernel_may_be_bound_by_the_sms_or_by_the_memory():
     result = with_operators({"kind": "other"}, on="H200")
     assert result.low_s < 0.7 * TIME_S < TIME_S < result.high_s
     assert result.bound is None
+    assert with_operators({"kind": "other"}, on="L40S").time_s > 2 * TIME_S
+
+
+def test_gap_does_not_vanish_from_the_range():
+    result = edited({"time_s": 0.004, "host_time_s": 0.004}, on="H100 SXM")
+    assert (result.low_s, result.time_s, result.high_s) == pytest.approx(
+        [0.0036, 0.004, 0.0044], rel=0.02
+    )
 
 
 def test_idle_time_and_the_hosts_time_stay():
