@@ -26,7 +26,7 @@ COMMANDS = {
     "history": "follow each point through a folder's sweeps, and find where it changed",
     "rerun": "run a sweep's stored configs again, and compare",
     "resume": "run the points that a sweep is missing",
-    "estimate": "give a range for a sweep's times on another GPU",
+    "estimate": "give a step's time, memory and cost on any GPU, with no run or from a sweep",
     "trace": "account for the time and traffic in a profiler's trace, or capture a program's",
     "ui": "open a sweep, or several side by side, in MLflow's UI",
     "sync": "bring MLflow and the reports up to date with the sweeps in a folder",

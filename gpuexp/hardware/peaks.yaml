@@ -18,6 +18,14 @@
   bandwidth_gb_s: 732
   tflops: {fp64: 4.7, fp32: 9.3, fp16: 9.3}
   public_tflops: {fp32: 6.8}
+- names: [Tesla P4]
+  memory_gib: 8
+  has_inline_ecc: true
+  sms: 20
+  clock_mhz: 1063
+  boost: 1.45
+  bandwidth_gb_s: 192
+  tflops: {fp64: 0.17, fp32: 5.44, fp16: 5.44}
 - &v100
   names: [Tesla V100-SXM2-16GB]
   memory_gib: 16
@@ -48,6 +56,7 @@
   tflops: {fp64: 8.2, fp32: 16.4, fp16: 130}
 - names: [Tesla T4]
   memory_gib: 16
+  has_inline_ecc: true
   sms: 40
   clock_mhz: 1590
   bandwidth_gb_s: 320
@@ -70,6 +79,7 @@
 - &a100
   names: [A100-SXM4-40GB, A100-PCIE-40GB]
   memory_gib: 40
+  l2_mib: 40
   sms: 108
   clock_mhz: 1410
   bandwidth_gb_s: 1555
@@ -87,6 +97,7 @@
   public_tflops: {bf16: 248}
 - names: [A10]
   memory_gib: 24
+  has_inline_ecc: true
   sms: 72
   clock_mhz: 1695
   bandwidth_gb_s: 600
@@ -94,12 +105,14 @@
 # It has more SMs than the A10, and tensor cores of half the rate.
 - names: [A10G]
   memory_gib: 24
+  has_inline_ecc: true
   sms: 80
   clock_mhz: 1710
   bandwidth_gb_s: 600
   tflops: {fp32: 35, tf32: 35, fp16: 70, bf16: 70}
 - names: [A40]
   memory_gib: 48
+  has_inline_ecc: true
   sms: 84
   clock_mhz: 1740
   bandwidth_gb_s: 696
@@ -113,6 +126,8 @@
   tflops: {fp64: 0.605, fp32: 38.7, tf32: 77.4, fp16: 154.8, bf16: 154.8, int8: 309.7}
 - names: [L4]
   memory_gib: 24
+  has_inline_ecc: true
+  l2_mib: 48
   sms: 58
   clock_mhz: 2040
   bandwidth_gb_s: 300
@@ -122,6 +137,8 @@
 # The 362 that is published for 16 bits fits neither the clock nor the row's other figures.
 - names: [L40S]
   memory_gib: 48
+  has_inline_ecc: true
+  l2_mib: 96
   sms: 142
   clock_mhz: 2520
   bandwidth_gb_s: 864
@@ -154,6 +171,7 @@
   tflops: {fp64: 0.556, fp32: 35.6, tf32: 35.6, fp16: 71, fp16_accumulate: 142, bf16: 71, int8: 284}
 - names: [GeForce RTX 4090]
   memory_gib: 24
+  l2_mib: 72
   sms: 128
   clock_mhz: 2520
   boost: 1.25
@@ -162,6 +180,7 @@
            fp8: 330.3, int8: 660.6}
 - names: [GeForce RTX 5090]
   memory_gib: 32
+  l2_mib: 96
   sms: 170
   clock_mhz: 2407
   boost: 1.25
@@ -171,6 +190,7 @@
 - names: [RTX PRO 6000 Blackwell Workstation Edition]
   alias: RTX PRO 6000 Workstation
   memory_gib: 96
+  l2_mib: 128
   sms: 188
   clock_mhz: 2617
   boost: 1.25
@@ -178,6 +198,7 @@
   tflops: {fp64: 1.97, fp32: 126, tf32: 251.9, fp16: 503.8, bf16: 503.8, fp8: 1007.6, int8: 1007.6}
 - names: [RTX PRO 6000 Blackwell Max-Q Workstation Edition]
   memory_gib: 96
+  l2_mib: 128
   sms: 188
   clock_mhz: 2280
   boost: 1.25
@@ -186,6 +207,7 @@
 # Of its published rates only tf32's fits the clock. The others are rounded up, such as fp32 to 120.
 - names: [RTX PRO 6000 Blackwell Server Edition]
   memory_gib: 96
+  l2_mib: 128
   sms: 188
   clock_mhz: 2430
   bandwidth_gb_s: 1597
@@ -193,6 +215,7 @@
   public_tflops: {bf16: 396, fp8: 666}
 - names: [H100 PCIe]
   memory_gib: 80
+  l2_mib: 50
   sms: 114
   clock_mhz: 1755
   tensor_clock_mhz: 1620
@@ -201,6 +224,7 @@
 - &h100_nvl
   names: [H100 NVL]
   memory_gib: 94
+  l2_mib: 50
   sms: 132
   clock_mhz: 1785
   tensor_clock_mhz: 1545
@@ -210,6 +234,7 @@
   names: [H100 80GB HBM3]
   alias: H100 SXM
   memory_gib: 80
+  l2_mib: 50
   sms: 132
   clock_mhz: 1980
   tensor_clock_mhz: 1830
@@ -219,6 +244,7 @@
   names: [H200]
   alias: H200 SXM
   memory_gib: 141
+  l2_mib: 60
   bandwidth_gb_s: 4800
 - <<: *h100_nvl
   names: [H200 NVL]
@@ -238,6 +264,7 @@
 # The clocks are those that the published rates imply.
 - names: [B200]
   memory_gib: 180
+  l2_mib: 126
   sms: 148
   clock_mhz: 1965
   tensor_clock_mhz: 1856
@@ -246,6 +273,7 @@
   public_tflops: {bf16: 1453, fp8: 2138}
 - names: [GB200]
   memory_gib: 186
+  l2_mib: 126
   sms: 152
   clock_mhz: 2062
   tensor_clock_mhz: 2008

@@ -181,4 +181,6 @@ def test_every_page_is_indexed_and_every_picture_is_shown():
 
 def test_gallery_has_every_study():
     listed = re.findall(r"\| `gpuexp experiment=(\w+)` \|", page("studies/README.md"))
-    assert {*listed, "health"} == {path.stem for path in ROOT.glob("experiments/*.yaml")}
+    assert {*listed, "health", "calibration"} == {
+        path.stem for path in ROOT.glob("experiments/*.yaml")
+    }

@@ -11,13 +11,11 @@ STORED = DATA / "format1"
 STUDY = STORED.with_name("format1_study")
 
 
-def test_command_gives_ranges_and_its_assumptions(workdir):
+def test_command_gives_ranges_for_a_stored_sweep(workdir):
     command = ["estimate", STORED, "--on", "Quadro RTX 5000"]
-    text = workdir.cli(*command).stdout
-    assert "dtype=tf32: Quadro RTX 5000 has no TF32" in text
-    assert "It assumes:" in text
+    assert "dtype=tf32: The card has no TF32" in workdir.cli(*command).stdout
     for point in json.loads(workdir.cli(*command, "--json").stdout)["points"]:
-        assert point["time_s"] < point["low_s"] < point["high_s"]
+        assert 2 * 8192**3 / 14e12 < point["low_s"] < point["time_s"] < point["high_s"]
 
 
 def test_reading_results_imports_neither_torch_nor_what_they_name(workdir):

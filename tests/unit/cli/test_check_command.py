@@ -5,7 +5,6 @@ import pynvml
 import pytest
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.analysis.other_card import card_named, estimate_sweep
 from gpuexp.hardware.nvml import inventory
 from gpuexp.planning.building import build_plan
 from gpuexp.reporting.answer import answer_of
@@ -21,7 +20,6 @@ from harness.checked_cards import (
     throttle_shares,
     with_power_swing,
 )
-from harness.edited_sweeps import edited_sweep
 from harness.kernel_sweeps import command
 
 NOT_IN_ATLAS = {"name": "NVIDIA GH200 480GB"}
@@ -211,7 +209,7 @@ def test_no_bound_is_under_88_percent_of_the_atlas(workdir):
 
 
 @pytest.mark.slow
-def test_sweep_becomes_an_entry_that_check_and_estimate_use(check, capsys):
+def test_sweep_becomes_an_entry_that_check_uses(check, capsys):
     def faster_memory(settings):
         return 1.4 if settings["arm"] == "memory" else 1.05
 
@@ -225,11 +223,6 @@ def test_sweep_becomes_an_entry_that_check_and_estimate_use(check, capsys):
     code, out, _ = check(card(), "--json", device=NOT_IN_ATLAS)
     assert verdicts(out, "fails") == ["memory_bandwidth"]
     assert "90% of the atlas's 4200 GB/s" in out
-
-    sweep = edited_sweep(["dtype=tf32"], lambda *_: {})
-    [estimate] = estimate_sweep(sweep, card_named("GH200 480GB"))
-    assert estimate.compute_ratio == pytest.approx(359 / (354 * 1.05))
-    assert estimate.bandwidth_ratio == pytest.approx(3035 / 4200)
 
 
 @pytest.mark.parametrize(
