@@ -86,9 +86,9 @@ def _why_unjudged(point: PooledPoint) -> str:
         return "invalid" if point.flaw() else ""
     record, problem = point.finished[0].record, point.settings[_PROBLEM]
     if record.status == "failed":
-        blames_problem = (record.error or "").startswith(problem)  # an error starts with its file
-        is_apart = not point.settings[_CANDIDATE].startswith(problem)
-        return "broken" if blames_problem and is_apart else ""
+        blames_problem = record.method.get("fault", {}).get("source") == problem
+        in_file = file_and_function(point.settings[_CANDIDATE])
+        return "broken" if blames_problem and not (in_file and in_file[0] == problem) else ""
     return _UNJUDGED.get(record.status, "")
 
 

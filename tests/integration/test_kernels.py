@@ -47,6 +47,11 @@ def test_each_fault_costs_its_own_point(suite):
     assert "failed (problem=5_syntax.py): mine/5_syntax.py, line 1: SyntaxError" in result.stdout
     assert "mine has no candidate for this problem" in result.stdout
     assert not any("speedup" in record.metrics for record in records[2:])
+    faults = [records[index].method["fault"] for index in (4, 6)]
+    assert faults == [
+        {"kind": "compile", "line": 1, "source": "mine/5_syntax.py"},
+        {"kind": "error", "line": 1, "source": "suite/7_broken.py"},
+    ]
     assert records[0].environment["code"].keys() == {"suite/1_fast.py", "mine/1_fast.py"}
 
 

@@ -45,7 +45,9 @@ class Source:
             line = f", line {error.lineno}" if error.lineno else ""
             quoted = f": {error.text.strip()}" if error.text and error.text.strip() else ""
             raise UserCodeError(
-                f"{self.label}{line}: {type(error).__name__}: {error.msg}{quoted}"
+                f"{self.label}{line}: {type(error).__name__}: {error.msg}{quoted}",
+                kind="compile",
+                line=error.lineno,
             ) from None
 
     def constants(self) -> list[str]:
@@ -105,4 +107,5 @@ def blamed_on(label: str, when: str, path: Path | None = None) -> Iterator[None]
         lines = [frame.lineno for frame in frames if path and frame.filename == str(path)]
         place = f"{label}, line {lines[-1]}," if lines else label
         text = without_cuda_advice(str(error))
-        raise UserCodeError(f"{place} failed {when}: {type(error).__name__}: {text}") from error
+        message = f"{place} failed {when}: {type(error).__name__}: {text}"
+        raise UserCodeError(message, source=label, line=lines[-1] if lines else None) from error

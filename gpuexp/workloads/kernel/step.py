@@ -24,6 +24,7 @@ from gpuexp.referee.loading.problems import (
 )
 from gpuexp.referee.loading.source import Source
 from gpuexp.referee.referee import CheckOptions
+from gpuexp.results.faults import faults_of
 from gpuexp.results.stored import Settings
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.custom.step import sizes_for
@@ -60,11 +61,13 @@ def build(keys: Kernel, context: Context) -> Pair:
         keep_freed_memory()
     sources = [_read(str(keys.problem)), *([_read(in_file[0])] if in_file else [])]
     with_shape = partial(with_sizes_of_shape, context=context, resolved=resolved)
-    with own_build_folder("problem", sources[0].path, sources[0].digest, keys.sizes):
+    builds = own_build_folder("problem", sources[0].path, sources[0].digest, keys.sizes)
+    with builds, faults_of(sources[0].label):
         problem = load_problem(
             sources[0], sizes_of(keys), context.device, context.dtype, context.seed, with_shape
         )
 
+    @faults_of(in_file[0] if in_file else candidate)
     def load_candidate() -> Implementation:
         if in_file:
             return candidate_in_file(sources[1], in_file[1], problem, keys.args)
