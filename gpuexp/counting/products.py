@@ -52,6 +52,13 @@ def _triangular_solve(call: Call) -> Flops:
     return Flops(call.output.numel() * call["self"].shape[-1], call["self"].dtype)
 
 
+def _semi_structured_matmul(call: Call) -> Flops:
+    """Of 2:4 weights only the stored half is multiplied, which the dense peak then bounds."""
+    dense = call.first_of("dense_B", "mat2", "dense", "input")
+    is_by_rows = call.name.endswith("linear") or call.first_of("should_transpose_dense")
+    return _flops(call.output.numel() * dense.shape[-1 if is_by_rows else 0] // 2, dense)
+
+
 def _grouped_matmul(call: Call) -> Flops:
     """`offs` splits one dimension into groups. Anything after the last group is not computed."""
     a, b, ends = *call.args[:2], call["offs"]
@@ -88,6 +95,11 @@ FORMULAS: dict[str, Callable[[Call], Flops]] = {
         "_weight_int8pack_mm _weight_int4pack_mm _weight_int4pack_mm_for_cpu", _packed_weight_matmul
     ),
     "transformers::grouped_mm_fallback": _grouped_matmul,
+    **_each(
+        "_cslt_sparse_mm _sparse_semi_structured_mm _sparse_semi_structured_addmm "
+        "_sparse_semi_structured_linear semi_structured::cusparselt_mm semi_structured::cutlass_mm",
+        _semi_structured_matmul,
+    ),
     **_each("_grouped_mm _scaled_grouped_mm _scaled_grouped_mm_v2", _grouped_matmul),
     **_each(
         "convolution _convolution convolution_backward mkldnn_convolution cudnn_convolution "
