@@ -15,7 +15,7 @@ import torch
 from reporting import Report
 
 import gpuexp
-from gpuexp.referee.loading.folders import python_files
+from gpuexp.referee.loading.folders import problems_in
 
 # Products, convolutions and a norm with under 300 MB of inputs. Larger ones would count against
 # the plain script, which draws them on the host.
@@ -44,13 +44,14 @@ def count_not(holds):
     return int((~holds).sum())
 
 
-def plain_protocol(path):
+def plain_protocol(path, candidate=None):
     """Five trials of allclose on inputs from the host, then 100 calls of each side under events."""
     problem = runpy.run_path(str(path))
     models = []
     for _ in range(2):
         torch.manual_seed(42)
         models.append(problem["Model"](*problem["get_init_inputs"]()).cuda())
+    models[1] = candidate or models[1]
 
     def draw(seed):
         torch.manual_seed(seed)
@@ -80,7 +81,7 @@ def main():
     parser.add_argument("part", choices=["twins", "compile", "plain"])
     parser.add_argument("--output", default="outputs")
     options = parser.parse_args()
-    problems = python_files(options.folder)
+    problems = problems_in(options.folder)
     for_plain = [problems[number - 1] for number in PLAIN_NUMBERS]
     picked = {"twins": problems, "compile": problems[4::5], "plain": for_plain}[options.part]
     candidate = "compile" if options.part == "compile" else "reference"

@@ -3,18 +3,21 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from math import prod
 from pathlib import Path
 from statistics import geometric_mean
 
 from gpuexp.analysis.points import PooledPoint, grouped, swept_keys
 from gpuexp.analysis.ranking import grouped_by_keys
-from gpuexp.referee.loading.folders import Problems, file_and_function
+from gpuexp.referee.loading.folders import Problems, file_and_function, problem_name
+from gpuexp.referee.loading.listed import IS_TEST
 from gpuexp.workloads.kernel import PAIRED_DRIVER
 from gpuexp.workloads.lookup import workload_spec
 
 # KernelBench's fast_p is the share of problems with a correct candidate over p times as fast.
 THRESHOLDS = (1.0, 1.5, 2.0)
-_PROBLEM, _CANDIDATE = "workload.problem", "workload.candidate"
+_PROBLEM, _CANDIDATE, _SIZES = "workload.problem", "workload.candidate", "workload.sizes."
 _UNJUDGED = {"oom": "out of memory", "unsupported": "unsupported or without a candidate"}
 
 
@@ -30,29 +33,72 @@ def problem_keys(points: Sequence[PooledPoint]) -> list[str]:
     return [key for key in keys if key != _CANDIDATE and not key.startswith("workload.args.")]
 
 
+def lists_shapes(point: PooledPoint) -> bool:
+    """Only a problem in Python has a single shape."""
+    return not point.settings[_PROBLEM].endswith(".py")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One candidate for one problem, with a point for each of the problem's shapes."""
+
+    points: list[PooledPoint]
+
+    @property
+    def is_correct(self) -> bool:
+        return all(point.is_sound for point in self.points)
+
+    @property
+    def scored(self) -> list[PooledPoint]:
+        return [p for p in self.points if not p.settings.get(_SIZES + IS_TEST)] or self.points
+
+    @property
+    def speedup(self) -> float:
+        return geometric_mean(point.value("speedup") for point in self.scored)
+
+    @property
+    def is_clearly_faster(self) -> bool:
+        estimates = [point.estimate("speedup") for point in self.scored]
+        lows = [one.low for one in estimates if one and one.interval]
+        return len(lows) == len(estimates) and prod(lows) > 1
+
+    @property
+    def why_unjudged(self) -> str:
+        """Empty if it got a verdict. To be wrong at one shape is one."""
+        reasons = [_why_unjudged(point) for point in self.points if not point.is_sound]
+        return reasons[0] if reasons and all(reasons) else ""
+
+
 @dataclass(frozen=True)
 class SuiteScore:
     """The score of a candidate, or of a folder of them. Each problem counts its fastest one."""
 
     name: str
-    problems: int
-    # The fastest correct candidate of each problem that has one.
-    best: list[PooledPoint]
-    has_several_tries: bool
-    # How many problems got no verdict on any candidate, by the reason.
-    unjudged: Counter[str]
+    # For each problem.
+    attempts: list[list[Attempt]]
 
     @property
+    def problems(self) -> int:
+        return len(self.attempts)
+
+    @cached_property
+    def best(self) -> list[Attempt]:
+        """The fastest correct candidate of each problem that has one."""
+        correct = ([one for one in each if one.is_correct] for each in self.attempts)
+        return [max(each, key=lambda one: one.speedup) for each in correct if each]
+
+    @property
+    def unjudged(self) -> Counter[str]:
+        """How many problems got no verdict on any candidate, by the reason."""
+        reasons = ([one.why_unjudged for one in each] for each in self.attempts)
+        return Counter(each[0] for each in reasons if all(each))
+
+    @cached_property
     def speedups(self) -> list[float]:
-        return [point.value("speedup") for point in self.best]
+        return [attempt.speedup for attempt in self.best]
 
     def fast(self, threshold: float) -> float:
         return sum(speedup > threshold for speedup in self.speedups) / self.problems
-
-    @property
-    def clearly_faster(self) -> int:
-        estimates = (point.estimate("speedup") for point in self.best)
-        return sum(bool(one and one.interval and one.low > 1) for one in estimates)
 
     def figures(self) -> dict[str, float]:
         found = {"correct": len(self.best) / self.problems}
@@ -61,21 +107,25 @@ class SuiteScore:
 
 
 def suite_scores(points: Sequence[PooledPoint]) -> list[SuiteScore]:
-    """Empty unless these are kernels for several problems."""
-    if not are_kernels(points) or len({point.settings[_PROBLEM] for point in points}) < 2:
+    """Empty unless these are kernels for several problems, or for one's listed shapes."""
+    if not are_kernels(points):
         return []
-    entries = grouped(
-        (f"{_family(p)} {p.short_label(without=(_PROBLEM, _CANDIDATE))}".strip(), p) for p in points
-    )
-    return [_score(name, grouped_by_keys(each, [_PROBLEM])) for name, each in entries.items()]
+    is_suite = len({point.settings[_PROBLEM] for point in points}) > 1
+    if not (is_suite or (lists_shapes(points[0]) and points[1:])):
+        return []
 
+    def entry(point: PooledPoint) -> str:
+        shapes = [key for key in point.swept if key.startswith(_SIZES) and lists_shapes(point)]
+        name = _family(point) if is_suite else point.settings[_CANDIDATE]
+        return f"{name} {point.short_label(without=(_PROBLEM, _CANDIDATE, *shapes))}".strip()
 
-def _score(name: str, tries: list[list[PooledPoint]]) -> SuiteScore:
-    correct = ([point for point in points if point.is_sound] for points in tries)
-    best = [max(points, key=lambda point: point.value("speedup")) for points in correct if points]
-    reasons = ([_why_unjudged(point) for point in points] for points in tries)
-    unjudged = Counter(each[0] for each in reasons if all(each))
-    return SuiteScore(name, len(tries), best, any(len(points) > 1 for points in tries), unjudged)
+    def attempts(points: list[PooledPoint]) -> list[Attempt]:
+        return list(map(Attempt, grouped_by_keys(points, [_CANDIDATE])))
+
+    return [
+        SuiteScore(name, list(map(attempts, grouped_by_keys(each, [_PROBLEM]))))
+        for name, each in grouped((entry(point), point) for point in points).items()
+    ]
 
 
 def _why_unjudged(point: PooledPoint) -> str:
@@ -94,8 +144,8 @@ def _why_unjudged(point: PooledPoint) -> str:
 
 def _family(point: PooledPoint) -> str:
     """Candidates that are named after their problems are scored by folder, and others by name."""
-    candidate, stem = point.settings[_CANDIDATE], Path(point.settings[_PROBLEM]).stem
+    candidate, stem = point.settings[_CANDIDATE], problem_name(point.settings[_PROBLEM])
     if not file_and_function(candidate) or not Problems([stem]).owner_of(Path(candidate)):
         return str(candidate)
     folder = Path(candidate).parent
-    return f"{folder.parent if folder.name == stem else folder}/"
+    return f"{next((one.parent for one in (folder, *folder.parents) if one.name == stem), folder)}/"

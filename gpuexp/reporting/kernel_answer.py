@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gpuexp.analysis.points import Estimate, PooledPoint
 from gpuexp.analysis.ranking import grouped_by_keys, rank
-from gpuexp.analysis.suite import SuiteScore, problem_keys, suite_scores
+from gpuexp.analysis.suite import Attempt, SuiteScore, lists_shapes, problem_keys, suite_scores
 from gpuexp.results.metrics.registry import describe
 from gpuexp.support.units import counted, significant
 from gpuexp.support.words import listed
@@ -16,9 +16,12 @@ _DIFFERENT_PER_CALL = 1.1
 
 def kernel_answer(points: Sequence[PooledPoint]) -> list[str]:
     scores, keys = suite_scores(points), problem_keys(points)
+    if scores and len(grouped_by_keys(points, ["workload.problem"])) == 1:
+        scores.sort(key=lambda score: score.speedups, reverse=True)
+        return [_shapes_sentence(one.name, one.attempts[0][0]) for one in scores[:_MAX_SCORES]]
     sentences = [_suite_sentence(score) for score in scores[:_MAX_SCORES]]
     groups = [group for group in grouped_by_keys(points, keys) if any(p.finished for p in group)]
-    if scores and len(groups) > _MAX_PROBLEMS:
+    if scores and (len(groups) > _MAX_PROBLEMS or any(map(lists_shapes, points))):
         return sentences
     for group in groups[:_MAX_PROBLEMS]:
         place = f"At {group[0].short_label(only=keys)}, " if keys else ""
@@ -84,18 +87,34 @@ def _against_reference(point: PooledPoint) -> str:
     return verdict
 
 
+def _shapes_sentence(name: str, attempt: Attempt) -> str:
+    shapes = counted(len(attempt.points), "shape")
+    if not attempt.is_correct:
+        count, why = sum(not point.is_sound for point in attempt.points), attempt.why_unjudged
+        return (
+            f"{name} {f'has no verdict ({why})' if why else 'is not right'} at {count} of {shapes}."
+        )
+    timed = f" at the {len(attempt.scored)} that are no tests" * (attempt.scored != attempt.points)
+    return (
+        f"{name} is right at all {shapes}. The geometric mean of its speed-ups"
+        f"{timed} is {significant(attempt.speedup)}×."
+    )
+
+
 def _suite_sentence(score: SuiteScore) -> str:
     figures, total = score.figures(), score.problems
-    sentence = "With the best of its tries at each, " * score.has_several_tries
+    sentence = "With the best of its tries at each, " * any(each[1:] for each in score.attempts)
+    clearly_faster = sum(attempt.is_clearly_faster for attempt in score.best)
     sentence += f"{score.name} is correct on {len(score.best)} of {counted(total, 'problem')}"
     if not score.best:
         return f"{sentence}.{_unjudged_sentence(score)}"
     sentence += (
         f" ({figures['correct']:.0%}), and also faster than the reference on "
-        f"{figures['fast_1']:.0%} (fast_1); on {score.clearly_faster} its whole interval is above "
+        f"{figures['fast_1']:.0%} (fast_1); on {clearly_faster} its whole interval is above "
         f"1. The geometric mean of its speed-ups is {significant(figures['geometric_mean'])}×."
     )
-    if borrowing := sum("reference_kernels_only" in p.records[0].finding_codes for p in score.best):
+    codes = ([point.records[0].finding_codes for point in one.scored] for one in score.best)
+    if borrowing := sum(all("reference_kernels_only" in own for own in each) for each in codes):
         sentence += f" On {borrowing}, it only calls the reference's own kernels."
     return sentence + _unjudged_sentence(score)
 

@@ -2,29 +2,56 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+from gpuexp.referee.loading.listed import DEFINITION, TASK, listed_file
 
 BUILT_IN_CANDIDATES = ("reference", "compile")
 # KernelBench's name for a generated candidate.
 _GENERATED = re.compile(r"level_\d+_problem_(\d+)_sample_\d+_kernel")
+# Where the shipped studies' experiments/kernels/ lies in a wheel, and in a clone.
+_SHIPPED_ROOTS = Path(__file__).parents[2:4]
 
 
 def find_path(typed: str, folders: Sequence[str]) -> Path | None:
-    path = Path(typed).expanduser()
-    return next((found for folder in folders if (found := Path(folder, path)).exists()), None)
+    path, shipped = (
+        Path(typed).expanduser(),
+        _SHIPPED_ROOTS if typed.startswith("experiments/") else (),
+    )
+    places: list[str | Path] = [*folders, *shipped]
+    return next((found for folder in places if (found := Path(folder, path)).exists()), None)
 
 
 def file_and_function(candidate: str) -> tuple[str, str | None] | None:
-    """Splits mine.py or mine.py:function. None if the candidate is not a file."""
-    found = re.fullmatch(r"(.*\.py)(?::(\w+))?", candidate, re.DOTALL)
+    """Splits mine.py, mine.cu:function or solution.json. None if the candidate is not a file."""
+    found = re.fullmatch(r"(.*\.(?:py|cu|json))(?::(\w+))?", candidate, re.DOTALL)
     return (found[1], found[2]) if found else None
 
 
-def python_files(folder: Path) -> list[Path]:
-    """The folder's Python files in numeric order, except those that start with _ or a dot."""
-    files = (path for path in folder.glob("*.py") if not path.name.startswith(("_", ".")))
-    return sorted(files, key=lambda path: _with_numbers(path.name))
+def problem_name(problem: str | Path) -> str:
+    return re.sub(r"\.(py|json)$", "", Path(problem).name)
+
+
+def problems_in(folder: Path) -> list[Path]:
+    """Those that list their shapes, at any depth. If there is none, its Python files."""
+    found = [file.parent for name in (TASK, DEFINITION) for file in folder.rglob(name)]
+    found += (file for file in folder.rglob("*.json") if "definitions" in file.resolve().parts[-3:])
+    return _in_order(found) or _in_order(folder.glob("*.py"))
+
+
+def candidates_in(folder: Path) -> list[Path]:
+    patterns = ["*.py", "*.cu"]
+    if listed_file(folder):  # its other files are the problem's
+        patterns = ["submission*.py", "solutions/**/*.py", "solutions/**/*.cu"]
+    solutions = (path for path in folder.glob("*.json") if b'"entry_point"' in path.read_bytes())
+    return _in_order([*solutions, *(path for one in patterns for path in folder.glob(one))])
+
+
+def _in_order(paths: Iterable[Path]) -> list[Path]:
+    """In numeric order, without those that start with _ or a dot."""
+    shown = (path for path in paths if not path.name.startswith(("_", ".")))
+    return sorted(shown, key=lambda path: _with_numbers(str(path)))
 
 
 def _with_numbers(name: str) -> list[str | int]:
@@ -42,8 +69,8 @@ class Problems:
 
     def owner_of(self, candidate: Path) -> str | None:
         name = candidate.stem
-        if candidate.parent.name in self._stems:
-            return candidate.parent.name
+        if folder := next((part for part in candidate.parts[-2::-1] if part in self._stems), None):
+            return folder
         if generated := _GENERATED.fullmatch(name):
             numbered = self._by_number[int(generated[1])]
             return next((stem for stem in numbered if stem.startswith(f"{generated[1]}_")), None)
@@ -63,10 +90,10 @@ def _number_of(stem: str) -> int | None:
 
 def candidates_by_problem(folder: Path, problems: Sequence[str]) -> dict[str, list[Path]]:
     """The candidates' paths within the folder, by the stem of the problem that they solve."""
-    inner = (path for stem in problems for path in python_files(folder / stem))
+    inner = (path for stem in problems for path in candidates_in(folder / stem))
     found: dict[str, list[Path]] = {stem: [] for stem in problems}
     known = Problems(problems, is_suite=len(problems) > 1)
-    for path in (file.relative_to(folder) for file in (*python_files(folder), *inner)):
+    for path in (file.relative_to(folder) for file in (*candidates_in(folder), *inner)):
         if owner := known.owner_of(path):
             found[owner].append(path)
     return found

@@ -39,6 +39,8 @@ class Implementation:
     state: dict[str, torch.Tensor] = field(default_factory=dict)
     # The values to which its buffers, and any parameter that it updates, are reset before a call.
     initial_state: dict[str, torch.Tensor] = field(default_factory=dict)
+    # Runs before each call, and is not timed.
+    before_call: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,17 @@ class Problem:
     reference: Implementation
     make_inputs: Callable[[], object]
     # Instantiates a candidate's class in the same way as the reference's, with extra keywords.
-    construct: Callable[..., Function]
+    construct: Callable[..., Function] = lambda model_class, **keywords: model_class(**keywords)
     # The names that a candidate's file starts with. KernelBench runs it in its problem's namespace.
     namespace: Mapping[str, Any] = field(default_factory=dict)
+    # The numbers that a CUDA function may ask for by name.
+    sizes: Mapping[str, Any] = field(default_factory=dict)
+    # What a candidate's Python file defines.
+    entry: str = "ModelNew"
+    # Makes a candidate that follows its suite's conventions a function of the inputs.
+    adapt: Callable[..., Implementation] = lambda candidate, **_: candidate
+    # The suite's own check of a candidate. It returns its objection, or None.
+    suite_check: Callable[[Implementation], str | None] | None = None
 
 
 def load_problem(
@@ -73,15 +83,25 @@ def load_problem(
             kind = "keyword of make_inputs, or constant," if is_functions else "constant"
             raise UserCodeError(unknown_size(source.label, name, [*keywords, *constants], kind))
     construct = partial(_construct, module, device, dtype, seed)
+    numbers = _numbers({name: getattr(module, name, None) for name in constants})
     if is_functions:
         given = {k: size for k, size in sizes.items() if k in keywords or k not in constants}
-        make = inputs_maker(with_shape(partial(module.make_inputs, **given)), device, dtype)
-        return Problem(Implementation(source.label, module.reference, source.path), make, construct)
+        sized = with_shape(partial(module.make_inputs, **given))
+        defaults = {k: one.default for k, one in inspect.signature(sized).parameters.items()}
+        reference = Implementation(source.label, module.reference, source.path)
+        numbers |= _numbers(defaults | given)
+        return Problem(reference, inputs_maker(sized, device, dtype), construct, sizes=numbers)
     with blamed_on(source.label, "while its Model was built", source.path):
         model = construct(module.Model)
     make = partial(_on_device, module.get_inputs, device, dtype)
     names = {name: value for name, value in vars(module).items() if not name.startswith("__")}
-    return Problem(Implementation(source.label, model, source.path), make, construct, names)
+    return Problem(
+        Implementation(source.label, model, source.path), make, construct, names, numbers
+    )
+
+
+def _numbers(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if isinstance(value, int | float)}
 
 
 def inputs_maker(make: Function, device: torch.device, dtype: torch.dtype) -> Callable[[], object]:
@@ -164,7 +184,7 @@ def candidate_in_file(
     """Loads a candidate from a file. An argument named like one of its constants replaces that."""
     constants = source.constants()
     settings = {k: value for k, value in args.items() if k in constants}
-    name = function_name or "ModelNew"
+    name = function_name or problem.entry
     given = {k: value for k, value in problem.namespace.items() if k != name}
     module = source.run("candidate", settings, given)
     if not callable(found := getattr(module, name, None)):

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from gpuexp.errors import UserCodeError
+from gpuexp.errors import UnsupportedError, UserCodeError
 from gpuexp.support.words import did_you_mean, without_cuda_advice
 
 _HASH_DIGITS = 12
@@ -34,11 +34,15 @@ class Source:
     def digest(self) -> str:
         return hashlib.sha256(self.content).hexdigest()[:_HASH_DIGITS]
 
-    def parse(self) -> ast.Module:
+    def text(self) -> str:
         if b"\0" in self.content:
             raise UserCodeError(
                 f"{self.label} contains null bytes, as UTF-16 does. Save it as UTF-8."
             )
+        return self.content.decode("utf-8-sig", errors="replace")
+
+    def parse(self) -> ast.Module:
+        self.text()  # which refuses UTF-16. Python itself reads a declared encoding
         try:
             return ast.parse(self.content, str(self.path))
         except SyntaxError as error:
@@ -98,7 +102,7 @@ def blamed_on(label: str, when: str, path: Path | None = None) -> Iterator[None]
     """Turns an exception into a UserCodeError that says whose code failed, where and when."""
     try:
         yield
-    except (UserCodeError, MemoryError):
+    except (UserCodeError, UnsupportedError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
         if type(error).__name__ == "OutOfMemoryError":  # torch's, which has its own status

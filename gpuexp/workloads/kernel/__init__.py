@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.errors import ConfigError
+from gpuexp.referee.loading.nvcc import CudaFile
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import at_least, between, key, not_blank, one_of, positive
 from gpuexp.workloads.kernel.files import (
     cases_of,
     check_files,
+    cuda_file_of,
     function_named,
-    is_in_kernelbench_form,
+    is_of_a_suite,
 )
 from gpuexp.workloads.kernel.findings import FINDINGS
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
@@ -45,21 +47,24 @@ class Kernel(BuiltInWorkload):
     findings = FINDINGS
 
     problem: str | None = key(
-        "A Python file with a reference and its inputs, or a folder",
+        "A Python file with a reference and its inputs, a suite's problem, or a folder of either",
         not_blank,
         default=None,
         role="subject",
     )
     candidate: str | None = key(
-        "A file with ModelNew, a folder, module.function, compile or reference",
+        "A .py, .cu or solution's .json file, a folder, module.function, compile or reference",
         not_blank,
         default=None,
         role="subject",
     )
     sizes: dict[str, Any] = key(
-        "Keywords of make_inputs, or constants of the problem's file", default={}
+        "Keywords of make_inputs, constants of the problem's file, or sizes of its listed shapes",
+        default={},
     )
-    args: dict[str, Any] = key("Keywords of the candidate, or constants of its file", default={})
+    args: dict[str, Any] = key(
+        "Keywords of the candidate, or constants or macros of its file", default={}
+    )
     backward: bool = key("A call also computes the gradients, which are checked too", default=False)
     tolerance: float | None = key(
         "The most rel_error allowed; null takes it from the reference's own error",
@@ -105,8 +110,11 @@ class Kernel(BuiltInWorkload):
         return cases_of(vars(self), folders)
 
     def keeps_cudnn_tf32(self, folders: Sequence[str]) -> bool:
-        """KernelBench does, and so does every baseline that is published for it."""
-        return is_in_kernelbench_form(str(self.problem), folders)
+        """The suites do, and so does every baseline that is published for them."""
+        return is_of_a_suite(str(self.problem), folders)
+
+    def cuda_file(self, folders: Sequence[str]) -> CudaFile | None:
+        return cuda_file_of(vars(self), folders)
 
     def complete(self, folders: Sequence[str], typed: Option | None, back_to_back: bool) -> Option:
         if self.problem is None:
@@ -116,8 +124,8 @@ class Kernel(BuiltInWorkload):
             )
         if self.candidate is None:
             raise ConfigError(
-                "workload=kernel needs workload.candidate: a file with ModelNew, module.function, "
-                "compile or reference."
+                "workload=kernel needs workload.candidate: a file with ModelNew, a .cu file, "
+                "module.function, compile or reference."
             )
         check_files(vars(self), folders, typed)
         return {}

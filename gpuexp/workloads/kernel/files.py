@@ -1,6 +1,7 @@
 """Turns folders of problems and of candidates into points, and checks their files ahead."""
 
 import ast
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,11 +11,16 @@ from gpuexp.errors import ConfigError, UserCodeError
 from gpuexp.referee.loading.folders import (
     BUILT_IN_CANDIDATES,
     candidates_by_problem,
+    candidates_in,
     file_and_function,
     find_path,
-    python_files,
+    problem_name,
+    problems_in,
 )
+from gpuexp.referee.loading.listed import DEFINITION, TASK, chosen_shapes, listed_file, shapes_of
+from gpuexp.referee.loading.nvcc import CudaFile
 from gpuexp.referee.loading.source import Source, unknown_size
+from gpuexp.results.labels import value_text
 from gpuexp.results.stored import Option
 from gpuexp.support.words import did_you_mean
 
@@ -24,40 +30,73 @@ _COMPILE_ARGS = ("mode", "dynamic", "fullgraph", "backend", "options")
 
 def cases_of(option: Option, folders: Sequence[str]) -> list[Option]:
     """For each point, the keys that differ from the option's."""
-    problem, candidate = option["problem"], option["candidate"]
-    if not (problem and candidate):
+    if not (option["problem"] and option["candidate"]):
         return [{}]
-    is_suite = (found := find_path(problem, folders)) is not None and found.is_dir()
+    pairs = _pairs(option, folders)
+    return [pair | shape for pair in pairs for shape in _shapes(option | pair, folders)]
+
+
+def _pairs(option: Option, folders: Sequence[str]) -> list[Option]:
+    problem, candidate = option["problem"], option["candidate"]
+    found = find_path(problem, folders)
+    is_suite = found is not None and found.is_dir() and not listed_file(found)
     problems = _files_in("problem", problem, folders) if is_suite else [problem]
-    cases: list[Option] = [{"problem": one} if is_suite else {} for one in problems]
+    if Path(problem).name in (TASK, DEFINITION):  # such a problem is named after its folder
+        problems = [str(Path(problem).parent)]
+    cases: list[Option] = [{} if one == problem else {"problem": one} for one in problems]
     if candidate in BUILT_IN_CANDIDATES:
         taken = _COMPILE_ARGS if candidate == "compile" else ()
         args = {name: value for name, value in option["args"].items() if name in taken}
         return [case | ({} if args == option["args"] else {"args": args}) for case in cases]
     if (folder := find_path(candidate, folders)) is None or not folder.is_dir():
         return cases
-    owned = candidates_by_problem(folder, [Path(one).stem for one in problems])
+    names = [problem_name(one) or "_" for one in problems]
+    owned = candidates_by_problem(folder, names)
     if not any(owned.values()):
-        files = _files_in("candidate", candidate, folders)
         if not is_suite:
-            return [{"candidate": file} for file in files]
+            files = _files_in("candidate", candidate, folders)
+            return [cases[0] | {"candidate": file} for file in files if file != problem]
         raise ConfigError(
             f"workload.candidate={candidate}: no file there is named after a problem of {problem}. "
-            f"Name each as its problem, such as {Path(problems[0]).name}."
+            f"Name each as its problem, such as {names[0]}.py."
         )
     # A problem without a candidate keeps a point, since it counts against the share correct.
     return [
         case | {"candidate": str(Path(candidate, file))}
-        for case, one in zip(cases, map(Path, problems), strict=True)
-        for file in owned[one.stem] or [Path(one.name)]
+        for case, name in zip(cases, names, strict=True)
+        for file in owned[name] or [Path(f"{name}.py")]
     ]
 
 
+def _shapes(option: Option, folders: Sequence[str]) -> list[Option]:
+    """A point for each shape, if the problem lists them."""
+    problem, sizes = option["problem"], option["sizes"]
+    if not ((path := find_path(problem, folders)) and (file := listed_file(path))):
+        return [{}]
+    try:
+        shapes, known = shapes_of(Source.read(problem, file))
+    except Exception:  # the file is broken, and its point says how
+        return [{}]
+    for name in (name for name in sizes if name not in known):
+        raise ConfigError(unknown_size(problem, name, known, "size"))
+    return [{"sizes": shape} for shape in chosen_shapes(shapes, sizes)]
+
+
 def _files_in(key: str, typed: str, folders: Sequence[str]) -> list[str]:
-    folder = find_path(typed, folders)
-    if not (folder and (files := python_files(folder))):
-        raise ConfigError(f"workload.{key}={typed}: that folder holds no Python file.")
-    return [str(Path(typed, file.name)) for file in files]
+    folder, lister = find_path(typed, folders), problems_in if key == "problem" else candidates_in
+    if not (folder and (files := lister(folder))):
+        raise ConfigError(f"workload.{key}={typed}: that folder holds no {key}.")
+    return [str(typed / file.relative_to(folder)) for file in files]
+
+
+def cuda_file_of(option: Option, folders: Sequence[str]) -> CudaFile | None:
+    typed, function = file_and_function(str(option["candidate"])) or ("", None)
+    if not (
+        typed.endswith(".cu") and (path := find_path(typed, folders)) and os.access(path, os.R_OK)
+    ):
+        return None
+    macros = tuple((name, value_text(value)) for name, value in option["args"].items())
+    return CudaFile(Source.read(typed, path), function or "solve", macros)
 
 
 def function_named(candidate: str | None) -> dict[str, str]:
@@ -75,18 +114,18 @@ def check_files(option: Option, folders: Sequence[str], typed: Option | None) ->
     if in_file := file_and_function(candidate):
         # A folder of candidates may have none for this problem.
         is_from_folder = typed is None or candidate != typed["candidate"]
-        if not (is_from_folder and Path(candidate).name == Path(option["problem"]).name):
+        if not (is_from_folder and Path(candidate).stem == problem_name(option["problem"])):
             _require_file("candidate", in_file[0], folders)
     elif not re.fullmatch(r"\w+([.:]\w+)+", candidate):
         hint = did_you_mean(candidate, [*BUILT_IN_CANDIDATES, *_neighbours(candidate, folders)])
         raise ConfigError(
-            f"workload.candidate={candidate}: write FILE.py, a folder, module.function, compile "
-            f"or reference.{hint}"
+            f"workload.candidate={candidate}: write FILE.py, FILE.cu, a folder, module.function, "
+            f"compile or reference.{hint}"
         )
 
 
 def _require_file(key: str, typed: str, folders: Sequence[str]) -> Path:
-    if (path := find_path(typed, folders)) is None or not path.is_file():
+    if (path := find_path(typed, folders)) is None or not (path.is_file() or listed_file(path)):
         hint = did_you_mean(typed, _neighbours(typed, folders))
         raise ConfigError(f"workload.{key}={typed}: there is no such file.{hint}")
     return path
@@ -95,12 +134,12 @@ def _require_file(key: str, typed: str, folders: Sequence[str]) -> Path:
 def _neighbours(typed: str, folders: Sequence[str]) -> list[str]:
     parent = Path(typed).parent
     folder = find_path(str(parent), folders)
-    return [str(parent / file.name) for file in python_files(folder)] if folder else []
+    return [str(parent / file.name) for file in candidates_in(folder)] if folder else []
 
 
 def _require_sizes(option: Option, path: Path) -> None:
     """As far as the file's text shows. The point checks again, when the file has run."""
-    if not option["sizes"]:
+    if not option["sizes"] or listed_file(path):
         return
     try:
         source = Source.read(option["problem"], path)
@@ -120,8 +159,10 @@ def _require_sizes(option: Option, path: Path) -> None:
         raise ConfigError(unknown_size(source.label, name, known, kind))
 
 
-def is_in_kernelbench_form(problem: str, folders: Sequence[str]) -> bool:
-    path = find_path(problem, folders)
+def is_of_a_suite(problem: str, folders: Sequence[str]) -> bool:
+    """Whether it has KernelBench's form, or that of another suite."""
+    if (path := find_path(problem, folders)) and listed_file(path):
+        return True
     with suppress(OSError):
         functions = re.findall(rb"(?m)^def (\w+)", path.read_bytes()) if path else []
         return b"get_inputs" in functions and b"make_inputs" not in functions

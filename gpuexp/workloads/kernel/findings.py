@@ -4,6 +4,7 @@ from gpuexp.results.record import Record
 from gpuexp.support.units import format_seconds, significant
 from gpuexp.support.words import listed
 from gpuexp.workloads.advice import lacking, offers_tf32, suggest
+from gpuexp.workloads.kernel.metrics import BUILT_KERNELS
 
 _MAX_NAME = 60
 # A reference that moves this many times the minimum bytes would gain from fusing.
@@ -99,7 +100,19 @@ def settings_reset(record: Record) -> str | None:
     )
 
 
+def register_spills(record: Record) -> str | None:
+    if not record.metrics.get("spill_bytes"):
+        return None
+    worst = max(record.tables[BUILT_KERNELS], key=lambda row: int(row["spill_bytes"] or 0))
+    return (
+        f"{str(worst['kernel'])[:_MAX_NAME]} spills {worst['spill_bytes']} bytes to local memory, "
+        f"at {worst['registers']} registers a thread. Give a thread fewer values to hold, or "
+        "loosen its __launch_bounds__."
+    )
+
+
 FINDINGS = (
+    register_spills,
     reference_kernels_only,
     weak_baseline,
     weak_check,

@@ -3,7 +3,12 @@
 They are added to a record like a step's own metrics, so other steps may use these names too.
 """
 
-from gpuexp.results.metrics.metric import SHARE, Metric, rate, share, unlisted
+from typing import Any
+
+from gpuexp.results.metrics.metric import SHARE, Metric, exact, rate, share, unlisted
+from gpuexp.results.metrics.own import add_own_metrics
+from gpuexp.results.record import Record
+from gpuexp.results.tables import add_table
 
 _ALL = (
     rate(
@@ -71,4 +76,19 @@ _ALL = (
         better="lower",
     ),
 )
-OF_KERNELS = {metric.name: metric for metric in _ALL}
+_RESOURCES = (
+    exact("registers", "Of a thread, in the .cu candidate's kernel that uses the most"),
+    exact("spill_bytes", "The most that one of its kernels spills from registers", unit="B"),
+    exact(
+        "static_shared_bytes", "The most shared memory that one of its kernels declares", unit="B"
+    ),
+)
+OF_KERNELS = {metric.name: metric for metric in (*_ALL, *_RESOURCES)}
+BUILT_KERNELS = "cuda_kernels"
+
+
+def add_resources(kernels: list[dict[str, Any]], record: Record) -> None:
+    """What ptxas said of each kernel of a .cu candidate."""
+    if kernels:
+        add_own_metrics(record, {one: max(k[one.name] for k in kernels) for one in _RESOURCES})
+        add_table(record, BUILT_KERNELS, kernels)

@@ -1,17 +1,30 @@
 """Loads a problem and its candidate, for the paired driver."""
 
+import ctypes
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
-from gpuexp.errors import UnsupportedError, UserCodeError
+import torch
+
+from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
+from gpuexp.hardware.cuda.device import capability_of
 from gpuexp.hardware.host.system import keep_freed_memory
+from gpuexp.referee.calls import Caller
+from gpuexp.referee.guards import TorchSettings
+from gpuexp.referee.inputs import Inputs
+from gpuexp.referee.judging.structure import as_tensors
 from gpuexp.referee.loading.builds import own_build_folder
+from gpuexp.referee.loading.cuda_function import CudaFunction
+from gpuexp.referee.loading.definitions import Definition, load_solution
 from gpuexp.referee.loading.folders import BUILT_IN_CANDIDATES, file_and_function, find_path
+from gpuexp.referee.loading.gpu_mode import load_task
+from gpuexp.referee.loading.listed import listed_file
 from gpuexp.referee.loading.problems import (
     Function,
     Implementation,
@@ -22,13 +35,18 @@ from gpuexp.referee.loading.problems import (
     load_problem,
     named_candidate,
 )
-from gpuexp.referee.loading.source import Source
-from gpuexp.referee.referee import CheckOptions
+from gpuexp.referee.loading.source import Source, blamed_on
+from gpuexp.referee.parameters import state_of
+from gpuexp.referee.referee import CheckOptions, Referee
 from gpuexp.results.faults import faults_of
+from gpuexp.results.record import Record
 from gpuexp.results.stored import Settings
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.custom.step import sizes_for
 from gpuexp.workloads.kernel import Kernel
+from gpuexp.workloads.kernel.metrics import add_resources
+
+_MAX_OBJECTION = 160
 
 
 @dataclass(frozen=True)
@@ -45,8 +63,54 @@ class Pair:
     resolved: Settings
     # The hash of each of their files, by its name.
     code: Mapping[str, str] = field(default_factory=dict)
-    # Entered around the candidate's loading and trials, in which it may build extensions.
+    # Entered around the candidate's loading and first calls, in which it may build extensions.
     builds: AbstractContextManager[None] = field(default_factory=nullcontext)
+    # Adds what is known of the problem's form and the candidate's build to the record.
+    report: Callable[[Record], None] | None = None
+
+    def judged(self) -> Referee:
+        """Raises WrongResultError if the candidate fails a trial, or its suite's own check."""
+        load, device = cache(self.load_candidate), self.context.device
+        with self.builds:
+            try:
+                referee = Referee(self.problem, load, device, self.options)
+            except WrongResultError as error:
+                if self.problem.suite_check and "trial" in error.fields:
+                    with suppress(UserCodeError):
+                        _add_suites_verdict(error, self._suites_objection(load()))
+                raise
+            if self.options.tolerance is None and (why := self._suites_objection(load())):
+                raise WrongResultError(
+                    f"{load().label} passes gpuexp's trials, but its suite's own check rejects it: "
+                    f"{why}. A workload.tolerance would take that check's place.",
+                    kind="suite_check",
+                    suite_accepts=False,
+                )
+        return referee
+
+    def _suites_objection(self, candidate: Implementation) -> str | None:
+        with torch.no_grad(), blamed_on(candidate.label, "in its suite's check", candidate.path):
+            why = self.problem.suite_check and self.problem.suite_check(candidate)
+        return why and shorten(why, _MAX_OBJECTION, placeholder=" …").rstrip(".")
+
+    def call_unjudged(self) -> None:
+        """Calls the candidate alone, for a tool under which every kernel is slow."""
+        device, when = self.context.device, "on the problem's inputs"
+        caller = Caller(device, Inputs(self.problem, device), TorchSettings(device))
+        with self.builds:
+            candidate, draw = self.load_candidate(), caller.inputs.draw(self.options.seed)
+            outputs = as_tensors(caller.call(candidate, draw, when).results)
+            if self.options.backward:
+                caller.output_gradients = {
+                    k: torch.ones_like(t).flatten() for k, t in outputs.items()
+                }
+                caller.call(replace(candidate, state=state_of(candidate.function)), draw, when)
+
+
+def _add_suites_verdict(error: WrongResultError, objection: str | None) -> None:
+    verdict = f"rejects it too: {objection}" if objection else "is looser, and accepts it"
+    error.args = (f"{error} Its suite's own check {verdict}.",)
+    error.fields["suite_accepts"] = not objection
 
 
 def build(keys: Kernel, context: Context) -> Pair:
@@ -60,25 +124,49 @@ def build(keys: Kernel, context: Context) -> Pair:
     if context.device.type == "cpu":
         keep_freed_memory()
     sources = [_read(str(keys.problem)), *([_read(in_file[0])] if in_file else [])]
-    with_shape = partial(with_sizes_of_shape, context=context, resolved=resolved)
+    label, kernels = in_file[0] if in_file else candidate, list[dict[str, Any]]()
+    if cuda_file := keys.cuda_file(sys.path):
+        if context.device.type != "cuda":
+            raise UnsupportedError(f"{label} needs a GPU, and this point runs on a CPU.")
+        ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)  # so that it may call the driver's API
+        with faults_of(label):
+            library, kernels = cuda_file.build(capability_of(context.device))
+            sources[1:] = cuda_file.files()
     builds = own_build_folder("problem", sources[0].path, sources[0].digest, keys.sizes)
-    with builds, faults_of(sources[0].label):
-        problem = load_problem(
-            sources[0], sizes_of(keys), context.device, context.dtype, context.seed, with_shape
-        )
+    with builds, faults_of(sources[0].label), blamed_on(sources[0].label, "while it was read"):
+        problem = _load_problem(sources[0], keys, context, resolved)
 
-    @faults_of(in_file[0] if in_file else candidate)
+    @faults_of(label)
     def load_candidate() -> Implementation:
-        if in_file:
-            return candidate_in_file(sources[1], in_file[1], problem, keys.args)
+        if cuda_file:
+            return Implementation(label, CudaFunction(cuda_file, library, problem))
         if candidate in BUILT_IN_CANDIDATES:
             return built_in_candidate(candidate, problem, keys.args)
-        return named_candidate(candidate, problem, keys.args)
+        if not in_file:
+            return problem.adapt(named_candidate(candidate, problem, keys.args))
+        if label.endswith(".json"):
+            return load_solution(sources[1], problem, keys.args)
+        return problem.adapt(candidate_in_file(sources[1], in_file[1], problem, keys.args))
+
+    def report(record: Record) -> None:
+        add_resources(kernels, record)
+        record.method["has_own_dtypes"] = problem.suite_check is not None
 
     pair = make_pair(keys, problem, load_candidate, context, resolved)
     identity = (sources[1].path, sources[1].digest) if in_file else candidate
     code = {source.label: source.digest for source in sources}
-    return replace(pair, code=code, builds=own_build_folder(identity, keys.args))
+    builds = own_build_folder(identity, keys.args)
+    return replace(pair, code=code, builds=builds, report=report)
+
+
+def _load_problem(source: Source, keys: Kernel, context: Context, resolved: Settings) -> Problem:
+    sizes, device = sizes_of(keys), context.device
+    if source.path.suffix == ".yml":
+        return load_task(source, sizes, device)
+    if source.path.suffix == ".json":
+        return Definition(source, sizes, device).problem
+    with_shape = partial(with_sizes_of_shape, context=context, resolved=resolved)
+    return load_problem(source, sizes, device, context.dtype, context.seed, with_shape)
 
 
 def make_pair(
@@ -118,4 +206,4 @@ def _find(typed: str) -> Path | None:
 def _read(typed: str) -> Source:
     if (path := _find(typed)) is None:
         raise UserCodeError(f"{typed} is no longer there.")
-    return Source.read(typed, path)
+    return Source.read(typed, listed_file(path) or path)

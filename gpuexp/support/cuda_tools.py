@@ -1,0 +1,43 @@
+"""Finds and runs the programs of the CUDA Toolkit."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import psutil
+
+from gpuexp.errors import UnsupportedError
+from gpuexp.support.processes import module_environment
+
+
+def find_tool(name: str, title: str) -> str:
+    homes = filter(None, [os.environ.get("CUDA_HOME"), "/usr/local/cuda"])
+    folders = [os.environ.get("PATH", ""), *(f"{home}/bin" for home in homes)]
+    if not (found := shutil.which(name, path=os.pathsep.join(folders))):
+        raise UnsupportedError(
+            f"{title} is not installed. It comes with the CUDA Toolkit. Put its {name} on PATH."
+        )
+    return found
+
+
+def run_tool(
+    command: Sequence[str], limit_s: float | None = None, variables: Mapping[str, str] = {}
+) -> tuple[int | None, str]:
+    """Returns the exit code, or None if it was killed at the limit, and all that it printed."""
+    environment = {**module_environment(), **variables}
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        try:
+            child = psutil.Popen(command, stdout=output, stderr=output, env=environment)
+        except OSError as error:
+            raise UnsupportedError(f"{command[0]} cannot be run: {error.strerror}.") from None
+        try:
+            exit_code = child.wait(limit_s)
+        except psutil.TimeoutExpired:
+            exit_code = None
+            for process in [*child.children(recursive=True), child]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        output.seek(0)
+        return exit_code, output.read()
