@@ -16,6 +16,7 @@ from gpuexp.reporting.sweep_table import model_table, summarize
 from gpuexp.results.folder.sweep import TABLE_FILE
 from gpuexp.results.labels import short_key
 from gpuexp.results.tables import OPERATORS
+from gpuexp.support.units import counted
 
 _MAX_ROWS, _BEST_ROWS = 150, 20
 _MAX_EXPLAINED, _MAX_OPERATORS = 3, 10
@@ -47,6 +48,8 @@ def summary_blocks(sweep: LoadedSweep) -> Iterator[Block]:
             yield from ("", table)
     if more := len(explanations[_MAX_EXPLAINED:]):
         yield f"The other {more} have their {OPERATORS}.csv, and are in the report."
+    if clean := sum(bool(p.records and p.records[0].method.get("sanitizer")) for p in points):
+        yield f"compute-sanitizer found no memory error and no race in {counted(clean, 'point')}."
     yield ""
     for code, notes in notes_by_code(points).items():
         texts = [f" ({note.points}): " + "\n  ".join(note.messages) for note in notes]
