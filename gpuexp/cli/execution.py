@@ -23,13 +23,14 @@ from gpuexp.runner.helpers import Helpers
 from gpuexp.runner.outputs import Outcome
 from gpuexp.runner.sweep import Listener, Progress, run_plan
 from gpuexp.support.credentials import is_redacted
+from gpuexp.support.files import json_text
 from gpuexp.support.units import counted, format_seconds, significant
 from gpuexp.tracking.ui.views import server_url, sweep_links
 
 
 class _Printer(Listener):
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._console = plan, make_console(stderr=True)
+    def __init__(self, plan: Plan, as_json: bool) -> None:
+        self._plan, self._as_json, self._console = plan, as_json, make_console(stderr=True)
 
     def on_start(self) -> None:
         plan = self._plan
@@ -49,8 +50,12 @@ class _Printer(Listener):
         self._console.print(line, style="dim", soft_wrap=True)
 
     def on_results(self, sweep: LoadedSweep) -> None:
-        print_blocks(summary_blocks(sweep))
-        print_blocks(verdict_blocks(sweep))
+        if self._as_json:
+            records = [point.record.as_stored() for point in sweep.finished_points]
+            print(json_text(records), end="", flush=True)
+        else:
+            print_blocks(summary_blocks(sweep))
+            print_blocks(verdict_blocks(sweep))
 
 
 def execute(
@@ -65,7 +70,8 @@ def execute(
         raise ConfigError("--detach needs hydra/launcher=slurm.")
     if options.detach and options.fail_on_claim:
         raise ConfigError("--fail-on-claim needs the results, so drop --detach.")
-    outcome = run_plan(plan, helpers, _Printer(plan), resumed=resumed, detach=options.detach)
+    printer = _Printer(plan, options.json)
+    outcome = run_plan(plan, helpers, printer, resumed=resumed, detach=options.detach)
     if outcome is None:  # for any other exit code, torchrun would end rank 0 and its report
         return None, 0
     results = outcome.results
@@ -77,7 +83,7 @@ def execute(
         _print_live_jobs(results, folder)
         return results, EXIT_INTERRUPTED if outcome.interrupted else 0
     points = results.finished_points
-    print_locations(outcome, folder)
+    print_locations(outcome, folder, stderr=options.json)
     is_incomplete = _print_what_is_left(outcome, len(points), folder)
     if outcome.interrupted:
         return results, EXIT_INTERRUPTED

@@ -48,6 +48,8 @@ class Parser(argparse.ArgumentParser):
         gates = {flag: name for flag, name in _GATES.items() if name in options}
         if gates and options.strict and not any(getattr(options, name) for name in gates.values()):
             raise ConfigError(f"--strict needs a gate. Add {' or '.join(gates)}.")
+        if "detach" in options and options.json and (options.dry_run or options.detach):
+            raise ConfigError("--json prints a run's records, so drop --dry-run and --detach.")
         return options
 
     def add_flag(self, name: str, text: str) -> None:
@@ -98,6 +100,7 @@ class Parser(argparse.ArgumentParser):
         self.add_config_dir()
         self.add_flag("--dry-run", "list the points and the time; run none")
         self.add_flag("--detach", "submit to Slurm, and do not wait")
+        self.add_flag("--json", "print only a list of the points' records")
         self.add_claims_gate()
 
     def add_stored_sweep(self, adjustable: Sequence[str]) -> None:
