@@ -18,9 +18,11 @@ ROOT = Path(__file__).resolve().parents[1]
 RECORDS = ROOT / "docs/studies/records"
 STUDIES = (
     *("gpt2_ladder", "decode_speed", "attention", "awkward_sizes", "fusion", "cuda_graphs"),
-    *("memory_latency", "channels_last", "energy_per_token"),
+    *("memory_latency", "channels_last", "energy_per_token", "mfu_vs_power"),
+    *("sgemm_ladder", "transpose", "reduction", "data_loader", "compile_pays", "sparsity"),
 )
 MOST_S = {"quick": 75, "full": 300}
+MOST_FULL_S = {"mfu_vs_power": 600} | dict.fromkeys(STUDIES[-6:], 180)
 
 
 def keep(sweep):
@@ -66,7 +68,8 @@ def main():
     runs = {(study, form): run(study, form) for study in options.studies for form in forms}
     report = Report()  # only now, since it opens the GPU
     for (study, form), (took_s, exit_code) in runs.items():
-        report.target(f"the {form} form of {study}", took_s, MOST_S[form], " s")
+        most_s = MOST_FULL_S.get(study, MOST_S[form]) if form == "full" else MOST_S[form]
+        report.target(f"the {form} form of {study}", took_s, most_s, " s")
         report.target("its exit code", exit_code, 0)
     return bool(report.missed)
 

@@ -4,9 +4,9 @@ source: >-
   Llama-3.2-1B on 512 tokens takes 8.1 ms eager, 3.4 compiled and 1.9 with graphs. One of
   Llama-3.1-8B on 8,192 tokens takes 152.4 ms eager and 155.6 compiled.
 answer:
-  - Where launches are the bound, compiling gains {small_gains}, and with graphs {graphs_gain}.
+  - Where products are the bound, compiling gains {large_gains_little}.
+  - Where launches are the bound, it gains {small_gains}, and with graphs {graphs_gain}.
   - There it has paid for itself after {small_pays_soon} steps.
-  - Where products are the bound, it gains {large_gains_little}.
 
 sweep:
   workload: {name: custom, factory: gpuexp.study_steps.compiling.make}
@@ -43,7 +43,7 @@ claims:
     full_only: true
   - name: graphs_gain
     says: With CUDA graphs, it is at least twice as fast
-    published: 4.3
+    published: 4.2
     <<: *gain
     where: {arm: small}
     of: {workload.args.mode: reduce-overhead}

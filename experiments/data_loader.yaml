@@ -12,9 +12,12 @@ sweep:
   workload: {name: custom, factory: gpuexp.study_steps.loader.make}
   workload.args.compute_s: 0.02
   timer: wall
-  policy: {name: sustained, settle_s: 1}
+  # Workers deliver in bursts, so a sample spans many steps.
+  policy: {name: sustained, settle_s: 1, window_s: 5, sample_s: 0.5}
+quick:
+  policy.window_s: 3
 quick_cpu:
-  policy: {settle_s: 0.1, window_s: 0.2}
+  policy: {settle_s: 0.1, window_s: 0.3, sample_s: 0.1}
 
 arms:
   workers:

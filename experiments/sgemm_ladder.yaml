@@ -1,7 +1,7 @@
 question: What does each step from a naive matrix product to cuBLAS gain?
 source: >-
-  The README of Simon Boehm's SGEMM_CUDA, on an RTX A6000 in fp32 at 4096³. The kernels here are
-  gpuexp's own, after the same ideas.
+  The README of Simon Boehm's SGEMM_CUDA, on an RTX A6000 in fp32 at about 4096³. The kernels
+  here are gpuexp's own, after the same ideas.
 answer:
   - Coalesced loads alone make the product {coalescing_gains} as fast.
   - Tiles in registers make it {register_tiles_gain} as fast again as tiles in shared memory.

@@ -26,14 +26,14 @@ def make(device: torch.device, dtype: torch.dtype, mode: str, tokens: int, **key
     eager_s = Timer("step()", globals={"step": step}).blocked_autorange(min_run_time=2).median
     del step  # so that two models need not fit
     torch.compiler.config.force_disable_caches = True
-    step = Model(execution="compile", compile_mode=mode, **keys).build(context)
+    compiled: Step = Model(execution="compile", compile_mode=mode, **keys).build(context)
 
     def report(record: Record) -> None:
-        assert step.report
-        step.report(record)
+        assert compiled.report
+        compiled.report(record)
         if (saved_s := eager_s - record.metrics["time_s"]) > 0:
             add_own_metrics(record, {_BREAK_EVEN: record.metrics["compile_time_s"] / saved_s})
         else:
             record.unavailable[_BREAK_EVEN.name] = "It never pays, since it is no faster."
 
-    return replace(step, report=report)
+    return replace(compiled, report=report)
