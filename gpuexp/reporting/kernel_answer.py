@@ -91,9 +91,8 @@ def _shapes_sentence(name: str, attempt: Attempt) -> str:
     shapes = counted(len(attempt.points), "shape")
     if not attempt.is_correct:
         count, why = sum(not point.is_sound for point in attempt.points), attempt.why_unjudged
-        return (
-            f"{name} {f'has no verdict ({why})' if why else 'is not right'} at {count} of {shapes}."
-        )
+        verdict = f"has no verdict ({why})" if why else "is not right"
+        return f"{name} {verdict} at {count} of {shapes}."
     timed = f" at the {len(attempt.scored)} that are no tests" * (attempt.scored != attempt.points)
     return (
         f"{name} is right at all {shapes}. The geometric mean of its speed-ups"

@@ -43,9 +43,8 @@ def _replay(job_file: Path) -> None:
     driver, is_profiled = driver_class(config)(config, device), config["explain"] == "counters"
     with on_device(config["placement"], device), ExitStack() as stack:
         stack.callback(driver.tear_down)
-        step = (driver.set_up if is_profiled else driver.set_up_unchecked)(
-            build_step(config, device)
-        )
+        set_up = driver.set_up if is_profiled else driver.set_up_unchecked
+        step = set_up(build_step(config, device))
         if step.tear_down:
             stack.callback(step.tear_down)
         for call in range(_WARM_UP_CALLS + 1 if is_profiled else 1):

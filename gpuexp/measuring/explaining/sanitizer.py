@@ -45,16 +45,13 @@ def _run_checks(record: Record, device: torch.device) -> str | None:
     if device.type != "cuda":
         raise UnsupportedError("explain=sanitizer needs a GPU, and this point runs on a CPU.")
     program, config = find_tool("compute-sanitizer", "Compute Sanitizer"), record.config
-    file, own_kernels = workload_of(config["workload"]).cuda_file(sys.path), []
-    if file:  # its outputs take their shapes from a call of the reference, which is not judged
-        own_kernels = [
-            f"--kernel-name=kne={k['symbol']}" for k in file.build(capability_of(device))[1]
-        ]
-    for tool, flags in ("memcheck", _MEMCHECK), ("racecheck", own_kernels):
-        command, limit_s = (
-            [program, f"--tool={tool}", *_FLAGS, *flags],
-            _TIME_SHARE * config["timeout_s"],
-        )
+    file = workload_of(config["workload"]).cuda_file(sys.path)
+    limit_s = _TIME_SHARE * config["timeout_s"]
+    # A CUDA file's outputs take their shapes from a call of the reference, which is not judged.
+    kernels = file.build(capability_of(device))[1] if file else []
+    own_only = [f"--kernel-name=kne={kernel['symbol']}" for kernel in kernels]
+    for tool, flags in ("memcheck", _MEMCHECK), ("racecheck", own_only):
+        command = [program, f"--tool={tool}", *_FLAGS, *flags]
         exit_code, output = replay_under(command, config, device, limit_s, _VARIABLES)
         print(output, flush=True)  # into the point's log
         report = "".join(re.findall(r"(?m)^========= ?(.*\n)", output))

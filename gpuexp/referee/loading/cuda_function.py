@@ -44,13 +44,11 @@ class CudaFunction(torch.nn.Module):
             made = problem.make_inputs()
             inputs = made if isinstance(made, tuple | list) else [made]
             outputs, self._nest = flatten_tree(reference.function(*inputs))
-        outputs = [one for one in outputs if one is not None]
+        outputs = [torch.as_tensor(one) for one in outputs if one is not None]
         given = {f"input {i}": one for i, one in enumerate(flatten_tree(inputs)[0])}
         given |= {f"output {i}": one for i, one in enumerate(outputs)}
-        named = {
-            **problem.sizes,
-            **{k.replace(".", "_"): t for k, t in state_of(self.model).items()},
-        }
+        state = {name.replace(".", "_"): one for name, one in state_of(self.model).items()}
+        named = {**problem.sizes, **state}
 
         with blamed_on(file.source.label, "to load"):
             self._library = library = ctypes.CDLL(str(path))
@@ -93,13 +91,12 @@ def _misfit(kind: str, declared: str, name: str, value: object) -> str | None:
         dtype, pointee = str(value.dtype).removeprefix("torch."), re.sub(r"^PV?K?\d*", "", kind)
         # A vector, such as float4, is named after its elements.
         dtypes = _POINTEES.get(pointee) or _POINTEES.get(pointee[:-1], dtype)
-        fits = re.match("P(?!V?K)" if is_output else "P", kind) and dtype in dtypes.split()
+        fits = bool(re.match("P(?!V?K)" if is_output else "P", kind)) and dtype in dtypes.split()
         what = f"a tensor of {dtype}{' to write to' * is_output}"
+    elif kind in ("f", "d"):
+        fits = isinstance(value, int | float)
     else:
-        is_number = isinstance(value, int | float) and kind in _NUMBERS and not is_output
-        fits = is_number and (
-            kind in "fd" or (isinstance(value, int) and _NUMBERS[kind](value).value == value)
-        )
+        fits = isinstance(value, int) and kind in _NUMBERS and _NUMBERS[kind](value).value == value
     return None if fits else f"has '{declared}' for {name}, which is {what}"
 
 

@@ -1,10 +1,10 @@
 """Loads a definition of SOL-ExecBench's or flashinfer-bench's, and a solution's JSON."""
 
-import inspect
 import json
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +40,8 @@ class Definition:
             self._sizes[name] = self._size(axes[name]["expression"]) if given is None else given
         if any("float4" in spec["dtype"] for spec in self._definition["inputs"].values()):
             raise UnsupportedError(f"{label} has inputs in fp4, which gpuexp cannot make.")
-        self._blobs = {
-            k: _blob(source, one) for k, one in workload["inputs"].items() if "path" in one
-        }
+        inputs = workload["inputs"].items()
+        self._blobs = {name: _blob(source, spec) for name, spec in inputs if "path" in spec}
         path = as_files({"reference.py": self._definition["reference"]}) / "reference.py"
         self._module = Source.read(label, path).run("problem", {})
         self.problem = Problem(
@@ -68,9 +67,8 @@ class Definition:
         for name, spec in ((name, spec) for name, spec in specs.items() if name not in given):
             value = random_input(*self._layout(spec), self._device)
             if self._is_sol and is_plain_float(value) and value.dim():
-                value = by_name(
-                    value, f"{name}: {str(spec.get('description')).lower()}", norm_spread
-                )
+                title = f"{name}: {str(spec.get('description')).lower()}"
+                value = by_name(value, title, norm_spread)
             given[name] = value.item() if spec["shape"] is None else value
         return map_tensors(lambda tensor: tensor.to(self._device), [given[name] for name in specs])
 
@@ -78,10 +76,8 @@ class Definition:
         """Makes it return its outputs in their order, however it delivers them."""
         function, specs, outputs = impl.function, self._definition["outputs"], list[Any]()
         if takes_outputs is None:
-            required = (
-                p for p in inspect.signature(function).parameters.values() if p.default is p.empty
-            )
-            takes_outputs = len(list(required)) > len(self._definition["inputs"])
+            required = [p for p in signature(function).parameters.values() if p.default is p.empty]
+            takes_outputs = len(required) > len(self._definition["inputs"])
 
         def make_outputs() -> None:
             """Zeros, which SOL-ExecBench promises. Else all bits are set: NaN in a float."""
@@ -92,9 +88,8 @@ class Definition:
 
         def call(*inputs: Any) -> Any:
             result = function(*inputs, *outputs)
-            return tuple(outputs) or (
-                [result[k] for k in specs] if isinstance(result, dict) else result
-            )
+            result = [result[name] for name in specs] if isinstance(result, dict) else result
+            return tuple(outputs) or result
 
         return replace(impl, function=call, before_call=make_outputs)
 
@@ -113,16 +108,14 @@ class Definition:
             return "an output has another type, shape or dtype"
         limits, got, right = self._limits, got.float(), right.float()
         error, cap = (got - right).abs().where(got != right, 0), limits.get("max_error_cap")
-        if not (error < (cap or torch.inf)).all() or (
-            self._is_sol and right.any() and not got.any()
-        ):
+        is_blank = self._is_sol and right.any() and not got.any()
+        if is_blank or not (error < (cap or torch.inf)).all():
             return "an output holds only zeros, or an element that is far off or not finite"
         atol, relative = limits.get("max_atol", 1e-2), limits.get("max_rtol", 1e-2) * right.abs()
         far = int((error > (atol + relative if self._is_sol else relative.clamp(min=atol))).sum())
-        allowed = 1 - limits.get("required_matched_ratio", 0.99 if self._is_sol else 1)
-        return (
-            f"{far:,} of {got.numel():,} elements are off" if far > allowed * got.numel() else None
-        )
+        matched = limits.get("required_matched_ratio", 0.99 if self._is_sol else 1)
+        allowed = got.numel() * (1 - matched)
+        return f"{far:,} of {got.numel():,} elements are off" if far > allowed else None
 
 
 def _blob(source: Source, spec: dict[str, str]) -> torch.Tensor:
@@ -139,10 +132,7 @@ def _blob(source: Source, spec: dict[str, str]) -> torch.Tensor:
 def load_solution(source: Source, problem: Problem, args: Mapping[str, Any]) -> Implementation:
     with blamed_on(source.label, "while it was read"):
         solution, folder = json.loads(source.text()), source.path.parent
-        spec, sources = (
-            solution["spec"],
-            {one["path"]: one.get("content") for one in solution["sources"]},
-        )
+        spec, sources = solution["spec"], {s["path"]: s.get("content") for s in solution["sources"]}
         file, _, function = spec["entry_point"].partition("::")
         if not file.endswith(".py"):
             raise UnsupportedError(

@@ -15,11 +15,8 @@ _SHIPPED_ROOTS = Path(__file__).parents[2:4]
 
 
 def find_path(typed: str, folders: Sequence[str]) -> Path | None:
-    path, shipped = (
-        Path(typed).expanduser(),
-        _SHIPPED_ROOTS if typed.startswith("experiments/") else (),
-    )
-    places: list[str | Path] = [*folders, *shipped]
+    path, is_shipped = Path(typed).expanduser(), typed.startswith("experiments/")
+    places: list[str | Path] = [*folders, *(_SHIPPED_ROOTS if is_shipped else ())]
     return next((found for folder in places if (found := Path(folder, path)).exists()), None)
 
 

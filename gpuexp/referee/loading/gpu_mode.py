@@ -44,7 +44,7 @@ def load_task(source: Source, sizes: dict[str, Any], device: torch.device) -> Pr
     with OperatorRecorder(poisons_empty=True):
         is_tuple = isinstance(first := generate(), tuple)
     items = enumerate(first if is_tuple else ())
-    outputs = {index: item.to("meta") for index, item in items if _is_unwritten(item)}
+    outputs = {i: one.to("meta") for i, one in items if torch.is_tensor(one) and _is_unwritten(one)}
 
     def inputs_in(data: Any) -> list[Any]:
         return [item for i, item in enumerate(data if is_tuple else [data]) if i not in outputs]
@@ -55,11 +55,9 @@ def load_task(source: Source, sizes: dict[str, Any], device: torch.device) -> Pr
             data.insert(index, torch.empty(like.shape, dtype=like.dtype, device=device))
         result = function(tuple(data) if is_tuple else data[0])
         # A reference may return a wider dtype than the output that the task gives a candidate.
-        for output in (
-            data[i] for i in outputs if len(outputs) == 1 and type(result) is torch.Tensor
-        ):
-            if result.shape == output.shape and result.itemsize > output.itemsize:
-                return output.copy_(result)
+        out = data[min(outputs)] if len(outputs) == 1 and type(result) is torch.Tensor else None
+        if out is not None and result.shape == out.shape and result.itemsize > out.itemsize:
+            return out.copy_(result)
         return result
 
     def check(candidate: Implementation) -> str | None:
@@ -78,8 +76,6 @@ def load_task(source: Source, sizes: dict[str, Any], device: torch.device) -> Pr
     )
 
 
-def _is_unwritten(item: object) -> bool:
+def _is_unwritten(tensor: torch.Tensor) -> bool:
     """Whether it still has all bits set, as the recorder left it."""
-    return isinstance(item, torch.Tensor) and bool(
-        item.numel() and item.flatten().view(torch.uint8).min() == 255
-    )
+    return tensor.numel() > 0 and int(tensor.flatten().view(torch.uint8).min()) == 255

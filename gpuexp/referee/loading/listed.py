@@ -47,10 +47,8 @@ def shapes_of(source: Source) -> tuple[list[Option], list[str]]:
             shape.pop("seed", None)
         shapes = [shape | {IS_TEST: True} for shape in tests if shape not in timed] + timed
         return shapes, list(dict.fromkeys(name for shape in shapes for name in (*shape, IS_TEST)))
-    axes, shapes = (
-        json.loads(source.text())["axes"],
-        list(map(numbers_of, workloads_of(source.path))),
-    )
+    axes = json.loads(source.text())["axes"]
+    shapes = list(map(numbers_of, workloads_of(source.path)))
     names = list(dict.fromkeys(name for each in (axes, *shapes) for name in each))
     fixed = {k for k in names if k not in axes and len({shape.get(k) for shape in shapes}) == 1}
     return [{k: size for k, size in shape.items() if k not in fixed} for shape in shapes], names

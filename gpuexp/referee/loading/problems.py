@@ -95,9 +95,8 @@ def load_problem(
         model = construct(module.Model)
     make = partial(_on_device, module.get_inputs, device, dtype)
     names = {name: value for name, value in vars(module).items() if not name.startswith("__")}
-    return Problem(
-        Implementation(source.label, model, source.path), make, construct, names, numbers
-    )
+    reference = Implementation(source.label, model, source.path)
+    return Problem(reference, make, construct, names, numbers)
 
 
 def _numbers(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -62,9 +62,7 @@ class Kernel(BuiltInWorkload):
         "Keywords of make_inputs, constants of the problem's file, or sizes of its listed shapes",
         default={},
     )
-    args: dict[str, Any] = key(
-        "Keywords of the candidate, or constants or macros of its file", default={}
-    )
+    args: dict[str, Any] = key("The candidate's keywords, constants or macros", default={})
     backward: bool = key("A call also computes the gradients, which are checked too", default=False)
     tolerance: float | None = key(
         "The most rel_error allowed; null takes it from the reference's own error",

@@ -52,10 +52,11 @@ def _pairs(option: Option, folders: Sequence[str]) -> list[Option]:
         return cases
     names = [problem_name(one) or "_" for one in problems]
     owned = candidates_by_problem(folder, names)
+    if not is_suite and all(folder / file == found for file in owned[names[0]]):
+        files = _files_in("candidate", candidate, folders)
+        others = [file for file in files if find_path(file, folders) != found]
+        return [cases[0] | {"candidate": file} for file in others or files]
     if not any(owned.values()):
-        if not is_suite:
-            files = _files_in("candidate", candidate, folders)
-            return [cases[0] | {"candidate": file} for file in files if file != problem]
         raise ConfigError(
             f"workload.candidate={candidate}: no file there is named after a problem of {problem}. "
             f"Name each as its problem, such as {names[0]}.py."
@@ -91,9 +92,8 @@ def _files_in(key: str, typed: str, folders: Sequence[str]) -> list[str]:
 
 def cuda_file_of(option: Option, folders: Sequence[str]) -> CudaFile | None:
     typed, function = file_and_function(str(option["candidate"])) or ("", None)
-    if not (
-        typed.endswith(".cu") and (path := find_path(typed, folders)) and os.access(path, os.R_OK)
-    ):
+    path = find_path(typed, folders) if typed.endswith(".cu") else None
+    if not (path and os.access(path, os.R_OK)):
         return None
     macros = tuple((name, value_text(value)) for name, value in option["args"].items())
     return CudaFile(Source.read(typed, path), function or "solve", macros)

@@ -79,9 +79,7 @@ _ALL = (
 _RESOURCES = (
     exact("registers", "Of a thread, in the .cu candidate's kernel that uses the most"),
     exact("spill_bytes", "The most that one of its kernels spills from registers", unit="B"),
-    exact(
-        "static_shared_bytes", "The most shared memory that one of its kernels declares", unit="B"
-    ),
+    exact("static_shared_bytes", "The most shared memory that one of them declares", unit="B"),
 )
 OF_KERNELS = {metric.name: metric for metric in (*_ALL, *_RESOURCES)}
 BUILT_KERNELS = "cuda_kernels"

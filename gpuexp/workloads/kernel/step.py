@@ -101,9 +101,7 @@ class Pair:
             candidate, draw = self.load_candidate(), caller.inputs.draw(self.options.seed)
             outputs = as_tensors(caller.call(candidate, draw, when).results)
             if self.options.backward:
-                caller.output_gradients = {
-                    k: torch.ones_like(t).flatten() for k, t in outputs.items()
-                }
+                caller.output_gradients = {k: t.new_ones(t.numel()) for k, t in outputs.items()}
                 caller.call(replace(candidate, state=state_of(candidate.function)), draw, when)
 
 

@@ -11,8 +11,8 @@ from gpuexp.counting.products import FORMULAS
         ("_cslt_sparse_mm", {"compressed_A": (640,), "dense_B": (64, 8)}),
         ("_sparse_semi_structured_addmm", {"input": (16,), "mat1": (16, 32), "mat2": (64, 8)}),
         ("_sparse_semi_structured_linear", {"input": (8, 64), "weight": (16, 32)}),
-        ("cusparselt_mm", {"dense": (8, 64), "should_transpose_dense": True}),
-        ("cutlass_mm", {"dense": (64, 8), "should_transpose_dense": False}),
+        ("semi_structured::cusparselt_mm", {"dense": (8, 64), "should_transpose_dense": True}),
+        ("semi_structured::cutlass_mm", {"dense": (64, 8), "should_transpose_dense": False}),
     ],
 )
 def test_a_2_4_product_counts_its_stored_half(name, arguments):

@@ -237,3 +237,11 @@ def test_parameters_are_read_through_any_comments(declared, separator):
 def test_a_parameter_must_fit_its_value(kind, name, value, why):
     found = _misfit(kind, "its declaration", name, value)
     assert found is None if why is None else found.endswith(why)
+
+
+def test_a_problem_among_its_candidates_is_not_one_of_them():
+    shipped = "experiments/kernels/transpose"
+    named = [f"workload.problem={shipped}/problem.py", f"workload.candidate={shipped}"]
+    plan = build_plan(["workload=kernel", *named])
+    names = [Path(point.config["workload"]["candidate"]).name for point in plan.points]
+    assert names == ["copy.cu", "naive.cu", "tiled.cu"]
