@@ -22,6 +22,9 @@ from gpuexp.workloads.lookup import workload_of
 _VARIABLES = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
 # Libraries probe the API with calls that fail. The padding keeps allocations from touching.
 _MEMCHECK = ("--report-api-errors=no", "--padding=4096")
+# racecheck reports races in sound kernels of cuDNN and cuBLAS. No user could mend a library's.
+_LIBRARIES = "cudnn_generated _ZN5cudnn nvjet_ _xmma_ _ZN2at6native pytorch_flash fmha_cutlass"
+_NO_LIBRARIES = [f"--kernel-name-exclude=kns={name}" for name in _LIBRARIES.split()]
 _FLAGS = ("--print-limit=10", "--show-backtrace=device")
 # Of timeout_s, for each of the two checks.
 _TIME_SHARE = 0.4
@@ -50,7 +53,7 @@ def _run_checks(record: Record, device: torch.device) -> str | None:
     # A CUDA file's outputs take their shapes from a call of the reference, which is not judged.
     kernels = file.build(capability_of(device))[1] if file else []
     own_only = [f"--kernel-name=kne={kernel['symbol']}" for kernel in kernels]
-    for tool, flags in ("memcheck", _MEMCHECK), ("racecheck", own_only):
+    for tool, flags in ("memcheck", _MEMCHECK), ("racecheck", own_only or _NO_LIBRARIES):
         command = [program, f"--tool={tool}", *_FLAGS, *flags]
         exit_code, output = replay_under(command, config, device, limit_s, _VARIABLES)
         print(output, flush=True)  # into the point's log
@@ -60,7 +63,8 @@ def _run_checks(record: Record, device: torch.device) -> str | None:
         if exit_code is None:
             return f"{tool} took over {limit_s:.0f} s. Use smaller sizes, or a longer timeout_s."
         if exit_code or "SUMMARY: 0 " not in report:
-            return gist("\n".join(re.findall(r"(?m)^[\w.= ]*Error: (.*)", output)[:2]) or output)
+            errors = re.findall(r"(?m)^[\w.= ]*Error: (.*)", output)[:2]
+            return gist("\n".join(errors) or output) or f"{tool} printed nothing."
         record.method["sanitizer"].append(tool)
     return None
 
