@@ -2,15 +2,17 @@
 
 python benchmarks/suites.py FOLDER ...   such as pmpp_v2, or SOL-ExecBench's examples/triton
 
-A solution is expected to be right, unless it lies in a folder named wrong.
+A solution is expected to be right, unless its path has a part that WRONG lists.
 """
 
 import sys
-from pathlib import Path
 
 from reporting import Report
 
 import gpuexp
+
+# The guide to kernels says why. vectorsum's submission.py adds to an output that it never clears.
+WRONG = ("/wrong/", "conv2d_py/", "vectorsum_py/", "triton/rmsnorm/")
 
 
 def main():
@@ -22,7 +24,7 @@ def main():
         )
         for candidate, own in points.groupby("workload.candidate"):
             errors = own[own["status"] != "ok"]["error"].tolist()
-            is_expected = bool(errors) == (Path(candidate).parent.name == "wrong")
+            is_expected = bool(errors) == any(part in candidate for part in WRONG)
             right = f"{len(own) - len(errors)} of {len(own)}"
             rows.append([candidate, right, is_expected, " ".join(" ".join(errors[:1]).split())])
     report = Report()  # only now, since it opens the GPU

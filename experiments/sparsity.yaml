@@ -4,7 +4,7 @@ source: >-
   3072 × 10240 × 3072 takes 0.870 ms dense and 0.630 sparse.
 answer:
   - With two of every four weights zero, the sparse product is {well_under_double} as fast.
-  - Once the load has settled, it is {sustained_under_double} as fast.
+  - Called eagerly in a long loop, it is {sustained_under_double} as fast.
 
 sweep:
   workload: {name: custom, factory: gpuexp.study_steps.sparse.make}
@@ -17,9 +17,9 @@ quick_cpu:
   shape: {m: 64, n: 64, k: 64}
 
 arms:
-  burst: {about: A few calls on a rested card., policy: burst}
+  burst: {about: The GPU's time for a few calls on a rested card., policy: burst}
   sustained:
-    about: At the power limit. The dense product gets the same weights, half of which are zero.
+    about: Eager calls back to back, so the power limit and the host's time for a call both count.
     policy: sustained
     quick_cpu: {policy: {settle_s: 0, window_s: 0.2}}
 
@@ -33,6 +33,7 @@ claims:
       to: {workload.args.sparse: true}
       min_compute_capability: 8.0
       hardware: gpu
+    where: {arm: burst}
     above: 1.05
   - name: well_under_double
     says: It gains well under the datasheet's 2

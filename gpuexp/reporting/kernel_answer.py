@@ -33,7 +33,8 @@ def kernel_answer(points: Sequence[PooledPoint]) -> list[str]:
 
 def _name(point: PooledPoint, keys: Sequence[str]) -> str:
     rest = point.short_label(without=(*keys, "workload.candidate"))
-    return f"{point.settings['workload.candidate']} {rest}".strip()
+    is_named_by_arm = point.arm and rest and "workload.candidate" not in point.swept
+    return rest if is_named_by_arm else f"{point.settings['workload.candidate']} {rest}".strip()
 
 
 def _winner_sentence(group: Sequence[PooledPoint], keys: Sequence[str]) -> str:

@@ -126,7 +126,10 @@ def build(keys: Kernel, context: Context) -> Pair:
     if cuda_file := keys.cuda_file(sys.path):
         if context.device.type != "cuda":
             raise UnsupportedError(f"{label} needs a GPU, and this point runs on a CPU.")
-        ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)  # so that it may call the driver's API
+        major = str(torch.version.cuda).partition(".")[0]
+        for name in ("libcuda.so.1", f"libcublas.so.{major}", f"libcublasLt.so.{major}"):
+            with suppress(OSError):  # torch has loaded them, and this lets the file call them
+                ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
         with faults_of(label):
             library, kernels = cuda_file.build(capability_of(context.device))
             sources[1:] = cuda_file.files()
