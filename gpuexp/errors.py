@@ -16,12 +16,26 @@ class TimerRefusedError(UnsupportedError):
     """A timer would time this step wrongly. `timer=auto` then tries the next one."""
 
 
-class WrongResultError(RuntimeError):
+class FaultError(RuntimeError):
+    """Its keywords say in fields what its message says. The record keeps them in method.fault."""
+
+    kind: str
+
+    def __init__(self, *args: object, **fields: object) -> None:
+        super().__init__(*args)
+        self.fields = {"kind": self.kind} | fields
+
+
+class WrongResultError(FaultError):
     """The step computed something other than its reference."""
 
+    kind = "wrong_result"
 
-class UserCodeError(RuntimeError):
+
+class UserCodeError(FaultError):
     """A user's file or function failed. The message names it, and says why."""
+
+    kind = "error"
 
 
 class DiskFullError(OSError):

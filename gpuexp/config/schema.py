@@ -236,8 +236,8 @@ class RootSchema:
     timeout_s: float = key("A point is killed after this long", positive)
     rest_s: float | None = key("Idle time from a point's start to its first call", positive)
     explain: str | None = key(
-        "operators says where the time goes; counters adds Nsight Compute's",
-        one_of("none", "operators", "counters"),
+        "operators says where the time goes; counters adds Nsight Compute's; sanitizer finds races",
+        one_of("none", "operators", "counters", "sanitizer"),
     )
     skip_after_oom: bool = key("Skip the points larger than one that did not fit")
     share_process: bool = key("Compatible points run in one process, for searches")

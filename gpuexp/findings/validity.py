@@ -96,6 +96,8 @@ def precision_not_applied(record: Record) -> str | None:
         asked = ran  # the convolutions of a KernelBench problem
     if record.config["workload"].get("quantize"):  # `dtype` is then that of the other layers
         asked = ran
+    if asked == "fp32" and ran != "tf32" and record.method.get("has_own_dtypes"):
+        asked = ran
     changed = [
         f"{flag}={str(value).lower()}"
         for flag, value in record.method["precision"].items()

@@ -14,6 +14,8 @@ class Gpu:
     name: str
     # Why torch cannot use it, and the fix. None if it can.
     obstacle: str | None = None
+    # Its compute capability, as 90 for 9.0.
+    capability: int | None = None
 
 
 class DeviceInfo(TypedDict, total=False):

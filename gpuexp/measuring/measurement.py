@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from gpuexp.errors import UnsupportedError
 from gpuexp.findings.rules import explain
 from gpuexp.hardware.cuda.device import describe_device
 from gpuexp.hardware.cuda.device_memory import wait_for_freed_memory
@@ -17,6 +18,7 @@ from gpuexp.measuring.environment import add_code_hashes, now, relevant_variable
 from gpuexp.measuring.monitoring import Monitors, disturbed
 from gpuexp.measuring.placement import achieved_placement, on_device
 from gpuexp.measuring.task import check_step, make_task
+from gpuexp.results.faults import keeping_fault
 from gpuexp.results.latency import add_latency
 from gpuexp.results.metrics.derived import add_rates
 from gpuexp.results.metrics.metric import name_of
@@ -43,8 +45,10 @@ def measure_step(
 ) -> RawData:
     """Fills in the record, and returns the samples behind it. Monitors may write to the folder."""
     config, device_info = record.config, record.environment["device"]
+    if config["explain"] == "sanitizer" and "sanitizer" not in record.method:
+        raise UnsupportedError("explain=sanitizer needs a point of a sweep, in a single process.")
     driver = driver_class(config)(config, device, folder, group)
-    with ExitStack() as stack:
+    with keeping_fault(record), ExitStack() as stack:
         sm_count = stack.enter_context(on_device(config["placement"], device))
         stack.callback(driver.tear_down)
         style, why_not_alone = driver.policy.style, driver.why_not_alone
@@ -76,7 +80,7 @@ def _run_stages(
         is_paced_on_gpu = measurement.steps and device.type == "cuda"
         taken_share = gpu_taken_share(device) if is_paced_on_gpu else None
     monitors.run_passes(task, driver.folder, timing.report)
-    is_explained = config["explain"] not in (None, "none")
+    is_explained = config["explain"] in ("operators", "counters")
     operators = driver.explain(step, task, timing) if is_explained else None
     placement, flags = achieved_placement(device, step.buffers), read_flags()
     arithmetic, rel_error, tolerance = check_step(step, task, config)

@@ -17,7 +17,7 @@ from gpuexp.config.schema import is_count, may_add_size
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError, located
 from gpuexp.planning.rules import finish_point
-from gpuexp.results.record import flat_keys
+from gpuexp.results.record import flat_keys, flatten
 from gpuexp.results.sizes import own_size_names, parse_bytes
 from gpuexp.results.stored import Config, Option, Settings
 from gpuexp.support.words import did_you_mean
@@ -90,8 +90,8 @@ def _finished(
             if not changes:
                 yield swept, case
                 continue
-            settings = flat_keys(case)
-            named = {f"workload.{k}": v for k, v in changes.items() if not isinstance(v, dict)}
+            settings, before = flat_keys(case), flatten(typed, "workload.").items()
+            named = dict(one for one in flatten(changes, "workload.").items() if one not in before)
             own = {key: value for key, value in swept.items() if key in settings} | named
             if (identity := repr(own)) not in seen:  # a dropped key must not multiply the point
                 seen.add(identity)

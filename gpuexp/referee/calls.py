@@ -131,6 +131,7 @@ class Caller:
         if not is_warm or impl.label in self._overwriting:
             self._restore_gradients()
         self._last_label = impl.label
+        impl.before_call()
         placed = self.inputs.place(draw, self._result_bytes + _bytes_of(self._given))
         if self.device.type == "cuda":
             self.synchronize()

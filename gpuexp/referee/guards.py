@@ -85,12 +85,14 @@ class FunctionGuard:
         if replaced:
             raise WrongResultError(
                 f"{label} replaced {', '.join(replaced)}. The clock, the check and the reference "
-                "rely on that, so a candidate must not change it."
+                "rely on that, so a candidate must not change it.",
+                kind="tampering",
             )
         if active_mode_count() != self._modes:
             raise WrongResultError(
                 f"{label} left a torch function or dispatch mode active, which would change what "
-                "the reference does. Exit the mode before the call returns."
+                "the reference does. Exit the mode before the call returns.",
+                kind="tampering",
             )
 
 

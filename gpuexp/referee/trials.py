@@ -117,7 +117,7 @@ class Trials:
         self.first_call_s = self.first_call_s or call.time_s
         self.functions.require_unchanged(self.candidate.label)
         if mismatch := find_mismatch(structures_of(call), structures):
-            raise self.rejection(trial, mismatch)
+            raise self.rejection(trial, mismatch, kind="wrong_structure")
         got = self.oracle.tensors_of(call)
         if missing := [name.split()[0] for name in expected if name not in got]:
             raise self.rejection(
@@ -164,7 +164,8 @@ class Trials:
                 raise self.input_modified_error(trial, index)
 
     def input_modified_error(self, trial: Trial, index: int) -> WrongResultError:
-        return self.rejection(trial, f"it changed input {index}, which the reference does not.")
+        mismatch = f"it changed input {index}, which the reference does not."
+        return self.rejection(trial, mismatch, kind="input_modified", input=index)
 
     def require_correct(
         self, trial: Trial, draw: Draw, reference: Tensors, got: Tensors, score_all: bool = False
@@ -174,7 +175,7 @@ class Trials:
 
         expected = Expected(self.oracle, draw, reference, trial.kind not in _DOMAINS, run_candidate)
         scores = self.judge.scores(got, expected, trial.kind, score_all)
-        if not (mismatch := next((score.mismatch for score in scores if score.mismatch), None)):
+        if not (wrong := next((score for score in scores if score.mismatch), None)):
             return scores
         if self.draws_random_numbers:
             raise UnsupportedError(
@@ -182,16 +183,19 @@ class Trials:
                 "results differ under the same seed, so they cannot be judged. Create the mask or "
                 "the noise in make_inputs, and pass it in."
             )
-        raise self.rejection(trial, mismatch)
+        fields = {name: value for name, value in _row(wrong).items() if name != "note"}
+        raise self.rejection(trial, str(wrong.mismatch), seed=draw.seed, **fields)
 
-    def rejection(self, trial: Trial, mismatch: str) -> WrongResultError:
+    def rejection(self, trial: Trial, mismatch: str, **fields: object) -> WrongResultError:
         hint = f" {_domain_hint(trial.kind)}" if trial.kind in _DOMAINS else ""
         if trial.kind == "timed":
             hint = (
                 " It passed the earlier checks, so look for a cached result, work that is skipped "
                 "or left to a thread, or a race."
             )
-        return WrongResultError(f"{self.candidate.label} {trial.when}: {mismatch}{hint}")
+        label = self.candidate.label
+        message = f"{label} {trial.when}: {mismatch}{hint}"
+        return WrongResultError(message, source=label, trial=trial.kind, **fields)
 
 
 def _domain_hint(kind: str) -> str:

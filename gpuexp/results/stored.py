@@ -283,6 +283,8 @@ class Method(TypedDict, total=False):
     # For each module that was edited during the sweep, the hash that earlier points had.
     code_before: dict[str, str]
     has_products: bool
+    # A suite's problem fixes them, so the default of `dtype` asks for nothing.
+    has_own_dtypes: bool
     # The sizes that the step used.
     shape_keys: list[str]
     # It has the largest sizes among the points of its sweep that are otherwise equal.
@@ -295,6 +297,10 @@ class Method(TypedDict, total=False):
     kernel: KernelInfo
     # Set if the step's products run in several dtypes, whose peaks are then blended.
     flops_by_dtype: dict[str, float]
+    # Why the point failed, in fields: `kind`, and as far as they are known `source` and others.
+    fault: dict[str, Any]
+    # The tools of compute-sanitizer that found no error.
+    sanitizer: list[str]
     model: ModelInfo
     program: ProgramInfo
     explain: ExplainInfo

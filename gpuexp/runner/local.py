@@ -20,6 +20,7 @@ from gpuexp.results.folder.sweep import RESULT_FILE
 from gpuexp.results.record import Record
 from gpuexp.results.sizes import is_larger
 from gpuexp.results.stored import components_of
+from gpuexp.runner.building import build_ahead
 from gpuexp.runner.workers.point_runner import PointRunner
 from gpuexp.runner.workers.server_process import ServerDiedError, ServerProcess
 from gpuexp.support.components import BASE_KEY, BUILT_IN_CLASSES
@@ -88,6 +89,7 @@ class LocalRun(AbstractContextManager["LocalRun"]):
         try:
             for points in [self._plan.points] if rounds is None else rounds:
                 self._points, self._busy_slots = deque(_in_running_order(points)), len(self._slots)
+                self._unbuilt = points
                 if self.is_spread:
                     self._run_side_by_side(on_record)
                 else:
@@ -114,6 +116,9 @@ class LocalRun(AbstractContextManager["LocalRun"]):
 
     def _work(self, slot: _Slot, on_record: OnRecord) -> None:
         while point := self._next_point(slot):
+            with self._mutex:  # the GPU is locked by now, so no other sweep is timed on it either
+                unbuilt, self._unbuilt = self._unbuilt, []
+                build_ahead(unbuilt, self._plan.import_folders, self._gpus)
             record = self._run_point(slot, point)
             with self._mutex:
                 on_record(point, record)

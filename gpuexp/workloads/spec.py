@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from gpuexp.referee.loading.nvcc import CudaFile
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import ComponentSchema
@@ -121,6 +122,10 @@ class BuiltInWorkload(ComponentSchema):
     def keeps_cudnn_tf32(self, folders: Sequence[str]) -> bool:
         """Whether convolutions keep torch's default of TF32, whatever the dtype."""
         return False
+
+    def cuda_file(self, folders: Sequence[str]) -> CudaFile | None:
+        """The file that its point builds with nvcc. The runner builds it ahead."""
+        return None
 
     def cost(self, shape: Option, on_gpu: bool, element_bytes: int) -> Cost:
         return Cost()

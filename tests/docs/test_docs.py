@@ -133,10 +133,10 @@ def test_metrics_are_those_of_the_code():
 
 def test_kernel_guide_shows_its_example_as_it_is():
     shown = dict(
-        re.findall(r"^`(\S+)`:\n\n```python\n(.*?)^```", page("guides/kernels.md"), re.M | re.S)
+        re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)^```", page("guides/kernels.md"), re.M | re.S)
     )
     assert shown == {
-        path.name: path.read_text() for path in (ROOT / "examples/kernels").glob("*.py")
+        path.name: path.read_text() for path in (ROOT / "examples/kernels").glob("*.*")
     }
     assert len(shown["rms_norm.py"].splitlines()) < 20
 

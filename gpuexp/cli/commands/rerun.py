@@ -49,7 +49,8 @@ def main(argv: Sequence[str]) -> int:
         return exit_code
     moved = [key for key in override_keys(options.overrides) if key == "placement.device"]
     comparison = compare_sweeps(original, sweep, moved, options.threshold, options.metric)
-    print_blocks(["", *comparison_blocks(comparison, [original, sweep])])
+    if not options.json:
+        print_blocks(["", *comparison_blocks(comparison, [original, sweep])])
     if exit_code or not options.fail_on_slower:
         return exit_code
     return slowdown_gate(comparison, [original, sweep], options.strict)

@@ -58,8 +58,14 @@ def list_gpus() -> list[Gpu]:
     for index, card in enumerate(cards):
         lack = why_no_kernels(torch.cuda.get_arch_list(), (card.major, card.minor))
         obstacle = lack and f"{_torch_build()} cannot use the {card.name}: it {lack}, {_OR_USE_CPU}"
-        gpus.append(Gpu(f"cuda:{index}", f"GPU-{card.uuid}", card.name, obstacle))
+        capability = capability_of(torch.device("cuda", index))
+        gpus.append(Gpu(f"cuda:{index}", f"GPU-{card.uuid}", card.name, obstacle, capability))
     return gpus
+
+
+def capability_of(device: torch.device) -> int:
+    major, minor = torch.cuda.get_device_capability(device)
+    return 10 * major + minor
 
 
 def gpus_behind(device: torch.device) -> list[Gpu]:

@@ -64,6 +64,10 @@ class Driver:
         step: Step = built
         return step
 
+    def set_up_unchecked(self, built: Any) -> Step:
+        """Takes the place of `set_up` under compute-sanitizer, where every kernel is slow."""
+        return self.set_up(built)
+
     def sample(self, task: CheckedTask, monitors: Monitors) -> Timing:
         return time_task(task, self.policy, self.timers, monitors)
 

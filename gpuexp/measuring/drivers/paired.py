@@ -14,7 +14,6 @@ from gpuexp.referee.interleaved import Interleaver
 from gpuexp.referee.judging.tolerance import precision_of
 from gpuexp.referee.judging.verdict import TRUE_ZERO
 from gpuexp.referee.profiling import profile_kernels
-from gpuexp.referee.referee import Referee
 from gpuexp.referee.timers import CallTimer, DeviceTimer
 from gpuexp.results.metrics.own import add_own_metrics
 from gpuexp.results.record import RawData, Record
@@ -65,8 +64,7 @@ class PairedDriver(Driver):
     def set_up(self, built: Pair) -> Step:
         """Raises WrongResultError if the candidate fails a trial."""
         self._context, self.code = built.context, built.code
-        with built.builds:
-            self._referee = Referee(built.problem, built.load_candidate, self.device, built.options)
+        self._referee = built.judged()
         self._interleaver = Interleaver(self._referee.trials, self._referee.threads)
         self._paired = {
             name: (DeviceTimer if isinstance(timer, CuptiTimer) else CallTimer)(self._interleaver)
@@ -75,7 +73,11 @@ class PairedDriver(Driver):
         self.timers.candidates.update(self._paired)
         prepare, run = self._referee.untimed_calls(self._referee.candidate)
         step = Step(run, built.flops, built.bytes, prepare, self._error, self._observe)
-        return replace(step, resolved=built.resolved, tolerance=math.inf)  # already checked
+        step = replace(step, resolved=built.resolved, report=built.report)
+        return replace(step, tolerance=math.inf)  # already checked
+
+    def set_up_unchecked(self, built: Pair) -> Step:
+        return Step(built.call_unjudged)
 
     @property
     def _timer(self) -> CallTimer:

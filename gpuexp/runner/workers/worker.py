@@ -7,7 +7,7 @@ import pkgutil
 import sys
 import time
 import traceback
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +16,7 @@ import torch
 from gpuexp.hardware.cuda.driver import is_driver_started
 from gpuexp.measuring.drivers.base import driver_class
 from gpuexp.measuring.environment import watch_imports
+from gpuexp.measuring.explaining.sanitizer import sanitized
 from gpuexp.measuring.point import finish, measure_point, place, status_of
 from gpuexp.monitors.polling import keep_poller
 from gpuexp.results.folder.sweep import LOG_FILE
@@ -86,7 +87,9 @@ def run_point(job: RunPoint) -> Record:
 def _run_here(record: Record, folder: Path, assigned_device: str | None) -> None:
     started_s = time.monotonic()
     device = place(record, folder, assigned_device or record.config["placement"]["device"])
-    raw = measure_point(record, folder, device, started_s)
+    is_sanitized = record.config.get("explain") == "sanitizer"
+    with sanitized(record, device) if is_sanitized else nullcontext():
+        raw = measure_point(record, folder, device, started_s)
     if record.config.get("explain") == "counters":
         from gpuexp.measuring.explaining.counters import add_counters
 

@@ -156,6 +156,13 @@ CAUSES = [
         "1 graph break (Tensor.item)",
     ),
     (refereed(borrowed=["sm90_gemm"]), "reference_kernels_only", "own kernels (sm90_gemm)"),
+    (
+        refereed()
+        | metrics(spill_bytes=8)
+        | {"method.tables": {"cuda_kernels": [{"kernel": "k", "spill_bytes": 8, "registers": 32}]}},
+        "register_spills",
+        "k spills 8 bytes",
+    ),
     (refereed(is_constant=True), "weak_check", "same result for every input"),
     (refereed(true_zeros=["the output"]), "weak_check", "true value of the output is zero"),
     (refereed(host_work="waits for the GPU"), "charged_for_host", "candidate waits for the GPU"),
