@@ -15,6 +15,7 @@ arms:
   decode: &llama
     workload.source: hf:meta-llama/Meta-Llama-3-8B
     workload.task: decode
+    workload.cache: static  # as plain_models.py has
   decode_graph: {<<: *llama, workload.execution: graph}
   prefill: {<<: *llama, workload.task: prefill, shape.tokens: 2048}
   bert: {workload.source: "hf:google-bert/bert-base-uncased", workload.task: train, shape.batch: 64}

@@ -36,6 +36,13 @@ def non_finite(record: Record) -> str | None:
     )
 
 
+def _share_past_l2(record: Record) -> float:
+    """The least share of the step's bytes that must cross the memory bus."""
+    l2_bytes = record.environment["device"].get("l2_bytes", 0) * cards_of(record)
+    is_hot = record.config["policy"].get("cache", "hot") == "hot"
+    return max(0, 1 - l2_bytes / record.metrics["bytes"]) if is_hot else 1
+
+
 def may_stay_in_l2(record: Record) -> bool:
     l2_bytes = record.environment["device"].get("l2_bytes", 0) * cards_of(record)
     hot = record.config["policy"].get("cache", "hot") == "hot"
@@ -56,7 +63,7 @@ def above_peak(record: Record) -> str | None:
             + try_one_of(lacking(record, "timer=wall"), f"your own peak with peaks.{dtype}=TFLOPS")
         )
     peak_gb_s = metrics.get("peak_bandwidth_gb_s")
-    if peak_gb_s and metrics["bandwidth_gb_s"] > peak_gb_s and not may_stay_in_l2(record):
+    if peak_gb_s and metrics["bandwidth_gb_s"] * _share_past_l2(record) > peak_gb_s:
         return (
             f"{significant(metrics['bandwidth_gb_s'])} GB/s is above the peak memory bandwidth of "
             f"{significant(peak_gb_s)}, so "

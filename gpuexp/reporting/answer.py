@@ -42,6 +42,7 @@ _DOUBTS = {
     "host_to_host": "Copies went from host to host",
     "no_interconnect": "No interconnect between GPUs was measured",
     "one_rank_only": "One rank ran alone, so the time of communication is left out",
+    "error_of_random_weights": "Random weights overstate the error from quantizing",
     "text_only": "The vision tower did not run",
     "no_scan_kernels": "Recurrent layers ran without their fused kernels",
 }

@@ -140,7 +140,7 @@ def _migrated(data: _Data, steps: Sequence[Callable[[_Data], _Data]]) -> _Data:
         raise ConfigError(
             f"it has format {data['format']}, and this release reads up to {FORMAT}. Upgrade gpuexp"
         )
-    for step in steps[data["format"] - 1 :]:
+    for step in steps[max(0, data["format"] - 1) :]:
         data = step(data) | {"format": FORMAT}
     return data
 

@@ -12,6 +12,7 @@ from gpuexp.config.catalog import Catalog
 from gpuexp.planning.listing import describe_config
 from gpuexp.results.metrics.own import PER_UNIT
 from gpuexp.results.metrics.registry import METRICS
+from gpuexp.results.scaling import OF_RANKS
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
 from gpuexp.workloads.model.metrics import OF_MODELS
 from gpuexp.workloads.program.metrics import OF_PROGRAMS
@@ -127,6 +128,8 @@ def test_metrics_are_those_of_the_code():
     assert of_kernels == {name: metric.meaning for name, metric in OF_KERNELS.items()}
     of_programs = table_rows(section(page("reference/metrics.md"), "Of programs"))
     assert of_programs == {name: metric.meaning for name, metric in OF_PROGRAMS.items()}
+    of_ranks = table_rows(section(page("reference/metrics.md"), "Of ranks"))
+    assert of_ranks == {name: metric.meaning for name, metric in OF_RANKS.items()}
     of_models = table_rows(section(page("reference/metrics.md"), "Of models"))
     assert of_models == {name: metric.meaning for name, metric in OF_MODELS.items()}
 

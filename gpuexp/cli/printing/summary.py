@@ -12,7 +12,7 @@ from gpuexp.reporting.blocks import Block, Line, Table, first_few
 from gpuexp.reporting.notes import MAX_NOTES_PER_CODE, notes_by_code
 from gpuexp.reporting.operator_tables import explanations_of
 from gpuexp.reporting.study_tables import study_tables
-from gpuexp.reporting.sweep_table import model_table, summarize
+from gpuexp.reporting.sweep_table import model_table, rank_table, summarize
 from gpuexp.results.folder.sweep import TABLE_FILE
 from gpuexp.results.labels import short_key
 from gpuexp.results.tables import OPERATORS
@@ -41,6 +41,8 @@ def summary_blocks(sweep: LoadedSweep) -> Iterator[Block]:
     if best:
         yield f"The best {len(best)} of {len(points)} by {metric}. {TABLE_FILE} has all."
     yield from ("", model_table(best or points) or "")
+    if ranks := rank_table(best or points):
+        yield from ("", ranks.head(_MAX_ROWS))
     explanations = explanations_of(points)
     for one in explanations[:_MAX_EXPLAINED]:
         yield from ("", f"{one.label}: {one.lead}" if explanations[1:] else one.lead, *one.groups)

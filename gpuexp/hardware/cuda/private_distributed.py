@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._C._distributed_c10d import (
+from torch._C._distributed_c10d import (  # type: ignore[attr-defined]
     FileStore,
     PrefixStore,
     ProcessGroup,

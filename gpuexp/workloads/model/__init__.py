@@ -11,6 +11,7 @@ from gpuexp.support.keys import at_least, between, key, not_blank, one_of
 from gpuexp.support.torchrun import torchrun_position
 from gpuexp.workloads.attention import SDPA_BACK_ENDS
 from gpuexp.workloads.model.findings import (
+    error_of_random_weights,
     graph_breaks,
     no_scan_kernels,
     one_rank_only,
@@ -38,7 +39,14 @@ SIZES: dict[str, Size | None] = {
 
 @dataclass(kw_only=True)
 class Model(BuiltInWorkload):
-    findings = (one_rank_only, text_only, no_scan_kernels, recompiled, graph_breaks)
+    findings = (
+        one_rank_only,
+        text_only,
+        error_of_random_weights,
+        no_scan_kernels,
+        recompiled,
+        graph_breaks,
+    )
 
     source: str | None = key(
         "hf:NAME, timm:NAME, torchvision:NAME or module.function",

@@ -2,6 +2,7 @@
 
 from gpuexp.results.record import Record
 from gpuexp.support.units import counted, format_bytes
+from gpuexp.workloads.model.sources import OWN, split_source
 
 
 def one_rank_only(record: Record) -> str | None:
@@ -22,6 +23,18 @@ def text_only(record: Record) -> str | None:
     return (
         f"The model ran on text alone, without its vision tower: {why}. Return it with its "
         "processor's inputs from a function, or set workload.images=0 if text is what you want."
+    )
+
+
+def error_of_random_weights(record: Record) -> str | None:
+    workload = record.config["workload"]
+    if "quantization_error" not in record.metrics or workload["weights"] != "random":
+        return None
+    if split_source(workload["source"])[0] == OWN:
+        return None
+    return (
+        "Random weights amplify an error from layer to layer, several times as much as trained "
+        "ones. To judge quantization_error, use workload.weights=pretrained."
     )
 
 

@@ -17,6 +17,8 @@ from harness.obedient_card import MODELS, obedient_sweep
 from harness.paths import ROOT
 
 RECORDS = ROOT / "docs/studies/records"
+# As their pages say.
+UNRECORDED = {"copy_jitter": "native", "energy_per_token": "shape.batch=1024"}
 MAIN_CLAIMS = {
     "gpt2_ladder": "gains_in_all",
     "decode_speed": "compiling_gains",
@@ -63,7 +65,9 @@ def test_quick_form_decides_the_main_claim_either_way(workdir, monkeypatch, stud
 def test_first_sentence_of_the_answer_needs_no_full_run(path):
     study = yaml.safe_load(path.read_bytes())
     cited = CITATION.findall("".join(study.get("answer", [])[:1]))
-    assert not [c["name"] for c in study["claims"] if c["name"] in cited and c.get("full_only")]
+    assert not [
+        c["name"] for c in study.get("claims", []) if c["name"] in cited and c.get("full_only")
+    ]
 
 
 @pytest.mark.parametrize("kept", sorted(RECORDS.iterdir()), ids=lambda path: path.name)
@@ -72,8 +76,7 @@ def test_gallerys_records_give_its_verdicts_and_have_the_studys_points(kept):
     stored = json.loads((kept / "claims.json").read_bytes())
     assert verdicts(sweep) == {claim["name"]: claim["verdict"] for claim in stored}
     planned = build_plan([f"experiment={kept.name}"]).points
-    unrecorded = {"native"} if kept.name == "copy_jitter" else set()  # as its page says
-    labels = {point.label for point in planned} - unrecorded
+    labels = {point.label for point in planned} - {UNRECORDED.get(kept.name)}
     assert {done.record.point for done in sweep.finished()} == labels
 
 

@@ -76,6 +76,20 @@ def ranks(gpus):
     return {"method.collective": {"gpus": gpus, "ranks": each}}
 
 
+def a_straggler():
+    changes = ranks(gpus=2)
+    for rank, host, time_s in zip(
+        changes["method.collective"]["ranks"], "ab", (1e-3, 9e-3), strict=True
+    ):
+        rank |= {"host": host, "compute_time_s": time_s}
+    return changes
+
+
+def a_model(info=None, **keys):
+    usual = {"name": "model", "_base_": "workload/model", "source": "hf:gpt2", "weights": "random"}
+    return {"config.workload": usual | keys, "method.model": info or {}}
+
+
 def refereed(**info):
     usual = {"why_not_float64": None, "are_inputs_fixed": False, "reference_kernels": 1}
     method = {"tolerance": 2e-5, "is_tolerance_default": True}
@@ -155,6 +169,11 @@ CAUSES = [
         "graph_breaks",
         "1 graph break (Tensor.item)",
     ),
+    (a_model(one_rank=True, ranks=8) | metrics(sent_bytes=2**30), "one_rank_only", "1.00 GiB a"),
+    (a_model({"why_text_only": "it takes video"}), "text_only", "tower: it takes video."),
+    (a_model({"lacks_scan_kernels": True}), "no_scan_kernels", "mamba-ssm"),
+    (a_model() | metrics(quantization_error=0.3), "error_of_random_weights", "pretrained"),
+    (a_straggler(), "straggler", "rank 1 on b takes 9.00 ms"),
     (refereed(borrowed=["sm90_gemm"]), "reference_kernels_only", "own kernels (sm90_gemm)"),
     (
         refereed()
@@ -206,7 +225,7 @@ CAUSES = [
     (metrics(time_ci=0.08), "noisy", "policy.window_s"),
     (metrics(time_ci=0.9, samples=2), "noisy", "Only 2 were taken"),
     (metrics(tflops=540), "above_peak", "the step's flops"),
-    (metrics(bandwidth_gb_s=3400), "above_peak", "the step's bytes"),
+    (metrics(bandwidth_gb_s=3400, bytes=2**33), "above_peak", "the step's bytes"),
     ({"config.inputs": {"name": "zeros", "value": 0}}, "constant_inputs", "inputs=normal"),
     ({"method.shape_keys": []}, "shape_ignored", "parameter named shape"),
     ({"method.gpu_step.activities": 0}, "no_gpu_work", "placement.device=cpu"),
@@ -422,3 +441,9 @@ def test_limit_that_cost_nothing_or_was_not_seen_is_no_cap(changes):
 )
 def test_bottleneck(changes, expected):
     assert findings(changes).keys() & BOUNDS == expected
+
+
+def test_data_that_is_partly_in_l2_may_move_faster_than_memory():
+    rate = metrics(bandwidth_gb_s=3476, bytes=101e6)
+    assert "above_peak" not in findings(rate)
+    assert "above_peak" in findings(rate | {"config.policy.cache": "cold"})
