@@ -57,12 +57,11 @@ _LARGE_ERROR = {
 }
 # The keys that format 3 gave to built-in workloads.
 _KEYS_OF_3: dict[str, _Data] = {
-    "workload/custom": {"ranks": None, "share_gpu": False},
+    "workload/custom": dict.fromkeys(["ranks", "share_gpu"]),
     "workload/model": {
-        **dict.fromkeys(
-            ["cache", "images", "lora", "lora_targets", "quantize", "parallel", "ranks"]
-        ),
-        **{"one_rank": False, "share_gpu": False},
+        **dict.fromkeys(["cache", "images", "lora", "lora_targets", "quantize"]),
+        **dict.fromkeys(["parallel", "ranks", "share_gpu"]),
+        "one_rank": False,
     },
 }
 

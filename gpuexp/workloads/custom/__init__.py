@@ -37,8 +37,8 @@ class Custom(BuiltInWorkload):
         between(1, 65536),
         default=None,
     )
-    share_gpu: bool = key(
-        "For testing: where GPUs are too few, ranks may share them", default=False
+    share_gpu: bool | None = key(
+        "For testing: where GPUs are too few, ranks may share them; null is false", default=None
     )
 
     def spec(self) -> WorkloadSpec:
@@ -48,7 +48,7 @@ class Custom(BuiltInWorkload):
             incidental_keys=["tolerance"],
             functions={"factory": self.factory} if self.factory else {},
             uses_inputs=False,
-            ranks=Ranks(self.ranks, self.share_gpu) if self.ranks else None,
+            ranks=Ranks(self.ranks, bool(self.share_gpu)) if self.ranks else None,
         )
 
     def complete(self, folders: Sequence[str], typed: Option | None, back_to_back: bool) -> Option:

@@ -136,8 +136,8 @@ class Model(BuiltInWorkload):
         is_open=True,
     )
     one_rank: bool = key("Run rank 0 alone, with nothing sent", default=False)
-    share_gpu: bool = key(
-        "For testing: where GPUs are too few, ranks may share them", default=False
+    share_gpu: bool | None = key(
+        "For testing: where GPUs are too few, ranks may share them; null is false", default=None
     )
     revision: str | None = key(
         "For hf:, a branch, a tag or a commit of the hub's", not_blank, default=None
@@ -182,7 +182,7 @@ class Model(BuiltInWorkload):
             remedies=self._remedies(),
             # A compiler's caches and a graph's memory would reach the next point.
             needs_own_process=self.execution != "eager" or bool(self.quantize or self.parallel),
-            ranks=Ranks(self.ranks, self.share_gpu)
+            ranks=Ranks(self.ranks, bool(self.share_gpu))
             if self.parallel and not self.one_rank
             else None,
         )

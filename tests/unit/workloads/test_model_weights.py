@@ -7,6 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from gpuexp.counting.observer import observe
 from gpuexp.errors import ConfigError
 from gpuexp.planning.building import build_plan
+from gpuexp.results.migrations import migrated_record
 from gpuexp.workloads.model import tasks
 from gpuexp.workloads.model.hugging_face import loading
 from gpuexp.workloads.model.memory import _peak_bytes
@@ -204,3 +205,22 @@ def test_counting_a_training_step_takes_little_more_memory_than_the_step(name):
         module.zero_grad()
 
     assert _peak_bytes(lambda: observe(step, cpu), cpu) < 1.2 * _peak_bytes(step, cpu)
+
+
+def test_decoding_in_format_2_is_read_as_the_static_cache_that_it_used():
+    chosen = "workload=model", "workload.source=hf:gpt2", "workload.task=decode"
+    today = build_plan([*chosen, "workload.cache=static"], []).points[0].config
+    added = [
+        "cache",
+        "images",
+        "lora",
+        "lora_targets",
+        "quantize",
+        "parallel",
+        "ranks",
+        "one_rank",
+        "share_gpu",
+    ]
+    then = {key: value for key, value in today["workload"].items() if key not in added}
+    stored = {"format": 2, "config": today | {"workload": then}}
+    assert migrated_record(stored) == {"format": 3, "config": today}
