@@ -210,17 +210,8 @@ def test_counting_a_training_step_takes_little_more_memory_than_the_step(name):
 def test_decoding_in_format_2_is_read_as_the_static_cache_that_it_used():
     chosen = "workload=model", "workload.source=hf:gpt2", "workload.task=decode"
     today = build_plan([*chosen, "workload.cache=static"], []).points[0].config
-    added = [
-        "cache",
-        "images",
-        "lora",
-        "lora_targets",
-        "quantize",
-        "parallel",
-        "ranks",
-        "one_rank",
-        "share_gpu",
-    ]
+    added = {"cache", "images", "lora", "lora_targets", "quantize", "parallel", "ranks"}
+    added |= {"one_rank", "share_gpu"}
     then = {key: value for key, value in today["workload"].items() if key not in added}
     stored = {"format": 2, "config": today | {"workload": then}}
     assert migrated_record(stored) == {"format": 3, "config": today}
