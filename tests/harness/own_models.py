@@ -1,7 +1,10 @@
 """Models as a user's functions give them, for the tests of workload=model and of explain."""
 
+from functools import partial
+
 import torch
 from torch import nn
+from torch.nn.functional import cross_entropy
 
 
 def mlp(batch=4, width=64):
@@ -145,3 +148,9 @@ def one_part_of_a_batch():
         return own + (whole - own.detach())
 
     return module, rows.chunk(size)[rank], loss
+
+
+def classifier():
+    """Its norm and its labels both need the whole batch."""
+    layers, labels = (nn.Linear(16, 16), nn.BatchNorm1d(16)), torch.randint(16, (4,))
+    return nn.Sequential(*layers), torch.randn(4, 16), partial(cross_entropy, target=labels)

@@ -14,6 +14,7 @@ import pytest
 from gpuexp.results.folder.jobs import Job, job_shortfalls, last_launcher, read_jobs, write_jobs
 from gpuexp.runner.slurm.queue import refresh_jobs
 from harness import slurm_cluster
+from harness.architectures import saved
 from harness.counted_sweeps import assert_complete, logged_runs, numbered, stored_records
 from harness.paths import ROOT
 from harness.workdir import Workdir, wait_until
@@ -62,6 +63,16 @@ def test_sweep_runs_as_jobs_with_a_gpu_and_a_time_limit(login, prefix):
     described = slurm(prefix, "scontrol", "show", "job", second.id)
     assert "TimeLimit=00:01:00" in described
     assert re.search("TresPerNode=gres.gpu:1", described)
+
+
+def test_a_job_runs_the_ranks_of_a_parallel_model(login):
+    job = "workload=model", f"workload.source={saved('llama', login.path)}", "workload.task=train"
+    ranks = "workload.parallel=fsdp", "workload.ranks=2", "placement.device=cpu", "policy=fixed"
+    result = login.cli(*job, *ranks, "hydra/launcher=submitit_slurm", "tracking=none")
+    assert result.returncode == 0, result.stderr
+    [record] = login.records()
+    assert record.method["process"]["slurm_job"]
+    assert len(record.method["collective"]["ranks"]) == 2
 
 
 def test_detached_study_is_gathered_by_sync(login, prefix):

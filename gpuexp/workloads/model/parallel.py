@@ -16,7 +16,6 @@ from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model
 from gpuexp.workloads.model.loaded import LoadedModel, weight_dtype
 from gpuexp.workloads.model.losses import DEFAULT_LOSS
-from gpuexp.workloads.model.tasks import Training
 from gpuexp.workloads.model.tensor_parallel import TensorParallel
 
 
@@ -43,20 +42,22 @@ def sharder(model: nn.Module, keys: Model, context: Context) -> Callable[[nn.Mod
 
 def replicated(loaded: LoadedModel, keys: Model, context: Context) -> nn.Module:
     """DDP waits for every gradient, so parameters that the loss does not reach are frozen."""
-    module, one = loaded.module, loaded.first_sequence()
-    trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+    module = loaded.module
     is_mixed = weight_dtype(keys, context) != context.dtype
-    with torch.autocast(context.device.type, context.dtype, enabled=is_mixed):
-        loss = (loaded.loss or DEFAULT_LOSS).of_output(module(*one.args, **one.kwargs))
-    for parameter, gradient in zip(
-        trained, torch.autograd.grad(loss, trained, allow_unused=True), strict=True
-    ):
-        parameter.requires_grad_(gradient is not None)
-    return DistributedDataParallel(module, init_sync=False)  # every rank has built the same weights
 
+    def backward_through(forward: nn.Module) -> None:
+        module.zero_grad()
+        with torch.autocast(context.device.type, context.dtype, enabled=is_mixed):
+            loss = (loaded.loss or DEFAULT_LOSS).of_output(forward(*loaded.args, **loaded.kwargs))
+        loss.backward()
+        float(loss.detach())  # waits for the device
 
-def settle_buckets(task: Training) -> None:
-    """DDP makes new buckets in its second step, and for a moment holds the old ones too."""
-    for _ in range(2):
-        float(task.forward_and_backward())
-        task.loaded.module.zero_grad()
+    backward_through(module)
+    for parameter in module.parameters():
+        parameter.requires_grad_(parameter.grad is not None)
+    module.zero_grad()
+    ddp = DistributedDataParallel(module, init_sync=False)  # every rank has built the same weights
+    for _ in range(2):  # in its second step DDP makes new buckets, while it holds the old ones
+        backward_through(ddp)
+    module.zero_grad()
+    return ddp

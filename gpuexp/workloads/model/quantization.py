@@ -123,8 +123,9 @@ def _convert_transposed_layers(model: nn.Module) -> None:
 
 @torch.no_grad()
 def probed_output(loaded: LoadedModel) -> torch.Tensor:
-    """The model's first output for the start of its first sequence."""
-    loaded = loaded.first_sequence()
+    """The model's first output. A model of transformers gets only the start of one sequence."""
+    if is_of_transformers(loaded.module):
+        loaded = loaded.first_sequence()
     kwargs = dict(loaded.kwargs)
     if "input_ids" in kwargs and len(list(tensors_in(kwargs))) == 1:
         kwargs["input_ids"] = kwargs["input_ids"][:, :_PROBED_TOKENS]

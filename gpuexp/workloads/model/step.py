@@ -61,8 +61,6 @@ def _build(keys: Model, context: Context, stack: ExitStack) -> Step:
     task: Inference | Training
     if keys.is_training:
         task = Training(loaded, forward, keys, context, getattr(module, "no_sync", None))
-        if module is not loaded.module:
-            parallel.settle_buckets(task)
     else:
         task = (Generation if loaded.generate else Inference)(loaded, forward, keys, context)
     torch.manual_seed(context.seed + 1)  # so that dropout does not depend on how it was built

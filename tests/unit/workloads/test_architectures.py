@@ -8,8 +8,8 @@ from harness.in_process import generated_logits, model
 
 TOKENS, NEW, BATCH = 28, 6, 2
 SHAPE = f"shape.tokens={TOKENS}", f"shape.batch={BATCH}"
-# One of each kind runs in the quick tier.
-QUICK = ("mistral", "gpt_oss", "llama4_text", "deepseek_v3", "mamba", "falcon_h1", "llava")
+# The others run in the slow tier.
+QUICK = ("gpt_oss", "falcon_h1")
 NAMES = [pytest.param(n, marks=() if n in QUICK else pytest.mark.slow) for n in ARCHITECTURES]
 
 

@@ -215,3 +215,13 @@ def test_decoding_in_format_2_is_read_as_the_static_cache_that_it_used():
     then = {key: value for key, value in today["workload"].items() if key not in added}
     stored = {"format": 2, "config": today | {"workload": then}}
     assert migrated_record(stored) == {"format": 3, "config": today}
+
+
+def test_ddp_gives_an_own_model_its_whole_batch():
+    ranks = "workload.parallel=ddp", "workload.ranks=4", "workload.one_rank=true"
+    [gradients] = [
+        row
+        for row in model(f"{OWN}.classifier", "train", *ranks).tables["collectives"]
+        if row["collective"] == "all_reduce"
+    ]
+    assert gradients["sent_bytes"] == 2 * 3 / 4 * 4 * (16 * 16 + 3 * 16)
