@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -125,3 +126,16 @@ def test_a_streaming_copy_copies_every_byte_and_no_more(length, dtype):
     copy_streaming(target[:length], source)
     assert target[:length].equal(source)
     assert not target[length:].any()
+
+
+@pytest.mark.parametrize("dtype", ["fp32", "bf16"])
+def test_an_fp8_product_with_fast_accumulation_passes(dtype):
+    def operands(device, dtype):
+        a, b = (torch.randn(512, 4096, device=device).to(torch.float8_e4m3fn) for _ in range(2))
+        return a, b, torch.ones((), device=device), torch.ones(1, device=device, dtype=dtype)
+
+    def product(a, b, one, like, **keywords):
+        return torch._scaled_mm(a, b.T, one, one, out_dtype=like.dtype, **keywords)
+
+    fast = partial(product, use_fast_accum=True)
+    assert gpuexp.versus(product, fast, operands, *BRIEF, dtype=dtype).error is None
