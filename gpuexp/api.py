@@ -138,7 +138,7 @@ def load(path: str | Path) -> pandas.DataFrame:
 def _as_frame(sweep: LoadedSweep) -> pandas.DataFrame:
     import pandas
 
-    from gpuexp.analysis.points import finished_with_derived
+    from gpuexp.analysis.pooling import finished_with_derived
     from gpuexp.analysis.suite import suite_scores
     from gpuexp.results.folder.rows import sweep_rows
 

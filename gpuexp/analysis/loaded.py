@@ -12,7 +12,8 @@ from gpuexp.analysis.comparing.comparisons import Speedups, speedups_over
 from gpuexp.analysis.comparing.matching import identity_of, nearest_difference
 from gpuexp.analysis.judging.claims import judge_study
 from gpuexp.analysis.judging.judgement import Judgement
-from gpuexp.analysis.points import PooledPoint, pooled_points, stored_study
+from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.pooling import pooled_points, stored_study
 from gpuexp.analysis.tuned import Tuned
 from gpuexp.results.folder.sweep import (
     BEST_FILE,

@@ -64,16 +64,20 @@ class Collectives:
             self._is_counting = False
 
     def add_to(self, record: Record) -> None:
+        sent = {key: round(size * bus_factor(*key)) for key, size in self._bytes.items()}
         rows = [
-            {"collective": op, "ranks": ranks, "calls": self._calls[op, ranks], "bytes": size}
+            {
+                "collective": op,
+                "ranks": ranks,
+                "calls": self._calls[op, ranks],
+                "bytes": size,
+                "sent_bytes": sent[op, ranks],
+            }
             for (op, ranks), size in self._bytes.items()
         ]
-        sent = [round(size * bus_factor(*key)) for key, size in self._bytes.items()]
-        add_table(
-            record, COLLECTIVES, [r | {"sent_bytes": n} for r, n in zip(rows, sent, strict=True)]
-        )
+        add_table(record, COLLECTIVES, rows)
         if SENT_BYTES.name not in record.metrics:
-            add_own_metrics(record, {SENT_BYTES: sum(sent)})
+            add_own_metrics(record, {SENT_BYTES: sum(sent.values())})
 
     def _stand_in(self, op: str, ranks: int, args: tuple[Any, ...]) -> None:
         sides = [list(tensors_in(side)) for side in args[: 1 + (op in _OUT_OF_PLACE)]]

@@ -29,8 +29,8 @@ _HEAVY = re.compile(
     r"|(?<!_bi)linear(_|$)|(euclidean_|c|p)dist(_|$)"
     r"|^_?(linalg_(?!vector_norm|cross|check)|fft_|cholesky|triangular_solve|geqrf|ormqr)"
 )
-# Operators in these namespaces compute nothing.
 DISTRIBUTED_NAMESPACES = ("c10d", "_c10d_functional", "_dtensor", "fsdp")
+# Operators in these namespaces compute nothing.
 _IDLE_NAMESPACES = ("prim", "prims", "profiler", *DISTRIBUTED_NAMESPACES)
 # torchvision's operators on detection boxes, which contain no product.
 _ON_BOXES = re.compile(r"torchvision::_?(q?nms|box_iou|(q|ps_)?roi_)")
@@ -65,8 +65,7 @@ class Operations:
         return round(own.flops * self._unmasked_share), dtype
 
     def _work(self, call: Call, operator: Any) -> Flops | None:
-        formula = FORMULAS.get(call.label)
-        formula = formula or _users_formula(operator)
+        formula = FORMULAS.get(call.label) or _users_formula(operator)
         if formula is None:
             may_be_heavy = _HEAVY.search(call.name) or call.namespace != "aten"
             is_light = call.namespace in _IDLE_NAMESPACES or _ON_BOXES.match(call.label)

@@ -36,17 +36,19 @@ def non_finite(record: Record) -> str | None:
     )
 
 
+def _hot_l2_bytes(record: Record) -> int:
+    """What L2 can keep from one call to the next."""
+    is_hot = record.config["policy"].get("cache", "hot") == "hot"
+    return record.environment["device"].get("l2_bytes", 0) * cards_of(record) if is_hot else 0
+
+
 def _share_past_l2(record: Record) -> float:
     """The least share of the step's bytes that must cross the memory bus."""
-    l2_bytes = record.environment["device"].get("l2_bytes", 0) * cards_of(record)
-    is_hot = record.config["policy"].get("cache", "hot") == "hot"
-    return max(0, 1 - l2_bytes / record.metrics["bytes"]) if is_hot else 1
+    return max(0, 1 - _hot_l2_bytes(record) / record.metrics["bytes"])
 
 
 def may_stay_in_l2(record: Record) -> bool:
-    l2_bytes = record.environment["device"].get("l2_bytes", 0) * cards_of(record)
-    hot = record.config["policy"].get("cache", "hot") == "hot"
-    return hot and not crosses_link(record) and 0 < record.metrics.get("bytes", 0) <= l2_bytes
+    return not crosses_link(record) and 0 < record.metrics.get("bytes", 0) <= _hot_l2_bytes(record)
 
 
 def above_peak(record: Record) -> str | None:

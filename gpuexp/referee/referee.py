@@ -133,10 +133,8 @@ class Referee:
     def _first_call(self, draw: Draw) -> tuple[Call, bool]:
         """Records the reference's operators, and which inputs it writes to."""
         caller, before = self.caller, draw.tensors()
-        # The call copies its inputs into place again, which may count as a write.
-        once = {i: version_of(t) for i, t in caller.inputs.place(draw).tensors().items()}
-        twice = caller.inputs.place(draw).tensors()
-        placed = {i: 2 * version_of(tensor) - once[i] for i, tensor in twice.items()}
+        # The call copies its inputs into place again, which counts as one write.
+        placed = {i: version_of(t) + 1 for i, t in caller.inputs.place(draw).tensors().items()}
         self.reference_operators, initial = OperatorRecorder(), self.reference.initial_state
         versions = {name: version_of(tensor) for name, tensor in self.reference.state.items()}
         with _eagerly():

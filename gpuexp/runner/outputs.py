@@ -9,7 +9,8 @@ from functools import cached_property
 from pathlib import Path
 
 from gpuexp.analysis.loaded import VERDICT_FILES, LoadedSweep, verdict_files
-from gpuexp.analysis.points import finished_with_derived, records_of
+from gpuexp.analysis.points import records_of
+from gpuexp.analysis.pooling import finished_with_derived
 from gpuexp.analysis.ranking import headline_metric, rank
 from gpuexp.analysis.suite import suite_scores
 from gpuexp.errors import ConfigError, DiskFullError

@@ -14,7 +14,7 @@ from typing import Any
 from mlflow.entities import Metric, Param
 
 from gpuexp.analysis.descriptions import sweep_title
-from gpuexp.analysis.points import finished_with_derived
+from gpuexp.analysis.pooling import finished_with_derived
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sample_file import extremes, read_sample_columns
 from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder, read_readings

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mlflow.entities import Metric, RunInfo, ViewType
 
-from gpuexp.analysis.points import finished_with_derived
+from gpuexp.analysis.pooling import finished_with_derived
 from gpuexp.results.folder.jobs import JOBS_FILE, job_shortfalls
 from gpuexp.results.folder.locating import PLAN_FILE
 from gpuexp.results.folder.sweep import (

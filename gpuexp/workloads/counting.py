@@ -8,7 +8,8 @@ from gpuexp.counting.observer import StepCounts, observe
 from gpuexp.counting.operations import float32_mode
 from gpuexp.workloads.base import Arithmetic, Context, Step
 
-_DOMINANT_SHARE = 0.99
+# A step ran in a dtype if that has this share of its FLOPs.
+DOMINANT_SHARE = 0.99
 _NAMES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 _DECLARE_IT = " Declare the count with workload.{name}= or gpuexp.Step(run, {name}=...)."
 
@@ -18,13 +19,11 @@ def dtype_of_products(context: Context) -> str:
     return float32_mode(context.device) if context.dtype == torch.float32 else context.dtype_name
 
 
-def observe_arithmetic(
-    step: Step, device: torch.device, dtype_name: str | None, remedy: str = _DECLARE_IT
-) -> Arithmetic:
+def observe_arithmetic(step: Step, device: torch.device, dtype_name: str | None) -> Arithmetic:
     """Calls the step once. If it runs no product, `dtype_name` is trusted."""
     if step.prepare:
         step.prepare()
-    return arithmetic_of(observe(step.run, device), device, dtype_name, remedy)
+    return arithmetic_of(observe(step.run, device), device, dtype_name, _DECLARE_IT)
 
 
 def arithmetic_of(
@@ -43,9 +42,9 @@ def arithmetic_of(
             unavailable["mfu"] = "The step computes outside torch, so its dtype is not known."
     elif not total:
         dtype = seen.operations.float32_mode() if dtype_name in ("fp32", "tf32") else dtype_name
-    elif max(by_dtype.values()) >= _DOMINANT_SHARE * total:
+    elif max(by_dtype.values()) >= DOMINANT_SHARE * total:
         dtype = by_dtype.most_common(1)[0][0]
-    elif max((given := seen.operations.flops_by_given_dtype).values()) >= _DOMINANT_SHARE * total:
+    elif max((given := seen.operations.flops_by_given_dtype).values()) >= DOMINANT_SHARE * total:
         dtype = given.most_common(1)[0][0]
     else:
         dtype, mix = None, " and ".join(sorted(+by_dtype))

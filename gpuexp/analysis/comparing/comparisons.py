@@ -21,14 +21,8 @@ from gpuexp.analysis.comparing.pairs import (
     side_of_ratio,
     verdict_and_reason,
 )
-from gpuexp.analysis.points import (
-    Estimate,
-    PooledPoint,
-    partners_among,
-    pooled_points,
-    records_of,
-    swept_keys,
-)
+from gpuexp.analysis.points import Estimate, PooledPoint, partners_among, records_of, swept_keys
+from gpuexp.analysis.pooling import pooled_points
 from gpuexp.analysis.ranking import differ_in_size, headline_metric, with_process_noise
 from gpuexp.analysis.tuned import Tuned
 from gpuexp.errors import ConfigError

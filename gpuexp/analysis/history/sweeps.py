@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from gpuexp.analysis.points import derived_of, pooled_points, with_derived
+from gpuexp.analysis.pooling import derived_of, pooled_points, with_derived
 from gpuexp.analysis.tuned import Tuned
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.locating import (

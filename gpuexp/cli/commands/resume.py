@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.analysis.points import stored_study
+from gpuexp.analysis.pooling import stored_study
 from gpuexp.cli.execution import execute
 from gpuexp.cli.options import Parser
 from gpuexp.cli.printing.dry_run import print_dry_run

@@ -45,6 +45,8 @@ def copy_streaming(target: torch.Tensor, source: torch.Tensor) -> None:
     _on_all_sms("gpuexp_stream_copy", target.device)(target.data_ptr(), source.data_ptr(), words)
     if (copied := words * _WORD_BYTES // source.element_size()) < len(source):
         target[copied:] = source[copied:]
+    else:  # either way it counts as one write, as copy_ does
+        torch.autograd.graph.increment_version(target)
 
 
 def read_into_l2(tensor: torch.Tensor) -> None:

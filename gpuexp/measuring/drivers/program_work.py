@@ -9,10 +9,10 @@ from gpuexp.measuring.drivers.program_steps import Window, usual_calls
 from gpuexp.support.units import counted, significant
 from gpuexp.support.words import gist
 from gpuexp.workloads.base import Arithmetic
+from gpuexp.workloads.counting import DOMINANT_SHARE
 from gpuexp.workloads.program import RUN
 from gpuexp.workloads.program.outputs import WORK
 
-_DOMINANT_SHARE = 0.99
 _KINDS = {
     "optimizer": "A step ends when the optimizer has stepped",
     "forward": "No optimizer stepped, so a step runs from one call of the model to the next",
@@ -68,7 +68,7 @@ class Work:
             {"flops": f"{why} If it prints them, use workload.metrics.flops."} if why else {}
         )
         total = by_dtype.total()
-        dtype = next((name for name, n in by_dtype.items() if n >= _DOMINANT_SHARE * total), None)
+        dtype = next((name for name, n in by_dtype.items() if n >= DOMINANT_SHARE * total), None)
         if dtype is None:
             mix = f"mixes {' and '.join(sorted(by_dtype))}" if by_dtype else "has no known dtype"
             unavailable["mfu"] = f"The step {mix}, so no single peak applies."

@@ -21,10 +21,11 @@ class Callers:
     ranks_on_device, shares_a_device = 1, False
 
     def __init__(self, store: PrefixStore, rank: int, size: int) -> None:
-        self._store, self.rank, self.size, self._turns = store, rank, size, count()
+        self._store, self.rank, self.size, self._agreements = store, rank, size, count()
 
     def agree(self, value: float) -> float:
-        keys = [f"{turn}/{rank}" for turn in [next(self._turns)] for rank in range(self.size)]
+        number = next(self._agreements)
+        keys = [f"{number}/{rank}" for rank in range(self.size)]
         self._store.set(keys[self.rank], repr(float(value)))
         return max(map(float, self._store.multi_get(keys)))
 

@@ -255,9 +255,11 @@ class Expected:
 
         That is large for a small difference of large terms, such as the KL of two near equals.
         """
+        if self.oracle.wide_dtypes[:1] != [torch.float64]:
+            return ZERO
         change = ZERO
         with suppress(RuntimeError):
-            for seed in range(_PERTURBATIONS * (self.oracle.wide_dtypes[:1] == [torch.float64])):
+            for seed in range(_PERTURBATIONS):
                 with Jittered(seed, _LINEAR_SHARE):
                     result = self.oracle.run_in(torch.float64, self.draw)[name]
                 # A far larger change is no rounding: an operator has compared two results.

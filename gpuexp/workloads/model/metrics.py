@@ -63,7 +63,9 @@ _ALL = (
     exact("recompilations", "Graphs that were compiled after the warm-up"),
     unlisted("loss", "Of the last training step", repeats="mean"),
     unlisted(
-        "early_loss", "Of the third, which no policy or number of ranks changes", repeats="mean"
+        "early_loss",
+        "The loss of the third training step, which is the same under any policy",
+        repeats="mean",
     ),
 )
 OF_MODELS = {metric.name: metric for metric in _ALL}

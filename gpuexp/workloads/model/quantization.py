@@ -63,7 +63,7 @@ class Quantizer:
 
     def quantize(self, part: nn.Module) -> None:
         for layer in part.modules():
-            if layer in self._layers and self._fits(layer) and not is_quantized_layer(layer):
+            if layer in self._layers and not is_quantized_layer(layer):
                 self._torchao.quantize_(layer, self._config(layer))
                 layer.forward = partial(_forward, self._product, layer)
 

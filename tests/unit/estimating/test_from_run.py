@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuexp.analysis.points import pooled_points
+from gpuexp.analysis.pooling import pooled_points
 from gpuexp.estimating.cards import card_models, model_named
 from gpuexp.estimating.from_run import scale_point
 from gpuexp.results.folder.sweep import SweepFolder

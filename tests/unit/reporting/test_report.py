@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
-from gpuexp.analysis.points import pooled_points
+from gpuexp.analysis.pooling import pooled_points
 from gpuexp.reporting.figures.canvas import new_canvas, set_up_axis
 from gpuexp.reporting.figures.choice import choose_figures
 from gpuexp.reporting.sweep_page import write_report

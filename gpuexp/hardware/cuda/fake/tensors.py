@@ -16,6 +16,7 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.private_torch import (
     DispatchMode,
     flatten_tree,
+    inner_tensors,
     map_tensors,
     operator_parameters,
     running_backward_id,
@@ -54,8 +55,7 @@ class FakeGpu(DispatchMode):
     def device_of(self, tensor: torch.Tensor) -> torch.device:
         while torch._C._functorch.is_functorch_wrapped_tensor(tensor):  # under vmap
             tensor = torch._C._functorch.get_unwrapped(tensor)
-        while hasattr(tensor, "__tensor_flatten__"):  # such as a DTensor
-            tensor = getattr(tensor, tensor.__tensor_flatten__()[0][0])
+        tensor = inner_tensors(tensor)[0]
         return self._devices.get(storage_id(tensor)) or tensor.untyped_storage().device
 
     def is_known(self, tensor: torch.Tensor) -> bool:

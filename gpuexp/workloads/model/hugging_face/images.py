@@ -22,7 +22,7 @@ _TYPE_NAMES = ("mm_token_type_ids", "token_type_ids")
 def add_images(loaded: LoadedModel, keys: Model, context: Context) -> None:
     """A sequence keeps its length, and starts with its images. Decode finds them in its cache."""
     model: Any = loaded.module
-    if not (has_images_in_text(model)):
+    if not has_images_in_text(model):
         if keys.images:
             raise UnsupportedError(
                 f"{keys.source} takes no images in its text. Drop workload.images."

@@ -7,7 +7,7 @@ import yaml
 from scipy.stats import pearsonr
 
 from gpuexp.analysis.judging.claims import judge_study
-from gpuexp.analysis.points import pooled_points, stored_study
+from gpuexp.analysis.pooling import pooled_points, stored_study
 from gpuexp.reporting.answer import study_answer, unconfirmed
 from harness.edited_sweeps import edited_sweep
 
