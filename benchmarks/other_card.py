@@ -116,7 +116,7 @@ def steps(*paths):
     cases = []
     with follower([]) as follow:
         for point, model in (pair for path in paths for pair in measured_points(path)):
-            if len((work := follow(point.config, "bf16" in model.card.tflops)).accounts) < 2:
+            if len((work := follow(point.config, model.has_flash_attention)).accounts) < 2:
                 one = estimate(point.label, work, model)
                 cases.append((point.label, one, *map(point.value, ("time_s", "peak_memory_bytes"))))
     report("With no run", cases)

@@ -24,7 +24,7 @@ _DTYPE_NAMES = {
     torch.int8: "int8",
 }
 # If one of these has no formula, the count would be too low.
-_HEAVY = re.compile(
+HEAVY = re.compile(
     r"mm(_|$)|matmul|conv(olution|_|\dd)|attention|transformer|rnn|(?<!fused_)(lstm|gru)"
     r"|(?<!_bi)linear(_|$)|(euclidean_|c|p)dist(_|$)"
     r"|^_?(linalg_(?!vector_norm|cross|check)|fft_|cholesky|triangular_solve|geqrf|ormqr)"
@@ -67,7 +67,7 @@ class Operations:
     def _work(self, call: Call, operator: Any) -> Flops | None:
         formula = FORMULAS.get(call.label) or _users_formula(operator)
         if formula is None:
-            may_be_heavy = _HEAVY.search(call.name) or call.namespace != "aten"
+            may_be_heavy = HEAVY.search(call.name) or call.namespace != "aten"
             is_light = call.namespace in _IDLE_NAMESPACES or _ON_BOXES.match(call.label)
             if may_be_heavy and not is_light:
                 self.without_formula.add(call.label)
@@ -82,7 +82,7 @@ class Operations:
     def _dtype_name(self, dtype: torch.dtype, is_convolution: bool) -> str:
         dtype = dtype.to_real() if dtype.is_complex else dtype
         if dtype != torch.float32:
-            return _DTYPE_NAMES.get(dtype, str(dtype).removeprefix("torch."))
+            return short_dtype_name(dtype)
         if not is_convolution:
             return self.float32_mode()
         has_tf32 = self._device.type == "cuda" and torch.cuda.is_tf32_supported()
@@ -117,3 +117,7 @@ def _users_formula(operator: Any) -> Callable[[Call], Flops] | None:
         return Flops(formula(*call.args, **call.kwargs, out_val=call.result), dtype)
 
     return work
+
+
+def short_dtype_name(dtype: torch.dtype) -> str:
+    return _DTYPE_NAMES.get(dtype, str(dtype).removeprefix("torch."))

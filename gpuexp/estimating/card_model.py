@@ -68,6 +68,11 @@ class CardModel:
     # By an operator's key, such as "matmul bf16".
     fitted: Mapping[str, Rates] = field(default_factory=dict)
 
+    @property
+    def has_flash_attention(self) -> bool:
+        """It came with Ampere, as bf16 did."""
+        return "bf16" in self.card.tflops
+
     def dtype_for(self, dtype: str) -> str:
         if dtype in self.card.tflops:
             return dtype

@@ -9,7 +9,7 @@ import torch
 
 from gpuexp.counting.accesses import Region, accesses_of
 from gpuexp.counting.call import Call, tensors_in
-from gpuexp.counting.operations import _DTYPE_NAMES, _HEAVY
+from gpuexp.counting.operations import HEAVY, short_dtype_name
 from gpuexp.estimating.operators import COLLECTIVES, OPAQUE, Operator, kind_by_name
 from gpuexp.hardware.architectures import ALIGNMENT_BYTES
 from gpuexp.hardware.cuda.fake.tensors import CPU, GPU, META
@@ -29,7 +29,7 @@ def describe(func: Any, args: Any, kwargs: Any, result: Any, devices: Any) -> li
     call = Call.of(func, args, kwargs, result, False)
     found: Iterable[Operator] = _operators(call)
     if GPU not in devices:
-        found = [Operator(OPAQUE, 1)] if _HEAVY.search(call.name) else []
+        found = [Operator(OPAQUE, 1)] if HEAVY.search(call.name) else []
     elif call.name in ("_to_copy", "copy_") and CPU in devices:
         found = [Operator("host_copy", _bytes(call.output) if call.output.ndim else 0)]
     return [one._replace(name=call.label) for one in found if one.bytes or one.work]
@@ -47,7 +47,7 @@ def _operators(call: Call) -> Iterator[Operator]:
         ranks, kind = torch.distributed.get_world_size(), COLLECTIVES["allreduce" not in name]
         size_bytes = max(map(_bytes, call.args[:2])) * bus_factor(kind, ranks) * (name != "barrier")
         yield Operator(kind, size_bytes, 0, "2" if ranks <= 2 else "4" if ranks <= 4 else "8")
-    elif _HEAVY.search(name) or call.namespace not in ("aten", "prims", "prim", "fsdp"):
+    elif HEAVY.search(name) or call.namespace not in ("aten", "prims", "prim", "fsdp"):
         yield Operator(OPAQUE, _bytes(call.arguments, call.result))
     elif _GATHERING.fullmatch(call.name):
         yield Operator("indexing", 2 * _bytes(call.output), call.output.numel())
@@ -111,7 +111,7 @@ def _bytes(*values: object) -> int:
 def _dtype(tensor: torch.Tensor, tf32_flag: str = "allow_tf32") -> str:
     if tensor.dtype == torch.float32:
         return "tf32" if read_flags()[tf32_flag] else "fp32"
-    return _DTYPE_NAMES.get(tensor.dtype, str(tensor.dtype).removeprefix("torch."))
+    return short_dtype_name(tensor.dtype)
 
 
 def _product(kind: str, size_bytes: float, dtype: str, *sizes: int) -> Operator:

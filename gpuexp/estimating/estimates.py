@@ -60,7 +60,7 @@ def estimate_point(
         one.key == "attention fp16" for account in works[True].accounts for one in account
     )
     for model in models:
-        has_flash = "bf16" in model.card.tflops or not differs
+        has_flash = model.has_flash_attention or not differs
         works[has_flash] = works.get(has_flash) or follow(config, has_flash)
         yield estimate(label, works[has_flash], model)
 

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -12,9 +13,17 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.support.processes import module_environment
 
 
+def toolkit_homes() -> list[str]:
+    return [*filter(None, [os.environ.get("CUDA_HOME"), "/usr/local/cuda"])]
+
+
+def cache_folder() -> Path:
+    """What a compiler builds is kept beneath it."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+
+
 def find_tool(name: str, title: str) -> str:
-    homes = filter(None, [os.environ.get("CUDA_HOME"), "/usr/local/cuda"])
-    folders = [os.environ.get("PATH", ""), *(f"{home}/bin" for home in homes)]
+    folders = [os.environ.get("PATH", ""), *(f"{home}/bin" for home in toolkit_homes())]
     if not (found := shutil.which(name, path=os.pathsep.join(folders))):
         raise UnsupportedError(
             f"{title} is not installed. It comes with the CUDA Toolkit. Put its {name} on PATH."

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from gpuexp.errors import UnsupportedError
+from gpuexp.support.cuda_tools import cache_folder, toolkit_homes
 from gpuexp.support.words import gist
 from gpuexp.traces.injected import gpuexp_capture as protocol
 
@@ -26,7 +27,7 @@ def variables(folder: Path, delay_s: float, duration_s: float) -> dict[str, str]
 def _library() -> Path:
     # torch's wheels come first, since they are known to suit the driver.
     roots = [one for path in sys.path for one in sorted(Path(path).glob("nvidia/cu*"))]
-    for home in filter(None, [os.environ.get("CUDA_HOME"), "/usr/local/cuda"]):
+    for home in toolkit_homes():
         roots += [Path(home), Path(home, "extras/CUPTI")]
     found = (path for root in roots for path in sorted(root.glob("lib*/libcupti.so*")))
     if (cupti := next(found, None)) is None:
@@ -35,7 +36,7 @@ def _library() -> Path:
     roots += [Path(path, "triton/backends/nvidia") for path in sys.path]
     headers = [f"-I{root}/include" for root in (cupti.parents[1], *roots)]
     name = hashlib.sha256(_SOURCE.read_bytes() + bytes(cupti.resolve())).hexdigest()[:16]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gpuexp")
+    cache = cache_folder() / "gpuexp"
     if (library := cache / f"cupti-{name}.so").exists():
         return library
     if (compiler := shutil.which(os.environ.get("CC", "cc"))) is None:

@@ -73,7 +73,7 @@ def _followed_costs(plan: Plan) -> Iterator[tuple[int, Cost]]:
     end_s = time.monotonic() + _MAX_FOLLOWING_S
     with follower([]) as follow:
         for index, config in takewhile(lambda _: time.monotonic() < end_s, configs.items()):
-            work = follow(config, not model or "bf16" in model.card.tflops)
+            work = follow(config, not model or model.has_flash_attention)
             if model and config["placement"]["device"] != "cpu":
                 yield index, Cost(estimate("", work, model).time_s, None, work.peak_memory_bytes)
             elif work.accounts:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from gpuexp.errors import UserCodeError
+from gpuexp.support.cuda_tools import cache_folder
 from gpuexp.support.files import write_atomically
 
 _VARIABLE = "TORCH_EXTENSIONS_DIR"
@@ -16,8 +17,7 @@ _VARIABLE = "TORCH_EXTENSIONS_DIR"
 
 def build_folder(*identity: object) -> Path:
     """The same identity finds its earlier builds again."""
-    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    root = os.environ.get(_VARIABLE) or Path(cache, "torch_extensions")
+    root = os.environ.get(_VARIABLE) or cache_folder() / "torch_extensions"
     return Path(root, "gpuexp", hashlib.sha256(repr(identity).encode()).hexdigest()[:16]).absolute()
 
 

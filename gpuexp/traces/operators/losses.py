@@ -23,9 +23,19 @@ def losses_of(profile: Profile, waits: Sequence[Wait] | None) -> list[Loss]:
     """Returns the largest loss first. `waits` is None on a CPU."""
     attention = list(_unfused_attention(profile.calls))
     found = [_slow_attention(profile, attention), _unfused_chains(profile, attention)]
-    found += profile.host_losses
+    found += idle_losses_of(profile, waits)
     if waits is not None:
-        found += [*_idle(profile, waits), _misaligned_size(profile)]
+        found.append(_misaligned_size(profile))
+    return _largest_first(found, profile)
+
+
+def idle_losses_of(profile: Profile, waits: Sequence[Wait] | None) -> list[Loss]:
+    """Those of the losses in which no operator runs."""
+    of_gpu = () if waits is None else _idle(profile, waits)
+    return _largest_first([*profile.host_losses, *of_gpu], profile)
+
+
+def _largest_first(found: Sequence[Loss | None], profile: Profile) -> list[Loss]:
     least_s = MIN_SHARE * profile.total_s
     large = (loss for loss in found if loss and loss["time_s"] > least_s)
     return sorted(large, key=lambda loss: -loss["time_s"])

@@ -19,7 +19,7 @@ from gpuexp.traces.operators.calls import Attribution, OperatorCall, Wait
 from gpuexp.traces.operators.formulas import Work
 from gpuexp.traces.operators.idle import added_up, gaps_between, host_losses
 from gpuexp.traces.operators.loss_messages import OF_IDLE
-from gpuexp.traces.operators.losses import losses_of
+from gpuexp.traces.operators.losses import idle_losses_of, losses_of
 from gpuexp.traces.operators.operands import Signature
 from gpuexp.traces.operators.profile import Peaks, Profile
 
@@ -165,9 +165,8 @@ def profile_of(traces: Sequence[Trace]) -> tuple[Profile, list[Loss]]:
     whole = replace(profile, idle_s=idle_s, host_losses=added_up(of_host))
     if not is_on_gpu:  # there the gaps are the whole trace
         whole = replace(whole, idle_s=max(0.0, idle_s - profile.total_s))
-    of_idle = [
-        one for one in losses_of(whole, waits if is_on_gpu else None) if one["code"] in OF_IDLE
-    ]
+    while_idle = idle_losses_of(whole, waits if is_on_gpu else None)
+    of_idle = [loss for loss in while_idle if loss["code"] in OF_IDLE]
     losses = of_idle + losses_of(profile, [] if is_on_gpu else None)
     shown = [loss | {"of_s": whole.total_s} if loss in of_idle else loss for loss in losses]
     return profile, sorted(shown, key=lambda loss: -loss["time_s"])
