@@ -2,7 +2,9 @@
 
 python benchmarks/unchanged_programs.py gpt classifier trainer starved   # on a GPU
 python benchmarks/unchanged_programs.py hyperfine
-python benchmarks/unchanged_programs.py -- python train.py   # it must print "step N" or "iter N"
+python benchmarks/unchanged_programs.py -- python train.py
+
+A script of your own must print "step N" or "iter N", or show tqdm's progress bar.
 """
 
 import json
@@ -17,10 +19,11 @@ import tempfile
 import time
 from datetime import datetime
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, linear_regression
 
 SCRIPTS = Path(__file__).with_name("programs")
 SETTLE_S, LONG_RUN_S = 2.0, float(os.environ.get("LONG_RUN_S", 30))
+PROGRESS = re.compile(rb"(?m)(?:^step |^iter |^Epoch 0:.*?\| |^ *\d+%.*?\| )(\d+)")
 
 
 def transformer_flops(layers, width, mlp_matrices, vocabulary, length, sequences):
@@ -53,11 +56,8 @@ def script(name, *arguments):
 
 def measured(command):
     """The point's metrics, and the seconds that the point took."""
-    with tempfile.TemporaryDirectory() as folder:
-        quiet = ["tracking=none", "report=false", f"output_dir={folder}"]
-        subprocess.run([sys.executable, "-m", "gpuexp", *quiet, "--", *command], check=True)
-        [result] = Path(folder).glob("*/*/result.json")
-        record = json.loads(result.read_text())
+    run = [sys.executable, "-m", "gpuexp", "tracking=none", "report=false", "--json", "--"]
+    [record] = json.loads(subprocess.check_output([*run, *command]))
     began, ended = (datetime.fromisoformat(record["environment"][k]) for k in ("started", "ended"))
     return record["metrics"], (ended - began).total_seconds()
 
@@ -69,18 +69,18 @@ def long_run(command):
     pynvml.nvmlInit()
     card, marks = pynvml.nvmlDeviceGetHandleByIndex(0), []
     variables = os.environ | {"PYTHONUNBUFFERED": "1"}
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env=variables, start_new_session=True
-    ) as program:
-        for line in program.stdout:
-            if found := re.match(r"(?:step|iter) (\d+)", line):
-                watts = pynvml.nvmlDeviceGetPowerUsage(card) / 1000
-                marks.append((time.monotonic(), int(found[1]), watts))
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=variables, start_new_session=True, **output) as program:
+        while text := program.stdout.read1():
+            steps = PROGRESS.findall(text.replace(b"\r", b"\n"))
+            if steps and (step := int(steps[-1])) > (marks[-1][1] if marks else -1):
+                marks.append((time.monotonic(), step, pynvml.nvmlDeviceGetPowerUsage(card) / 1000))
                 if marks[2:] and marks[-1][0] - marks[2][0] > SETTLE_S + LONG_RUN_S:
                     os.killpg(program.pid, signal.SIGKILL)
                     break
-    first, *_, last = steady = [mark for mark in marks if mark[0] > marks[2][0] + SETTLE_S]
-    return (last[0] - first[0]) / (last[1] - first[1]), fmean(mark[2] for mark in steady)
+    steady = [mark for mark in marks if mark[0] > marks[2][0] + SETTLE_S]
+    times_s, steps, watts = zip(*steady, strict=True)
+    return linear_regression(steps, times_s).slope, fmean(watts)
 
 
 def against_long_run(name, command, flops=None):
