@@ -13,9 +13,7 @@ sweep:
   workload.args.compute_s: 0.02
   timer: wall
   # Workers deliver in bursts, so a sample spans many steps.
-  policy: {name: sustained, settle_s: 1, window_s: 5, sample_s: 0.5}
-quick:
-  policy.window_s: 3
+  policy: {name: sustained, settle_s: 1, window_s: 3, sample_s: 0.5}
 quick_cpu:
   policy: {settle_s: 0.1, window_s: 0.3, sample_s: 0.1}
 
