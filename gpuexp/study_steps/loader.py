@@ -30,4 +30,6 @@ def make(device: torch.device, dtype: torch.dtype, batch: int, **args: Any) -> S
         compute()
         images[0, 0, 0, 0].item()  # which waits, as a loop that logs its loss does
 
-    return Step(run, items=batch)
+    # The spinning kernel has neither arithmetic nor traffic to report.
+    omitted = ["flops", "bandwidth_gb_s", "mbu"]
+    return Step(run, items=batch, report=lambda record: record.display.update({"omitted": omitted}))
