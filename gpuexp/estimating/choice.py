@@ -55,8 +55,10 @@ def choose(
     return [sorted(group, key=_rank) for group in groups]
 
 
-def _rank(one: Estimate) -> tuple[bool, bool, float, float]:
-    return not one.meets_targets, one.fits is False, one.dollars_per_million or math.inf, -one.rate
+def _rank(one: Estimate) -> tuple[float, ...]:
+    """Where the host sets the time, cards tie, and the one whose own work is briefest leads."""
+    cost, gpu_s = one.dollars_per_million or math.inf, sum(one.kinds_s.values())
+    return not one.meets_targets, one.fits is False, cost, -one.rate, gpu_s
 
 
 def is_sure(one: Estimate, targets: Mapping[str, float]) -> bool:

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import logging
 import re
 import signal
 import traceback
@@ -60,8 +61,10 @@ def follow(config: Config, has_flash_attention: bool) -> StepWork:
     signal.signal(signal.SIGALRM, partial(refuse, "Following it took longer than timeout_s"))
     signal.setitimer(signal.ITIMER_REAL, config["timeout_s"])
     try:
+        logging.disable(logging.WARNING)  # such as torchao's, that it has no GPU's libraries
         for module in workload_spec(config["workload"]).preload:  # they must see no GPU
             importlib.import_module(module)
+        logging.disable(logging.NOTSET)
         gc.collect()
         gc.freeze()  # which makes later collections quick
         torch.autograd.set_multithreading_enabled(False)

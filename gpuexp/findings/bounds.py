@@ -21,6 +21,8 @@ _LONG_KERNEL_S = 100e-6
 _KERNELS_OF_ONE_MATMUL = 3
 # A unit this busy is the bottleneck, and one this idle is not. In between there is no finding.
 _BOUND_SHARE, _IDLE_SHARE = 0.45, 0.3
+# Below this share a unit must lead the other by this factor, or the step has kernels of both.
+_SATURATED_SHARE, _CLEAR_LEAD = 0.7, 1.2
 # Up to this many times the minimum traffic, the minimum is a fair estimate of the real traffic.
 _NEAR_MINIMUM = 1.5
 
@@ -138,7 +140,8 @@ def _bound_by(record: Record, unit: str) -> str | None:
     shares = _shares(record)
     if unit not in shares or not _is_time_gpu_bound(record):
         return None
-    if shares[unit][0] < max(_BOUND_SHARE, *(share for share, _ in shares.values())):
+    other = max((share for name, (share, _) in shares.items() if name != unit), default=0)
+    if shares[unit][0] < max(_BOUND_SHARE, other, min(_CLEAR_LEAD * other, _SATURATED_SHARE)):
         return None
     if unit == "compute" and not _is_traffic_known(record):
         return shares[unit][1]

@@ -1,6 +1,7 @@
 """What a step was seen to compute, in the form that a workload reports it."""
 
 import sys
+from collections import Counter
 
 import torch
 
@@ -9,7 +10,7 @@ from gpuexp.counting.operations import float32_mode
 from gpuexp.workloads.base import Arithmetic, Context, Step
 
 # A step ran in a dtype if that has this share of its FLOPs.
-DOMINANT_SHARE = 0.99
+_DOMINANT_SHARE = 0.99
 _NAMES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 _DECLARE_IT = " Declare the count with workload.{name}= or gpuexp.Step(run, {name}=...)."
 
@@ -42,13 +43,9 @@ def arithmetic_of(
             unavailable["mfu"] = "The step computes outside torch, so its dtype is not known."
     elif not total:
         dtype = seen.operations.float32_mode() if dtype_name in ("fp32", "tf32") else dtype_name
-    elif max(by_dtype.values()) >= DOMINANT_SHARE * total:
-        dtype = by_dtype.most_common(1)[0][0]
-    elif max((given := seen.operations.flops_by_given_dtype).values()) >= DOMINANT_SHARE * total:
-        dtype = given.most_common(1)[0][0]
     else:
-        dtype, mix = None, " and ".join(sorted(+by_dtype))
-        unavailable["mfu"] = f"The step mixes {mix}, so no single peak applies."
+        dtype = dominant_dtype(by_dtype) or dominant_dtype(seen.operations.flops_by_given_dtype)
+        unavailable |= {} if dtype else {"mfu": why_no_single_peak(by_dtype)}
     floats: list[object] = [one for one in seen.dtypes if one.is_floating_point]
     floats += [name for name in seen.other_dtypes if "float" in name]
     return Arithmetic(
@@ -65,6 +62,15 @@ def arithmetic_of(
         float_dtypes=frozenset([*+by_dtype, *map(_name_of, floats)]),
         is_outside_torch=is_outside_torch,
     )
+
+
+def dominant_dtype(flops: Counter[str]) -> str | None:
+    return next((name for name, n in flops.items() if n >= _DOMINANT_SHARE * flops.total()), None)
+
+
+def why_no_single_peak(flops: Counter[str]) -> str:
+    mix = f"mixes {' and '.join(sorted(+flops))}" if flops else "has no known dtype"
+    return f"The step {mix}, so no single peak applies."
 
 
 def _name_of(dtype: object) -> str:

@@ -10,6 +10,7 @@ from gpuexp.reporting.blocks import Block, Columns, Line, Table, cells_of, time_
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.support.units import format_bytes, format_seconds, significant
 from gpuexp.support.words import listed
+from gpuexp.workloads.lookup import built_in_workloads
 
 _LEAST_SHARE, _MAX_CHOICES = 0.05, 3
 _TRAILING: Columns[Estimate] = {
@@ -60,9 +61,15 @@ def _choice(rows: Sequence[Estimate], targets: Mapping[str, float]) -> Iterator[
         return
     superlative = "cheapest" if first.dollars_per_million else "fastest"
     goal = goal if first.fits else goal.replace("fits", "may fit")
-    yield Line(
-        f"The {superlative} that {goal}: {_text(first)}." if rows[1:] else f"{_text(first)}."
-    )
+    tied = [one for one in rows if one.meets_targets and one.rate == first.rate]
+    if first.bound == "host" and not first.dollars_per_million and len({e.on for e in tied}) > 1:
+        yield Line(
+            f"The host sets the time, so {len(tied)} are equally fast, from {_card(first)} down to "
+            f"{_text(tied[-1])}."
+        )
+    else:
+        lead = f"The {superlative} that {goal}: " if rows[1:] else ""
+        yield Line(f"{lead}{_text(first)}.")
     if not is_sure(first, targets):
         sure = [_text(one) for one in rows if one.meets_targets and is_sure(one, targets)]
         yield f"Its range reaches past the target. Safely within it: {sure[0] if sure else 'none'}."
@@ -73,7 +80,8 @@ def _choice(rows: Sequence[Estimate], targets: Mapping[str, float]) -> Iterator[
 
 def _text(one: Estimate) -> str:
     cards = f"{one.cards} × {one.on}" if one.cards > 1 else one.on
-    point = f" at {one.point}" if re.search("[= ]", one.point) else f" for {one.point}"
+    # A sweep's only point has its workload's name, which says nothing here.
+    point = f" at {one.point}" * (f"workload/{one.point}" not in built_in_workloads())
     cost = f", ${significant(d)} a million {one.unit}" if (d := one.dollars_per_million) else ""
     return f"{cards}{point}, {time_text(one.time_s)} a step ({_range(one)}){cost}"
 

@@ -9,7 +9,7 @@ from gpuexp.measuring.drivers.program_steps import Window, usual_calls
 from gpuexp.support.units import counted, significant
 from gpuexp.support.words import gist
 from gpuexp.workloads.base import Arithmetic
-from gpuexp.workloads.counting import DOMINANT_SHARE
+from gpuexp.workloads.counting import dominant_dtype, why_no_single_peak
 from gpuexp.workloads.program import RUN
 from gpuexp.workloads.program.outputs import WORK
 
@@ -67,12 +67,9 @@ class Work:
         unavailable = (
             {"flops": f"{why} If it prints them, use workload.metrics.flops."} if why else {}
         )
-        total = by_dtype.total()
-        dtype = next((name for name, n in by_dtype.items() if n >= DOMINANT_SHARE * total), None)
-        if dtype is None:
-            mix = f"mixes {' and '.join(sorted(by_dtype))}" if by_dtype else "has no known dtype"
-            unavailable["mfu"] = f"The step {mix}, so no single peak applies."
-        flops = self.given.get("flops") or (None if why else round(total * self._scale))
+        if not (dtype := dominant_dtype(by_dtype)):
+            unavailable["mfu"] = why_no_single_peak(by_dtype)
+        flops = self.given.get("flops") or (None if why else round(by_dtype.total() * self._scale))
         return Arithmetic(dtype, flops, unavailable, bool(flops), self.given.get("bytes"))
 
     def sentences(self) -> Iterator[str]:

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from gpuexp.cli.printing.estimates import answer_blocks
 from gpuexp.estimating.choice import choose, is_sure
 from gpuexp.estimating.estimates import Estimate
 from harness.kernel_sweeps import command
@@ -31,6 +32,14 @@ def test_cheapest_that_fits_and_meets_the_target_leads():
     assert [one.meets_targets for one in ranking] == [True, True, False, None, False]
     assert (close.dollars_per_million, dear.dollars_per_million) == pytest.approx((2.4, 10))
     assert (is_sure(close, targets), is_sure(dear, targets)) == (False, True)
+
+
+def test_cards_that_wait_for_the_host_tie():
+    rows = [decoding(on, 1, 0.02) for on in ("slow", "fast")]
+    for row, gpu_s in zip(rows, (0.015, 0.005), strict=True):
+        row.bound, row.kinds_s = "host", {"matmul": gpu_s}
+    lead, *_ = answer_blocks(choose(rows, {}, {}), {})
+    assert "2 are equally fast, from fast down to slow" in str(lead)
 
 
 def test_json_has_a_row_for_each_point_and_card_in_the_order_given(capsys):

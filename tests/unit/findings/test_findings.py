@@ -424,6 +424,7 @@ def test_limit_that_cost_nothing_or_was_not_seen_is_no_cap(changes):
         (metrics(mfu=0.5, tensor_active=0.5, dram_active=0.9), {"memory_bound"}),
         (metrics(mfu=0.77, tensor_active=0), {"compute_bound"}),  # off the tensor cores
         (metrics(mfu=0.4, tensor_active=0.4), set()),
+        (metrics(mfu=0.3, tensor_active=0.44, dram_active=0.45), set()),  # LoRA mixes both kinds
         (metrics(mfu=ABSENT, tensor_active=0), set()),  # an unknown card's fp32 would look idle
         (
             metrics(mfu=0.07, tensor_active=0.08, dram_active=0.03, loaded_share=0.1),
