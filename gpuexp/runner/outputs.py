@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from gpuexp.analysis.loaded import VERDICT_FILES, LoadedSweep, verdict_files
 from gpuexp.analysis.points import records_of
@@ -82,7 +81,7 @@ def write_outputs(
         _write_files(outcome)
         try:
             if uri:
-                log(outcome, tracker, uri, False, _overview(outcome))
+                log(outcome, tracker, uri)
         except KeyboardInterrupt:
             outcome.interrupted = True
             outcome.tracking_problem = "Logging to MLflow was interrupted."
@@ -106,21 +105,16 @@ def sync_sweep(sweep: SweepFolder, tracker: Tracker, uri: str, experiment: str) 
             raise
         if outcome.interrupted:
             raise KeyboardInterrupt
-        log(outcome, tracker, uri, outcome.is_running, _overview(outcome))
+        log(outcome, tracker, uri)
     return outcome
 
 
-def _overview(outcome: Outcome) -> Overview | None:
+def log(outcome: Outcome, tracker: Tracker, uri: str, is_between_points: bool = False) -> None:
+    overview, is_running = None, is_between_points or outcome.is_running
     with suppress(Exception):  # the report has reported it, and the points must still be logged
-        return _summarize(outcome.results)
-    return None
-
-
-def log(
-    outcome: Outcome, tracker: Tracker, uri: str, running: bool, overview: Overview | None = None
-) -> None:
+        overview = None if is_between_points else _overview(outcome.results)
     try:
-        outcome.logged = tracker.log(outcome.sweep, uri, running, overview)
+        outcome.logged = tracker.log(outcome.sweep, uri, is_running, overview)
     except TrackingError as error:
         outcome.tracking_problem = str(error)
     else:
@@ -129,23 +123,16 @@ def log(
 
 def _is_out_of_date(sweep: LoadedSweep) -> bool:
     """Checks what the table lists, since copying a folder changes the times of its files."""
+    points = [(point.folder.name, point.record.status) for point in sweep.finished()]
+    verdicts = verdict_files(sweep)
     try:
         with (sweep.path / TABLE_FILE).open(newline="", encoding="utf-8-sig") as file:
             listed = [(row["folder"].split("/")[-1], row["status"]) for row in csv.DictReader(file)]
+        lacks_verdict = any(json.loads((sweep.path / v).read_bytes()) is None for v in verdicts)
     except (OSError, ValueError, KeyError, AttributeError, csv.Error):
         return True
-    if listed != [(point.folder.name, point.record.status) for point in sweep.finished()]:
-        return True
-    if sweep.settings["report"] and not (sweep.path / REPORT_FILE).exists():
-        return True
-    return not all(_is_readable(sweep.path / name) for name in verdict_files(sweep))
-
-
-def _is_readable(path: Path) -> bool:
-    try:
-        return bool(json.loads(path.read_bytes()) is not None)
-    except (OSError, ValueError):
-        return False
+    lacks_report = sweep.settings["report"] and not (sweep.path / REPORT_FILE).exists()
+    return listed != points or lacks_verdict or lacks_report
 
 
 def _write_files(outcome: Outcome) -> None:
@@ -170,7 +157,7 @@ def _write_files(outcome: Outcome) -> None:
         outcome.report_problem = f"The report failed ({type(error).__name__}: {error})."
 
 
-def _summarize(sweep: LoadedSweep) -> Overview:
+def _overview(sweep: LoadedSweep) -> Overview:
     """The answer and the main metrics, for the sweep's parent run in MLflow."""
     answer, records = answer_of(sweep), records_of(sweep.pooled)
     headline = headline_metric(sweep.pooled)

@@ -172,7 +172,7 @@ def _run_here(
         progress.count(record)
         is_due = (start_s := time.monotonic()) > log_at_s and progress.done < progress.total
         if uri and is_due and not local_run.is_spread and outcome.tracking_problem is None:
-            log(outcome, tracker, uri, running=True)
+            log(outcome, tracker, uri, is_between_points=True)
             tracker.stop()
             end_s = time.monotonic()
             log_at_s = end_s + max(_LOG_EVERY_S, (end_s - start_s) / _MAX_LOGGING_SHARE)

@@ -78,11 +78,6 @@ def learn(secret: str, stand_in: str = MASK) -> None:
         _pattern.cache_clear()
 
 
-def learn_all(secrets: Mapping[str, str]) -> None:
-    for secret, stand_in in secrets.items():
-        learn(secret, stand_in)
-
-
 def learn_variable(name: str, value: str, is_secret: bool = False) -> None:
     """Remembers a variable's value if its name or `is_secret` marks it, unless it is a path."""
     if value and (is_secret or _SECRET_VARIABLE.fullmatch(name)) and not os.path.exists(value):

@@ -2,14 +2,13 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from gpuexp.errors import UnsupportedError
+from gpuexp.support.process_tree import ProcessTree
 from gpuexp.support.processes import module_environment
 
 
@@ -38,15 +37,13 @@ def run_tool(
     environment = {**module_environment(), **variables}
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         try:
-            child = psutil.Popen(command, stdout=output, stderr=output, env=environment)
+            tree = ProcessTree(command, environment, stdout=output, stderr=output)
         except OSError as error:
             raise UnsupportedError(f"{command[0]} cannot be run: {error.strerror}.") from None
         try:
-            exit_code = child.wait(limit_s)
-        except psutil.TimeoutExpired:
+            exit_code = tree.leader.wait(limit_s)
+        except subprocess.TimeoutExpired:
             exit_code = None
-            for process in [*child.children(recursive=True), child]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+            tree.kill()
         output.seek(0)
         return exit_code, output.read()

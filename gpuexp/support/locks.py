@@ -2,7 +2,6 @@
 
 import errno
 import fcntl
-import getpass
 import json
 import os
 import platform
@@ -10,6 +9,8 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Self, TypedDict, cast
+
+import psutil
 
 _MAX_HOLDER_BYTES = 8192
 
@@ -63,7 +64,8 @@ class LockFile:
 
     def sign(self, **facts: str | None) -> None:
         """Writes into the file that this process holds it. `facts` are further keys of Holder."""
-        holder = {"pid": os.getpid(), "user": _user(), "host": platform.node(), **facts}
+        user = psutil.Process().username()  # its number, if a container gives it no name
+        holder = {"pid": os.getpid(), "user": user, "host": platform.node(), **facts}
         holder["since"] = f"{datetime.now():%Y-%m-%d %H:%M:%S}"
         self._is_signed = True
         with suppress(OSError):  # on a full disk the lock still holds
@@ -94,10 +96,3 @@ def describe_holder(holder: Holder) -> str:
     user, host, pid, since = (holder.get(name) for name in ("user", "host", "pid", "since"))
     text = f"{holder.get('purpose')} (pid {pid}, {user}@{host}, since {since})"
     return "".join(filter(str.isprintable, text))  # another user wrote it, so strip escapes
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return str(os.getuid())

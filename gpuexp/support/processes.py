@@ -3,11 +3,13 @@
 import ctypes
 import os
 import signal
+import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_KILL_LIMIT_S = 2
 _ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -30,6 +32,16 @@ def user_environment() -> dict[str, str]:
     paths = variables.pop("PYTHONPATH", "").split(os.pathsep)
     own = os.pathsep.join(paths[1:] if paths[0] == str(_ROOT) else paths)
     return variables | ({"PYTHONPATH": own} if own else {})
+
+
+def end_within(process: subprocess.Popen[bytes], limit_s: float) -> None:
+    """Waits for a process that was told to end, and kills it at the limit."""
+    try:
+        process.wait(limit_s)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        with suppress(subprocess.TimeoutExpired):  # a driver's call may not be interruptible
+            process.wait(_KILL_LIMIT_S)
 
 
 def kill_group(leader_pid: int) -> None:

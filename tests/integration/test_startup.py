@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from multiprocessing.connection import Pipe
 
 import psutil
 import pytest
@@ -217,5 +218,6 @@ def test_figures_drawn_side_by_side_are_the_same(workdir):
 def test_listed_gpu_keeps_the_reason_why_torch_cannot_use_it(monkeypatch):
     gpu = Gpu("cuda:0", "GPU-0", "P100", obstacle="This torch has no kernels for it.")
     monkeypatch.setattr("gpuexp.hardware.cuda.device.list_gpus", lambda: [gpu])
-    reply = fork_server._do({"kind": "list_gpus"})
-    assert [Gpu(**fields) for fields in reply["gpus"]] == [gpu]
+    ours, theirs = Pipe()
+    theirs.send(fork_server._do(fork_server._LIST_GPUS))
+    assert ours.recv() == [gpu]

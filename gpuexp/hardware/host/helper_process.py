@@ -7,26 +7,25 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from gpuexp.hardware.host.affinity import move_to_spare_cpus
-from gpuexp.support.processes import module_command, module_environment
+from gpuexp.support.processes import end_within, module_command, module_environment
 
 _START_LIMIT_S, _STOP_LIMIT_S = 20, 2
 
 
-@dataclass(frozen=True)
 class Helper:
-    process: subprocess.Popen[bytes]
-    # Its first answer, sent once it is ready. Empty if it hung or died before that.
-    answer: str
-    answers: IO[bytes]
+    def __init__(self, process: subprocess.Popen[bytes], answers: IO[bytes], request: str) -> None:
+        self.process, self._answers = process, answers
+        # Its first answer, sent once it is ready.
+        self.answer = self.ask(request)
 
     def ask(self, line: str, limit_s: float = _START_LIMIT_S) -> str:
         """Sends a line and returns the answer, which is empty if the helper hung or died."""
         _tell(self.process, line)
-        return _answer(self.answers, limit_s)
+        has_answered = select.select([self._answers], [], [], limit_s)[0]
+        return self._answers.read(2**16).decode() if has_answered else ""
 
 
 @contextmanager
@@ -53,30 +52,14 @@ def helper_process(module: str, request: Mapping[str, object], output: IO[Any]) 
             os.close(answer_write)
         try:
             move_to_spare_cpus(process.pid)
-            _tell(process, json.dumps(request))
-            yield Helper(process, _answer(answers, _START_LIMIT_S), answers)
+            yield Helper(process, answers, json.dumps(request))
         finally:
-            _stop(process)
-
-
-def _answer(answers: IO[bytes], limit_s: float) -> str:
-    return answers.read(2**16).decode() if select.select([answers], [], [], limit_s)[0] else ""
+            # Closing the pipe is not enough: a child that the step forked would keep it open.
+            _tell(process, "stop")
+            cast(IO[bytes], process.stdin).close()
+            end_within(process, _STOP_LIMIT_S)
 
 
 def _tell(process: subprocess.Popen[bytes], line: str) -> None:
-    assert process.stdin is not None
     with suppress(BrokenPipeError):
-        process.stdin.write(f"{line}\n".encode())
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    assert process.stdin is not None
-    # Closing the pipe is not enough: a child that the step forked would keep it open.
-    _tell(process, "stop")
-    process.stdin.close()
-    try:
-        process.wait(_STOP_LIMIT_S)
-    except subprocess.TimeoutExpired:  # its output so far is kept
-        process.kill()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_STOP_LIMIT_S)
+        cast(IO[bytes], process.stdin).write(f"{line}\n".encode())

@@ -1,8 +1,7 @@
 """A process that has imported torch and never touched CUDA, and forks a worker per point.
 
 multiprocessing's fork server would import the caller's __main__ and leave grandchildren behind.
-This one reads requests as lines of JSON from a socket. When the socket closes, however the runner
-ended, it kills every process below it.
+When the connection to this one closes, however the runner ended, it kills every process below it.
 """
 
 import ctypes
@@ -18,23 +17,13 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import psutil
 
-from gpuexp.runner.workers.server_process import (
-    Channel,
-    Ended,
-    Job,
-    Prepare,
-    Prepared,
-    Reply,
-    Request,
-    RunPoint,
-    WorkerReply,
-)
+from gpuexp.runner.workers.server_process import Ended, Prepare, RunPoint, receive
 from gpuexp.support.processes import adopt_orphans, die_with_parent, kill_group, outlive_parent
 
 _LONGEST_WAIT_S = 3600
@@ -43,16 +32,17 @@ _LISTING_LIMIT_S = 120
 _PAUSE_SIGNAL, _STACK_SIGNAL = signal.SIGRTMAX - 4, signal.SIGRTMAX - 3
 _STACKS_LIMIT_S, _POLL_S = 2.0, 0.005
 _NOT_STOPPED = (psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING)
+# A job for a worker, since the fork server must not start CUDA itself.
+_LIST_GPUS = "list_gpus"
 
 
-@dataclass(frozen=True)
-class _Worker:
+class _Worker(NamedTuple):
     pid: int
-    channel: Channel[Job, WorkerReply]
+    connection: Connection
 
 
 class Server:
-    def __init__(self, runner: Channel[Reply, Request]) -> None:
+    def __init__(self, runner: Connection) -> None:
         self._runner = runner
         self._worker: _Worker | None = None
         self._signals, self._signal_sink = socket.socketpair()
@@ -64,66 +54,62 @@ class Server:
 
     def serve(self) -> None:
         try:
-            while request := self._runner.receive():
-                if request["kind"] == "prepare":
+            while (request := receive(self._runner)) is not None:
+                if isinstance(request, Prepare):
                     self._prepare(request)
-                elif request["kind"] == "run_point":
+                elif isinstance(request, RunPoint):
                     self._run(request)
                 else:
                     self._end_worker()
-                    self._runner.send(Ended(exit_code=0, stays=False))
+                    self._runner.send(request)
         finally:
             self._end_worker()
 
     def _prepare(self, request: Prepare) -> None:
         """A worker starts CUDA to list the GPUs, while this process imports what points need."""
-        lister = self._dispatch({"kind": "list_gpus"}) if request["list_gpus"] else None
+        lister = self._dispatch(_LIST_GPUS) if request.list_gpus else None
         from gpuexp.runner.workers.worker import preload
 
-        started_cuda = preload(request["modules"], request["libraries"])
+        started_cuda = preload(request.modules, request.libraries)
         gc.enable()
         gc.collect()  # so that a step does not pay for collecting the imports' garbage
-        prepared = Prepared(gpus=[], started_cuda=started_cuda)
-        if lister:
-            reply = self._wait(lister, _LISTING_LIMIT_S)[1]
-            prepared["gpus"] = reply["gpus"] if reply else None
-            self._end_worker()
+        gpus = self._wait(lister, _LISTING_LIMIT_S)[1] if lister else []
+        self._end_worker()
         outlive_parent()  # to clean up if the runner is killed
-        self._runner.send(prepared)
+        self._runner.send((gpus, started_cuda))
 
     def _run(self, job: RunPoint) -> None:
-        worker = self._dispatch(job, announce=True)
-        exit_code, reply = self._wait(worker, job["timeout_s"])
+        worker = self._dispatch(job)
+        exit_code, stays = self._wait(worker, job.timeout_s)
         if exit_code is None:
             request_stacks(worker.pid)
-        if reply is None:  # until it is gone, it might still write to the point's folder
+        if stays is None:  # until it is gone, it might still write to the point's folder
             self._end_worker()
-        stays = reply is not None and reply["stays"]
-        self._runner.send(Ended(exit_code=exit_code, stays=stays))
+        self._runner.send(Ended(exit_code, bool(stays)))
         if not stays:  # CUDA is slow to shut down, and the runner can read the record meanwhile
             self._end_worker()
 
-    def _dispatch(self, job: Job, announce: bool = False) -> _Worker:
-        """Sends the job to the shared worker, or a new one. `announce` tells the runner its pid."""
+    def _dispatch(self, job: RunPoint | str) -> _Worker:
+        """Sends the job to the shared worker, or a new one."""
         worker = self._worker = self._worker or self._fork()
-        if announce:
+        if isinstance(job, RunPoint):
             self._runner.send(worker.pid)
         with suppress(ConnectionError):  # it has died, which `_wait` reports
-            worker.channel.send(job)
+            worker.connection.send(job)
         return worker
 
-    def _wait(self, worker: _Worker, timeout_s: float) -> tuple[int | None, WorkerReply | None]:
-        """The worker's exit code, which is None if it timed out, and its reply."""
+    def _wait(self, worker: _Worker, timeout_s: float) -> tuple[int | None, Any]:
+        """The worker's exit code, which is None if it timed out, and its reply if it gave one."""
         deadline_s = time.monotonic() + timeout_s
-        watched: list[Any] = [self._runner, self._signals, worker.channel]
+        watched: list[Any] = [self._runner, self._signals, worker.connection]
         while (left_s := deadline_s - time.monotonic()) > 0:
             ready = select.select(watched, [], [], min(left_s, _LONGEST_WAIT_S))[0]
             if self._runner in ready:  # the runner sends nothing during a point, so it has gone
                 raise ConnectionError
-            if worker.channel in ready:
-                if reply := worker.channel.receive():
+            if worker.connection in ready:
+                if (reply := receive(worker.connection)) is not None:
                     return 0, reply
-                watched.remove(worker.channel)
+                watched.remove(worker.connection)
             if self._signals in ready:
                 self._signals.recv(4096)
             ended, status = os.waitpid(worker.pid, os.WNOHANG)
@@ -132,14 +118,14 @@ class Server:
         return None, None
 
     def _fork(self) -> _Worker:
-        ours, theirs = socket.socketpair()
+        ours, theirs = Pipe()
         if (pid := os.fork()) == 0:
             ours.close()
-            self._become_worker(Channel(theirs))
+            self._become_worker(theirs)
         theirs.close()
-        return _Worker(pid, Channel(ours))
+        return _Worker(pid, ours)
 
-    def _become_worker(self, server: Channel[WorkerReply, Job]) -> NoReturn:
+    def _become_worker(self, server: Connection) -> NoReturn:
         try:
             os.setsid()
             die_with_parent()
@@ -151,7 +137,7 @@ class Server:
                 Path("/proc/self/oom_score_adj").write_text("1000")
             faulthandler.enable()
             write_stack_on_request()
-            while job := server.receive():
+            while job := receive(server):
                 server.send(_do(job))
         except BaseException:
             traceback.print_exc()
@@ -164,7 +150,7 @@ class Server:
         if worker is None:
             return
         kill_group(worker.pid)
-        worker.channel.close()
+        worker.connection.close()
         with suppress(ChildProcessError):  # it has been waited for
             if os.waitpid(worker.pid, os.WNOHANG)[0] == 0:
                 os.kill(worker.pid, signal.SIGKILL)  # it may not lead its group yet
@@ -178,15 +164,15 @@ class Server:
                     os.waitpid(-1, 0)
 
 
-def _do(job: Job) -> WorkerReply:
+def _do(job: RunPoint | str) -> object:
     """Runs in a worker. The fork server has imported these modules already."""
-    if job["kind"] == "run_point":
+    if isinstance(job, RunPoint):
         from gpuexp.runner.workers.worker import take_point
 
-        return {"stays": take_point(job)}
+        return take_point(job)
     from gpuexp.hardware.cuda.device import list_gpus
 
-    return {"stays": False, "gpus": [asdict(gpu) for gpu in list_gpus()]}
+    return list_gpus()
 
 
 def write_stack_on_request() -> None:
@@ -234,14 +220,14 @@ def _wait_while(condition: Callable[[], bool], deadline_s: float) -> None:
 
 def main() -> None:
     die_with_parent()  # until it is prepared, there is nothing to clean up
-    connection = socket.socket(fileno=int(sys.argv[1]))
-    connection.set_inheritable(False)
+    runner = Connection(int(sys.argv[1]))
+    os.set_inheritable(runner.fileno(), False)
     for stream in (sys.stdout, sys.stderr):  # a crash must not lose what the step printed
         stream.reconfigure(line_buffering=True, write_through=True)  # type: ignore[union-attr]
     gc.disable()  # collections would slow the imports
     importlib.import_module("gpuexp.hardware.cuda.device")  # torch, while the runner still plans
     with suppress(ConnectionError):
-        Server(Channel(connection)).serve()
+        Server(runner).serve()
     os._exit(0)  # unloading torch takes a while
 
 

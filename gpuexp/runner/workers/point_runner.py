@@ -1,16 +1,19 @@
 """Runs a point in a process of the fork server's, and makes sure that it ends with a record."""
 
+import json
 import signal
 import sys
 import time
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gpuexp.hardware.gpu import Gpu
 from gpuexp.hardware.host.system import oom_kill_count
 from gpuexp.measuring.environment import now
+from gpuexp.measuring.gpu_lock import GpuLock
 from gpuexp.planning.rules import is_stateless, sharing_key
 from gpuexp.results.folder import attempts
-from gpuexp.results.folder.attempts import describe_end, describe_timeout
 from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE, read_record
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.results.stored import Config
@@ -28,13 +31,18 @@ _OWN_SIGNAL_WAIT_S = 1.0
 _STOP_CODES = (-signal.SIGTERM, -signal.SIGHUP, -signal.SIGINT)
 
 
+@dataclass
 class PointRunner:
-    def __init__(self, import_folders: list[str], server: ServerProcess) -> None:
-        self._import_folders = [*import_folders, *filter(None, map(str, sys.path))]
-        self.server = server
-        # If a worker has stayed: which points it can take, and how many it has run.
-        self._sharing_key: str | None = None
-        self._points_before = 0
+    """Runs one point at a time. A sweep has one of these, or one for each of placement.devices."""
+
+    server: ServerProcess
+    import_folders: list[str]
+    gpu_lock: GpuLock
+    # None where each point names its own device.
+    gpu: Gpu | None
+    # If a worker has stayed: which points it can take, and how many it has run.
+    _sharing_key: str | None = None
+    _points_before = 0
 
     def end_worker(self) -> None:
         """Returns once the last point's worker is gone, even if it could take another."""
@@ -48,79 +56,61 @@ class PointRunner:
             self.end_worker()
         self._sharing_key = key
 
-    def run(
-        self,
-        record: Record,
-        folder: Path,
-        timeout_s: float | None = None,
-        device: str | None = None,
-    ) -> Record:
-        """Call `make_way_for` first. `device` is the GPU that a sweep over several assigned."""
-        if (folder / RESULT_FILE).exists():  # as when Slurm has requeued a job
-            return read_record(folder / RESULT_FILE)
-        had_company = self._points_before > 0
-        result = self._attempt(record, folder, timeout_s or record.config["timeout_s"], device)
-        if had_company and _may_be_caused_by_earlier_point(result):
-            self.end_worker()
-            attempts.set_aside(folder)
-            return self.run(record, folder, timeout_s, device)
-        return result
-
-    def _attempt(
-        self, record: Record, folder: Path, timeout_s: float, device: str | None
-    ) -> Record:
+    def run(self, record: Record, folder: Path, timeout_s: float) -> Record:
+        """Call `make_way_for` first."""
         attempts.clear(folder)
-        is_shared = self._sharing_key is not None
-        process = record.method.setdefault("process", {})
-        process["shared"], process["points_before"] = is_shared, self._points_before
-        job: RunPoint = {
-            "kind": "run_point",
-            "record": record.as_stored(),
-            "folder": str(folder),
-            "import_folders": self._import_folders,
-            "timeout_s": timeout_s,
-            "device": device,
-            "may_stay": is_shared,
-            "secrets": dict(stand_ins()),
-        }
+        process, had_company = record.method["process"], self._points_before > 0
+        process["shared"] = self._sharing_key is not None
+        process["points_before"] = self._points_before
         try:
-            failure = self._run_worker(job)
+            failure = self._run_worker(record, folder, timeout_s)
         finally:
             _redact_files(folder)
+        started = folder / STARTED_FILE
         if not (folder / RESULT_FILE).exists():
-            started = folder / STARTED_FILE
-            ended = read_record(started) if started.exists() else Record(**record.to_dict())
-            ended.status, ended.error = failure
-            ended.environment["ended"] = now()
-            write_json(folder / RESULT_FILE, ended.as_stored())
-        (folder / STARTED_FILE).unlink(missing_ok=True)
+            write_failure(read_record(started) if started.exists() else record, folder, *failure)
+        started.unlink(missing_ok=True)
         result = read_record(folder / RESULT_FILE)
         if result.status in FAILURE_STATUSES:
             attempts.require_room(folder, result)
+        if had_company and _may_be_caused_by_earlier_point(result):
+            self.end_worker()
+            attempts.set_aside(folder)
+            return self.run(record, folder, timeout_s)
         return result
 
-    def _run_worker(self, job: RunPoint) -> tuple[str, str]:
+    def _run_worker(self, record: Record, folder: Path, timeout_s: float) -> tuple[str, str]:
         """Returns the status and the error to store if the worker leaves no record."""
+        import_folders = [*self.import_folders, *filter(None, map(str, sys.path))]
+        record_json, device = json.dumps(record.as_stored()), self.gpu.device if self.gpu else None
+        job = RunPoint(record_json, folder, import_folders, timeout_s, device, stand_ins())
         points_before, self._points_before = self._points_before, 0
         oom_kills_before = oom_kill_count()
         try:
-            reply = self.server.run(job)
+            exit_code, stays = self.server.run(job)
         except ServerDiedError as error:
             self._await_own_signal()
             return "failed", f"The process that starts points died. {error}".strip()
-        if reply["stays"]:
+        if stays:
             self._points_before = points_before + 1
-        if reply["exit_code"] is None:
-            return describe_timeout(job["timeout_s"], Path(job["folder"]))
-        if reply["exit_code"] in _STOP_CODES:
+        if exit_code is None:
+            return attempts.describe_timeout(timeout_s, folder)
+        if exit_code in _STOP_CODES:
             self._await_own_signal()
-        return describe_end(reply["exit_code"], oom_kill_count() > oom_kills_before)
+        return attempts.describe_end(exit_code, oom_kill_count() > oom_kills_before)
 
     def _await_own_signal(self) -> None:
         """Waits for the signal to reach the runner too: a point stopped with it has not failed."""
         time.sleep(_OWN_SIGNAL_WAIT_S)
         if self.server.is_aborted:
             raise AbortedError
+
+
+def write_failure(record: Record, folder: Path, status: str, error: str) -> Record:
+    failed = replace(record, status=status, error=error)
+    failed.environment = record.environment | {"ended": now()}
+    write_json(folder / RESULT_FILE, failed.as_stored())
+    return failed
 
 
 def _redact_files(folder: Path) -> None:

@@ -1,108 +1,60 @@
 """Starts a fork server from the runner, and defines the messages between them and a worker."""
 
-import json
 import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Generic, Literal, NotRequired, Self, TypedDict, TypeVar, cast
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 from gpuexp.hardware.gpu import Gpu
-from gpuexp.support.processes import kill_group, module_command, module_environment
+from gpuexp.support.processes import end_within, kill_group, module_command, module_environment
 
-Sent = TypeVar("Sent")
-Received = TypeVar("Received")
+# The fork server replies to this request once the worker has released its GPU.
+END_WORKER = "end_worker"
 _CLEAN_UP_LIMIT_S = 30
 
 
-class Prepare(TypedDict):
-    """The runner's first request. The fork server replies with Prepared."""
+class Prepare(NamedTuple):
+    """The runner's first request.
 
-    kind: Literal["prepare"]
-    modules: list[str]
+    The reply is the GPUs, or None if listing them failed, and whether a library started CUDA.
+    """
+
+    modules: Sequence[str] = ()
     # Modules of optional libraries. If one cannot be imported, each point reports that itself.
-    libraries: list[str]
-    list_gpus: bool
+    libraries: Sequence[str] = ()
+    list_gpus: bool = False
 
 
-class RunPoint(TypedDict):
+class RunPoint(NamedTuple):
     """The fork server passes it to a worker, and replies with the worker's pid and then Ended."""
 
-    kind: Literal["run_point"]
-    # As in result.json, before anything is measured.
-    record: dict[str, Any]
-    folder: str
+    # As in result.json, before anything is measured. So a point sees what its rerun would.
+    record_json: str
+    folder: Path
     import_folders: list[str]
     timeout_s: float
     # The GPU that a sweep over several has assigned to this point.
     device: str | None
-    # Whether the worker may take another point after this one.
-    may_stay: bool
     # Each secret that the runner knows, and the text that replaces it in files.
-    secrets: dict[str, str]
+    secrets: Mapping[str, str]
 
 
-class Command(TypedDict):
-    """The fork server replies to "end_worker" once the worker has released its GPU.
-
-    It sends "list_gpus" to a worker, since it must not start CUDA itself.
-    """
-
-    kind: Literal["end_worker", "list_gpus"]
-
-
-class WorkerReply(TypedDict):
-    stays: bool
-    gpus: NotRequired[list[dict[str, Any]]]
-
-
-class Prepared(TypedDict):
-    # The fields of each Gpu. None if listing them failed.
-    gpus: list[dict[str, Any]] | None
-    # Importing the libraries started CUDA, which no fork of this process can then use.
-    started_cuda: bool
-
-
-class Ended(TypedDict):
+class Ended(NamedTuple):
     # 0 if the worker replied, and None if it timed out.
     exit_code: int | None
     stays: bool
 
 
-Request = Prepare | RunPoint | Command
-Reply = Prepared | Ended | int
-Job = RunPoint | Command
-
-
-class Channel(Generic[Sent, Received]):
-    """Lines of JSON. The two sides alternate, so `select` never misses a buffered line."""
-
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection, self._lines = connection, connection.makefile("rb")
-
-    def fileno(self) -> int:
-        return self._connection.fileno()
-
-    def send(self, message: Sent) -> None:
-        self._connection.sendall(json.dumps(message).encode() + b"\n")
-
-    def receive(self) -> Received | None:
-        """None once the other side has gone."""
-        with suppress(ConnectionError):
-            if (line := self._lines.readline()).endswith(b"\n"):
-                return cast(Received, json.loads(line))
-        return None
-
-    def hang_up(self) -> None:
-        """Safe to call from any thread. Both sides then receive None."""
-        with suppress(OSError):
-            self._connection.shutdown(socket.SHUT_RDWR)
-
-    def close(self) -> None:
-        self._lines.close()
-        self._connection.close()
+def receive(connection: Connection) -> Any:
+    """None once the other side has gone."""
+    with suppress(EOFError, OSError):
+        return connection.recv()
+    return None
 
 
 class ServerDiedError(Exception):
@@ -118,9 +70,8 @@ class ServerProcess:
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
-        self._preparation = Prepare(kind="prepare", modules=[], libraries=[], list_gpus=False)
-        self._gpus: list[Gpu] = []
-        self._is_preparing = self._is_ready = self.is_aborted = False
+        self._preparation, self._gpus = Prepare(), list[Gpu]()
+        self._has_preparation = self._is_ready = self.is_aborted = False
 
     def __enter__(self) -> Self:
         self._spawn()
@@ -129,50 +80,44 @@ class ServerProcess:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def prepare(
-        self, modules: list[str], list_gpus: bool = False, libraries: Sequence[str] = ()
-    ) -> None:
-        """Has the fork server import these in the background. Only the first call counts."""
-        if not (self._is_preparing or self._is_ready):
-            self._preparation = Prepare(
-                kind="prepare", modules=modules, libraries=list(libraries), list_gpus=list_gpus
-            )
-            self._send_preparation()
+    def prepare(self, preparation: Prepare) -> None:
+        """Has the fork server import in the background. Only its first preparation counts."""
+        if not self._has_preparation:
+            self._spawn()
+            self._send(preparation)
+            self._preparation, self._has_preparation = preparation, True
 
     @property
     def gpus(self) -> list[Gpu]:
         """The GPUs that a point will see. If CUDA is broken, each point reports the cause."""
-        with suppress(ServerDiedError):
-            self.wait_until_ready()
+        self.wait_until_ready()
         return self._gpus
 
     def wait_until_ready(self) -> None:
-        """Starts a new fork server if the last has died."""
-        if self._is_ready:
-            return
-        if not self._is_preparing:
-            self._send_preparation()
-        prepared = cast(Prepared, self._receive())
-        if prepared["started_cuda"]:  # so each point will have to import them itself
-            self.stop()
-            self._preparation["libraries"] = []
-            self._send_preparation()
-            prepared = cast(Prepared, self._receive())
-        gpus = prepared["gpus"]
-        self._is_preparing, self._is_ready = False, True
-        if gpus is None:
-            print("gpuexp: CUDA did not list its GPUs, so none can be locked.", file=sys.stderr)
-        elif self._preparation["list_gpus"]:
-            self._gpus = [Gpu(**gpu) for gpu in gpus]
-        self._preparation["list_gpus"] = False
+        """If the fork server has died, the next point starts another, and reports any failure."""
+        with suppress(ServerDiedError):
+            self._require_ready()
+
+    def _require_ready(self) -> None:
+        while not self._is_ready:
+            self.prepare(self._preparation)
+            gpus, started_cuda = self._receive()
+            if started_cuda:  # no fork could use it, so each point must import the libraries itself
+                self.stop()
+                self._preparation = self._preparation._replace(libraries=())
+                continue
+            if gpus is None:
+                print("gpuexp: CUDA did not list its GPUs, so none can be locked.", file=sys.stderr)
+            self._gpus, self._is_ready = gpus or self._gpus, True
+            self._preparation = self._preparation._replace(list_gpus=False)
 
     def run(self, job: RunPoint) -> Ended:
         """The worker may still be ending when this returns: see `end_worker`."""
-        self.wait_until_ready()
+        self._require_ready()
         self._send(job)
-        pid = cast(int, self._receive())
+        pid = self._receive()
         try:
-            return cast(Ended, self._receive())
+            return Ended(*self._receive())
         except ServerDiedError:
             kill_group(pid)
             raise
@@ -181,7 +126,7 @@ class ServerProcess:
         """Returns once the last point's worker is gone, and so has released its GPU."""
         if self._is_ready:
             with suppress(ServerDiedError):
-                self._send({"kind": "end_worker"})
+                self._send(END_WORKER)
                 self._receive()
 
     def abort(self) -> None:
@@ -190,33 +135,24 @@ class ServerProcess:
         A thread that waits for a point gets an AbortedError.
         """
         self.is_aborted = True
-        self._channel.hang_up()
+        with suppress(OSError), socket.socket(fileno=socket.dup(self._server.fileno())) as ours:
+            ours.shutdown(socket.SHUT_RDWR)
 
     def stop(self) -> None:
         """Returns once the fork server and all that it started are gone."""
         process, self._process = self._process, None
         if process:
             with self._log:
-                self._channel.close()
-                try:
-                    # Until it is ready no point has run, so there is nothing to clean up.
-                    process.wait(_CLEAN_UP_LIMIT_S if self._is_ready else 0)
-                except subprocess.TimeoutExpired:
-                    process.kill()
-                    process.wait()
-        self._is_preparing = self._is_ready = False
-
-    def _send_preparation(self) -> None:
-        self._spawn()
-        self._send(self._preparation)
-        self._is_preparing = True
+                self._server.close()
+                # Until it is ready no point has run, so there is nothing to clean up.
+                end_within(process, _CLEAN_UP_LIMIT_S if self._is_ready else 0)
+        self._has_preparation = self._is_ready = False
 
     def _spawn(self) -> None:
         if self._process:
             return
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        ours, theirs = socket.socketpair()
-        self._channel = Channel[Request, Reply](ours)
+        self._server, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
                 module_command("gpuexp.runner.workers.fork_server", str(theirs.fileno())),
@@ -228,14 +164,14 @@ class ServerProcess:
                 start_new_session=True,  # Ctrl-C is for the runner to handle
             )
 
-    def _send(self, request: Request) -> None:
+    def _send(self, request: Prepare | RunPoint | str) -> None:
         if self.is_aborted:
             raise AbortedError
         with suppress(ConnectionError):  # the next read reports it
-            self._channel.send(request)
+            self._server.send(request)
 
-    def _receive(self) -> Reply:
-        if (reply := self._channel.receive()) is not None:
+    def _receive(self) -> Any:
+        if (reply := receive(self._server)) is not None:
             return reply
         if self.is_aborted:
             raise AbortedError

@@ -2,11 +2,13 @@
 
 import gc
 import importlib
+import json
 import os
 import pkgutil
 import sys
 import time
 import traceback
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -22,14 +24,14 @@ from gpuexp.monitors.polling import keep_poller
 from gpuexp.results.folder.sweep import LOG_FILE
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.runner.workers.server_process import RunPoint
-from gpuexp.support.credentials import learn_all
+from gpuexp.support.credentials import learn
 from gpuexp.workloads.lookup import built_in_workloads
 
 _ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
 _TIME_TO_FINISH_S = 10
 
 
-def preload(modules: list[str], libraries: list[str]) -> bool:
+def preload(modules: Sequence[str], libraries: Sequence[str]) -> bool:
     """Imports in the fork server what every worker needs. Returns whether a library started CUDA.
 
     It must start neither CUDA nor a thread, since a fork keeps neither. The idle pools that NumPy's
@@ -53,27 +55,21 @@ def preload(modules: list[str], libraries: list[str]) -> bool:
 
 def take_point(job: RunPoint) -> bool:
     """Runs the point, and returns whether this worker stays for another."""
-    with Path(job["folder"], LOG_FILE).open("ab") as log:
+    record, folder = Record(**json.loads(job.record_json)), job.folder
+    with (folder / LOG_FILE).open("ab") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    if job["may_stay"] and job["record"]["method"]["process"]["points_before"] == 0:
+    is_shared = record.method["process"]["shared"]
+    if is_shared and record.method["process"]["points_before"] == 0:
         keep_poller()
         gc.freeze()  # or each collection between points would walk all of torch
-    stays = run_point(job).status not in FAILURE_STATUSES and job["may_stay"]
-    if stays:  # the next point gets the memory that a fresh process would
-        gc.collect()
-        torch.cuda.empty_cache()
-    return stays
-
-
-def run_point(job: RunPoint) -> Record:
-    record, folder = Record.from_dict(job["record"]), Path(job["folder"])
-    sys.path[:] = dict.fromkeys([*job["import_folders"], *sys.path])
+    sys.path[:] = dict.fromkeys([*job.import_folders, *sys.path])
     sys.argv[:] = ["gpuexp"]  # a factory that parses arguments gets its defaults
-    learn_all(job["secrets"])
+    for secret, stand_in in job.secrets.items():
+        learn(secret, stand_in)
     try:
         watch_imports(record.config)
-        run_here = partial(_run_here, record, folder, job["device"])
+        run_here = partial(_run_here, record, folder, job.device)
         driver_class(record.config).launch(record, folder, run_here)
     except BaseException as error:  # a step that calls sys.exit has failed too
         record.status, record.error = status_of(error)
@@ -81,7 +77,11 @@ def run_point(job: RunPoint) -> Record:
         if record.status != "unsupported":
             traceback.print_exc()
         finish(record, folder)
-    return record
+    stays = is_shared and record.status not in FAILURE_STATUSES
+    if stays:  # the next point gets the memory that a fresh process would
+        gc.collect()
+        torch.cuda.empty_cache()
+    return stays
 
 
 def _run_here(record: Record, folder: Path, assigned_device: str | None) -> None:

@@ -18,7 +18,7 @@ from gpuexp.referee.loading.problems import Implementation, load_problem
 from gpuexp.referee.loading.source import Source
 from gpuexp.referee.referee import CheckOptions, Referee
 from gpuexp.results.record import Record
-from gpuexp.runner.building import build_ahead
+from gpuexp.runner.local import build_ahead
 from gpuexp.workloads.kernel.findings import register_spills
 from gpuexp.workloads.kernel.metrics import add_resources
 from harness.kernel_files import PROBLEM as LINEAR
