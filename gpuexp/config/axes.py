@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -35,6 +34,7 @@ _ENTRY = re.compile(r"([\w.-]+)\s*:(.*)", re.DOTALL)
 # A quote opens only at the start of a value, so that an apostrophe within one is text.
 _TOKEN = re.compile(r"""(?:^|(?<=[,\[{(:=]))\s*(['"])(?:\\.|(?!\1).)*\1|\\.|.""", re.DOTALL)
 _MAX_NESTING = 50
+_PARSER = OverridesParser.create()
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,10 @@ class Axis:
     """One override: a key, with one value or the several that it is swept over."""
 
     key: str
-    values: list[Any]
+    # The override or the line, for errors.
+    text: str = field(compare=False)
     is_group: bool
+    values: list[Any] = field(default_factory=list)
     # Hydra's prefixes: +key, ~key and ++key.
     adds: bool = False
     deletes: bool = False
@@ -95,13 +97,15 @@ def override_keys(overrides: Sequence[str]) -> list[str]:
 
 def parse_axes(overrides: Sequence[str], catalog: Catalog, multirun: bool) -> list[Axis]:
     # As in Hydra, the last override of a key wins.
-    parsed = {head.key_or_group: (head, text) for text in overrides for head in [_head(text)]}
-    lengths = [_range_length(head.key_or_group, text) for head, text in parsed.values()]
+    heads = {head.key: head for head in (_head(text, catalog) for text in overrides)}.values()
+    lengths = []
+    for head in heads:
+        with _reading(head.text):
+            lengths.append(_range_length(head.key, head.text.partition("=")[2]))
     if max(lengths, default=0) > MAX_POINTS and multirun:  # too long to list
-        others = (pair for pair, length in zip(parsed.values(), lengths, strict=True) if not length)
-        counts = [len(_axis(head, text, catalog, multirun).values) for head, text in others]
-        refuse_above_limit(math.prod([*counts, *filter(None, lengths)]))
-    return [_axis(head, text, catalog, multirun) for head, text in parsed.values()]
+        pairs = zip(heads, lengths, strict=True)
+        refuse_above_limit(math.prod(n or len(_axis(head, catalog).values) for head, n in pairs))
+    return [_axis(head, catalog, multirun) for head in heads]
 
 
 @contextmanager
@@ -115,71 +119,54 @@ def _reading(text: str) -> Iterator[None]:
         ) from error
 
 
-def _head(text: str) -> Override:
-    """The override's key and prefixes."""
-    key, equals, _ = text.partition("=")
+def _head(text: str, catalog: Catalog) -> Axis:
+    """The override's key and prefixes, without its values."""
+    typed_key, equals, _ = text.partition("=")
     with _reading(text):
-        return parse_override(f"{key}=x" if equals else key)
+        head = _parse_override(f"{typed_key}=x" if equals else typed_key)
+    if head.is_hydra_override() or head.package is not None:
+        raise ConfigError(
+            f"'{text}' is not supported: of Hydra's own settings, only the launcher applies. "
+            "Set the folder with output_dir=, and add your own options with --config-dir."
+        )
+    key, forces = head.key_or_group, head.is_force_add()
+    if (is_group := key in catalog.files) and head.is_delete():
+        raise ConfigError(f"'{text}': every point needs a {key}. Choose one with {key}=NAME.")
+    return Axis(key, text, is_group, [], head.is_add() or forces, head.is_delete(), forces)
 
 
-def _range_length(key: str, text: str) -> int:
-    with _reading(text):
-        return range_length(parse_override(text)) if is_function(key, text.partition("=")[2]) else 0
-
-
-def _typed(key: str, text: str, catalog: Catalog) -> list[Any]:
-    if not is_function(key, text):
-        return typed_values(key, text)
-    override = parse_override(f"{key}={text}")
-    refuse_above_limit(range_length(override), or_more=True)
-    return function_values(override, list(catalog.files.get(key, [])))
+def _axis(head: Axis, catalog: Catalog, multirun: bool = True) -> Axis:
+    with _reading(head.text):
+        typed = _typed(head.key, head.text.partition("=")[2], catalog)
+    if len(typed) > 1 and not multirun:
+        raise ConfigError(f"'{head.text}' has several values. Add -m to sweep over them.")
+    return _with_values(head, typed, catalog)
 
 
 def axes_of_mapping(section: dict[str, Any], catalog: Catalog) -> list[Axis]:
     """Reads a study's `key: value` lines. A list is swept, and unquoted text is an override."""
     axes = []
     for typed_key, value in flat_keys(section).items():
-        key, text = typed_key.lstrip("+"), f"{typed_key}: {value}"
-        if (
-            isinstance(value, EmptyValue) and key in catalog.files
-        ):  # a heading with nothing under it
+        key = typed_key.lstrip("+")
+        head = Axis(key, f"{typed_key}: {value}", key in catalog.files, adds=key != typed_key)
+        if isinstance(value, EmptyValue) and head.is_group:  # a heading with nothing under it
             continue
         typed = value if isinstance(value, list) and key not in _LIST_KEYS else [value]
         # Quoted text is a single value, but only for keys that accept arbitrary text.
         is_text = (key in TEXT_KEYS or _is_untyped(typed_key)) and not isinstance(value, Unquoted)
-        if isinstance(value, str) and (not is_text or is_function(key, value)):
+        if isinstance(value, str) and (not is_text or _is_function(key, value)):
             with suppress(UnreadableError):  # a sentence with commas is a single value
                 typed = _typed(key, value, catalog)
-        axis = Axis(key, [], is_group=key in catalog.files, adds=key != typed_key)
-        axes.append(_with_values(axis, typed, text, catalog))
+        axes.append(_with_values(head, typed, catalog))
     return axes
-
-
-def _axis(head: Override, text: str, catalog: Catalog, multirun: bool) -> Axis:
-    key = head.key_or_group
-    if head.is_hydra_override() or head.package is not None:
-        raise ConfigError(
-            f"'{text}' is not supported: of Hydra's own settings, only the launcher applies. "
-            "Set the folder with output_dir=, and add your own options with --config-dir."
-        )
-    is_group = key in catalog.files
-    if is_group and head.is_delete():
-        raise ConfigError(f"'{text}': every point needs a {key}. Choose one with {key}=NAME.")
-    with _reading(text):
-        typed = _typed(key, text.partition("=")[2], catalog)
-    if len(typed) > 1 and not multirun:
-        raise ConfigError(f"'{text}' has several values. Add -m to sweep over them.")
-    forces = head.is_force_add()
-    axis = Axis(key, [], is_group, head.is_add() or forces, head.is_delete(), forces)
-    return _with_values(axis, typed, text, catalog)
 
 
 def _is_untyped(typed_key: str) -> bool:
     return ".args." in typed_key or typed_key.startswith("+")
 
 
-def _with_values(axis: Axis, typed: list[Any], text: str, catalog: Catalog) -> Axis:
-    key = axis.key
+def _with_values(axis: Axis, typed: list[Any], catalog: Catalog) -> Axis:
+    key, text = axis.key, axis.text
     if not typed:
         raise ConfigError(f"'{text}' gives no values. Give at least one.")
     if len(typed) > 1 and is_sweep_wide(key):
@@ -209,19 +196,14 @@ class UnreadableError(ValueError):
     pass
 
 
-@cache
-def _parser() -> OverridesParser:
-    return OverridesParser.create()
-
-
-def parse_override(text: str) -> Override:
+def _parse_override(text: str) -> Override:
     try:
-        return _parser().parse_overrides([text])[0]
+        return _PARSER.parse_overrides([text])[0]
     except (HydraException, RecursionError) as error:
         raise UnreadableError(str(error).splitlines()[0]) from error
 
 
-def is_function(key: str, text: str) -> bool:
+def _is_function(key: str, text: str) -> bool:
     """Whether the value is one call, such as range(1,5), that may stand for a sweep."""
     is_call = _FUNCTION.fullmatch(text.strip()) and not _CHOICE.fullmatch(text.strip())
     return bool(is_call) and key not in TEXT_KEYS and len(list(_parts(text))) == 1
@@ -262,11 +244,11 @@ def _value(key: str, text: str, depth: int) -> Any:
             return {entry[1]: _value(key, entry[2].strip(), depth + 1) for entry in entries}
     is_placeholder = re.match(r"\{\w+\}", text)  # as in a program's {scratch}/out.json
     is_nested = text.startswith(("'", '"', "[", "{")) and not is_placeholder
-    needs_grammar = is_nested or is_function(key, text)
+    needs_grammar = is_nested or _is_function(key, text)
     if not (needs_grammar or "\\" in text):
         return Unquoted(text)
     try:
-        override = parse_override(f"key={text}")
+        override = _parse_override(f"key={text}")
     except UnreadableError:
         if needs_grammar:
             raise
@@ -276,23 +258,29 @@ def _value(key: str, text: str, depth: int) -> Any:
     return override.value()
 
 
-def range_length(override: Override) -> int:
-    """The number of values in a range(), without listing them. 0 for any other override."""
-    sweep = override.value()
+def _range_length(key: str, text: str) -> int:
+    """The number of values in a range(), without listing them. 0 for any other text."""
+    if not _is_function(key, text):
+        return 0
+    sweep = _parse_override(f"{key}={text}").value()
     if not isinstance(sweep, RangeSweep) or sweep.start is None or sweep.stop is None:
         return 0
     steps = (sweep.stop - sweep.start) / sweep.step if sweep.step else math.nan
     if not math.isfinite(steps):
-        raise ConfigError(f"'{override.input_line}' never ends. Give finite bounds and a step.")
+        raise ConfigError(f"'{key}={text}' never ends. Give finite bounds and a step.")
     return max(0, math.ceil(steps))
 
 
-def function_values(override: Override, options: list[str]) -> list[Any]:
-    value = override.value()
+def _typed(key: str, text: str, catalog: Catalog) -> list[Any]:
+    """The values after =, with a function's listed."""
+    if not _is_function(key, text):
+        return typed_values(key, text)
+    override = _parse_override(f"{key}={text}")
+    refuse_above_limit(_range_length(key, text), or_more=True)
     if not override.is_sweep_override():
-        return [value]
-    if isinstance(value, Glob):
-        return list(value.filter(options))
+        return [override.value()]
+    if isinstance(glob := override.value(), Glob):
+        return list(glob.filter(list(catalog.files.get(key, []))))
     if not override.is_discrete_sweep():
         raise ConfigError(f"'{override.input_line}' cannot be listed. Use range() or a,b,c.")
     values = list(override.sweep_iterator())

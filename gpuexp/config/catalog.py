@@ -33,6 +33,8 @@ COMBINABLE_GROUP = "monitor"
 SCHEME = "gpuexp"
 # The group of an option that is given by its path.
 FILE_GROUP = "experiment"
+# A config, and the option in force in every group.
+_Composed = tuple[DictConfig, dict[str, str]]
 _YAML_FLOATS = {".inf": "inf", "+.inf": "inf", "-.inf": "-inf", ".nan": "nan"}
 
 
@@ -42,7 +44,7 @@ class Catalog:
     def __init__(self, config_dirs: Sequence[str | Path] = ()) -> None:
         folders = dict.fromkeys(Path(folder).expanduser().resolve() for folder in config_dirs)
         self.user_dirs = [folder for folder in folders if folder != BUILT_IN_DIR]
-        self._composed: dict[frozenset[tuple[str, str]], tuple[DictConfig, dict[str, str]]] = {}
+        self._composed: dict[frozenset[tuple[str, str]], _Composed] = {}
         # For each built-in (group, option), a composed config that contains it.
         self._with_option: dict[tuple[str, str], DictConfig] = {}
         self._single_files: list[Path] = []
@@ -93,11 +95,8 @@ class Catalog:
         comment = re.search(r"^# *(?!@package)([^ \n].*)", text, re.MULTILINE)
         return comment[1].strip() if comment else ""
 
-    def compose(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
-        """The config for one choice of options, and the option in force in every group.
-
-        Copy it before changing it: a study's arms share it.
-        """
+    def compose(self, selection: Mapping[str, str]) -> _Composed:
+        """Copy the config before changing it: a study's arms share it."""
         key = frozenset(selection.items())
         if key not in self._composed:
             config, choices = self._compose_combined(selection)
@@ -109,7 +108,7 @@ class Catalog:
             self._composed[key] = config, choices
         return self._composed[key]
 
-    def _compose_combined(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
+    def _compose_combined(self, selection: Mapping[str, str]) -> _Composed:
         combined = selection.get(COMBINABLE_GROUP, "")
         if "+" not in combined:
             return self._compose(selection)
@@ -122,44 +121,41 @@ class Catalog:
                 config[COMBINABLE_GROUP].merge_with(other[COMBINABLE_GROUP])
         return config, choices | {COMBINABLE_GROUP: combined}
 
-    def _compose(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
+    def _compose(self, selection: Mapping[str, str]) -> _Composed:
         """Hydra takes 0.15 s a call. A built-in option sets only its own group, so reuse it."""
         paths = (self.files[group][option] for group, option in selection.items())
-        choices = _default_options() | dict(selection)
-        if not all(BUILT_IN_DIR in path.parents for path in paths):
-            config, choices = self._compose_uncached(selection)
+        if own := [str(path) for path in paths if BUILT_IN_DIR not in path.parents]:
+            config, choices = self._compose_uncached(selection, ", ".join(own))
         else:
+            choices = _default_options() | dict(selection)
             if not self._with_option.keys() >= choices.items():
-                whole, _ = self._compose_uncached(selection)
+                whole, _ = self._compose_uncached(selection, "the config")
                 self._with_option |= dict.fromkeys(choices.items(), whole)
-            config = _assembled({g: self._with_option[g, option] for g, option in choices.items()})
+            first = self._with_option[next(iter(choices.items()))]
+            config = copy.deepcopy(first)
+            for group, option in choices.items():
+                if (source := self._with_option[group, option]) is not first:
+                    config[group] = source[group]
         add_declared_sizes(config)
         return config, choices
 
-    def _compose_uncached(self, selection: Mapping[str, str]) -> tuple[DictConfig, dict[str, str]]:
-        overrides = []
-        for group, option in selection.items():
-            prefix = "" if (BUILT_IN_DIR / group).is_dir() else "+"
-            overrides.append(f"{prefix}{group}={_quoted(option)}")
-        paths = [self.files[group][option] for group, option in selection.items()]
-        own_paths = [path for path in paths if BUILT_IN_DIR not in path.parents]
-        own = ", ".join(map(str, own_paths))
+    def _compose_uncached(self, selection: Mapping[str, str], files: str) -> _Composed:
+        built_in = _default_options()
+        overrides = [
+            f"{'' if g in built_in else '+'}{g}={_quoted(o)}" for g, o in selection.items()
+        ]
         try:
             config = self.compose_with_hydra(overrides)
         except ConfigError:
             raise
-        except COMPOSE_ERRORS as e:
-            for path in own_paths:
-                _refuse_option_set_as_a_key(path)
-            raise ConfigError(f"Cannot read {own or 'the config'}: {compose_problem(e)}") from e
+        except COMPOSE_ERRORS as error:
+            raise ConfigError(f"Cannot read {files}: {compose_problem(error)}") from error
         choices = {g: o for g, o in config.hydra.runtime.choices.items() if g in self.files}
         with open_dict(config):
             del config["hydra"]
-        for group, option in choices.items():
-            if (BUILT_IN_DIR / group).is_dir() and not OmegaConf.is_dict(config.get(group)):
-                if BUILT_IN_DIR in (path := self.files[group][option]).parents:
-                    raise _group_set_as_a_key(own, group, config.get(group))
-                raise ConfigError(f"{path} must hold 'key: value' lines.")
+        for group in built_in:
+            if not OmegaConf.is_dict(config.get(group)):
+                raise ConfigError(f"{files} leaves no {group}, which every point needs. Name one.")
         return config, choices
 
     def compose_with_hydra(self, overrides: Sequence[str]) -> DictConfig:
@@ -171,35 +167,10 @@ class Catalog:
             return compose("config", [search_path, *overrides], return_hydra_config=True)
 
 
-def _assembled(sources: Mapping[str, DictConfig]) -> DictConfig:
-    """Builds a config by taking each group from the composed config given for it."""
-    first = next(iter(sources.values()))
-    config = copy.deepcopy(first)
-    for group, source in sources.items():
-        if source is not first:
-            config[group] = source[group]
-    return config
-
-
 @cache
 def _default_options() -> dict[str, str]:
     entries = yaml.safe_load((BUILT_IN_DIR / "config.yaml").read_bytes())["defaults"]
     return {k: v for entry in entries if isinstance(entry, dict) for k, v in entry.items()}
-
-
-def _refuse_option_set_as_a_key(path: Path) -> None:
-    text = read_text(path)
-    if package_of(text) == "_global_" and isinstance(data := parse_yaml(text), dict):
-        for group, value in data.items():
-            if isinstance(value, str) and value != "null" and (BUILT_IN_DIR / str(group)).is_dir():
-                raise _group_set_as_a_key(str(path), group, value)
-
-
-def _group_set_as_a_key(own_files: str, group: str, value: object) -> ConfigError:
-    return ConfigError(
-        f"{own_files} sets {group} to {value}, where 'key: value' lines belong. To choose an "
-        f"option, write '- override /{group}: NAME' under 'defaults:'."
-    )
 
 
 def compose_problem(error: Exception) -> str:
@@ -275,8 +246,20 @@ class OptionFiles(ConfigSource):
         key = (package or config_path.rpartition("/")[0]).removeprefix("_global_").strip(".")
         if not key and isinstance(data, dict):  # a heading with nothing under it changes nothing
             data = {name: part for name, part in data.items() if not isinstance(part, EmptyValue)}
+            _refuse_option_set_as_a_key(path, data)
+        elif key in _default_options() and not isinstance(data, dict | None):
+            raise ConfigError(f"{path} must hold 'key: value' lines.")
         config = OmegaConf.create(_read(key, data) or {})
         return ConfigResult(self.provider, f"{SCHEME}://{self.path}", config, {"package": package})
+
+
+def _refuse_option_set_as_a_key(path: Path, data: dict[str, Any]) -> None:
+    for group in _default_options():
+        if not isinstance(value := data.get(group, {}), dict) and "${" not in str(value):
+            raise ConfigError(
+                f"{path} sets {group} to {value}, where 'key: value' lines belong. To choose an "
+                f"option, write '- override /{group}: NAME' under 'defaults:'."
+            )
 
 
 def _read(key: str, value: Any) -> Any:

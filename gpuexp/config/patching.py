@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from types import UnionType
-from typing import Any, get_args, get_origin
+from typing import Any, cast, get_args, get_origin
 
 from omegaconf import MISSING, DictConfig, OmegaConf, ValidationError
 from omegaconf.errors import OmegaConfBaseException
@@ -16,6 +16,7 @@ from gpuexp.config.schema import early_spec, may_add_size
 from gpuexp.config.values import TYPE_NAMES
 from gpuexp.errors import ConfigError
 from gpuexp.results.repeats import AUTO
+from gpuexp.results.stored import Config, Settings
 from gpuexp.support.components import RESERVED_KEYS, SPEC_KEY, without_built_in_path
 from gpuexp.support.credentials import is_distinctive, is_secret, is_secret_key, learn_variable
 from gpuexp.support.keys import Check
@@ -154,7 +155,10 @@ class Patcher:
     """
 
     def __init__(self, base: DictConfig, choices: Mapping[str, str], axes: Sequence[Axis]) -> None:
-        self._base, self._choices, self._axes = base, choices, axes
+        axes = [axis for axis in axes if axis.is_group or applies(axis, base)]
+        self.base, self._choices, self._axes = base, choices, axes
+        # Of the axes' keys, those that this config has.
+        self.keys = {axis.key for axis in axes}
         self._working: DictConfig | None = None
         self._parts: dict[str, Any] = {}
         self._varying = {_part(axis) for axis in axes if axis.is_swept and not axis.is_group}
@@ -167,11 +171,11 @@ class Patcher:
             if _part(axis) in self._varying
         )
 
-    def patch(self, values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    def patch(self, values: Mapping[str, Any]) -> tuple[Settings, Config]:
         """Returns the swept values after conversion, and the point's config."""
         is_fresh = self._working is None or self._copies_each_time
         if self._working is None or is_fresh:
-            self._working = copy.deepcopy(self._base)
+            self._working = copy.deepcopy(self.base)
         swept = {}
         for axis in self._axes:
             value = values[axis.key]
@@ -185,7 +189,7 @@ class Patcher:
             self._parts = self._resolved(self._working, list(unresolved))
         else:
             self._parts |= self._resolved(self._working, self._varying | self._interpolated)
-        return swept, dict(self._parts)
+        return swept, cast(Config, dict(self._parts))
 
     def _resolved(self, config: DictConfig, names: Collection[str]) -> dict[str, Any]:
         try:

@@ -6,7 +6,7 @@ fields of its class, and a policy's those of its spec. A workload may add sizes 
 
 import math
 import re
-from collections.abc import Iterable, Mapping, MutableSequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, make_dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -22,6 +22,7 @@ from gpuexp.results.repeats import AUTO
 from gpuexp.results.sizes import STANDARD_SIZES
 from gpuexp.support.components import RESERVED_KEYS, SPEC_KEY, without_built_in_path
 from gpuexp.support.keys import (
+    Check,
     ComponentSchema,
     at_least,
     between,
@@ -35,6 +36,16 @@ from gpuexp.workloads.lookup import built_in_workloads, workload_spec
 from gpuexp.workloads.spec import Size, WorkloadSpec
 
 _MAX_NAME_BYTES = 100
+# By the name under which an option in conf/ extends it.
+SCHEMAS: dict[str, type] = {
+    "component": ComponentSchema,
+    **{base.split("/")[1]: keys for base, keys in (POLICY_SPECS | built_in_workloads()).items()},
+}
+
+
+def _schema(name: str) -> Callable[[type], type]:
+    """Makes a class a dataclass, and adds it to SCHEMAS."""
+    return lambda keys: SCHEMAS.setdefault(name, dataclass(keys))
 
 
 def sweep_name(value: str) -> str | None:
@@ -60,12 +71,21 @@ def device_name(value: str) -> str | None:
     return None if valid else "auto, cpu, cuda, cuda:N or a GPU's number"
 
 
-def gpu_list(value: Any) -> str | None:
-    try:
-        listed_gpus(list(value) if isinstance(value, MutableSequence) else value, count=0)
-    except ValueError:
-        return "all, or GPUs' numbers such as 0-3 or [0,2], each of them once"
-    return None
+def read_by(read: Callable[[Any], object], expected: str) -> Check:
+    """A check that passes the values which `read` accepts."""
+
+    def check(value: Any) -> str | None:
+        try:
+            read(value)
+        except ValueError:
+            return expected
+        return None
+
+    return check
+
+
+gpu_list = read_by(listed_gpus, "all, or GPUs' numbers such as 0-3 or [0,2], each of them once")
+cpu_ids = read_by(named_cpus, "CPU ids such as 3, 0-3 or [0,2], or last")
 
 
 def numa_node(value: Any) -> str | None:
@@ -73,20 +93,12 @@ def numa_node(value: Any) -> str | None:
     return None if valid else "local, remote or a node's number"
 
 
-def cpu_ids(value: Any) -> str | None:
-    try:
-        named_cpus(value)
-    except ValueError:
-        return "CPU ids such as 3, 0-3 or [0,2], or last"
-    return None
-
-
-@dataclass
+@_schema("empty")
 class EmptySchema:
     pass
 
 
-@dataclass
+@_schema("shape")
 class ShapeSchema:
     size: int | None = key("Whichever of m, n and k is not given", positive)
     m: int | None = key("Rows of A and of the result", positive)
@@ -96,13 +108,13 @@ class ShapeSchema:
     bytes: str | None = key("The size of an array, such as 4096, 4KiB or 1GB")
 
 
-@dataclass
+@_schema("shape_list")
 class ShapeListSchema(ShapeSchema):
     shapes: list[Any] = key("Each [m, n, k], or a mapping of size, m, n, k, batch and bytes")
     index: int | None = key("Which shape, from 0; null runs all", at_least(0))
 
 
-@dataclass
+@_schema("shape_sampler")
 class ShapeSamplerSchema(ShapeSchema):
     distribution: str = key("uniform or log_uniform", one_of("uniform", "log_uniform"))
     count: int = key("How many shapes to draw", between(1, 100_000))
@@ -113,13 +125,13 @@ class ShapeSamplerSchema(ShapeSchema):
     index: int | None = key("Which shape, from 0; null runs all", at_least(0))
 
 
-@dataclass
+@_schema("dtype")
 class DtypeSchema:
     storage: str
     element_bytes: int
 
 
-@dataclass
+@_schema("precision")
 class PrecisionSchema:
     allow_tf32: bool | None = key("TF32 in matrix products; null follows the dtype")
     cudnn_allow_tf32: bool | None = key("TF32 in convolutions; null follows the dtype")
@@ -130,17 +142,17 @@ class PrecisionSchema:
     cudnn_deterministic: bool = key("cuDNN uses deterministic algorithms only")
 
 
-@dataclass
+@_schema("constant")
 class ConstantSchema(ComponentSchema):
     value: float = key("The value of every element", finite)
 
 
-@dataclass
+@_schema("event")
 class EventSchema(ComponentSchema):
     blocking_kernel: bool = key("Hold the GPU until the whole step is queued")
 
 
-@dataclass
+@_schema("energy")
 class EnergySchema(ComponentSchema):
     period_s: float = key("Time between reads of the counter", between(0.001, 0.05))
     settle_s: float = key("Leave out the window until the load has lasted this long", at_least(0))
@@ -148,7 +160,7 @@ class EnergySchema(ComponentSchema):
     lead_in_s: float = key("Idle time before the policy, for idle_power_w", at_least(0))
 
 
-@dataclass
+@_schema("polled_power")
 class PolledPowerSchema(ComponentSchema):
     sensor: str = key("usage (nvmlDeviceGetPowerUsage) or instant", one_of("usage", "instant"))
     period_s: float = key("Time between polls", between(0.001, 60))
@@ -156,12 +168,12 @@ class PolledPowerSchema(ComponentSchema):
     statistic: str = key("mean or median", one_of("mean", "median"))
 
 
-@dataclass
+@_schema("trace")
 class TraceSchema(ComponentSchema):
     calls: int = key("Calls to trace; a step with a prepare gets one", between(1, 10_000))
 
 
-@dataclass
+@_schema("placement")
 class PlacementSchema:
     device: str = key("auto, cpu, cuda, cuda:N or a GPU's number", device_name)
     devices: Any = key("Spread the sweep over these GPUs: all, 0-3 or [0,2]", gpu_list)
@@ -173,19 +185,19 @@ class PlacementSchema:
     cpus: Any = key("CPU ids, as 3, 0-3 or [0,2], or last for one CPU", cpu_ids)
 
 
-@dataclass
+@_schema("disturbance")
 class DisturbanceSchema(ComponentSchema):
     period_s: float = key("From one burst's start to the next's", between(0.001, 3600))
     duty_cycle: float = key("A burst's share of it; 0 is one piece of work", between(0, 1))
 
 
-@dataclass
+@_schema("memory_traffic")
 class MemoryTrafficSchema(DisturbanceSchema):
     threads: int = key("Threads that read and write", between(1, 256))
     buffer_mib: int = key("What they stream through", between(1, 2**16))
 
 
-@dataclass
+@_schema("peaks")
 class PeaksSchema:
     product: str | None = key("Use these peaks only on the device of this name", not_blank)
     fp64: float | None = key("Peak TFLOP/s in fp64", positive)
@@ -198,7 +210,7 @@ class PeaksSchema:
     bandwidth_gb_s: float | None = key("Peak memory bandwidth", positive)
 
 
-@dataclass
+@_schema("mlflow")
 class MlflowSchema:
     uri: str | None = key("null is MLFLOW_TRACKING_URI, else output_dir/mlflow.db", not_blank)
     experiment: str = key("The MLflow experiment; MLFLOW_EXPERIMENT_NAME sets it too", not_blank)
@@ -215,7 +227,7 @@ class TuneSchema:
     seed: int | None = key("Seeds the search; null is seed", between(0, 2**32 - 1))
 
 
-@dataclass
+@_schema("root")
 class RootSchema:
     workload: Any
     shape: Any
@@ -250,32 +262,8 @@ class RootSchema:
     )
 
 
-SCHEMAS: dict[str, type] = {
-    "root": RootSchema,
-    "empty": EmptySchema,
-    "component": ComponentSchema,
-    "shape": ShapeSchema,
-    "shape_list": ShapeListSchema,
-    "shape_sampler": ShapeSamplerSchema,
-    "energy": EnergySchema,
-    "polled_power": PolledPowerSchema,
-    "trace": TraceSchema,
-    "dtype": DtypeSchema,
-    "precision": PrecisionSchema,
-    "constant": ConstantSchema,
-    "event": EventSchema,
-    "placement": PlacementSchema,
-    "disturbance": DisturbanceSchema,
-    "memory_traffic": MemoryTrafficSchema,
-    "peaks": PeaksSchema,
-    "mlflow": MlflowSchema,
-    **{base.split("/")[1]: keys for base, keys in POLICY_SPECS.items()},
-    **{base.split("/")[1]: keys for base, keys in built_in_workloads().items()},
-}
-
-
 _BUILT_IN_KEYS = {"name"} | {
-    field.name for schema in (ShapeListSchema, ShapeSamplerSchema) for field in fields(schema)
+    field.name for name in ("shape_list", "shape_sampler") for field in fields(SCHEMAS[name])
 }
 # A name this similar to a key's is taken for a typo of it.
 _TYPO_SIMILARITY = 0.75

@@ -1,5 +1,6 @@
 """Plain descriptions of a GPU, which a process can use without starting CUDA."""
 
+from collections.abc import MutableSequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
@@ -43,14 +44,14 @@ def peer_number(own: int, named: int | None, count: int) -> int:
     return (own + 1) % count if named is None else named
 
 
-def listed_gpus(value: Any, count: int) -> list[int]:
+def listed_gpus(value: Any, count: int = 0) -> list[int]:
     """The indices that placement.devices names, on a machine with `count` GPUs.
 
     Raises ValueError if the value is malformed, is empty or names a GPU twice.
     """
     if value == "all":
         return list(range(count))
-    items = value if isinstance(value, list) else [value]
+    items = value if isinstance(value, MutableSequence) else [value]
     numbers = [n for item in items for n in sorted(parse_ids(str(item).removeprefix("cuda:")))]
     if not numbers or len(set(numbers)) < len(numbers):
         raise ValueError(value)

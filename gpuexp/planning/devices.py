@@ -45,7 +45,7 @@ def gpus_of_point(config: Config, count: int) -> list[int]:
 
 def require_spreadable(config: Config) -> None:
     placement, workload = config["placement"], config["workload"]
-    takes_several = has_ranks(config) or workload_of(workload).peer_gpu(0, 2) is not None
+    takes_several = bool(ranks_of(config)) or workload_of(workload).peer_gpu(0, 2) is not None
     binds_cpus = placement.get("cpus") is not None or placement.get("l3") is not None
     device = placement["device"]
     obstacles = {
@@ -62,14 +62,10 @@ def require_spreadable(config: Config) -> None:
             )
 
 
-def has_ranks(config: Config) -> bool:
-    return ranks_of(config) is not None
-
-
 def position_in_sweep(configs: Iterable[Config]) -> RankPosition | None:
     """Under torchrun, every process runs the same points, as one rank of each."""
     configs = list(configs)
-    if not any(map(has_ranks, configs)) or (position := torchrun_position()) is None:
+    if not any(map(ranks_of, configs)) or (position := torchrun_position()) is None:
         return None
     for config in configs:
         workload, ranks = config["workload"], ranks_of(config)

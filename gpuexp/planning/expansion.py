@@ -3,12 +3,10 @@
 import itertools
 import math
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
-from typing import Any, cast
-
-from omegaconf import DictConfig
+from typing import Any
 
 from gpuexp.config.axes import Axis, count_points, refuse_above_limit
 from gpuexp.config.catalog import Catalog
@@ -22,7 +20,6 @@ from gpuexp.results.sizes import own_size_names, parse_bytes
 from gpuexp.results.stored import Config, Option, Settings
 from gpuexp.support.words import did_you_mean
 from gpuexp.workloads.lookup import built_in_workloads, workload_of, workload_spec
-from gpuexp.workloads.spec import Size
 
 _ENTRY_KEYS = ("m", "n", "k", "size", "batch", "bytes")
 
@@ -48,16 +45,8 @@ class Variant:
         return flat_keys(self.config) | {"arm": self.arm}
 
 
-@dataclass(frozen=True)
-class _Base:
-    """The composed config of one choice of options, and the axes' keys that it has."""
-
-    config: DictConfig
-    choices: dict[str, str]
-    keys: set[str]
-
-
-_Bases = dict[tuple[str, ...], _Base]
+# By the options that a grid's groups have.
+_Patchers = dict[tuple[str, ...], Patcher]
 
 
 def expand(grids: Sequence[Grid], catalog: Catalog, targets: TargetChecker) -> list[Variant]:
@@ -65,12 +54,13 @@ def expand(grids: Sequence[Grid], catalog: Catalog, targets: TargetChecker) -> l
     composed = [(grid, _compose(grid, catalog)) for grid in grids]
     _require_known_keys(composed, catalog)
     variants = []
-    for grid, bases in composed:
+    for grid, patchers in composed:
         with located(grid.arm and f"arm {grid.arm}"):
-            for swept, config in _finished(_cross(grid.axes, bases), targets):
+            for swept, config in _finished(_cross(grid.axes, patchers), targets):
                 shapes = _shapes(config["shape"])
-                declared = workload_spec(config["workload"]).sizes or {}
-                for shape in (_with_defaults(one, declared) for one in shapes):
+                declared = (workload_spec(config["workload"]).sizes or {}).items()
+                for shape in shapes:
+                    shape |= {n: s and s.default for n, s in declared if shape.get(n) is None}
                     index = {"shape.index": shape["index"]} if len(shapes) > 1 else {}
                     variants.append(Variant(swept | index, {**config, "shape": shape}, grid.arm))
                 refuse_above_limit(len(variants), or_more=True)
@@ -98,25 +88,24 @@ def _finished(
                 yield own, case
 
 
-def _compose(grid: Grid, catalog: Catalog) -> _Bases:
+def _compose(grid: Grid, catalog: Catalog) -> _Patchers:
     """Composes once for each choice of options. The other keys are patched in, which is faster."""
-    groups, bases = [axis for axis in grid.axes if axis.is_group], {}
-    for options in itertools.product(*(dict.fromkeys(axis.values) for axis in groups)):
-        config, choices = catalog.compose({a.key: o for a, o in zip(groups, options, strict=True)})
-        keys = {axis.key for axis in grid.axes if axis.is_group or applies(axis, config)}
-        bases[options] = _Base(config, choices, keys)
-    return bases
+    groups = {axis.key: dict.fromkeys(axis.values) for axis in grid.axes if axis.is_group}
+    return {
+        options: Patcher(*catalog.compose(dict(zip(groups, options, strict=True))), grid.axes)
+        for options in itertools.product(*groups.values())
+    }
 
 
-def _require_known_keys(composed: list[tuple[Grid, _Bases]], catalog: Catalog) -> None:
+def _require_known_keys(composed: list[tuple[Grid, _Patchers]], catalog: Catalog) -> None:
     """An axis that several grids share needs its key in only one of them."""
-    axes = [(axis, bases.values()) for grid, bases in composed for axis in grid.axes]
-    used = {id(axis) for axis, bases in axes if any(axis.key in base.keys for base in bases)}
-    for axis, bases in axes:
+    axes = [(axis, patchers.values()) for grid, patchers in composed for axis in grid.axes]
+    used = {id(axis) for axis, patchers in axes if any(axis.key in one.keys for one in patchers)}
+    for axis, patchers in axes:
         if id(axis) in used:
             continue
         problem = f"No point of this run has the key '{axis.key}'."
-        keys = [key for base in bases for key in settable_keys(base.config)]
+        keys = [key for patcher in patchers for key in settable_keys(patcher.base)]
         size_hint = _own_size_hint(axis, keys)
         if (owner := _owner(axis, catalog)) is None:
             hint = did_you_mean(axis.key, [*catalog.files, *keys]) + size_hint
@@ -156,27 +145,14 @@ def _built_in_lacks(workload: str, key: str) -> bool:
     return rest.partition(".")[0] not in (names or ())
 
 
-def _cross(axes: list[Axis], bases: _Bases) -> Iterator[tuple[Settings, Config]]:
+def _cross(axes: list[Axis], patchers: _Patchers) -> Iterator[tuple[Settings, Config]]:
     """The swept values and the config of each point, the last axis varying fastest."""
-    patchers = {
-        options: Patcher(base.config, base.choices, [a for a in axes if a.key in base.keys])
-        for options, base in bases.items()
-    }
     for indices in itertools.product(*(range(len(axis.values)) for axis in axes)):
         picks = list(zip(axes, indices, strict=True))
-        options = tuple(axis.values[index] for axis, index in picks if axis.is_group)
-        keys = bases[options].keys
+        patcher = patchers[tuple(axis.values[index] for axis, index in picks if axis.is_group)]
         # A key that this point lacks must not multiply it.
-        if not any(index > 0 and axis.key not in keys for axis, index in picks):
-            values = {axis.key: axis.values[index] for axis, index in picks}
-            swept, config = patchers[options].patch(values)
-            yield swept, cast(Config, config)
-
-
-def _with_defaults(shape: Option, declared: Mapping[str, Size | None]) -> Option:
-    return shape | {
-        n: size and size.default for n, size in declared.items() if shape.get(n) is None
-    }
+        if not any(index > 0 and axis.key not in patcher.keys for axis, index in picks):
+            yield patcher.patch({axis.key: axis.values[index] for axis, index in picks})
 
 
 def _shapes(shape: Option) -> list[Option]:

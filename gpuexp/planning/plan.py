@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import cast
 
 from gpuexp.errors import ConfigError
+from gpuexp.hardware.host.locality import binds_host, require_existing
+from gpuexp.hardware.host.topology import Topology
 from gpuexp.planning.devices import position_in_sweep
-from gpuexp.planning.rules import require_placeable_here
 from gpuexp.results.repeats import AUTO, DEFAULT_THRESHOLD
 from gpuexp.results.stored import Config, Option, PlanContent, Settings, SweepSettings
 from gpuexp.results.tuning import Tuning
@@ -66,7 +67,9 @@ class Plan:
                 "jobs or run under torchrun. Give a count, or run it in one job: srun gpuexp ..."
             )
         if self.launcher is None:  # a login node says nothing of the nodes that measure
-            require_placeable_here(configs)
+            topology = Topology()
+            for placement in filter(binds_host, (config["placement"] for config in configs)):
+                require_existing(placement, topology)
 
     def to_dict(self) -> PlanContent:
         """Unlike asdict, it copies no config."""

@@ -1,14 +1,11 @@
 """Rules on a point's whole config: what its keys imply or forbid, and who may share its process."""
 
 import json
-from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
 
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError
-from gpuexp.hardware.host.locality import binds_host, require_existing
-from gpuexp.hardware.host.topology import Topology
 from gpuexp.planning.devices import require_spreadable
 from gpuexp.policies.specs import policy_spec
 from gpuexp.results.stored import Config, Option, as_parts, components_of
@@ -53,13 +50,6 @@ def require_installed(config: Config) -> None:
             named = (f"workload.{key}={value}" for key, value in subjects_of(workload).items())
             who = next(named, f"workload={workload['name']}")
             raise ConfigError(f"{who} needs {package}. Install it with: pip install {package}")
-
-
-def require_placeable_here(configs: Iterable[Config]) -> None:
-    topology = Topology()
-    for config in configs:
-        if binds_host(config["placement"]):
-            require_existing(config["placement"], topology)
 
 
 def _with_tf32(dtype: str, precision: Option, keeps_cudnn_tf32: bool) -> Option:

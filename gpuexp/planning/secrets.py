@@ -5,10 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from gpuexp.config.values import map_leaves
 from gpuexp.errors import ConfigError
+from gpuexp.planning.expansion import Variant
 from gpuexp.results.stored import Config, as_parts
 from gpuexp.support.credentials import (
     FROM_ENVIRONMENT,
@@ -21,11 +22,8 @@ from gpuexp.support.credentials import (
     secrets_in,
 )
 
-if TYPE_CHECKING:
-    from gpuexp.planning.expansion import Variant
 
-
-def without_secrets(variants: Sequence["Variant"]) -> list["Variant"]:
+def without_secrets(variants: Sequence[Variant]) -> list[Variant]:
     """Masks the secrets in swept values, from which labels are made. Configs keep theirs."""
     learn_environment()
     # Points share most parts of their configs, so look at each part once.

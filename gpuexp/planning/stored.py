@@ -51,7 +51,12 @@ def plan_from_stored(
     folders = list(dict.fromkeys([*fresh.import_folders, *_stored_folders(sweep)]))
     targets, adjusted = TargetChecker(folders), []
     for variant in variants:
-        config = _adjusted(variant.config, keys, fresh.points[0].config, sweep.path.parent)
+        config = with_experiment_from_environment(variant.config)
+        # The old sweep keeps its name, since it may be someone's baseline.
+        config = {**config, "output_dir": str(sweep.path.parent), "sweep_name": None}
+        if config["tracking"].get("uri"):
+            config["tracking"] = config["tracking"] | {"uri": local_store(config["tracking"])}
+        config = _overridden(config, keys, fresh.points[0].config)
         adjusted.append(replace(variant, config=_runnable(config, targets, sweep)))
     return Plan(
         sweep.plan["overrides"],
@@ -116,14 +121,6 @@ def _runnable(stored: Config, targets: TargetChecker, sweep: SweepFolder) -> Con
         finish_point(config, targets)
         require_installed(config)
     return config
-
-
-def _adjusted(stored: Config, keys: Sequence[str], fresh: Config, beside: Path) -> Config:
-    # The old sweep keeps its name, since it may be someone's baseline.
-    config: Config = {**stored, "output_dir": str(beside), "sweep_name": None}
-    if config["tracking"].get("uri"):
-        config["tracking"] = config["tracking"] | {"uri": local_store(config["tracking"])}
-    return _overridden(with_experiment_from_environment(config), keys, fresh)
 
 
 def _overridden(stored: Config, keys: Sequence[str], fresh: Config) -> Config:

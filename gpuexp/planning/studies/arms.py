@@ -35,15 +35,10 @@ def _variants(
     file: StudyFile, catalog: Catalog, targets: TargetChecker, form: str, overrides: Sequence[Axis]
 ) -> list[Variant]:
     """The points of one form. If an override makes two cases of an arm equal, only one is kept."""
-    with located(form if form != "full" else None):
-        grids = [
-            Grid(overlaid(grid.axes, overrides, may_outdate=True), grid.arm)
-            for grid in grids_of(file, form, catalog)
-        ]
-        variants = expand(grids, catalog, targets)
     first: dict[str, Variant] = {}
-    for variant in variants:
-        first.setdefault(json.dumps([variant.arm, variant.config]), variant)
+    with located(form if form != "full" else None):
+        for variant in expand(grids_of(file, form, catalog, overrides), catalog, targets):
+            first.setdefault(json.dumps([variant.arm, variant.config]), variant)
     return list(first.values())
 
 
@@ -60,10 +55,10 @@ def expand_study(
         text = redact_yaml(text)
         # A login node's GPUs say nothing of those that its jobs get.
         gpu_count = expected_gpu_count() if file.each_gpu and not jobs_get_gpus else 1
-        file = with_arm_settings(on_each_gpu(file, gpu_count), request.arm_settings)
-        arms, variants_of = arms_of(file), partial(_variants, file, catalog, targets)
-        form = _form(request, [*grids_of(file, "full", catalog)[0].axes, *overrides], jobs_get_gpus)
-        arms_by_form = {name: arms_in(file, name) for name in FORMS}
+        file = _with_plain_arms(file, gpu_count, request.arm_settings)
+        arms, variants_of = file.arms, partial(_variants, file, catalog, targets)
+        form = _form(request, grids_of(file, "full", catalog, overrides)[0].axes, jobs_get_gpus)
+        arms_by_form = {name: _arms_in(file, name) for name in FORMS}
         picked = request.arms or arms_by_form[form]
         wanted = {"arm": canonical_values("arm", picked, arms)} if picked else {}
         grids = [g for g in grids_of(file, form, catalog) if _is_kept(wanted, {"arm": g.arm})]
@@ -166,19 +161,13 @@ def arms_of(file: StudyFile) -> dict[str, dict[str, Any]]:
     return arms
 
 
-def _settings_of(arm: dict[str, Any]) -> dict[str, Any]:
-    return flat_keys({key: value for key, value in arm.items() if key not in _ARM_KEYS})
-
-
 def _with_rung(below: dict[str, Any], rung: dict[str, Any]) -> dict[str, Any]:
     """Merges a rung into those below. If it selects an option, it drops that group's old keys."""
-    own = _settings_of(rung)
+    own = flat_keys({key: value for key, value in rung.items() if key not in _ARM_KEYS})
 
     def kept(settings: dict[str, Any]) -> dict[str, Any]:
-        flat = _settings_of(settings).items()
-        return {
-            k: v for k, v in flat if k not in own and k.lstrip("+").partition(".")[0] not in own
-        }
+        flat = flat_keys({k: v for k, v in settings.items() if k not in _ARM_KEYS}).items()
+        return {k: v for k, v in flat if not {k, k.lstrip("+").partition(".")[0]} & own.keys()}
 
     forms = {
         form: _with_rung(kept(_mapping(form, below.get(form))), _mapping(form, rung.get(form)))
@@ -188,11 +177,15 @@ def _with_rung(below: dict[str, Any], rung: dict[str, Any]) -> dict[str, Any]:
     return kept(below) | own | forms | ({"about": rung["about"]} if "about" in rung else {})
 
 
-def with_arm_settings(file: StudyFile, settings: Mapping[str, dict[str, Any]]) -> StudyFile:
-    """Applies the command line's arms.NAME.KEY=VALUE to every form of those arms."""
-    if not settings:
-        return file
+def _with_plain_arms(
+    file: StudyFile, gpu_count: int, settings: Mapping[str, dict[str, Any]]
+) -> StudyFile:
+    """Folds the ladder, `each_gpu` and the command line's arms.NAME.KEY=VALUE into the arms."""
     arms = arms_of(file)
+    devices = {"placement.device": [Unquoted(f"cuda:{index}") for index in range(gpu_count)]}
+    with located("each_gpu"):
+        for name in canonical_values("arm", file.each_gpu, arms):
+            arms[name] = devices | arms[name] if gpu_count > 1 else arms[name]
     for name, typed in settings.items():
         [name] = canonical_values("arm", [name], arms)
         in_every_form = typed | dict.fromkeys(FORMS["quick_cpu"], typed)
@@ -200,41 +193,36 @@ def with_arm_settings(file: StudyFile, settings: Mapping[str, dict[str, Any]]) -
     return replace(file, ladder={}, arms=arms)
 
 
-def on_each_gpu(file: StudyFile, count: int) -> StudyFile:
-    arms = arms_of(file)
-    with located("each_gpu"):
-        names = canonical_values("arm", file.each_gpu, arms)
-    if count < 2:
-        return file
-    devices = {"placement.device": [Unquoted(f"cuda:{index}") for index in range(count)]}
-    return replace(file, ladder={}, arms=arms | {name: devices | arms[name] for name in names})
-
-
-def arms_in(file: StudyFile, form: str) -> list[Any] | None:
+def _arms_in(file: StudyFile, form: str) -> list[Any] | None:
     """The arms that a form runs, or None if it runs all."""
     named = [one["arm"] for name in FORMS[form] if "arm" in (one := getattr(file, name))]
     if not named or named[-1] in (None, "null"):
         return None
     names = named[-1] if isinstance(named[-1], list) else str(named[-1]).split(",")
     with located(form):
-        return canonical_values("arm", [str(name).strip() for name in names], arms_of(file))
+        return canonical_values("arm", [str(name).strip() for name in names], file.arms)
 
 
-def grids_of(file: StudyFile, form: str, catalog: Catalog) -> list[Grid]:
-    shared = _Layer(file.sweep, catalog)
-    shared_later = [
-        _Layer({k: v for k, v in getattr(file, section).items() if k != "arm"}, catalog)
-        for section in FORMS[form]
-    ]
+def grids_of(
+    file: StudyFile, form: str, catalog: Catalog, overrides: Sequence[Axis] = ()
+) -> list[Grid]:
+    """One for each arm and case. A later layer's keys win, and its cases replace earlier ones."""
+    shared = [_Layer(file.sweep, catalog)]
+    shared += (_Layer(getattr(file, section), catalog, ("arm",)) for section in FORMS[form])
     grids = []
     for name, arm in (arms_of(file) or {"": {}}).items():
         with located(name and f"arm {name}"):
-            own = _Layer({k: v for k, v in arm.items() if k not in _ARM_KEYS}, catalog)
-            own_later = [_Layer(_mapping(key, arm.get(key)), catalog) for key in FORMS[form]]
-            for layer in (own, *own_later):
-                _refuse_sweep_wide(layer.axes)
-        later = [layer for pair in zip(shared_later, own_later, strict=True) for layer in pair]
-        grids += [Grid(axes, name or None) for axes in _stacked([shared, own], later)]
+            own = [_Layer(arm, catalog, _ARM_KEYS)]
+            own += (_Layer(_mapping(key, arm.get(key)), catalog) for key in FORMS[form])
+            _refuse_sweep_wide([axis for layer in own for axis in layer.axes])
+        layers = [layer for pair in zip(shared, own, strict=True) for layer in pair]
+        with_cases = next((layer for layer in reversed(layers) if layer.cases), None)
+        for case in with_cases.cases if with_cases else [[]]:
+            axes: list[Axis] = []
+            for layer in layers:
+                later = layer.axes + case if layer is with_cases else layer.axes
+                axes = _overlaid(axes, later, may_outdate=layer not in (shared[0], own[0]))
+            grids.append(Grid(_overlaid(axes, overrides, may_outdate=True), name or None))
     return grids
 
 
@@ -251,15 +239,15 @@ def _mapping(title: str, section: Any) -> dict[str, Any]:
 class _Layer:
     """One section's settings, and its cases: settings that go together and are not crossed."""
 
-    def __init__(self, section: dict[str, Any], catalog: Catalog) -> None:
-        self.axes = axes_of_mapping({k: v for k, v in section.items() if k != "cases"}, catalog)
+    def __init__(self, section: dict[str, Any], catalog: Catalog, skip: Sequence[str] = ()) -> None:
+        settings = {key: value for key, value in section.items() if key not in ("cases", *skip)}
+        self.axes = axes_of_mapping(settings, catalog)
         cases = _mapping("A section", section).get("cases") or []
         if not isinstance(cases, list):
             raise ConfigError("cases must be a list, with a '- {key: value}' line for each.")
         by_case = (axes_of_mapping(_mapping("A case", case), catalog) for case in cases)
         self.cases = [[replace(axis, in_case=True) for axis in axes] for axes in by_case]
-        for case in self.cases:
-            _refuse_sweep_wide(case)
+        _refuse_sweep_wide([axis for case in self.cases for axis in case])
 
 
 def _refuse_sweep_wide(axes: list[Axis]) -> None:
@@ -268,21 +256,7 @@ def _refuse_sweep_wide(axes: list[Axis]) -> None:
             raise ConfigError(f"{axis.key} holds for the whole study. Move it under 'sweep:'.")
 
 
-def _stacked(full: list[_Layer], quick: list[_Layer]) -> list[list[Axis]]:
-    """The axes of each case. A later layer's keys win, and its cases replace earlier ones."""
-    layers = [*full, *quick]
-    with_cases = next((layer for layer in reversed(layers) if layer.cases), None)
-    stacks = []
-    for case in with_cases.cases if with_cases else [[]]:
-        axes: list[Axis] = []
-        for layer in layers:
-            later = layer.axes + case if layer is with_cases else layer.axes
-            axes = overlaid(axes, later, may_outdate=layer in quick)
-        stacks.append(axes)
-    return stacks
-
-
-def overlaid(axes: Sequence[Axis], later: Sequence[Axis], may_outdate: bool) -> list[Axis]:
+def _overlaid(axes: Sequence[Axis], later: Sequence[Axis], may_outdate: bool) -> list[Axis]:
     """Merges two lists of axes, of which `later` wins.
 
     With `may_outdate`, an axis is marked as outdated if `later` chooses an option of its group.

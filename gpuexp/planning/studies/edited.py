@@ -11,7 +11,7 @@ from gpuexp.config.yaml_text import parse_yaml, redact_yaml
 from gpuexp.errors import ConfigError, located
 from gpuexp.planning.expansion import Variant, expand
 from gpuexp.planning.studies.arms import arms_of, grids_of
-from gpuexp.planning.studies.files import StudyRequest, read_study, take_study_request
+from gpuexp.planning.studies.files import read_study, take_study_request
 from gpuexp.planning.studies.references import References
 from gpuexp.results.labels import value_text
 from gpuexp.results.stored import Settings
@@ -46,9 +46,11 @@ def edited_study(
         metrics = [*file.metrics, *own_metrics]
         file = References(catalog, arms | about, metrics, settings, is_whole=False).checked(file)
         ran = stored or Study(file.question, name=request.path.stem)
-        variants = (
-            _variants(file, ran, request, catalog) if _has_other_settings(file, ran) else None
-        )
+        variants = None
+        if _has_other_settings(file, ran):
+            form = "quick_cpu" if ran.is_cpu_form else "quick" if ran.quick else "full"
+            targets = _AnyTarget(import_folders([*catalog.user_dirs, *request.code_folders]))
+            variants = expand(grids_of(file, form, catalog), catalog, targets)
     caveat = f"The claims and figures are those of {request.path.name} as it was after the run."
     study = replace(
         ran,
@@ -65,14 +67,6 @@ def edited_study(
 class _AnyTarget(TargetChecker):
     def _check(self, key: str, target: str) -> None:
         """Checks nothing, since the code that ran may be on another machine."""
-
-
-def _variants(
-    file: StudyFile, ran: Study, request: StudyRequest, catalog: Catalog
-) -> list[Variant]:
-    form = "quick_cpu" if ran.is_cpu_form else "quick" if ran.quick else "full"
-    targets = _AnyTarget(import_folders([*catalog.user_dirs, *request.code_folders]))
-    return expand(grids_of(file, form, catalog), catalog, targets)
 
 
 def _has_other_settings(file: StudyFile, ran: Study) -> bool:
