@@ -5,49 +5,12 @@ Sets of CPUs or nodes that are given as text are written as the kernel writes th
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TypedDict, cast
+from typing import Any
 
 from gpuexp.hardware.host.topology import Topology, format_ids
 from gpuexp.hardware.nvml.inventory import Slot
 
-
-class NodeLayout(TypedDict):
-    node: int
-    cpus: str
-    memory_bytes: int
-    distances: list[int]
-
-
-class L3Layout(TypedDict):
-    l3: int
-    cpus: str
-    nodes: list[int]
-
-
-class LinkLayout(TypedDict):
-    generation: int
-    lanes: int
-    max_lanes: int
-    peak_gb_s: float | None
-
-
-class GpuLayout(TypedDict):
-    name: str
-    uuid: str
-    address: str
-    link: LinkLayout | None
-    # Both are None if the firmware does not say on which node the GPU is.
-    node: int | None
-    nearest_cpus: str | None
-
-
-class Layout(TypedDict):
-    cpus: str
-    allowed_cpus: str
-    allowed_memory_nodes: str
-    nodes: list[NodeLayout]
-    l3_domains: list[L3Layout]
-    gpus: list[GpuLayout]
+Layout = dict[str, Any]
 
 
 def describe_layout(topology: Topology, slots: Sequence[Slot]) -> Layout:
@@ -72,7 +35,8 @@ def describe_layout(topology: Topology, slots: Sequence[Slot]) -> Layout:
     }
 
 
-def _describe_gpu(topology: Topology, slot: Slot) -> GpuLayout:
+def _describe_gpu(topology: Topology, slot: Slot) -> Layout:
+    """Its node and nearest CPUs are None if the firmware does not say on which node it is."""
     node, nearest_cpus, link = topology.node_of_pci_device(slot.address), None, slot.link
     if node is not None:
         nearest_cpus = format_ids(topology.nodes[topology.nearest(node, topology.cpu_nodes)].cpus)
@@ -80,7 +44,7 @@ def _describe_gpu(topology: Topology, slot: Slot) -> GpuLayout:
         "name": slot.name,
         "uuid": slot.uuid,
         "address": slot.address,
-        "link": cast(LinkLayout, asdict(link) | {"peak_gb_s": link.peak_gb_s}) if link else None,
+        "link": asdict(link) | {"peak_gb_s": link.peak_gb_s} if link else None,
         "node": node,
         "nearest_cpus": nearest_cpus,
     }

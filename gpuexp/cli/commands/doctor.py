@@ -11,7 +11,7 @@ from rich.tree import Tree
 from gpuexp.cli.options import Parser
 from gpuexp.cli.printing.terminal import make_console
 from gpuexp.errors import ConfigError, UnsupportedError
-from gpuexp.hardware.layout import GpuLayout, Layout, NodeLayout
+from gpuexp.hardware.layout import Layout
 from gpuexp.results.record import flatten
 from gpuexp.support.units import format_bytes
 
@@ -72,7 +72,7 @@ def topology_tree(layout: Layout) -> Tree:
     return tree
 
 
-def _node_text(node: NodeLayout) -> str:
+def _node_text(node: Layout) -> str:
     parts = [
         f"CPUs {node['cpus']}" if node["cpus"] else "no CPUs",
         format_bytes(node["memory_bytes"]) if node["memory_bytes"] else "no memory",
@@ -82,7 +82,7 @@ def _node_text(node: NodeLayout) -> str:
     return f"Node {node['node']}: {', '.join(parts)}"
 
 
-def _gpu_text(gpu: GpuLayout) -> str:
+def _gpu_text(gpu: Layout) -> str:
     link_text = "PCIe link unknown"
     if link := gpu["link"]:
         link_text = f"PCIe {link['generation']}.0 x{link['lanes']}"

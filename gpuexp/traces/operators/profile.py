@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypedDict
+from functools import cached_property
+from typing import Any, TypedDict
 
 from gpuexp.results.stored import Loss
 from gpuexp.results.tables import IDLE_ROW
@@ -19,13 +20,16 @@ MAX_SHAPE_ROWS = 500
 _MAX_NAMED = 3
 
 
-class OperatorRow(TypedDict):
-    operator: str
-    kind: str
+class _Totals(TypedDict):
     calls: float
     time_s: float
     share: float
     flops: float | None
+
+
+class OperatorRow(_Totals):
+    operator: str
+    kind: str
     bytes: float | None
     tflops: float | None
     bandwidth_gb_s: float | None
@@ -37,14 +41,10 @@ class OperatorRow(TypedDict):
     kernels: str
 
 
-class GroupRow(TypedDict):
+class GroupRow(_Totals):
     # "kind", "module" or "phase".
     by: str
     group: str
-    calls: float
-    time_s: float
-    share: float
-    flops: float | None
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Profile:
     def kernels(self) -> float:
         return sum(len(call.kernels) for call in self.calls) / self.steps
 
-    @property
+    @cached_property
     def total_s(self) -> float:
         return self.time_s(self.calls) + self.idle_s
 
@@ -93,27 +93,31 @@ class Profile:
 def operator_rows(profile: Profile, by_shapes: bool = False) -> list[OperatorRow]:
     """Longest first."""
     groups = _grouped(profile, lambda call: (call.what.name, by_shapes and shapes_text(call.what)))
-    total_s = profile.total_s
-    rows = [_operator_row(profile, calls, total_s) for calls in groups.values()]
-    if profile.idle_s:
-        idle = OperatorCall(Description(LABEL, IDLE_ROW), kind=IDLE)
-        idle.time_ns = profile.idle_s * profile.steps * 1e9
-        rows.append(_operator_row(profile, [idle], total_s) | {"calls": 0})
-    return sorted(rows, key=lambda row: -row["time_s"])
+    return [_operator_row(profile, calls) for calls in groups.values()]
 
 
-def _operator_row(profile: Profile, calls: Sequence[OperatorCall], total_s: float) -> OperatorRow:
-    time_s, flops = profile.time_s(calls), _flops(profile, calls)
+def _totals(profile: Profile, calls: Sequence[OperatorCall]) -> _Totals:
+    time_s = profile.time_s(calls)
+    # An empty product has a dtype and no FLOPs. One that could not be counted has neither.
+    is_unknown = any(is_product(c.what.name) and not (c.work.flops or c.work.dtype) for c in calls)
+    return {
+        "calls": 0 if calls[0].kind == IDLE else _per_step(profile, [len(calls)]) or 0,
+        "time_s": time_s,
+        "share": time_s / profile.total_s if profile.total_s else 0,
+        "flops": None if is_unknown else _per_step(profile, [c.work.flops or 0 for c in calls]),
+    }
+
+
+def _operator_row(profile: Profile, calls: Sequence[OperatorCall]) -> OperatorRow:
+    totals = _totals(profile, calls)
+    time_s, flops = totals["time_s"], totals["flops"]
     moved_bytes = _per_step(profile, [call.work.bytes for call in calls])
     roofline_s, bound = _roofline_s(profile, calls)
     kernels = ((short_kernel_name(name), ns) for call in calls for name, ns in call.kernels)
     return {
         "operator": calls[0].what.name,
         "kind": longest((call.kind, call.time_ns) for call in calls)[0],
-        "calls": _per_step(profile, [len(calls)]) or 0,
-        "time_s": time_s,
-        "share": time_s / total_s if total_s else 0,
-        "flops": flops,
+        **totals,
         "bytes": moved_bytes,
         "tflops": flops / time_s / 1e12 if flops and time_s else None,
         "bandwidth_gb_s": moved_bytes / time_s / 1e9 if moved_bytes and time_s else None,
@@ -131,23 +135,10 @@ def group_rows(profile: Profile) -> list[GroupRow]:
         "module": (lambda call: _without_numbers(call.module) or NO_MODULE, NO_MODULE),
         "phase": (lambda call: call.phase, FORWARD),
     }
-    rows, total_s = [], profile.total_s
+    rows: list[GroupRow] = []
     for by, (group_of, default) in groupings.items():
-        if (groups := _grouped(profile, group_of)).keys() <= {default}:
-            continue
-        parts = {str(group): (calls, profile.time_s(calls)) for group, calls in groups.items()}
-        parts |= {IDLE_ROW: ([], profile.idle_s)} if profile.idle_s else {}
-        rows += [
-            GroupRow(
-                by=by,
-                group=group,
-                calls=_per_step(profile, [len(calls)]) or 0,
-                time_s=time_s,
-                share=time_s / total_s if total_s else 0,
-                flops=_flops(profile, calls),
-            )
-            for group, (calls, time_s) in sorted(parts.items(), key=lambda item: -item[1][1])
-        ]
+        if not (groups := _grouped(profile, group_of)).keys() <= {default, IDLE_ROW}:
+            rows += ({"by": by, "group": g, **_totals(profile, c)} for g, c in groups.items())
     return rows
 
 
@@ -155,13 +146,14 @@ def _without_numbers(module: str) -> str:
     return re.sub(r"(?<=[._])\d+(?=\.|$)", "*", module)
 
 
-def _grouped(
-    profile: Profile, key: Callable[[OperatorCall], Hashable]
-) -> dict[Hashable, list[OperatorCall]]:
+def _grouped(profile: Profile, key: Callable[[OperatorCall], Any]) -> dict[Any, list[OperatorCall]]:
+    """Longest first. The idle time is a group of its own."""
     groups = defaultdict(list)
     for call in profile.calls:
         groups[key(call)].append(call)
-    return groups
+    if idle_ns := profile.idle_s * profile.steps * 1e9:
+        groups[IDLE_ROW] = [OperatorCall(Description(LABEL, IDLE_ROW), kind=IDLE, time_ns=idle_ns)]
+    return dict(sorted(groups.items(), key=lambda item: -profile.time_s(item[1])))
 
 
 def _per_step(profile: Profile, amounts: Sequence[float | None]) -> float | None:
@@ -169,12 +161,6 @@ def _per_step(profile: Profile, amounts: Sequence[float | None]) -> float | None
     if None in amounts or not (total := sum(filter(None, amounts)) / profile.steps):
         return None
     return round(total) if total >= 2**20 or total.is_integer() else total
-
-
-def _flops(profile: Profile, calls: Sequence[OperatorCall]) -> float | None:
-    # An empty product has a dtype and no FLOPs. One that could not be counted has neither.
-    is_unknown = any(is_product(c.what.name) and not (c.work.flops or c.work.dtype) for c in calls)
-    return None if is_unknown else _per_step(profile, [call.work.flops or 0 for call in calls])
 
 
 def _roofline_s(profile: Profile, calls: Sequence[OperatorCall]) -> tuple[float | None, str | None]:

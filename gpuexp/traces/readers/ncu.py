@@ -4,44 +4,37 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TypedDict
+from itertools import chain
+from typing import Any
 
 from gpuexp.traces.operators.kinds import short_kernel_name
 
 _TIME = "gpu__time_duration.sum"
-# GB202 uses the second name of each pair. ncu ignores a name that the chip lacks.
-_READ = ("dram__bytes_read.sum", "dram__bytes_op_read.sum")
-_WRITTEN = ("dram__bytes_write.sum", "dram__bytes_op_write.sum")
-_OF_PEAK = "avg.pct_of_peak_sustained_elapsed"
-_TENSOR = f"sm__pipe_tensor_cycles_active.{_OF_PEAK}"
-_DRAM = f"gpu__dram_throughput.{_OF_PEAK}"
-_MEMORY = f"gpu__compute_memory_throughput.{_OF_PEAK}"
-_OCCUPANCY = "sm__warps_active.avg.pct_of_peak_sustained_active"
-_LOADS = "smsp__sass_average_data_bytes_per_sector_mem_global_op_ld.pct"
-_STORES = "smsp__sass_average_data_bytes_per_sector_mem_global_op_st.pct"
-METRICS = (_TIME, *_READ, *_WRITTEN, _TENSOR, _DRAM, _MEMORY, _OCCUPANCY, _LOADS, _STORES)
+# By column, what is summed over a kernel's launches. GB202 uses the second name of each pair, and
+# ncu ignores a name that the chip lacks.
+_BYTES = {
+    "dram_read_bytes": ("dram__bytes_read.sum", "dram__bytes_op_read.sum"),
+    "dram_written_bytes": ("dram__bytes_write.sum", "dram__bytes_op_write.sum"),
+}
+# And what is averaged over them, weighted by time.
+_SHARES = {
+    "tensor_share": "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
+    "dram_share": "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed",
+    "memory_share": "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed",
+    "occupancy": "sm__warps_active.avg.pct_of_peak_sustained_active",
+}
+# A kernel that moves its data by TMA has no such accesses, and ncu then prints 0.
+_COALESCING = {
+    "load_coalescing": "smsp__sass_average_data_bytes_per_sector_mem_global_op_ld.pct",
+    "store_coalescing": "smsp__sass_average_data_bytes_per_sector_mem_global_op_st.pct",
+}
 # ncu collects these in one pass.
-DRAM_METRICS = (_TIME, *_READ, *_WRITTEN)
+DRAM_METRICS = (_TIME, *chain(*_BYTES.values()))
+METRICS = (*DRAM_METRICS, *_SHARES.values(), *_COALESCING.values())
 # Separators depend on the locale. A fraction has at most two digits, and a digit group three.
 _NUMBER = re.compile(r"(\d+(?:\D\d{2,3})*?)(?:[.,](\d\d?))?")
 _Launch = dict[str, str]
-
-
-class CounterRow(TypedDict):
-    """Times and bytes are summed over the launches. Shares are averaged, weighted by time."""
-
-    kernel: str
-    grid: str
-    launches: int
-    time_s: float
-    dram_read_bytes: float | None
-    dram_written_bytes: float | None
-    tensor_share: float | None
-    dram_share: float | None
-    memory_share: float | None
-    occupancy: float | None
-    load_coalescing: float | None
-    store_coalescing: float | None
+CounterRow = dict[str, Any]
 
 
 def counter_rows(text: str) -> list[CounterRow]:
@@ -60,15 +53,9 @@ def _row(kernel: str, grid: str, launches: Sequence[_Launch]) -> CounterRow:
         "grid": grid,
         "launches": len(launches),
         "time_s": (_total(launches, _TIME) or 0) / 1e9,
-        "dram_read_bytes": _total(launches, *_READ),
-        "dram_written_bytes": _total(launches, *_WRITTEN),
-        "tensor_share": _share(launches, _TENSOR),
-        "dram_share": _share(launches, _DRAM),
-        "memory_share": _share(launches, _MEMORY),
-        "occupancy": _share(launches, _OCCUPANCY),
-        # A kernel that moves its data by TMA has no such accesses, and ncu then prints 0.
-        "load_coalescing": _share(launches, _LOADS) or None,
-        "store_coalescing": _share(launches, _STORES) or None,
+        **{column: _total(launches, *names) for column, names in _BYTES.items()},
+        **{column: _share(launches, name) for column, name in _SHARES.items()},
+        **{column: _share(launches, name) or None for column, name in _COALESCING.items()},
     }
 
 
