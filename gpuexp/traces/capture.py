@@ -93,18 +93,18 @@ def capture(
             f"Cannot run {shlex.quote(command[0])}: {error.strerror}. Give the whole command, as "
             "in: gpuexp trace -- python train.py"
         ) from error
-    tree, exit_code, interrupted = _Captured(program, folder), None, False
+    exit_code, interrupted = None, False
     try:
-        if tree.wait(until_saved=True):
+        if _wait_until_saved(program, folder):
             on_saved()
-            if not stop:
-                tree.wait(until_saved=False)
+            while not stop and _is_running(program):
+                time.sleep(_POLL_S)
         exit_code = program.leader.poll()
     except KeyboardInterrupt:
         interrupted = True
     finally:
         if exit_code != 0:
-            tree.end(_OWN_EXIT_S if interrupted else 0)
+            _end(program, folder, _OWN_EXIT_S if interrupted else 0)
     return Capture(*collect(folder), exit_code, interrupted, why_only_torch)
 
 
@@ -129,36 +129,34 @@ def collect(folder: Path) -> tuple[list[Path], list[str]]:
     return traces, [one.problem for one in workers if one.problem]
 
 
-class _Captured:
-    def __init__(self, program: ProcessTree, folder: Path) -> None:
-        self._program, self._folder = program, folder
+def _is_running(program: ProcessTree) -> bool:
+    program.alive()  # it remembers the processes, which may outlive their parent
+    return program.leader.poll() is None
 
-    def wait(self, until_saved: bool) -> bool:
-        """Waits for the program's end or, if asked, for all traces. Returns whether it runs on."""
-        saved_since_s = time.monotonic()
-        while self._program.leader.poll() is None:
-            self._program.alive()
-            states = {one.state for one in _read_states(self._folder) if not one.exiting}
-            if not (until_saved and states) or states - {protocol.SAVED, protocol.FAILED}:
-                saved_since_s = time.monotonic()
-            elif time.monotonic() - saved_since_s > _LATECOMER_S:
-                return True
-            time.sleep(_POLL_S)
-        return False
 
-    def end(self, own_exit_s: float) -> None:
-        with suppress(KeyboardInterrupt):  # a second Ctrl-C skips the waiting
-            self._wait_for_exit(own_exit_s)
-            self._program.signal(signal.SIGTERM)
-            self._wait_for_exit(_TERMINATE_S)
-        self._program.kill()
-        self._program.leader.wait()
+def _wait_until_saved(program: ProcessTree, folder: Path) -> bool:
+    """Returns False if the program ends first."""
+    saved_since_s = time.monotonic()
+    while _is_running(program):
+        states = {one.state for one in _read_states(folder) if not one.exiting}
+        if not states or states - {protocol.SAVED, protocol.FAILED}:
+            saved_since_s = time.monotonic()
+        elif time.monotonic() - saved_since_s > _LATECOMER_S:
+            return True
+        time.sleep(_POLL_S)
+    return False
 
-    def _wait_for_exit(self, timeout_s: float) -> None:
-        """Waits up to `timeout_s` for all to end, and longer while one is saving its trace."""
-        began_s = time.monotonic()
-        while alive := {process.pid for process in self._program.alive()}:
-            saving = {p.pid for p in _read_states(self._folder) if p.state == protocol.SAVING}
-            if time.monotonic() - began_s >= (_SAVE_S if saving & alive else timeout_s):
-                return
-            time.sleep(_POLL_S)
+
+def _end(program: ProcessTree, folder: Path, own_exit_s: float) -> None:
+    """Each signal follows a wait, which is longer while a process is saving its trace."""
+    with suppress(KeyboardInterrupt):  # a second Ctrl-C skips the waiting
+        for wait_s, number in (own_exit_s, signal.SIGTERM), (_TERMINATE_S, signal.SIGKILL):
+            began_s = time.monotonic()
+            while alive := {process.pid for process in program.alive()}:
+                saving = {p.pid for p in _read_states(folder) if p.state == protocol.SAVING}
+                if time.monotonic() - began_s >= (_SAVE_S if saving & alive else wait_s):
+                    break
+                time.sleep(_POLL_S)
+            program.signal(number)
+    program.kill()
+    program.leader.wait()

@@ -30,16 +30,6 @@ _MAX_NAME_LENGTH = 60
 
 
 def findings_of(summary: Summary, trace_set: TraceSet, matched: pd.DataFrame) -> list[Finding]:
-    messages = {
-        **_about_times(summary, trace_set),
-        **_about_traffic(summary, trace_set),
-        **_about_ranks(summary, trace_set, matched),
-        **_about_files(trace_set),
-    }
-    return [{"code": code, "message": message} for code, message in messages.items()]
-
-
-def _about_times(summary: Summary, trace_set: TraceSet) -> dict[str, str]:
     found = {}
     if summary["busy_s"] is None:
         found["no_gpu_activity"] = (
@@ -59,19 +49,7 @@ def _about_times(summary: Summary, trace_set: TraceSet) -> dict[str, str]:
             "so times and rates may be wrong. Record again with no other profiler running. If it "
             "happens again, use a newer profiler."
         )
-    return found
 
-
-def _described(bad_times: Sequence[BadTimes]) -> str:
-    counts, examples = Counter[str](), dict[str, str]()
-    for bad in bad_times:
-        counts[bad.cause] += bad.count
-        examples.setdefault(bad.cause, bad.example[:_MAX_NAME_LENGTH])
-    return "; ".join(f"{n} {cause}, such as {examples[cause]}" for cause, n in counts.items())
-
-
-def _about_traffic(summary: Summary, trace_set: TraceSet) -> dict[str, str]:
-    found = {}
     if summary["communication_s"] and "PtoP" not in summary["copies"]:
         found["no_peer_copies"] = (
             "The trace has collectives but no peer-to-peer copies, which is normal. NCCL moves "
@@ -97,20 +75,7 @@ def _about_traffic(summary: Summary, trace_set: TraceSet) -> dict[str, str]:
             f"The trace names no operation for {unnamed['count']} of the collective calls. They "
             f"are in the row '{UNKNOWN}', so the other rows may be too low."
         )
-    return found
 
-
-def _missing_sizes(totals: Mapping[str, Traffic], what: str) -> str | None:
-    count = sum(total["count"] for total in totals.values())
-    known = sum(round(total["count"] * total["known_share"]) for total in totals.values())
-    if known == count:
-        return None
-    which = f"{count - known:,} of the {count:,}" if known else "the"
-    return f"The trace has no sizes for {which} {what}."
-
-
-def _about_ranks(summary: Summary, trace_set: TraceSet, matched: pd.DataFrame) -> dict[str, str]:
-    found = {}
     if straggler := summary["straggler"]:
         found["straggler"] = (
             f"The other ranks waited {format_seconds(straggler['caused_waiting_s'])} for "
@@ -128,17 +93,13 @@ def _about_ranks(summary: Summary, trace_set: TraceSet, matched: pd.DataFrame) -
             "Some ranks of a process group have no trace here, so waiting for them counts as "
             "transfer time. Pass every rank's file."
         )
-    unnamed = (matched["group"] == "") & matched["ranks"].isna() & (matched["present"] > 2)
-    if unnamed.any() or any(trace.groups_assumed for trace in trace_set.traces):
+    lacks_group = (matched["group"] == "") & matched["ranks"].isna() & (matched["present"] > 2)
+    if lacks_group.any() or any(trace.groups_assumed for trace in trace_set.traces):
         found["groups_assumed"] = (
             "The trace does not say which ranks took part in each call, so gpuexp assumes that all "
             "did. With smaller process groups, bus bandwidth, waiting and gather sizes are wrong."
         )
-    return found
 
-
-def _about_files(trace_set: TraceSet) -> dict[str, str]:
-    found = {}
     if any(trace.gpus_assumed for trace in trace_set.traces):
         found["gpus_assumed"] = (
             "Several processes used the same GPU number, and the total busy time assumes that it "
@@ -152,4 +113,21 @@ def _about_files(trace_set: TraceSet) -> dict[str, str]:
         )
     if names := [path.name for path in trace_set.skipped]:
         found["files_skipped"] = f"Skipped files that are not traces: {listed(names, 6)}."
-    return found
+    return [{"code": code, "message": message} for code, message in found.items()]
+
+
+def _described(bad_times: Sequence[BadTimes]) -> str:
+    counts, examples = Counter[str](), dict[str, str]()
+    for bad in bad_times:
+        counts[bad.cause] += bad.count
+        examples.setdefault(bad.cause, bad.example[:_MAX_NAME_LENGTH])
+    return "; ".join(f"{n} {cause}, such as {examples[cause]}" for cause, n in counts.items())
+
+
+def _missing_sizes(totals: Mapping[str, Traffic], what: str) -> str | None:
+    count = sum(total["count"] for total in totals.values())
+    known = sum(round(total["count"] * total["known_share"]) for total in totals.values())
+    if known == count:
+        return None
+    which = f"{count - known:,} of the {count:,}" if known else "the"
+    return f"The trace has no sizes for {which} {what}."

@@ -32,7 +32,7 @@ class HostSpans:
     def __init__(self) -> None:
         self._known: dict[Description, Description] = {}
         self._thread_numbers: dict[Hashable, int] = {}
-        self._threads = array("q")
+        self.threads = array("q")
         self.descriptions: list[Description] = []
         self.starts_ns, self.ends_ns = array("q"), array("q")
         # A launch's correlation id, or the sequence number that ties an operator to its backward.
@@ -47,7 +47,7 @@ class HostSpans:
         self, what: Description, thread: Hashable, start_ns: int, end_ns: int, number: int | None
     ) -> None:
         self.descriptions.append(self._known.setdefault(what, what))
-        self._threads.append(self._thread_numbers.setdefault(thread, len(self._thread_numbers)))
+        self.threads.append(self._thread_numbers.setdefault(thread, len(self._thread_numbers)))
         self.starts_ns.append(start_ns)
         self.ends_ns.append(end_ns)
         self.numbers.append(NO_NUMBER if number is None else number)
@@ -56,12 +56,9 @@ class HostSpans:
         index = bisect_right(self.samples, time_ns, key=lambda sample: sample[0])
         return self.samples[index - 1][2] if index else ""
 
-    def thread_of(self, index: int) -> int:
-        return self._threads[index]
-
     def nesting(self) -> tuple[Sequence[int], Sequence[int]]:
         """Returns the spans' indices sorted by thread and time, and each span's enclosing span."""
-        starts_ns, ends_ns, threads = self.starts_ns, self.ends_ns, self._threads
+        starts_ns, ends_ns, threads = self.starts_ns, self.ends_ns, self.threads
         # With times in whole microseconds, an operator and its launch can have the same span.
         is_runtime = [what.category == RUNTIME for what in self.descriptions]
         order = np.lexsort(np.array([is_runtime, -np.array(ends_ns), starts_ns, threads], np.int64))

@@ -1,9 +1,10 @@
 """Adds up the kernels, copies, collectives and operators of traces."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 
@@ -34,7 +35,6 @@ def summarize(trace_set: TraceSet) -> schema.Summary:
     matched = matched_calls(lanes)
     kernels = _of_kinds(traces, *KERNELS)
     ranks = [_rank(lane, matched[matched["lane"] == index]) for index, lane in enumerate(lanes)]
-    window_s, busy_s = _window_and_busy_s(lanes)
     by_name = kernels.groupby("name", observed=True)["duration_ns"].agg(["size", "sum"])
     profile, losses = profile_of(traces)
     summary: schema.Summary = {
@@ -47,11 +47,7 @@ def summarize(trace_set: TraceSet) -> schema.Summary:
             for direction, rows in _of_kinds(traces, COPY).groupby("op", observed=True)
         },
         "collectives": _collectives(lanes, matched),
-        "window_s": window_s,
-        "busy_s": busy_s,
-        "communication_s": _sum_of_known(rank["communication_s"] for rank in ranks),
-        "exposed_communication_s": _sum_of_known(rank["exposed_communication_s"] for rank in ranks),
-        "gpu_busy": _share(busy_s, window_s),
+        **_gpu_time(lanes),
         **_waiting_split(matched),
         "straggler": _straggler(lanes, matched),
         "ranks": ranks,
@@ -70,26 +66,30 @@ def summarize(trace_set: TraceSet) -> schema.Summary:
     return summary
 
 
-def _sum_of_known(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
+def _gpu_time(lanes: Sequence[Lane]) -> schema.GpuTime:
+    """The times are summed over GPUs.
 
-
-def _window_and_busy_s(lanes: Sequence[Lane]) -> tuple[float | None, float | None]:
-    """Returns the window's length and the busy time in it, both summed over GPUs.
-
-    A GPU that several processes used counts once. One that only received copies does not count.
+    A GPU that several processes used is busy only once. One that only received copies is left out.
     """
-    by_gpu = defaultdict(list)
+    by_gpu, communication_ns, hidden_ns = defaultdict(list), 0, 0
     for lane in filter(attrgetter("on_gpu"), lanes):
         by_gpu[lane.trace.path, lane.device, lane.window_ns].append(lane.events)
+        communicating = lane.time_in(NCCL, OTHER_COLLECTIVE)
+        communication_ns += communicating.total_ns
+        hidden_ns += communicating.overlap_ns(lane.time_in(COMPUTE, GRAPH))
     used = {key: pd.concat(parts) for key, parts in by_gpu.items()}
     computing = {k: rows for k, rows in used.items() if rows["kind"].isin((*KERNELS, GRAPH)).any()}
     if not (gpus := computing or used):
-        return None, None
-    window_ns = sum(end_ns - start_ns for _, _, (start_ns, end_ns) in gpus)
-    busy_ns = sum(Intervals.of(rows).total_ns for rows in gpus.values())
-    return window_ns / 1e9, busy_ns / 1e9
+        return cast(schema.GpuTime, dict.fromkeys(schema.GpuTime.__annotations__))
+    window_s = sum(end_ns - start_ns for _, _, (start_ns, end_ns) in gpus) / 1e9
+    busy_s = sum(Intervals.of(rows).total_ns for rows in gpus.values()) / 1e9
+    return {
+        "window_s": window_s,
+        "busy_s": busy_s,
+        "gpu_busy": busy_s / window_s if window_s else None,
+        "communication_s": communication_ns / 1e9,
+        "exposed_communication_s": (communication_ns - hidden_ns) / 1e9,
+    }
 
 
 def _of_kinds(traces: Sequence[Trace], *kinds: str) -> pd.DataFrame:
@@ -149,30 +149,15 @@ def _collectives(
 
 
 def _rank(lane: Lane, matched: pd.DataFrame) -> schema.RankTotals:
-    window_s = busy_s = communication_s = exposed_s = None
-    if lane.on_gpu:
-        window_s, busy_s = _window_and_busy_s([lane])
-        communicating = lane.time_in(NCCL, OTHER_COLLECTIVE)
-        hidden_ns = communicating.overlap_ns(lane.time_in(COMPUTE, GRAPH))
-        communication_s = communicating.total_ns / 1e9
-        exposed_s = (communicating.total_ns - hidden_ns) / 1e9
     return {
         "name": lane.name,
         "rank": lane.trace.rank,
         "path": str(lane.trace.path),
         "device": lane.trace.device_names.get(lane.device, lane.device),
-        "window_s": window_s,
-        "busy_s": busy_s,
-        "gpu_busy": _share(busy_s, window_s),
-        "communication_s": communication_s,
-        "exposed_communication_s": exposed_s,
+        **_gpu_time([lane]),
         **_waiting_split(matched),
         "caused_waiting_s": _seconds(matched, "caused_ns") if len(matched) else None,
     }
-
-
-def _share(part: float | None, whole: float | None) -> float | None:
-    return part / whole if part is not None and whole else None
 
 
 def _straggler(lanes: Sequence[Lane], matched: pd.DataFrame) -> schema.Straggler | None:

@@ -5,7 +5,7 @@ ranks is the transfer, and the rest of each duration is waiting. This needs no c
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -63,16 +63,12 @@ def _groups(lanes: Sequence[Lane]) -> list[_Members]:
             # An unnamed group could be any of those that the file lists.
             if group or trace.rank is None or rows["ranks"].notna().all():
                 groups[scope, group][number] = rows
-    cycles = (cycle for members in groups.values() for cycle in _cycles(lanes, members))
+    cycles = (
+        {number: members[number] for number in sorted(cycle)}
+        for members in groups.values()
+        for cycle in _cycles(lanes, members)
+    )
     return [members for members in cycles if _is_one_group(lanes, members)]
-
-
-def _cycles(lanes: Sequence[Lane], members: _Members) -> list[_Members]:
-    own = {number: lanes[number] for number in members}
-    is_ranked = all(lane.trace.rank is not None for lane in own.values())
-    if is_ranked and _is_one_group(lanes, members):
-        return [members]
-    return [{n: members[n] for n in sorted(cycle)} for cycle in _split_into_cycles(own)]
 
 
 def _is_one_group(lanes: Sequence[Lane], members: _Members) -> bool:
@@ -145,9 +141,12 @@ def _nearest(times_ns: NDArray[np.int64], targets_ns: NDArray[np.int64]) -> NDAr
     return order[np.searchsorted(ordered[:-1] + np.diff(ordered) // 2, targets_ns)]
 
 
-def _split_into_cycles(lanes: Mapping[int, Lane]) -> list[list[int]]:
-    """Groups the lanes by the cycle of the profiler's schedule. Returns [] if that is unclear."""
-    by_start = sorted(lanes, key=lambda number: lanes[number].window_ns)
+def _cycles(lanes: Sequence[Lane], members: _Members) -> list[list[int]]:
+    """Groups the members by the cycle of the profiler's schedule. Returns [] if that is unclear."""
+    are_ranked = all(lanes[number].trace.rank is not None for number in members)
+    if are_ranked and _is_one_group(lanes, members):
+        return [list(members)]
+    by_start = sorted(members, key=lambda number: lanes[number].window_ns)
     by_rank = defaultdict(list)
     for number in by_start:
         by_rank[lanes[number].rank_name].append(number)
@@ -165,8 +164,7 @@ def _split_into_cycles(lanes: Mapping[int, Lane]) -> list[list[int]]:
                 break
         else:
             cycles.append([number])
-    are_ranked = all(lane.trace.rank is not None for lane in lanes.values())
-    if len(cycles) == len(lanes) and are_ranked and len(set(map(len, by_rank.values()))) == 1:
+    if len(cycles) == len(members) and are_ranked and len(set(map(len, by_rank.values()))) == 1:
         # The ranks' clocks differ, so only the order of their files can pair them.
         return [list(cycle) for cycle in zip(*by_rank.values(), strict=True)]
     return cycles

@@ -137,10 +137,7 @@ class Attribution:
         if _WAITS.match(self._name(index)):
             where = scope.call.what.name if scope.call else self._name(index)
             where += f" in {scope.module}" if scope.module else ""
-            start_ns, duration_ns = (
-                host.starts_ns[index],
-                host.ends_ns[index] - host.starts_ns[index],
-            )
+            duration_ns = host.ends_ns[index] - (start_ns := host.starts_ns[index])
             if duration_ns > _SAMPLED_NS and (place := host.place_at(start_ns + duration_ns // 2)):
                 where += f" at {place}"
             self.waits.append(Wait(start_ns, duration_ns, where))

@@ -32,6 +32,7 @@ class Operand:
     # Empty unless it is a tensor with at least one dimension.
     shape: Shape
     dtype: str
+    # None if it is not one tensor, or if its shape was not recorded.
     element_bytes: int | None
     strides: Shape
     # Only for a number, a flag or a list of them.
@@ -53,9 +54,9 @@ def operands_of(call: Description) -> tuple[Operand, ...]:
     lists = [_decoded(text) for text in (call.dims, call.types, call.strides, call.values)]
     return tuple(
         Operand(
-            _whole_numbers(dims),
+            shape := _whole_numbers(dims),
             _DTYPES.get(str(dtype), str(dtype)),
-            element_bytes(str(dtype)),
+            element_bytes(str(dtype)) if list(shape) == dims else None,
             _whole_numbers(strides),
             _decoded(value.lower()) if isinstance(value, str) else None,
         )

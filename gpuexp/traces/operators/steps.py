@@ -81,7 +81,7 @@ def traced_steps(
     if is_on_gpu:
         return _on_gpu(trace, attribution, windows_ns, are_in_a_row)
     # Other threads only help with an operator's work.
-    own = [i for i in attribution.order if host.thread_of(i) == host.thread_of(labels[0])]
+    own = [i for i in attribution.order if host.threads[i] == host.threads[labels[0]]]
     spans = (
         [i for i in own if a <= host.starts_ns[i] <= host.ends_ns[i] <= b] for a, b in windows_ns
     )

@@ -139,11 +139,10 @@ def _device(cells: _Cells) -> str:
 def _join_unnumbered_devices(events: list[Event]) -> None:
     """Assigns migrations, which have no context, to the GPU of that name if there is only one."""
     devices = {event.device for event in events}
-    for device in devices:
-        named = [other for other in devices if other.startswith(f"{device}, context ")]
-        if len(named) == 1:
-            for event in events:
-                event.device = named[0] if event.device == device else event.device
+    named = {name: [d for d in devices if d.startswith(f"{name}, context ")] for name in devices}
+    for event in events:
+        if len(named[event.device]) == 1:
+            [event.device] = named[event.device]
 
 
 def _bad_row(number: int) -> ConfigError:

@@ -23,10 +23,8 @@ from gpuexp.traces.operators.kinds import is_product
 from gpuexp.traces.readers.json_batches import EventBatches, decode
 from gpuexp.traces.readers.pytorch_collectives import (
     Collective,
-    Operator,
     collective_from_arguments,
     collective_from_shapes,
-    read_operator,
 )
 from gpuexp.traces.readers.pytorch_schema import MAX_NS, Arguments, ChromeEvent, Metadata, as_count
 
@@ -103,10 +101,10 @@ class _Collector:
         # By correlation id: the thread, the start in ns, and on ROCm the bytes of a copy.
         self._launches: dict[int | None, tuple[Hashable, int, object]] = {}
         self._kernels: list[tuple[Event, Collective | None]] = []
-        self._on_host: list[tuple[Event, Operator]] = []
+        self._on_host: list[tuple[Event, Description]] = []
         self._records: list[Span[Collective]] = []
-        self._annotations: list[Span[Operator]] = []
-        self._operators: list[Span[Operator]] = []
+        self._annotations: list[Span[Description]] = []
+        self._operators: list[Span[Description]] = []
 
     def add(self, batch: list[ChromeEvent]) -> None:
         self.any_event |= bool(batch)
@@ -116,8 +114,6 @@ class _Collector:
                 continue
             if category in _OPERATORS:
                 self._add_span(event, _described(event, args), args.sequence)
-                if event.name.startswith(_COLLECTIVE_PREFIXES):
-                    self._add_operator(event, args)
             elif category in _LAUNCHES:
                 if event.ts is not None and (launch := as_count(args.correlation)) is not None:
                     size = args.size if args.bytes is None else args.bytes
@@ -137,6 +133,8 @@ class _Collector:
             start_ns, thread = _nanoseconds(source.ts), (source.pid, source.tid)
             end_ns = start_ns + max(0, _nanoseconds(source.dur))
             self.host.add(what, thread, start_ns, end_ns, as_count(number))
+            if source.name.startswith(_COLLECTIVE_PREFIXES):
+                self._add_collective(source, (thread, start_ns, end_ns))
 
     def _add_gpu_event(self, source: ChromeEvent, args: Arguments) -> None:
         if source.ts is None or source.dur is None:
@@ -155,23 +153,17 @@ class _Collector:
         else:
             event.kind, event.op, event.bytes = COPY, copy_direction(name), as_count(args.bytes)
 
-    def _add_operator(self, source: ChromeEvent, args: Arguments) -> None:
-        if source.ts is None or source.dur is None or source.dur < 0:
-            return
-        start_ns, duration_ns = _nanoseconds(source.ts), _nanoseconds(source.dur)
-        place = ((source.pid, source.tid), start_ns, start_ns + duration_ns)
-        if source.name == "record_param_comms":
-            if call := collective_from_arguments(args):
-                self._records.append(Span(*place, call))
-            return
-        operator = read_operator(source.name, args)
-        if source.name.startswith("gloo:"):
-            event = Event(HOST, source.name, start_ns, duration_ns, "CPU")
-            self.events.append(event)
+    def _add_collective(self, source: ChromeEvent, place: tuple[Hashable, int, int]) -> None:
+        name, args, (_, start_ns, end_ns) = source.name, source.args or _NO_ARGUMENTS, place
+        operator = Description(OPERATOR, name, bytes(args.input_dims), bytes(args.input_types))
+        if name.startswith("gloo:"):
+            self.events.append(event := Event(HOST, name, start_ns, end_ns - start_ns, "CPU"))
             self._on_host.append((event, operator))
-        else:
-            spans = self._annotations if source.name.startswith("nccl:") else self._operators
+        elif name != "record_param_comms":
+            spans = self._annotations if name.startswith("nccl:") else self._operators
             spans.append(Span(*place, operator))
+        elif call := collective_from_arguments(args):
+            self._records.append(Span(*place, call))
 
     def link(self, default_ranks: int | None) -> bool:
         """Adds what each event's launch says. Returns whether `default_ranks` was relied on."""

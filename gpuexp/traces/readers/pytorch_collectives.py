@@ -1,12 +1,11 @@
 """Reads the operation, size and group of a collective from what torch records about its call."""
 
-import math
 from typing import NamedTuple
 
-import msgspec
-
 from gpuexp.results.bandwidth import GATHERS, SCATTERS, size_bytes
+from gpuexp.traces.host import Description
 from gpuexp.traces.names import BARRIER, UNKNOWN, collective_op, element_bytes
+from gpuexp.traces.operators.operands import operands_of
 from gpuexp.traces.readers.pytorch_schema import Arguments, as_count
 
 
@@ -15,14 +14,6 @@ class Collective(NamedTuple):
     bytes: int | None = None
     ranks: int | None = None
     group: str = ""
-
-
-class Operator(NamedTuple):
-    """An annotation such as `nccl:all_reduce`, or an operator such as `c10d::allreduce_`."""
-
-    name: str
-    # Empty if shapes were not recorded, and None for an input that is not one tensor.
-    input_bytes: tuple[int | None, ...]
 
 
 def collective_from_arguments(args: Arguments) -> Collective | None:
@@ -45,37 +36,27 @@ def collective_from_arguments(args: Arguments) -> Collective | None:
     return Collective(op, 0 if op == BARRIER else size, ranks, group)
 
 
-def read_operator(name: str, args: Arguments) -> Operator:
-    shapes, types = (
-        msgspec.json.decode(raw or b"[]") for raw in (args.input_dims, args.input_types)
-    )
-    if not (isinstance(shapes, list) and isinstance(types, list) and len(shapes) == len(types)):
-        return Operator(name, ())
-    return Operator(name, tuple(map(_tensor_bytes, shapes, types)))
-
-
-def _tensor_bytes(shape: object, dtype: object) -> int | None:
-    width = element_bytes(str(dtype))
-    if width is None or not isinstance(shape, list) or not all(isinstance(n, int) for n in shape):
-        return None
-    return as_count(width * math.prod(shape))
+def _input_bytes(call: Description) -> list[int | None]:
+    """Empty if shapes were not recorded, and None for an input that is not one tensor."""
+    return [o.element_bytes and as_count(o.element_bytes * o.elements) for o in operands_of(call)]
 
 
 def collective_from_shapes(
-    annotation: Operator, outer: Operator | None, ranks: int | None
+    annotation: Description, outer: Description | None, ranks: int | None
 ) -> Collective:
-    """Uses the input shapes of the call's annotation, and of the operator around it."""
+    """Uses the input shapes of a label such as `nccl:all_reduce`, and of the operator around it."""
     op = collective_op(annotation.name)
     if op == BARRIER:
         return Collective(op, 0, ranks)
-    if outer and op in GATHERS + SCATTERS and len(buffers := outer.input_bytes[:2]) == 2:
+    if outer and op in GATHERS + SCATTERS and len(buffers := _input_bytes(outer)[:2]) == 2:
         part, whole = sorted(size or 0 for size in buffers)
         if part:
             return Collective(op, whole, whole // part)
-    known = [size for size in annotation.input_bytes if size is not None]
+    sizes = _input_bytes(annotation)
     # What a scatter lists as its input depends on the back end and on the rank.
-    if not known or len(known) < len(annotation.input_bytes) or op in (UNKNOWN, "scatter"):
+    if not sizes or None in sizes or op in (UNKNOWN, "scatter"):
         return Collective(op, None, ranks)
+    total = sum(filter(None, sizes))
     if op in GATHERS:
-        return Collective(op, size_bytes(op, sum(known), ranks) if ranks else None, ranks)
-    return Collective(op, sum(known), ranks)
+        return Collective(op, size_bytes(op, total, ranks) if ranks else None, ranks)
+    return Collective(op, total, ranks)

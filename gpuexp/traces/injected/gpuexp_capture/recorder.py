@@ -6,25 +6,12 @@ import uuid
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from .host_samples import HostSampler
 
 # The prefix that torch's profiler gives a module's call under with_stack=True.
 MODULE_LABEL = "nn.Module: "
-
-
-class GroupInfo(TypedDict):
-    pg_name: str
-    pg_size: int
-
-
-class DistributedInfo(TypedDict):
-    """A rank and its process groups, in the form of torch's own `distributedInfo`."""
-
-    rank: int
-    world_size: int
-    pg_config: list[GroupInfo]
 
 
 class Recorder:
@@ -95,8 +82,8 @@ class Recorder:
             self._api._disable_profiler()
             self._api._enable_record_function(True)
 
-    def groups(self) -> DistributedInfo | None:
-        """None unless the process is in a process group."""
+    def groups(self) -> dict[str, Any] | None:
+        """The rank and its process groups, as in torch's `distributedInfo`. None outside any."""
         distributed = self._torch.distributed
         if not (distributed.is_available() and distributed.is_initialized()):
             return None

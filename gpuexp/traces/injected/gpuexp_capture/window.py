@@ -8,13 +8,13 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from . import FAILED, RECORDING, SAVED, SAVING, START_FILE, STATE_SUFFIX, TRACE_SUFFIX, WAITING
-from .recorder import DistributedInfo, Recorder
+from .recorder import Recorder
 
 # This signal is only simulated, with interrupt_main, so it interrupts no system call.
 _WAKE_SIGNAL = signal.SIGRTMAX
@@ -29,12 +29,12 @@ class Window:
         self._folder, self._delay_s, self._duration_s = Path(folder), delay_s, duration_s
         self._program_profiles = False
         self._reset()
-        _handle_if_unhandled(_WAKE_SIGNAL, lambda *_: self._advance())
+        _replace_handler(_WAKE_SIGNAL, signal.SIG_DFL, lambda *_: self._advance())
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
         self._state, self._note = "", ""
-        self._groups: DistributedInfo | None = None
+        self._groups: dict[str, Any] | None = None
         self._opens_at_s = self._closes_at_s = 0.0
         self._opening = self._terminated = self._exiting = False
 
@@ -80,7 +80,7 @@ class Window:
 
     def forget_parent(self) -> None:
         self._recorder.mute()
-        _remove_handler(signal.SIGTERM, self._terminate)
+        _replace_handler(signal.SIGTERM, self._terminate, signal.SIG_DFL)
         self._reset()
 
     def _shared_start_s(self) -> float:
@@ -124,7 +124,7 @@ class Window:
         self._closes_at_s += time.time() - began_s  # CUPTI can take seconds to load
         self._enter(RECORDING, "")
         self._opening = False
-        _handle_if_unhandled(signal.SIGTERM, self._terminate)
+        _replace_handler(signal.SIGTERM, signal.SIG_DFL, self._terminate)
 
     def _close(self, wait_for_gpus: bool) -> None:
         if self._state not in (RECORDING, SAVING):
@@ -144,14 +144,14 @@ class Window:
             }
             self._recorder.save(self._path(TRACE_SUFFIX), metadata)
             self._enter(SAVED)
-        _remove_handler(signal.SIGTERM, self._terminate)
+        _replace_handler(signal.SIGTERM, self._terminate, signal.SIG_DFL)
         if self._terminated:
             os.kill(os.getpid(), signal.SIGTERM)
 
     def _terminate(self, *_: object) -> None:
         """Handles SIGTERM: saves the trace, and then dies of the signal as it would have."""
         self._terminated = True
-        _remove_handler(signal.SIGTERM, self._terminate)
+        _replace_handler(signal.SIGTERM, self._terminate, signal.SIG_DFL)
         if self._state != SAVING:
             self._close(wait_for_gpus=False)
             os.kill(os.getpid(), signal.SIGTERM)
@@ -189,17 +189,11 @@ class Window:
                     self._enter(FAILED, f"the profiler failed with {error!r}")
 
 
-def _handle_if_unhandled(number: int, handler: Callable[..., None]) -> None:
-    """Off the main thread, Python refuses to change a handler, and this does nothing."""
-    if signal.getsignal(number) == signal.SIG_DFL:
+def _replace_handler(number: int, expected: Any, handler: Any) -> None:
+    """Leaves a handler of the program's in place. Off the main thread, Python refuses a change."""
+    if signal.getsignal(number) == expected:
         with suppress(ValueError):
             signal.signal(number, handler)
-
-
-def _remove_handler(number: int, handler: Callable[..., None]) -> None:
-    if signal.getsignal(number) == handler:
-        with suppress(ValueError):
-            signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager
