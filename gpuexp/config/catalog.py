@@ -18,7 +18,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
 from hydra.plugins.config_source import ConfigResult, ConfigSource
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from gpuexp.config import BUILT_IN_DIR
@@ -255,7 +255,7 @@ class OptionFiles(ConfigSource):
 
 def _refuse_option_set_as_a_key(path: Path, data: dict[str, Any]) -> None:
     for group in _default_options():
-        if not isinstance(value := data.get(group, {}), dict) and "${" not in str(value):
+        if not isinstance(value := data.get(group, {}), dict) and value != MISSING:
             raise ConfigError(
                 f"{path} sets {group} to {value}, where 'key: value' lines belong. To choose an "
                 f"option, write '- override /{group}: NAME' under 'defaults:'."

@@ -160,7 +160,7 @@ def _shapes(shape: Option) -> list[Option]:
     if "index" not in shape:
         return [_with_mnk(shape)]
     entries = _entries(shape)
-    if shape["index"] is not None and shape["index"] >= len(entries):
+    if shape["index"] is not None and shape["index"] not in range(len(entries)):
         raise ConfigError(
             f"shape.index={shape['index']}: there are {len(entries)} shapes, counted from 0."
         )
@@ -183,13 +183,14 @@ def _with_mnk(shape: Option) -> Option:
 
 
 def _entries(shape: Option) -> list[Option]:
-    if "shapes" not in shape:
+    keys = ("distribution", "count", "low", "high", "multiple", "seed")
+    if "shapes" not in shape and shape.keys() >= {*keys}:
         if shape["low"] > shape["high"] or shape["multiple"] > shape["high"]:
             raise ConfigError("shape.low and shape.multiple must not be above shape.high.")
-        keys = ("distribution", "count", "low", "high", "multiple", "seed")
         return sample_shapes(*(shape[key] for key in keys))
-    if not shape["shapes"]:
-        raise ConfigError("shape=list needs shapes, as in 'shape.shapes=[[64,64,64],[128,64,32]]'.")
+    if not (isinstance(shape.get("shapes"), list) and shape["shapes"]):
+        example = "'shape.shapes=[[64,64,64],[128,64,32]]'"
+        raise ConfigError(f"shape={shape['name']} needs shapes, as in {example}.")
     return [_listed(entry, _entry_keys(shape)) for entry in shape["shapes"]]
 
 

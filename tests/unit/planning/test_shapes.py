@@ -59,6 +59,24 @@ def test_bad_shapes(overrides, expected):
         build_plan(overrides.split())
 
 
+@pytest.mark.parametrize(
+    ("option", "text", "expected"),
+    [
+        ("shape=own", "index: 1", "shape=own needs shapes"),
+        ("shape=own", "index: 0\nshapes: 3", "shape=own needs shapes"),
+        ("shape=own", "index: a\nshapes: [[1,2,3]]", "there are 1 shapes"),
+        ("experiment=own", "# @package _global_\nshape: ${seed}", "'key: value' lines belong"),
+        ("experiment=own", "# @package _global_\ndefaults: [override /shape: null]", "no shape"),
+    ],
+)
+def test_bad_shapes_in_a_users_option(tmp_path, option, text, expected):
+    path = tmp_path / f"{option.replace('=', '/')}.yaml"
+    path.parent.mkdir()
+    path.write_text(text + "\n")
+    with pytest.raises(ConfigError, match=expected):
+        build_plan([option], [tmp_path])
+
+
 def test_sizes_in_bytes_as_overrides():
     sizes = shapes("shape.bytes=4096,4KiB,1GB,1.5MiB,1e9", keys=["bytes"])
     assert sizes == [(4096,), (4096,), (10**9,), (3 * 2**19,), (10**9,)]
