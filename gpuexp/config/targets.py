@@ -49,7 +49,11 @@ class TargetChecker:
             if inner is None:
                 break
             spec, names = inner, names[1:]
-        _check_name_appears(f"{key}={target}", spec, names[0])
+        if (path := Path(spec.origin or "")).suffix == ".py" and path.is_file():
+            source, name = path.read_text(errors="replace"), names[0]
+            if name not in re.findall(r"\w+", source) and not _DYNAMIC.search(source):
+                hint = did_you_mean(name, re.findall(r"^(?:def|class) (\w+)", source, re.MULTILINE))
+                raise ConfigError(f"{key}={target}: {path} has no '{name}'.{hint}")
 
     def _find_module(self, name: str) -> ModuleSpec | None:
         importlib.invalidate_caches()
@@ -60,13 +64,3 @@ class TargetChecker:
             return importlib.util.find_spec(name) or spec
         except ValueError:  # imported already, but from no file
             return None
-
-
-def _check_name_appears(setting: str, spec: ModuleSpec, name: str) -> None:
-    path = Path(spec.origin or "")
-    if path.suffix != ".py" or not path.is_file():
-        return
-    source = path.read_text(errors="replace")
-    if name not in re.findall(r"\w+", source) and not _DYNAMIC.search(source):
-        defined = re.findall(r"^(?:def|class) (\w+)", source, re.MULTILINE)
-        raise ConfigError(f"{setting}: {path} has no '{name}'.{did_you_mean(name, defined)}")

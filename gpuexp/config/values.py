@@ -87,14 +87,11 @@ def read_swept(key: str, typed: Sequence[Any]) -> list[Any]:
     values = [read_values(key, value) for value in typed]
     if _holds_counts(key) or len(set(map(repr, values))) == len(set(map(repr, typed))):
         return values
-    return [_numbers_as_text(one, value) for one, value in zip(typed, values, strict=True)]
+    return [map_leaves(_read_all_but_numbers, value, key) for value in typed]
 
 
-def _numbers_as_text(typed: Any, value: Any) -> Any:
-    if isinstance(value, list):
-        return [_numbers_as_text(*pair) for pair in zip(typed, value, strict=True)]
-    if isinstance(value, dict):
-        return {name: _numbers_as_text(typed[name], item) for name, item in value.items()}
+def _read_all_but_numbers(key: str, typed: Any) -> Any:
+    value = read_values(key, typed)
     return str(typed) if isinstance(typed, Unquoted) and type(value) in (int, float) else value
 
 

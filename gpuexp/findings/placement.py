@@ -59,9 +59,8 @@ def ranks_skewed(record: Record) -> str | None:
 
 
 def straggler(record: Record) -> str | None:
-    ranks = [
-        r for r in record.method.get("collective", {}).get("ranks", []) if "compute_time_s" in r
-    ]
+    ranks = record.method.get("collective", {}).get("ranks", [])
+    ranks = [rank for rank in ranks if "compute_time_s" in rank]
     if len(ranks) < 2:
         return None
     *others, slowest = sorted(ranks, key=lambda rank: rank["compute_time_s"])

@@ -4,9 +4,9 @@ from gpuexp.hardware.architectures import faster_dtypes, lacks_dtype
 from gpuexp.results.metrics.derived import HIDDEN_WAIT_RATIO, cards_of, crosses_link
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_seconds, significant
+from gpuexp.support.words import listed
 from gpuexp.workloads.advice import lacking, offers_tf32, own_remedy, suggest, try_one_of
 
-_MAX_NAMED_MODULES = 3
 # Every caller pays this much launch overhead, so it needs no finding.
 _FEW_LAUNCHES_S = 50e-6
 
@@ -16,10 +16,9 @@ def code_changed(record: Record) -> str | None:
         return None
     now = record.environment["code"]
     edits = [f"{name} from {digest} to {now[name]}" for name, digest in before.items()]
-    more = f" and {len(edits) - _MAX_NAMED_MODULES} more" if len(edits) > _MAX_NAMED_MODULES else ""
     return (
         "Your code was edited during the sweep, so earlier points measured a different version. "
-        f"Changed hashes: {', '.join(edits[:_MAX_NAMED_MODULES])}{more}. Run the sweep again."
+        f"Changed hashes: {listed(edits)}. Run the sweep again."
     )
 
 
@@ -53,34 +52,25 @@ def may_stay_in_l2(record: Record) -> bool:
 
 def above_peak(record: Record) -> str | None:
     metrics, peak = record.metrics, record.method.get("peak")
+    peak_gb_s = metrics.get("peak_bandwidth_gb_s")
     if peak and metrics["tflops"] > peak["ceiling_tflops"]:
         dtype = record.method["dtype_ran"]
-        return (
+        evidence = (
             f"{significant(metrics['tflops'])} TFLOP/s is above this device's {dtype} peak of "
-            f"{significant(peak['ceiling_tflops'])} "
-            f"({peak['source']}), so "
-        ) + (
-            own_remedy(record, "above_peak")
-            or f"the FLOP count, dtype or time is wrong. Check {_count_of(record, 'flops')}."
-            + try_one_of(lacking(record, "timer=wall"), f"your own peak with peaks.{dtype}=TFLOPS")
+            f"{significant(peak['ceiling_tflops'])} ({peak['source']})"
         )
-    peak_gb_s = metrics.get("peak_bandwidth_gb_s")
-    if peak_gb_s and metrics["bandwidth_gb_s"] * _share_past_l2(record) > peak_gb_s:
-        return (
-            f"{significant(metrics['bandwidth_gb_s'])} GB/s is above the peak memory bandwidth of "
-            f"{significant(peak_gb_s)}, so "
-        ) + (
-            own_remedy(record, "above_peak")
-            or f"part of the data comes from a cache, or the byte count is wrong. "
-            f"Check {_count_of(record, 'bytes')}."
-            + try_one_of(lacking(record, "policy.cache=cold") or "your own peaks.bandwidth_gb_s=")
-        )
-    return None
-
-
-def _count_of(record: Record, name: str) -> str:
-    """Where the user would correct the count."""
-    return f"workload.{name}" if name in record.config["workload"] else f"the step's {name}"
+        count, cause = "flops", "the FLOP count, dtype or time is wrong"
+        to_try = [lacking(record, "timer=wall"), f"your own peak with peaks.{dtype}=TFLOPS"]
+    elif peak_gb_s and metrics["bandwidth_gb_s"] * _share_past_l2(record) > peak_gb_s:
+        rate, limit = significant(metrics["bandwidth_gb_s"]), significant(peak_gb_s)
+        evidence = f"{rate} GB/s is above the peak memory bandwidth of {limit}"
+        count, cause = "bytes", "part of the data comes from a cache, or the byte count is wrong"
+        to_try = [lacking(record, "policy.cache=cold") or "your own peaks.bandwidth_gb_s="]
+    else:
+        return None
+    source = f"workload.{count}" if count in record.config["workload"] else f"the step's {count}"
+    advice = own_remedy(record, "above_peak") or f"{cause}. Check {source}.{try_one_of(*to_try)}"
+    return f"{evidence}, so {advice}"
 
 
 def _emulated_bf16(record: Record) -> str | None:
@@ -147,14 +137,11 @@ def tf32_available(record: Record) -> str | None:
         return None
     if record.environment["variables"].get("NVIDIA_TF32_OVERRIDE") == "0":  # it forbids TF32
         return None
+    own = own_remedy(record, "tf32_available")
+    advice = f" {own}" if own else suggest(record, "dtype=tf32")
     return (
         f"This ran in full fp32, without tensor cores. {record.environment['device']['name']} has "
-        "TF32, which is faster at a relative error of about 3e-4."
-        + (
-            f" {own}"
-            if (own := own_remedy(record, "tf32_available"))
-            else suggest(record, "dtype=tf32")
-        )
+        f"TF32, which is faster at a relative error of about 3e-4.{advice}"
     )
 
 

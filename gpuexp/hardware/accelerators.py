@@ -28,10 +28,12 @@ def other_accelerators(own: torch.device) -> list[Accelerator]:
 
     A step may first use one when it is called, so look after its first call.
     """
-    found = {
-        accelerator.device: accelerator
-        for accelerator in _found_by_cuda_driver() + _found_by_torch()
-    }
+    # The driver also knows of GPUs that only another library uses, such as CuPy.
+    by_driver = [
+        Accelerator(f"cuda:{index}", name, partial(synchronize_gpu, index))
+        for index, name in gpus_with_context().items()
+    ]
+    found = {accelerator.device: accelerator for accelerator in by_driver + _found_by_torch()}
     return [accelerator for device, accelerator in sorted(found.items()) if device != str(own)]
 
 
@@ -48,14 +50,6 @@ def available_other_backend() -> str | None:
     if (kind := other_backend()) is None:
         return None
     return kind if torch.get_device_module(kind.replace("ROCm", "cuda")).is_available() else None
-
-
-def _found_by_cuda_driver() -> list[Accelerator]:
-    """The driver also knows of GPUs that only another library uses, such as CuPy."""
-    return [
-        Accelerator(f"cuda:{index}", name, partial(synchronize_gpu, index))
-        for index, name in gpus_with_context().items()
-    ]
 
 
 def _found_by_torch() -> list[Accelerator]:

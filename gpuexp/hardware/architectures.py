@@ -18,19 +18,14 @@ _WITHOUT_TENSOR_CORES = re.compile(r"\b(GTX 16\d\d|MX[45]50|T(400|5[05]0|600|1[0
 _FLOAT_BITS = {"fp64": 64, "fp32": 32, "tf32": 19, "bf16": 16, "fp16": 16, "fp8": 8}
 
 
-def _capability(device: DeviceInfo) -> Capability:
-    major, minor = device.get("compute_capability", (0, 0))
-    return major, minor
-
-
 def lacks_dtype(device: DeviceInfo, dtype: str | None) -> bool:
     """Whether it is a GPU without arithmetic in this dtype. torch may still emulate it."""
     first = _FIRST_WITH_DTYPE.get(dtype or "", (0, 0))
-    return "compute_capability" in device and _capability(device) < first
+    return "compute_capability" in device and tuple(device["compute_capability"]) < first
 
 
 def has_tensor_cores(device: DeviceInfo) -> bool:
-    is_recent = _capability(device) >= _FIRST_WITH_TENSOR_CORES
+    is_recent = tuple(device.get("compute_capability", ())) >= _FIRST_WITH_TENSOR_CORES
     return is_recent and not _WITHOUT_TENSOR_CORES.search(device.get("name", ""))
 
 

@@ -40,11 +40,5 @@ def _describe_gpu(topology: Topology, slot: Slot) -> Layout:
     node, nearest_cpus, link = topology.node_of_pci_device(slot.address), None, slot.link
     if node is not None:
         nearest_cpus = format_ids(topology.nodes[topology.nearest(node, topology.cpu_nodes)].cpus)
-    return {
-        "name": slot.name,
-        "uuid": slot.uuid,
-        "address": slot.address,
-        "link": asdict(link) | {"peak_gb_s": link.peak_gb_s} if link else None,
-        "node": node,
-        "nearest_cpus": nearest_cpus,
-    }
+    link_fields = asdict(link) | {"peak_gb_s": link.peak_gb_s} if link else None
+    return asdict(slot) | {"link": link_fields, "node": node, "nearest_cpus": nearest_cpus}

@@ -116,12 +116,12 @@ def cards_named(typed: str, known: Sequence[Card] = ()) -> list[Card]:
     return [card for card in known if card in found and card.variant_of not in names]
 
 
-def nearest_names(typed: str, known: Sequence[Card], count: int = 3) -> list[str]:
+def nearest_names(typed: str, known: Sequence[Card]) -> list[str]:
     def likeness(name: str) -> float:
         one, other = (re.sub(r"\W|tesla|geforce", "", product_name(text)) for text in (typed, name))
         return SequenceMatcher(None, one, other).ratio()
 
-    return sorted((card.names[0] for card in known), key=likeness, reverse=True)[:count]
+    return sorted((card.names[0] for card in known), key=likeness, reverse=True)[:3]
 
 
 def _override(device: DeviceInfo, overrides: Mapping[str, Any], key: str) -> float | None:

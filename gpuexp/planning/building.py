@@ -67,7 +67,13 @@ def build_plan(
     swept_keys += (key for variant in variants for key in variant.swept)
     if "tracking.experiment" not in {axis.key for axis in axes}:
         variants = [replace(v, config=with_experiment_from_environment(v.config)) for v in variants]
-    tuning, variants = take_tuning(variants, launcher)
+    if tuning := _read_tuning(variants):
+        require_tunable([variant.config for variant in variants], launcher)
+    # Each trial runs once. `repeats` says how often the best are measured again.
+    once = {"repeats": 1} if tuning else {}
+    for index, variant in enumerate(variants):
+        config = {name: part for name, part in variant.config.items() if name != "tune"} | once
+        variants[index] = replace(variant, config=cast(Config, config))
     return Plan(
         list(overrides),
         list(dict.fromkeys(swept_keys)),
@@ -127,22 +133,9 @@ def _largest(variants: Sequence[Variant]) -> set[int]:
     return {i for each, least, most in ranges for i in each if least < each[i] == most}
 
 
-def take_tuning(
-    variants: Sequence[Variant], launcher: Option | None
-) -> tuple[Tuning | None, list[Variant]]:
-    first = variants[0].config
-    keys = as_parts(first)["tune"]
-    tuning = _read_tuning(keys, first, variants)
-    if tuning:
-        require_tunable([variant.config for variant in variants], launcher)
-    # Each trial runs once. `repeats` says how often the best are measured again.
-    once = {"repeats": 1} if tuning else {}
-    configs = ({k: v for k, v in one.config.items() if k != "tune"} | once for one in variants)
-    pairs = zip(variants, configs, strict=True)
-    return tuning, [replace(variant, config=cast(Config, config)) for variant, config in pairs]
-
-
-def _read_tuning(keys: Option, config: Config, variants: Sequence[Variant]) -> Tuning | None:
+def _read_tuning(variants: Sequence[Variant]) -> Tuning | None:
+    config = variants[0].config
+    keys = as_parts(config)["tune"]
     goals = [name for name in ("minimize", "maximize") if keys[name] is not None]
     if len(goals) > 1:
         raise ConfigError(

@@ -1,7 +1,6 @@
 """Rules on a point's whole config: what its keys imply or forbid, and who may share its process."""
 
 import json
-from functools import cache
 from importlib.util import find_spec
 
 from gpuexp.config.targets import TargetChecker
@@ -69,11 +68,6 @@ def _with_tf32(dtype: str, precision: Option, keeps_cudnn_tf32: bool) -> Option:
     return precision
 
 
-@cache
-def _bases_of(group: str) -> list[str]:
-    return [name for name in BUILT_IN_CLASSES if name.startswith(f"{group}/")]
-
-
 def _check_targets(config: Config, targets: TargetChecker) -> None:
     if config["monitor"].keys() & RESERVED_KEYS:
         raise ConfigError(
@@ -83,7 +77,9 @@ def _check_targets(config: Config, targets: TargetChecker) -> None:
     for key, option in components_of(config).items():
         group, base = key.partition(".")[0], option.get(BASE_KEY)
         file = f"{group}/{as_parts(config)[group]['name']}.yaml"
-        if base is not None and base not in (bases := _bases_of(group)):
+        is_built_in = str(base) in BUILT_IN_CLASSES and str(base).startswith(f"{group}/")
+        if not (base is None or is_built_in):
+            bases = (name for name in BUILT_IN_CLASSES if name.startswith(f"{group}/"))
             raise ConfigError(f"{file}: {BASE_KEY} is {base}. Name one of {', '.join(bases)}.")
         if option.get(TARGET_KEY) is not None:
             targets.check(f"{key}.{TARGET_KEY}", str(option[TARGET_KEY]))

@@ -76,11 +76,8 @@ class LocalRun(AbstractContextManager["LocalRun"]):
         """
         try:
             for points in [self._plan.points] if rounds is None else rounds:
-                self._points, self._busy_runners = (
-                    deque(_in_running_order(points)),
-                    len(self._runners),
-                )
-                self._unbuilt = points
+                self._points, self._unbuilt = deque(_in_running_order(points)), points
+                self._busy_runners = len(self._runners)
                 if self.is_spread:
                     self._run_side_by_side(on_record)
                 else:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.exceptions import ExperimentalWarning
 
 from gpuexp.results.stored import Settings
 
@@ -35,8 +36,7 @@ class Search:
         self._is_tried = numpy.zeros(len(grid), dtype=bool)
         self._chance = random.Random(seed)
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
             sampler = optuna.samplers.TPESampler(
                 n_startup_trials=_RANDOM_TRIALS, seed=seed, multivariate=True
             )

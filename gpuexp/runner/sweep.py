@@ -25,7 +25,7 @@ from gpuexp.runner.local import LocalRun
 from gpuexp.runner.outputs import Outcome, lock_sweep, log, prepare_outputs, write_outputs
 from gpuexp.runner.resuming import require_same_devices
 from gpuexp.runner.rounds import AutoRepeats, Tuner
-from gpuexp.runner.slurm.queue import JobWatcher
+from gpuexp.runner.slurm.queue import awaited_records
 from gpuexp.runner.slurm.submission import require_usable, submit
 from gpuexp.runner.workers.server_process import ServerProcess
 from gpuexp.support.credentials import redact
@@ -192,9 +192,9 @@ def _run_through_slurm(plan: Plan, outcome: Outcome, listener: Listener, detach:
             raise
         outcome.sweep.outdate_report()
     if not detach:
-        watch = JobWatcher(outcome.sweep)
-        progress = Progress(watch.point_count, listener)
-        for record in watch.records():
+        live = [job for job in read_jobs(outcome.sweep) if job.is_live]
+        progress = Progress(sum(len(job.folders) for job in live), listener)
+        for record in awaited_records(outcome.sweep, live):
             progress.count(record)
 
 
@@ -220,10 +220,7 @@ def _run_if_later_rank(plan: Plan, server: ServerProcess, is_resumed: bool) -> b
             text = f"Rank {position.rank}, {point.label}: {record.error}\n{log}"
             print(without_controls(text), file=sys.stderr)
 
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        LocalRun(plan, Path(scratch), server) as local_run,
-    ):
-        local_run.start()
-        local_run.run(print_failure)
+    with tempfile.TemporaryDirectory() as scratch, LocalRun(plan, Path(scratch), server) as here:
+        here.start()
+        here.run(print_failure)
     return True

@@ -133,9 +133,8 @@ def write_own_files(
     now = {name: _hash(folder / name) for name in {*new, *stale & {*listed}}}
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in new.items()}
     for name in new:
-        if now[name] not in (None, hashes[name], *listed.get(name, ())) and not is_own(
-            folder / name
-        ):
+        is_as_written = now[name] in (None, hashes[name], *listed.get(name, ()))
+        if not (is_as_written or is_own(folder / name)):
             raise FileExistsError(
                 f"{folder / name} is not as gpuexp wrote it, and would be lost. Move it away"
             )

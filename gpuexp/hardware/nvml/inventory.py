@@ -96,10 +96,9 @@ def card_facts(uuid: str) -> DeviceInfo:
             for name, query in queries.items():
                 try:
                     facts[name] = query()
-                except nvml.NVMLError as error:
-                    facts.setdefault("unavailable", {})[name] = f"NVML: {error}"
-                except UnsupportedError as error:
-                    facts.setdefault("unavailable", {})[name] = str(error)
+                except (nvml.NVMLError, UnsupportedError) as error:
+                    cause = f"NVML: {error}" if is_nvml_error(error) else str(error)
+                    facts.setdefault("unavailable", {})[name] = cause
     except UnsupportedError as error:
         facts["unavailable"] = dict.fromkeys(queries, str(error))
     return cast(DeviceInfo, facts)
@@ -171,10 +170,9 @@ def expected_gpu_name() -> str | None:
     """The first card's name, or None if points will run on the CPU. It does not import torch."""
     if are_gpus_hidden() or _torch_lacks_cuda():
         return None
-    try:
+    with suppress(UnsupportedError):
         return next(iter(card_names()), None)
-    except UnsupportedError:
-        return None
+    return None
 
 
 def expected_gpu_count() -> int:

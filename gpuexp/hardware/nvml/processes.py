@@ -91,9 +91,7 @@ def _graphics_pids(handle: Any) -> set[int]:
 
 
 def _is_desktop_program(pid: int) -> bool:
-    with suppress(
-        nvml.NVMLError, MissingBindingError
-    ):  # a container cannot name the host's processes
+    with suppress(nvml.NVMLError, MissingBindingError):  # a container lacks the host's processes
         program = as_text(nvml.nvmlSystemGetProcessName(pid)).partition(" ")[0]
         return bool(_DESKTOP_PROGRAMS.fullmatch(program.rpartition("/")[2]))
     return False

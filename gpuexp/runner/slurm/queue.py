@@ -118,42 +118,29 @@ def _state_from_files(sweep: SweepFolder, job: Job, is_array_known: bool) -> str
     return "CANCELLED" if is_array_known and not logs else UNKNOWN
 
 
-class JobWatcher:
-    """Waits for a sweep's jobs."""
-
-    def __init__(self, sweep: SweepFolder) -> None:
-        self._sweep = sweep
-        jobs = (job for job in read_jobs(sweep) if job.is_live)
-        self._awaited = {job.id: list(job.folders) for job in jobs}
-        self.point_count = sum(map(len, self._awaited.values()))
-        self._printed_reasons = {"", "None"}
-
-    def records(self) -> Iterator[Record]:
-        """Yields each record as it is written, until no job is left."""
-        start_s = time.monotonic()
-        while self._awaited:
-            time.sleep(min(max(_MIN_POLL_S, (time.monotonic() - start_s) / 20), _MAX_POLL_S))
-            self._print_pending_reason(jobs := refresh_jobs(self._sweep))
-            for job in jobs:
-                if job.id in self._awaited and job.state != "PENDING":
-                    yield from self._new_records(self._awaited[job.id])
-                    if not job.is_live:
-                        del self._awaited[job.id]
-
-    def _print_pending_reason(self, jobs: Sequence[Job]) -> None:
+def awaited_records(sweep: SweepFolder, jobs: Sequence[Job]) -> Iterator[Record]:
+    """Yields each record of these jobs as it is written, until none of them is left."""
+    awaited, printed_reasons = {job.id: list(job.folders) for job in jobs}, {"", "None"}
+    start_s = time.monotonic()
+    while awaited:
+        time.sleep(min(max(_MIN_POLL_S, (time.monotonic() - start_s) / 20), _MAX_POLL_S))
+        jobs = refresh_jobs(sweep)
         live = [job for job in jobs if job.is_live]
         is_stuck = live and all(job.state == "PENDING" for job in live)
-        if is_stuck and live[0].detail not in self._printed_reasons:
-            self._printed_reasons.add(live[0].detail)
+        if is_stuck and live[0].detail not in printed_reasons:
+            printed_reasons.add(live[0].detail)
             print(f"Job {live[0].id} is pending: {live[0].detail}", file=sys.stderr)
+        for job in jobs:
+            if job.id in awaited and job.state != "PENDING":
+                yield from _new_records(sweep, awaited[job.id])
+                if not job.is_live:
+                    del awaited[job.id]
 
-    def _new_records(self, folders: list[str]) -> Iterator[Record]:
-        # NFS caches that a file was missing, but listing its folder refreshes that.
-        for name in sorted(set(folders).intersection(os.listdir(self._sweep.path))):
-            if RESULT_FILE in os.listdir(self._sweep.path / name):
-                try:
-                    record = read_record(self._sweep.path / name / RESULT_FILE)
-                except ConfigError:  # the node has just moved it away to retry the point
-                    continue
+
+def _new_records(sweep: SweepFolder, folders: list[str]) -> Iterator[Record]:
+    # NFS caches that a file was missing, but listing its folder refreshes that.
+    for name in sorted(set(folders).intersection(os.listdir(sweep.path))):
+        if RESULT_FILE in os.listdir(sweep.path / name):
+            with suppress(ConfigError):  # the node has just moved it away to retry the point
+                yield read_record(sweep.path / name / RESULT_FILE)
                 folders.remove(name)
-                yield record
