@@ -1,14 +1,10 @@
 """Rules on a point's whole config: what its keys imply or forbid, and who may share its process."""
 
 import json
-from collections.abc import Iterable
-from functools import cache
 from importlib.util import find_spec
 
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError
-from gpuexp.hardware.host.locality import binds_host, require_existing
-from gpuexp.hardware.host.topology import Topology
 from gpuexp.planning.devices import require_spreadable
 from gpuexp.policies.specs import policy_spec
 from gpuexp.results.stored import Config, Option, as_parts, components_of
@@ -55,13 +51,6 @@ def require_installed(config: Config) -> None:
             raise ConfigError(f"{who} needs {package}. Install it with: pip install {package}")
 
 
-def require_placeable_here(configs: Iterable[Config]) -> None:
-    topology = Topology()
-    for config in configs:
-        if binds_host(config["placement"]):
-            require_existing(config["placement"], topology)
-
-
 def _with_tf32(dtype: str, precision: Option, keeps_cudnn_tf32: bool) -> Option:
     """The TF32 flags that are null follow the dtype."""
     precision, implied = dict(precision), dtype == "tf32"
@@ -79,11 +68,6 @@ def _with_tf32(dtype: str, precision: Option, keeps_cudnn_tf32: bool) -> Option:
     return precision
 
 
-@cache
-def _bases_of(group: str) -> list[str]:
-    return [name for name in BUILT_IN_CLASSES if name.startswith(f"{group}/")]
-
-
 def _check_targets(config: Config, targets: TargetChecker) -> None:
     if config["monitor"].keys() & RESERVED_KEYS:
         raise ConfigError(
@@ -93,7 +77,9 @@ def _check_targets(config: Config, targets: TargetChecker) -> None:
     for key, option in components_of(config).items():
         group, base = key.partition(".")[0], option.get(BASE_KEY)
         file = f"{group}/{as_parts(config)[group]['name']}.yaml"
-        if base is not None and base not in (bases := _bases_of(group)):
+        is_built_in = str(base) in BUILT_IN_CLASSES and str(base).startswith(f"{group}/")
+        if not (base is None or is_built_in):
+            bases = (name for name in BUILT_IN_CLASSES if name.startswith(f"{group}/"))
             raise ConfigError(f"{file}: {BASE_KEY} is {base}. Name one of {', '.join(bases)}.")
         if option.get(TARGET_KEY) is not None:
             targets.check(f"{key}.{TARGET_KEY}", str(option[TARGET_KEY]))
