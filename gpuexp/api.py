@@ -148,7 +148,7 @@ def _as_frame(sweep: LoadedSweep) -> pandas.DataFrame:
     if sweep.study:
         frame.attrs["claims"] = [judgement.to_dict() for judgement in sweep.judgements]
     if sweep.speedups:
-        frame.attrs["speedups"] = [speedup.to_dict() for speedup in sweep.speedups.each]
+        frame.attrs["speedups"] = [speedup.to_dict() for speedup in sweep.speedups.pairs]
     if scores := suite_scores(sweep.pooled):
         frame.attrs["suite"] = {score.name: score.figures() for score in scores}
     if sweep.tuned:

@@ -24,16 +24,16 @@ _UNHEALTHY_FINDINGS = ("thermal_throttled", "no_interconnect")
 def entry_from(sweep: LoadedSweep) -> tuple[dict[str, Any], dict[str, str]]:
     """Returns the entry, and the reason for each point that was left out."""
     reasons = {point.label: _why_unfit(point) for point in sweep.pooled}
-    points = [point for point in sweep.pooled if not reasons[point.label]]
+    points = sweep.pooled.having(lambda point: not reasons[point.label])
     if not points:
         label, reason = next(iter(reasons.items()))
         raise ConfigError(f"No point of {sweep.path.name} can enter the atlas. {label}: {reason}")
     if failing := [one.claim.name for one in sweep.judgements if _shows_a_fault(one)]:
         raise ConfigError(f"The atlas is for healthy cards, and these fail: {listed(failing)}.")
-    environments = [point.records[0].environment for point in points]
-    if len(names := dict.fromkeys(one["device"]["name"] for one in environments)) > 1:
-        raise ConfigError(f"An entry is of one model, and this sweep ran on {listed([*names])}.")
-    device, versions = environments[0]["device"], environments[0].get("versions", {})
+    if len(names := points.device_names) > 1:
+        raise ConfigError(f"An entry is of one model, and this sweep ran on {listed(names)}.")
+    environment = points.records[0].environment
+    device, versions = environment["device"], environment.get("versions", {})
     software = {"driver": device.get("driver")} | {name: versions.get(name) for name in _SOFTWARE}
     content = {
         "card": device["name"],
@@ -68,11 +68,9 @@ def why_unhealthy(point: PooledPoint) -> str | None:
         return "It ran on a CPU."
     if granted_share(record) < 1 or rated_sms(device) not in (None, device["sm_count"]):
         return "It had only a part of the card."
-    if flaw := point.flaw():
-        return f"It has the finding {flaw.code}."
-    for code in _UNHEALTHY_FINDINGS:
-        if any(code in one.finding_codes for one in point.records):
-            return f"It has the finding {code}."
+    codes = [code for code in _UNHEALTHY_FINDINGS if code in point.finding_codes]
+    if (flaw := point.flaw()) or codes:
+        return f"It has the finding {flaw.code if flaw else codes[0]}."
     return "It was disturbed." if disturbance_of(point.config) else None
 
 

@@ -3,16 +3,16 @@
 import json
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from gpuexp.analysis.comparing.comparisons import Speedups, speedups_over
+from gpuexp.analysis.comparing.baseline import Speedups
 from gpuexp.analysis.comparing.matching import identity_of, nearest_difference
 from gpuexp.analysis.judging.claims import judge_study
 from gpuexp.analysis.judging.judgement import Judgement
-from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.points import Points
 from gpuexp.analysis.pooling import pooled_points, stored_study
 from gpuexp.analysis.tuned import Tuned
 from gpuexp.results.folder.sweep import (
@@ -31,8 +31,6 @@ from gpuexp.support.files import json_text
 from gpuexp.support.words import listed
 
 _MAX_NAMED = 10
-# For each key and each value as the config holds it, the ways in which the sweep typed it.
-_Spellings = Mapping[str, Mapping[str, set[str]]]
 # These keys say where a study runs, and not what it measures.
 _MACHINE_KEYS = ("placement.device", "peaks")
 # A point's planned config, and its arm.
@@ -47,7 +45,7 @@ class LoadedSweep(SweepFolder):
     def of(cls, sweep: SweepFolder) -> "LoadedSweep":
         return sweep if isinstance(sweep, LoadedSweep) else cls(sweep.path, sweep.plan)
 
-    def read_points(self, saves_memory: bool = True) -> Iterator[FinishedPoint | DamagedPoint]:
+    def read_points(self) -> Iterator[FinishedPoint | DamagedPoint]:
         return iter(self._points)
 
     @cached_property
@@ -72,7 +70,7 @@ class LoadedSweep(SweepFolder):
         return notes
 
     @cached_property
-    def pooled(self) -> list[PooledPoint]:
+    def pooled(self) -> Points:
         return pooled_points(self)
 
     @cached_property
@@ -88,11 +86,16 @@ class LoadedSweep(SweepFolder):
     @cached_property
     def speedups(self) -> Speedups | None:
         baseline = self.study and self.study.baseline
-        return speedups_over(baseline, self.pooled) if baseline else None
+        return Speedups(baseline, self.pooled) if baseline else None
 
     @cached_property
     def tuned(self) -> Tuned | None:
-        return Tuned.of(self)
+        return Tuned(self) if self.plan["tuning"] else None
+
+    @property
+    def contenders(self) -> Points:
+        """The points that count against another sweep's. Of a tuned sweep, only the winners."""
+        return self.tuned.winners_among(self.pooled) if self.tuned else self.pooled
 
     @cached_property
     def judgements(self) -> list[Judgement]:
@@ -103,36 +106,30 @@ def _as_swept(study: Study, points: Sequence[StoredPoint]) -> Study:
     """Lets labels and published figures match a value however it was typed: 200.0 or 200."""
     if not (study.labels or any(table.published for table in study.tables)):
         return study
-    spellings = defaultdict[str, dict[str, set[str]]](dict)
+    # For a key and its value as the config holds it, the ways in which the sweep typed that.
+    spellings = defaultdict[tuple[str, str], set[str]](set)
     for point in points:
         held = flat_keys(point["config"])
         for key, value in point["swept"].items():
-            text = setting_text(key, held.get(key, value))
-            spellings[key].setdefault(text, set()).add(setting_text(key, value))
+            spellings[key, setting_text(key, held.get(key, value))].add(setting_text(key, value))
+
+    def respelled(figures: Any, keys: Sequence[str]) -> Any:
+        if not (keys and isinstance(figures, dict)):
+            return figures
+        inner = {text: respelled(one, keys[1:]) for text, one in figures.items()}
+        return inner | {swept: inner[text] for text in inner for swept in spellings[keys[0], text]}
+
     labels = dict(study.labels)
     for name, label in study.labels.items():
         key, _, text = name.partition("=")
-        labels |= {f"{key}={swept}": label for swept in spellings[key].get(text, ())}
+        labels |= {f"{key}={swept}": label for swept in spellings[key, text]}
     tables = [
-        replace(one, published=_respelled(one.published, [*one.rows, *one.columns], spellings))
-        for one in study.tables
+        replace(t, published=respelled(t.published, t.rows + t.columns)) for t in study.tables
     ]
     return replace(study, labels=labels, tables=tables)
 
 
-def _respelled(figures: Any, keys: Sequence[str], spellings: _Spellings) -> Any:
-    if not (keys and isinstance(figures, dict)):
-        return figures
-    return {
-        spelling: _respelled(inner, keys[1:], spellings)
-        for text, inner in figures.items()
-        for spelling in (text, *spellings[keys[0]].get(text, ()))
-    }
-
-
-def _limited_to_measured(
-    study: Study, wanted: Sequence[_Planned], points: Sequence[PooledPoint]
-) -> Study:
+def _limited_to_measured(study: Study, wanted: Sequence[_Planned], points: Points) -> Study:
     """Marks the claims that are about other points than the sweep measured."""
     sides = [
         [(flat_keys(c) | {"arm": arm}, identity_of(c, _MACHINE_KEYS)) for c, arm in side]

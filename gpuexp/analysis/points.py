@@ -1,10 +1,10 @@
 """A sweep's points, each with its repeats pooled."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import fmean, geometric_mean, stdev
+from statistics import stdev
 from typing import TypeVar
 
 from gpuexp.analysis.descriptions import dtype_text, shape_text
@@ -12,10 +12,11 @@ from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.results.folder.sweep import FinishedPoint
 from gpuexp.results.labels import point_label, setting_text, value_text
 from gpuexp.results.metrics.derived import metric_of
+from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.registry import describe, why_incomparable
 from gpuexp.results.record import FAILURE_STATUSES, Record, flat_keys
 from gpuexp.results.statistics import confidence_interval, t_quantile
-from gpuexp.results.stored import Config, Settings
+from gpuexp.results.stored import Config, Method, Settings
 from gpuexp.results.validity import Flaw, flaw_of
 from gpuexp.studies.claim import Selection, selection_text, selects
 from gpuexp.studies.study import Labels
@@ -43,8 +44,14 @@ class Estimate:
     def interval(self) -> list[float] | None:
         return [self.low, self.high] if self.low < self.high else None
 
+    def over(self, other: "Estimate") -> "Estimate":
+        """The ratio, with the widest interval that the two allow. `other` must lie above 0."""
+        ends = [a / b for a in (self.low, self.high) for b in (other.low, other.high)]
+        is_unanimous = self.is_unanimous and other.is_unanimous
+        return Estimate(self.value / other.value, min(ends), max(ends), is_unanimous)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class PooledPoint:
     label: str
     arm: str | None
@@ -61,10 +68,25 @@ class PooledPoint:
     def measured(self) -> list[FinishedPoint]:
         return [point for point in self.finished if point.record.status == "ok"]
 
-    @property
+    @cached_property
     def records(self) -> list[Record]:
         """One for each process that gave numbers."""
         return [point.record for point in self.measured]
+
+    @property
+    def status(self) -> str:
+        """It is ok if any process gave numbers."""
+        done = self.measured or self.finished
+        return done[0].record.status if done else "not run"
+
+    @property
+    def method(self) -> Method:
+        """Of the first process that gave numbers. Empty if none did."""
+        return self.records[0].method if self.records else {}
+
+    @property
+    def finding_codes(self) -> list[str]:
+        return list(dict.fromkeys(code for record in self.records for code in record.finding_codes))
 
     @property
     def failures(self) -> list[str]:
@@ -87,10 +109,6 @@ class PooledPoint:
     @property
     def is_on_gpu(self) -> bool:
         return any(record.environment["device"]["type"] == "cuda" for record in self.records)
-
-    @property
-    def is_unsupported(self) -> bool:
-        return {point.record.status for point in self.finished} == {"unsupported"}
 
     @property
     def config(self) -> Config:
@@ -118,15 +136,15 @@ class PooledPoint:
     def short_label(self, without: Collection[str] = (), only: Collection[str] = ()) -> str:
         """`without` and `only` hold swept keys. The arm is left out under `only`."""
         if only:
-            named = ((key, self.settings.get(key)) for key in only)
-            return " ".join(
-                self.short_settings.get(k, f"{k}={value_text(value)}") for k, value in named
-            )
-        parts = [
-            self.worded(k, text) for k, text in self.short_settings.items() if k not in without
-        ]
-        arm = self.worded("arm", self.arm) if self.arm and self.label_names_arm else None
-        label = (", " if self.labels else " ").join(filter(None, [arm, *_each_file_once(parts)]))
+            texts = {key: f"{key}={value_text(self.settings.get(key))}" for key in only}
+            return " ".join(self.short_settings.get(key, text) for key, text in texts.items())
+        parts = [self.worded("arm", self.arm)] if self.arm and self.label_names_arm else []
+        for text in (self.worded(k, t) for k, t in self.short_settings.items() if k not in without):
+            value = text.partition("=")[2]
+            # A candidate's file is left out if it has the same name as the problem's.
+            if not (value.endswith(".py") and any(part.endswith(f"={value}") for part in parts)):
+                parts.append(text)
+        label = (", " if self.labels else " ").join(filter(None, parts))
         return label or ("" if without else self.label)
 
     def text_of(self, key: str) -> str:
@@ -135,9 +153,7 @@ class PooledPoint:
 
     def worded(self, key: str, otherwise: str) -> str:
         """The study's label for this point's value of the key."""
-        return (
-            self.labels.get(f"{key}={self.text_of(key)}", otherwise) if self.labels else otherwise
-        )
+        return self.labels.get(f"{key}={self.text_of(key)}", otherwise)
 
     def label_without(self, *keys: str) -> str:
         return point_label({k: v for k, v in self.swept.items() if k not in keys}, self.arm)
@@ -148,6 +164,9 @@ class PooledPoint:
     @cached_property
     def _planned_settings(self) -> Settings:
         return flat_keys(self.planned)
+
+    def metric(self, name: str) -> Metric:
+        return describe(name, self.records)
 
     def values(self, metric: str) -> list[float]:
         values = (metric_of(record, metric) for record in self.records)
@@ -160,9 +179,9 @@ class PooledPoint:
             return Estimate(setting, setting, setting)
         if not values:
             return None
-        metric = describe(name, self.records)
+        metric = self.metric(name)
         if len(values) > 1:
-            return _across_processes(values, metric.repeats)
+            return _across_processes(values, metric)
         factor = 1 + sum(self.values(metric.interval_from)[:1])
         low, high = sorted([values[0] / factor, values[0] * factor])
         return Estimate(values[0], low, high)
@@ -183,19 +202,80 @@ class PooledPoint:
         """The one value that a table shows for all repeats."""
         if not (values := self.values(name)):
             return None
-        return max(values) if describe(name, self.records).shows_worst else self.value(name)
+        return max(values) if self.metric(name).shows_worst else self.value(name)
 
-    def metric_text(self, name: str) -> str:
+    def metric_text(self, name: str, digits: int = 3) -> str:
         value = self.shown_value(name)
-        return "-" if value is None else describe(name, self.records).text(value, 4)
+        return "-" if value is None else self.metric(name).text(value, digits)
 
     def why_lacking(self, name: str) -> str:
         if not self.finished:
             return f"{self.label} did not run."
         if not self.records:
-            record = self.finished[0].record
-            return f"{self.label} is {record.status}: {gist(record.error)}"
+            return f"{self.label} is {self.status}: {gist(self.finished[0].record.error)}"
         return f"{self.label} has no {name}. {self.records[0].unavailable.get(name, '')}".strip()
+
+
+class Points(list[PooledPoint]):
+    """Some or all of a sweep's points."""
+
+    def having(self, test: Callable[[PooledPoint], object]) -> "Points":
+        return Points(filter(test, self))
+
+    @property
+    def measured(self) -> "Points":
+        return self.having(lambda point: point.records)
+
+    @property
+    def records(self) -> list[Record]:
+        return records_of(self)
+
+    @property
+    def swept_keys(self) -> list[str]:
+        return list(dict.fromkeys(key for point in self for key in point.swept))
+
+    @property
+    def device_names(self) -> list[str]:
+        return list(dict.fromkeys(point.device["name"] for point in self if point.device))
+
+    def metric(self, name: str) -> Metric:
+        return describe(name, self.records)
+
+    def value_counts(self) -> dict[str, int]:
+        """How many values the arm and each swept key take."""
+        return {key: len(self.by_keys([key])) for key in ("arm", *self.swept_keys)}
+
+    def by(self, key: Callable[[PooledPoint], _Key]) -> dict[_Key, "Points"]:
+        return {name: Points(each) for name, each in grouped((key(p), p) for p in self).items()}
+
+    def by_keys(self, keys: Collection[str]) -> list["Points"]:
+        return [*self.by(lambda p: tuple(value_text(p.settings.get(k)) for k in keys)).values()]
+
+    def selected(self, selection: Selection) -> "Points":
+        if not (selected := self.having(lambda point: point.is_in(selection))):
+            raise TooLittleDataError(f"No point of this run has {selection_text(selection)}.")
+        return selected
+
+    def require_same_units(self, *names: str | None) -> None:
+        for name in filter(None, names):
+            if reason := why_incomparable(name, self.records):
+                raise TooLittleDataError(reason)
+
+    def partners_of(self, point: PooledPoint, named: set[str]) -> "Points":
+        """Those that agree with the point on every swept key except the named ones."""
+        free = _with_sizes(named)
+
+        def agrees(other: PooledPoint) -> bool:
+            keys = _with_sizes({*point.swept, *other.swept}) - free
+            shared = keys & point.settings.keys() & other.settings.keys()
+            return all(point.settings[key] == other.settings[key] for key in shared)
+
+        return self.having(agrees)
+
+
+def records_of(points: Iterable[PooledPoint]) -> list[Record]:
+    """One for each process of these points that gave numbers."""
+    return [record for point in points for record in point.records]
 
 
 def grouped(pairs: Iterable[tuple[_Key, _Item]]) -> dict[_Key, list[_Item]]:
@@ -206,59 +286,14 @@ def grouped(pairs: Iterable[tuple[_Key, _Item]]) -> dict[_Key, list[_Item]]:
     return groups
 
 
-def selected_by(selection: Selection, points: Sequence[PooledPoint]) -> list[PooledPoint]:
-    if not (selected := [point for point in points if point.is_in(selection)]):
-        raise TooLittleDataError(f"No point of this run has {selection_text(selection)}.")
-    return selected
-
-
-def require_same_units(names: Iterable[str | None], points: Sequence[PooledPoint]) -> None:
-    for name in filter(None, names):
-        if reason := why_incomparable(name, records_of(points)):
-            raise TooLittleDataError(reason)
-
-
-def swept_keys(points: Iterable[PooledPoint]) -> list[str]:
-    return list(dict.fromkeys(key for point in points for key in point.swept))
-
-
-def records_of(points: Iterable[PooledPoint]) -> list[Record]:
-    """One for each process of these points that gave numbers."""
-    return [record for point in points for record in point.records]
-
-
-def _each_file_once(settings: list[str]) -> Iterator[str]:
-    """Leaves out a candidate's file if it has the same name as the problem's."""
-    values = [setting.partition("=")[2] for setting in settings]
-    for place, (setting, value) in enumerate(zip(settings, values, strict=True)):
-        if not (value.endswith(".py") and value in values[:place]):
-            yield setting
-
-
-def _across_processes(values: list[float], pooling: str) -> Estimate:
-    if pooling in ("min", "max") or min(values) == max(values):
-        extreme = min(values) if pooling == "min" else max(values)
-        return Estimate(extreme, extreme, extreme, is_unanimous=min(values) == max(values))
-    is_geometric = pooling == "geometric" and min(values) > 0
-    if is_geometric and (interval := confidence_interval(geometric_mean(values), values)):
-        return Estimate(geometric_mean(values), interval.low, interval.high)
-    mean = fmean(values)
+def _across_processes(values: list[float], metric: Metric) -> Estimate:
+    value = metric.pooled(values)
+    if metric.repeats in ("min", "max") or min(values) == max(values):
+        return Estimate(value, value, value, is_unanimous=min(values) == max(values))
+    if metric.repeats == "geometric" and (interval := confidence_interval(value, values)):
+        return Estimate(value, interval.low, interval.high)
     margin = t_quantile(len(values) - 1) * stdev(values) / math.sqrt(len(values))
-    return Estimate(mean, mean - margin, mean + margin)
-
-
-def partners_among(
-    candidates: Iterable[PooledPoint], point: PooledPoint, named: set[str]
-) -> list[PooledPoint]:
-    """The candidates that agree with the point on every swept key except the named ones."""
-    free = _with_sizes(named)
-
-    def agrees(other: PooledPoint) -> bool:
-        keys = _with_sizes({*point.swept, *other.swept}) - free
-        shared = keys & point.settings.keys() & other.settings.keys()
-        return all(point.settings[key] == other.settings[key] for key in shared)
-
-    return list(filter(agrees, candidates))
+    return Estimate(value, value - margin, value + margin)
 
 
 def _with_sizes(keys: set[str]) -> set[str]:

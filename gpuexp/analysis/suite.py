@@ -1,15 +1,13 @@
 """Kernels' points by the problem that they solve, and the scores of a suite of problems."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 from pathlib import Path
 from statistics import geometric_mean
 
-from gpuexp.analysis.points import PooledPoint, grouped, swept_keys
-from gpuexp.analysis.ranking import grouped_by_keys
+from gpuexp.analysis.points import Points, PooledPoint
 from gpuexp.referee.loading.folders import Problems, file_and_function, problem_name
 from gpuexp.referee.loading.listed import IS_TEST
 from gpuexp.workloads.kernel import PAIRED_DRIVER
@@ -21,16 +19,13 @@ _PROBLEM, _CANDIDATE, _SIZES = "workload.problem", "workload.candidate", "worklo
 _UNJUDGED = {"oom": "out of memory", "unsupported": "unsupported or without a candidate"}
 
 
-def are_kernels(points: Sequence[PooledPoint]) -> bool:
-    return bool(points) and all(
-        workload_spec(p.planned["workload"]).driver == PAIRED_DRIVER for p in points
-    )
+def are_kernels(points: Points) -> bool:
+    return {workload_spec(point.planned["workload"]).driver for point in points} == {PAIRED_DRIVER}
 
 
-def problem_keys(points: Sequence[PooledPoint]) -> list[str]:
+def problem_keys(points: Points) -> list[str]:
     """The swept keys that say what is to be computed, and under which conditions."""
-    keys = swept_keys(points)
-    return [key for key in keys if key != _CANDIDATE and not key.startswith("workload.args.")]
+    return [k for k in points.swept_keys if k != _CANDIDATE and not k.startswith("workload.args.")]
 
 
 def lists_shapes(point: PooledPoint) -> bool:
@@ -106,7 +101,7 @@ class SuiteScore:
         return found | ({"geometric_mean": geometric_mean(self.speedups)} if self.best else {})
 
 
-def suite_scores(points: Sequence[PooledPoint]) -> list[SuiteScore]:
+def suite_scores(points: Points) -> list[SuiteScore]:
     """Empty unless these are kernels for several problems, or for one's listed shapes."""
     if not are_kernels(points):
         return []
@@ -119,13 +114,10 @@ def suite_scores(points: Sequence[PooledPoint]) -> list[SuiteScore]:
         name = _family(point) if is_suite else point.settings[_CANDIDATE]
         return f"{name} {point.short_label(without=(_PROBLEM, _CANDIDATE, *shapes))}".strip()
 
-    def attempts(points: list[PooledPoint]) -> list[Attempt]:
-        return list(map(Attempt, grouped_by_keys(points, [_CANDIDATE])))
+    def attempts(points: Points) -> list[list[Attempt]]:
+        return [[*map(Attempt, each.by_keys([_CANDIDATE]))] for each in points.by_keys([_PROBLEM])]
 
-    return [
-        SuiteScore(name, list(map(attempts, grouped_by_keys(each, [_PROBLEM]))))
-        for name, each in grouped((entry(point), point) for point in points).items()
-    ]
+    return [SuiteScore(name, attempts(each)) for name, each in points.by(entry).items()]
 
 
 def _why_unjudged(point: PooledPoint) -> str:

@@ -2,67 +2,47 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
-from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.points import Points
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.results.labels import value_text
 from gpuexp.results.record import Record
-from gpuexp.results.stored import StoredPoint, is_sweep_wide
+from gpuexp.results.stored import is_sweep_wide
 from gpuexp.results.tuning import Standings, Tuning, pooled_metrics
 
 
-@dataclass(frozen=True)
 class Tuned:
-    tuning: Tuning
-    # By size. A sweep over one size has the single key "".
-    standings: dict[str, Standings]
-    # The trials' entries in the plan, by index.
-    points: dict[int, StoredPoint]
-    typed_overrides: list[str]
-    searched_keys: list[str]
-
-    @classmethod
-    def of(cls, sweep: SweepFolder) -> "Tuned | None":
-        if not (stored := sweep.plan["tuning"]):
-            return None
-        tuning, finished = Tuning(**stored), {p.folder.name: p.record for p in sweep.finished()}
-        planned = [point for point in sweep.plan["points"] if point["folder"] in finished]
+    def __init__(self, sweep: SweepFolder) -> None:
+        plan, finished = sweep.plan, {p.folder.name: p.record for p in sweep.finished()}
+        self.tuning = tuning = Tuning(**plan["tuning"] or {})
+        self._typed_overrides = plan["overrides"]
+        self.searched_keys = [key for key in plan["swept_keys"] if key not in tuning.size_keys]
+        planned = [point for point in plan["points"] if point["folder"] in finished]
+        # The trials' entries in the plan, by index.
+        self.points = {point["index"]: point for point in planned}
         records = defaultdict[str, dict[tuple[int, int], Record]](dict)
         for p in planned:
             records[tuning.size_of(p["swept"])][p["index"], p["repeat"]] = finished[p["folder"]]
-        return cls(
-            tuning,
-            {size: Standings(tuning, size, records[size]) for size in tuning.trials_by_size},
-            {point["index"]: point for point in planned},
-            sweep.plan["overrides"],
-            [key for key in sweep.plan["swept_keys"] if key not in tuning.size_keys],
-        )
-
-    @property
-    def has_ended(self) -> bool:
-        return all(one.has_ended for one in self.standings.values())
-
-    @cached_property
-    def winners(self) -> dict[str, int]:
-        """The index of each size's winner, if it has one."""
+        # By size. A sweep over one size has the single key "".
+        self.standings = {s: Standings(tuning, s, records[s]) for s in tuning.trials_by_size}
+        self.has_ended = all(one.has_ended for one in self.standings.values())
+        # The index of each size's winner, if it has one.
         found = ((size, one.winner) for size, one in self.standings.items())
-        return {size: winner for size, winner in found if winner is not None}
+        self.winners = {size: winner for size, winner in found if winner is not None}
 
     @property
     def has_every_winner(self) -> bool:
         return len(self.winners) == len(self.standings)
 
-    def winners_among(self, points: Sequence[PooledPoint]) -> list[PooledPoint]:
+    def winners_among(self, points: Points) -> Points:
         """Without their trials, which are biased: a lucky trial makes a point a finalist."""
         folders = {self.points[index]["folder"] for index in self.winners.values()}
-        return [
+        return Points(
             replace(point, finished=[done for done in point.finished if done.record.repeat])
             for point in points
             if any(done.folder.name in folders for done in point.finished)
-        ]
+        )
 
     def best(self) -> dict[str, object] | None:
         """What best.json holds."""
@@ -83,7 +63,7 @@ class Tuned:
         point = self.points[index]
         chosen = point["swept"] | ({"arm": point["arm"]} if point["arm"] else {})
         kept, signs = [], {}
-        for text in self.typed_overrides:
+        for text in self._typed_overrides:
             head = text.partition("=")[0]
             key = head.lstrip("+~")
             signs[key] = head.removesuffix(key)

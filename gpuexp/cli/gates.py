@@ -7,7 +7,8 @@ a new point or a claim about another card, is noted and fails only under --stric
 import shlex
 from collections.abc import Sequence
 
-from gpuexp.analysis.comparing.comparisons import Comparison, Speedups
+from gpuexp.analysis.comparing.baseline import Speedups
+from gpuexp.analysis.comparing.comparisons import Comparison
 from gpuexp.analysis.comparing.pairs import verdict_words
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.cli.streams import EXIT_FAILED, print_error
@@ -48,7 +49,7 @@ def slowdown_gate(
     if undecided := [f"{pair.point}. {pair.reason}" for pair in valued if pair.may_be_slower]:
         return fail_undecided(undecided, "point")
     incomparable = [f"{pair.point}. {pair.reason}" for pair in pairs if pair.may_be_slower]
-    incomparable += [f"{one.point}. It has no partner." for one in result.unmatched]
+    incomparable += [f"{point.label}. It has no partner." for point in result.unmatched]
     return code_for_incomparable(incomparable, "point", strict)
 
 
@@ -66,7 +67,7 @@ def _why_incomplete(sweep: LoadedSweep) -> str | None:
 
 def _why_broken(a: LoadedSweep, b: LoadedSweep, metric: str) -> str | None:
     """A point of B that is broken fails the gate, even if A has nothing to compare it with."""
-    for point in b.tuned.winners_among(b.pooled) if b.tuned else b.pooled:
+    for point in b.contenders:
         if point.failures:
             return f"A process of {point.label} ended {point.failures[0]}."
         if problem := point.why_invalid(metric):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gpuexp.analysis.judging.claims import VERDICTS
 from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.analysis.points import PooledPoint, grouped
+from gpuexp.analysis.points import Points, grouped
 from gpuexp.analysis.suite import are_kernels
 from gpuexp.analysis.tuned import Tuned
 from gpuexp.reporting.kernel_answer import kernel_answer
@@ -131,47 +131,45 @@ def tally(judgements: Sequence[Judgement], noun: str = "claim") -> str:
     return f"Of {counted(len(judgements), noun)}, {', '.join(parts)}."
 
 
-def departures(study: Study | None) -> list[str]:
+def departures(study: Study) -> list[str]:
     """How this run differs from the study as it is written."""
-    caveats = []
-    if study and study.edited:
-        caveats.append(study.edited)
-    if study and study.is_cpu_form:
+    caveats = [study.edited] if study.edited else []
+    if study.is_cpu_form:
         caveats.append(
             "This is the study's quick form for a CPU. An arm may not do there what its name says."
         )
-    elif study and study.quick:
+    elif study.quick:
         caveats.append("This is the study's quick form.")
-    if study and study.changed:
+    if study.changed:
         caveats.append(f"The study's settings were changed: {' '.join(study.changed)}.")
-    if study and study.narrowed:
+    if study.narrowed:
         caveats.append(f"Only a part of the study ran: {' '.join(study.narrowed)}.")
     return caveats
 
 
 def _caveats(sweep: LoadedSweep) -> list[str]:
     """What a reader must know before trusting the answer."""
-    caveats = departures(sweep.study)
+    caveats = departures(sweep.study) if sweep.study else []
     if shortfalls := _shortfalls(sweep):
         planned = counted(len(sweep.plan["points"]), "measurement")
         caveats.append(f"Of {planned}, some gave no number: {', '.join(shortfalls)}.")
     caveats += doubts(sweep)
     if sweep.speedups and sweep.speedups.unmatched:
-        names = listed([one.point for one in sweep.speedups.unmatched])
+        names = listed([point.label for point in sweep.speedups.unmatched])
         caveats.append(f"There is no single baseline for {names}.")
     return caveats
 
 
 def doubts(sweep: LoadedSweep, metric: str = "time_s") -> list[str]:
     """Names the invalid points, and the findings that a reader of valid numbers must know."""
-    by_flaw = grouped(((flaw := p.flaw(metric)) and flaw.text, p) for p in sweep.pooled)
-    valid = by_flaw.pop(None, [])
+    by_flaw = sweep.pooled.by(lambda point: (flaw := point.flaw(metric)) and flaw.text)
+    valid = by_flaw.pop(None, Points())
     sentences = [
         f"Invalid, since {why}: {name_points(points, sweep.pooled)}."
         for why, points in by_flaw.items()
     ]
     for code, meaning in _DOUBTS.items():
-        if doubtful := [p for p in valid if any(code in r.finding_codes for r in p.records)]:
+        if doubtful := [p for p in valid if code in p.finding_codes]:
             sentences.append(f"{meaning} in {name_points(doubtful, sweep.pooled)} ({code}).")
     return sentences
 
@@ -190,11 +188,11 @@ def _shortfalls(sweep: LoadedSweep) -> list[str]:
     return parts
 
 
-def _largest_batches(points: Sequence[PooledPoint]) -> list[str]:
+def _largest_batches(points: Points) -> list[str]:
     """A sentence for each variant that ran out of memory at some batch size."""
-    batched = (point for point in points if isinstance(point.swept.get(_BATCH), int))
+    batched = points.having(lambda point: isinstance(point.swept.get(_BATCH), int))
     sentences = []
-    for variant, each in grouped((p.short_label(without=[_BATCH]), p) for p in batched).items():
+    for variant, each in batched.by(lambda point: point.short_label(without=[_BATCH])).items():
         fitting = [point.swept[_BATCH] for point in each if point.records]
         largest = max(fitting, default=0)
         too_large = [p.swept[_BATCH] for p in each if "oom" in p.failures and not p.records]

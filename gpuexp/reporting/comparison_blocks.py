@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpuexp.analysis.comparing.comparisons import Comparison, Speedups
+from gpuexp.analysis.comparing.baseline import Speedups
+from gpuexp.analysis.comparing.comparisons import Comparison
 from gpuexp.analysis.comparing.pairs import TIME, Change, Pair
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.analysis.points import grouped
 from gpuexp.reporting.answer import doubts
 from gpuexp.reporting.blocks import Block, Items, Line, Table, name_text, time_text
 from gpuexp.reporting.markup import to_markdown
@@ -30,11 +30,8 @@ Result = Comparison | Speedups
 
 
 def comparison_markdown(result: Result, sweeps: Sequence[LoadedSweep]) -> str:
-    """The most urgent rows come first, since a long table is cut off."""
-    if isinstance(result, Speedups):
-        result = replace(result, each=sorted(result.each, key=lambda one: _urgency(one.pair)))
-    else:
-        result = replace(result, pairs=sorted(result.pairs, key=_urgency))
+    """Sorts the pairs, most urgent first, since a long table is cut off."""
+    result.pairs.sort(key=_urgency)
     blocks = [*comparison_blocks(result, sweeps, [sweep.path.name for sweep in sweeps])]
     blocks.remove(Line(tally := _tally(result)))
     damaged = Items("", [point.problem for sweep in sweeps for point in sweep.damaged])
@@ -71,18 +68,18 @@ def comparison_context(result: Result, sweeps: Sequence[LoadedSweep]) -> Iterato
         yield Line(_tally(result))
     if isinstance(result, Speedups):
         lines = [
-            f"{one.point}: it has several baselines. Add --baseline {one.differs_in[0]}=VALUE."
-            if one.differs_in
-            else f"{one.point}: no baseline agrees with its other swept keys."
-            for one in result.unmatched
+            f"{point.label}: it has several baselines. Add --baseline {keys[0]}=VALUE."
+            if keys
+            else f"{point.label}: no baseline agrees with its other swept keys."
+            for point, keys in result.unmatched.items()
         ]
         yield Items("", lines)
     else:
         if result.drift:
             yield from ("", _DRIFT.format(result.drift))
         hint = "{} (the nearest would match with --ignore {})"
-        for side, only in grouped((one.side, one) for one in result.unmatched).items():
-            each = ((one.point, ",".join(one.differs_in)) for one in only)
+        for side, only in result.only_in.items():
+            each = ((point.label, ",".join(keys)) for point, keys in only.items())
             lines = [hint.format(point, shlex.quote(k)) if k else point for point, k in each]
             yield Items(f"Only in {side}:", lines)
         lines = [f"{name}: {old} → {new}" for name, (old, new) in result.differences.items()]
@@ -121,14 +118,14 @@ def _reasons(pairs: Sequence[Pair]) -> list[str]:
 def _main_table(result: Result) -> Table:
     pairs, metric = result.pairs, result.metric
     if isinstance(result, Speedups) and metric is TIME:
-        each = result.each
+        each = result.pairs
         numbers = {
-            "baseline": [one.baseline.metric_text(one.metric) for one in each],
-            "this point": [one.point.metric_text(one.metric) for one in each],
+            "baseline": [one.a.metric_text(one.speedup_in, 4) for one in each],
+            "this point": [one.b.metric_text(one.speedup_in, 4) for one in each],
             "speed-up": list(map(speedup_text, each)),
             "95% interval": list(map(speedup_interval_text, each)),
         }
-        labels = {"point": [one.point.short_label() for one in each]}
+        labels = {"point": [one.b.short_label() for one in each]}
         return Table("", labels, numbers, {"it is": [pair.verdict for pair in pairs]})
     caption = "" if metric is TIME else f"By {metric.name}, of which {metric.better} is better."
     caption += " A is the baseline." if isinstance(result, Speedups) else ""

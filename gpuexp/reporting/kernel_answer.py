@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from gpuexp.analysis.points import Estimate, PooledPoint
-from gpuexp.analysis.ranking import grouped_by_keys, rank
+from gpuexp.analysis.points import Estimate, Points, PooledPoint
+from gpuexp.analysis.ranking import rank
 from gpuexp.analysis.suite import Attempt, SuiteScore, lists_shapes, problem_keys, suite_scores
-from gpuexp.results.metrics.registry import describe
 from gpuexp.support.units import counted, significant
 from gpuexp.support.words import listed
 
@@ -14,13 +13,13 @@ _MAX_PROBLEMS, _MAX_SCORES = 8, 6
 _DIFFERENT_PER_CALL = 1.1
 
 
-def kernel_answer(points: Sequence[PooledPoint]) -> list[str]:
+def kernel_answer(points: Points) -> list[str]:
     scores, keys = suite_scores(points), problem_keys(points)
-    if scores and len(grouped_by_keys(points, ["workload.problem"])) == 1:
+    if scores and len(points.by_keys(["workload.problem"])) == 1:
         scores.sort(key=lambda score: score.speedups, reverse=True)
         return [_shapes_sentence(one.name, one.attempts[0][0]) for one in scores[:_MAX_SCORES]]
     sentences = [_suite_sentence(score) for score in scores[:_MAX_SCORES]]
-    groups = [group for group in grouped_by_keys(points, keys) if any(p.finished for p in group)]
+    groups = [group for group in points.by_keys(keys) if any(p.finished for p in group)]
     if scores and (len(groups) > _MAX_PROBLEMS or any(map(lists_shapes, points))):
         return sentences
     for group in groups[:_MAX_PROBLEMS]:
@@ -37,7 +36,7 @@ def _name(point: PooledPoint, keys: Sequence[str]) -> str:
     return rest if is_named_by_arm else f"{point.settings['workload.candidate']} {rest}".strip()
 
 
-def _winner_sentence(group: Sequence[PooledPoint], keys: Sequence[str]) -> str:
+def _winner_sentence(group: Points, keys: Sequence[str]) -> str:
     ranking = rank(group, "speedup")
     if not ranking.points:
         names = listed([_name(point, keys) for point in group if point.finished])
@@ -82,7 +81,7 @@ def _against_reference(point: PooledPoint) -> str:
         verdict = f"slower than the reference, at {value}× its speed{interval}"
     else:
         verdict = f"{value}× as fast as the reference{interval}"
-    verdict += f", in {describe('time_s').text(point.value('time_s'))}"
+    verdict += f", in {point.metric_text('time_s')}"
     if share := point.shown_value("roofline_share"):
         verdict += f", at {share:.0%} of the roofline"
     return verdict

@@ -45,7 +45,7 @@ def _cause(message: str) -> str:
 
 
 def _note(code: str, group: Sequence[_Entry], everyone: Sequence[PooledPoint]) -> Note:
-    one_per_point = {id(entry[0]): entry for entry in group}.values()
+    one_per_point = {entry[0]: entry for entry in group}.values()
     by_cause = grouped(("" if code in WITH_ONE_CAUSE else _cause(e[2]), e) for e in one_per_point)
     points = [entry[0] for entries in by_cause.values() for entry in entries]
     chosen = [_typical(code, entries) for entries in by_cause.values()][:MAX_NOTES_PER_CODE]
@@ -89,7 +89,7 @@ def _problems(record: Record) -> Iterator[tuple[str, str]]:
 
 def name_points(group: Sequence[PooledPoint], everyone: Sequence[PooledPoint]) -> str:
     """Names a group by the settings that only it has, or else lists its points."""
-    group = list({id(point): point for point in group}.values())
+    group = list(dict.fromkeys(group))
     if len(group) == len(everyone) > 2:
         return f"all {len(group)} points"
     if len(group) == 1:

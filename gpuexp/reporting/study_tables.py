@@ -1,22 +1,14 @@
 """A study's own tables, with the published figures beside the measured ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
-from gpuexp.analysis.points import (
-    PooledPoint,
-    TooLittleDataError,
-    records_of,
-    require_same_units,
-    selected_by,
-)
+from gpuexp.analysis.points import Points, PooledPoint, TooLittleDataError
 from gpuexp.reporting.answer import departures
-from gpuexp.reporting.blocks import Table
+from gpuexp.reporting.blocks import Cells, Table
 from gpuexp.reporting.markup import table_latex, table_markdown
 from gpuexp.results.folder.sweep import TABLES_DIR
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.results.metrics.registry import describe
 from gpuexp.studies.study import Labels, Study, TableSpec, key_label, value_label
 from gpuexp.support.units import significant, without_trailing_zeros
 from gpuexp.support.words import listed
@@ -26,25 +18,19 @@ _EMPTY = "-"
 Heading = tuple[str, ...]
 
 
-@dataclass(frozen=True)
 class Pivot:
     """Rows and columns are grouped by their first key, with values in the plan's order."""
 
-    rows: list[Heading]
-    columns: list[Heading]
-    cells: dict[tuple[Heading, Heading], PooledPoint]
-
-
-def pivot(points: Sequence[PooledPoint], rows: Sequence[str], columns: Sequence[str]) -> Pivot:
-    cells: dict[tuple[Heading, Heading], PooledPoint] = {}
-    for point in points:
-        place = heading_of(point, rows), heading_of(point, columns)
-        if (first := cells.setdefault(place, point)) is not point:
-            raise TooLittleDataError(
-                f"{first.label} and {point.label} fall into one cell. Narrow 'where', or add the "
-                "key in which they differ to 'rows' or 'columns'."
-            )
-    return Pivot(_ordered([row for row, _ in cells]), _ordered([col for _, col in cells]), cells)
+    def __init__(self, points: Points, rows: Sequence[str], columns: Sequence[str]) -> None:
+        self.cells: dict[tuple[Heading, Heading], PooledPoint] = {}
+        for point in points:
+            place = heading_of(point, rows), heading_of(point, columns)
+            if (first := self.cells.setdefault(place, point)) is not point:
+                raise TooLittleDataError(
+                    f"{first.label} and {point.label} fall into one cell. Narrow 'where', or add "
+                    "the key in which they differ to 'rows' or 'columns'."
+                )
+        self.rows, self.columns = map(_ordered, zip(*self.cells, strict=True))
 
 
 def _ordered(headings: Sequence[Heading]) -> list[Heading]:
@@ -56,75 +42,78 @@ def heading_of(point: PooledPoint, keys: Sequence[str]) -> Heading:
     return tuple(map(point.text_of, keys))
 
 
-@dataclass(frozen=True)
 class StudyTable:
-    number: int
-    title: str
-    table: Table | None
-    # If there is no table, this says why.
-    problem: str = ""
+    def __init__(self, number: int, spec: TableSpec, study: Study, points: Points) -> None:
+        self.number, self._spec, self._study = number, spec, study
+        self._metrics = [*map(points.having(lambda p: p.is_in(spec.where)).metric, spec.values)]
+        self.title = spec.title or listed([metric.label for metric in self._metrics])
+        planned = {point.arm for point in points}
+        # The rows of arms that follow an arm which this run left out.
+        arms = pairwise(study.arms if spec.rows == ["arm"] else ())
+        self._after_gaps = {(arm,) for before, arm in arms if before not in planned}
+        # If there is no table, `problem` says why.
+        self.table: Table | None = None
+        self.problem = ""
+        try:
+            self.table = self._laid_out(points.selected(spec.where))
+        except TooLittleDataError as error:
+            self.problem = str(error)
+
+    def files(self) -> dict[str, str]:
+        if not self.table:
+            return {}
+        stem, markdown = f"{TABLES_DIR}/{self.number}", table_markdown(self.table)
+        return {f"{stem}.md": markdown + "\n", f"{stem}.tex": table_latex(self.table)}
+
+    def _laid_out(self, points: Points) -> Table:
+        spec, study, words = self._spec, self._study, self._study.labels
+        points.require_same_units(*spec.values)
+        grid = Pivot(points, spec.rows, spec.columns)
+        labels = {
+            key_label(words, key, spec.rows): [value_label(words, key, text) for text in texts]
+            for key, texts in zip(spec.rows, zip(*grid.rows, strict=True), strict=True)
+        }
+        numbers = {
+            ", ".join(filter(None, [_column_text(words, spec.columns, column), what])): cells
+            for column in grid.columns
+            for what, cells in self._columns(grid, column).items()
+        }
+        first, *others = self._metrics
+        sentences = [f"{_heading(first)}."] if spec.columns and not others else []
+        if points.device_names:
+            sentences.append(f"Measured on {listed(points.device_names)}.")
+        # An exported table is read without the report, so it carries the caveats itself.
+        sentences += departures(study)
+        if spec.published and study.departure:
+            sentences.append("The published figures belong to the study as written.")
+        return Table(self.title, labels, numbers, caption=" ".join(sentences))
+
+    def _columns(self, grid: Pivot, column: Heading) -> Cells:
+        """The columns for one combination of values of the `columns` keys."""
+        points = [grid.cells.get((row, column)) for row in grid.rows]
+        spec, (first, *others) = self._spec, self._metrics
+        is_in_caption = spec.columns and not others
+        cells = {"" if is_in_caption else _heading(first): [_cell(p, first) for p in points]}
+        published = [spec.published_at((*row, *column)) for row in grid.rows]
+        if any(figure is not None for figure in published):
+            cells["published"] = [_published_text(figure, first) for figure in published]
+        if spec.gains:
+            # After a missing arm, the gain over the previous row would be that of several arms.
+            rows = zip(grid.rows, [None, *points], points, strict=False)
+            cells["gain"] = [
+                _EMPTY if row in self._after_gaps else _gain(a, b, first) for row, a, b in rows
+            ]
+            cells["in all"] = [_EMPTY, *(_gain(points[0], point, first) for point in points[1:])]
+        for one in others:
+            heading = _heading(one)
+            cells[one.name if heading in cells else heading] = [_cell(p, one) for p in points]
+        return cells
 
 
-def study_tables(study: Study | None, points: Sequence[PooledPoint]) -> list[StudyTable]:
+def study_tables(study: Study | None, points: Points) -> list[StudyTable]:
     if study is None:
         return []
-    planned = {point.arm for point in points}
-    # The arms that follow an arm which this run left out.
-    after_gaps = {arm for before, arm in pairwise(study.arms) if before not in planned}
-    tables = []
-    for number, spec in enumerate(study.tables, start=1):
-        selected = [point for point in points if point.is_in(spec.where)]
-        metrics = [describe(name, records_of(selected)) for name in spec.values]
-        title = spec.title or listed([metric.label for metric in metrics])
-        try:
-            table = _table(spec, title, metrics, selected, study, after_gaps)
-            tables.append(StudyTable(number, title, table))
-        except TooLittleDataError as error:
-            tables.append(StudyTable(number, title, None, str(error)))
-    return tables
-
-
-def table_files(tables: Sequence[StudyTable]) -> dict[str, str]:
-    files = {}
-    for one in tables:
-        if one.table:
-            stem = f"{TABLES_DIR}/{one.number}"
-            files[f"{stem}.md"] = table_markdown(one.table) + "\n"
-            files[f"{stem}.tex"] = table_latex(one.table)
-    return files
-
-
-def _table(
-    spec: TableSpec,
-    title: str,
-    metrics: Sequence[Metric],
-    points: Sequence[PooledPoint],
-    study: Study,
-    after_gaps: set[str],
-) -> Table:
-    points = selected_by(spec.where, points)
-    require_same_units(spec.values, points)
-    grid = pivot(points, spec.rows, spec.columns)
-    labels = {
-        key_label(study.labels, key, spec.rows): [
-            value_label(study.labels, key, row[place]) for row in grid.rows
-        ]
-        for place, key in enumerate(spec.rows)
-    }
-    numbers: dict[str, list[str]] = {}
-    for column in grid.columns:
-        lead = _column_text(study.labels, spec.columns, column)
-        for what, cells in _columns(spec, metrics, grid, column, after_gaps).items():
-            numbers[", ".join(filter(None, [lead, what]))] = cells
-    devices = dict.fromkeys(point.device["name"] for point in points if point.device)
-    sentences = [f"{_heading(metrics[0])}."] if spec.columns and len(metrics) == 1 else []
-    if devices:
-        sentences.append(f"Measured on {listed(list(devices))}.")
-    # An exported table is read without the report, so it carries the caveats itself.
-    sentences += departures(study)
-    if spec.published and study.departure:
-        sentences.append("The published figures belong to the study as written.")
-    return Table(title, labels, numbers, caption=" ".join(sentences))
+    return [StudyTable(n, spec, study, points) for n, spec in enumerate(study.tables, start=1)]
 
 
 def _column_text(labels: Labels, keys: Sequence[str], column: Heading) -> str:
@@ -141,46 +130,20 @@ def _heading(metric: Metric) -> str:
     return ", ".join(filter(None, [metric.label, metric.fixed_unit]))
 
 
-def _columns(
-    spec: TableSpec, metrics: Sequence[Metric], grid: Pivot, column: Heading, after_gaps: set[str]
-) -> dict[str, list[str]]:
-    """The columns for one combination of values of the `columns` keys."""
-    points = [grid.cells.get((row, column)) for row in grid.rows]
-    first, *others = metrics
-    is_in_caption = spec.columns and not others
-    columns = {"" if is_in_caption else _heading(first): [_cell(p, first) for p in points]}
-    published = [spec.published_at((*row, *column)) for row in grid.rows]
-    if any(figure is not None for figure in published):
-        columns["published"] = [_published_text(figure, first) for figure in published]
-    if spec.gains:
-        values = [
-            p.shown_value(first.name) if p and not p.flaw(first.name) else None for p in points
-        ]
-        gains = [_EMPTY, *(_gain(*pair, first) for pair in pairwise(values))]
-        # After a missing arm, the gain over the previous row would be that of several arms.
-        columns["gain"] = [
-            _EMPTY if [*spec.rows] == ["arm"] and row[0] in after_gaps else gain
-            for row, gain in zip(grid.rows, gains, strict=True)
-        ]
-        columns["in all"] = [_EMPTY, *(_gain(values[0], value, first) for value in values[1:])]
-    for metric in others:
-        heading = _heading(metric)
-        columns[metric.name if heading in columns else heading] = [_cell(p, metric) for p in points]
-    return columns
-
-
 def _cell(point: PooledPoint | None, metric: Metric) -> str:
     if point is None or not point.finished:
         return _EMPTY
     if not point.records:
-        return point.finished[0].record.status
+        return point.status
     if point.flaw(metric.name):  # an exported table does not show the findings
         return "invalid"
     value = point.shown_value(metric.name)
     return _EMPTY if value is None else metric.text(value, with_unit=False)
 
 
-def _gain(before: float | None, after: float | None, metric: Metric) -> str:
+def _gain(old: PooledPoint | None, new: PooledPoint | None, metric: Metric) -> str:
+    name = metric.name
+    before, after = (p.shown_value(name) if p and not p.flaw(name) else None for p in (old, new))
     if not (before and after):
         return _EMPTY
     return f"{significant(before / after if metric.better == 'lower' else after / before)}×"

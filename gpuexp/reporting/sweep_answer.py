@@ -2,24 +2,23 @@
 
 from collections.abc import Sequence
 
-from gpuexp.analysis.comparing.comparisons import Speedup, Speedups
+from gpuexp.analysis.comparing.baseline import Speedup, Speedups
 from gpuexp.analysis.comparing.pairs import TIME
-from gpuexp.analysis.points import PooledPoint, grouped, swept_keys
+from gpuexp.analysis.points import Points, PooledPoint, grouped
 from gpuexp.analysis.ranking import (
     Ranking,
-    by_kind_of_item,
     differ_in_size,
-    grouped_by_keys,
     headline_metric,
-    mixes_items,
+    kinds_of_item,
     rank,
     size_keys,
     sizes_used,
 )
 from gpuexp.reporting.blocks import first_few
 from gpuexp.results.metrics.derived import is_bound_by_memory
+from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.own import PER_UNIT, THROUGHPUTS
-from gpuexp.results.metrics.registry import METRICS, describe, own_metrics
+from gpuexp.results.metrics.registry import METRICS, own_metrics
 from gpuexp.results.scaling import RANKS_KEY, SCALING_EFFICIENCY
 from gpuexp.studies.claim import selection_text
 from gpuexp.support.keys import keys_with
@@ -38,9 +37,8 @@ _PHRASES = {
 }
 
 
-def sweep_answer(points: Sequence[PooledPoint]) -> list[str]:
-    by_job = grouped((_job(point), point) for point in points)
-    measured = {job: each for job, each in by_job.items() if any(p.records for p in each)}
+def sweep_answer(points: Points) -> list[str]:
+    measured = {job: each for job, each in points.by(_job).items() if each.records}
     if len(measured) < 2:
         return _answer_for_one_job(points)
     return [
@@ -49,7 +47,7 @@ def sweep_answer(points: Sequence[PooledPoint]) -> list[str]:
     ]
 
 
-def scaling_answer(points: Sequence[PooledPoint]) -> list[str]:
+def scaling_answer(points: Points) -> list[str]:
     """A sentence for each variant that ran with several numbers of ranks."""
     name, sentences = SCALING_EFFICIENCY.name, []
     scaled = sorted((p for p in points if p.values(name)), key=lambda point: point.value(RANKS_KEY))
@@ -71,55 +69,53 @@ def _job(point: PooledPoint) -> str | None:
     return key and f"{key}={option.get(key)}"
 
 
-def _answer_for_one_job(points: Sequence[PooledPoint]) -> list[str]:
-    if not any(point.records for point in points):
+def _answer_for_one_job(points: Points) -> list[str]:
+    if not points.records:
         return ["No point gave a number.", points[0].why_lacking("time_s")]
-    if not (points := [point for point in points if point.is_sound]):
+    if not (points := points.having(lambda point: point.is_sound)):
         return ["No point gave a valid number."]
-    metric = headline_metric(points)
-    ranking = rank(points, metric)
+    ranking = rank(points)
+    metric = ranking.metric.name
     if len(ranking.points) == 1:
         [only] = ranking.points
         return [f"{only.short_label()}: {_figures(only, metric)}."]
-    if mixes_items(points):
-        kinds = [rank(each, headline_metric(each)) for each in by_kind_of_item(points)]
-        metrics = [kind.metric for kind in kinds]
-        return [_NO_ONE_RATE, *(_best_of_kind(k, metrics.count(k.metric) > 1) for k in kinds)]
-    groups = grouped_by_keys(points, size_keys(points))
-    contests = [rank(group, headline_metric(group)) for group in groups]
-    contests = [contest for contest in contests if len(contest.points) > 1]
+    if kinds := [*map(rank, kinds_of_item(points))]:
+        names = [kind.metric.name for kind in kinds]
+        return [_NO_ONE_RATE, *(_best_of_kind(k, names.count(k.metric.name) > 1) for k in kinds)]
+    groups = points.by_keys(size_keys(points))
+    contests = [contest for contest in map(rank, groups) if len(contest.points) > 1]
     if len(groups) > 1 and contests:
         return [*_winners_by_size(contests, size_keys(points)), *_highest_rate(ranking)]
     if metric == "time_s" and (keys := size_keys(ranking.points)):
         return _times_of_unknown_work(ranking, keys)
     workloads = {point.config["workload"]["name"] for point in ranking.points}
     if metric == "time_s" and len(workloads) > 1 and differ_in_size(ranking.points):
-        lines = [f"{p.short_label()}: {_figures(p, headline_metric([p]))}." for p in points]
+        lines = [f"{p.short_label()}: {_figures(p, headline_metric(Points([p])))}." for p in points]
         return [_NO_ONE_RATE, *first_few(lines, _MAX_NAMED, "The table has {} more.")]
     return _one_ranking(ranking)
 
 
 def _best_of_kind(ranking: Ranking, shares_its_unit: bool) -> str:
     points, best = ranking.points, ranking.points[0]
-    among = f"Of the {len(points)} in {describe(ranking.metric, best.records).unit}"
+    among = f"Of the {len(points)} in {ranking.metric.unit}"
     if shares_its_unit and (sizes := sizes_used(best)):
         among += f" that are sized by {listed(sorted(sizes))}"
     if len(ranking.leaders) > 1:
         return f"{among}, {within_a_sentence(_no_winner(ranking))}"
     lead = f"{among}, the fastest is " if points[1:] else ""
-    return f"{lead}{best.short_label()}: {_figures(best, ranking.metric, is_brief=True)}."
+    return f"{lead}{best.short_label()}: {_figures(best, ranking.metric.name, is_brief=True)}."
 
 
 def _one_ranking(ranking: Ranking) -> list[str]:
-    metric, best, worst = ranking.metric, ranking.points[0], ranking.points[-1]
+    metric, best, worst = ranking.metric.name, ranking.points[0], ranking.points[-1]
     has_winner = len(ranking.leaders) == 1
-    label = within_a_sentence(describe(metric, best.records).label)
+    label = within_a_sentence(ranking.metric.label)
     is_speed = metric in (*METRICS, *THROUGHPUTS)  # a record may lead with a score of its own
     first, last = ("fastest", "slowest") if is_speed else ("best", "worst")
     sentences = [f"The {first} is {best.short_label()}: {_figures(best, metric)}."]
     if not has_winner:
         sentences = [_no_winner(ranking)]
-    if not ranking.is_leader(worst):
+    if worst not in ranking.leaders:
         ends = "They are" if has_winner else "It and the best are"
         sentences += [
             f"The {last} is {worst.short_label()}: {_figures(worst, metric)}.",
@@ -130,17 +126,14 @@ def _one_ranking(ranking: Ranking) -> list[str]:
         lead = significant(ranking.lead_over(second))
         sentences[-1] += f" The {first} leads the next, {second.short_label()}, by {lead}×."
     by_time = rank(ranking.points, "time_s")
-    if is_speed and not by_time.is_leader(best):
-        briefest = by_time.points[0]
-        time = describe("time_s").text(briefest.value("time_s"))
+    if is_speed and best not in by_time.leaders:
+        briefest, time = by_time.points[0], by_time.points[0].metric_text("time_s")
         sentences.append(f"A step is shortest at {briefest.short_label()}, {time}, but does less.")
     return sentences
 
 
 def _no_winner(ranking: Ranking) -> str:
-    metric = describe(ranking.metric, ranking.points[0].records)
-    values = sorted(point.value(metric.name) for point in ranking.leaders)
-    span = " to ".join(dict.fromkeys(metric.text(value) for value in (values[0], values[-1])))
+    span = _span([p.value(ranking.metric.name) for p in ranking.leaders], ranking.metric)
     names = listed([point.short_label() for point in ranking.leaders], _MAX_NAMED)
     return f"No point is clearly ahead: the intervals of {names} overlap, at {span}."
 
@@ -187,7 +180,7 @@ def _ties(ties: Sequence[Ranking], total: int, keys: Sequence[str]) -> list[str]
         f"{where[0].upper()}{where[1:]}, none is clearly ahead: {listed([*close], _MAX_NAMED)} are "
         f"up to {gap}× apart, and their intervals overlap."
     ]
-    losers = ((p, tie.lead_over(p)) for tie in ties for p in tie.points if not tie.is_leader(p))
+    losers = ((p, tie.lead_over(p)) for tie in ties for p in tie.points if p not in tie.leaders)
     behind = grouped((point.short_label(without=keys), (point, lead)) for point, lead in losers)
     for name, found in list(behind.items())[:_MAX_NAMED]:
         points, leads = zip(*found, strict=True)
@@ -196,14 +189,14 @@ def _ties(ties: Sequence[Ranking], total: int, keys: Sequence[str]) -> list[str]
 
 
 def _highest_rate(ranking: Ranking) -> list[str]:
-    if ranking.metric == "time_s":
+    metric, best = ranking.metric, ranking.points[0]
+    if metric.name == "time_s":
         return []
-    best = ranking.points[0]
-    label = within_a_sentence(describe(ranking.metric, best.records).label)
+    label = within_a_sentence(metric.label)
     if (count := len(ranking.leaders)) > 1:
-        value = describe(ranking.metric, best.records).text(best.value(ranking.metric))
+        value = metric.text(best.value(metric.name))
         return [f"The {label} reaches {value}, where the intervals of {count} points overlap."]
-    return [f"The highest {label} is at {best.short_label()}: {_figures(best, ranking.metric)}."]
+    return [f"The highest {label} is at {best.short_label()}: {_figures(best, metric.name)}."]
 
 
 def _where(points: Sequence[PooledPoint], total: int, keys: Sequence[str]) -> str:
@@ -213,19 +206,21 @@ def _where(points: Sequence[PooledPoint], total: int, keys: Sequence[str]) -> st
     return f"at {len(points)} of {total} sizes ({names})" if len(points) > 1 else f"at {names}"
 
 
-def _span(factors: Sequence[float]) -> str:
-    return " to ".join(dict.fromkeys(f"{significant(f)}×" for f in (min(factors), max(factors))))
+def _span(values: Sequence[float], metric: Metric | None = None) -> str:
+    """From the least to the greatest. Without a metric, they are factors."""
+    ends = (metric.text(v) if metric else f"{significant(v)}×" for v in (min(values), max(values)))
+    return " to ".join(dict.fromkeys(ends))
 
 
 def baseline_answer(speedups: Speedups) -> list[str]:
     """A sentence for each variant, over all the sizes at which it meets the baseline."""
     if speedups.metric is not TIME:  # its table has the verdicts
         return []
-    baselines, timed = speedups.baselines, [one for one in speedups.each if one.factor]
+    baselines, timed = speedups.baselines, [one for one in speedups.pairs if one.factor]
     if not timed:
         return [f"No point could be compared with {selection_text(speedups.selection)}."]
-    keys = [key for key in swept_keys(baselines) if baselines[1:] and key not in speedups.selection]
-    variants = grouped((one.point.short_label(without=keys), one) for one in timed)
+    keys = [key for key in baselines.swept_keys if baselines[1:] and key not in speedups.selection]
+    variants = grouped((one.b.short_label(without=keys), one) for one in timed)
     best = {name: max(o.factor.value for o in each if o.factor) for name, each in variants.items()}
     baseline = baselines[0].short_label(without=keys)
     names = sorted(variants, key=lambda name: -best[name])
@@ -242,16 +237,16 @@ def _against_baseline(
         "same": "the same{where}, at {span} the speed",
         "inconclusive": "at {span} the speed{where}, which is inconclusive",
     }
-    if all(one.pair.lacks_repeats for one in speedups):  # a later sentence gives the reason
+    if all(one.lacks_repeats for one in speedups):  # a later sentence gives the reason
         phrases["inconclusive"] = "at {span} the speed{where}"
     parts = []
     for verdict, phrase in phrases.items():
-        if found := [one for one in speedups if one.pair.verdict == verdict]:
-            where = f" {_where([one.point for one in found], len(speedups), keys)}" if keys else ""
+        if found := [one for one in speedups if one.verdict == verdict]:
+            where = f" {_where([one.b for one in found], len(speedups), keys)}" if keys else ""
             factors = [one.factor.value for one in found if one.factor]
             parts.append(phrase.format(span=_span(factors), where=where))
-    rates = {one.metric for one in speedups} - {"time_s"}
-    units = listed(sorted(describe(rate, speedups[0].point.records).unit or rate for rate in rates))
+    rates = {one.speedup_in for one in speedups} - {"time_s"}
+    units = listed(sorted(speedups[0].b.metric(rate).unit or rate for rate in rates))
     return f"Against {baseline}, {variant} is {'; '.join(parts)}{f' in {units}' if rates else ''}."
 
 
@@ -278,7 +273,7 @@ def _figures(point: PooledPoint, metric: str, is_brief: bool = False) -> str:
     elif metric == "tokens_per_s":  # items_per_s would repeat it
         phrases.pop("items_per_s", None)
     return ", ".join(
-        phrase.replace("{}", describe(name, point.records).text(value))
+        phrase.replace("{}", point.metric_text(name))
         for name, phrase in phrases.items()
-        if (value := point.shown_value(name)) is not None
+        if point.values(name)
     )

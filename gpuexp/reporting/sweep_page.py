@@ -2,21 +2,19 @@
 
 import os
 import shlex
-from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 
 from gpuexp.analysis.comparing.matching import environment_facts
 from gpuexp.analysis.descriptions import sweep_title
 from gpuexp.analysis.loaded import VERDICT_FILES, LoadedSweep, verdict_files
-from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.points import Points
 from gpuexp.analysis.suite import THRESHOLDS, suite_scores
 from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.figures.render import render, warm_up
 from gpuexp.reporting.html_pages import TEMPLATES
 from gpuexp.reporting.notes import MAX_NOTES_PER_CODE, notes_by_code
 from gpuexp.reporting.operator_tables import explanations_of
-from gpuexp.reporting.study_tables import study_tables, table_files
+from gpuexp.reporting.study_tables import study_tables
 from gpuexp.reporting.sweep_table import model_table, rank_table, summarize
 from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.sweep import FIGURES_DIR, REPORT_FILE, TABLES_DIR, SweepFolder
@@ -38,17 +36,19 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
     sweep, folder = LoadedSweep.of(sweep), folder or sweep.path
     study, points, judgements = sweep.study, sweep.pooled, sweep.judgements
     figures, tables = render(sweep), study_tables(study, points)
-    files: dict[str, str | bytes] = {**verdict_files(sweep), **table_files(tables)}
+    files: dict[str, str | bytes] = {**verdict_files(sweep)}
+    for table in tables:
+        files |= table.files()
     for figure in (figure for figure in figures if figure.svg):
         stem = f"{FIGURES_DIR}/{figure.name}"
         files |= {f"{stem}.svg": figure.svg, f"{stem}.pdf": figure.pdf}
-    finished = [point for point in points if point.finished]
+    finished = points.having(lambda point: point.finished)
+    shown = Points(finished[:_MAX_ROWS])
     output_dir, answer = sweep.settings["output_dir"], answer_of(sweep)
-    devices = dict.fromkeys(point.device["name"] for point in points if point.device)
-    date = f"{datetime.fromisoformat(sweep.plan['created']):%Y-%m-%d}"
+    context = [*points.device_names, counted(len(points), "point"), sweep.plan["created"][:10]]
     page = TEMPLATES.get_template("report.html.j2").render(
         title=study.question if study else sweep_title(sweep.plan),
-        context=filter(None, [sweep.given_name, *devices, counted(len(points), "point"), date]),
+        context=filter(None, [sweep.given_name, *context]),
         answer=answer,
         caveats=answer.caveats + job_shortfalls(sweep),
         study=study,
@@ -59,11 +59,9 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
         thresholds=THRESHOLDS,
         notes=notes_by_code(finished),
         max_notes=MAX_NOTES_PER_CODE,
-        table=summarize(finished[:_MAX_ROWS], sweep.plan["swept_keys"], sweep.speedups),
+        table=summarize(shown, sweep.plan["swept_keys"], sweep.speedups),
         rows_left_out=len(finished[_MAX_ROWS:]),
-        more_tables=[
-            table for make in (model_table, rank_table) if (table := make(finished[:_MAX_ROWS]))
-        ],
+        more_tables=filter(None, [model_table(shown), rank_table(shown)]),
         explanations=explanations_of(points)[:_MAX_EXPLAINED],
         max_operators=_MAX_OPERATORS,
         root="" if folder == sweep.path else f"{os.path.relpath(sweep.path, folder)}/",
@@ -83,7 +81,7 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
     return folder / REPORT_FILE
 
 
-def _machine(points: Sequence[PooledPoint]) -> dict[str, dict[str, str]]:
+def _machine(points: Points) -> dict[str, dict[str, str]]:
     sections: dict[str, dict[str, str]] = {}
     for key, text in environment_facts(points).items():
         section, _, name = key.partition(".")

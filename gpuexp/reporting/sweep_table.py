@@ -3,20 +3,21 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
-from gpuexp.analysis.comparing.comparisons import Speedup, Speedups
+from gpuexp.analysis.comparing.baseline import Speedup, Speedups
 from gpuexp.analysis.descriptions import dtype_text, shape_text
-from gpuexp.analysis.points import PooledPoint, records_of
+from gpuexp.analysis.points import Points, PooledPoint
 from gpuexp.policies.specs import policy_spec
 from gpuexp.reporting.blocks import Cells, Columns, Table, cells_of
 from gpuexp.results.labels import setting_text
 from gpuexp.results.metrics.derived import is_bound_by_memory
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.own import THROUGHPUTS
-from gpuexp.results.metrics.registry import METRICS, describe, own_metrics, why_incomparable
+from gpuexp.results.metrics.registry import METRICS, own_metrics, why_incomparable
 from gpuexp.results.record import Record, flat_keys
 from gpuexp.results.scaling import COMPUTE_TIME, SENT_BYTES
 from gpuexp.results.stored import Display, disturbance_of
@@ -30,9 +31,7 @@ from gpuexp.workloads.spec import Ranks
 _WIDEST_INTERVAL = 1000
 
 
-def summarize(
-    points: Sequence[PooledPoint], swept: Sequence[str], speedups: Speedups | None = None
-) -> Table:
+def summarize(points: Points, swept: Sequence[str], speedups: Speedups | None = None) -> Table:
     """The title holds the conditions that all rows share. Each point must have a record."""
     rows = [[done.record for done in point.measured or point.finished] for point in points]
     shared, varying = _conditions_by_heading(rows, swept)
@@ -49,7 +48,7 @@ def summarize(
     return Table(" · ".join(shared), _label_cells(points, swept) | varying, metrics, findings)
 
 
-def _label_cells(points: Sequence[PooledPoint], swept: Sequence[str]) -> Cells:
+def _label_cells(points: Points, swept: Sequence[str]) -> Cells:
     labels: Cells = {}
     if any(point.arm for point in points):
         labels["arm"] = [point.arm or "" for point in points]
@@ -72,15 +71,15 @@ def _status_text(point: PooledPoint) -> str:
     return ", ".join(f"{n} {status}" if len(counts) > 1 else status for status, n in counts.items())
 
 
-def _metric_cells(points: Sequence[PooledPoint]) -> Cells:
+def _metric_cells(points: Points) -> Cells:
     cells: Cells = {}
-    records = records_of(points)
+    records = points.records
     for metric in main_metrics(records):
         name, heading = metric.name, metric.heading
         if not heading or heading in cells or why_incomparable(name, records):
             heading = name
         # Points may describe a metric differently. A cell omits a unit that the heading shows.
-        described = (replace(describe(name, p.records), heading=heading) for p in points)
+        described = (replace(point.metric(name), heading=heading) for point in points)
         values = zip(described, (_cell_value(point, name) for point in points), strict=True)
         cells[heading] = ["-" if value is None else own.cell(value) for own, value in values]
     return cells
@@ -115,15 +114,12 @@ def main_metrics(records: Sequence[Record]) -> list[Metric]:
     return sorted(shown, key=lambda m: first.index(m.name) if m.name in first else len(first))
 
 
-def _speedup_cells(points: Sequence[PooledPoint], speedups: Speedups) -> Cells:
-    by_point = {id(one.point): one for one in speedups.each}
-    found = [by_point.get(id(point)) for point in points]
+def _speedup_cells(points: Points, speedups: Speedups) -> Cells:
+    pairs = {one.b: one for one in speedups.pairs}
+    texts = dict.fromkeys(speedups.baselines, "baseline")
     return {
-        "speed-up": [
-            "baseline" if point.is_in(speedups.selection) else speedup_text(one)
-            for point, one in zip(points, found, strict=True)
-        ],
-        "its 95% CI": [speedup_interval_text(one) if one else "" for one in found],
+        "speed-up": [texts.get(point) or speedup_text(pairs.get(point)) for point in points],
+        "its 95% CI": [speedup_interval_text(pairs[p]) if p in pairs else "" for p in points],
     }
 
 
@@ -138,12 +134,11 @@ def speedup_interval_text(speedup: Speedup) -> str:
     if speedup.factor.high > _WIDEST_INTERVAL * speedup.factor.low:
         return "too wide to tell"
     text = f"{significant(speedup.factor.low)} to {significant(speedup.factor.high)}"
-    return f"({text})" if speedup.pair.lacks_repeats else text
+    return f"({text})" if speedup.lacks_repeats else text
 
 
-@dataclass(frozen=True)
-class _Condition:
-    value: str | None
+class _Condition(NamedTuple):
+    value: object
     # How it reads above the table, with {} for the value.
     phrase: str = "{}"
     # The config key that it shows, if that is not its heading. A swept key has its column already.
@@ -152,31 +147,24 @@ class _Condition:
 
 def _conditions_by_heading(
     rows: Sequence[Sequence[Record]], swept: Sequence[str]
-) -> tuple[list[str], dict[str, list[str]]]:
+) -> tuple[list[str], Cells]:
     """How the numbers were taken: phrases that hold for all rows, and columns for what differs."""
-    each, records = [_of_repeats(row, swept) for row in rows], [row[0] for row in rows]
+    each = [[_conditions(record, swept) for record in row] for row in rows]
     shared, varying = [], {}
-    for heading in _merged_order([list(conditions) for conditions in each]):
-        column = [conditions.get(heading, _Condition(None)) for conditions in each]
-        known = [condition for condition in column if condition.value]
+    for heading in _merged_order([list(repeats[0]) for repeats in each]):
+        column = [[one[heading] for one in repeats if heading in one] for repeats in each]
+        column = [[one for one in repeats if one.value not in (None, "")] for repeats in column]
+        known = [*chain(*column)]
         if not known or any((condition.key or heading) in swept for condition in known):
             continue
-        measured = (c for c, record in zip(column, records, strict=True) if record.status == "ok")
-        if len({c.value for c in known}) == 1 and all(c.value for c in measured):
-            shared.append(known[0].phrase.format(known[0].value))
+        # If repeats had different devices or timers, the row names them all.
+        cells = [" and ".join(dict.fromkeys(str(one.value) for one in own)) for own in column]
+        texts = {c for c, row in zip(cells, rows, strict=True) if c or row[0].status == "ok"}
+        if len(texts) == 1:
+            shared.append(known[0].phrase.format(*texts))
         else:
-            varying[heading] = [condition.value or "" for condition in column]
+            varying[heading] = cells
     return shared, varying
-
-
-def _of_repeats(records: Sequence[Record], swept: Sequence[str]) -> dict[str, _Condition]:
-    """If repeats had different devices or timers, the row names them all."""
-    each = [_conditions(record, swept) for record in records]
-    merged = {}
-    for heading, condition in each[0].items():
-        values = dict.fromkeys(one[heading].value for one in each if heading in one)
-        merged[heading] = replace(condition, value=" and ".join(filter(None, values)) or None)
-    return merged
 
 
 def _merged_order(orders: list[list[str]]) -> list[str]:
@@ -202,8 +190,8 @@ def _conditions(record: Record, swept: Sequence[str]) -> dict[str, _Condition]:
     return {
         "device": _Condition(record.environment.get("device", {}).get("name")),
         "workload": _Condition(workload["name"]),
-        "variant": _Condition(_text(variant), key=f"workload.{spec.variant_key}"),
-        "workload.ranks": _Condition(_text(ranks.count), "{} ranks"),
+        "variant": _Condition(variant, key=f"workload.{spec.variant_key}"),
+        "workload.ranks": _Condition(ranks.count, "{} ranks"),
         "workload.mode": _Condition(ranks.mode and ranks.mode.replace("_", " ")),
         "transport": _Condition(transport, "over {}"),
         "sizes": _Condition(shape_text(record, swept)),
@@ -218,13 +206,9 @@ def _conditions(record: Record, swept: Sequence[str]) -> dict[str, _Condition]:
     }
 
 
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)
-
-
-def model_table(points: Sequence[PooledPoint]) -> Table | None:
+def model_table(points: Points) -> Table | None:
     """The memory of models, and the time that compiling them took."""
-    if not (models := [p for p in points if p.records and "model" in p.records[0].method]):
+    if not (models := [point for point in points if "model" in point.method]):
         return None
 
     def cell(name: str, point: PooledPoint) -> str:
@@ -248,15 +232,10 @@ def model_table(points: Sequence[PooledPoint]) -> Table | None:
     return Table("Memory", labels, cells_of(models, columns))
 
 
-def rank_table(points: Sequence[PooledPoint]) -> Table | None:
+def rank_table(points: Points) -> Table | None:
     """Each rank's time with nothing sent, and its memory, for steps that both compute and send."""
-    rows = [
-        (point, rank)
-        for point in points
-        for record in point.records[:1]
-        if SENT_BYTES.name in record.metrics
-        for rank in record.method.get("collective", {}).get("ranks", ())
-    ]
+    sending = (point for point in points if point.values(SENT_BYTES.name))
+    rows = [(p, rank) for p in sending for rank in p.method.get("collective", {}).get("ranks", ())]
 
     def cell(metric: Metric, row: tuple[PooledPoint, Mapping[str, Any]]) -> str:
         return metric.text(row[1][metric.name]) if metric.name in row[1] else "-"

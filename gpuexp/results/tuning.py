@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean, geometric_mean
 
 from gpuexp.results.metrics.derived import metric_of
 from gpuexp.results.metrics.registry import describe
@@ -66,16 +65,9 @@ def pooled_metrics(records: Sequence[Record], names: Iterable[str]) -> dict[str,
     pooled = {}
     for name in names:
         values = [value for record in records if (value := metric_of(record, name)) is not None]
-        if not values or len(values) < len(records):
-            continue
-        metric = describe(name, records)
-        if metric.repeats == "max" or metric.shows_worst or min(values) == max(values):
-            pooled[name] = max(values)
-        elif metric.repeats == "min":
-            pooled[name] = min(values)
-        else:
-            is_geometric = metric.repeats == "geometric" and min(values) > 0
-            pooled[name] = geometric_mean(values) if is_geometric else fmean(values)
+        if values and len(values) == len(records):
+            metric = describe(name, records)
+            pooled[name] = max(values) if metric.shows_worst else metric.pooled(values)
     return pooled
 
 

@@ -1,5 +1,6 @@
 """What a study file holds, such as figures, tables and labels, and what a sweep keeps of it."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
@@ -99,6 +100,13 @@ class Derived:
     def metric(self) -> Metric:
         # It may suit only some arms, so the study's own tables decide where it shows.
         return unlisted(self.name, unit=self.unit, title=self.title)
+
+    def value_from(self, settings: Mapping[str, Any], metrics: Mapping[str, float]) -> float:
+        def number(factor: float | str) -> float:
+            known = settings.get(factor) if isinstance(factor, str) else factor
+            return known if isinstance(known, int | float) else metrics[str(factor)]
+
+        return math.prod(map(number, self.multiply)) / math.prod(map(number, self.divide))
 
 
 # The words that figures and tables show for a KEY or a KEY=VALUE, where an arm is arm=NAME.

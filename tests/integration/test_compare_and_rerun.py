@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from gpuexp.analysis.comparing.comparisons import compare_sweeps
-from gpuexp.results.folder.sweep import SweepFolder
+from gpuexp.analysis.comparing.comparisons import Comparison
+from gpuexp.analysis.loaded import LoadedSweep
 from harness.edited_sweeps import STEADY, sweep_of
 from harness.paths import DATA
 
@@ -70,4 +70,4 @@ def test_format_1_reruns_and_matches_although_it_lacks_later_keys(workdir):
     resolved = ["policy.settle_s=1.2", "policy.window_s=2", "policy.sample_s=0.04"]
     layouts = ["workload.layout_a=row", "workload.layout_b=row"]
     today = sweep_of(STEADY, "dtype=fp32,tf32", *resolved, *layouts)
-    assert len(compare_sweeps(SweepFolder.open(STORED), today).pairs) == 2
+    assert len(Comparison(LoadedSweep.open(STORED), LoadedSweep.of(today)).pairs) == 2

@@ -1,12 +1,10 @@
-"""Matches the points of two sweeps, and finds how their environments differ."""
+"""Says which configs measure the same thing, and how two environments differ."""
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import product
+from collections.abc import Iterable, Mapping, Sequence
 
-from gpuexp.analysis.points import PooledPoint, grouped
+from gpuexp.analysis.points import Points
 from gpuexp.errors import ConfigError
 from gpuexp.policies.specs import policy_spec
 from gpuexp.results.labels import value_text
@@ -23,35 +21,7 @@ _DERIVED_KEYS = {
     "dtype": ("precision.allow_tf32", "precision.cudnn_allow_tf32"),
     "shape.size": ("shape.m", "shape.n", "shape.k"),
 }
-_MAX_HINTED = 50
 _ALWAYS_DIFFERENT = ("started", "ended")
-
-
-@dataclass(frozen=True)
-class Unmatched:
-    # A or B.
-    side: str
-    point: str
-    # The keys in which the nearest point of the other sweep differs.
-    differs_in: list[str]
-
-
-def match_points(
-    a: Sequence[PooledPoint], b: Sequence[PooledPoint], ignore: Sequence[str] = ()
-) -> tuple[list[tuple[PooledPoint, PooledPoint]], list[Unmatched]]:
-    require_known(ignore, {key for point in (*a, *b) for key in point.settings} if ignore else ())
-    a, b = _merged(a), _merged(b)
-    pairs = _pair_up(a, b, ignore)
-    # A point that was not measured has no resolved config, so it is matched by its planned one.
-    planned_a, planned_b = (_grouped(points, ignore, as_planned=True) for points in (a, b))
-    paired = {id(point) for pair in pairs for point in pair}
-    for key in (key for key in planned_a if key in planned_b):
-        for pair in product(planned_a[key], planned_b[key]):
-            if any(not point.records and id(point) not in paired for point in pair):
-                pairs.append(pair)
-    paired = {id(point) for pair in pairs for point in pair}
-    left_a, left_b = ([p for p in points if id(p) not in paired] for points in (a, b))
-    return pairs, [*_unmatched("A", left_a, b, ignore), *_unmatched("B", left_b, a, ignore)]
 
 
 def identity_key(config: Config, ignore: Sequence[str]) -> str:
@@ -101,46 +71,6 @@ def _with_derived(ignore: Sequence[str], config: Config) -> list[str]:
     return [*ignore, *derived]
 
 
-def _grouped(
-    points: Sequence[PooledPoint], ignore: Sequence[str], as_planned: bool = False
-) -> dict[str, list[PooledPoint]]:
-    return grouped((identity_key(p.planned if as_planned else p.config, ignore), p) for p in points)
-
-
-def _merged(points: Sequence[PooledPoint]) -> list[PooledPoint]:
-    """Points of one sweep with the same config are repeats of each other."""
-    return [
-        replace(group[0], finished=[done for point in group for done in point.finished])
-        for group in _grouped(points, ()).values()
-    ]
-
-
-def _pair_up(
-    a: Sequence[PooledPoint], b: Sequence[PooledPoint], ignore: Sequence[str]
-) -> list[tuple[PooledPoint, PooledPoint]]:
-    """With ignored keys, one point may be paired with several."""
-    groups_b, pairs = _grouped(b, ignore), list[tuple[PooledPoint, PooledPoint]]()
-    for key, in_a in _grouped(a, ignore).items():
-        in_b = groups_b.get(key, [])
-        if len(in_a) > 1 and len(in_b) > 1:
-            raise ConfigError(
-                f"With those keys ignored, '{in_a[0].label}' and '{in_a[1].label}' are alike, "
-                "as are points of the other sweep, so the pairs are unclear. Ignore fewer keys."
-            )
-        pairs += product(in_a, in_b)
-    return pairs
-
-
-def _unmatched(
-    side: str, points: Sequence[PooledPoint], others: Sequence[PooledPoint], ignore: Sequence[str]
-) -> Iterator[Unmatched]:
-    identities = [identity_of(other.config, ignore) for other in others] if points else []
-    for number, point in enumerate(points):
-        near = identities if number < _MAX_HINTED else []
-        keys = nearest_difference(identity_of(point.config, ignore), near)
-        yield Unmatched(side, point.label, keys)
-
-
 def nearest_difference(own: Settings, others: Sequence[Settings]) -> list[str]:
     """The keys in which the nearest of the others differs. A group that differs hides its keys."""
     each = ([k for k in own | other if own.get(k) != other.get(k)] for other in others)
@@ -148,7 +78,7 @@ def nearest_difference(own: Settings, others: Sequence[Settings]) -> list[str]:
     return [key for key in keys if key.partition(".")[0] not in set(keys) - {key}]
 
 
-def environment_facts(points: Sequence[PooledPoint]) -> dict[str, str]:
+def environment_facts(points: Points) -> dict[str, str]:
     return facts_of(finished.record for point in points for finished in point.finished)
 
 
@@ -164,8 +94,5 @@ def facts_of(records: Iterable[Record]) -> dict[str, str]:
 
 
 def differences_of(a: Mapping[str, str], b: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-    return {
-        name: (a.get(name, "none"), b.get(name, "none"))
-        for name in {**a, **b}
-        if a.get(name) != b.get(name)
-    }
+    names = (name for name in {**a, **b} if a.get(name) != b.get(name))
+    return {name: (a.get(name, "none"), b.get(name, "none")) for name in names}

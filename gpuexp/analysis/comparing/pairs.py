@@ -3,6 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
+
+import msgspec
 
 from gpuexp.analysis.points import Estimate, PooledPoint
 from gpuexp.errors import ConfigError
@@ -67,10 +70,9 @@ def change_of(name: str, a: PooledPoint, b: PooledPoint, threshold: float) -> Ch
     if in_a is None or in_b is None or why_incomparable(name, records):
         return None
     metric, ratio = describe(name, records), ratio_of(in_b.value, in_a.value)
-    values_a, values_b = a.values(name), b.values(name)
     interval, verdict = None, "inconclusive"
-    if metric.exact or min(len(values_a), len(values_b)) > 1:
-        low, high = _difference_interval(metric, values_a, values_b, in_a, in_b)
+    if metric.exact or min(len(a.values(name)), len(b.values(name))) > 1:
+        low, high = _difference_interval(metric, a.values(name), b.values(name), in_a, in_b)
         if ratio is None or in_a.value == 0:
             sure = "higher" if low > 0 else "lower" if high < 0 else None
             verdict = sure or ("same" if low == high == 0 else verdict)
@@ -140,85 +142,51 @@ def _mean_times_s(point: PooledPoint) -> defaultdict[str, float]:
     return times_s
 
 
-@dataclass(frozen=True)
 class Pair:
-    point: str
-    # B's value of the metric over A's.
-    ratio: float | None
-    # For the time: slower, faster, same or inconclusive. Other metrics get worse and better.
-    verdict: str
-    interval: list[float] | None
-    reason: str
-    time_a_s: float | None
-    time_b_s: float | None
-    processes: list[int]
-    # A gave a value, and a process of B crashed, ran out of memory or time, or gave none.
-    broke: bool
-    # The metrics that both steps reported, by name.
-    metrics: dict[str, Change]
-    # The change of call_time_s, if time_s leaves out a part of it in A or in B.
-    caller_wait: Change | None
-    # The interval reaches past the threshold on the worse side, or there is no interval.
-    may_be_slower: bool
-    # Empty unless both were run with `explain`.
-    operators: list[OperatorChange]
-    # The metric that is judged, and its values.
-    metric: str
-    value_a: float | None
-    value_b: float | None
-    # A finding makes the value of A or of B invalid.
-    invalid: bool
-    # A side has only one process, so there is no verdict.
-    lacks_repeats: bool
-    # The verdict is that of `caller_wait`, and not that of the ratio.
-    decided_by_wait: bool
+    """B against A by one metric. Its other attributes are the keys of `compare --json`."""
 
+    def __init__(self, a: PooledPoint, b: PooledPoint, threshold: float, metric: Metric) -> None:
+        name, change = metric.name, change_of(metric.name, a, b, threshold)
+        self.a, self.b = a, b
+        self.point = a.label if a.label == b.label else f"{a.label} → {b.label}"
+        # B's value of the metric over A's.
+        self.ratio, self.interval = (change.ratio, change.interval) if change else (None, None)
+        # For the time: slower, faster, same or inconclusive. Other metrics get worse and better.
+        self.verdict, self.reason = "inconclusive", _obstacle(a, b, name)
+        self.metric, self.value_a, self.value_b = name, _value(a, name), _value(b, name)
+        self.time_a_s, self.time_b_s = _value(a, TIME.name), _value(b, TIME.name)
+        self.processes = [len(a.values(name)), len(b.values(name))]
+        # A gave a value, and a process of B crashed, ran out of memory or time, or gave none.
+        self.broke = self.value_a is not None and (bool(b.failures) or self.value_b is None)
+        self.invalid = bool(a.flaw(name) or b.flaw(name))
+        self.lacks_repeats = not self.reason and min(self.processes) < 2 and not metric.exact
+        # The interval reaches past the threshold on the worse side, or there is no interval.
+        self.may_be_slower = True
+        # The change of call_time_s, if time_s leaves out a part of it in A or in B.
+        has_wait = metric is TIME and not self.reason
+        self.caller_wait = wait = _wait_change(a, b, threshold) if has_wait else None
+        if self.lacks_repeats:
+            self.reason, in_a, in_b = _NEEDS_REPEATS, a.required(name), b.required(name)
+            if in_a.interval and in_b.interval and in_a.low > 0:
+                self.interval = in_b.over(in_a).interval
+        elif change and not self.reason:
+            self.verdict, self.reason = verdict_and_reason(change.verdict, threshold, name)
+            self.reason += f" {_remedy_for_noise(a, b)}" * (self.verdict == "inconclusive")
+            self.may_be_slower = _may_be_worse(change, metric, threshold)
+        by_wait = wait and wait.interval and _verdict_by_wait(self.verdict, wait, threshold)
+        self.decided_by_wait = bool(by_wait)
+        if by_wait:
+            self.verdict, self.reason = by_wait
+            self.may_be_slower |= self.verdict != "faster"
+        # The changes of the metrics that both steps reported, by name.
+        own = (one.name for one in own_metrics([*b.records, *a.records]) if one.shown != "never")
+        self.metrics = {name: one for name in own if (one := change_of(name, a, b, threshold))}
+        # Empty unless both were run with `explain`.
+        self.operators = _operator_changes(a, b) if metric is TIME else []
 
-def judge_pair(a: PooledPoint, b: PooledPoint, threshold: float, metric: Metric = TIME) -> Pair:
-    name, change = metric.name, change_of(metric.name, a, b, threshold)
-    ratio, interval = (change.ratio, change.interval) if change else (None, None)
-    verdict, may_be_worse, lacks_repeats, by_wait = "inconclusive", True, False, None
-    if obstacle := _obstacle(a, b, name):
-        reason = obstacle
-    elif lacks_repeats := min(len(a.values(name)), len(b.values(name))) < 2 and not metric.exact:
-        reason, in_a, in_b = _NEEDS_REPEATS, a.required(name), b.required(name)
-        if in_a.interval and in_b.interval and in_a.low > 0:
-            interval = [in_b.low / in_a.high, in_b.high / in_a.low]
-    else:
-        assert change
-        verdict, reason = verdict_and_reason(change.verdict, threshold, name)
-        reason += f" {_remedy_for_noise(a, b)}" * (verdict == "inconclusive")
-        may_be_worse = _may_be_worse(change, metric, threshold)
-    wait = _wait_change(a, b, threshold) if metric is TIME and not obstacle else None
-    if wait and wait.interval and (by_wait := _verdict_by_wait(verdict, wait, threshold)):
-        verdict, reason = by_wait
-        may_be_worse |= verdict != "faster"
-    changes = {
-        own.name: found
-        for own in own_metrics([*b.records, *a.records])
-        if own.shown != "never" and (found := change_of(own.name, a, b, threshold))
-    }
-    return Pair(
-        a.label if a.label == b.label else f"{a.label} → {b.label}",
-        ratio,
-        verdict,
-        interval,
-        reason,
-        _value(a, TIME.name),
-        _value(b, TIME.name),
-        processes=[len(a.values(name)), len(b.values(name))],
-        broke=bool(a.values(name)) and (bool(b.failures) or not b.values(name)),
-        metrics=changes,
-        caller_wait=wait,
-        may_be_slower=may_be_worse,
-        operators=_operator_changes(a, b) if metric is TIME else [],
-        metric=name,
-        value_a=_value(a, name),
-        value_b=_value(b, name),
-        invalid=bool(a.flaw(name) or b.flaw(name)),
-        lacks_repeats=lacks_repeats,
-        decided_by_wait=bool(by_wait),
-    )
+    def to_dict(self) -> dict[str, Any]:
+        stored = (key for key in vars(self) if key not in ("a", "b", "factor"))
+        return {key: msgspec.to_builtins(getattr(self, key)) for key in stored}
 
 
 def _remedy_for_noise(a: PooledPoint, b: PooledPoint) -> str:
@@ -231,8 +199,8 @@ def _value(point: PooledPoint, metric: str) -> float | None:
     return point.value(metric) if point.values(metric) else None
 
 
-def _obstacle(a: PooledPoint, b: PooledPoint, metric: str) -> str | None:
-    """Why no number of repeats could give the pair a verdict."""
+def _obstacle(a: PooledPoint, b: PooledPoint, metric: str) -> str:
+    """Why no number of repeats could give the pair a verdict. Empty if they could."""
     for side, point in ("A", a), ("B", b):
         if not point.values(metric):
             return f"In {side}, {point.why_lacking(metric)}"
@@ -241,7 +209,7 @@ def _obstacle(a: PooledPoint, b: PooledPoint, metric: str) -> str | None:
     for side, point in ("B", b), ("A", a):
         if problem := point.why_invalid(metric):
             return f"In {side}, {problem}"
-    return why_incomparable(metric, [*a.records, *b.records])
+    return why_incomparable(metric, [*a.records, *b.records]) or ""
 
 
 def _may_be_worse(change: Change, metric: Metric, threshold: float) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -18,7 +18,7 @@ from gpuexp.analysis.comparing.matching import (
 )
 from gpuexp.analysis.comparing.pairs import TIME, metric_to_judge, ratio_of
 from gpuexp.analysis.history.levels import MIN_RUNS, Level, Levels, find_levels
-from gpuexp.analysis.history.series import Failure, Run, Series, SeriesReader
+from gpuexp.analysis.history.series import Run, Series, SeriesReader
 from gpuexp.analysis.history.sweeps import Skipped, complete_sweeps
 from gpuexp.analysis.points import grouped
 from gpuexp.results.folder.sweep import RESULT_FILE, read_record
@@ -32,19 +32,16 @@ _LEADING_FACTS = ("git.commit", "device.driver", "versions.torch", "host.name", 
 _TOO_NOISY_THRESHOLDS = 10
 
 
-@dataclass(frozen=True)
 class Change:
-    before: Level
-    after: Level
-    # The first sweep at the new level, and the range of sweeps that could be it, given the noise.
-    sweep: str
-    sweep_range: tuple[str, str]
-    # By dotted key: the values before that range, and at its end.
-    changed: dict[str, tuple[str, str]]
-
-    @property
-    def ratio(self) -> float | None:
-        return ratio_of(self.after.value, self.before.value)
+    def __init__(self, runs: list[Run], before: Level, after: Level, ignore: Sequence[str]) -> None:
+        self.before, self.after, self.ratio = before, after, ratio_of(after.value, before.value)
+        first, last = after.start_range
+        # The first sweep at the new level, and the range in which it could lie, given the noise.
+        self.sweep = runs[after.start].sweep.name
+        self.sweep_range = runs[first].sweep.name, runs[last].sweep.name
+        # By dotted key: the values before that range, and at its end.
+        changed = differences_of(_facts(runs[first - 1], ignore), _facts(runs[last], ignore))
+        self.changed = {name: changed[name] for name in _LEADING_FACTS if name in changed} | changed
 
     def to_dict(self, metric: Metric) -> dict[str, Any]:
         before, after = self.before.value, self.after.value
@@ -59,34 +56,21 @@ class Change:
         }
 
 
-@dataclass(frozen=True)
 class PointHistory:
-    # The point's label, plus whatever distinguishes it from other series with that label.
-    name: str
-    series: Series
-    levels: Levels
-    changes: list[Change]
-    metric: Metric
-    threshold: float
+    """`name` is the point's label, plus whatever tells it from other series with that label."""
 
-    @property
-    def is_long_enough(self) -> bool:
-        return len(self.series.runs) >= MIN_RUNS
-
-    @property
-    def value(self) -> float:
-        """The value of the latest level."""
-        return self.levels.each[-1].value
-
-    @property
-    def worse_since(self) -> Change | None:
-        """The change away from the best earlier level, if the latest is significantly worse."""
-        best = self.levels.each[-1].better_before
-        return None if best is None else self.changes[best]
-
-    @property
-    def is_worse(self) -> bool:
-        return bool(self.worse_since or self.levels.erratic_ratio)
+    def __init__(
+        self, name: str, series: Series, metric: Metric, threshold: float, ignore: Sequence[str]
+    ) -> None:
+        self.name, self.series, self.metric, self.threshold = name, series, metric, threshold
+        self.levels = levels = _levels_of([run.value for run in series.runs], metric, threshold)
+        self.changes = [Change(series.runs, *pair, ignore) for pair in pairwise(levels.each)]
+        self.is_long_enough = len(series.runs) >= MIN_RUNS
+        # The value of the latest level.
+        self.value, best = levels.each[-1].value, levels.each[-1].better_before
+        # The change away from the best earlier level, if the latest is significantly worse.
+        self.worse_since = None if best is None else self.changes[best]
+        self.is_worse = bool(self.worse_since or levels.erratic_ratio)
 
     @property
     def slowdown(self) -> float | None:
@@ -135,15 +119,27 @@ class PointHistory:
         }
 
 
-@dataclass(frozen=True)
 class History:
-    folder: Path
-    points: list[PointHistory]
-    sweeps: list[Path]
-    skipped: list[Skipped]
-    metric: Metric
-    # The points that failed in the latest sweep, and have never succeeded.
-    never_succeeded: list[Failure]
+    def __init__(
+        self,
+        folder: Path,
+        threshold: float,
+        ignore: Sequence[str],
+        per_gpu: bool,
+        since: str | None,
+        metric: str,
+    ) -> None:
+        self.folder, self.sweeps, self.skipped = folder, list[Path](), list[Skipped]()
+        reader = SeriesReader(ignore, per_gpu, metric)
+        for index, sweep in enumerate(complete_sweeps(folder, since, self.skipped)):
+            reader.add(index, sweep)
+            self.sweeps.append(sweep.path)
+        series, failures = reader.finish()
+        self.metric = metric_to_judge(metric, reader.examples)
+        named = zip(_names(series), series, strict=True)
+        self.points = [PointHistory(*one, self.metric, threshold, ignore) for one in named]
+        # The points that failed in the latest sweep, and have never succeeded.
+        self.never_succeeded = [one for one in failures if one.index == len(self.sweeps) - 1]
 
     @cached_property
     def successions(self) -> list[tuple[PointHistory, PointHistory, str]]:
@@ -158,28 +154,6 @@ class History:
         return found
 
 
-def history_of(
-    folder: Path,
-    threshold: float,
-    ignore: Sequence[str],
-    per_gpu: bool,
-    since: str | None,
-    metric_name: str,
-) -> History:
-    reader, sweeps, skipped = SeriesReader(ignore, per_gpu, metric_name), [], list[Skipped]()
-    for index, sweep in enumerate(complete_sweeps(folder, since, skipped)):
-        reader.add(index, sweep)
-        sweeps.append(sweep.path)
-    all_series, failures = reader.finish()
-    metric, points = metric_to_judge(metric_name, reader.examples), []
-    for name, series in zip(_names(all_series), all_series, strict=True):
-        levels = _levels_of([run.value for run in series.runs], metric, threshold)
-        changes = [_change(series.runs, *pair, ignore) for pair in pairwise(levels.each)]
-        points.append(PointHistory(name, series, levels, changes, metric, threshold))
-    never_succeeded = [failure for failure in failures if failure.index == len(sweeps) - 1]
-    return History(folder, points, sweeps, skipped, metric, never_succeeded)
-
-
 def _levels_of(values: Sequence[float], metric: Metric, threshold: float) -> Levels:
     """find_levels needs costs: positive values, of which less is better."""
     sign = 1 if metric.better == "lower" else -1
@@ -192,14 +166,6 @@ def _levels_of(values: Sequence[float], metric: Metric, threshold: float) -> Lev
         each = [sign * size * round(math.log(level.value), 12) for level in levels.each]
     in_values = [replace(one, value=value) for one, value in zip(levels.each, each, strict=True)]
     return replace(levels, each=in_values)
-
-
-def _change(runs: list[Run], before: Level, after: Level, ignore: Sequence[str]) -> Change:
-    first, last = after.start_range
-    changed = differences_of(_facts(runs[first - 1], ignore), _facts(runs[last], ignore))
-    changed = {name: changed[name] for name in _LEADING_FACTS if name in changed} | changed
-    sweep_range = runs[first].sweep.name, runs[last].sweep.name
-    return Change(before, after, runs[after.start].sweep.name, sweep_range, changed)
 
 
 def _facts(run: Run, ignore: Sequence[str]) -> dict[str, str]:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuexp.analysis.comparing.matching import identity_key, require_known
-from gpuexp.analysis.history.sweeps import CompleteSweep, has_device
+from gpuexp.analysis.history.sweeps import has_device
+from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sweep import FinishedPoint
 from gpuexp.results.metrics.derived import metric_of
@@ -80,10 +81,13 @@ class SeriesReader:
         # Records that describe the metric, or else those of the latest sweep.
         self.examples: list[Record] = []
 
-    def add(self, index: int, sweep: CompleteSweep) -> None:
-        planned = {point["folder"]: point["config"] for point in sweep.folder.plan["points"]}
+    def add(self, index: int, sweep: LoadedSweep) -> None:
+        # A tuned sweep's winners may differ in these keys from night to night.
+        searched_keys = sweep.tuned.searched_keys if sweep.tuned else ()
+        planned = {point["folder"]: point["config"] for point in sweep.plan["points"]}
+        points = [done for point in sweep.contenders for done in point.finished]
         repeats = defaultdict[tuple[str, Card], list[FinishedPoint]](list)
-        for point in sweep.points:
+        for point in points:
             record, config = point.record, planned[point.folder.name]
             card = self._card(record) if has_device(record) else None
             failure = partial(Failure, index, sweep.path, record.point)
@@ -91,18 +95,18 @@ class SeriesReader:
                 event, cause, is_fault = problem
                 self._failures[self._key(config), card] = failure(event, cause), is_fault
             elif card:
-                repeats[self._key(record.config, sweep.searched_keys), card].append(point)
+                repeats[self._key(record.config, searched_keys), card].append(point)
                 if card.sm_count is None and config["placement"]["device"] != "cpu":
                     self._on_cpu[self._key(config)] = failure("ran on a CPU", "It found no GPU.")
         if repeats or not self._series:
-            self.examples = [group[0].record for group in repeats.values()]
-            self.examples = self.examples or [point.record for point in sweep.points]
+            firsts = [group[0] for group in repeats.values()]
+            self.examples = [point.record for point in firsts or points]
         for (key, card), group in repeats.items():
             self._require_one_point(group, sweep.path)
             first, folders = group[0].record, [point.folder.name for point in group]
             value = pooled_metrics([point.record for point in group], [self._metric])[self._metric]
             runs = known.runs if (known := self._series.get((key, card))) else []
-            runs.append(Run(index, sweep.path, str(sweep.folder.plan["created"]), value, folders))
+            runs.append(Run(index, sweep.path, str(sweep.plan["created"]), value, folders))
             plan = planned[folders[0]]
             self._series[key, card] = Series(card, first.point, first.config, plan, runs)
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from gpuexp.analysis.pooling import derived_of, pooled_points, with_derived
-from gpuexp.analysis.tuned import Tuned
+from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.locating import (
     PLAN_FILE,
@@ -18,7 +17,7 @@ from gpuexp.results.folder.locating import (
     planless_sweeps,
     sweep_paths,
 )
-from gpuexp.results.folder.sweep import RESULT_FILE, DamagedPoint, FinishedPoint, SweepFolder
+from gpuexp.results.folder.sweep import RESULT_FILE, DamagedPoint
 from gpuexp.results.record import Record
 from gpuexp.support.words import did_you_mean
 
@@ -35,34 +34,24 @@ class Skipped:
     is_latest: bool = False
 
 
-@dataclass(frozen=True)
-class CompleteSweep:
-    path: Path
-    folder: SweepFolder
-    # For a tuned sweep, only the final measurements of its winners.
-    points: list[FinishedPoint]
-    # The keys in which a tuned sweep's winners may differ from night to night.
-    searched_keys: list[str]
-
-
 def complete_sweeps(
     folder: Path, since: str | None, skipped: list[Skipped]
-) -> Iterator[CompleteSweep]:
+) -> Iterator[LoadedSweep]:
     """Yields them oldest first, and appends the others to `skipped`."""
     paths, last_complete, unreadable = _sweeps_in(folder), None, list[Skipped]()
     originals: dict[tuple[str, str], Path] = {}
     for path in paths[_index_of(since, paths, folder) if since else 0 :]:
         try:
-            sweep = SweepFolder.open(path, saves_memory=False)
+            sweep = LoadedSweep.open(path, saves_memory=False)
             stamp = str(sweep.plan["id"]), str(sweep.plan["created"])
             if stamp in originals:
                 skipped.append(Skipped(path, f"It is a copy of {originals[stamp].name}."))
                 continue
-            complete = _complete(path, sweep)
+            _require_complete(sweep)
         except ConfigError as error:
             unreadable.append(Skipped(path, str(error)))
             continue
-        yield complete
+        yield sweep
         skipped += unreadable
         originals[stamp], last_complete, unreadable = path, path, []
     for path in planless_sweeps(folder):
@@ -110,23 +99,18 @@ def _date(text: str) -> datetime | None:
     return None
 
 
-def _complete(path: Path, sweep: SweepFolder) -> CompleteSweep:
-    points, derived = [], derived_of(sweep)
-    for point in sweep.read_points(saves_memory=False):
+def _require_complete(sweep: LoadedSweep) -> None:
+    for point in sweep.read_points():
         if isinstance(point, DamagedPoint):
             raise ConfigError(point.problem)
         record = point.record
         if record.status == "ok" and not (record.metrics["time_s"] > 0 and has_device(record)):
             raise ConfigError(f"{point.folder / RESULT_FILE} lacks its time or its device.")
-        points.append(with_derived(point, derived))
-    if len(points) < (planned := len(sweep.plan["points"])):
-        raise ConfigError(f"It is unfinished, with {len(points)} of {planned} measurements.")
-    if not (tuned := Tuned.of(sweep)):
-        return CompleteSweep(path, sweep, points, [])
-    if not tuned.has_every_winner:
+    finished = sum(len(point.finished) for point in sweep.pooled)
+    if finished < (planned := len(sweep.plan["points"])):
+        raise ConfigError(f"It is unfinished, with {finished} of {planned} measurements.")
+    if sweep.tuned and not sweep.tuned.has_every_winner:
         raise ConfigError("Its tuning found no winner.")
-    winners = [done for one in tuned.winners_among(pooled_points(sweep)) for done in one.finished]
-    return CompleteSweep(path, sweep, winners, tuned.searched_keys)
 
 
 def has_device(record: Record) -> bool:

@@ -1,6 +1,5 @@
 """Judges a study's claims on what was measured."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -8,23 +7,16 @@ from itertools import combinations
 from gpuexp.analysis.judging.evidence import (
     CUT_REASON,
     DATASHEET_SOURCE,
+    Evidence,
     Value,
-    gather,
     others_of,
 )
 from gpuexp.analysis.judging.judgement import Judgement
-from gpuexp.analysis.points import (
-    Estimate,
-    PooledPoint,
-    TooLittleDataError,
-    records_of,
-    selected_by,
-)
+from gpuexp.analysis.points import Estimate, Points, PooledPoint, TooLittleDataError
 from gpuexp.hardware.architectures import lacks_dtype
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.peaks import find_card, name_includes
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.results.metrics.registry import describe
 from gpuexp.studies.claim import Claim
 from gpuexp.studies.study import Study
 from gpuexp.support.units import counted
@@ -40,7 +32,7 @@ _FAILURES = Metric("failures", unit="failed", exact=True)
 _BY_DATASHEET = "The atlas lacks this card or this point, so the datasheet's wider bound applies."
 
 
-def judge_study(study: Study, points: Sequence[PooledPoint]) -> list[Judgement]:
+def judge_study(study: Study, points: Points) -> list[Judgement]:
     judgements = [_judge(claim, study, points) for claim in study.claims]
     failing = {one.claim.name for one in judgements if one.verdict == "fails"}
     for one in judgements:
@@ -51,13 +43,13 @@ def judge_study(study: Study, points: Sequence[PooledPoint]) -> list[Judgement]:
     return judgements
 
 
-def _judge(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgement:
+def _judge(claim: Claim, study: Study, points: Points) -> Judgement:
     if claim.kind in ("value", "runs"):  # on a host with mixed cards, judge those that fit
-        fitting = [p for p in points if not (p.device and _hardware_needed(claim, p.device))]
-        points = fitting if any(point.device for point in _covered(claim, fitting)) else points
+        fitting = points.having(lambda p: not (p.device and _hardware_needed(claim, p.device)))
+        points = fitting if _covered(claim, fitting).device_names else points
     selected = _covered(claim, points)
-    records = records_of(selected or points)
-    metric = _FAILURES if claim.kind == "runs" else describe(claim.bounded or claim.metric, records)
+    describe = (selected or points).metric
+    metric = _FAILURES if claim.kind == "runs" else describe(claim.bounded or claim.metric)
     claim = claim.in_unit(metric.unit)
     judged = partial(Judgement, claim, metric)
     if reason := _why_not_applicable(claim, selected, points):
@@ -68,23 +60,23 @@ def _judge(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgeme
         reason = f"It needs the study as written; this run {study.departure}."
         return judged("inconclusive", reason, is_out_of_scope=True)
     if claim.if_supported:
-        points = [point for point in points if not _is_unsupported(point)]
+        points = points.having(lambda point: not _is_unsupported(point))
     if claim.across:  # a card that is the only one of its model cannot be compared
-        points = [point for point in points if others_of(claim, point, selected)]
+        points = points.having(lambda point: others_of(claim, point, selected))
     is_cut = claim.name in study.cut_claims
     # True if the points that ran are fine, and the user left out the others.
     is_only_cut = is_cut and all(point.is_sound for point in _covered(claim, points))
     try:
         if claim.kind == "runs":
-            outcome = _judge_runs(selected_by(claim.where, points), is_cut)
+            outcome = _judge_runs(points.selected(claim.where), is_cut)
             return judged(*outcome, is_out_of_scope=is_only_cut)
-        evidence = gather(claim, points, is_cut, study.atlas)
+        evidence = Evidence(claim, points, is_cut, study.atlas)
     except TooLittleDataError as error:
         return judged("inconclusive", str(error), is_out_of_scope=is_only_cut)
     if problem := claim.why_unit_is_wrong(metric.unit):
         return judged("inconclusive", problem)
     names = filter(None, (claim.metric, claim.to_metric))
-    is_exact = claim.kind == "correlation" or all(describe(name, records).exact for name in names)
+    is_exact = claim.kind == "correlation" or all(describe(name).exact for name in names)
     rule = {"step": _judge_step, "trend": _judge_trend}.get(claim.kind, _judge_bounds)
     one = rule(claim, metric, evidence.values, is_exact)
     one.is_out_of_scope = is_only_cut and one.verdict == "holds"
@@ -99,28 +91,26 @@ def _judge(claim: Claim, study: Study, points: Sequence[PooledPoint]) -> Judgeme
     return one
 
 
-def _covered(claim: Claim, points: Sequence[PooledPoint]) -> list[PooledPoint]:
-    return [point for point in points if any(map(point.is_in, claim.selections))]
+def _covered(claim: Claim, points: Points) -> Points:
+    return points.having(lambda point: any(map(point.is_in, claim.selections)))
 
 
 def _is_unsupported(point: PooledPoint) -> bool:
     """If a card lacks a dtype, torch may silently run another one."""
-    device = point.device
-    return point.is_unsupported or bool(device and lacks_dtype(device, point.settings["dtype"]))
+    lacks_it = point.device and lacks_dtype(point.device, point.settings["dtype"])
+    return {done.record.status for done in point.finished} == {"unsupported"} or bool(lacks_it)
 
 
-def _why_not_applicable(
-    claim: Claim, selected: Sequence[PooledPoint], points: Sequence[PooledPoint]
-) -> str | None:
+def _why_not_applicable(claim: Claim, selected: Points, points: Points) -> str | None:
     for device in filter(None, (point.device for point in selected or points)):
         if needed := _hardware_needed(claim, device):
             return f"It needs {needed}; this is {device['name']}."
     if claim.if_supported and selected and all(map(_is_unsupported, selected)):
         error = selected[0].finished[0].record.error
         return gist(error) if error else f"This card has no {selected[0].settings['dtype']}."
-    models = {point.device["name"] for point in selected if point.device}
     if claim.across and selected and not any(others_of(claim, p, selected) for p in selected):
-        return f"There is only one {claim.across}{' of each model' * (len(models) > 1)}."
+        of_each = " of each model" if selected.device_names[1:] else ""
+        return f"There is only one {claim.across}{of_each}."
     return None
 
 
@@ -186,7 +176,7 @@ def _judge_bounds(claim: Claim, metric: Metric, values: list[Value], is_exact: b
     return replace(case, reason=reason, cases=[one for *_, one in cases] if cases[1:] else [])
 
 
-def _judge_runs(points: Sequence[PooledPoint], is_cut: bool) -> tuple[str, str, Estimate | None]:
+def _judge_runs(points: Points, is_cut: bool) -> tuple[str, str, Estimate | None]:
     """A point that is out of memory or unsupported is inconclusive: it may still be correct."""
     records = [done.record for point in points for done in point.finished]
     if failed := [record for record in records if record.status in ("failed", "timeout")]:

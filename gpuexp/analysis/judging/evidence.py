@@ -7,14 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
 
-from gpuexp.analysis.points import (
-    Estimate,
-    PooledPoint,
-    TooLittleDataError,
-    partners_among,
-    require_same_units,
-    selected_by,
-)
+from gpuexp.analysis.points import Estimate, Points, PooledPoint, TooLittleDataError
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.peaks import find_card, rated_sms
 from gpuexp.results.statistics import correlation_interval
@@ -63,7 +56,7 @@ def source_of(claim: Claim) -> str:
 
 
 def _yardstick_of(
-    claim: Claim, point: PooledPoint, selected: Sequence[PooledPoint], atlas: Sequence[Entry]
+    claim: Claim, point: PooledPoint, selected: Points, atlas: Sequence[Entry]
 ) -> Yardstick | None:
     """None if the claim's bounds are absolute."""
     if claim.relative_to == ATLAS:
@@ -81,18 +74,16 @@ def _yardstick_of(
     return Yardstick(value, source_of(claim), claim.bounds)
 
 
-def others_of(
-    claim: Claim, point: PooledPoint, selected: Sequence[PooledPoint]
-) -> list[PooledPoint]:
+def others_of(claim: Claim, point: PooledPoint, selected: Points) -> Points:
     """The points of its arm that differ from it only in the key `across`."""
-    candidates = [other for other in selected if other is not point and other.arm == point.arm]
+    candidates = selected.having(lambda other: other is not point and other.arm == point.arm)
     if claim.across == "placement.device":  # only cards of one model should be alike
         model = point.device and point.device["name"]
-        candidates = [one for one in candidates if not one.device or one.device["name"] == model]
-    return partners_among(candidates, point, {str(claim.across)})
+        candidates = candidates.having(lambda one: not one.device or one.device["name"] == model)
+    return candidates.partners_of(point, {str(claim.across)})
 
 
-def _median(points: Sequence[PooledPoint], metric: str) -> float:
+def _median(points: Points, metric: str) -> float:
     values = [p.value(metric) for p in points if p.estimate(metric) and not p.flaw(metric)]
     if not values:
         raise TooLittleDataError(f"No other point has {metric} to compare it with.")
@@ -134,65 +125,53 @@ class Value:
     y: Estimate
     x: float = 0.0
     yardstick: Yardstick | None = None
+    processes: int = 0
 
 
-@dataclass(frozen=True)
 class Evidence:
-    # If the claim has an x, they are in its order.
-    values: list[Value]
-    # How many points they come from, unless that is plain from the verdict.
-    basis: str
-    # Why they are not all that the claim covers.
-    lacking: str | None
-    fewest_processes: int
-
-
-def gather(
-    claim: Claim, points: Sequence[PooledPoint], is_cut: bool, atlas: Sequence[Entry]
-) -> Evidence:
     """`is_cut`: the command line left out points that the claim covers."""
-    groups = [selected_by(selection, points) for selection in claim.selections]
-    covered = [point for group in groups for point in group]
-    require_same_units((claim.metric, claim.to_metric, claim.x), covered)
-    subjects, found, processes, reasons = _with_partners(claim, groups), [], [], []
-    for point, partners in subjects:
-        try:
-            y = _estimate_for(claim, point, partners)
-            yardstick = _yardstick_of(claim, point, groups[0], atlas)
-            found.append(Value(point.label, y, _x(claim, point), yardstick))
-            processes.append(len(point.records))
-        except TooLittleDataError as error:
-            reasons.append(str(error))
-    if is_cut:
-        reasons.append(CUT_REASON)
-    # min_share is a share of all the study's points, so it cannot apply to a part of them.
-    share = 0 if is_cut else claim.min_share or 0
-    enough = max(claim.min_points or 0, math.ceil(round(share * len(subjects), 6)))
-    lacking = reasons[0] if reasons and not enough else None
-    needed = max(_FEWEST_POINTS.get(claim.kind, 1), enough)
-    if len(found) < needed:
-        count = f"It needs {needed} points, and has {len(found)}." if needed > 1 else ""
-        raise TooLittleDataError(" ".join([count, *reasons[:1]]).strip())
-    if lacking and (claim.reduce != "each" or claim.kind in ("correlation", "step", "plateau")):
-        raise TooLittleDataError(f"It needs all of its points, or min_points. {lacking}")
-    failures = (
-        f"A process of {p.label} ended {s}." for p in covered if p.records for s in p.failures
-    )
-    values = _combined(claim, sorted(found, key=lambda one: one.x))
-    basis = _basis(claim, len(found), len(subjects))
-    return Evidence(values, basis, lacking or next(failures, None), min(processes))
+
+    def __init__(self, claim: Claim, points: Points, is_cut: bool, atlas: Sequence[Entry]) -> None:
+        groups = [points.selected(selection) for selection in claim.selections]
+        covered = Points(point for group in groups for point in group)
+        covered.require_same_units(claim.metric, claim.to_metric, claim.x)
+        subjects, found, reasons = _with_partners(claim, groups), [], []
+        for point, partners in subjects:
+            try:
+                y = _estimate_for(claim, point, partners)
+                yardstick = _yardstick_of(claim, point, groups[0], atlas)
+                found.append(Value(point.label, y, _x(claim, point), yardstick, len(point.records)))
+            except TooLittleDataError as error:
+                reasons.append(str(error))
+        if is_cut:
+            reasons.append(CUT_REASON)
+        # min_share is a share of all the study's points, so it cannot apply to a part of them.
+        share = 0 if is_cut else claim.min_share or 0
+        enough = max(claim.min_points or 0, math.ceil(round(share * len(subjects), 6)))
+        lacking = reasons[0] if reasons and not enough else None
+        needed = max(_FEWEST_POINTS.get(claim.kind, 1), enough)
+        if len(found) < needed:
+            count = f"It needs {needed} points, and has {len(found)}." if needed > 1 else ""
+            raise TooLittleDataError(" ".join([count, *reasons[:1]]).strip())
+        if lacking and (claim.reduce != "each" or claim.kind in ("correlation", "step", "plateau")):
+            raise TooLittleDataError(f"It needs all of its points, or min_points. {lacking}")
+        ends = (f"A process of {p.label} ended {s}." for p in covered.measured for s in p.failures)
+        self.values = _combined(claim, sorted(found, key=lambda one: one.x))
+        # How many points they come from, unless that is plain from the verdict.
+        self.basis = _basis(claim, len(found), len(subjects))
+        # Why they are not all that the claim covers.
+        self.lacking = lacking or next(ends, None)
+        self.fewest_processes = min(one.processes for one in found)
 
 
-def _with_partners(
-    claim: Claim, groups: list[list[PooledPoint]]
-) -> list[tuple[PooledPoint, list[PooledPoint]]]:
+def _with_partners(claim: Claim, groups: list[Points]) -> list[tuple[PooledPoint, Points]]:
     """Each point to judge, with the points that could be the denominator of its ratio."""
     if claim.kind == "order":
         named = {key for selection in claim.through for key in selection}
-        return [(p, partners_among(old, p, named)) for old, new in pairwise(groups) for p in new]
+        return [(p, old.partners_of(p, named)) for old, new in pairwise(groups) for p in new]
     if claim.of != claim.to:
-        return [(p, partners_among(groups[1], p, {*claim.of, *claim.to})) for p in groups[0]]
-    return [(point, [point]) for point in groups[0]]
+        return [(p, groups[1].partners_of(p, {*claim.of, *claim.to})) for p in groups[0]]
+    return [(point, Points([point])) for point in groups[0]]
 
 
 def _combined(claim: Claim, found: list[Value]) -> list[Value]:
@@ -217,7 +196,7 @@ def _x(claim: Claim, point: PooledPoint) -> float:
     return math.log(x) if claim.log_x else x
 
 
-def _estimate_for(claim: Claim, point: PooledPoint, found: Sequence[PooledPoint]) -> Estimate:
+def _estimate_for(claim: Claim, point: PooledPoint, found: Points) -> Estimate:
     top = point.required(claim.metric)
     if claim.kind not in ("ratio", "order"):
         return top
@@ -228,9 +207,7 @@ def _estimate_for(claim: Claim, point: PooledPoint, found: Sequence[PooledPoint]
     bottom = partner.required(name)
     if bottom.low <= 0:
         raise TooLittleDataError(f"The {name} of {partner.label} may be 0, so there is no ratio.")
-    ends = [a / b for a in (top.low, top.high) for b in (bottom.low, bottom.high)]
-    is_unanimous = top.is_unanimous and bottom.is_unanimous
-    return Estimate(top.value / bottom.value, min(ends), max(ends), is_unanimous)
+    return top.over(bottom)
 
 
 def _correlation(xs: list[float], ys: list[float]) -> Estimate:

@@ -3,18 +3,11 @@
 import json
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import asdict
 
-from gpuexp.analysis.comparing.comparisons import (
-    Comparison,
-    Speedups,
-    compare_sweeps,
-    read_baseline,
-    speedups_over,
-)
+from gpuexp.analysis.comparing.baseline import Speedups, read_baseline
+from gpuexp.analysis.comparing.comparisons import Comparison
 from gpuexp.analysis.comparing.pairs import metric_to_judge
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.analysis.points import records_of
 from gpuexp.cli.gates import slowdown_gate
 from gpuexp.cli.options import SWEEP_HELP, Parser, folder_path, open_sweep
 from gpuexp.cli.printing.terminal import print_blocks, print_markdown
@@ -45,10 +38,7 @@ def main(argv: Sequence[str]) -> int:
     sweeps = [open_sweep(path) for path in (options.a, options.b) if path]
     result = _compare_two(options, *sweeps) if options.b else _compare_within(options, *sweeps)
     if options.json:
-        if isinstance(result, Speedups):
-            print(json.dumps([one.to_dict() for one in result.each], indent=2))
-        else:
-            print(json.dumps(list(map(asdict, result.pairs)), indent=2))
+        print(json.dumps([pair.to_dict() for pair in result.pairs], indent=2))
         print_blocks(comparison_context(result, sweeps), stderr=True)
     elif options.markdown:
         print_markdown(comparison_markdown(result, sweeps))
@@ -63,12 +53,12 @@ def _compare_two(options: Namespace, a: LoadedSweep, b: LoadedSweep) -> Comparis
             f"A and B are both {a.path}, since a folder stands for its latest sweep. Name the two, "
             "or run each with its own sweep_name=."
         )
-    return compare_sweeps(a, b, options.ignore, options.threshold, options.metric)
+    return Comparison(a, b, options.ignore, options.threshold, options.metric)
 
 
 def _compare_within(options: Namespace, sweep: LoadedSweep) -> Speedups:
     selection = read_baseline(options.baseline, sweep.pooled) if options.baseline else None
     if not (selection := selection or (sweep.study.baseline if sweep.study else None)):
         raise ConfigError("Name a second sweep, or a baseline in this one: --baseline KEY=VALUE.")
-    metric = metric_to_judge(options.metric, records_of(sweep.pooled))
-    return speedups_over(selection, sweep.pooled, options.threshold, metric)
+    metric = metric_to_judge(options.metric, sweep.pooled.records)
+    return Speedups(selection, sweep.pooled, options.threshold, metric)

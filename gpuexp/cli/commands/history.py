@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpuexp.analysis.comparing.pairs import verdict_words
-from gpuexp.analysis.history.changes import History, history_of
+from gpuexp.analysis.history.changes import History
 from gpuexp.analysis.history.levels import MIN_RUNS
 from gpuexp.cli.gates import code_for_incomparable, code_for_no_verdict, fail, fail_undecided
 from gpuexp.cli.options import Parser, folder_path
@@ -32,7 +32,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_json(or_markdown=True)
     options = parser.parse(argv)
     folder, metric = options.folder, options.metric
-    history = history_of(
+    history = History(
         folder, options.threshold, options.ignore, options.per_gpu, options.since, metric
     )
     for skipped in history.skipped:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from gpuexp.analysis.comparing.comparisons import read_baseline, speedups_over
+from gpuexp.analysis.comparing.baseline import Speedups, read_baseline
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.cli.gates import claims_gate
 from gpuexp.cli.options import SWEEP_HELP, Parser, folder_path, open_sweep
@@ -40,7 +40,7 @@ def main(argv: Sequence[str]) -> int:
         own_folder = _adopt_study(sweep, options.study, options.config_dir)
         folder = folder or own_folder
     if options.baseline:
-        sweep.speedups = speedups_over(read_baseline(options.baseline, sweep.pooled), sweep.pooled)
+        sweep.speedups = Speedups(read_baseline(options.baseline, sweep.pooled), sweep.pooled)
     if options.fail_on_claim and not (sweep.study and sweep.study.claims):
         raise ConfigError(f"--fail-on-claim: {options.sweep} has no claims. Drop the flag.")
     try:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuexp.analysis.comparing.comparisons import compare_sweeps
+from gpuexp.analysis.comparing.comparisons import Comparison
 from gpuexp.analysis.comparing.pairs import metric_to_judge
-from gpuexp.analysis.points import records_of
 from gpuexp.cli.execution import execute
 from gpuexp.cli.gates import slowdown_gate
 from gpuexp.cli.options import Parser, open_sweep
@@ -31,7 +30,7 @@ def main(argv: Sequence[str]) -> int:
         original, variants, original.study, options.overrides, options.config_dir
     )
     plan = replace(plan, threshold=options.threshold)
-    metric = metric_to_judge(options.metric, records_of(original.pooled))
+    metric = metric_to_judge(options.metric, original.pooled.records)
     lacks_repeats = len(variants) in (len(plan.points), len(original.plan["points"]))
     if options.fail_on_slower and lacks_repeats and not metric.exact:
         raise ConfigError(
@@ -48,7 +47,7 @@ def main(argv: Sequence[str]) -> int:
     if sweep is None or exit_code == EXIT_INTERRUPTED or options.detach:
         return exit_code
     moved = [key for key in override_keys(options.overrides) if key == "placement.device"]
-    comparison = compare_sweeps(original, sweep, moved, options.threshold, options.metric)
+    comparison = Comparison(original, sweep, moved, options.threshold, options.metric)
     if not options.json:
         print_blocks(["", *comparison_blocks(comparison, [original, sweep])])
     if exit_code or not options.fail_on_slower:

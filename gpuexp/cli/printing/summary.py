@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.analysis.points import grouped
+from gpuexp.analysis.points import Points, grouped
 from gpuexp.analysis.ranking import headline_metric, rank
 from gpuexp.analysis.suite import are_kernels, suite_scores
 from gpuexp.cli.printing.terminal import line_width, make_console, width_of
@@ -25,10 +25,10 @@ _MAX_STUDY_ROWS = 30
 
 def summary_blocks(sweep: LoadedSweep) -> Iterator[Block]:
     """The table of the points, and what explains it."""
-    if not (points := [point for point in sweep.pooled if point.finished]):
+    if not (points := sweep.pooled.having(lambda point: point.finished)):
         return
     metric = headline_metric(points)
-    best = rank(points, metric).points[:_BEST_ROWS] if len(points) > _MAX_ROWS else []
+    best = Points(rank(points, metric).points[:_BEST_ROWS] if len(points) > _MAX_ROWS else [])
     summary = summarize(best or points, sweep.plan["swept_keys"], sweep.speedups)
     leading = summary.labels
     trailing, room = summary.trailing, line_width(make_console()) - width_of(summary.numbers)
@@ -50,7 +50,7 @@ def summary_blocks(sweep: LoadedSweep) -> Iterator[Block]:
             yield from ("", table)
     if more := len(explanations[_MAX_EXPLAINED:]):
         yield f"The other {more} have their {OPERATORS}.csv, and are in the report."
-    if clean := sum(bool(p.records and p.records[0].method.get("sanitizer")) for p in points):
+    if clean := sum(bool(point.method.get("sanitizer")) for point in points):
         yield f"compute-sanitizer found no memory error and no race in {counted(clean, 'point')}."
     yield ""
     for code, notes in notes_by_code(points).items():
@@ -62,7 +62,7 @@ def summary_blocks(sweep: LoadedSweep) -> Iterator[Block]:
 def verdict_blocks(sweep: LoadedSweep) -> Iterator[Block]:
     """A study's tables and claims, and the answer unless it would only repeat one table row."""
     study, judgements, points = sweep.study, sweep.judgements, sweep.pooled
-    is_measured = any(point.records for point in points)
+    is_measured = bool(points.records)
     for one in study_tables(study, points) if is_measured else ():
         yield from ("", Line(one.title, rest=one.problem and f": {one.problem}"))
         yield one.table.head(_MAX_STUDY_ROWS) if one.table else ""

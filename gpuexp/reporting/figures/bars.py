@@ -1,36 +1,32 @@
 """Figures with a row for each point: values, speed-ups and errors. Also a suite's fast_p."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from gpuexp.analysis.comparing.comparisons import Speedup
+from gpuexp.analysis.comparing.baseline import Speedup
 from gpuexp.analysis.comparing.pairs import side_of_ratio
-from gpuexp.analysis.points import Estimate, PooledPoint, TooLittleDataError
+from gpuexp.analysis.points import Estimate, Points, PooledPoint, TooLittleDataError
 from gpuexp.analysis.suite import SuiteScore
-from gpuexp.reporting.figures.canvas import ALARM, COLORS, INK, Canvas, set_up_axis, shortened
+from gpuexp.reporting.figures.canvas import ALARM, COLORS, INK, Canvas, row_pitch, set_up_axis
 from gpuexp.reporting.figures.choice import MAX_BARS
 from gpuexp.reporting.figures.values import (
     INTERVALS,
     WHISKER_REACH,
     by_unit,
-    described,
     gap_text,
     limit_of,
-    values_of,
+    marks_of,
 )
 from gpuexp.reporting.study_tables import heading_of
 from gpuexp.results.labels import value_text
 from gpuexp.results.metrics.metric import SHARE, Metric
-from gpuexp.results.metrics.registry import describe
 from gpuexp.results.repeats import DEFAULT_THRESHOLD
 from gpuexp.studies.claim import Claim
 from gpuexp.studies.study import FigureSpec, TableSpec
 
-_Row = TypeVar("_Row")
 # The parts of a study that can hold a published figure.
 Source = Claim | TableSpec
 _SPEEDUP = Metric("Speed-up")
@@ -38,19 +34,16 @@ _ERROR = Metric("Relative error")
 _THRESHOLD, _SHARE = Metric("p"), Metric("Correct, and over p times as fast", unit=SHARE)
 
 
-def draw_bars(
-    canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint], sources: Sequence[Source]
-) -> None:
-    values = values_of(spec, points)
-    canvas.caption = INTERVALS if any(y.interval for *_, y in values) else ""
-    units = by_unit(spec.y, values)
+def draw_bars(canvas: Canvas, spec: FigureSpec, points: Points, sources: Sequence[Source]) -> None:
+    marks = marks_of(spec, points)
+    canvas.caption = INTERVALS if any(mark.y.interval for mark in marks) else ""
+    units = by_unit(spec.y, marks)
     per_point = max(map(len, units))
     rows = [p for p in points if gap_text(p) or any(map(p.estimate, spec.y))]
-    shown = _first_that_fit(canvas, rows, per_point)
-    pitch = _pitch(per_point)
-    panels = _panels_with_rows(canvas, shown, len(units), per_point)
+    shown, pitch = canvas.first(rows, max(1, MAX_BARS // per_point)), row_pitch(per_point)
+    panels = canvas.rows([point.short_label() for point in shown], len(units), per_point)
     for axes, names in zip(panels, units, strict=True):
-        widths = [y.value for _, name, y in values if name in names]
+        widths = [mark.y.value for mark in marks if mark.metric in names]
         largest = max(widths)
         for number, point in enumerate(shown):
             _note_gap(axes, number * pitch + (per_point - 1) / 2, gap_text(point))
@@ -60,69 +53,48 @@ def draw_bars(
                 row = number * pitch + place + (per_point - len(names)) / 2
                 series = _series(spec, point, metric if len(names) > 1 else None)
                 color = canvas.style_of(series)[0]
-                text = describe(metric, point.records).text(y.value, with_unit=False)
+                text = point.metric(metric).text(y.value, with_unit=False)
                 text += " (invalid)" if point.flaw(metric) else ""
                 bar = _draw_bar(axes, row, y, largest, color, text, canvas.hover(point.description))
                 if len(names) > 1 or (spec.color and spec.color not in ("arm", *point.swept)):
                     canvas.legend[series] = bar
                 canvas.extra_legend |= _mark_references(axes, row, point, metric, sources)
-        set_up_axis(axes, "x", described(names, points), widths, log=False)
+        set_up_axis(axes, "x", [*map(points.metric, names)], widths, log=False)
 
 
-def draw_speedups(canvas: Canvas, each: Sequence[Speedup]) -> None:
+def draw_speedups(canvas: Canvas, each: Sequence[tuple[PooledPoint, Speedup]]) -> None:
     canvas.caption = f"The dashed line is the baseline. {INTERVALS}"
-    rows = []
-    for one in _first_that_fit(canvas, each, 1):
-        point, y = one.point, one.factor
-        why = "invalid" if point.flaw() else f"baseline {gap_text(one.baseline) or 'invalid'}"
-        side = side_of_ratio(y.low, y.high, DEFAULT_THRESHOLD) if y else ""
-        rows.append((point, y, side, gap_text(point) or why))
-    _draw_factors(canvas, rows)
+    rows = [
+        (p, one.factor, "invalid" if p.flaw() else f"baseline {gap_text(one.a) or 'invalid'}")
+        for p, one in canvas.first(each, MAX_BARS)
+    ]
+    _draw_factors(canvas, rows, DEFAULT_THRESHOLD)
+
+
+def draw_kernel_speedups(canvas: Canvas, points: Points) -> None:
+    canvas.caption = f"The dashed line is the reference. {INTERVALS}"
+    factors = {point: point.estimate("speedup") if point.is_sound else None for point in points}
+    shown = _largest(canvas, points, lambda p: y.value if (y := factors[p]) else 0, "gain the most")
+    rows = [(p, factors[p], "failed in one process" if p.failures else "invalid") for p in shown]
+    _draw_factors(canvas, rows, threshold=0)
 
 
 def _draw_factors(
-    canvas: Canvas, rows: Sequence[tuple[PooledPoint, Estimate | None, str, str]]
+    canvas: Canvas, rows: Sequence[tuple[PooledPoint, Estimate | None, str]], threshold: float
 ) -> None:
-    """A row holds a point, its speed-up, its side of 1, and the text to show if it has none."""
-    [axes] = _panels_with_rows(canvas, [point for point, *_ in rows])
-    factors = [1.0, *(y.value for _, y, *_ in rows if y)]
+    """A row holds a point, its speed-up, and why it has none even if it was measured."""
+    [axes] = canvas.rows([point.short_label() for point, *_ in rows])
+    factors = [1.0, *(y.value for _, y, _ in rows if y)]
     colors = {"higher": COLORS[0], "lower": COLORS[1]}
-    for row, (point, y, side, why) in enumerate(rows):
+    for row, (point, y, why) in enumerate(rows):
         if y is None:
-            _note_gap(axes, row, why)
+            _note_gap(axes, row, gap_text(point) or why)
         else:
+            color = colors.get(side_of_ratio(y.low, y.high, threshold), COLORS[6])
             text, url = f"{y.value:.2f}×", canvas.hover(point.description)
-            _draw_bar(axes, row, y, max(factors), colors.get(side, COLORS[6]), text, url)
+            _draw_bar(axes, row, y, max(factors), color, text, url)
     axes.axvline(1, color=INK, linestyle="--", linewidth=0.8)
     set_up_axis(axes, "x", [_SPEEDUP], factors, log=False)
-
-
-def _first_that_fit(canvas: Canvas, points: Sequence[_Row], per_point: int) -> Sequence[_Row]:
-    most = max(1, MAX_BARS // per_point)
-    if len(points) > most:
-        canvas.caption += f" These are the first {most} of {len(points)} points."
-    return points[:most]
-
-
-def _panels_with_rows(
-    canvas: Canvas, points: Sequence[PooledPoint], count: int = 1, per_point: int = 1
-) -> list[Axes]:
-    """`count` panels side by side, with a row for each point."""
-    labels, pitch = [point.short_label() for point in points], _pitch(per_point)
-    canvas.figure.set_figheight(1.1 + 0.27 * len(labels) * per_point)
-    panels = list(canvas.figure.subplots(1, count, sharey=True, squeeze=False)[0])
-    middles = [number * pitch + (per_point - 1) / 2 for number in range(len(labels))]
-    panels[0].set_yticks(middles, list(map(shortened, labels)))
-    panels[0].set_ylim(middles[-1] + per_point / 2 + 0.1, -0.6)
-    for axes in panels:
-        axes.grid(False, axis="y")
-        axes.locator_params("x", nbins=max(2, 6 - count))
-    return panels
-
-
-def _pitch(per_point: int) -> float:
-    """The distance between points' rows. A gap keeps each point's several bars together."""
-    return per_point + (0.35 if per_point > 1 else 0)
 
 
 def _draw_bar(
@@ -164,54 +136,36 @@ def _published(source: Source, point: PooledPoint, metric: str) -> float | str |
 
 
 def _series(spec: FigureSpec, point: PooledPoint, metric: str | None) -> str:
-    parts = [describe(metric, point.records).label] if metric else []
+    parts = [point.metric(metric).label] if metric else []
     if spec.color:
         parts.append(point.worded(spec.color, "") or value_text(point.settings.get(spec.color)))
     return ", ".join(parts)
 
 
-def _largest_that_fit(
-    canvas: Canvas, points: Sequence[PooledPoint], key: Callable[[PooledPoint], float], which: str
-) -> Sequence[PooledPoint]:
-    if len(points) <= MAX_BARS:
-        return points
-    canvas.caption += f" Of {len(points)} points, these {MAX_BARS} {which}."
-    return sorted(points, key=key, reverse=True)[:MAX_BARS]
-
-
-def _speedup_if_correct(point: PooledPoint) -> float:
-    return point.value("speedup") if point.is_sound else 0
+def _largest(
+    canvas: Canvas, points: Points, key: Callable[[PooledPoint], float], which: str
+) -> list[PooledPoint]:
+    """They keep their order if all of them fit."""
+    ordered = sorted(points, key=key, reverse=True) if points[MAX_BARS:] else points
+    return canvas.first(ordered, MAX_BARS, which)
 
 
 def _share_of_tolerance(point: PooledPoint) -> float:
-    tolerance = point.records[0].method.get("tolerance")
-    return point.value("rel_error") / tolerance if tolerance else 0
+    return point.value("rel_error") / limit if (limit := point.method.get("tolerance")) else 0
 
 
-def draw_kernel_speedups(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
-    canvas.caption = f"The dashed line is the reference. {INTERVALS}"
-    rows = []
-    for point in _largest_that_fit(canvas, points, _speedup_if_correct, "gain the most"):
-        y = point.estimate("speedup") if point.is_sound else None
-        side = side_of_ratio(y.low, y.high, threshold=0) if y else ""
-        why = "failed in one process" if point.failures else "invalid"
-        rows.append((point, y, side, gap_text(point) or why))
-    _draw_factors(canvas, rows)
-
-
-def draw_errors(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
+def draw_errors(canvas: Canvas, points: Points) -> None:
     canvas.caption = "On the problem's own inputs. An error of zero has no mark."
-    points = [point for point in points if point.records]
-    points = _largest_that_fit(canvas, points, _share_of_tolerance, "are nearest to their limit")
+    shown = _largest(canvas, points.measured, _share_of_tolerance, "are nearest to their limit")
     series = {
-        "candidate": [p.shown_value("rel_error") for p in points],
-        "reference": [p.shown_value("reference_rel_error") for p in points],
-        "tolerance": [p.records[0].method.get("tolerance") for p in points],
+        "candidate": [p.shown_value("rel_error") for p in shown],
+        "reference": [p.shown_value("reference_rel_error") for p in shown],
+        "tolerance": [p.method.get("tolerance") for p in shown],
     }
     values = [value for each in series.values() for value in each if value]
     if not values:
         raise TooLittleDataError("Every result is exact.")
-    [axes] = _panels_with_rows(canvas, points)
+    [axes] = canvas.rows([point.short_label() for point in shown])
     styles = ("o", COLORS[0], 6), ("x", COLORS[1], 6), ("|", INK, 12)
     for (name, each), (marker, color, size) in zip(series.items(), styles, strict=True):
         if marks := [(value, row) for row, value in enumerate(each) if value]:

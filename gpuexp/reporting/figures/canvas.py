@@ -7,14 +7,14 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MultipleLocator, NullFormatter, NullLocator
 
@@ -24,11 +24,12 @@ from gpuexp.support.words import within_a_sentence
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLORS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#7F7F7F", "#000000")
-MARKERS = "os^Dv<>P"
+MARKERS, COLOR_MAP = "os^Dv<>P", matplotlib.colormaps["viridis"]
 INK, ALARM = "#333333", "#B2182B"
 _WIDTH_IN, _HEIGHT_IN = 7.2, 3.6
 _LOG_SPAN = 30
 _MAX_LABEL = 48
+_Item = TypeVar("_Item")
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -44,29 +45,42 @@ _STYLE: dict[Any, Any] = {
 _HOVER_LINK = re.compile(r'<a xlink:href="hover:(\d+)"[^>]*>(.*?)</a>', re.DOTALL)
 
 
-@dataclass
 class Canvas:
-    caption: str = ""
-    figure: Figure = field(
-        default_factory=lambda: Figure((_WIDTH_IN, _HEIGHT_IN), layout="constrained")
-    )
-    hover_texts: list[str] = field(default_factory=list)
-    # The legend's entries: the data's, and after them those of peaks and other marks.
-    legend: dict[str, Artist] = field(default_factory=dict)
-    extra_legend: dict[str, Artist] = field(default_factory=dict)
-    series: list[str] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.figure, self.caption = Figure((_WIDTH_IN, _HEIGHT_IN), layout="constrained"), ""
+        # The legend's entries: the data's, and after them those of peaks and other marks.
+        self.legend: dict[str, Artist] = {}
+        self.extra_legend: dict[str, Artist] = {}
+        self._hover_texts: list[str] = []
+        self._series: dict[str, int] = {}
 
     def style_of(self, name: str) -> tuple[str, str]:
         """The colour and the marker of a series, which are the same in every panel."""
-        if name not in self.series:
-            self.series.append(name)
-        number = self.series.index(name)
+        number = self._series.setdefault(name, len(self._series))
         return COLORS[number % len(COLORS)], MARKERS[number % len(MARKERS)]
 
     def hover(self, text: str) -> str:
         """A URL to give a mark, so that it shows this text under the pointer."""
-        self.hover_texts.append(text)
-        return f"hover:{len(self.hover_texts) - 1}"
+        self._hover_texts.append(text)
+        return f"hover:{len(self._hover_texts) - 1}"
+
+    def rows(self, labels: Sequence[str], panels: int = 1, bars: int = 1) -> list[Axes]:
+        """Panels side by side, with a row of so many bars for each label. See `row_pitch`."""
+        self.figure.set_figheight(1.1 + 0.27 * len(labels) * bars)
+        each = list(self.figure.subplots(1, panels, sharey=True, squeeze=False)[0])
+        middles = [number * row_pitch(bars) + (bars - 1) / 2 for number in range(len(labels))]
+        each[0].set_yticks(middles, list(map(shortened, labels)))
+        each[0].set_ylim(max(middles, default=0) + bars / 2 + 0.1, -0.6)
+        for axes in each:
+            axes.grid(False, axis="y")
+            axes.locator_params("x", nbins=max(2, 6 - panels))
+        return each
+
+    def first(self, points: Sequence[_Item], most: int, which: str = "come first") -> list[_Item]:
+        """The caption says if there were more."""
+        if len(points) > most:
+            self.caption += f" Of {len(points)} points, these {most} {which}."
+        return list(points[:most])
 
     def draw_legend(self) -> None:
         if entries := self.legend | self.extra_legend:
@@ -74,19 +88,20 @@ class Canvas:
             columns = max(1, min(len(labels), 88 // (max(map(len, labels)) + 7)))
             self.figure.legend(entries.values(), labels, loc="outside lower center", ncols=columns)
 
-    def color_bar(
-        self, shades: ScalarMappable, axes: Axes | list[Axes], metrics: Sequence[Metric]
-    ) -> None:
-        bar = self.figure.colorbar(shades, ax=axes)
+    def color_bar(self, axes: Axes, metric: Metric, values: Sequence[float]) -> Normalize:
+        """Returns the scale that takes a value to its place in COLOR_MAP."""
+        scale = (LogNorm if spans_decades(values) else Normalize)(min(values), max(values))
+        bar = self.figure.colorbar(ScalarMappable(scale, COLOR_MAP), ax=axes)
         assert bar.solids is not None
         bar.solids.set(rasterized=False, edgecolor="face")  # a report may load no image
-        label_axis(bar.ax.yaxis, metrics)
+        label_axis(bar.ax.yaxis, [metric])
+        return scale
 
     def svg(self) -> str:
         text = self._saved("svg", {"Date": None, "Creator": None, "Format": None, "Type": None})
 
         def titled(link: re.Match[str]) -> str:
-            return f"<g><title>{html.escape(self.hover_texts[int(link[1])])}</title>{link[2]}</g>"
+            return f"<g><title>{html.escape(self._hover_texts[int(link[1])])}</title>{link[2]}</g>"
 
         svg = _HOVER_LINK.sub(titled, text.decode(errors="replace"))
         return re.sub(r"[\x00-\x08\x0b-\x1f]", "", svg[svg.index("<svg") :])  # XML forbids these
@@ -111,6 +126,11 @@ def new_canvas(name: str) -> Iterator[Canvas]:
         matplotlib.rcdefaults()
         matplotlib.rcParams.update({**_STYLE, "svg.hashsalt": name})
         yield Canvas()
+
+
+def row_pitch(bars: int) -> float:
+    """The distance between rows. A gap keeps each row's several bars together."""
+    return bars + (0.35 if bars > 1 else 0)
 
 
 def shortened(label: str) -> str:

@@ -1,40 +1,36 @@
 """A heat map: one metric over the values of two keys or more."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 
-from matplotlib.colors import LogNorm, Normalize
-
-from gpuexp.analysis.points import PooledPoint, TooLittleDataError
-from gpuexp.reporting.figures.canvas import ALARM, Canvas, shortened, spans_decades
-from gpuexp.reporting.figures.values import described, values_of
-from gpuexp.reporting.study_tables import pivot
+from gpuexp.analysis.points import Points, TooLittleDataError
+from gpuexp.reporting.figures.canvas import ALARM, COLOR_MAP, Canvas, shortened
+from gpuexp.reporting.figures.values import marks_of
+from gpuexp.reporting.study_tables import Pivot
 from gpuexp.studies.study import FigureSpec, key_label, value_label
 
 _MAX_SIDE, _MAX_NUMBERED_COLUMNS, _MAX_LEVEL_TEXT = 40, 12, 70
 
 
-def draw_heatmap(canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint]) -> None:
-    values = [y.value for *_, y in values_of(spec, points)]
-    grid = pivot(points, spec.rows, spec.columns)
+def draw_heatmap(canvas: Canvas, spec: FigureSpec, points: Points) -> None:
+    values = [mark.y.value for mark in marks_of(spec, points)]
+    grid = Pivot(points, spec.rows, spec.columns)
     if max(len(grid.rows), len(grid.columns)) > _MAX_SIDE:
         raise TooLittleDataError(f"It has over {_MAX_SIDE} rows or columns. Narrow 'where'.")
-    [metric] = described(spec.y, points)
+    metric = points.metric(spec.y[0])
     cells = [[grid.cells.get((row, column)) for column in grid.columns] for row in grid.rows]
     numbers = [[p.value(metric.name) if p else math.nan for p in row] for row in cells]
-    scale = (LogNorm if spans_decades(values) else Normalize)(min(values), max(values))
     canvas.figure.set_figheight(max(2.4, 1.2 + 0.3 * len(grid.rows)))
     axes = canvas.figure.subplots()
-    mesh = axes.pcolormesh(numbers, norm=scale, cmap="viridis", edgecolors="white", lw=0.5)
-    canvas.color_bar(mesh, axes, [metric])
+    scale = canvas.color_bar(axes, metric, values)
+    axes.pcolormesh(numbers, norm=scale, cmap=COLOR_MAP, edgecolors="white", lw=0.5)
     for y, row in enumerate(cells if len(grid.columns) <= _MAX_NUMBERED_COLUMNS else []):
         for x, point in enumerate(row):
             if not math.isnan(value := numbers[y][x]):
                 text = metric.text(value, with_unit=False)
                 color = "black" if scale(value) > 0.6 else "white"
             elif point and point.finished and not point.records:
-                text, color = point.finished[0].record.status, ALARM
+                text, color = point.status, ALARM
             else:
                 continue
             axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", color=color)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.analysis.points import PooledPoint, TooLittleDataError, selected_by
+from gpuexp.analysis.points import Points, TooLittleDataError
 from gpuexp.analysis.suite import are_kernels, suite_scores
 from gpuexp.errors import ConfigError
 from gpuexp.reporting.figures import bars, within_point, xy_plots
@@ -18,7 +18,7 @@ from gpuexp.reporting.figures.canvas import Canvas, new_canvas
 from gpuexp.reporting.figures.choice import choose_figures
 from gpuexp.reporting.figures.heatmap import draw_heatmap
 from gpuexp.reporting.figures.time_breakdown import draw_kinds, draw_operators
-from gpuexp.reporting.figures.values import described, x_metric
+from gpuexp.reporting.figures.values import x_metric
 from gpuexp.reporting.operator_tables import explanations_of
 from gpuexp.studies.claim import selection_text
 from gpuexp.studies.study import FigureSpec
@@ -62,7 +62,9 @@ def render(sweep: LoadedSweep) -> list[Rendered]:
     # A figure is shared without its caveats, so a changed study shows no published tables.
     if study and not study.departure:
         sources += study.tables
-    points = [_with_labels(point, sweep) for point in sweep.pooled]
+    points = sweep.pooled
+    if study and study.labels:
+        points = Points(replace(point, labels=study.labels) for point in points)
 
     def drawn(specs: Sequence[FigureSpec], first_number: int) -> list[Rendered]:
         drawings = []
@@ -78,15 +80,11 @@ def render(sweep: LoadedSweep) -> list[Rendered]:
     return _render_all([*_leading_figures(sweep, points)]) + named
 
 
-def _with_labels(point: PooledPoint, sweep: LoadedSweep) -> PooledPoint:
-    labels = sweep.study and sweep.study.labels
-    return replace(point, labels=labels) if labels else point
-
-
-def _leading_figures(sweep: LoadedSweep, points: Sequence[PooledPoint]) -> Iterator[_Drawing]:
+def _leading_figures(sweep: LoadedSweep, points: Points) -> Iterator[_Drawing]:
     """Those of a baseline, of `explain` and of kernels, which a study need not ask for."""
-    if (speedups := sweep.speedups) and any(one.factor for one in speedups.each):
-        each = [replace(one, point=_with_labels(one.point, sweep)) for one in speedups.each]
+    if (speedups := sweep.speedups) and any(one.factor for one in speedups.pairs):
+        labelled = dict(zip(sweep.pooled, points, strict=True))
+        each = [(labelled[one.b], one) for one in speedups.pairs]
         title = f"Speed-up over {selection_text(speedups.selection)}"
         yield "0_speedups", title, partial(bars.draw_speedups, each=each)
     explained = explanations_of(points)
@@ -95,7 +93,7 @@ def _leading_figures(sweep: LoadedSweep, points: Sequence[PooledPoint]) -> Itera
     for number, one in enumerate(explained[:_MAX_OPERATOR_FIGURES]):
         title = f"The operators of {one.label}" if explained[1:] else "Where the time goes"
         yield f"{number}_operators", title, partial(draw_operators, explanation=one)
-    if are_kernels(points) and any(point.records for point in points):
+    if are_kernels(points) and points.records:
         if scores := suite_scores(points):
             yield "0_kernel_suite", "fast_p", partial(bars.draw_fast_p, scores=scores)
         title = "Speed-up over the reference"
@@ -104,22 +102,22 @@ def _leading_figures(sweep: LoadedSweep, points: Sequence[PooledPoint]) -> Itera
         yield "0_kernel_errors", title, partial(bars.draw_errors, points=points)
 
 
-def _title(spec: FigureSpec, points: Sequence[PooledPoint]) -> str:
+def _title(spec: FigureSpec, points: Points) -> str:
     if spec.kind in _WITHIN_POINTS:
         return _WITHIN_POINTS[spec.kind][0]
     if spec.kind == "roofline":
         return "Roofline"
-    first, *others = (metric.label for metric in described(spec.y, points))
+    first, *others = (points.metric(name).label for name in spec.y)
     title = listed([first, *map(within_a_sentence, others)])
     return f"{title} against {x_metric(spec, points).label}" if spec.x else title
 
 
 def _draw_spec(
-    canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint], sources: Sequence[bars.Source]
+    canvas: Canvas, spec: FigureSpec, points: Points, sources: Sequence[bars.Source]
 ) -> None:
-    points = selected_by(spec.where, points)
+    points = points.selected(spec.where)
     if points[0].arm and len({point.arm for point in points}) == 1:
-        points = [replace(point, label_names_arm=False) for point in points]
+        points = Points(replace(point, label_names_arm=False) for point in points)
     if spec.kind == "bars":
         bars.draw_bars(canvas, spec, points, sources)
     elif spec.kind in _WITHIN_POINTS:

@@ -2,17 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from gpuexp.analysis.points import (
-    Estimate,
-    PooledPoint,
-    TooLittleDataError,
-    grouped,
-    records_of,
-    require_same_units,
-)
+from gpuexp.analysis.points import Estimate, Points, PooledPoint, TooLittleDataError, grouped
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.results.metrics.registry import describe
 from gpuexp.studies.study import FigureSpec
 from gpuexp.support.words import listed
 
@@ -24,36 +17,36 @@ _LIMITS = {
 INTERVALS = "Whiskers are 95% intervals: across repeats, or else within the one process."
 # A whisker is cut at this many times the largest value, or it would flatten all the others.
 WHISKER_REACH = 1.5
-Value = tuple[PooledPoint, str, Estimate]
 _GAP_WORDS = {"oom": "out of memory", "timeout": "timed out"}
 
 
-def values_of(spec: FigureSpec, points: Sequence[PooledPoint]) -> list[Value]:
+class Mark(NamedTuple):
+    point: PooledPoint
+    metric: str
+    x: float
+    y: Estimate
+
+
+def marks_of(spec: FigureSpec, points: Points) -> list[Mark]:
     """Each of the figure's metrics that each point has, if it has x too."""
-    placed = [point for point in points if not spec.x or point.estimate(spec.x)]
-    values = [(p, name, y) for p in placed for name in spec.y if (y := p.estimate(name))]
-    if not values:
-        raise TooLittleDataError(points[0].why_lacking(spec.y[0] if placed else str(spec.x)))
-    require_same_units((spec.x, *spec.y), placed)
-    return values
+    placed, x = points.having(lambda point: not spec.x or point.estimate(spec.x)), str(spec.x)
+    marks = [Mark(p, n, p.value(x), y) for p in placed for n in spec.y if (y := p.estimate(n))]
+    if not marks:
+        raise TooLittleDataError(points[0].why_lacking(spec.y[0] if placed else x))
+    placed.require_same_units(spec.x, *spec.y)
+    return marks
 
 
-def described(names: Sequence[str], points: Sequence[PooledPoint]) -> list[Metric]:
-    records = records_of(points)
-    return [describe(name, records) for name in names]
+def x_metric(spec: FigureSpec, points: Points) -> Metric:
+    metric = points.metric(str(spec.x))
+    return replace(metric, title=spec.x_title or points[0].labels.get(metric.name) or metric.title)
 
 
-def x_metric(spec: FigureSpec, points: Sequence[PooledPoint]) -> Metric:
-    [metric] = described([str(spec.x)], points)
-    title = spec.x_title or points[0].labels.get(str(spec.x))
-    return replace(metric, title=title) if title else metric
-
-
-def by_unit(names: Sequence[str], values: Sequence[Value]) -> list[list[str]]:
-    """The metrics that have values, in groups that can share an axis."""
-    points = {name: point for point, name, _ in values}
+def by_unit(names: Sequence[str], marks: Sequence[Mark]) -> list[list[str]]:
+    """The metrics that have marks, in groups that can share an axis."""
+    points = {mark.metric: mark.point for mark in marks}
     known = (name for name in dict.fromkeys(names) if name in points)
-    return list(grouped((describe(n, points[n].records).unit or n, n) for n in known).values())
+    return list(grouped((points[name].metric(name).unit or name, name) for name in known).values())
 
 
 def limit_of(point: PooledPoint, metric: str) -> tuple[float, str] | None:
@@ -64,10 +57,7 @@ def limit_of(point: PooledPoint, metric: str) -> tuple[float, str] | None:
 
 def gap_text(point: PooledPoint) -> str | None:
     """Why the point has no numbers. None if it has some."""
-    if point.records:
-        return None
-    status = point.finished[0].record.status if point.finished else "not run"
-    return _GAP_WORDS.get(status, status)
+    return None if point.records else _GAP_WORDS.get(point.status, point.status)
 
 
 def gaps_caption(unmarked: Sequence[PooledPoint]) -> str:

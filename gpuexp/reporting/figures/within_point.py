@@ -1,13 +1,11 @@
 """Figures of what happened within a point: its sensors, its samples, and their tail."""
 
-from collections.abc import Sequence
-
 import numpy
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from gpuexp.analysis.points import PooledPoint, TooLittleDataError, grouped
+from gpuexp.analysis.points import Points, PooledPoint, TooLittleDataError, grouped
 from gpuexp.policies.base import TIMED_PHASES
 from gpuexp.reporting.figures.canvas import (
     COLORS,
@@ -38,14 +36,14 @@ _SCHEDULED, _GREY = "from the scheduled start", "#b0b0b0"
 _TAIL_MARKS = 200
 
 
-def _a_few(canvas: Canvas, points: Sequence[PooledPoint]) -> Sequence[PooledPoint]:
+def _a_few(canvas: Canvas, points: list[PooledPoint]) -> list[PooledPoint]:
     if len(points) <= _MAX_POINTS:
         return points
     canvas.caption += f" These are {_MAX_POINTS} of {len(points)} points, evenly spaced."
     return [points[i * (len(points) - 1) // (_MAX_POINTS - 1)] for i in range(_MAX_POINTS)]
 
 
-def draw_timeline(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
+def draw_timeline(canvas: Canvas, points: Points) -> None:
     names = ("power_w", "polled_power_w", "sampled_power_w", "sm_clock_mhz")
     watched = [point for point in points if any(map(point.values, names))]
     if not watched:
@@ -78,9 +76,9 @@ def _traces(point: PooledPoint) -> dict[str, list[tuple[float, float]]]:
     return {panel: channels[names[0]] for panel, names in best.items() if names}
 
 
-def _load_samples(canvas: Canvas, points: Sequence[PooledPoint]) -> dict[str, dict[str, Floats]]:
+def _load_samples(canvas: Canvas, points: Points) -> dict[str, dict[str, Floats]]:
     """By label, the columns of each point's first process."""
-    measured = _a_few(canvas, [point for point in points if point.records])
+    measured = _a_few(canvas, points.measured)
     each = {
         p.short_label(): read_sample_columns(p.measured[0].folder, "time_s", "late_s", "wall_s")
         for p in measured
@@ -90,7 +88,7 @@ def _load_samples(canvas: Canvas, points: Sequence[PooledPoint]) -> dict[str, di
     return {label: columns for label, columns in each.items() if columns}
 
 
-def draw_samples(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
+def draw_samples(canvas: Canvas, points: Points) -> None:
     series = {label: columns["time_s"] for label, columns in _load_samples(canvas, points).items()}
     axes, drawn_s = canvas.figure.add_subplot(), list[float]()
     for (label, times_s), color in zip(series.items(), COLORS, strict=False):
@@ -109,7 +107,7 @@ def _since_due_s(columns: dict[str, Floats]) -> Floats | None:
     return columns["wall_s"] + late_s if late_s is not None and late_s.any() else None
 
 
-def draw_latency(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
+def draw_latency(canvas: Canvas, points: Points) -> None:
     """A panel for each point, since spikes of several would hide each other."""
     series = _load_samples(canvas, points)
     canvas.figure.set_figheight(max(3.0, 1.0 + 1.25 * len(series)))
@@ -152,7 +150,7 @@ def _draw_in_order(axes: Axes, times_s: Floats, color: str) -> None:
     axes.plot(steps, heights_s.ravel(), color=color, linewidth=1, solid_capstyle="projecting")
 
 
-def draw_tail(canvas: Canvas, points: Sequence[PooledPoint]) -> None:
+def draw_tail(canvas: Canvas, points: Points) -> None:
     series = _load_samples(canvas, points)
     axes, ends_s = canvas.figure.add_subplot(), list[float]()
     for (label, columns), color in zip(series.items(), COLORS, strict=False):

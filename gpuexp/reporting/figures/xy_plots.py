@@ -3,19 +3,17 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
-import numpy
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 
-from gpuexp.analysis.points import PooledPoint, TooLittleDataError, grouped
+from gpuexp.analysis.points import Estimate, Points, PooledPoint, TooLittleDataError, grouped
 from gpuexp.reporting.figures.canvas import (
     ALARM,
+    COLOR_MAP,
     COLORS,
     INK,
     MARKERS,
@@ -27,13 +25,12 @@ from gpuexp.reporting.figures.choice import MAX_SERIES
 from gpuexp.reporting.figures.values import (
     INTERVALS,
     WHISKER_REACH,
-    Value,
+    Mark,
     by_unit,
-    described,
     gap_text,
     gaps_caption,
     limit_of,
-    values_of,
+    marks_of,
     x_metric,
 )
 from gpuexp.results.metrics.metric import Metric
@@ -44,6 +41,8 @@ from gpuexp.support.words import within_a_sentence
 _MAX_TICKS = 10
 # A point without numbers, its x, and the colour of its series.
 _Gap = tuple[PooledPoint, float, str | None]
+# The x and y of each point of a line.
+_Line = list[tuple[float, Estimate | None, PooledPoint]]
 _INTENSITY = Metric("Operations per byte")
 _ROOFLINE_METRICS = ("tflops", "bytes", "peak_tflops", "peak_bandwidth_gb_s")
 _GAP_MARKERS = {"out of memory": "X", "failed": "x", "timed out": "+"}
@@ -51,26 +50,26 @@ _GAP_MARKERS = {"out of memory": "X", "failed": "x", "timed out": "+"}
 _FIRST_MARK, _MARK_STEP, _HIGHEST_MARK = 1.05, 0.05, 1.2
 
 
-def draw_lines(canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint]) -> None:
-    values, x_name = values_of(spec, points), str(spec.x)
-    placed = [
-        p for p in points if p.estimate(x_name) and (gap_text(p) or any(map(p.estimate, spec.y)))
-    ]
+def draw_lines(canvas: Canvas, spec: FigureSpec, points: Points) -> None:
+    marks, x_name = marks_of(spec, points), str(spec.x)
+    drawn = {mark.point for mark in marks}
+    placed = points.having(lambda p: p in drawn or (gap_text(p) and p.estimate(x_name)))
     keys = _keys_that_move(x_name, placed)
 
-    def draw(axes: Axes, names: list[str], own: list[Value]) -> list[_Gap]:
-        series, heights, gaps = _series(placed, keys, names), [y.value for *_, y in own], []
+    def draw(axes: Axes, names: list[str], own: list[Mark]) -> list[_Gap]:
+        series, heights, gaps = _series(placed, keys, names), [mark.y.value for mark in own], []
         for label, (metric, members) in series.items():
             members = sorted(members, key=lambda point: point.value(x_name))
-            marks = _draw_line(canvas, axes, members, x_name, metric, label, heights)
+            line = [(point.value(x_name), point.estimate(metric), point) for point in members]
             color = canvas.style_of(label)[0] if len(series) > 1 else None
-            gaps += [(p, p.value(x_name), color) for p in members if gap_text(p)]
+            gaps += [(point, x, color) for x, _, point in line if gap_text(point)]
+            dots = _draw_line(canvas, axes, line, label, heights)
             if 1 < len(series) <= MAX_SERIES:
-                canvas.legend[label] = marks
+                canvas.legend[label] = dots
         return gaps
 
-    canvas.caption = INTERVALS if any(y.interval for *_, y in values) else ""
-    bottom = _draw_panels(canvas, spec, points, values, draw)
+    canvas.caption = INTERVALS if any(mark.y.interval for mark in marks) else ""
+    bottom = _draw_panels(canvas, spec, points, marks, draw)
     ticks = sorted({point.value(x_name) for point in placed})
     is_geometric = spans_decades(ticks, 4) and ticks[len(ticks) // 2] < 0.51 * ticks[-1]
     set_up_axis(bottom, "x", [x_metric(spec, points)], ticks, is_geometric, from_zero=False)
@@ -82,50 +81,50 @@ def draw_lines(canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint]) 
 def _draw_panels(
     canvas: Canvas,
     spec: FigureSpec,
-    points: Sequence[PooledPoint],
-    values: list[Value],
-    draw: Callable[[Axes, list[str], list[Value]], Sequence[_Gap]],
+    points: Points,
+    marks: list[Mark],
+    draw: Callable[[Axes, list[str], list[Mark]], Sequence[_Gap]],
 ) -> Axes:
     """Stacks a panel for each unit, which `draw` fills with its metrics. Returns the lowest."""
-    units = by_unit(spec.y, values)
+    units = by_unit(spec.y, marks)
     canvas.figure.set_figheight(max(canvas.figure.get_figheight(), 0.9 + 1.9 * len(units)))
     panels: list[Axes] = [*canvas.figure.subplots(len(units), sharex=True, squeeze=False)[:, 0]]
     for axes, names in zip(panels, units, strict=True):
-        own = [value for value in values if value[1] in names]
+        own = [mark for mark in marks if mark.metric in names]
         gaps = draw(axes, names, own)
-        limits = dict(filter(None, (limit_of(point, name) for point, name, _ in own)))
+        limits = dict(filter(None, (limit_of(mark.point, mark.metric) for mark in own)))
         for height, label in limits.items():
             canvas.extra_legend[label] = axes.axhline(height, color=INK, ls="--", lw=0.8)
         _mark_gaps(canvas, axes, gaps)
-        set_up_axis(axes, "y", described(names, points), [*(y.value for *_, y in own), *limits])
+        set_up_axis(axes, "y", [*map(points.metric, names)], [*(m.y.value for m in own), *limits])
     canvas.caption += gaps_caption([point for point in points if not point.estimate(str(spec.x))])
     return panels[-1]
 
 
-def _keys_that_move(x_name: str, points: Sequence[PooledPoint]) -> list[str]:
+def _keys_that_move(x_name: str, points: Points) -> list[str]:
     """The swept keys that change x when nothing else changes. A line runs along them."""
     xs = defaultdict(set)
     for point in points:
         for key in point.swept:
             xs[key, point.label_without(key)].add(point.value(x_name))
     moving = [key for (key, _), seen in xs.items() if len(seen) > 1]
-    swept = list(dict.fromkeys(key for key, _ in xs))
+    swept = points.swept_keys
     # In a study's cases, several keys change together.
     return list(dict.fromkeys(moving)) or [k for k in swept if _follows(k, x_name, points)] or swept
 
 
-def _follows(key: str, x_name: str, points: Sequence[PooledPoint]) -> bool:
+def _follows(key: str, x_name: str, points: Points) -> bool:
     """Whether the points that have one x all have one value of this key."""
     pairs = {(point.value(x_name), repr(point.swept.get(key))) for point in points}
     return len(pairs) == len({x for x, _ in pairs})
 
 
 def _series(
-    points: Sequence[PooledPoint], keys: Sequence[str], names: Sequence[str]
+    points: Points, keys: Sequence[str], names: Sequence[str]
 ) -> dict[str, tuple[str, list[PooledPoint]]]:
     """Each line's metric and points, by its label."""
     series: dict[str, tuple[str, list[PooledPoint]]] = {}
-    titles = {metric.name: metric.label for metric in described(names, points)}
+    titles = {name: points.metric(name).label for name in names}
     is_clear = len(set(titles.values())) == len(names)
     for point in points:
         for name in (name for name in names if gap_text(point) or point.estimate(name)):
@@ -136,61 +135,42 @@ def _series(
 
 
 def _draw_line(
-    canvas: Canvas,
-    axes: Axes,
-    points: Sequence[PooledPoint],
-    x_name: str,
-    metric: str,
-    label: str,
-    all_heights: Sequence[float],
+    canvas: Canvas, axes: Axes, line: _Line, label: str, all_heights: Sequence[float]
 ) -> Artist:
     """The line is broken at a point without a number."""
     color, marker = canvas.style_of(label)
-    heights = [point.value(metric) for point in points]
-    axes.plot([point.value(x_name) for point in points], heights, color=color, lw=1.3)
-    found = [(point, y) for point in points if (y := point.estimate(metric))]
-    xs, ys = [point.value(x_name) for point, _ in found], [y for _, y in found]
+    heights = [y.value if y else math.nan for _, y, _ in line]
+    axes.plot([x for x, *_ in line], heights, color=color, lw=1.3)
+    xs, ys = [x for x, y, _ in line if y], [y for _, y, _ in line if y]
     least, most = (-math.inf, math.inf)
     if min(all_heights) > 0:
         least, most = min(all_heights) / WHISKER_REACH**2, max(all_heights) * WHISKER_REACH
     axes.vlines(xs, [max(y.low, least) for y in ys], [min(y.high, most) for y in ys], color=color)
-    urls = [canvas.hover(point.description) for point, _ in found]
+    urls = [canvas.hover(point.description) for _, y, point in line if y]
     return axes.scatter(xs, [y.value for y in ys], 22, color, marker=marker, urls=urls, zorder=3)
 
 
-@dataclass(frozen=True)
-class _Mark:
-    point: PooledPoint
-    metric: str
-    x: float
-    y: float
+def draw_scatter(canvas: Canvas, spec: FigureSpec, points: Points) -> None:
+    marks, x = marks_of(spec, points), x_metric(spec, points)
+    gaps = [(p, p.value(x.name), None) for p in points if gap_text(p) and p.estimate(x.name)]
 
-
-def draw_scatter(canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint]) -> None:
-    values, x_name = values_of(spec, points), str(spec.x)
-    gaps = [(p, p.value(x_name), None) for p in points if gap_text(p) and p.estimate(x_name)]
-    x = x_metric(spec, points)
-
-    def draw(axes: Axes, _: list[str], own: list[Value]) -> Sequence[_Gap]:
-        marks = [_Mark(point, metric, point.value(x_name), y.value) for point, metric, y in own]
-        _draw_marks(canvas, axes, spec, marks, x)
+    def draw(axes: Axes, _: list[str], own: list[Mark]) -> Sequence[_Gap]:
+        _draw_marks(canvas, axes, spec, own, x)
         return gaps
 
-    xs = [*(point.value(x_name) for point, *_ in values), *(place for _, place, _ in gaps)]
-    set_up_axis(_draw_panels(canvas, spec, points, values, draw), "x", [x], xs)
+    xs = [*(mark.x for mark in marks), *(place for _, place, _ in gaps)]
+    set_up_axis(_draw_panels(canvas, spec, points, marks, draw), "x", [x], xs)
 
 
-def draw_roofline(canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint]) -> None:
-    usable = [point for point in points if all(map(point.values, _ROOFLINE_METRICS))]
-    if not usable:
+def draw_roofline(canvas: Canvas, spec: FigureSpec, points: Points) -> None:
+    marks, roofs = [], defaultdict(list)
+    for point in points:
+        if all(map(point.values, _ROOFLINE_METRICS)) and (y := point.estimate("tflops")):
+            marks.append(Mark(point, "tflops", point.value("flops") / point.value("bytes"), y))
+            peaks = point.value("peak_tflops"), point.value("peak_bandwidth_gb_s") / 1e3
+            roofs[peaks].append(point.method["dtype_ran"] or "")
+    if not marks:
         raise TooLittleDataError("No point has operations, bytes and both peaks.")
-    marks = [
-        _Mark(p, "tflops", p.value("flops") / p.value("bytes"), p.value("tflops")) for p in usable
-    ]
-    roofs = defaultdict(list)
-    for point in usable:
-        peaks = point.value("peak_tflops"), point.value("peak_bandwidth_gb_s") / 1e3
-        roofs[peaks].append(point.records[0].method["dtype_ran"] or "")
     ridges = [tflops / tb_s for tflops, tb_s in roofs]
     reach = [*(mark.x for mark in marks), *ridges]
     left, right = min(reach) / 4, max(reach) * 4
@@ -202,37 +182,27 @@ def draw_roofline(canvas: Canvas, spec: FigureSpec, points: Sequence[PooledPoint
     _draw_marks(canvas, axes, spec, marks, _INTENSITY)
     axes.margins(x=0, y=0.1)
     set_up_axis(axes, "x", [_INTENSITY], [left, right], log=True)
-    heights = [*(mark.y for mark in marks), *(y for t, b in roofs for y in (t, left * b))]
+    heights = [*(mark.y.value for mark in marks), *(y for t, b in roofs for y in (t, left * b))]
     set_up_axis(axes, "y", [describe("tflops")], heights, log=True)
     canvas.caption = "Roofs are datasheet peaks. Bytes are the least that a step must move."
     canvas.caption += gaps_caption(points)
 
 
-def _draw_marks(
-    canvas: Canvas, axes: Axes, spec: FigureSpec, marks: list[_Mark], x: Metric
-) -> None:
+def _draw_marks(canvas: Canvas, axes: Axes, spec: FigureSpec, marks: list[Mark], x: Metric) -> None:
     colors = _metric_colors(canvas, axes, spec, marks) or _series_colors(canvas, spec, marks)
-    colored = zip(marks, colors, strict=True)
-    by_marker = grouped((_category(mark, spec.marker), (mark, color)) for mark, color in colored)
-    for number, (name, members) in enumerate(by_marker.items()):
-        group, group_colors = zip(*members, strict=True)
-        marker = MARKERS[number % len(MARKERS)]
-        axes.scatter(
-            [mark.x for mark in group],
-            [mark.y for mark in group],
-            30,
-            list(group_colors),
-            marker=marker,
-            edgecolors="white",
-            linewidths=0.4,
-            urls=[canvas.hover(_hover_text(mark, x)) for mark in group],
-            zorder=3,
-        )
+    by_marker = grouped(
+        (_category(mark, spec.marker), (mark.x, mark.y.value, color, _hover_text(mark, x)))
+        for mark, color in zip(marks, colors, strict=True)
+    )
+    for (name, members), marker in zip(by_marker.items(), cycle(MARKERS)):
+        xs, ys, own_colors, texts = map(list, zip(*members, strict=True))
+        dots = axes.scatter(xs, ys, 30, own_colors, marker=marker, zorder=3)
+        dots.set(edgecolor="white", linewidth=0.4, urls=[*map(canvas.hover, texts)])
         if name and 1 < len(by_marker) <= len(MARKERS):
             canvas.legend[name] = Line2D([], [], color=INK, marker=marker, ls="", fillstyle="none")
 
 
-def _category(mark: _Mark, key: str | None) -> str:
+def _category(mark: Mark, key: str | None) -> str:
     if key is None:
         return ""
     value, label = mark.point.settings.get(key), mark.point.worded(key, "")
@@ -242,23 +212,21 @@ def _category(mark: _Mark, key: str | None) -> str:
     return short.partition("=")[2] if isinstance(value, str) else short
 
 
-def _metric_colors(canvas: Canvas, axes: Axes, spec: FigureSpec, marks: list[_Mark]) -> list[Any]:
+def _metric_colors(canvas: Canvas, axes: Axes, spec: FigureSpec, marks: list[Mark]) -> list[Any]:
     """Also draws a colour bar. Empty unless `color` names a metric."""
     if not spec.color or not all(mark.point.values(spec.color) for mark in marks):
         return []
     values = [mark.point.value(spec.color) for mark in marks]
-    scale = LogNorm if spans_decades(values) else Normalize
-    shades = ScalarMappable(scale(min(values), max(values)), "viridis")
-    canvas.color_bar(shades, axes, described([spec.color], [mark.point for mark in marks]))
-    return list(map(tuple, shades.to_rgba(numpy.array(values))))
+    scale = canvas.color_bar(axes, marks[0].point.metric(spec.color), values)
+    return [COLOR_MAP(scale(value)) for value in values]
 
 
-def _series_colors(canvas: Canvas, spec: FigureSpec, marks: list[_Mark]) -> list[Any]:
+def _series_colors(canvas: Canvas, spec: FigureSpec, marks: list[Mark]) -> list[Any]:
     has_several_metrics, names = len({mark.metric for mark in marks}) > 1, []
     for mark in marks:
         parts = [_category(mark, spec.color)]
         if has_several_metrics:
-            parts.append(within_a_sentence(describe(mark.metric, mark.point.records).label))
+            parts.append(within_a_sentence(mark.point.metric(mark.metric).label))
         names.append(", ".join(filter(None, parts)))
     colors = {name: canvas.style_of(name)[0] for name in names}
     if 1 < len(colors) <= len(COLORS):
@@ -267,8 +235,8 @@ def _series_colors(canvas: Canvas, spec: FigureSpec, marks: list[_Mark]) -> list
     return [colors[name] for name in names]
 
 
-def _hover_text(mark: _Mark, x: Metric) -> str:
-    values = zip([x, *described([mark.metric], [mark.point])], (mark.x, mark.y), strict=True)
+def _hover_text(mark: Mark, x: Metric) -> str:
+    values = (x, mark.x), (mark.point.metric(mark.metric), mark.y.value)
     lines = (f"{metric.label}: {metric.text(value)}" for metric, value in values)
     return "\n".join([mark.point.description, *lines])
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
 
@@ -105,6 +105,8 @@ class DamagedPoint:
 class SweepFolder:
     path: Path
     plan: StoredPlan
+    # Sharing the parts that points have in common saves memory, but makes reading slower.
+    saves_memory: bool = True
 
     @classmethod
     def create(cls, output_dir: Path, name: str, plan: PlanContent) -> "SweepFolder":
@@ -127,14 +129,11 @@ class SweepFolder:
         return cls.open(path)
 
     @classmethod
-    def open(cls, path: Path, saves_memory: bool = True) -> "SweepFolder":
-        """Given a folder of sweeps, it opens the latest.
-
-        Sharing the parts that points have in common saves memory, but makes reading slower.
-        """
+    def open(cls, path: Path, saves_memory: bool = True) -> Self:
+        """Given a folder of sweeps, it opens the latest."""
         path = locate_sweep(path)
         plan = read_json(path / PLAN_FILE, SharedParts() if saves_memory else None)
-        return cls(path.absolute(), _as_plan(plan, path / PLAN_FILE))
+        return cls(path.absolute(), _as_plan(plan, path / PLAN_FILE), saves_memory)
 
     @property
     def settings(self) -> SweepSettings:
@@ -171,8 +170,8 @@ class SweepFolder:
         """
         return (point for point in self.read_points() if isinstance(point, FinishedPoint))
 
-    def read_points(self, saves_memory: bool = True) -> Iterator[FinishedPoint | DamagedPoint]:
-        points, parts = self.plan["points"], SharedParts() if saves_memory else None
+    def read_points(self) -> Iterator[FinishedPoint | DamagedPoint]:
+        points, parts = self.plan["points"], SharedParts() if self.saves_memory else None
         for point in sorted(points, key=lambda point: (point["index"], point["repeat"])):
             folder = self.path / point["folder"]
             if not (folder / RESULT_FILE).exists():

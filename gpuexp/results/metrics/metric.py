@@ -1,9 +1,10 @@
 """The description of a metric, which is all that tables, figures, claims and `compare` use."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial
+from statistics import fmean, geometric_mean
 from typing import Any, Literal
 
 from gpuexp.support.units import format_bytes, format_joules, format_seconds, significant
@@ -103,6 +104,13 @@ class Metric:
             return self.text(value, self.digits, with_unit)
         number = format(value, self.format)
         return f"{number} {self.unit}".strip() if with_unit and self.unit != SHARE else number
+
+    def pooled(self, values: Sequence[float]) -> float:
+        """One value for those of several processes."""
+        if self.repeats in ("min", "max") or min(values) == max(values):
+            return min(values) if self.repeats == "min" else max(values)
+        is_geometric = self.repeats == "geometric" and min(values) > 0
+        return geometric_mean(values) if is_geometric else fmean(values)
 
     def as_stored(self) -> dict[str, Any]:
         """The fields that differ from their defaults."""

@@ -58,7 +58,7 @@ def test_no_part_that_is_lost_stops_the_table(stored, key, value):
         del record[key]
     (stored / POINT / "result.json").write_text(json.dumps(record))
     sweep = LoadedSweep.of(SweepFolder.open(stored))
-    points = [point for point in sweep.pooled if point.finished]
+    points = sweep.pooled.having(lambda point: point.finished)
     assert summarize(points, ["dtype"]).labels["dtype"][-1] == "tf32"
     assert "power_capped" in notes_by_code(points)
     assert "dtype=tf32" in answer_of(sweep).sentences[0]

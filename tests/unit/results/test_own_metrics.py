@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import gpuexp
 from gpuexp import Metric, Step
-from gpuexp.analysis.points import PooledPoint
+from gpuexp.analysis.points import Points, PooledPoint
 from gpuexp.reporting.notes import notes_by_code
 from gpuexp.reporting.sweep_table import summarize
 from gpuexp.results.folder.sweep import FinishedPoint
@@ -131,13 +131,13 @@ def test_values_in_different_units_never_meet():
     units = ("ms", "us")
     records = [measured(metrics={Metric("wait", unit=u, heading=u): 2}) for u in units]
     assert "ms and us" in why_incomparable("wait", records)
-    cells = summarize([as_point(record) for record in records], []).numbers
+    cells = summarize(Points(map(as_point, records)), []).numbers
     assert cells["wait"] == ["2.00 ms", "2.00 us"]
 
 
 def test_heading_that_is_taken_hides_no_column():
     record = measured(bytes=8, metrics={Metric("written", unit="GB/s", heading="GB/s"): 7})
-    cells = summarize([as_point(record)], []).numbers
+    cells = summarize(Points([as_point(record)]), []).numbers
     assert cells["written"] == ["7.00 GB/s"]
     assert cells["GB/s"] != ["7.00"]
 

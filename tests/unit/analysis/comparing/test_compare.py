@@ -1,7 +1,8 @@
 import pytest
 
 from gpuexp import ConfigError
-from gpuexp.analysis.comparing.comparisons import compare_sweeps
+from gpuexp.analysis.comparing.comparisons import Comparison
+from gpuexp.analysis.loaded import LoadedSweep
 from harness.edited_sweeps import STEADY, edited_sweep, sweep_of
 
 
@@ -36,6 +37,10 @@ def test_points_match_by_what_they_measure(workdir, a, b, ignore):
     sweeps = sweep_of(STEADY, *a), sweep_of(STEADY, *b)
     assert [pair.verdict for pair in compare_sweeps(*sweeps, ignore).pairs] == ["same"]
     assert len(compare_sweeps(*sweeps).pairs) == (not ignore)
+
+
+def compare_sweeps(a, b, *more):
+    return Comparison(LoadedSweep.of(a), LoadedSweep.of(b), *more)
 
 
 def test_ignoring_may_set_one_point_against_several_but_never_guesses(workdir):
