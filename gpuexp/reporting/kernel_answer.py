@@ -62,7 +62,7 @@ def _winner_sentence(group: Points, keys: Sequence[str]) -> str:
 
 def _per_call_sentence(point: PooledPoint) -> str:
     speedup, per_call = point.value("speedup"), point.value("call_speedup")
-    if max(speedup / per_call, per_call / speedup) < _DIFFERENT_PER_CALL:
+    if not per_call > 0 or max(speedup / per_call, per_call / speedup) < _DIFFERENT_PER_CALL:
         return ""
     is_charged = "charged_for_host" in point.records[0].finding_codes
     basis = "That counts its host time" if is_charged else "That is by the GPU's time"

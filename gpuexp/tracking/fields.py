@@ -3,7 +3,6 @@
 import math
 import re
 import zlib
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -11,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric
 
 from gpuexp.analysis.descriptions import sweep_title
+from gpuexp.analysis.points import grouped
 from gpuexp.analysis.pooling import finished_with_derived
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sample_file import extremes, read_sample_columns
@@ -47,16 +47,17 @@ class Keys:
         key = _sanitized(name)
         return key if key == name else self._distinct_keys.get(name, key)
 
+    def texts(self, values: dict[str, Any]) -> dict[str, str]:
+        """As params or tags, which cannot be empty."""
+        given = ((name, value) for name, value in values.items() if value not in (None, ""))
+        return {self(name): without_controls(str(v))[:_MAX_VALUE_LENGTH] for name, v in given}
+
     @cached_property
     def _distinct_keys(self) -> dict[str, str]:
         """Keys for the names that would collide, as top@5 and top%5 would in top_5."""
-        names, alike = sorted(set(self._all_names())), defaultdict(list)
-        for name in names:
-            alike[_sanitized(name)].append(name)
+        alike = grouped((_sanitized(name), name) for name in sorted(set(self._all_names())))
         keys, taken = {}, set(alike)
-        for name in (
-            n for group in alike.values() if group[1:] for n in group if n != _sanitized(n)
-        ):
+        for name in (n for plain, each in alike.items() if each[1:] for n in each if n != plain):
             key = _sanitized(_INVALID.sub(lambda found: f"_{_SPELLED.get(found[0], '')}_", name))
             if key in taken:
                 digest = zlib.crc32(name.encode(errors="backslashreplace"))
@@ -89,8 +90,8 @@ def run_content(point: FinishedPoint, keys: Keys) -> RunContent:
     values = {name: time_s / unit_s for name, unit_s in TIME_UNITS_S.items()} if time_s else {}
     metrics = [Metric(keys(name), v, end_ms, 0) for name, v in (values | record.metrics).items()]
     metrics += _series(point.folder, end_ms, keys)
-    tags = as_texts(_tags(record), keys)
-    return RunContent(as_params(flat_keys(record.config), keys), tags, metrics, status, end_ms)
+    params, tags = keys.texts(flat_keys(record.config)), keys.texts(_tags(record))
+    return RunContent(params, tags, metrics, status, end_ms)
 
 
 def _tags(record: Record) -> dict[str, Any]:
@@ -106,10 +107,6 @@ def _tags(record: Record) -> dict[str, Any]:
         **flatten(record.environment, "environment."),
         "mlflow.source.git.commit": record.environment.get("git", {}).get("commit"),
     }
-
-
-def as_params(values: dict[str, Any], keys: Keys) -> list[Param]:
-    return [Param(key, value) for key, value in as_texts(values, keys).items()]
 
 
 def _readings(folder: Path) -> list[Reading]:
@@ -133,14 +130,6 @@ def _series(folder: Path, end_ms: int, keys: Keys) -> Iterator[Metric]:
     for name, points in series.items():
         for step, value in points[:: math.ceil(len(points) / _MAX_SERIES_POINTS) or 1]:
             yield Metric(name, value, end_ms, step)
-
-
-def as_texts(values: dict[str, Any], keys: Keys) -> dict[str, str]:
-    return {
-        keys(name): without_controls(str(value))[:_MAX_VALUE_LENGTH]
-        for name, value in values.items()
-        if value is not None and value != ""
-    }
 
 
 def sweep_run_name(sweep: SweepFolder) -> str:

@@ -4,27 +4,12 @@ import gc
 import json
 import os
 import sys
-from dataclasses import asdict
-from functools import cache, partial
-from pathlib import Path
 from typing import TextIO
 
-import msgspec
-
-from gpuexp.results.folder.sweep import URI_VARIABLE, SweepFolder
+from gpuexp.results.folder.sweep import URI_VARIABLE
 from gpuexp.support.credentials import without_secrets_of
 from gpuexp.support.processes import die_with_parent
-from gpuexp.tracking.tracker import (
-    BUSY_HERE,
-    NO_TELEMETRY,
-    LogParent,
-    LogPoints,
-    Prepare,
-    Request,
-    SaveView,
-    TrackingError,
-    name_in_store,
-)
+from gpuexp.tracking.tracker import BUSY_HERE, NO_TELEMETRY
 
 _MAX_ERROR_LENGTH = 300
 
@@ -62,33 +47,12 @@ def _import_mlflow() -> None:
 def _serve(replies: TextIO) -> None:
     gc.disable()  # collections during MLflow's imports would cost 0.4 s
     _import_mlflow()
-    from gpuexp.tracking.store import Store, prepare_store
-    from gpuexp.tracking.writer import SweepWriter
+    from gpuexp.tracking.writer import Service
 
-    open_store = cache(partial(Store, heartbeat=replies.write))
-    for line in sys.stdin:
-        request = msgspec.convert(json.loads(line), Request)
-        if isinstance(request, Prepare | LogPoints):
-            os.environ[URI_VARIABLE] = request.uri  # MLflow finds a server's artifacts through it
-        match request:
-            case Prepare(uri):
-                prepare_store(uri)
-            case LogPoints(uri, is_trusted, sweep, experiment):
-                if not (name := name_in_store(experiment, uri)):
-                    raise TrackingError(
-                        "Databricks needs an absolute path as an experiment's name, and "
-                        f"'{experiment}' is not one. Set MLFLOW_EXPERIMENT_NAME=/Users/YOU/NAME."
-                    )
-                writer = SweepWriter(open_store(uri, is_trusted), SweepFolder.open(Path(sweep)))
-                if not gc.isenabled():
-                    gc.freeze()
-                    gc.enable()
-                writer.write_points(name)
-            case LogParent(running, overview):
-                logged = writer.write_parent(running, overview)
-                print(json.dumps(asdict(logged)), file=replies)
-            case SaveView(key, view):
-                print(json.dumps({"key": writer.save_view(key, view)}), file=replies)
+    service = Service(heartbeat=replies.write)
+    for method, *arguments in map(json.loads, sys.stdin):
+        if reply := getattr(service, method)(*arguments):
+            print(json.dumps(reply), file=replies)
 
 
 if __name__ == "__main__":

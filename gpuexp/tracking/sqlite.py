@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric
 from sqlalchemy import Engine, event
 
 from gpuexp.tracking.tracker import TrackingError
@@ -30,7 +30,7 @@ _COLUMNS = {
 
 @dataclass(frozen=True)
 class RunContent:
-    params: list[Param]
+    params: dict[str, str]
     tags: dict[str, str]
     metrics: list[Metric]
     status: str
@@ -93,7 +93,7 @@ def write_run(connection: sqlite3.Connection, run_id: str, content: RunContent) 
     in_order = sorted(content.metrics, key=lambda m: (m.step, m.timestamp, m.value))
     metrics = [(m.key, float(m.value), m.timestamp, m.step, False) for m in in_order]
     rows: dict[str, Sequence[tuple[object, ...]]] = {
-        "params": [(param.key, param.value) for param in content.params],
+        "params": list(content.params.items()),
         "tags": list(content.tags.items()),
         "metrics": metrics,
         "latest_metrics": list({metric[0]: metric for metric in metrics}.values()),

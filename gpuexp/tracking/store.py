@@ -15,7 +15,7 @@ from urllib.request import url2pathname
 
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient
-from mlflow.entities import Experiment, RunInfo, RunTag
+from mlflow.entities import Experiment, Param, RunInfo, RunTag
 from mlflow.exceptions import MlflowException
 from sqlalchemy import Engine, NullPool, create_engine, make_url, text
 from sqlalchemy.orm import configure_mappers
@@ -36,6 +36,12 @@ _ARTIFACTS_DIR = "mlartifacts"
 _SQL_URI = re.compile(r"(sqlite|postgresql|mysql|mssql)(\+\w+)?:")
 # The locations that gpuexp and MLflow choose. Any other is a user's choice, and is kept.
 _DEFAULT_LOCATION = re.compile(rf"/({_ARTIFACTS_DIR}|mlruns/\d+)/\w+/artifacts$")
+_MOVE_RUN = "UPDATE runs SET artifact_uri = :new WHERE run_uuid = :id"
+_MOVE_RUNS = (
+    "UPDATE runs SET artifact_uri = :new || substr(artifact_uri, length(:old) + 1) "
+    "WHERE substr(artifact_uri, 1, length(:old) + 1) = :old || '/'"
+)
+_MOVE_EXPERIMENTS = "UPDATE experiments SET artifact_location = :new WHERE artifact_location = :old"
 
 
 def prepare_store(uri: str) -> None:
@@ -81,8 +87,9 @@ class Store:
             if len(self._uncommitted) == _RUNS_PER_COMMIT:
                 self._commit()
             return
-        tags = [RunTag(key, value) for key, value in content.tags.items()]
-        self.client.log_batch(run_id, content.metrics, content.params, tags, synchronous=True)
+        params = [Param(*item) for item in content.params.items()]
+        tags = [RunTag(*item) for item in content.tags.items()]
+        self.client.log_batch(run_id, content.metrics, params, tags, synchronous=True)
         self.client.set_terminated(run_id, content.status, content.end_ms)
 
     @contextmanager
@@ -200,35 +207,20 @@ class _Artifacts:
         if not (folder and location and _DEFAULT_LOCATION.search(str(folder))) or folder.exists():
             return folder
         if (wanted := f"{location}/{run.run_id}/artifacts") != run.artifact_uri:
-            self._update(
-                "runs SET artifact_uri = :new WHERE run_uuid = :id", new=wanted, id=run.run_id
-            )
+            self._update(_MOVE_RUN, new=wanted, id=run.run_id)
         return _local_path(wanted)
 
     def follow_move(self, experiment: Experiment, sweep: SweepFolder) -> None:
         """Updates the paths in a SQLite file that was moved or copied with its artifacts."""
         old = str(experiment.artifact_location)
-        if self._database is None or not (
-            old.startswith("file:") and old.endswith(f"/{_ARTIFACTS_DIR}")
-        ):
+        if not (self._database and re.fullmatch(f"file:.*/{_ARTIFACTS_DIR}", old)):
             return
         beside, old_folder = self._database.parent / _ARTIFACTS_DIR, _local_path(old)
         has_moved = beside.is_dir() and not (old_folder and old_folder.exists())
-        if (new := beside.as_uri()) == old:
-            return
-        if has_moved or self._database.parent.samefile(sweep.path.parent):
-            self._update(
-                "runs SET artifact_uri = :new || substr(artifact_uri, length(:old) + 1) "
-                "WHERE substr(artifact_uri, 1, length(:old) + 1) = :old || '/'",
-                old=old,
-                new=new,
-            )
-            self._update(
-                "experiments SET artifact_location = :new WHERE artifact_location = :old",
-                old=old,
-                new=new,
-            )
+        if beside.as_uri() != old and (has_moved or beside.parent.samefile(sweep.path.parent)):
+            self._update(_MOVE_RUNS, _MOVE_EXPERIMENTS, old=old, new=beside.as_uri())
 
-    def _update(self, statement: str, **values: str) -> None:
+    def _update(self, *statements: str, **values: str) -> None:
         with self._engine.begin() as connection:
-            connection.execute(text(f"UPDATE {statement}"), values)
+            for statement in statements:
+                connection.execute(text(statement), values)

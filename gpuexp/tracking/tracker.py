@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 import msgspec
-from msgspec import Struct
 
 from gpuexp.results.folder.sweep import URI_VARIABLE, SweepFolder, local_store
 from gpuexp.results.stored import DEFAULT_EXPERIMENT
@@ -42,40 +41,6 @@ class Overview(TypedDict):
     is_lower_better: bool
     # The parent run's metrics.
     figures: dict[str, float]
-
-
-class Prepare(Struct, tag=True):
-    """Import what this kind of store needs, without touching the store. There is no reply."""
-
-    uri: str
-
-
-class LogPoints(Struct, tag=True):
-    """Bring the points' runs up to date. There is no reply, and LogParent comes next."""
-
-    uri: str
-    # Whether the user named the store. One that only a folder names may be someone else's.
-    is_trusted: bool
-    sweep: str
-    experiment: str
-
-
-class LogParent(Struct, tag=True):
-    """Bring the parent run up to date, and reply with the fields of a LoggedSweep."""
-
-    running: bool
-    overview: Overview | None
-
-
-class SaveView(Struct, tag=True):
-    """Save a view in the last sweep's experiment, and reply with its `key`, or None."""
-
-    key: str
-    view: str
-
-
-# Each is sent to the logging process as one line of JSON.
-Request = Prepare | LogPoints | LogParent | SaveView
 
 
 class TrackingError(RuntimeError):
@@ -143,7 +108,7 @@ class Tracker(AbstractContextManager["Tracker"]):
     def prepare(self, uri: str) -> None:
         """Starts to import what this store needs in the background, without touching the store."""
         with suppress(OSError):
-            self._send(Prepare(uri))
+            self._send("prepare", uri)
 
     def pause(self) -> None:
         """Suspends the process until the next request.
@@ -163,7 +128,7 @@ class Tracker(AbstractContextManager["Tracker"]):
         """Starts to log the sweep's points in the background. `log` must be the next call."""
         experiment = experiment or stored_experiment(sweep)
         with suppress(OSError):
-            self._send(LogPoints(uri, uri in self.named_uris, str(sweep.path), experiment))
+            self._send("log_points", uri, uri in self.named_uris, str(sweep.path), experiment)
             self._has_begun = True
 
     def log(
@@ -174,7 +139,7 @@ class Tracker(AbstractContextManager["Tracker"]):
             if not self._has_begun:
                 self._spawn()  # unlike `begin`, this raises if the process cannot start
                 self.begin(sweep, uri)
-            reply = self._ask(LogParent(running, overview), sweep.tracking.get("timeout_s", 30))
+            reply = self._ask(sweep.tracking.get("timeout_s", 30), "log_parent", running, overview)
         except OSError as error:
             reply = {"error": str(error)}
         except KeyboardInterrupt:  # or its late reply would be mistaken for the next request's
@@ -190,7 +155,7 @@ class Tracker(AbstractContextManager["Tracker"]):
 
     def save_view(self, key: str, view: str) -> str | None:
         """Call it straight after `log`. Returns the key, or None if the store refused the view."""
-        return self._ask(SaveView(key, view), _VIEW_LIMIT_S).get("key")
+        return self._ask(_VIEW_LIMIT_S, "save_view", key, view).get("key")
 
     def stop(self) -> None:
         process, self._process, self._has_begun = self._process, None, False
@@ -212,18 +177,18 @@ class Tracker(AbstractContextManager["Tracker"]):
             )
         return self._process
 
-    def _send(self, request: Request) -> subprocess.Popen[bytes]:
+    def _send(self, *request: object) -> subprocess.Popen[bytes]:
+        """A request is the name of a method of the process's `Service`, and its arguments."""
         process = self._spawn()
         process.send_signal(signal.SIGCONT)
         assert process.stdin is not None
-        fields = {"type": type(request).__name__, **msgspec.structs.asdict(request)}
         with suppress(BrokenPipeError):  # it has ended, and its last reply may say why
-            process.stdin.write(json.dumps(fields).encode() + b"\n")
+            process.stdin.write(json.dumps(request).encode() + b"\n")
         return process
 
-    def _ask(self, request: Request, store_timeout_s: float) -> dict[str, Any]:
+    def _ask(self, store_timeout_s: float, *request: object) -> dict[str, Any]:
         """Sends the request, and reads heartbeats until the reply comes."""
-        replies = self._send(request).stdout
+        replies = self._send(*request).stdout
         assert replies is not None
         limit_s: float = _START_LIMIT_S
         while select.select([replies], [], [], limit_s)[0]:

@@ -1,9 +1,13 @@
 """Brings a sweep's parent run and its children up to date with its folder."""
 
+import gc
 import json
+import os
 import shutil
 from collections import defaultdict
-from functools import partial
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cache, partial
 from pathlib import Path
 
 from mlflow.entities import Metric, RunInfo, ViewType
@@ -12,13 +16,10 @@ from gpuexp.analysis.pooling import finished_with_derived
 from gpuexp.results.folder.jobs import JOBS_FILE, job_shortfalls
 from gpuexp.results.folder.locating import PLAN_FILE
 from gpuexp.results.folder.sweep import (
-    BEST_FILE,
     CLAIMS_FILE,
-    FIGURES_DIR,
-    REPORT_FILE,
+    OUTPUTS,
     RESULT_FILE,
-    TABLE_FILE,
-    TABLES_DIR,
+    URI_VARIABLE,
     FinishedPoint,
     SweepFolder,
 )
@@ -28,8 +29,6 @@ from gpuexp.tracking.fields import (
     MAX_KEY_LENGTH,
     Keys,
     as_description,
-    as_params,
-    as_texts,
     epoch_ms,
     names_in,
     point_run_names,
@@ -37,8 +36,15 @@ from gpuexp.tracking.fields import (
     sweep_run_name,
 )
 from gpuexp.tracking.sqlite import RunContent
-from gpuexp.tracking.store import Store, sweep_id
-from gpuexp.tracking.tracker import ASKING_STORE, Columns, LoggedSweep, Overview
+from gpuexp.tracking.store import Store, prepare_store, sweep_id
+from gpuexp.tracking.tracker import (
+    ASKING_STORE,
+    Columns,
+    LoggedSweep,
+    Overview,
+    TrackingError,
+    name_in_store,
+)
 from gpuexp.tracking.ui.views import (
     FOLDER_TAG,
     KEY_PREFIX,
@@ -52,6 +58,37 @@ from gpuexp.tracking.ui.views import (
 # The description that the UI shows and lets a user edit, and the last one that gpuexp wrote.
 _DESCRIPTION_TAG, _ANSWER_TAG = "mlflow.note.content", "gpuexp.answer"
 _RUNS_PER_PAGE = 250
+
+
+class Service:
+    """The requests that a Tracker can send. One that returns nothing gets no reply."""
+
+    def __init__(self, heartbeat: Callable[[str], object]) -> None:
+        self._open_store = cache(partial(Store, heartbeat=heartbeat))
+
+    def prepare(self, uri: str) -> None:
+        os.environ[URI_VARIABLE] = uri
+        prepare_store(uri)
+
+    def log_points(self, uri: str, is_trusted: bool, sweep: str, experiment: str) -> None:
+        """A store is trusted if the user named it, and not only a folder. `log_parent` is next."""
+        os.environ[URI_VARIABLE] = uri  # MLflow finds a server's artifacts through it
+        if not (name := name_in_store(experiment, uri)):
+            raise TrackingError(
+                "Databricks needs an absolute path as an experiment's name, and "
+                f"'{experiment}' is not one. Set MLFLOW_EXPERIMENT_NAME=/Users/YOU/NAME."
+            )
+        self._writer = SweepWriter(self._open_store(uri, is_trusted), SweepFolder.open(Path(sweep)))
+        if not gc.isenabled():  # it was off for the imports
+            gc.freeze()
+            gc.enable()
+        self._writer.write_points(name)
+
+    def log_parent(self, running: bool, overview: Overview | None) -> dict[str, object]:
+        return asdict(self._writer.write_parent(running, overview))
+
+    def save_view(self, key: str, view: str) -> dict[str, object]:
+        return {"key": self._writer.save_view(key, view)}
 
 
 class SweepWriter:
@@ -185,31 +222,27 @@ class SweepWriter:
         claims_path = self._sweep.path / CLAIMS_FILE
         claims = json.loads(claims_path.read_text(encoding="utf-8")) if claims_path.exists() else []
         tags = {
-            "question": (plan.get("study") or {}).get("question"),
+            "question": (plan["study"] or {}).get("question"),
             "rerun_of": plan.get("rerun_of"),
             **{f"claim.{claim['name']}": claim["verdict"] for claim in claims},
         }
         if (self._sweep.path / JOBS_FILE).exists():
             tags["slurm"] = " ".join(job_shortfalls(self._sweep)) or "Every point has run."
-        figures = []
         if overview:
             tags[_ANSWER_TAG] = as_description(overview["answer"])
             # A description that a user has edited is kept.
             if self._parent_tags.get(_DESCRIPTION_TAG) == self._parent_tags.get(_ANSWER_TAG):
                 tags[_DESCRIPTION_TAG] = tags[_ANSWER_TAG]
-            figures = [
-                Metric(self._keys(name), value, self._end_ms, 0)
-                for name, value in overview["figures"].items()
-            ]
+        numbers = overview["figures"] if overview else {}
+        figures = [Metric(self._keys(name), v, self._end_ms, 0) for name, v in numbers.items()]
         self._store.artifacts.folder_of(self._parent, self._sweep)
-        for name in (PLAN_FILE, TABLE_FILE, CLAIMS_FILE, REPORT_FILE, JOBS_FILE, BEST_FILE):
-            if (path := self._sweep.path / name).exists():
+        for path in (self._sweep.path / name for name in (PLAN_FILE, JOBS_FILE, *OUTPUTS)):
+            if path.is_dir():
+                self._client.log_artifacts(run_id, str(path), path.name)
+            elif path.exists():
                 self._client.log_artifact(run_id, str(path))
-        for name in (FIGURES_DIR, TABLES_DIR):
-            if (self._sweep.path / name).is_dir():
-                self._client.log_artifacts(run_id, str(self._sweep.path / name), name)
-        params_and_tags = as_params(params, self._keys), as_texts(tags, self._keys)
-        self._store.fill_run(run_id, RunContent(*params_and_tags, figures, status, self._end_ms))
+        content = self._keys.texts(params), self._keys.texts(tags), figures, status, self._end_ms
+        self._store.fill_run(run_id, RunContent(*content))
 
 
 def _is_active(run: RunInfo) -> bool:

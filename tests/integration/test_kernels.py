@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import gpuexp
-from gpuexp.results.folder.sweep import read_samples
+from gpuexp.results.folder.sample_file import read_sample_columns
 from gpuexp.results.migrations import migrated_record
 from gpuexp.support.components import WALL_TIMER
 from harness.kernel_files import CANDIDATE, PROBLEM
@@ -76,7 +76,8 @@ def test_a_suite_is_scored_in_the_terminal_the_report_python_and_mlflow(suite):
 def test_both_sides_samples_and_the_trials_are_kept(suite):
     point = next(suite[0].sweep().finished())
     lines = (point.folder / "reference_samples.csv").read_text().splitlines()
-    assert len(lines) - 1 == len(read_samples(point.folder)) == point.record.metrics["samples"]
+    times_s = read_sample_columns(point.folder, "time_s")["time_s"]
+    assert len(lines) - 1 == len(times_s) == point.record.metrics["samples"]
     assert min(float(line.split(",")[-1]) for line in lines[1:]) >= 0.01
     assert "signed" in (point.folder / "trials.csv").read_text()
 

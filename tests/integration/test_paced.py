@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import gpuexp
-from gpuexp.results.folder.sweep import read_samples
+from gpuexp.results.folder.sample_file import read_sample_columns
 
 PLANTED = """
     import gc, itertools, mmap, os, time
@@ -209,7 +209,8 @@ def test_a_million_samples_cost_little_memory_and_leave_a_small_report(workdir):
     )
     assert max(long_kib - short_kib) * 1024 < 200e6
     [point], page = workdir.sweep().finished(), workdir.sweep().path / "report.html"
-    assert len(read_samples(point.folder)) == point.record.metrics["samples"] == 10**6
+    times_s = read_sample_columns(point.folder, "time_s")["time_s"]
+    assert len(times_s) == point.record.metrics["samples"] == 10**6
     assert os.path.getsize(page) < 300e3
     titles = re.findall("Latency in order|The tail of the latency", page.read_text())
     assert len(set(titles)) == 2

@@ -12,6 +12,7 @@ from gpuexp.results.migrations import migrated_jobs
 from gpuexp.results.stored import Option
 from gpuexp.support.files import read_json, write_json
 from gpuexp.support.units import counted, plural
+from gpuexp.support.words import listed
 
 JOBS_FILE = "jobs.json"
 JOB_LOGS_DIR = "slurm"
@@ -29,7 +30,6 @@ _ENDINGS = {
     "DEADLINE": "stopped at the deadline",
     UNKNOWN: "unknown to Slurm here",
 }
-_MAX_NAMED_JOBS = 3
 _CLUSTERS_DIRECTIVE = re.compile(r"^#SBATCH.*? (?:-M *|--clusters?[= ]+)(\S+)", re.MULTILINE)
 
 
@@ -100,19 +100,14 @@ def job_shortfalls(sweep: SweepFolder) -> list[str]:
     for folder, job in last_jobs.items():
         if not job.is_live and not (sweep.path / folder / RESULT_FILE).exists():
             missing[job.state].append(job)
-    return [_shortfall(state, owners) for state, owners in missing.items()]
+    return list(map(_shortfall, missing.values()))
 
 
-def _shortfall(state: str, owners: Sequence[Job]) -> str:
-    """`owners` holds the job of each point that did not run."""
-    ids = list(dict.fromkeys(job.id for job in owners))
-    named = ", ".join(ids[:_MAX_NAMED_JOBS])
-    if len(ids) > _MAX_NAMED_JOBS:
-        named += f" and {len(ids) - _MAX_NAMED_JOBS} more"
-    sentence = (
-        f"Slurm {plural(len(ids), 'job')} {named}: {_ENDINGS[state]}, "
-        f"with {counted(len(owners), 'point')} not run."
+def _shortfall(owners: Sequence[Job]) -> str:
+    """`owners` holds the job of each point that did not run. They ended alike."""
+    first, ids = owners[0], list(dict.fromkeys(job.id for job in owners))
+    log = f" The log of {first.id} ends: {first.detail}" if first.detail else ""
+    return (
+        f"Slurm {plural(len(ids), 'job')} {listed(ids)}: {_ENDINGS[first.state]}, "
+        f"with {counted(len(owners), 'point')} not run.{log}"
     )
-    if owners[0].detail:
-        sentence += f" The log of {owners[0].id} ends: {owners[0].detail}"
-    return sentence

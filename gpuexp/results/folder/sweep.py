@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import msgspec
 
@@ -20,7 +20,7 @@ from gpuexp.errors import ConfigError, located
 from gpuexp.results.folder.locating import PLAN_FILE, give_name, locate_sweep, require_free_name
 from gpuexp.results.metrics.registry import METRICS
 from gpuexp.results.migrations import migrated_plan
-from gpuexp.results.record import RawData, Reading, Record, Sample
+from gpuexp.results.record import RawData, Reading, Record
 from gpuexp.results.stored import (
     FORMAT,
     Finding,
@@ -48,7 +48,8 @@ CHOICES_FILE = "choices.json"
 BEST_FILE = "best.json"
 REPORT_FILE = "report.html"
 FIGURES_DIR, TABLES_DIR = "figures", "tables"
-_Row = TypeVar("_Row")
+# What is made from a sweep's records.
+OUTPUTS = (TABLE_FILE, CLAIMS_FILE, BEST_FILE, REPORT_FILE, FIGURES_DIR, TABLES_DIR)
 URI_VARIABLE = "MLFLOW_TRACKING_URI"
 
 
@@ -69,22 +70,14 @@ def write_raw_data(point_dir: Path, raw: RawData) -> None:
         write_step_log(point_dir, raw.steps)
 
 
-def _read_rows(path: Path, kind: type[_Row]) -> list[_Row]:
-    if not path.exists():
+def read_readings(point_dir: Path) -> list[Reading]:
+    if not (path := point_dir / READINGS_FILE).exists():
         return []
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
-            return [msgspec.convert(row, kind, strict=False) for row in csv.DictReader(file)]
+            return [msgspec.convert(row, Reading, strict=False) for row in csv.DictReader(file)]
     except (ValueError, csv.Error, msgspec.ValidationError) as error:
         raise ConfigError(f"Cannot read {path}: {error}") from error
-
-
-def read_samples(point_dir: Path) -> list[Sample]:
-    return _read_rows(point_dir / SAMPLES_FILE, Sample)
-
-
-def read_readings(point_dir: Path) -> list[Reading]:
-    return _read_rows(point_dir / READINGS_FILE, Reading)
 
 
 @dataclass(frozen=True)
@@ -274,24 +267,18 @@ def read_record(path: Path, parts: SharedParts | None = None) -> Record:
 
 
 def read_finished_record(path: Path, parts: SharedParts | None = None) -> Record:
-    record = read_record(path, parts)
-    if problem := _what_is_missing(record):
-        raise DamagedRecordError(f"Cannot read {path}: {problem}.")
-    return record
-
-
-def _what_is_missing(record: Record) -> str | None:
+    record, cannot = read_record(path, parts), f"Cannot read {path}"
     try:
         for moment in (record.environment["started"], record.environment["ended"]):
             datetime.fromisoformat(moment)
-    except (KeyError, TypeError, ValueError):
-        return "it does not say when its point ran"
+    except (KeyError, TypeError, ValueError) as error:
+        raise DamagedRecordError(f"{cannot}: it does not say when its point ran.") from error
     if record.status == "ok" and "time_s" not in record.metrics:
-        return "its status is ok, but it has no time"
+        raise DamagedRecordError(f"{cannot}: its status is ok, but it has no time.")
     for name, value in record.metrics.items():
         if name in METRICS and not (isinstance(value, int | float) and math.isfinite(value)):
-            return f"its {name} is not a number"
-    return None
+            raise DamagedRecordError(f"{cannot}: its {name} is not a number.")
+    return record
 
 
 def local_store(tracking: Option) -> str | None:

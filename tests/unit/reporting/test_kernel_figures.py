@@ -1,4 +1,5 @@
 from gpuexp.analysis.loaded import LoadedSweep
+from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.figures.render import render
 from harness.edited_sweeps import edited_sweep
 from harness.kernel_files import PROBLEM
@@ -31,3 +32,11 @@ def test_sizes_are_drawn_as_a_line(workdir):
     sweep = edited_sweep([*kernels, "workload.sizes.ROWS=1,8,64"], lambda *_: {"speedup": 2.0})
     [line] = (one for one in render(LoadedSweep.of(sweep)) if one.name.endswith("_lines"))
     assert ("ROWS" in line.title, "compile" in line.svg) == (True, True)
+
+
+def test_record_without_a_speedup_per_call_still_gets_its_answer(workdir):
+    workdir.write("scale.py", PROBLEM)
+    kernel = ["workload=kernel", "workload.problem=scale.py", "workload.candidate=reference"]
+    sweep = LoadedSweep.of(edited_sweep(kernel, lambda *_: {"speedup": 2.0}))
+    [sentence] = answer_of(sweep).sentences
+    assert ("as fast as the reference" in sentence, "Whole calls" in sentence) == (True, False)

@@ -1,6 +1,7 @@
 """data/format1* are folders from an H100. Every release must open them."""
 
 import json
+import math
 
 import pytest
 
@@ -11,7 +12,8 @@ from gpuexp.monitors.readings import Readings
 from gpuexp.monitors.timeline import Timeline
 from gpuexp.policies.base import Phase
 from gpuexp.reporting.sweep_page import write_report
-from gpuexp.results.folder.sweep import SweepFolder, read_readings, read_samples
+from gpuexp.results.folder.sample_file import read_sample_columns
+from gpuexp.results.folder.sweep import SweepFolder, read_readings
 from gpuexp.results.record import Record, flatten
 from gpuexp.results.stored import FORMAT, Config
 from gpuexp.results.validity import flaw_of
@@ -66,7 +68,8 @@ def test_every_stored_plan_and_record_opens_whole(path):
 @pytest.mark.parametrize("path", sorted(STORED.parent.glob("format1*")), ids=lambda path: path.name)
 def test_every_sample_and_reading_opens(path):
     for point in SweepFolder.open(path).finished():
-        assert len(read_samples(point.folder)) == point.record.metrics["samples"]
+        times_s = read_sample_columns(point.folder, "time_s")["time_s"]
+        assert len(times_s) == point.record.metrics["samples"]
         lines = (point.folder / "readings.csv").read_text().splitlines()
         assert len(read_readings(point.folder)) == len(lines) - 1
 
@@ -101,7 +104,7 @@ def test_folder_holds_all_that_the_monitors_figures_came_from(point):
         record.method["idle"]["start_s"],
         record.method["idle"]["end_s"],
         [Phase(**phase) for phase in record.method["phases"]],
-        [sample.calls * sample.time_s for sample in read_samples(point.folder)],
+        math.prod(read_sample_columns(point.folder, "calls", "time_s").values()).tolist(),
     )
     device = record.environment["device"]
     monitors = Monitors.from_config(record.config["monitor"], device, "continuous")

@@ -19,11 +19,10 @@ def test_process_answers_each_request_and_ends_with_its_input(tmp_path):
     uri = embedded_uri(tmp_path)
     overview = {"answer": ["So."], "metrics": ["tflops"], "is_lower_better": False, "figures": {}}
     logging = [
-        {"type": "LogPoints", "uri": uri, "is_trusted": False}
-        | {"sweep": str(sweep.path), "experiment": "gpuexp"},
-        {"type": "LogParent", "running": False, "overview": overview},
+        ["log_points", uri, False, str(sweep.path), "gpuexp"],
+        ["log_parent", False, overview],
     ]
-    requests = [{"type": "Prepare", "uri": uri}, *logging, *logging]
+    requests = [["prepare", uri], *logging, *logging]
     command = [sys.executable, "-m", "gpuexp.tracking.process"]
     lines = "".join(json.dumps(request) + "\n" for request in requests)
     result = subprocess.run(command, input=lines, capture_output=True, text=True, cwd=ROOT)
