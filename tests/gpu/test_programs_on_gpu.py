@@ -170,3 +170,10 @@ def test_servers_energy_is_that_of_its_load(workdir):
     assert record.metrics["trace_kernels"] > 0
     window = record.method["phases"][-1]
     assert 1.8 < window["end_s"] - window["start_s"] < 2.8
+
+
+def test_workers_may_be_forked_anew_for_each_epoch(workdir):
+    loader = "torch.utils.data.DataLoader(Slow(), batch_size=None"
+    script = TRAIN.replace(loader, f"(b for _ in range(9999) for b in {loader}, num_workers=1)")
+    record = measure(workdir, "--", sys.executable, workdir.write("a.py", script), "0", "0", "20")
+    assert record.metrics["flops"] == 23 * 2 * 8192 * 4096**2

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -158,7 +159,8 @@ def test_step_on_a_gpu_ends_when_its_stream_gets_there(tmp_path, monkeypatch):
         clock.host_s = max(clock.host_s, clock.gpu_s)
 
     Event.synchronize = synchronize
-    cuda = Mock(Event=Event, synchronize=synchronize, device_count=lambda: 1)
+    monkeypatch.setattr(step_log, "_Event", Event)
+    cuda = Mock(synchronize=synchronize, device_count=lambda: 1)
     cuda.memory_allocated = cuda.max_memory_allocated = lambda _: 1
     cuda.is_current_stream_capturing = lambda: False
     monkeypatch.setattr(step_log.torch, "cuda", cuda)
@@ -212,3 +214,17 @@ def test_programs_steps_and_its_sleep_are_found_as_recorded():
 )
 def test_libraries_are_told_by_where_they_are_installed(path, expected):
     assert _of_line(path, "run", 1, False) == expected
+
+
+def test_a_forked_child_never_frees_an_event():
+    script = """
+import os, weakref, torch
+torch.cuda.Event = type("Event", (), {})
+from gpuexp.traces.injected.gpuexp_capture.step_log import _Event
+event, left_at_exit = _Event(enable_timing=True), _Event(enable_timing=True)
+freed = weakref.ref(event, lambda _: print("freed by", who))
+who = "parent" if os.fork() and os.wait() else "child"
+del event
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.stdout, ended.stderr) == ("freed by parent\n", "")

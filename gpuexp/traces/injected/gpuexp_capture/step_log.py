@@ -1,5 +1,6 @@
 """Times a program's steps without waiting for its GPU, and reports them as lines of JSON."""
 
+import ctypes
 import json
 import os
 import sys
@@ -17,6 +18,21 @@ from . import REPORTS_FILE
 _REPORT_PERIOD_S = 0.05
 # A time on the host's clock, and the event at which the GPU's stream gets there.
 Moment = tuple[float, Any]
+
+
+class _Event(torch.cuda.Event):
+    """A forked child, such as a loader's worker, never frees it: that calls CUDA, and aborts."""
+
+    # Attributes of the class, since the module's names are gone while Python exits.
+    _getpid, _keep = staticmethod(os.getpid), ctypes.pythonapi.Py_IncRef
+    _as_argument = ctypes.py_object
+
+    def __init__(self, **options: bool) -> None:
+        self._pid = self._getpid()
+
+    def __del__(self) -> None:
+        if self._pid != self._getpid():
+            self._keep(self._as_argument(self))
 
 
 class Model(NamedTuple):
@@ -78,7 +94,7 @@ class StepLog:
     def now(self) -> Moment:
         event = None
         if self.device is not None and not self.is_capturing():
-            event = torch.cuda.Event(enable_timing=True)
+            event = _Event(enable_timing=True)
             event.record(torch.cuda.current_stream(self.device))
         return time.monotonic(), event
 
@@ -100,7 +116,7 @@ class StepLog:
         """Waits for the GPU this once, to relate its clock to the host's."""
         device = max(range(torch.cuda.device_count()), key=torch.cuda.memory_allocated)
         if torch.cuda.memory_allocated(device) and not torch.cuda.is_current_stream_capturing():
-            self.device, event = device, torch.cuda.Event(enable_timing=True)
+            self.device, event = device, _Event(enable_timing=True)
             event.record(torch.cuda.current_stream(device))
             event.synchronize()
             self._last = time.monotonic(), event
