@@ -63,6 +63,9 @@ add(
     "makes 0%",
     **given,
 )
+add(
+    WRONG, "far_beyond_a_small_change", lambda x, y: x + 1e-5 * y, lambda x, y: y + 0, two, "off by"
+)
 
 
 # Masks and fill values.

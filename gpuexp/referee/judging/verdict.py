@@ -144,7 +144,9 @@ class Judge:
             corrected = expected.without_sensitive_errors(name, got, is_out, share)
             if corrected is not None and exact.error_of(corrected).is_within(limits):
                 return replace(score, allowance=_AT_JUMPS)
-        if start and (missed := _missed_change(score, got, expected, *start)):
+        # An error far larger than the change has another cause.
+        is_near = start and error.norm <= 10 * start[1]
+        if start and is_near and (missed := _missed_change(score, got, expected, *start)):
             return replace(score, mismatch=missed)
         is_wrong = is_out if error.worst > 10 * limits.worst else errors > limits.norm / 2
         has_products = bool(self.products)
