@@ -127,9 +127,8 @@ def load(path: str | Path) -> pandas.DataFrame:
     of kernels, and `attrs["best"]` what best.json holds. A damaged record gives only a warning.
     """
     from gpuexp.analysis.loaded import LoadedSweep
-    from gpuexp.results.folder.sweep import SweepFolder
 
-    sweep = LoadedSweep.of(SweepFolder.open(Path(path).expanduser()))
+    sweep = LoadedSweep.open(Path(path).expanduser())
     for problem in sweep.damage_notes():
         warnings.warn(problem, stacklevel=2)
     return _as_frame(sweep)

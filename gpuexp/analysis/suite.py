@@ -1,8 +1,6 @@
 """Kernels' points by the problem that they solve, and the scores of a suite of problems."""
 
 from collections import Counter
-from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 from pathlib import Path
 from statistics import geometric_mean
@@ -33,19 +31,12 @@ def lists_shapes(point: PooledPoint) -> bool:
     return not point.settings[_PROBLEM].endswith(".py")
 
 
-@dataclass(frozen=True)
 class Attempt:
     """One candidate for one problem, with a point for each of the problem's shapes."""
 
-    points: list[PooledPoint]
-
-    @property
-    def is_correct(self) -> bool:
-        return all(point.is_sound for point in self.points)
-
-    @property
-    def scored(self) -> list[PooledPoint]:
-        return [p for p in self.points if not p.settings.get(_SIZES + IS_TEST)] or self.points
+    def __init__(self, points: Points) -> None:
+        self.points, self.is_correct = points, all(point.is_sound for point in points)
+        self.scored = [p for p in points if not p.settings.get(_SIZES + IS_TEST)] or points
 
     @property
     def speedup(self) -> float:
@@ -64,33 +55,23 @@ class Attempt:
         return reasons[0] if reasons and all(reasons) else ""
 
 
-@dataclass(frozen=True)
 class SuiteScore:
     """The score of a candidate, or of a folder of them. Each problem counts its fastest one."""
 
-    name: str
-    # For each problem.
-    attempts: list[list[Attempt]]
-
-    @property
-    def problems(self) -> int:
-        return len(self.attempts)
-
-    @cached_property
-    def best(self) -> list[Attempt]:
-        """The fastest correct candidate of each problem that has one."""
+    def __init__(self, name: str, points: Points) -> None:
+        problems = points.by_keys([_PROBLEM])
+        self.name, self.problems = name, len(problems)
+        self.attempts = [[*map(Attempt, each.by_keys([_CANDIDATE]))] for each in problems]
+        # The fastest correct candidate of each problem that has one.
         correct = ([one for one in each if one.is_correct] for each in self.attempts)
-        return [max(each, key=lambda one: one.speedup) for each in correct if each]
+        self.best = [max(each, key=lambda one: one.speedup) for each in correct if each]
+        self.speedups = [attempt.speedup for attempt in self.best]
 
     @property
     def unjudged(self) -> Counter[str]:
         """How many problems got no verdict on any candidate, by the reason."""
         reasons = ([one.why_unjudged for one in each] for each in self.attempts)
         return Counter(each[0] for each in reasons if all(each))
-
-    @cached_property
-    def speedups(self) -> list[float]:
-        return [attempt.speedup for attempt in self.best]
 
     def fast(self, threshold: float) -> float:
         return sum(speedup > threshold for speedup in self.speedups) / self.problems
@@ -114,10 +95,7 @@ def suite_scores(points: Points) -> list[SuiteScore]:
         name = _family(point) if is_suite else point.settings[_CANDIDATE]
         return f"{name} {point.short_label(without=(_PROBLEM, _CANDIDATE, *shapes))}".strip()
 
-    def attempts(points: Points) -> list[list[Attempt]]:
-        return [[*map(Attempt, each.by_keys([_CANDIDATE]))] for each in points.by_keys([_PROBLEM])]
-
-    return [SuiteScore(name, attempts(each)) for name, each in points.by(entry).items()]
+    return [SuiteScore(name, each) for name, each in points.by(entry).items()]
 
 
 def _why_unjudged(point: PooledPoint) -> str:

@@ -63,13 +63,9 @@ def execute(
 ) -> tuple[LoadedSweep | None, int]:
     """Returns the results and the exit code. Under torchrun, only rank 0 has results."""
     if options.fail_on_claim and not (plan.study and plan.study.claims):
-        raise ConfigError(
-            "--fail-on-claim: this run has no claims. Name a study, or drop the flag."
-        )
+        raise ConfigError("--fail-on-claim: this run has no claims. Name a study, or drop it.")
     if options.detach and not plan.launcher:
         raise ConfigError("--detach needs hydra/launcher=slurm.")
-    if options.detach and options.fail_on_claim:
-        raise ConfigError("--fail-on-claim needs the results, so drop --detach.")
     printer = _Printer(plan, options.json)
     outcome = run_plan(plan, helpers, printer, resumed=resumed, detach=options.detach)
     if outcome is None:  # for any other exit code, torchrun would end rank 0 and its report

@@ -67,14 +67,9 @@ def check_health(plan: Plan, helpers: Helpers, as_json: bool, strict: bool) -> i
 
 def _as_json(judgement: Judgement) -> dict[str, Any]:
     entry = judgement.to_dict()
-    reason = " ".join([entry["reason"], *_advice(judgement).values()]).strip()
+    reason = " ".join([entry["reason"], *judgement.advice.values()]).strip()
     kept = {key: entry[key] for key in ("verdict", "measured", "expected")}
     return {"check": entry["name"], **kept, "reason": reason}
-
-
-def _advice(judgement: Judgement) -> dict[str, str]:
-    texts = {"Likely cause": judgement.cause_text, "What to do": judgement.fix_text}
-    return {title: text for title, text in texts.items() if text and judgement.verdict == "fails"}
 
 
 def _health_blocks(sweep: LoadedSweep) -> Iterator[Block]:
@@ -111,7 +106,7 @@ def _failure_lines(judgement: Judgement) -> list[str]:
     has_figure = judgement.measured and judgement.claim.kind != "runs"
     lines = first_few(failed, _MAX_CASES, "{} more fail too.")
     lines = lines or [_figures(judgement) if has_figure else judgement.reason]
-    return lines + [f"{title}: {text}" for title, text in _advice(judgement).items()]
+    return lines + [f"{title}: {text}" for title, text in judgement.advice.items()]
 
 
 def _figures(judgement: Judgement) -> str:

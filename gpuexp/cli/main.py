@@ -28,21 +28,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         if signal.getsignal(stop) == signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)
     with ignoring_closed_output():
-        return _run_command(command, arguments)
-
-
-def _run_command(command: str, arguments: list[str]) -> int:
-    try:
-        if command == "run" and "--" in arguments:
-            arguments = with_program_as_overrides(arguments)
-        exit_code = int(importlib.import_module(f"gpuexp.cli.commands.{command}").main(arguments))
-        sys.stdout.flush()
-    except ConfigError as error:
-        print_error(str(error))
-        return EXIT_USAGE
-    except KeyboardInterrupt:
-        return EXIT_INTERRUPTED
-    except OSError as error:
-        print_error(f"{error}. Points that finished are kept in the sweep's folder.")
-        return EXIT_FAILED
-    return exit_code
+        try:
+            if command == "run" and "--" in arguments:
+                arguments = with_program_as_overrides(arguments)
+            exit_code = importlib.import_module(f"gpuexp.cli.commands.{command}").main(arguments)
+            sys.stdout.flush()
+        except ConfigError as error:
+            print_error(str(error))
+            return EXIT_USAGE
+        except KeyboardInterrupt:
+            return EXIT_INTERRUPTED
+        except OSError as error:
+            print_error(f"{error}. Points that finished are kept in the sweep's folder.")
+            return EXIT_FAILED
+    return int(exit_code)

@@ -45,9 +45,12 @@ class Parser(argparse.ArgumentParser):
 
     def parse(self, argv: Sequence[str]) -> argparse.Namespace:
         options = self.parse_intermixed_args(argv)
-        gates = {flag: name for flag, name in _GATES.items() if name in options}
-        if gates and options.strict and not any(getattr(options, name) for name in gates.values()):
+        gates = {flag: getattr(options, name) for flag, name in _GATES.items() if name in options}
+        given = [flag for flag, is_given in gates.items() if is_given]
+        if gates and options.strict and not given:
             raise ConfigError(f"--strict needs a gate. Add {' or '.join(gates)}.")
+        if given and "detach" in options and options.detach:
+            raise ConfigError(f"{given[0]} needs the results, so drop --detach.")
         if "detach" in options and options.json and (options.dry_run or options.detach):
             raise ConfigError("--json prints a run's records, so drop --dry-run and --detach.")
         return options
@@ -123,9 +126,8 @@ def folder_path(text: str) -> Path:
 def open_sweep(path: Path) -> "LoadedSweep":
     """Also reports its damaged records, which are then skipped."""
     from gpuexp.analysis.loaded import LoadedSweep  # late, so that --help loads no library
-    from gpuexp.results.folder.sweep import SweepFolder
 
-    sweep = LoadedSweep.of(SweepFolder.open(path))
+    sweep = LoadedSweep.open(path)
     for problem in sweep.damage_notes():
         print_error(problem)
     return sweep

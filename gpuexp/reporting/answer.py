@@ -120,7 +120,7 @@ def unconfirmed(judgements: Sequence[Judgement]) -> dict[str, list[str]]:
                 figures = f"{expected}. It {j.spread_text}"
             if j.verdict == "fails":
                 detail = j.reason if j.claim.kind in ("runs", "step") else ""
-                why = " ".join(filter(None, [detail, j.cause_text, j.fix_text]))
+                why = " ".join(filter(None, [detail, *j.advice.values()]))
             lines[heading].append(f"“{j.statement}”: {figures}. {why}".strip())
     return dict(lines)
 

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from itertools import chain
 
 from gpuexp.analysis.points import PooledPoint, grouped
 from gpuexp.findings.losses import losses_in
@@ -17,13 +17,18 @@ _MAX_LISTED_POINTS = 4
 _Entry = tuple[PooledPoint, Record, str]
 
 
-@dataclass(frozen=True)
 class Note:
-    points: str
-    # One for each cause. If the points' messages differ, each names the point that it is from.
-    messages: list[str]
-    # The whole error, if the message is shortened.
-    detail: str = ""
+    def __init__(self, code: str, group: Sequence[_Entry], everyone: Sequence[PooledPoint]) -> None:
+        latest = {entry[0]: entry for entry in group}.values()  # of each point
+        causes = grouped(("" if code in WITH_ONE_CAUSE else _cause(e[2]), e) for e in latest)
+        chosen = [_typical(code, entries) for entries in causes.values()][:MAX_NOTES_PER_CODE]
+        self.points = name_points([point for point, *_ in chain(*causes.values())], everyone)
+        # One for each cause. If the points' messages differ, each names the point that it is from.
+        do_differ = len(latest) > 1 and len({text for *_, text in group}) > 1
+        self.messages = [f"At {p.short_label()}: " * do_differ + text for p, _, text in chosen]
+        # The whole error, if the message is shortened.
+        error = chosen[0][1].error or ""
+        self.detail = error if error.split() != gist(error).split() else ""
 
 
 def notes_by_code(points: Sequence[PooledPoint]) -> dict[str, list[Note]]:
@@ -36,26 +41,12 @@ def notes_by_code(points: Sequence[PooledPoint]) -> dict[str, list[Note]]:
             for code, message in _problems(record):
                 groups[code, _cause(message)].append((point, record, message))
     errors_first = sorted(groups.items(), key=lambda item: not item[1][0][1].error)
-    return grouped((code, _note(code, group, points)) for (code, _), group in errors_first)
+    return grouped((code, Note(code, group, points)) for (code, _), group in errors_first)
 
 
 def _cause(message: str) -> str:
     """Removes the numbers, so that messages which differ only in those count as one."""
     return re.sub(r"(?<![\w.])\d[\d.,]*( ([KMGT]iB|[mµn]?s)\b)?", "", message)
-
-
-def _note(code: str, group: Sequence[_Entry], everyone: Sequence[PooledPoint]) -> Note:
-    one_per_point = {entry[0]: entry for entry in group}.values()
-    by_cause = grouped(("" if code in WITH_ONE_CAUSE else _cause(e[2]), e) for e in one_per_point)
-    points = [entry[0] for entries in by_cause.values() for entry in entries]
-    chosen = [_typical(code, entries) for entries in by_cause.values()][:MAX_NOTES_PER_CODE]
-    do_differ = len(points) > 1 and len({text for *_, text in group}) > 1
-    error = chosen[0][1].error or ""
-    return Note(
-        name_points(points, everyone),
-        [f"At {point.short_label()}: {text}" if do_differ else text for point, _, text in chosen],
-        error if error.split() != gist(error).split() else "",
-    )
 
 
 def _typical(code: str, entries: Sequence[_Entry]) -> _Entry:

@@ -1,7 +1,6 @@
 """The tables of operators, of their groups and of counters, for a point or for a trace."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.analysis.points import PooledPoint, grouped
@@ -15,6 +14,7 @@ from gpuexp.reporting.blocks import (
     rate_text,
     time_text,
 )
+from gpuexp.results.folder.sweep import FinishedPoint
 from gpuexp.results.record import Record
 from gpuexp.results.tables import (
     COUNTERS,
@@ -34,7 +34,7 @@ _MAX_MISMATCH = 0.05
 _MIN_REST_SHARE = 0.01
 # By timer: what it adds to a sample, and the most seconds that this can take.
 _TIMER_COSTS = {"wall": ("the launch and the wait", 100e-6), "event": ("the pair of events", 10e-6)}
-_MAX_NAME = 48
+_MAX_NAME, _MAX_GROUPS = 48, 5
 _TIMES: Columns[_Row] = {
     "time": lambda row: time_text(row["time_s"]),
     "share": lambda row: percent_text(row["share"]),
@@ -104,37 +104,25 @@ def percentile_table(rows: Sequence[_Row], most: int) -> Table:
     }
     names = [name_text(short_kernel_name(row["name"]), _MAX_NAME) for row in shown]
     caption = "A call is a copy as the host sees it, with any wait for earlier work."
-    labels = {"each": [row["kind"] for row in shown]}
-    return Table(
-        "Percentiles",
-        labels,
-        cells_of(shown, columns),
-        {"name": names},
-        caption * ("call" in by_kind),
-    )
+    labels, caption = {"each": [row["kind"] for row in shown]}, caption * ("call" in by_kind)
+    return Table("Percentiles", labels, cells_of(shown, columns), {"name": names}, caption)
 
 
-def group_sentences(rows: Sequence[_Row], most: int = 5) -> list[str]:
+def group_sentences(rows: Sequence[_Row]) -> list[str]:
     """A line for each grouping, with its largest groups."""
-    parts: dict[str, list[str]] = {}
-    for row in (row for row in rows if row["share"] >= 0.005):
-        parts.setdefault(row["by"], []).append(f"{name_text(row['group'])} {row['share']:.0%}")
-    return [f"By {by}: {', '.join(groups[:most])}." for by, groups in parts.items()]
+    large = (row for row in rows if row["share"] >= 0.005)
+    parts = grouped((row["by"], f"{name_text(row['group'])} {row['share']:.0%}") for row in large)
+    return [f"By {by}: {', '.join(groups[:_MAX_GROUPS])}." for by, groups in parts.items()]
 
 
-@dataclass(frozen=True)
 class Explanation:
-    """What `explain` found in a point's first process."""
+    """What `explain` found in one of a point's processes."""
 
-    label: str
-    record: Record
-    # Relative to the sweep's folder.
-    folder: str
-
-    @property
-    def trace(self) -> str | None:
-        path = self.record.method["explain"].get("trace")
-        return path and f"{self.folder}/{path}"
+    def __init__(self, label: str, done: FinishedPoint) -> None:
+        self.label, self.record = label, done.record
+        self.groups = group_sentences(done.record.tables.get(GROUPS, []))
+        trace = done.record.method["explain"].get("trace")
+        self.trace = trace and f"{done.folder.name}/{trace}"  # relative to the sweep's folder
 
     @property
     def lead(self) -> str:
@@ -157,10 +145,6 @@ class Explanation:
         if abs((scale := record.method["explain"]["scale"]) - 1) > _MAX_MISMATCH:
             text += f" The traced times were multiplied by {significant(scale)} to fit the step."
         return text
-
-    @property
-    def groups(self) -> list[str]:
-        return group_sentences(self.record.tables[GROUPS])
 
     def brief_tables(self, most: int) -> list[Table]:
         tables = self.record.tables
@@ -194,4 +178,4 @@ class Explanation:
 
 def explanations_of(points: Sequence[PooledPoint]) -> list[Explanation]:
     firsts = ((p, next((m for m in p.measured if is_explained(m.record)), None)) for p in points)
-    return [Explanation(p.short_label(), one.record, one.folder.name) for p, one in firsts if one]
+    return [Explanation(p.short_label(), one) for p, one in firsts if one]

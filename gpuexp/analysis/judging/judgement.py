@@ -122,15 +122,12 @@ class Judgement:
         return self._stated(published) if isinstance(published, float) else published or ""
 
     @property
-    def cause_text(self) -> str:
-        """The likely cause of a failure, if the study gives one."""
+    def advice(self) -> dict[str, str]:
+        """By title: the likely cause of a failure and its fix, if the study gives them."""
+        texts = {"Likely cause": self.claim.cause, "What to do": self.claim.fix}
         if self.follows_from:
-            return f"It follows from {listed(self.follows_from)}."
-        return self.claim.cause or ""
-
-    @property
-    def fix_text(self) -> str:
-        return "" if self.follows_from else self.claim.fix or ""
+            texts = {"Likely cause": f"It follows from {listed(self.follows_from)}."}
+        return {title: text for title, text in texts.items() if text and self.verdict == "fails"}
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -9,15 +9,15 @@ from statistics import fmean
 import yaml
 
 from gpuexp.analysis.atlas_entry import entry_from
+from gpuexp.cli.commands.new import write_new_file
 from gpuexp.cli.options import SWEEP_HELP, Parser, folder_path, open_sweep
-from gpuexp.cli.printing.terminal import make_console
-from gpuexp.errors import ConfigError
+from gpuexp.cli.printing.terminal import print_blocks
 from gpuexp.estimating import cards
 from gpuexp.estimating.calibration import FACTORY, calibrate
 from gpuexp.estimating.fitting import error_of
 from gpuexp.hardware.peaks import product_name
+from gpuexp.reporting.blocks import Line
 from gpuexp.studies.atlas import FOLDER, SUFFIX
-from gpuexp.support.files import write_atomically
 from gpuexp.support.units import counted
 
 
@@ -39,17 +39,8 @@ def main(argv: Sequence[str]) -> int:
         content, users = counted(len(entry["rates"]), "rate"), "check now uses them"
     words = f"{product_name(card)} {sweep.plan['created'][:19]}"
     path = Path(FOLDER, re.sub(r"\W+", "_", words) + suffix)
-    try:
-        if path.exists() and path.read_bytes() != text.encode():
-            raise ConfigError(f"{path} exists, with other content. Move it away, and try again.")
-        path.parent.mkdir(exist_ok=True)
-        write_atomically(path, text)
-    except OSError as error:
-        raise ConfigError(
-            f"Cannot write {path}: {error.strerror or error}. Work in another folder."
-        ) from error
-    console = make_console()
-    for label, reason in left_out.items():
-        console.print(f"Left out: {label}. {reason}", style="dim")
-    console.print(f"Wrote {content} to {path}. In this folder, {users}.")
+    if not (path.is_file() and path.read_bytes() == text.encode()):
+        write_new_file(path, text, "It has other content. Move it away, and try again.")
+    notes = (Line(f"Left out: {label}. {reason}", "dim") for label, reason in left_out.items())
+    print_blocks([*notes, f"Wrote {content} to {path}. In this folder, {users}."])
     return 0

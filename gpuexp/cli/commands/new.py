@@ -1,5 +1,6 @@
 """gpuexp new NAME"""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,21 +22,22 @@ def main(argv: Sequence[str]) -> int:
         raise ConfigError(f"'{name}': a study's name is letters, digits, '_' and '-', as my_study.")
     path = Path("experiments", f"{name}.yaml")
     content = (_study_path(options.origin) if options.origin else _EXAMPLE).read_bytes()
-    try:
-        path.parent.mkdir(exist_ok=True)
-        path.touch(exist_ok=False)
-        try:
-            write_atomically(path, content)
-        except BaseException:
-            path.unlink()
-            raise
-    except OSError as error:
-        remedy = "Choose another name." if path.exists() else "Work in another folder."
-        if isinstance(error, DiskFullError):
-            raise ConfigError(f"{error}. Make room, and try again.") from error
-        raise ConfigError(f"Cannot write {path}: {error.strerror}. {remedy}") from error
+    write_new_file(path, content, "Choose another name.")
     print(f"Wrote {path}. Run it with: gpuexp experiment={name}")
     return 0
+
+
+def write_new_file(path: Path, content: str | bytes, remedy_if_taken: str) -> None:
+    if os.path.lexists(path):
+        raise ConfigError(f"{path} exists. {remedy_if_taken}")
+    try:
+        path.parent.mkdir(exist_ok=True)
+        write_atomically(path, content)
+    except DiskFullError as error:
+        raise ConfigError(f"{error}. Make room, and try again.") from error
+    except OSError as error:
+        problem = f"Cannot write {path}: {error.strerror or error}."
+        raise ConfigError(f"{problem} Work in another folder.") from error
 
 
 def _study_path(typed: str) -> Path:

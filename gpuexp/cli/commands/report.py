@@ -31,9 +31,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_config_dir()
     parser.add_claims_gate()
     options = parser.parse(argv)
-    from gpuexp.reporting.sweep_page import (
-        write_report,  # after --help, since it imports matplotlib
-    )
+    from gpuexp.reporting.sweep_page import write_report  # matplotlib would delay --help
 
     sweep, folder = open_sweep(options.sweep), options.to
     if options.study:

@@ -38,8 +38,6 @@ def main(argv: Sequence[str]) -> int:
         )
     for notice in plan.notices:
         print_error(notice)
-    if options.fail_on_slower and options.detach:
-        raise ConfigError("--fail-on-slower needs the results, so drop --detach.")
     if options.dry_run:
         return print_dry_run(plan)
     with start_helpers() as helpers:

@@ -1,7 +1,6 @@
 """Shows what a plan would run, and how long it would take."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
@@ -35,14 +34,10 @@ def print_dry_run(plan: Plan) -> int:
     if not plan.points:
         print("No point is left to start.")
         return 0
-    labels, seconds = (
-        {p.index: redact(p.label) for p in plan.points},
-        defaultdict[int, float](float),
-    )
-    for point, point_s in zip(plan.points, expected.seconds, strict=True):
-        seconds[point.index] += point_s
+    labels = {point.index: redact(point.label) for point in plan.points}
+    seconds = grouped(zip((point.index for point in plan.points), expected.seconds, strict=True))
     outcomes = {index: _OUTCOMES[status] for index, (status, _) in expected.warnings.items()}
-    times = {"about": [format_seconds(seconds[index], 2) for index in labels]}
+    times = {"about": [format_seconds(sum(each), 2) for each in seconds.values()]}
     trailing = {"warning": [outcomes.get(index, "") for index in labels]} if outcomes else {}
     table, warnings = Table("", {"point": [*labels.values()]}, times, trailing), []
     for outcome, (first, *others) in grouped((text, i) for i, text in outcomes.items()).items():

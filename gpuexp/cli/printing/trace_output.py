@@ -25,9 +25,7 @@ def report_traces(
         summary["findings"] += [{"code": "capture_cut", "message": m} for m in captured.problems]
     try:
         if folder:
-            from gpuexp.reporting.trace.trace_page import (
-                write_trace_report,  # it imports matplotlib
-            )
+            from gpuexp.reporting.trace.trace_page import write_trace_report  # slow to import
 
             report = write_trace_report(summary, trace_set.lanes, folder)
     except OSError as error:

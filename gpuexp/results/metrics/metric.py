@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial
 from statistics import fmean, geometric_mean
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from gpuexp.support.units import format_bytes, format_joules, format_seconds, significant
 
@@ -18,11 +18,6 @@ _PREFIXED: dict[str, Callable[[float, int], str]] = {
 # A value from 0 to 1, which is written as a percentage.
 SHARE = "share"
 _FORMAT = re.compile(r",?(\.\d{1,2})?[efg%]")
-_CHOICES = {
-    "better": (None, "higher", "lower"),
-    "repeats": ("geometric", "mean", "min", "max"),
-    "across_gpus": ("first", "sum", "max"),
-}
 
 
 @dataclass(frozen=True)
@@ -34,7 +29,7 @@ class Metric:
     _: KW_ONLY
     # "s", "J" and "B" get prefixes, and "share" shows as a percentage. Any other follows the value.
     unit: str = ""
-    better: Literal["higher", "lower"] | None = None
+    better: Literal[None, "higher", "lower"] = None
     # On a figure's axis, and above a table's column. Both default to the name.
     title: str = ""
     heading: str = ""
@@ -56,13 +51,13 @@ class Metric:
     shows_worst: bool = False
 
     def __post_init__(self) -> None:
-        for key in ("name", "meaning", "unit", "title", "heading", "format", "interval_from"):
-            if not isinstance(getattr(self, key), str):
+        for field in fields(self):
+            key, value = field.name, getattr(self, field.name)
+            if field.type is str and not isinstance(value, str):
                 raise ValueError(f"The metric {self.name}: {key} must be text.")
-        for key, choices in _CHOICES.items():
-            if getattr(self, key) not in choices:
+            if (choices := get_args(field.type)) and value not in choices:
                 raise ValueError(
-                    f"The metric {self.name} has {key}={getattr(self, key)!r}. "
+                    f"The metric {self.name} has {key}={value!r}. "
                     f"It must be one of {', '.join(map(repr, choices))}."
                 )
         if self.format and not _FORMAT.fullmatch(self.format):
