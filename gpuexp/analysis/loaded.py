@@ -61,13 +61,28 @@ class LoadedSweep(SweepFolder):
         return [point for point in self._points if isinstance(point, DamagedPoint)]
 
     def damage_notes(self) -> list[str]:
-        command = shlex.join(["gpuexp", "resume", str(self.path)])
         notes = [f"{point.problem} It is skipped." for point in self.damaged[:_MAX_NAMED]]
         if more := len(self.damaged[_MAX_NAMED:]):
             notes.append(f"{more} more are damaged.")
         if notes:
-            notes[-1] += f" Run what is missing with: {command}"
+            notes[-1] += f" Run what is missing with: {self._resume_command}"
         return notes
+
+    @property
+    def _resume_command(self) -> str:
+        return shlex.join(["gpuexp", "resume", str(self.path)])
+
+    @property
+    def why_incomplete(self) -> str | None:
+        """Why no gate can pass it, and no history can use it."""
+        if self.damaged:
+            return f"{self.path.name} has a damaged record. {self.damaged[0].problem}"
+        if (finished := len(self.finished_points)) < (planned := len(self.plan["points"])):
+            count = f"{finished} of its {planned} measurements"
+            return f"{self.path.name} has {count}. Finish it with: {self._resume_command}"
+        if self.tuned and not self.tuned.has_every_winner:
+            return f"The search in {self.path.name} lacks a winner. Its report says why."
+        return None
 
     @cached_property
     def pooled(self) -> Points:

@@ -4,15 +4,13 @@ A gate passes only what it has shown to be fine. What this run could never have 
 a new point or a claim about another card, is noted and fails only under --strict.
 """
 
-import shlex
 from collections.abc import Sequence
 
 from gpuexp.analysis.comparing.baseline import Speedups
 from gpuexp.analysis.comparing.comparisons import Comparison
 from gpuexp.analysis.comparing.pairs import verdict_words
 from gpuexp.analysis.loaded import LoadedSweep
-from gpuexp.cli.streams import EXIT_FAILED, print_error
-from gpuexp.errors import ConfigError
+from gpuexp.cli.streams import EXIT_FAILED, EXIT_USAGE, fail, print_error
 from gpuexp.support.units import counted
 
 
@@ -20,13 +18,12 @@ def claims_gate(sweep: LoadedSweep, strict: bool) -> int:
     judgements = sweep.judgements
     if failing := [j.claim.name for j in judgements if j.verdict == "fails"]:
         return fail(f"Of {counted(len(judgements), 'claim')}, these fail: {', '.join(failing)}.")
-    if problem := _why_incomplete(sweep):
+    if problem := sweep.why_incomplete:
         return fail(problem)
     unconfirmed = [j for j in judgements if j.verdict != "holds"]
-    if undecided := [f"{j.claim.name}. {j.reason}" for j in unconfirmed if not j.is_out_of_scope]:
-        return fail_undecided(undecided, "claim")
+    undecided = [f"{j.claim.name}. {j.reason}" for j in unconfirmed if not j.is_out_of_scope]
     out_of_scope = [f"{j.claim.name}. {j.reason}" for j in unconfirmed]
-    return code_for_incomparable(out_of_scope, "claim", strict)
+    return code_for_rest("claim", undecided, out_of_scope, strict)
 
 
 def slowdown_gate(
@@ -37,32 +34,19 @@ def slowdown_gate(
     if worse := [p.point for p in pairs if p.verdict in ("slower", "worse") or p.broke]:
         got = f"got {verdict_words(metric)['worse']} or broke"
         return fail(f"{len(worse)} of {len(pairs)} {got}, the first being {worse[0]}.")
-    for problem in (*map(_why_incomplete, sweeps), _why_broken(sweeps[0], sweeps[-1], metric)):
-        if problem:
-            return fail(problem)
+    gaps = (sweep.why_incomplete for sweep in sweeps)
+    if problem := next(filter(None, gaps), None) or _why_broken(sweeps[0], sweeps[-1], metric):
+        return fail(problem)
     valued = [pair for pair in pairs if None not in (pair.value_a, pair.value_b)]
     if not valued:
         problem = f"--fail-on-slower: no pair of points has {metric} on both sides."
         return code_for_no_verdict(problem, strict)
     if any(pair.lacks_repeats for pair in pairs):
         return code_for_no_verdict("--fail-on-slower needs verdicts. Use repeats=auto.", strict)
-    if undecided := [f"{pair.point}. {pair.reason}" for pair in valued if pair.may_be_slower]:
-        return fail_undecided(undecided, "point")
+    undecided = [f"{pair.point}. {pair.reason}" for pair in valued if pair.may_be_slower]
     incomparable = [f"{pair.point}. {pair.reason}" for pair in pairs if pair.may_be_slower]
     incomparable += [f"{point.label}. It has no partner." for point in result.unmatched]
-    return code_for_incomparable(incomparable, "point", strict)
-
-
-def _why_incomplete(sweep: LoadedSweep) -> str | None:
-    name, planned = sweep.path.name, len(sweep.plan["points"])
-    if sweep.damaged:
-        return f"The gate does not pass with {counted(len(sweep.damaged), 'damaged record')}."
-    if (finished := len(sweep.finished_points)) < planned:
-        command = shlex.join(["gpuexp", "resume", str(sweep.path)])
-        return f"{name} has {finished} of its {planned} measurements. Finish it with: {command}"
-    if sweep.tuned and not sweep.tuned.has_every_winner:
-        return f"The search in {name} lacks a winner. Its report says why."
-    return None
+    return code_for_rest("point", undecided, incomparable, strict)
 
 
 def _why_broken(a: LoadedSweep, b: LoadedSweep, metric: str) -> str | None:
@@ -78,26 +62,21 @@ def _why_broken(a: LoadedSweep, b: LoadedSweep, metric: str) -> str | None:
     return None
 
 
-def fail(problem: str) -> int:
-    print_error(problem)
-    return EXIT_FAILED
-
-
-def fail_undecided(undecided: Sequence[str], noun: str) -> int:
-    count = counted(len(undecided), noun)
-    return fail(f"{count} could not be shown to be fine, the first being {undecided[0]}")
-
-
 def code_for_no_verdict(problem: str, strict: bool) -> int:
-    if not strict:
-        raise ConfigError(problem)
-    return fail(problem)
+    return fail(problem, EXIT_FAILED if strict else EXIT_USAGE)
 
 
-def code_for_incomparable(incomparable: Sequence[str], noun: str, strict: bool) -> int:
-    if not incomparable:
-        return 0
-    count = counted(len(incomparable), noun)
-    text = f"{count} could not be judged, the first being {incomparable[0]}"
-    print_error(f"--strict: {text}" if strict else f"{text} That passes, unless you add --strict.")
-    return EXIT_FAILED if strict else 0
+def code_for_rest(
+    noun: str, undecided: Sequence[str], incomparable: Sequence[str] = (), strict: bool = False
+) -> int:
+    """Once nothing has failed: for what stayed undecided, and what could never be compared."""
+    if undecided:
+        count = counted(len(undecided), noun)
+        return fail(f"{count} could not be shown to be fine, the first being {undecided[0]}")
+    if incomparable:
+        count = counted(len(incomparable), noun)
+        text = f"{count} could not be judged, the first being {incomparable[0]}"
+        if strict:
+            return fail(f"--strict: {text}")
+        print_error(f"{text} That passes, unless you add --strict.")
+    return 0

@@ -13,6 +13,7 @@ from gpuexp.analysis.points import grouped
 from gpuexp.cli.execution import print_locations
 from gpuexp.cli.printing.terminal import make_console, print_blocks
 from gpuexp.cli.streams import EXIT_FAILED, EXIT_INTERRUPTED
+from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.nvml.inventory import driver_kept_open
 from gpuexp.planning.plan import Plan
 from gpuexp.reporting.answer import departures, overall_text, tally
@@ -23,10 +24,6 @@ from gpuexp.runner.sweep import Listener, Progress, run_plan
 from gpuexp.support.words import gist, listed
 
 _MAX_CASES = 4
-
-
-class NotCheckedError(Exception):
-    """The message says why no GPU could be measured."""
 
 
 class _Progress(Listener):
@@ -40,11 +37,12 @@ class _Progress(Listener):
 
 
 def check_health(plan: Plan, helpers: Helpers, as_json: bool, strict: bool) -> int:
+    """Raises UnsupportedError if no GPU could be measured."""
     gpus = gpus_for(plan, helpers.server)
     if gpus and all(gpu.obstacle for gpu in gpus):
-        raise NotCheckedError(gpus[0].obstacle)
+        raise UnsupportedError(gpus[0].obstacle)
     if not gpus or all(point.config["placement"]["device"] == "cpu" for point in plan.points):
-        raise NotCheckedError("There is no NVIDIA GPU to use here. 'gpuexp doctor' says why.")
+        raise UnsupportedError("There is no NVIDIA GPU to use here. 'gpuexp doctor' says why.")
     progress = _Progress()
     with progress.status, driver_kept_open():
         outcome = run_plan(plan, helpers, progress)
@@ -55,7 +53,7 @@ def check_health(plan: Plan, helpers: Helpers, as_json: bool, strict: bool) -> i
     if not verdicts & {"holds", "fails"}:
         errors = (point.record.error for point in sweep.finished_points if point.record.error)
         first = gist(next(errors, sweep.judgements[0].reason))
-        raise NotCheckedError(outcome.disk_problem or first)
+        raise UnsupportedError(outcome.disk_problem or first)
     if as_json:
         print(json.dumps(list(map(_as_json, sweep.judgements)), indent=2))
     else:

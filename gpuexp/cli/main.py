@@ -7,16 +7,10 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from gpuexp.cli.options import COMMANDS
+from gpuexp.cli.options import COMMANDS, Parser
 from gpuexp.cli.program_line import with_program_as_overrides
-from gpuexp.cli.streams import (
-    EXIT_FAILED,
-    EXIT_INTERRUPTED,
-    EXIT_USAGE,
-    ignoring_closed_output,
-    print_error,
-)
-from gpuexp.errors import ConfigError
+from gpuexp.cli.streams import EXIT_INTERRUPTED, EXIT_USAGE, fail, ignoring_closed_output
+from gpuexp.errors import ConfigError, UnsupportedError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,14 +25,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             if command == "run" and "--" in arguments:
                 arguments = with_program_as_overrides(arguments)
-            exit_code = importlib.import_module(f"gpuexp.cli.commands.{command}").main(arguments)
+            module = importlib.import_module(f"gpuexp.cli.commands.{command}")
+            exit_code = module.main(Parser(command, arguments))
             sys.stdout.flush()
-        except ConfigError as error:
-            print_error(str(error))
-            return EXIT_USAGE
+        except (ConfigError, UnsupportedError) as error:
+            return fail(str(error), EXIT_USAGE)
         except KeyboardInterrupt:
             return EXIT_INTERRUPTED
         except OSError as error:
-            print_error(f"{error}. Points that finished are kept in the sweep's folder.")
-            return EXIT_FAILED
+            return fail(f"{error}. Points that finished are kept in the sweep's folder.")
     return int(exit_code)

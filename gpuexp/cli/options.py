@@ -34,17 +34,18 @@ COMMANDS = {
 
 
 class Parser(argparse.ArgumentParser):
-    """A command's parser, with a method for each option that several commands share."""
+    """A command's words, with a method for each option that several commands share."""
 
-    def __init__(self, command: str = "") -> None:
-        name, description = f"gpuexp {command}".strip(), COMMANDS.get(command)
-        super().__init__(name, description=description, allow_abbrev=False)
+    def __init__(self, command: str, words: list[str]) -> None:
+        name = f"gpuexp {command}" if command in COMMANDS else "gpuexp"
+        super().__init__(name, description=COMMANDS.get(command), allow_abbrev=False)
+        self.words = words
 
     def error(self, message: str) -> NoReturn:
         raise ConfigError(f"{message}. See '{self.prog} --help'.")
 
-    def parse(self, argv: Sequence[str]) -> argparse.Namespace:
-        options = self.parse_intermixed_args(argv)
+    def parse(self) -> argparse.Namespace:
+        options = self.parse_intermixed_args(self.words)
         gates = {flag: getattr(options, name) for flag, name in _GATES.items() if name in options}
         given = [flag for flag, is_given in gates.items() if is_given]
         if gates and options.strict and not given:
@@ -128,6 +129,5 @@ def open_sweep(path: Path) -> "LoadedSweep":
     from gpuexp.analysis.loaded import LoadedSweep  # late, so that --help loads no library
 
     sweep = LoadedSweep.open(path)
-    for problem in sweep.damage_notes():
-        print_error(problem)
+    print_error(*sweep.damage_notes())
     return sweep

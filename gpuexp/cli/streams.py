@@ -15,8 +15,14 @@ EXIT_FAILED, EXIT_USAGE, EXIT_INTERRUPTED = 1, 2, 130
 _CLOSED_ERRNOS = (errno.EPIPE, errno.EIO)
 
 
-def print_error(message: str) -> None:
-    print(f"gpuexp: {without_controls(redact(message))}", file=sys.stderr)
+def print_error(*messages: str) -> None:
+    for message in messages:
+        print(f"gpuexp: {without_controls(redact(message))}", file=sys.stderr)
+
+
+def fail(problem: str, exit_code: int = EXIT_FAILED) -> int:
+    print_error(problem)
+    return exit_code
 
 
 class _Output:

@@ -17,7 +17,7 @@ from gpuexp.results.folder.locating import (
     planless_sweeps,
     sweep_paths,
 )
-from gpuexp.results.folder.sweep import RESULT_FILE, DamagedPoint
+from gpuexp.results.folder.sweep import RESULT_FILE
 from gpuexp.results.record import Record
 from gpuexp.support.words import did_you_mean
 
@@ -100,17 +100,12 @@ def _date(text: str) -> datetime | None:
 
 
 def _require_complete(sweep: LoadedSweep) -> None:
-    for point in sweep.read_points():
-        if isinstance(point, DamagedPoint):
-            raise ConfigError(point.problem)
+    if problem := sweep.why_incomplete:
+        raise ConfigError(problem)
+    for point in sweep.finished_points:
         record = point.record
         if record.status == "ok" and not (record.metrics["time_s"] > 0 and has_device(record)):
             raise ConfigError(f"{point.folder / RESULT_FILE} lacks its time or its device.")
-    finished = sum(len(point.finished) for point in sweep.pooled)
-    if finished < (planned := len(sweep.plan["points"])):
-        raise ConfigError(f"It is unfinished, with {finished} of {planned} measurements.")
-    if sweep.tuned and not sweep.tuned.has_every_winner:
-        raise ConfigError("Its tuning found no winner.")
 
 
 def has_device(record: Record) -> bool:

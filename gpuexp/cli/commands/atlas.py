@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -21,10 +20,9 @@ from gpuexp.studies.atlas import FOLDER, SUFFIX
 from gpuexp.support.units import counted
 
 
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("atlas")
+def main(parser: Parser) -> int:
     parser.add_argument("sweep", type=folder_path, help=SWEEP_HELP)
-    sweep = open_sweep(parser.parse(argv).sweep)
+    sweep = open_sweep(parser.parse().sweep)
     if any(point.config["workload"].get("factory") == FACTORY for point in sweep.pooled):
         model, cases, left_out = calibrate(sweep.pooled)
         card, suffix = model.card.names[0], cards.SUFFIX

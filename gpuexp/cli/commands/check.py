@@ -3,13 +3,13 @@
 import json
 import os
 from argparse import ArgumentTypeError, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from gpuexp.cli.options import Parser
-from gpuexp.cli.streams import EXIT_USAGE, print_error
-from gpuexp.errors import ConfigError
+from gpuexp.cli.streams import print_error
+from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.support.units import parse_quantity
 
 if TYPE_CHECKING:
@@ -30,28 +30,26 @@ def _duration_s(text: str) -> float:
     return quantity.value
 
 
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("check")
+def main(parser: Parser) -> int:
     text = "such as placement.device=cuda:1, or experiment=FILE for bounds of your own"
     parser.add_option("overrides", "KEY=VALUE", text, nargs="*")
     parser.add_option("--soak", "TIME", "hold full load this long, as in 10min", type=_duration_s)
     parser.add_json()
     parser.add_flag("--strict", "what could not be checked exits with 1 too")
     parser.add_config_dir()
-    options = parser.parse(argv)
+    options = parser.parse()
     from gpuexp.runner.helpers import start_helpers
 
     with _without_slowing_variables() as left_out, start_helpers() as helpers:
-        from gpuexp.cli.health_check import NotCheckedError, check_health
+        from gpuexp.cli.health_check import check_health
 
         try:
             exit_code = check_health(_plan(options), helpers, options.json, options.strict)
-        except NotCheckedError as error:
+        except UnsupportedError as error:
             if options.json:
                 entry = {"check": "gpu", "verdict": "inconclusive", "measured": None}
                 print(json.dumps([entry | {"expected": "a GPU", "reason": str(error)}], indent=2))
-            print_error(f"Nothing was checked. {error}")
-            return EXIT_USAGE
+            raise ConfigError(f"Nothing was checked. {error}") from error
     for name, value in left_out.items():
         print_error(f"The card was checked without {name}={value}, which your shell sets.")
     return exit_code

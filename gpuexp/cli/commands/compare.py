@@ -2,7 +2,6 @@
 
 import json
 from argparse import Namespace
-from collections.abc import Sequence
 
 from gpuexp.analysis.comparing.baseline import Speedups, read_baseline
 from gpuexp.analysis.comparing.comparisons import Comparison
@@ -20,8 +19,7 @@ from gpuexp.reporting.comparison_blocks import (
 from gpuexp.results.folder.locating import holds_sweeps
 
 
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("compare")
+def main(parser: Parser) -> int:
     parser.add_argument("a", type=folder_path, metavar="A", help=f"the baseline: {SWEEP_HELP}")
     text = "the sweep to judge; without it, the points of A are compared with a baseline"
     parser.add_option("b", "B", text, type=folder_path, nargs="?")
@@ -30,7 +28,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_comparison_options()
     parser.add_strict()
     parser.add_json(or_markdown=True)
-    options = parser.parse(argv)
+    options = parser.parse()
     if options.b and options.baseline:
         raise ConfigError("--baseline compares within one sweep. Drop it, or name only one.")
     if options.ignore and not options.b:

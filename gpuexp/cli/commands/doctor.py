@@ -1,8 +1,6 @@
 """gpuexp doctor"""
 
 import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from rich.table import Table
 from rich.text import Text
@@ -10,34 +8,21 @@ from rich.tree import Tree
 
 from gpuexp.cli.options import Parser
 from gpuexp.cli.printing.terminal import make_console
-from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.hardware.layout import Layout
 from gpuexp.results.record import flatten
 from gpuexp.support.units import format_bytes
 
-if TYPE_CHECKING:
-    from gpuexp.measuring.diagnosis import Diagnosis
 
-
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("doctor")
+def main(parser: Parser) -> int:
     parser.add_argument("--device", default="auto", help="as placement.device (default: auto)")
     parser.add_json()
-    options = parser.parse(argv)
+    options = parser.parse()
     from gpuexp.measuring.diagnosis import diagnose  # after --help, since it imports torch
 
-    try:
-        diagnosis = diagnose(options.device)
-    except UnsupportedError as error:
-        raise ConfigError(str(error)) from error
+    diagnosis = diagnose(options.device)
     if options.json:
         print(json.dumps(diagnosis, indent=2))
-    else:
-        _print_diagnosis(diagnosis)
-    return 0
-
-
-def _print_diagnosis(diagnosis: "Diagnosis") -> None:
+        return 0
     console = make_console()
     for section in ("device", "host", "versions", "variables"):
         table = Table.grid(padding=(0, 2))
@@ -55,6 +40,7 @@ def _print_diagnosis(diagnosis: "Diagnosis") -> None:
         verdict = Text("yes", "green") if check["available"] else Text("no", "red")
         table.add_row(f"  {name}", verdict, check["detail"])
     console.print(table)
+    return 0
 
 
 def topology_tree(layout: Layout) -> Tree:

@@ -23,8 +23,7 @@ from gpuexp.support.credentials import redact
 _FIGURE = Path("outputs/estimate.svg")
 
 
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("estimate")
+def main(parser: Parser) -> int:
     parser.add_option("what", "SWEEP | KEY=VALUE", f"{SWEEP_HELP}; or a run's overrides", nargs="+")
     parser.add_argument("--multirun", "-m", action="store_true", help="sweep over KEY=A,B,...")
     for name, metavar, text in (
@@ -35,7 +34,7 @@ def main(argv: Sequence[str]) -> int:
         parser.add_option(name, metavar, text, action="append", default=[])
     parser.add_config_dir()
     parser.add_json()
-    options, known = parser.parse(argv), card_models()
+    options, known = parser.parse(), card_models()
     priced = [(model_named(card, known), price) for card, price in map(read_price, options.price)]
     prices = {model.card.names[0]: price for model, price in priced}
     targets = dict(map(read_target, options.at_most))
@@ -74,8 +73,7 @@ def _estimates(
     for word in (word for word in words if "=" not in word and not word.startswith("~")):
         raise ConfigError(f"'{word}' is not KEY=VALUE. Give one sweep, or only overrides.")
     plan = build_plan(words, options.config_dir, options.multirun)
-    for notice in plan.notices:
-        print_error(notice)
+    print_error(*plan.notices)
     with follower(plan.import_folders) as follow:
         return [
             estimate

@@ -1,16 +1,16 @@
 """gpuexp history [OUTPUT_DIR]"""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from gpuexp.analysis.comparing.pairs import verdict_words
 from gpuexp.analysis.history.changes import History
 from gpuexp.analysis.history.levels import MIN_RUNS
-from gpuexp.cli.gates import code_for_incomparable, code_for_no_verdict, fail, fail_undecided
+from gpuexp.cli.gates import code_for_no_verdict, code_for_rest
 from gpuexp.cli.options import Parser, folder_path
 from gpuexp.cli.printing.terminal import print_blocks, print_markdown
-from gpuexp.cli.streams import print_error
+from gpuexp.cli.streams import fail, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.reporting.blocks import Block, Line
 from gpuexp.reporting.history import summary
@@ -19,8 +19,7 @@ from gpuexp.reporting.history.history_page import write_history_report
 _MAX_ROWS = 40
 
 
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("history")
+def main(parser: Parser) -> int:
     text = "the folder of sweeps (default: outputs)"
     parser.add_option("folder", "OUTPUT_DIR", text, type=folder_path, nargs="?", default="outputs")
     parser.add_option("--since", "SWEEP", "start at this sweep, or at this date")
@@ -30,13 +29,10 @@ def main(argv: Sequence[str]) -> int:
     parser.add_comparison_options()
     parser.add_strict()
     parser.add_json(or_markdown=True)
-    options = parser.parse(argv)
-    folder, metric = options.folder, options.metric
-    history = History(
-        folder, options.threshold, options.ignore, options.per_gpu, options.since, metric
-    )
-    for skipped in history.skipped:
-        print_error(summary.skipped_sentence(skipped))
+    options = parser.parse()
+    folder, metric, since = options.folder, options.metric, options.since
+    history = History(folder, options.threshold, options.ignore, options.per_gpu, since, metric)
+    print_error(*map(summary.skipped_sentence, history.skipped))
     if not history.points:
         causes = [summary.failure_sentence(one.label, one) for one in history.never_succeeded[:1]]
         problem = f"No complete sweep in {folder} has a point with a valid {metric}."
@@ -80,15 +76,11 @@ def _gate(history: History, strict: bool) -> int:
             f"first being {bad[0]}. To accept that, start the history there with --since SWEEP."
         )
     if unread := [f"{one.sweep.name}. {one.problem}" for one in history.skipped if one.is_latest]:
-        return fail_undecided(unread, "sweep")
+        return code_for_rest("sweep", unread)
     if not any(point.is_long_enough for point in points):
         return code_for_no_verdict(f"--fail-on-slower needs {MIN_RUNS} sweeps of a point.", strict)
     undecided = [f"{p.name}. Its latest run is {worse}." for p in points if p.is_latest_run_worse]
     undecided += [f"{p.name}. It is too noisy to tell." for p in points if p.is_too_noisy]
-    if undecided:
-        return fail_undecided(undecided, "point")
-    new = (
-        p for p in points if p.series.runs[-1].sweep == history.sweeps[-1] and not p.is_long_enough
-    )
-    too_short = [f"{point.name}. It has under {MIN_RUNS} sweeps." for point in new]
-    return code_for_incomparable(too_short, "point", strict)
+    new = (p for p in points if p.series.runs[-1].sweep == history.sweeps[-1])
+    too_short = [f"{p.name}. It has under {MIN_RUNS} sweeps." for p in new if not p.is_long_enough]
+    return code_for_rest("point", undecided, too_short, strict)

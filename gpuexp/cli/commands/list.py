@@ -1,7 +1,6 @@
 """gpuexp list [GROUP]"""
 
 import json
-from collections.abc import Sequence
 
 from rich.table import Table
 
@@ -15,13 +14,12 @@ from gpuexp.support.credentials import redact_tree
 from gpuexp.support.words import did_you_mean
 
 
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("list")
+def main(parser: Parser) -> int:
     text = "show only this group, such as timer, experiments or metrics"
     parser.add_argument("group", nargs="?", help=text)
     parser.add_json()
     parser.add_config_dir()
-    options = parser.parse(argv)
+    options = parser.parse()
 
     listing: Listing = redact_tree(describe_config(Catalog(options.config_dir)))
     if options.group:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from gpuexp.cli.options import Parser
@@ -12,11 +11,10 @@ from gpuexp.support.files import write_atomically
 _EXAMPLE = Path(__file__).with_name("new_study.yaml")
 
 
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("new")
+def main(parser: Parser) -> int:
     parser.add_argument("name", help="the study is written to experiments/NAME.yaml")
     parser.add_argument("--from", dest="origin", metavar="STUDY", help="copy this study instead")
-    options = parser.parse(argv)
+    options = parser.parse()
     name = re.sub(r"\.ya?ml$", "", options.name)
     if not re.fullmatch(r"\w[\w-]{0,79}", name, re.ASCII):
         raise ConfigError(f"'{name}': a study's name is letters, digits, '_' and '-', as my_study.")

@@ -20,8 +20,7 @@ from gpuexp.support.credentials import redact_tree
 _REJUDGED_DIR = "rejudged"
 
 
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("report")
+def main(parser: Parser) -> int:
     parser.add_argument("sweep", type=folder_path, help=SWEEP_HELP)
     text = "judge and draw the stored results by this study, as its file is now"
     parser.add_option("study", "experiment=STUDY", text, nargs="?")
@@ -30,7 +29,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_baseline()
     parser.add_config_dir()
     parser.add_claims_gate()
-    options = parser.parse(argv)
+    options = parser.parse()
     from gpuexp.reporting.sweep_page import write_report  # matplotlib would delay --help
 
     sweep, folder = open_sweep(options.sweep), options.to

@@ -1,6 +1,5 @@
 """gpuexp rerun SWEEP [KEY=VALUE ...]"""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from gpuexp.analysis.comparing.comparisons import Comparison
@@ -19,11 +18,10 @@ from gpuexp.reporting.comparison_blocks import comparison_blocks
 from gpuexp.runner.helpers import start_helpers
 
 
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("rerun")
+def main(parser: Parser) -> int:
     parser.add_stored_sweep(ADJUSTABLE)
     parser.add_comparison_options()
-    options = parser.parse(argv)
+    options = parser.parse()
     original = open_sweep(options.sweep)
     variants = [Variant(point.swept, point.config, point.arm) for point in original.pooled]
     plan = plan_from_stored(
@@ -36,8 +34,7 @@ def main(argv: Sequence[str]) -> int:
         raise ConfigError(
             "--fail-on-slower needs verdicts, and so repeats in both sweeps. Use repeats=auto."
         )
-    for notice in plan.notices:
-        print_error(notice)
+    print_error(*plan.notices)
     if options.dry_run:
         return print_dry_run(plan)
     with start_helpers() as helpers:

@@ -1,7 +1,6 @@
 """gpuexp [OVERRIDE ...] [-m]"""
 
 import argparse
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gpuexp.cli.options import COMMANDS, Parser
@@ -21,9 +20,8 @@ _EXAMPLES = """examples:
   gpuexp experiment=matmul_peak quick=true"""
 
 
-def _parser() -> Parser:
+def main(parser: Parser) -> int:
     commands = "\n".join(f"  gpuexp {name:9} {summary}" for name, summary in COMMANDS.items())
-    parser = Parser()
     parser.description = "Measures a workload, or a sweep of them, and logs the results to MLflow."
     parser.epilog = f"other commands:\n{commands}\n\n{_EXAMPLES}"
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
@@ -33,11 +31,7 @@ def _parser() -> Parser:
     parser.add_argument("--cfg", "-c", choices=["job"], help="print each point's config; run none")
     parser.add_argument("--package", "-p", metavar="GROUP", help="with --cfg, print this part")
     parser.add_argument("--version", action="version", version=f"gpuexp {__version__}")
-    return parser
-
-
-def main(argv: Sequence[str]) -> int:
-    options = _parser().parse(argv)
+    options = parser.parse()
     for word in options.overrides:
         if "=" not in word and not word.startswith("~"):
             raise ConfigError(
@@ -56,16 +50,14 @@ def main(argv: Sequence[str]) -> int:
     with start_helpers() as helpers:
         from gpuexp.cli.execution import execute
 
-        _, exit_code = execute(_plan(options), helpers, options)
-        return exit_code
+        return execute(_plan(options), helpers, options)[1]
 
 
 def _plan(options: argparse.Namespace) -> "Plan":
     from gpuexp.planning.building import build_plan
 
     plan = build_plan(options.overrides, options.config_dir, options.multirun)
-    for notice in plan.notices:
-        print_error(notice)
+    print_error(*plan.notices)
     return plan
 
 

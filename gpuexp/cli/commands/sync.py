@@ -2,12 +2,11 @@
 
 import argparse
 import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
 from gpuexp.analysis.points import grouped
 from gpuexp.cli.options import Parser, folder_path
-from gpuexp.cli.streams import EXIT_FAILED, print_error
+from gpuexp.cli.streams import fail, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.locating import locate_sweep, sweep_paths
@@ -39,8 +38,7 @@ def store_for(sweep: SweepFolder, named: str | None, tracker: Tracker) -> str:
     if named:
         tracker.named_uris.add(named)
         return named
-    for note in unused_store_notes(sweep):
-        print_error(note)
+    print_error(*unused_store_notes(sweep))
     return uri_for_stored(sweep)
 
 
@@ -60,19 +58,17 @@ def _most_complete_copies(sweeps: dict[Path, SweepFolder]) -> list[Path]:
     return kept
 
 
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("sync")
+def main(parser: Parser) -> int:
     text = "an output_dir, or one sweep's folder or name (default: outputs)"
     parser.add_argument("folder", nargs="?", default="outputs", type=output_dir_path, help=text)
     add_uri_option(parser)
-    options, exit_code = parser.parse(argv), 0
+    options, exit_code = parser.parse(), 0
     sweeps: dict[Path, SweepFolder] = {}
     for path in find_sweeps(options.folder):
         try:
             sweeps[path] = SweepFolder.open(path)
         except ConfigError as error:  # the other sweeps may be readable
-            print_error(str(error))
-            exit_code = EXIT_FAILED
+            exit_code = fail(str(error))
     with Tracker() as tracker:
         for path in _most_complete_copies(sweeps):
             try:
@@ -81,8 +77,7 @@ def main(argv: Sequence[str]) -> int:
             except (TrackingError, ConfigError) as error:
                 problems = [str(error)]
             for problem in problems:
-                print_error(problem)
-                exit_code = EXIT_FAILED
+                exit_code = fail(problem)
     return exit_code
 
 

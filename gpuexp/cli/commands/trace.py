@@ -1,18 +1,16 @@
 """gpuexp trace PATH..., and gpuexp trace -- COMMAND"""
 
-import math
 import os
 import shutil
 import signal
 from argparse import ArgumentTypeError, Namespace
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 from gpuexp.cli.options import Parser, folder_path
-from gpuexp.cli.streams import EXIT_FAILED, EXIT_INTERRUPTED, print_error
+from gpuexp.cli.streams import EXIT_INTERRUPTED, fail, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.traces.capture import Capture, capture
 from gpuexp.traces.readers.blocks import MAX_UNPACKED_BYTES
@@ -20,8 +18,14 @@ from gpuexp.traces.readers.blocks import MAX_UNPACKED_BYTES
 _DEFAULT_DURATION_S = 20.0
 
 
-def _parser() -> Parser:
-    parser = Parser("trace")
+def _amount(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (value := float(text)) < 1e8:
+            return value
+    raise ArgumentTypeError(f"'{text}' is not a plain number of at least 0, such as 2.5")
+
+
+def main(parser: Parser) -> int:
     parser.usage = "%(prog)s [options] PATH...\n       %(prog)s [options] -- python train.py"
     text = "a PyTorch profiler trace, an Nsight Systems SQLite export, an nvprof trace, or a folder"
     parser.add_option("paths", "PATH", text, nargs="*", type=folder_path)
@@ -36,20 +40,9 @@ def _parser() -> Parser:
     add_seconds("--delay", help=text)
     add_seconds("--duration", help=f"how long to record (default: {_DEFAULT_DURATION_S:g})")
     window.add_argument("--stop", action="store_true", help="end the program after recording")
-    return parser
-
-
-def _amount(text: str) -> float:
-    with suppress(ValueError):
-        if math.isfinite(value := float(text)) and 0 <= value < 1e8:
-            return value
-    raise ArgumentTypeError(f"'{text}' is not a plain number of at least 0, such as 2.5")
-
-
-def main(argv: Sequence[str]) -> int:
-    parser, words = _parser(), list(argv)
-    split = words.index("--") if "--" in words else len(words)
-    options, command = parser.parse(words[:split]), words[split + 1 :]
+    split = parser.words.index("--") if "--" in parser.words else len(parser.words)
+    parser.words, command = parser.words[:split], parser.words[split + 1 :]
+    options = parser.parse()
     if bool(options.paths) == bool(command):
         parser.error("give either trace files, or a command after --")
     name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_trace_{os.getpid()}"
@@ -102,8 +95,7 @@ def _exit_code(captured: Capture) -> int:
     if code := captured.exit_code:
         how = f"exited with {code}" if code > 0 else f"died of a signal: {signal.strsignal(-code)}"
         unreported = [] if captured.traces else captured.problems
-        print_error(" ".join([f"The program {how}.", *unreported]))
-        return EXIT_FAILED
+        return fail(" ".join([f"The program {how}.", *unreported]))
     if not captured.traces:
         raise ConfigError(
             " ".join(captured.problems)

@@ -6,7 +6,7 @@ from pathlib import Path
 from gpuexp.cli.commands.sync import add_uri_option, find_sweeps, output_dir_path, store_for
 from gpuexp.cli.options import SWEEP_HELP, Parser
 from gpuexp.cli.printing.terminal import make_console
-from gpuexp.cli.streams import EXIT_FAILED, print_error
+from gpuexp.cli.streams import fail, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.runner.outputs import sync_sweep
@@ -15,13 +15,12 @@ from gpuexp.tracking.ui.server import HOST, choose_port, serving
 from gpuexp.tracking.ui.views import Links, server_url, side_by_side, sweep_links
 
 
-def main(argv: Sequence[str]) -> int:
-    parser = Parser("ui")
+def main(parser: Parser) -> int:
     text = f"{SWEEP_HELP} (default: outputs). Several are shown side by side"
     parser.add_option("folders", "SWEEP", text, nargs="*", type=output_dir_path)
     parser.add_argument("--port", type=int, help="default: 5000, or a free one if that is taken")
     add_uri_option(parser)
-    options = parser.parse(argv)
+    options = parser.parse()
     folders = options.folders or [Path("outputs")]
     sweeps = [SweepFolder.open(find_sweeps(folder)[-1]) for folder in folders]
     if len({sweep.plan["id"] for sweep in sweeps}) < len(sweeps):
@@ -42,10 +41,9 @@ def main(argv: Sequence[str]) -> int:
         with serving(uri, port) as server:
             _print_links(title, f"http://{HOST}:{port}", links)
             print("Press Ctrl-C to stop.", flush=True)
-            print_error(f"MLflow's UI stopped with exit code {server.wait()}.")
+            return fail(f"MLflow's UI stopped with exit code {server.wait()}.")
     except TrackingError as error:
-        print_error(str(error))
-    return EXIT_FAILED
+        return fail(str(error))
 
 
 def _print_links(title: str, url: str, links: Links) -> None:
@@ -58,8 +56,7 @@ def _bring_up_to_date(sweeps: Sequence[SweepFolder], tracker: Tracker, uri: str)
     logged = []
     for sweep in sweeps:
         outcome = sync_sweep(sweep, tracker, uri, stored_experiment(sweeps[0]))
-        for problem in outcome.results.damage_notes():
-            print_error(problem)
+        print_error(*outcome.results.damage_notes())
         if outcome.logged is None:
             raise TrackingError(outcome.tracking_problem)
         logged.append(outcome.logged)

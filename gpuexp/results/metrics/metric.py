@@ -51,7 +51,7 @@ class Metric:
     shows_worst: bool = False
 
     def __post_init__(self) -> None:
-        for field in fields(self):
+        for field in fields(Metric):
             key, value = field.name, getattr(self, field.name)
             if field.type is str and not isinstance(value, str):
                 raise ValueError(f"The metric {self.name}: {key} must be text.")
