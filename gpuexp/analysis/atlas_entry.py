@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import PooledPoint
 from gpuexp.errors import ConfigError
@@ -28,7 +27,9 @@ def entry_from(sweep: LoadedSweep) -> tuple[dict[str, Any], dict[str, str]]:
     if not points:
         label, reason = next(iter(reasons.items()))
         raise ConfigError(f"No point of {sweep.path.name} can enter the atlas. {label}: {reason}")
-    if failing := [one.claim.name for one in sweep.judgements if _shows_a_fault(one)]:
+    # Only health checks have a `cause`. If one fails against the atlas, the atlas may be wrong.
+    failed = (one.claim for one in sweep.judgements if one.verdict == "fails")
+    if failing := [claim.name for claim in failed if claim.cause and claim.relative_to != ATLAS]:
         raise ConfigError(f"The atlas is for healthy cards, and these fail: {listed(failing)}.")
     if len(names := points.device_names) > 1:
         raise ConfigError(f"An entry is of one model, and this sweep ran on {listed(names)}.")
@@ -44,12 +45,6 @@ def entry_from(sweep: LoadedSweep) -> tuple[dict[str, Any], dict[str, str]]:
         "rates": [_rate(point) for point in points],
     }
     return content, {label: reason for label, reason in reasons.items() if reason}
-
-
-def _shows_a_fault(judgement: Judgement) -> bool:
-    """Only health checks have a `cause`. If one fails against the atlas, the atlas may be wrong."""
-    claim = judgement.claim
-    return bool(judgement.verdict == "fails" and claim.cause and claim.relative_to != ATLAS)
 
 
 def _why_unfit(point: PooledPoint) -> str | None:

@@ -125,13 +125,11 @@ class PooledPoint:
         return next(filter(None, devices), None)
 
     @property
-    def shape_text(self) -> str | None:
-        return shape_text(self.records[0]) if self.records else None
-
-    @property
     def description(self) -> str:
-        dtype = dtype_text(self.records[0]) if self.records else self.settings.get("dtype")
-        return " · ".join(filter(None, [self.label, self.shape_text, dtype]))
+        details = [self.settings.get("dtype")]
+        if self.records:
+            details = [shape_text(self.records[0]), dtype_text(self.records[0])]
+        return " · ".join(filter(None, [self.label, *details]))
 
     def short_label(self, without: Collection[str] = (), only: Collection[str] = ()) -> str:
         """`without` and `only` hold swept keys. The arm is left out under `only`."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from gpuexp.analysis.descriptions import shape_text
 from gpuexp.analysis.points import Estimate, Points, PooledPoint
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.own import THROUGHPUTS
@@ -82,7 +83,7 @@ def _variants_do_different_work(points: Points, rate: str) -> bool:
 
 
 def differ_in_size(points: Points) -> bool:
-    return len({point.shape_text for point in points.measured}) > 1 or bool(size_keys(points))
+    return len({shape_text(p.records[0]) for p in points.measured}) > 1 or bool(size_keys(points))
 
 
 def size_keys(points: Points) -> list[str]:

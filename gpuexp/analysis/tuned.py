@@ -30,10 +30,7 @@ class Tuned:
         # The index of each size's winner, if it has one.
         found = ((size, one.winner) for size, one in self.standings.items())
         self.winners = {size: winner for size, winner in found if winner is not None}
-
-    @property
-    def has_every_winner(self) -> bool:
-        return len(self.winners) == len(self.standings)
+        self.has_every_winner = len(self.winners) == len(self.standings)
 
     def winners_among(self, points: Points) -> Points:
         """Without their trials, which are biased: a lucky trial makes a point a finalist."""

@@ -7,8 +7,8 @@ import re
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cached_property
+from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Param, RunInfo, RunTag
 from mlflow.exceptions import MlflowException
-from sqlalchemy import Engine, NullPool, create_engine, make_url, text
+from sqlalchemy import NullPool, create_engine, make_url, text
 from sqlalchemy.orm import configure_mappers
 
 from gpuexp.results.folder.sweep import SweepFolder
@@ -107,31 +107,21 @@ class Store:
                     sqlite.write_run(self._sqlite, run_id, content)
             self._uncommitted.clear()
 
-    @contextmanager
-    def _locked(self, path: str) -> Iterator[None]:
-        lock = FileLock(path)
-        while not lock.is_locked:
-            try:
-                lock.acquire(_LOCK_POLL_S)
-            except Timeout:  # if the holder's store hangs, its own runner kills it
-                self.heartbeat(BUSY_HERE)
-        try:
-            yield
-        finally:
-            lock.release()
+    def _locked(self, path: str) -> AbstractContextManager[object]:
+        while True:
+            with suppress(Timeout):  # if the holder's store hangs, its own runner kills it
+                return FileLock(path).acquire(_LOCK_POLL_S)
+            self.heartbeat(BUSY_HERE)
 
     def experiment_id(self, name: str, sweep: SweepFolder) -> str:
         self.heartbeat(ASKING_STORE)
-        found, attempt = self.client.get_experiment_by_name(name), 1
         # A deleted experiment blocks its name, and restoring it would bring its runs back.
-        wanted = name
-        while found and found.lifecycle_stage != "active":
-            attempt += 1
-            wanted = f"{name}-{attempt}"
-            found = self.client.get_experiment_by_name(wanted)
-        if found:
-            self.artifacts.follow_move(found, sweep)
-            return str(found.experiment_id)
+        for wanted in chain([name], (f"{name}-{number}" for number in count(2))):
+            if not (found := self.client.get_experiment_by_name(wanted)):
+                break
+            if found.lifecycle_stage == "active":
+                self.artifacts.follow_move(found, sweep)
+                return str(found.experiment_id)
         try:
             return self.client.create_experiment(
                 wanted,
@@ -187,10 +177,6 @@ class _Artifacts:
         self._is_trusted = is_trusted
         self._uri, self._database, self._is_sql = uri, database, bool(_SQL_URI.match(uri))
 
-    @cached_property
-    def _engine(self) -> Engine:
-        return create_engine(self._uri, poolclass=NullPool)
-
     def location(self, sweep: SweepFolder) -> str | None:
         return (sweep.path.parent.resolve() / _ARTIFACTS_DIR).as_uri() if self._is_sql else None
 
@@ -221,6 +207,6 @@ class _Artifacts:
             self._update(_MOVE_RUNS, _MOVE_EXPERIMENTS, old=old, new=beside.as_uri())
 
     def _update(self, *statements: str, **values: str) -> None:
-        with self._engine.begin() as connection:
+        with create_engine(self._uri, poolclass=NullPool).begin() as connection:
             for statement in statements:
                 connection.execute(text(statement), values)

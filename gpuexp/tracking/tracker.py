@@ -148,9 +148,8 @@ class Tracker(AbstractContextManager["Tracker"]):
         self._has_begun = False
         if "error" in reply:
             self.stop()
-            raise TrackingError(
-                f"MLflow at {redact(uri)} was not updated: {redact(reply['error'])}"
-            )
+            cause = redact(reply["error"])
+            raise TrackingError(f"MLflow at {redact(uri)} was not updated: {cause}")
         return msgspec.convert(reply, LoggedSweep)
 
     def save_view(self, key: str, view: str) -> str | None:

@@ -15,7 +15,7 @@ from gpuexp.results.metrics.own import THROUGHPUTS
 from gpuexp.results.repeats import DEFAULT_THRESHOLD
 from gpuexp.results.sizes import parse_bytes
 from gpuexp.studies.claim import Selection, selection_text
-from gpuexp.support.words import did_you_mean
+from gpuexp.support.words import did_you_mean, listed
 
 _MAX_LISTED = 12
 
@@ -40,18 +40,16 @@ class Speedup(Pair):
         rate, work_ratio = headline_metric(both := Points([a, b])), 1.0
         if rate in THROUGHPUTS or (rate not in ("time_s", "speedup") and differ_in_size(both)):
             work_ratio = b.value(rate) / a.value(rate) * self.ratio
-        self.factor = factor = Estimate(
-            work_ratio / self.ratio, work_ratio / high, work_ratio / low
-        )
+        self.factor = Estimate(work_ratio / self.ratio, work_ratio / high, work_ratio / low)
         if math.isclose(work_ratio, 1):
             return
         self.speedup_in = rate
         if not (self.lacks_repeats or b.failures):
-            side = side_of_ratio(factor.low, factor.high, threshold)
+            side = side_of_ratio(self.factor.low, self.factor.high, threshold)
             side = {"higher": "better", "lower": "worse"}.get(side, side)
             self.verdict, reason = verdict_and_reason(side, threshold)
             self.reason = f"By {rate}, since the steps do different work. {reason}"
-            self.may_be_slower, self.decided_by_wait = 1 / factor.low > 1 + threshold, False
+            self.may_be_slower, self.decided_by_wait = high / work_ratio > 1 + threshold, False
 
     def to_dict(self) -> dict[str, Any]:
         y = self.factor
@@ -80,9 +78,7 @@ class Speedups:
             if len(found := self.baselines.partners_of(point, set(selection))) == 1:
                 self.pairs.append(Speedup(found[0], point, threshold, metric))
             else:
-                self.unmatched[point] = [
-                    k for k, count in found.value_counts().items() if count > 1
-                ]
+                self.unmatched[point] = [key for key, n in found.value_counts().items() if n > 1]
 
 
 def read_baseline(typed: Sequence[str], points: Points) -> Selection:
@@ -131,8 +127,5 @@ def _value_named(key: str, text: str, points: Points) -> Any:
         alike += [v for v in values.values() if type(v) in (int, float) and v == number]
     if len(set(map(value_text, alike))) == 1:
         return alike[0]
-    known = ", ".join(list(values)[:_MAX_LISTED]) + (", ..." if len(values) > _MAX_LISTED else "")
-    raise ConfigError(
-        f"--baseline {key}={text}: no point has that value.{did_you_mean(text, values)} "
-        f"The values are {known}."
-    )
+    hint = f"{did_you_mean(text, values)} The values are {listed([*values], _MAX_LISTED)}."
+    raise ConfigError(f"--baseline {key}={text}: no point has that value.{hint}")

@@ -20,6 +20,7 @@ from gpuexp.support.units import format_seconds
 from gpuexp.support.words import did_you_mean
 
 _NEEDS_REPEATS = "One process cannot show the noise between processes. Run with repeats=auto."
+_LESS_NOISE = " Use a larger --threshold, or a quieter machine."
 # The host's part of a call differs by this much between sweeps of the same code.
 _WAIT_THRESHOLD, _WAIT_NOISE_S = 0.1, 10e-6
 # An operator is listed if it changed by this share of the longer step.
@@ -171,7 +172,9 @@ class Pair:
                 self.interval = in_b.over(in_a).interval
         elif change and not self.reason:
             self.verdict, self.reason = verdict_and_reason(change.verdict, threshold, name)
-            self.reason += f" {_remedy_for_noise(a, b)}" * (self.verdict == "inconclusive")
+            if self.verdict == "inconclusive":
+                is_auto = a.config["repeats"] == b.config["repeats"] == AUTO
+                self.reason += _LESS_NOISE if is_auto else " Use repeats=auto."
             self.may_be_slower = _may_be_worse(change, metric, threshold)
         by_wait = wait and wait.interval and _verdict_by_wait(self.verdict, wait, threshold)
         self.decided_by_wait = bool(by_wait)
@@ -187,12 +190,6 @@ class Pair:
     def to_dict(self) -> dict[str, Any]:
         stored = (key for key in vars(self) if key not in ("a", "b", "factor"))
         return {key: msgspec.to_builtins(getattr(self, key)) for key in stored}
-
-
-def _remedy_for_noise(a: PooledPoint, b: PooledPoint) -> str:
-    if all(point.config["repeats"] == AUTO for point in (a, b)):
-        return "Use a larger --threshold, or a quieter machine."
-    return "Use repeats=auto."
 
 
 def _value(point: PooledPoint, metric: str) -> float | None:

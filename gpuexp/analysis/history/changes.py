@@ -193,16 +193,11 @@ def _names(series: Sequence[Series]) -> list[str]:
 
 def _differing_keys(group: Sequence[Series]) -> list[str]:
     """Returns enough config keys to tell the series apart."""
-    if len(group) < 2:
-        return []
     identities = [identity_of(one.config, ()) for one in group]
-    keys: list[str] = []
+    keys, so_far = list[str](), 1
     # Keep a key only if it separates series that the earlier keys do not.
     for key in sorted({key for one in identities for key in one}, key=lambda k: ("." in k, k)):
-        parted, so_far = (
-            {repr([one.get(name) for name in names]) for one in identities}
-            for names in ([*keys, key], keys)
-        )
-        if len(parted) > len(so_far):
-            keys.append(key)
+        parted = len({repr([one.get(name) for name in (*keys, key)]) for one in identities})
+        if parted > so_far:
+            keys, so_far = [*keys, key], parted
     return keys

@@ -38,7 +38,15 @@ def complete_sweeps(
     folder: Path, since: str | None, skipped: list[Skipped]
 ) -> Iterator[LoadedSweep]:
     """Yields them oldest first, and appends the others to `skipped`."""
-    paths, last_complete, unreadable = _sweeps_in(folder), None, list[Skipped]()
+    if (folder / PLAN_FILE).is_file():
+        raise ConfigError(
+            f"{folder} is one sweep, and a history needs many. Name the folder that holds them: "
+            f"{folder.absolute().parent}"
+        )
+    if not (paths := sweep_paths(folder)):
+        problem = "holds no sweep" if folder.exists() else "does not exist"
+        raise ConfigError(f"{folder} {problem}. Name the output_dir of your sweeps.")
+    last_complete, unreadable = None, list[Skipped]()
     originals: dict[tuple[str, str], Path] = {}
     for path in paths[_index_of(since, paths, folder) if since else 0 :]:
         try:
@@ -59,18 +67,6 @@ def complete_sweeps(
         if is_latest or not since:
             skipped.append(Skipped(path, f"It has no {PLAN_FILE}.", is_latest))
     skipped += (replace(one, is_latest=True) for one in unreadable)
-
-
-def _sweeps_in(folder: Path) -> list[Path]:
-    if (folder / PLAN_FILE).is_file():
-        raise ConfigError(
-            f"{folder} is one sweep, and a history needs many. Name the folder that holds them: "
-            f"{folder.absolute().parent}"
-        )
-    if not (paths := sweep_paths(folder)):
-        problem = "holds no sweep" if folder.exists() else "does not exist"
-        raise ConfigError(f"{folder} {problem}. Name the output_dir of your sweeps.")
-    return paths
 
 
 def _index_of(since: str, paths: list[Path], folder: Path) -> int:

@@ -5,7 +5,6 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import median
 
 from gpuexp.analysis.points import Estimate, Points, PooledPoint, TooLittleDataError
 from gpuexp.hardware.gpu import DeviceInfo
@@ -87,7 +86,7 @@ def _median(points: Points, metric: str) -> float:
     values = [p.value(metric) for p in points if p.estimate(metric) and not p.flaw(metric)]
     if not values:
         raise TooLittleDataError(f"No other point has {metric} to compare it with.")
-    return median(values)
+    return statistics.median(values)
 
 
 def _from_atlas(claim: Claim, point: PooledPoint, atlas: Sequence[Entry]) -> Yardstick:

@@ -36,11 +36,13 @@ def choose_port(wanted: int | None) -> int:
 @contextmanager
 def serving(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Yields once the UI responds, and stops it afterwards."""
+    if relative := re.match(r"sqlite:///(?!/)", uri):
+        uri = f"{sqlite_uri(Path.cwd())}/{uri[relative.end() :]}"
     environment = {
         **module_environment(),
         **NO_TELEMETRY,
         # A command line would show the store's password to everyone.
-        "MLFLOW_BACKEND_STORE_URI": _absolute_uri(uri),
+        "MLFLOW_BACKEND_STORE_URI": uri,
         "MLFLOW_ARTIFACTS_DESTINATION": os.environ.get(
             "MLFLOW_ARTIFACTS_DESTINATION", os.path.abspath("mlartifacts")
         ),
@@ -68,18 +70,12 @@ def serving(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
                 if server.poll() is not None or time.monotonic() > deadline_s:
                     log.seek(0)
                     last_lines = log.read().decode(errors="replace").strip().splitlines()[-3:]
-                    raise TrackingError(
-                        redact("\n".join(["MLflow's UI did not start.", *last_lines]))
-                    )
+                    cause = redact("\n".join(last_lines))
+                    raise TrackingError(f"MLflow's UI did not start.\n{cause}")
                 time.sleep(0.2)
             yield server
         finally:
             kill_group(server.pid)
-
-
-def _absolute_uri(uri: str) -> str:
-    is_relative = re.match(r"sqlite:///(?!/)", uri)
-    return f"{sqlite_uri(Path.cwd())}/{uri[is_relative.end() :]}" if is_relative else uri
 
 
 def _responds(port: int) -> bool:

@@ -25,6 +25,8 @@ KEY_PREFIX = "gpuexp-"
 _MAX_LISTED_RUNS = 400
 _MAX_CHARTS, _MAX_COLUMNS = 4, 12
 _MIN_WIDTH_PX, _LETTER_PX = 110, 10
+_SECTIONS = {"sweep": "This sweep", "all": "Model metrics", "system": "System metrics"}
+_SECTION_LAYOUT = {"isReordered": True, "columns": 2, "cardHeight": 330}
 # Charts round to two decimals, so each sweep's chart needs the unit that suits its times.
 TIME_UNITS_S = {"time_s": 1, "time_ms": 1e-3, "time_us": 1e-6}
 # Each link's title, and its path on the server. The first is the one to open.
@@ -37,10 +39,6 @@ _MODEL_TRAINING = "workflowType=machine_learning"
 
 def points_filter(sweep_id: str) -> str:
     return f"tags.`{SWEEP_TAG}` = '{sweep_id}' and tags.`{FOLDER_TAG}` != '{PARENT_FOLDER}'"
-
-
-def _runs_filter(run_ids: Sequence[str]) -> str:
-    return f"attributes.run_id IN ({','.join(map(repr, run_ids))})"
 
 
 def saved_view(name: str, created_ms: int, search_filter: str, columns: Columns) -> str:
@@ -61,19 +59,13 @@ def saved_view(name: str, created_ms: int, search_filter: str, columns: Columns)
         "runsHiddenMode": "SHOW_ALL",
         "isAccordionReordered": True,
         "compareRunSections": [
-            _section("sweep", "This sweep", is_open=True),
-            _section("all", "Model metrics", is_open=False),
-            _section("system", "System metrics", is_open=False),
+            {"uuid": uuid, "name": title, "display": uuid == "sweep", **_SECTION_LAYOUT}
+            for uuid, title in _SECTIONS.items()
         ],
         "compareRunCharts": _charts(params, metrics[:_MAX_CHARTS], columns.shortest_time_s),
     }
     text = json.dumps(state, separators=(",", ":"))
     return json.dumps({"name": name, "createdAt": created_ms, "state": text})
-
-
-def _section(uuid: str, name: str, is_open: bool) -> dict[str, Any]:
-    layout = {"isReordered": True, "columns": 2, "cardHeight": 330}
-    return {"uuid": uuid, "name": name, "display": is_open, **layout}
 
 
 def _charts(
@@ -100,14 +92,12 @@ def server_url(uri: str) -> str | None:
 def sweep_links(logged: LoggedSweep) -> Links:
     experiment = logged.experiment_id
     order = quote(f"metrics.`{logged.columns.metrics[0]}`")
-    plain = (
-        f"{_runs_page(experiment)}&searchFilter={quote(logged.search_filter)}&orderByKey={order}"
-    )
+    query = f"searchFilter={quote(logged.search_filter)}&orderByKey={order}"
     return {
         **_view_links(experiment, logged.view_key),
         **_comparison_link(experiment, logged.run_ids[:_MAX_COMPARED_RUNS]),
         "Answer": f"/#/experiments/{experiment}/runs/{logged.parent_run_id}?{_MODEL_TRAINING}",
-        "Plain list": plain,
+        "Plain list": f"{_runs_page(experiment)}&{query}",
         "All runs": _runs_page(experiment),
     }
 
@@ -130,7 +120,8 @@ def side_by_side(
             logged[0].columns, params=merged("params"), metrics=merged("metrics"), tags=tags
         )
         name = " and ".join(sweep.given_name or sweep.path.name for sweep in sweeps)
-        view = saved_view(name, int(time.time() * 1000), _runs_filter(run_ids), columns)
+        search_filter = f"attributes.run_id IN ({','.join(map(repr, run_ids))})"
+        view = saved_view(name, int(time.time() * 1000), search_filter, columns)
         digest = zlib.crc32("".join(one.parent_run_id for one in logged).encode())
         key = tracker.save_view(f"{KEY_PREFIX}{digest:08x}", view)
     return {
