@@ -76,12 +76,12 @@ class LoadedSweep(SweepFolder):
     def why_incomplete(self) -> str | None:
         """Why no gate can pass it, and no history can use it."""
         if self.damaged:
-            return f"{self.path.name} has a damaged record. {self.damaged[0].problem}"
+            return self.damaged[0].problem
         if (finished := len(self.finished_points)) < (planned := len(self.plan["points"])):
-            count = f"{finished} of its {planned} measurements"
-            return f"{self.path.name} has {count}. Finish it with: {self._resume_command}"
+            count = f"{finished} of {planned} measurements"
+            return f"It is unfinished, with {count}. Finish it with: {self._resume_command}"
         if self.tuned and not self.tuned.has_every_winner:
-            return f"The search in {self.path.name} lacks a winner. Its report says why."
+            return "Its search lacks a winner. Its report says why."
         return None
 
     @cached_property

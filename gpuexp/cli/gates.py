@@ -18,7 +18,7 @@ def claims_gate(sweep: LoadedSweep, strict: bool) -> int:
     judgements = sweep.judgements
     if failing := [j.claim.name for j in judgements if j.verdict == "fails"]:
         return fail(f"Of {counted(len(judgements), 'claim')}, these fail: {', '.join(failing)}.")
-    if problem := sweep.why_incomplete:
+    if problem := _why_incomplete([sweep]):
         return fail(problem)
     unconfirmed = [j for j in judgements if j.verdict != "holds"]
     undecided = [f"{j.claim.name}. {j.reason}" for j in unconfirmed if not j.is_out_of_scope]
@@ -34,8 +34,7 @@ def slowdown_gate(
     if worse := [p.point for p in pairs if p.verdict in ("slower", "worse") or p.broke]:
         got = f"got {verdict_words(metric)['worse']} or broke"
         return fail(f"{len(worse)} of {len(pairs)} {got}, the first being {worse[0]}.")
-    gaps = (sweep.why_incomplete for sweep in sweeps)
-    if problem := next(filter(None, gaps), None) or _why_broken(sweeps[0], sweeps[-1], metric):
+    if problem := _why_incomplete(sweeps) or _why_broken(sweeps[0], sweeps[-1], metric):
         return fail(problem)
     valued = [pair for pair in pairs if None not in (pair.value_a, pair.value_b)]
     if not valued:
@@ -47,6 +46,11 @@ def slowdown_gate(
     incomparable = [f"{pair.point}. {pair.reason}" for pair in pairs if pair.may_be_slower]
     incomparable += [f"{point.label}. It has no partner." for point in result.unmatched]
     return code_for_rest("point", undecided, incomparable, strict)
+
+
+def _why_incomplete(sweeps: Sequence[LoadedSweep]) -> str | None:
+    gaps = ((sweep.path.name, sweep.why_incomplete) for sweep in sweeps)
+    return next((f"{name} cannot pass the gate. {why}" for name, why in gaps if why), None)
 
 
 def _why_broken(a: LoadedSweep, b: LoadedSweep, metric: str) -> str | None:

@@ -56,6 +56,7 @@ class Answer:
     # By heading: the claims that fail, and those that were measured but stay undecided.
     unconfirmed: dict[str, list[str]]
     tally: str
+    # What a reader must know before trusting it.
     caveats: list[str]
 
 
@@ -73,8 +74,11 @@ def answer_of(sweep: LoadedSweep) -> Answer:
     elif not judgements:
         sentences = scaling_answer(sweep.pooled) + sweep_answer(sweep.pooled)
     sentences += _largest_batches(sweep.pooled)[:_MAX_BATCH_SENTENCES]
-    summed_up = tally(judgements) if judgements else ""
-    return Answer(sentences, unconfirmed(judgements), summed_up, _caveats(sweep))
+    caveats = [*(departures(study) if study else ()), *_shortfalls(sweep), *doubts(sweep)]
+    if sweep.speedups and sweep.speedups.unmatched:
+        names = listed([point.label for point in sweep.speedups.unmatched])
+        caveats.append(f"There is no single baseline for {names}.")
+    return Answer(sentences, unconfirmed(judgements), tally(judgements), caveats)
 
 
 def study_answer(study: Study, judgements: Sequence[Judgement]) -> list[str]:
@@ -128,35 +132,19 @@ def unconfirmed(judgements: Sequence[Judgement]) -> dict[str, list[str]]:
 def tally(judgements: Sequence[Judgement], noun: str = "claim") -> str:
     counts = Counter(judgement.verdict for judgement in judgements)
     parts = [f"{counts[v]} {_TALLY_WORDS[v][counts[v] > 1]}" for v in VERDICTS if counts[v]]
-    return f"Of {counted(len(judgements), noun)}, {', '.join(parts)}."
+    return f"Of {counted(len(judgements), noun)}, {', '.join(parts)}." if parts else ""
 
 
 def departures(study: Study) -> list[str]:
     """How this run differs from the study as it is written."""
     caveats = [study.edited] if study.edited else []
-    if study.is_cpu_form:
-        caveats.append(
-            "This is the study's quick form for a CPU. An arm may not do there what its name says."
-        )
-    elif study.quick:
-        caveats.append("This is the study's quick form.")
+    if study.quick:
+        on_cpu = " for a CPU. An arm may not do there what its name says"
+        caveats.append(f"This is the study's quick form{on_cpu if study.is_cpu_form else ''}.")
     if study.changed:
         caveats.append(f"The study's settings were changed: {' '.join(study.changed)}.")
     if study.narrowed:
         caveats.append(f"Only a part of the study ran: {' '.join(study.narrowed)}.")
-    return caveats
-
-
-def _caveats(sweep: LoadedSweep) -> list[str]:
-    """What a reader must know before trusting the answer."""
-    caveats = departures(sweep.study) if sweep.study else []
-    if shortfalls := _shortfalls(sweep):
-        planned = counted(len(sweep.plan["points"]), "measurement")
-        caveats.append(f"Of {planned}, some gave no number: {', '.join(shortfalls)}.")
-    caveats += doubts(sweep)
-    if sweep.speedups and sweep.speedups.unmatched:
-        names = listed([point.label for point in sweep.speedups.unmatched])
-        caveats.append(f"There is no single baseline for {names}.")
     return caveats
 
 
@@ -175,6 +163,7 @@ def doubts(sweep: LoadedSweep, metric: str = "time_s") -> list[str]:
 
 
 def _shortfalls(sweep: LoadedSweep) -> list[str]:
+    planned = len(sweep.plan["points"])
     by_status = grouped((done.record.status, p) for p in sweep.pooled for done in p.finished)
     parts = [
         f"{len(points)} {status} ({name_points(points, sweep.pooled)})"
@@ -183,9 +172,10 @@ def _shortfalls(sweep: LoadedSweep) -> list[str]:
     ]
     if damaged := [point.folder.name for point in sweep.damaged]:
         parts.append(f"{len(damaged)} with a damaged record ({listed(damaged)})")
-    if missing := len(sweep.plan["points"]) - len(sweep.finished_points) - len(damaged):
+    if missing := planned - len(sweep.finished_points) - len(damaged):
         parts.append(f"{missing} not run")
-    return parts
+    sentence = f"Of {counted(planned, 'measurement')}, some gave no number: {', '.join(parts)}."
+    return [sentence] if parts else []
 
 
 def _largest_batches(points: Points) -> list[str]:
@@ -207,27 +197,21 @@ def _largest_batches(points: Points) -> list[str]:
 
 
 def _tuning_answer(tuned: Tuned) -> list[str]:
-    extent = _search_extent(tuned)
+    trials = [record for one in tuned.standings.values() for record in one.trials.values()]
+    reasons = Counter(filter(None, (_why_rejected(tuned.tuning, record) for record in trials)))
+    skipped = listed([f"{count} {why}" for why, count in reasons.items()], len(reasons))
+    extent = f"{len(trials)} of {counted(tuned.tuning.choices, 'point')} were tried"
+    extent += f", of which {skipped}." if skipped else "."
     if not tuned.has_ended:
         return [f"The search has not ended, so it has no winner yet. {extent}"]
     if not tuned.winners:
         return [f"The search has no winner, since no point held up. {extent}"]
     sizes = list(tuned.standings)
-    sentences = [
-        sentence for size in sizes[:_MAX_SIZES] for sentence in _winner_at_size(tuned, size)
-    ]
+    sentences = [text for size in sizes[:_MAX_SIZES] for text in _winner_at_size(tuned, size)]
     if more := len(sizes[_MAX_SIZES:]):
         sentences.append(f"That leaves {counted(more, 'more size')}.")
     whose = "each winner's" if sizes[1:] else "the winner's"
     return [*sentences, f"{extent} {BEST_FILE} has {whose} overrides and metrics."]
-
-
-def _search_extent(tuned: Tuned) -> str:
-    trials = [record for one in tuned.standings.values() for record in one.trials.values()]
-    reasons = Counter(filter(None, (_why_rejected(tuned.tuning, record) for record in trials)))
-    extent = f"{len(trials)} of {counted(tuned.tuning.choices, 'point')} were tried"
-    skipped = listed([f"{count} {why}" for why, count in reasons.items()], len(reasons))
-    return f"{extent}, of which {skipped}." if skipped else f"{extent}."
 
 
 def _why_rejected(tuning: Tuning, trial: Record) -> str | None:

@@ -31,7 +31,9 @@ Result = Comparison | Speedups
 
 def comparison_markdown(result: Result, sweeps: Sequence[LoadedSweep]) -> str:
     """Sorts the pairs, most urgent first, since a long table is cut off."""
-    result.pairs.sort(key=_urgency)
+    result.pairs.sort(
+        key=lambda p: (not (p.broke or p.invalid), _WORST_FIRST.index(p.verdict), -(p.ratio or 0))
+    )
     blocks = [*comparison_blocks(result, sweeps, [sweep.path.name for sweep in sweeps])]
     blocks.remove(Line(tally := _tally(result)))
     damaged = Items("", [point.problem for sweep in sweeps for point in sweep.damaged])
@@ -64,8 +66,7 @@ def comparison_blocks(
 def comparison_context(result: Result, sweeps: Sequence[LoadedSweep]) -> Iterator[Block]:
     """What a list of the pairs does not say."""
     if not result.pairs:
-        yield ""
-        yield Line(_tally(result))
+        yield from ("", Line(_tally(result)))
     if isinstance(result, Speedups):
         lines = [
             f"{point.label}: it has several baselines. Add --baseline {keys[0]}=VALUE."
@@ -88,10 +89,6 @@ def comparison_context(result: Result, sweeps: Sequence[LoadedSweep]) -> Iterato
             yield from ("", "The environments are the same.")
     for side, sweep in zip(("A: ", "B: ") if sweeps[1:] else ("",), sweeps, strict=True):
         yield Items("", [side + doubt for doubt in doubts(sweep, result.metric.name)], "yellow")
-
-
-def _urgency(pair: Pair) -> tuple[bool, int, float]:
-    return not (pair.broke or pair.invalid), _WORST_FIRST.index(pair.verdict), -(pair.ratio or 0)
 
 
 def _tally(result: Result) -> str:
@@ -129,23 +126,22 @@ def _main_table(result: Result) -> Table:
         return Table("", labels, numbers, {"it is": [pair.verdict for pair in pairs]})
     caption = "" if metric is TIME else f"By {metric.name}, of which {metric.better} is better."
     caption += " A is the baseline." if isinstance(result, Speedups) else ""
-    return replace(_ratio_table(metric, [(pair.point, pair) for pair in pairs]), caption=caption)
+    return replace(
+        _ratio_table(metric, [(pair.point, pair) for pair in pairs], ""), caption=caption
+    )
 
 
 def _other_metrics(result: Comparison) -> Iterator[Table]:
-    waits = [(pair.point, pair.caller_wait) for pair in result.pairs if pair.caller_wait]
-    tables = [("The time that a caller waits", describe("call_time_s"), waits)]
+    if waits := [(pair.point, pair.caller_wait) for pair in result.pairs if pair.caller_wait]:
+        yield _ratio_table(describe("call_time_s"), waits, "The time that a caller waits")
     is_of_kernels = any(own.name == "speedup_low" for own in result.own_metrics)
     for own in result.own_metrics:
         rows = [(p.point, p.metrics[own.name]) for p in result.pairs if own.name in p.metrics]
-        if own.better or not is_of_kernels:  # or a speed-up's bounds would each get a table
-            tables.append((own.name, own, rows))
-    for title, metric, rows in tables:
-        if rows:
-            yield replace(_ratio_table(metric, rows), title=title, is_detail=True)
+        if rows and (own.better or not is_of_kernels):  # a speed-up's bounds need no tables
+            yield _ratio_table(own, rows, own.name)
 
 
-def _ratio_table(metric: Metric, rows: Sequence[tuple[str, Pair | Change]]) -> Table:
+def _ratio_table(metric: Metric, rows: Sequence[tuple[str, Pair | Change]], title: str) -> Table:
     def cells(one: Pair | Change) -> list[str]:
         interval = " to ".join(f"{end:.3f}" for end in one.interval or ())
         if isinstance(one, Pair):
@@ -159,7 +155,8 @@ def _ratio_table(metric: Metric, rows: Sequence[tuple[str, Pair | Change]]) -> T
     columns = map(list, zip(*(cells(one) for _, one in rows), strict=True))
     numbers = dict(zip(("A", "B", "B / A", "95% interval"), columns, strict=True))
     verdicts = {"B is": [one.verdict for _, one in rows]}
-    return Table("", {"point": [point for point, _ in rows]}, numbers, verdicts)
+    labels = {"point": [point for point, _ in rows]}
+    return Table(title, labels, numbers, verdicts, is_detail=bool(title))
 
 
 def _operator_tables(pairs: Sequence[Pair], heading_a: str, heading_b: str) -> Iterator[Table]:

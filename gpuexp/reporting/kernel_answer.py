@@ -51,24 +51,18 @@ def _winner_sentence(group: Points, keys: Sequence[str]) -> str:
     else:
         sentence = f"{'none' if keys else 'None'} clearly beats the reference. "
         sentence += f"The best, {name}, is {_against_reference(best)}."
-    sentence += _per_call_sentence(best)
+    ratio = best.value("call_speedup") / best.value("speedup")
+    if ratio > 0 and max(ratio, 1 / ratio) >= _DIFFERENT_PER_CALL:
+        is_charged = "charged_for_host" in best.records[0].finding_codes
+        sentence += " That counts its host time." if is_charged else " That is by the GPU's time."
+        per_call = significant(best.value("call_speedup"))
+        sentence += f" Whole calls, with launch overhead on both sides, give {per_call}×."
     if tied:
         return f"{sentence} Its interval overlaps with that of {listed(tied)}."
     if len(ranking.points) > 1:
         second = ranking.points[1]
         sentence += f" Next is {_name(second, keys)}, at {significant(second.value('speedup'))}×."
     return sentence
-
-
-def _per_call_sentence(point: PooledPoint) -> str:
-    speedup, per_call = point.value("speedup"), point.value("call_speedup")
-    if not per_call > 0 or max(speedup / per_call, per_call / speedup) < _DIFFERENT_PER_CALL:
-        return ""
-    is_charged = "charged_for_host" in point.records[0].finding_codes
-    basis = "That counts its host time" if is_charged else "That is by the GPU's time"
-    return (
-        f" {basis}. Whole calls, with launch overhead on both sides, give {significant(per_call)}×."
-    )
 
 
 def _against_reference(point: PooledPoint) -> str:
@@ -103,21 +97,17 @@ def _shapes_sentence(name: str, attempt: Attempt) -> str:
 def _suite_sentence(score: SuiteScore) -> str:
     figures, total = score.figures(), score.problems
     sentence = "With the best of its tries at each, " * any(each[1:] for each in score.attempts)
-    clearly_faster = sum(attempt.is_clearly_faster for attempt in score.best)
     sentence += f"{score.name} is correct on {len(score.best)} of {counted(total, 'problem')}"
-    if not score.best:
-        return f"{sentence}.{_unjudged_sentence(score)}"
-    sentence += (
-        f" ({figures['correct']:.0%}), and also faster than the reference on "
-        f"{figures['fast_1']:.0%} (fast_1); on {clearly_faster} its whole interval is above "
-        f"1. The geometric mean of its speed-ups is {significant(figures['geometric_mean'])}×."
-    )
+    if score.best:
+        clearly_faster = sum(attempt.is_clearly_faster for attempt in score.best)
+        sentence += (
+            f" ({figures['correct']:.0%}), and also faster than the reference on "
+            f"{figures['fast_1']:.0%} (fast_1); on {clearly_faster} its whole interval is above "
+            f"1. The geometric mean of its speed-ups is {significant(figures['geometric_mean'])}×"
+        )
     codes = ([point.records[0].finding_codes for point in one.scored] for one in score.best)
     if borrowing := sum(all("reference_kernels_only" in own for own in each) for each in codes):
-        sentence += f" On {borrowing}, it only calls the reference's own kernels."
-    return sentence + _unjudged_sentence(score)
-
-
-def _unjudged_sentence(score: SuiteScore) -> str:
-    reasons = listed([f"{count} {reason}" for reason, count in score.unjudged.items()])
-    return reasons and f" Problems without a verdict count as not correct: {reasons}."
+        sentence += f". On {borrowing}, it only calls the reference's own kernels"
+    if reasons := listed([f"{count} {reason}" for reason, count in score.unjudged.items()]):
+        sentence += f". Problems without a verdict count as not correct: {reasons}"
+    return f"{sentence}."

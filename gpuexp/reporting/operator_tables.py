@@ -45,6 +45,11 @@ _RATES: Columns[_Row] = {
     "GB/s": lambda row: rate_text(row["bandwidth_gb_s"]),
     "of roofline": lambda row: percent_text(row["roofline_share"]),
 }
+_DETAILS: Columns[_Row] = {
+    "bound": lambda row: row["bound"] or "",
+    "shapes": lambda row: name_text(row["shapes"]),
+    "kernel": lambda row: name_text(row["kernels"].partition("; ")[0], _MAX_NAME),
+}
 _COUNTERS: Columns[_Row] = {
     "launches": lambda row: f"{row['launches']:,}" if row["launches"] else "-",
     "time": lambda row: time_text(row["time_s"]),
@@ -73,22 +78,12 @@ def _timer_cost(record: Record, rest_s: float) -> str | None:
 
 def operator_table(rows: Sequence[_Row], most: int, by_shapes: bool = False) -> Table:
     shown, rest = rows[:most], rows[most:]
-    labels = {
-        "operator": [name_text(row["operator"].removeprefix("aten::"), _MAX_NAME) for row in shown]
-    }
-    details: Columns[_Row] = {
-        "bound": lambda row: row["bound"] or "",
-        "shapes": lambda row: name_text(row["shapes"]),
-        "kernel": lambda row: name_text(row["kernels"].partition("; ")[0], _MAX_NAME),
-    }
+    title = "Operators by their shapes" if by_shapes else "Operators"
+    names = [name_text(row["operator"].removeprefix("aten::"), _MAX_NAME) for row in shown]
+    details = cells_of(shown, _DETAILS if by_shapes else {})
     rest_s = sum(row["time_s"] for row in rest)
-    return Table(
-        "Operators by their shapes" if by_shapes else "Operators",
-        labels,
-        cells_of(shown, _TIMES | _RATES),
-        cells_of(shown, details if by_shapes else {}),
-        f"{len(rest):,} more took {time_text(rest_s)}." if rest else "",
-    )
+    caption = f"{len(rest):,} more took {time_text(rest_s)}." if rest else ""
+    return Table(title, {"operator": names}, cells_of(shown, _TIMES | _RATES), details, caption)
 
 
 def percentile_table(rows: Sequence[_Row], most: int) -> Table:

@@ -51,13 +51,11 @@ class StudyTable:
         # The rows of arms that follow an arm which this run left out.
         arms = pairwise(study.arms if spec.rows == ["arm"] else ())
         self._after_gaps = {(arm,) for before, arm in arms if before not in planned}
-        # If there is no table, `problem` says why.
-        self.table: Table | None = None
-        self.problem = ""
+        self.table: Table | None
         try:
-            self.table = self._laid_out(points.selected(spec.where))
+            self.table, self.problem = self._laid_out(points.selected(spec.where)), ""
         except TooLittleDataError as error:
-            self.problem = str(error)
+            self.table, self.problem = None, str(error)
 
     def files(self) -> dict[str, str]:
         if not self.table:

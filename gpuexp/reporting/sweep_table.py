@@ -40,9 +40,7 @@ def summarize(points: Points, swept: Sequence[str], speedups: Speedups | None = 
         varying["repeats"] = [str(count or "") for count in processes]
     elif max(processes, default=0) > 1:
         shared.append(f"{max(processes)} repeats")
-    metrics = _metric_cells(points)
-    if speedups:
-        metrics = _speedup_cells(points, speedups) | metrics
+    metrics = (_speedup_cells(points, speedups) if speedups else {}) | _metric_cells(points)
     codes = [", ".join(dict.fromkeys(c for r in row for c in r.finding_codes)) for row in rows]
     findings = {"findings": codes} if any(codes) else {}
     return Table(" · ".join(shared), _label_cells(points, swept) | varying, metrics, findings)
@@ -98,13 +96,11 @@ def main_metrics(records: Sequence[Record]) -> list[Metric]:
     present = {name for record in records for name in record.metrics}
     if all("algbw_gb_s" in r.metrics for r in records if "bandwidth_gb_s" in r.metrics):
         present.discard("bandwidth_gb_s")  # for a collective, the two are one number
-    present.discard("mbu")
-    if any(map(is_bound_by_memory, records)):
-        present.add("mbu")
-    first = [*THROUGHPUTS, "time_s", "time_ci"]
+    if not any(map(is_bound_by_memory, records)):
+        present.discard("mbu")
     is_shared = records and all(record.display == records[0].display for record in records)
     display = records[0].display if is_shared else Display()
-    first = display.get("columns", first)
+    first = display.get("columns", [*THROUGHPUTS, "time_s", "time_ci"])
     present -= {*display.get("omitted", ())}
     metrics = [m for m in (*METRICS.values(), *own_metrics(records)) if m.name in present]
     occasions = ["paced", "always"] if "spikes" in present else ["always"]
@@ -240,11 +236,8 @@ def rank_table(points: Points) -> Table | None:
     def cell(metric: Metric, row: tuple[PooledPoint, Mapping[str, Any]]) -> str:
         return metric.text(row[1][metric.name]) if metric.name in row[1] else "-"
 
-    shown = {
-        "compute": COMPUTE_TIME,
-        "memory": METRICS["peak_memory_bytes"],
-        "power": METRICS["power_w"],
-    }
+    memory, power = METRICS["peak_memory_bytes"], METRICS["power_w"]
+    shown = {"compute": COMPUTE_TIME, "memory": memory, "power": power}
     if not (numbers := cells_of(rows, {h: partial(cell, metric) for h, metric in shown.items()})):
         return None
     labels = {"point": [point.short_label() for point, _ in rows]} if len(points) > 1 else {}

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field
 
 import numpy
 
+from gpuexp.results.metrics.registry import SPIKE_CAUSES
 from gpuexp.results.record import Record
 from gpuexp.results.statistics import is_beyond_chance, rank_of
 from gpuexp.results.step_log import Counts, Flags, Floats, StepLog
 
-CAUSES = ("gc", "preempted", "page_fault", "blocked", "gpu_process", "cpu_change", "disturbance")
 # A step that is slower by less than this may just have had one interrupt.
 _MIN_EXCESS_S = 1e-5
 # A delay explains a spike if it makes up this much of the excess.
@@ -39,7 +39,7 @@ _PERIOD_P_VALUE = 1e-5
 # The same for a half, a third and a quarter of the period found, which are only three tries.
 _PART_P_VALUE = 1e-3
 _SCHEDULED = {"scheduled_p99_s": 99, "scheduled_p999_s": 99.9, "scheduled_max_s": 100}
-_SPIKE_SHARES = [f"spikes_{cause}_share" for cause in (*CAUSES, "unexplained")]
+_SPIKE_SHARES = {cause: f"spikes_{cause}_share" for cause in SPIKE_CAUSES}
 
 
 @dataclass
@@ -292,11 +292,11 @@ def add_latency(record: Record, log: StepLog, bursts: Bursts | None) -> None:
     else:
         record.unavailable["spike_period_s"] = "The spikes have no fixed period."
     if not spikes.count:
-        record.unavailable.update(dict.fromkeys(_SPIKE_SHARES, "There were no spikes."))
+        record.unavailable.update(dict.fromkeys(_SPIKE_SHARES.values(), "There were no spikes."))
         return
-    named = {cause.name: cause.spikes for cause in spikes.causes}
-    counts = [*(named.get(cause, 0) for cause in CAUSES), spikes.unexplained]
-    record.metrics.update(zip(_SPIKE_SHARES, (n / spikes.count for n in counts), strict=True))
+    counts = {one.name: one.spikes for one in spikes.causes} | {"unexplained": spikes.unexplained}
+    for cause, name in _SPIKE_SHARES.items():
+        record.metrics[name] = counts.get(cause, 0) / spikes.count
 
 
 def _add_deadlines(record: Record, log: StepLog, period_us: float | None) -> None:

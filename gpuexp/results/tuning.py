@@ -77,22 +77,18 @@ class Standings:
     def __init__(
         self, tuning: Tuning, size: str, records: Mapping[tuple[int, int], Record]
     ) -> None:
-        self._tuning, self._planned_trials = tuning, tuning.trials_by_size[size]
+        self._tuning = tuning
         self.trials = {index: record for (index, repeat), record in records.items() if not repeat}
         self.again = defaultdict[int, list[Record]](list)
         for (index, repeat), record in records.items():
             if repeat:
                 self.again[index].append(record)
-
-    @property
-    def ranked(self) -> list[int]:
-        """The indices of the valid trials, best first."""
-        losses = {index: self._tuning.loss([record]) for index, record in self.trials.items()}
-        return sorted((i for i in losses if losses[i] < math.inf), key=lambda i: (losses[i], i))
+        self.needs_trials = len(self.trials) < tuning.trials_by_size[size]
 
     def finalists(self) -> list[int]:
-        """The best few trials, or the next few if those all failed when repeated. May be empty."""
-        ranked = self.ranked
+        """The best few valid trials, or the next few if those all failed when repeated."""
+        losses = {index: self._tuning.loss([record]) for index, record in self.trials.items()}
+        ranked = sorted((i for i in losses if losses[i] < math.inf), key=lambda i: (losses[i], i))
         for start in range(0, len(ranked), FINALISTS):
             group = ranked[start : start + FINALISTS]
             if not all(map(self._is_done, group)) or min(map(self._loss, group)) < math.inf:
@@ -104,10 +100,6 @@ class Standings:
         left = [index for index in self.finalists() if not self._is_done(index)]
         index = min(left, key=lambda index: len(self.again[index]), default=None)
         return None if index is None else (index, len(self.again[index]) + 1)
-
-    @property
-    def needs_trials(self) -> bool:
-        return len(self.trials) < self._planned_trials
 
     @property
     def has_ended(self) -> bool:

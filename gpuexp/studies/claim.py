@@ -102,13 +102,10 @@ class Claim:
             raise ConfigError("min_points must be 1 or more.")
         if self.min_share is not None and not 0 < self.min_share <= 1:
             raise ConfigError("min_share must be above 0, and 1 at most. Write 90% as 0.9.")
-        self._check_relative_to()
         if self.direction:
             require_one_of("direction", self.direction, ("rises", "falls"))
         if self.kind != "trend" and self.bounds[0] > self.bounds[1]:
             raise ConfigError("'above' is greater than 'below', so nothing could hold. Swap them.")
-
-    def _check_relative_to(self) -> None:
         if self.relative_to and self.reduce != "each":
             raise ConfigError("relative_to gives each point its own bounds. Remove 'reduce'.")
         if self.or_datasheet is not None and self.relative_to != ATLAS:

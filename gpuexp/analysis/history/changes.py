@@ -142,15 +142,15 @@ class History:
         self.never_succeeded = [one for one in failures if one.index == len(self.sweeps) - 1]
 
     @cached_property
-    def successions(self) -> list[tuple[PointHistory, PointHistory, str]]:
-        """Pairs of series of one label, the second following the first, and a key that differs."""
+    def successions(self) -> dict[str, tuple[PointHistory, PointHistory]]:
+        """By a key in which they differ: two series of one label, of which the second followed."""
         alike = grouped(((point.series.label, point.series.card), point) for point in self.points)
-        found = []
+        found: dict[str, tuple[PointHistory, PointHistory]] = {}
         for old, new in (pair for group in alike.values() for pair in pairwise(group)):
             keys = _differing_keys([old.series, new.series])
             joined = {identity_key(point.series.config, keys) for point in (old, new)}
             if len(joined) == 1 and old.series.runs[-1].index < new.series.runs[0].index:
-                found.append((old, new, keys[0]))
+                found.setdefault(keys[0], (old, new))
         return found
 
 

@@ -98,8 +98,7 @@ def _leading_figures(sweep: LoadedSweep, points: Points) -> Iterator[_Drawing]:
             yield "0_kernel_suite", "fast_p", partial(bars.draw_fast_p, scores=scores)
         title = "Speed-up over the reference"
         yield "0_kernel_speedups", title, partial(bars.draw_kernel_speedups, points=points)
-        title = "Relative errors"
-        yield "0_kernel_errors", title, partial(bars.draw_errors, points=points)
+        yield "0_kernel_errors", "Relative errors", partial(bars.draw_errors, points=points)
 
 
 def _title(spec: FigureSpec, points: Points) -> str:

@@ -117,8 +117,7 @@ def caveats(history: History) -> list[str]:
             f"The latest run is an outlier for {listed(names)}. It counts as a change once "
             f"it has lasted {MIN_LEVEL_RUNS} sweeps."
         )
-    for key in dict.fromkeys(key for *_, key in history.successions):
-        old, new = next((old, new) for old, new, by in history.successions if by == key)
+    for key, (old, new) in history.successions.items():
         lines.append(
             f"{old.name} was replaced by {new.name}. To make them one series, add --ignore "
             f"{shlex.quote(key)}."
@@ -146,18 +145,15 @@ def changes_table(history: History, most_facts: int = _MAX_FACTS) -> Table | Non
     if not rows:
         return None
     rows.sort(key=lambda row: -indices[row[1].sweep])
-    changes = [change for _, change in rows]
-    unsure = [len(set(change.sweep_range)) > 1 for change in changes]
+    text, changes = history.metric.text, [change for _, change in rows]
+    unsure = [" (about)" if len(set(change.sweep_range)) > 1 else "" for change in changes]
     labels = {
         "point": [printable(point.name) for point, _ in rows],
-        "first sweep": [
-            printable(change.sweep) + (" (about)" if is_unsure else "")
-            for change, is_unsure in zip(changes, unsure, strict=True)
-        ],
+        "first sweep": [printable(c.sweep) + note for c, note in zip(changes, unsure, strict=True)],
     }
     numbers = {
-        "before": [history.metric.text(change.before.value, 4) for change in changes],
-        "after": [history.metric.text(change.after.value, 4) for change in changes],
+        "before": [text(change.before.value, 4) for change in changes],
+        "after": [text(change.after.value, 4) for change in changes],
         "change": [size_text(change.ratio) for change in changes],
     }
     trailing = {"what else changed": [changed_text(change, most_facts) for change in changes]}
@@ -194,9 +190,8 @@ def points_table(history: History) -> Table:
         "outliers": lambda point: str(len(point.levels.outliers) or "-"),
     }
     labels = {"point": [printable(point.name) for point in points]}
-    return Table(
-        "Points", labels, cells_of(points, columns), {"status": list(map(state_text, points))}
-    )
+    states = {"status": list(map(state_text, points))}
+    return Table("Points", labels, cells_of(points, columns), states)
 
 
 def history_markdown(history: History) -> str:

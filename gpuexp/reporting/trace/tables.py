@@ -1,9 +1,9 @@
 """The opening sentences and the tables of a trace, for both the terminal and the report."""
 
-from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 
+from gpuexp.analysis.points import grouped
 from gpuexp.reporting.blocks import (
     Columns,
     Table,
@@ -22,6 +22,26 @@ from gpuexp.traces.operators.loss_messages import loss_sentence, usual_remedy
 
 # With the numbers before it, a kernel's row then fits in 100 columns.
 _MAX_NAME_LENGTH = 62
+_TRAFFIC: Columns[schema.Traffic] = {
+    "count": lambda row: f"{row['count']:,}",
+    "bytes": lambda row: _size([row]),
+    "size known": lambda row: percent_text(row["known_share"] % 1 or None),
+    "time": lambda row: time_text(row["time_s"]),
+}
+_SPLIT: Columns[schema.WaitingSplit] = {
+    "transfer": lambda row: time_text(row["transfer_s"]),
+    "waiting": lambda row: time_text(row["waiting_s"]),
+}
+_COLLECTIVES: Columns[schema.CollectiveTotals] = {
+    **_TRAFFIC,
+    "bus GB/s": lambda row: rate_text(row["busbw_gb_s"]),
+    **_SPLIT,
+    "bus GB/s in transfer": lambda row: rate_text(row["transfer_busbw_gb_s"]),
+}
+_COPIES: Columns[schema.CopyTotals] = {
+    **_TRAFFIC,
+    "GB/s": lambda row: rate_text(row["bandwidth_gb_s"]),
+}
 
 
 def _size(totals: Collection[schema.Traffic]) -> str:
@@ -61,10 +81,13 @@ def lead(summary: schema.Summary) -> list[str]:
 
 
 def tables(summary: schema.Summary, max_kernels: int) -> list[Table]:
+    calls, copies = summary["collectives"], summary["copies"]
+    by_op = Table("Collectives", {"collective": [*calls]}, cells_of(calls.values(), _COLLECTIVES))
+    caption = "Summed over ranks. Bytes and bus bandwidth are defined as in nccl-tests."
     found = [
         _operators(summary, max_kernels),
-        _collectives(summary),
-        _copies(summary),
+        replace(by_op, caption=caption),
+        Table("Copies", {"copy": [*copies]}, cells_of(copies.values(), _COPIES)),
         _ranks(summary),
         _kernels(summary, max_kernels),
         percentile_table(summary["percentiles"], max_kernels // 2),
@@ -87,40 +110,6 @@ def _operators(summary: schema.Summary, most: int) -> Table:
     return replace(table, caption="\n".join(filter(None, lines)))
 
 
-_TRAFFIC: Columns[schema.Traffic] = {
-    "count": lambda row: f"{row['count']:,}",
-    "bytes": lambda row: _size([row]),
-    "size known": lambda row: percent_text(row["known_share"] % 1 or None),
-    "time": lambda row: time_text(row["time_s"]),
-}
-_SPLIT: Columns[schema.WaitingSplit] = {
-    "transfer": lambda row: time_text(row["transfer_s"]),
-    "waiting": lambda row: time_text(row["waiting_s"]),
-}
-
-
-def _collectives(summary: schema.Summary) -> Table:
-    columns: Columns[schema.CollectiveTotals] = {
-        **_TRAFFIC,
-        "bus GB/s": lambda row: rate_text(row["busbw_gb_s"]),
-        **_SPLIT,
-        "bus GB/s in transfer": lambda row: rate_text(row["transfer_busbw_gb_s"]),
-    }
-    totals = summary["collectives"]
-    caption = "Summed over ranks. Bytes and bus bandwidth are defined as in nccl-tests."
-    numbers = cells_of(totals.values(), columns)
-    return Table("Collectives", {"collective": list(totals)}, numbers, caption=caption)
-
-
-def _copies(summary: schema.Summary) -> Table:
-    columns: Columns[schema.CopyTotals] = {
-        **_TRAFFIC,
-        "GB/s": lambda row: rate_text(row["bandwidth_gb_s"]),
-    }
-    totals = summary["copies"]
-    return Table("Copies", {"copy": list(totals)}, cells_of(totals.values(), columns))
-
-
 def _ranks(summary: schema.Summary) -> Table:
     ranks, communicates = summary["ranks"], bool(summary["communication_s"])
     columns: Columns[schema.RankTotals] = {
@@ -137,11 +126,9 @@ def _ranks(summary: schema.Summary) -> Table:
 
 def _kernels(summary: schema.Summary, most: int) -> Table:
     """The instances of a template share a row, since their names differ only near the end."""
-    counts, times_s = Counter[str](), defaultdict[str, float](float)
-    for kernel in summary["by_kernel"]:
-        name = function_name(kernel["name"])
-        counts[name] += kernel["count"]
-        times_s[name] += kernel["time_s"]
+    instances = grouped((function_name(kernel["name"]), kernel) for kernel in summary["by_kernel"])
+    counts = {name: sum(one["count"] for one in each) for name, each in instances.items()}
+    times_s = {name: sum(one["time_s"] for one in each) for name, each in instances.items()}
     names, total_s = sorted(times_s, key=lambda name: -times_s[name]), summary["kernels"]["time_s"]
     columns: Columns[str] = {
         "time": lambda name: time_text(times_s[name]),

@@ -33,7 +33,7 @@ _traced_bytes = partial(Metric, unit="B", exact=True)
 _process_count = partial(exact, across_gpus="max")
 _health = partial(exact, across_gpus="max", repeats="max")
 _FROM_SCHEDULE = "From a step's scheduled start to its end: the"
-_SPIKE_CAUSES = {
+SPIKE_CAUSES = {
     "gc": "garbage collection explains",
     "preempted": "another task on the CPU explains",
     "page_fault": "page faults explain",
@@ -153,7 +153,7 @@ _OF_STEP = (
     unlisted("spike_period_s", "The interval at which spikes recur", unit="s"),
     *(
         share(f"spikes_{name}_share", f"The spikes that {why}")
-        for name, why in _SPIKE_CAUSES.items()
+        for name, why in SPIKE_CAUSES.items()
     ),
     share("disturbed_share", "The share of the timed phases in which the disturbance worked"),
     share("gpu_taken_share", "Just after a paced run, the share of GPU time that others took"),

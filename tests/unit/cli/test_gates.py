@@ -117,7 +117,7 @@ def test_sweep_that_lacks_a_repeat_fails_the_gate(workdir, capsys):
     whole, cut = (sweep_of([*STEADY, 1.0]).path for _ in range(2))
     shutil.rmtree(next(cut.glob("*_r3")))
     assert codes(capsys, "compare", whole, cut, GATE) == (1, 1)
-    assert "3 of its 4 measurements" in command(capsys, "compare", cut, whole, GATE)[2]
+    assert "3 of 4 measurements" in command(capsys, "compare", cut, whole, GATE)[2]
 
 
 def test_new_point_that_fails_is_no_mere_lack_of_a_partner(workdir, capsys):

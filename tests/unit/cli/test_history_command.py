@@ -98,7 +98,7 @@ def test_a_changed_setting_starts_a_series_unless_it_is_ignored(nights, capsys):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("000*/result.json", None, "has 1 of its 2 measurements"),
+        ("000*/result.json", None, "unfinished, with 1 of 2"),
         ("000*/result.json", '{"format": 1, "poi', "result.json"),
         ("000*/result.json", "{}", "not a gpuexp record"),
         ("plan.json", "", "plan.json"),
