@@ -17,7 +17,6 @@ from gpuexp.planning.forecast import forecast
 from gpuexp.planning.plan import Plan
 from gpuexp.results.folder.jobs import JOB_LOGS_DIR, Job, job_shortfalls, read_jobs
 from gpuexp.results.folder.sweep import REPORT_FILE, SweepFolder
-from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.results.repeats import AUTO
 from gpuexp.runner.helpers import Helpers
 from gpuexp.runner.outputs import Outcome
@@ -78,12 +77,11 @@ def execute(
     if outcome.is_running:
         _print_live_jobs(results, folder)
         return results, EXIT_INTERRUPTED if outcome.interrupted else 0
-    points = results.finished_points
     print_locations(outcome, folder, stderr=options.json)
-    is_incomplete = _print_what_is_left(outcome, len(points), folder)
+    is_incomplete = _print_what_is_left(outcome, folder)
     if outcome.interrupted:
         return results, EXIT_INTERRUPTED
-    failed = is_incomplete or any(point.record.status in FAILURE_STATUSES for point in points)
+    failed = is_incomplete or any(point.failures for point in results.pooled)
     if results.tuned:  # a search expects some of its trials to fail
         failed = not results.tuned.has_every_winner
     gate_code = claims_gate(results, options.strict) if options.fail_on_claim else 0
@@ -138,8 +136,7 @@ def print_locations(outcome: Outcome, folder: Path, stderr: bool = False) -> Non
     """Says where the results, the report and MLflow's copy are."""
     show = partial(make_console(stderr).print, soft_wrap=True)
     argument = "" if folder.parent == Path("outputs") else f" {_quoted(folder.parent)}"
-    if outcome.named_server:
-        server = outcome.named_server
+    if server := outcome.named_server:
         argument += f" --uri {'URI' if is_redacted(server) else shlex.quote(server)}"
     show(f"\nResults: {folder}")
     if outcome.report_problem:
@@ -148,10 +145,8 @@ def print_locations(outcome: Outcome, folder: Path, stderr: bool = False) -> Non
         later = f"Write the report with: gpuexp report {_quoted(folder)}"
         show(f"Report: {folder / REPORT_FILE}" if outcome.sweep.settings["report"] else later)
     if outcome.tracking_problem:
-        print_error(
-            f"{outcome.tracking_problem}\n"
-            f"No result is lost. Log them later with: gpuexp sync{argument}"
-        )
+        remedy = f"No result is lost. Log them later with: gpuexp sync{argument}"
+        print_error(f"{outcome.tracking_problem}\n{remedy}")
     elif outcome.logged and (url := server_url(str(outcome.logged_to))):
         link = next(iter(sweep_links(outcome.logged).values()))
         show(f"Compare in MLflow: {url}{link}")
@@ -159,10 +154,10 @@ def print_locations(outcome: Outcome, folder: Path, stderr: bool = False) -> Non
         show(f"Compare in MLflow: gpuexp ui{argument}")
 
 
-def _print_what_is_left(outcome: Outcome, finished: int, folder: Path) -> bool:
+def _print_what_is_left(outcome: Outcome, folder: Path) -> bool:
     """Returns whether the sweep needs `resume`."""
-    planned, causes = len(outcome.sweep.plan["points"]), job_shortfalls(outcome.sweep)
-    if causes:
+    finished, planned = len(outcome.results.finished_points), len(outcome.sweep.plan["points"])
+    if causes := job_shortfalls(outcome.sweep):
         causes.append(f"The jobs' logs are in {folder / JOB_LOGS_DIR}.")
     if outcome.disk_problem:
         causes.append(outcome.disk_problem)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from gpuexp.analysis.loaded import LoadedSweep
 
 SWEEP_HELP = "a sweep's folder or name, or a folder of sweeps for its latest"
+CANNOT_WRITE_REPORT = "Cannot write the report: {}. Or name another folder with --to."
+_STRICT_HELP = "with a gate: also fail on what could never be compared"
 _GATES = {"--fail-on-claim": "fail_on_claim", "--fail-on-slower": "fail_on_slower"}
 COMMANDS = {
     "list": "show every option and key, with a line on what it is",
@@ -62,11 +64,8 @@ class Parser(argparse.ArgumentParser):
     def add_option(self, name: str, metavar: str, text: str, **more: Any) -> None:
         self.add_argument(name, metavar=metavar, help=text, **more)
 
-    def add_json(self, or_markdown: bool = False) -> None:
-        add = self.add_mutually_exclusive_group().add_argument
-        add("--json", action="store_true", help="print JSON only")
-        if or_markdown:
-            add("--markdown", action="store_true", help="print a summary for a pull request")
+    def add_json(self) -> None:
+        self.add_flag("--json", "print JSON only")
 
     def add_config_dir(self) -> None:
         text = "a folder with your own options, such as DIR/timer/mine.yaml"
@@ -78,13 +77,19 @@ class Parser(argparse.ArgumentParser):
         text = "give every other point its speed-up over the one that has this"
         self.add_option("--baseline", "KEY=VALUE", text, action="append")
 
-    def add_ignore(self) -> None:
+    def add_options_for_stored_results(self) -> None:
+        """For a command that compares sweeps, and runs none."""
         text = "match points whatever their value of this key or group"
         keys = re.compile(r"[^,\s]+").findall
         self.add_option("--ignore", "KEY[,KEY]", text, action="extend", default=[], type=keys)
+        self.add_comparison_options()
+        self.add_flag("--strict", _STRICT_HELP)
+        add = self.add_mutually_exclusive_group().add_argument
+        add("--json", action="store_true", help="print JSON only")
+        add("--markdown", action="store_true", help="print a summary for a pull request")
 
     def add_comparison_options(self) -> None:
-        from gpuexp.results.repeats import DEFAULT_THRESHOLD  # which imports numpy
+        from gpuexp.results.repeats import DEFAULT_THRESHOLD  # late, to keep --help quick
 
         text = "the smallest difference that counts (default: 1%%)"
         self.add_option("--threshold", "PERCENT", text, type=_share, default=DEFAULT_THRESHOLD)
@@ -93,12 +98,9 @@ class Parser(argparse.ArgumentParser):
         text = "judge this in place of the time, such as peak_memory_bytes, energy_j or your own"
         self.add_option("--metric", "NAME", text, default="time_s")
 
-    def add_strict(self) -> None:
-        self.add_flag("--strict", "with a gate: also fail on what could never be compared")
-
     def add_claims_gate(self) -> None:
         self.add_flag("--fail-on-claim", "exit with 1 unless every claim that applies holds")
-        self.add_strict()
+        self.add_flag("--strict", _STRICT_HELP)
 
     def add_run_options(self) -> None:
         self.add_config_dir()

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 DISK_FULL = "disk_full"
 # "unsupported" is a valid result, so it is not among these.
 FAILURE_STATUSES = ("failed", "oom", "timeout", DISK_FULL)
+# The lists of a RawData. Each is written to NAME.csv.
+RAW_TABLES = ("samples", "readings", "rank_samples", "reference_samples")
 _RESERVED = re.compile(rf"\.({'|'.join(RESERVED_KEYS)})(\.|$)")
 
 

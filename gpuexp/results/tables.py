@@ -7,14 +7,12 @@ from itertools import islice
 from numbers import Integral, Real
 
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.results.record import Record
+from gpuexp.results.record import RAW_TABLES, Record
 from gpuexp.results.stored import Cell
 
 MAX_ROWS = 10_000
 # Rows by column name, or a function that gives them.
 Table = Iterable[Mapping[str, object]] | Callable[[], Iterable[Mapping[str, object]]]
-# gpuexp's own files in a point's folder.
-_TAKEN = ("samples", "rank_samples", "readings")
 # The tables that `explain` adds to a record.
 EXPLAIN_TABLES = ("operators", "operator_shapes", "operator_groups", "counters", "percentiles")
 OPERATORS, SHAPES, GROUPS, COUNTERS, PERCENTILES = EXPLAIN_TABLES
@@ -31,8 +29,8 @@ DRAM_BYTES = Metric(
 def add_table(record: Record, name: str, table: Table) -> None:
     """If the table fails, the point keeps its metrics, and `unavailable` gets the reason."""
     try:
-        if name in _TAKEN or not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII):
-            raise ValueError(f"name it with letters, digits and '_', and not {' or '.join(_TAKEN)}")
+        if name in RAW_TABLES or not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII):
+            raise ValueError(f"name it with letters, digits and '_', and none of {RAW_TABLES}")
         rows = list(islice(table() if callable(table) else table, MAX_ROWS + 1))
         if len(rows) > MAX_ROWS:
             raise ValueError(f"it has over {MAX_ROWS:,} rows")

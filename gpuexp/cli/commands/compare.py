@@ -24,10 +24,7 @@ def main(parser: Parser) -> int:
     text = "the sweep to judge; without it, the points of A are compared with a baseline"
     parser.add_option("b", "B", text, type=folder_path, nargs="?")
     parser.add_baseline()
-    parser.add_ignore()
-    parser.add_comparison_options()
-    parser.add_strict()
-    parser.add_json(or_markdown=True)
+    parser.add_options_for_stored_results()
     options = parser.parse()
     if options.b and options.baseline:
         raise ConfigError("--baseline compares within one sweep. Drop it, or name only one.")

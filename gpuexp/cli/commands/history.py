@@ -8,7 +8,7 @@ from gpuexp.analysis.comparing.pairs import verdict_words
 from gpuexp.analysis.history.changes import History
 from gpuexp.analysis.history.levels import MIN_RUNS
 from gpuexp.cli.gates import code_for_no_verdict, code_for_rest
-from gpuexp.cli.options import Parser, folder_path
+from gpuexp.cli.options import CANNOT_WRITE_REPORT, Parser, folder_path
 from gpuexp.cli.printing.terminal import print_blocks, print_markdown
 from gpuexp.cli.streams import fail, print_error
 from gpuexp.errors import ConfigError
@@ -24,11 +24,8 @@ def main(parser: Parser) -> int:
     parser.add_option("folder", "OUTPUT_DIR", text, type=folder_path, nargs="?", default="outputs")
     parser.add_option("--since", "SWEEP", "start at this sweep, or at this date")
     parser.add_flag("--per-gpu", "keep GPUs of one model apart, by their UUIDs")
-    parser.add_ignore()
     parser.add_option("--to", "DIR", "the report's folder (default: OUTPUT_DIR)", type=folder_path)
-    parser.add_comparison_options()
-    parser.add_strict()
-    parser.add_json(or_markdown=True)
+    parser.add_options_for_stored_results()
     options = parser.parse()
     folder, metric, since = options.folder, options.metric, options.since
     history = History(folder, options.threshold, options.ignore, options.per_gpu, since, metric)
@@ -46,7 +43,7 @@ def main(parser: Parser) -> int:
     try:
         path = write_history_report(history, options.to or folder)
     except OSError as error:  # a read-only folder can still be judged
-        print_error(f"Cannot write the report: {error}. Or name another folder with --to.")
+        print_error(CANNOT_WRITE_REPORT.format(error))
     else:
         print_blocks([f"Report: {path}"], stderr=options.json or options.markdown)
     return _gate(history, options.strict) if options.fail_on_slower else 0

@@ -2,7 +2,7 @@
 
 import json
 
-from rich.table import Table
+from rich.table import Column, Table
 
 from gpuexp.cli.options import Parser
 from gpuexp.cli.printing.terminal import make_console
@@ -45,9 +45,7 @@ def _only(listing: Listing, name: str) -> Listing:
 
 
 def _print_listing(listing: Listing) -> None:
-    table = Table.grid(padding=(0, 2))
-    table.add_column(overflow="fold")
-    table.add_column(overflow="fold")
+    table = Table.grid(Column(overflow="fold"), Column(overflow="fold"), padding=(0, 2))
 
     def add_keys(keys: dict[str, KeyEntry], indent: str) -> None:
         for name, key in keys.items():

@@ -7,7 +7,7 @@ from pathlib import Path
 from gpuexp.analysis.comparing.baseline import Speedups, read_baseline
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.cli.gates import claims_gate
-from gpuexp.cli.options import SWEEP_HELP, Parser, folder_path, open_sweep
+from gpuexp.cli.options import CANNOT_WRITE_REPORT, SWEEP_HELP, Parser, folder_path, open_sweep
 from gpuexp.cli.printing.summary import verdict_blocks
 from gpuexp.cli.printing.terminal import print_blocks
 from gpuexp.errors import ConfigError
@@ -43,9 +43,7 @@ def main(parser: Parser) -> int:
     try:
         path = write_report(sweep, folder)
     except OSError as error:
-        raise ConfigError(
-            f"Cannot write the report: {error}. Or name another folder with --to."
-        ) from error
+        raise ConfigError(CANNOT_WRITE_REPORT.format(error)) from error
     print_blocks([*verdict_blocks(sweep), f"Report: {path}"])
     return claims_gate(sweep, options.strict) if options.fail_on_claim else 0
 

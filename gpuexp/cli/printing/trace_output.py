@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpuexp.cli.options import CANNOT_WRITE_REPORT
 from gpuexp.cli.printing.terminal import print_blocks
 from gpuexp.errors import ConfigError
 from gpuexp.reporting.blocks import Block, printable
@@ -29,7 +30,7 @@ def report_traces(
 
             report = write_trace_report(summary, trace_set.lanes, folder)
     except OSError as error:
-        raise ConfigError(f"Cannot write the report: {error}. Name a folder with --to.") from error
+        raise ConfigError(CANNOT_WRITE_REPORT.format(error)) from error
     finally:  # print the numbers even if the report cannot be written
         if options.json:
             exit_code = {"program_exit_code": captured.exit_code} if captured else {}

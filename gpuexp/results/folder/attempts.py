@@ -7,25 +7,16 @@ import sysconfig
 from pathlib import Path
 
 from gpuexp.errors import DiskFullError
-from gpuexp.results.folder.sweep import (
-    LOG_FILE,
-    RANK_SAMPLES_FILE,
-    READINGS_FILE,
-    REFERENCE_SAMPLES_FILE,
-    RESULT_FILE,
-    SAMPLES_FILE,
-    STARTED_FILE,
-)
-from gpuexp.results.record import DISK_FULL, Record
+from gpuexp.results.folder.sweep import LOG_FILE, RESULT_FILE, STARTED_FILE
+from gpuexp.results.record import DISK_FULL, RAW_TABLES, Record
 from gpuexp.results.tables import EXPLAIN_TABLES
 from gpuexp.support.files import needing_room, write_atomically
 
 _EARLIER = "earlier_"
 # What a run of a point writes, including temporary files. Any other file may be the user's.
 _OF_AN_ATTEMPT = (
-    *(RESULT_FILE, STARTED_FILE, LOG_FILE, READINGS_FILE),
-    *(SAMPLES_FILE, RANK_SAMPLES_FILE, REFERENCE_SAMPLES_FILE),
-    *(f"{table}.csv" for table in EXPLAIN_TABLES),
+    *(RESULT_FILE, STARTED_FILE, LOG_FILE),
+    *(f"{table}.csv" for table in (*RAW_TABLES, *EXPLAIN_TABLES)),
     *("nccl.rank*.log", "trace/rank*.json", "trace/operators.json.gz", ".*.*.[0-9]*"),
 )
 _ROOM_FOR_A_RECORD_BYTES = 2**16

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,7 +20,7 @@ from gpuexp.errors import ConfigError, located
 from gpuexp.results.folder.locating import PLAN_FILE, give_name, locate_sweep, require_free_name
 from gpuexp.results.metrics.registry import METRICS
 from gpuexp.results.migrations import migrated_plan
-from gpuexp.results.record import RawData, Reading, Record
+from gpuexp.results.record import RAW_TABLES, RawData, Reading, Record
 from gpuexp.results.stored import (
     FORMAT,
     Finding,
@@ -37,8 +37,6 @@ from gpuexp.support.files import SharedParts, atomic_file, json_line, read_json,
 RESULT_FILE = "result.json"
 STARTED_FILE = "started.json"
 SAMPLES_FILE = "samples.csv"
-RANK_SAMPLES_FILE = "rank_samples.csv"
-REFERENCE_SAMPLES_FILE = "reference_samples.csv"
 READINGS_FILE = "readings.csv"
 LOG_FILE = "output.log"
 TABLE_FILE = "results.csv"
@@ -54,16 +52,10 @@ URI_VARIABLE = "MLFLOW_TRACKING_URI"
 
 
 def write_raw_data(point_dir: Path, raw: RawData) -> None:
-    tables: dict[str, Sequence[object]] = {
-        SAMPLES_FILE: raw.samples,
-        READINGS_FILE: raw.readings,
-        RANK_SAMPLES_FILE: raw.rank_samples,
-        REFERENCE_SAMPLES_FILE: raw.reference_samples,
-    }
-    for name, rows in tables.items():
-        if rows:
+    for name in RAW_TABLES:
+        if rows := getattr(raw, name):
             values = (list(vars(row).values()) for row in rows)
-            write_csv(point_dir / name, itertools.chain([list(vars(rows[0]))], values))
+            write_csv(point_dir / f"{name}.csv", itertools.chain([list(vars(rows[0]))], values))
     if raw.steps:
         from gpuexp.results.folder.sample_file import write_step_log  # which imports this module
 

@@ -147,3 +147,9 @@ def test_tables_are_kept_or_explained():
     record = measured(tables={"kept": lambda: rows, "samples": rows, "../up": rows, "flat": [1]})
     assert record.tables == {"kept": [{"a": 1, "b": None}]}
     assert {"samples.csv", "../up.csv", "flat.csv"} <= record.unavailable.keys()
+
+
+def test_table_cannot_overwrite_the_samples_of_a_kernels_reference():
+    record = measured(tables={"reference_samples": [{"a": 1}]})
+    assert not record.tables
+    assert "reference_samples.csv" in record.unavailable
