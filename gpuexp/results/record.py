@@ -6,17 +6,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
+from gpuexp.results import stored
 from gpuexp.results.migrations import migrated_record
-from gpuexp.results.stored import (
-    FORMAT,
-    Config,
-    Display,
-    Environment,
-    Finding,
-    Method,
-    Rows,
-    Settings,
-)
 from gpuexp.support.components import RESERVED_KEYS
 
 if TYPE_CHECKING:
@@ -36,18 +27,18 @@ class Record:
     """Reads as attributes (`record.metrics`) or as result.json does (`record["metrics"]`)."""
 
     point: str
-    config: Config
-    format: int = FORMAT
+    config: stored.Config
+    format: int = stored.FORMAT
     arm: str | None = None
     repeat: int = 0
     status: str = "ok"
     error: str | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     unavailable: dict[str, str] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
-    method: Method = field(default_factory=Method)
-    environment: Environment = field(default_factory=Environment)
-    display: Display = field(default_factory=Display)
+    findings: list[stored.Finding] = field(default_factory=list)
+    method: stored.Method = field(default_factory=stored.Method)
+    environment: stored.Environment = field(default_factory=stored.Environment)
+    display: stored.Display = field(default_factory=stored.Display)
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -63,7 +54,7 @@ class Record:
         return [finding["code"] for finding in self.findings]
 
     @property
-    def tables(self) -> dict[str, Rows]:
+    def tables(self) -> dict[str, stored.Rows]:
         """The tables that the step or a monitor added, by name."""
         return self.method.get("tables", {})
 
@@ -121,8 +112,8 @@ class RawData:
         return [sample.time_s for sample in self.samples]
 
 
-def flatten(tree: Mapping[str, object], prefix: str = "") -> Settings:
-    flat: Settings = {}
+def flatten(tree: Mapping[str, object], prefix: str = "") -> stored.Settings:
+    flat: stored.Settings = {}
     for name, value in tree.items():
         if isinstance(value, dict):
             flat.update(flatten(value, f"{prefix}{name}."))
@@ -131,7 +122,7 @@ def flatten(tree: Mapping[str, object], prefix: str = "") -> Settings:
     return flat
 
 
-def flat_keys(config: Mapping[str, object]) -> Settings:
+def flat_keys(config: Mapping[str, object]) -> stored.Settings:
     """Flattens a config to dotted keys as in overrides, such as "dtype" and "shape.m"."""
     groups = {f"{group}.name": str(group) for group in config}
     flat = flatten(config).items()

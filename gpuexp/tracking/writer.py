@@ -25,16 +25,7 @@ from gpuexp.results.folder.sweep import (
 )
 from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.support.words import without_controls
-from gpuexp.tracking.fields import (
-    MAX_KEY_LENGTH,
-    Keys,
-    as_description,
-    epoch_ms,
-    names_in,
-    point_run_names,
-    run_content,
-    sweep_run_name,
-)
+from gpuexp.tracking import fields
 from gpuexp.tracking.sqlite import RunContent
 from gpuexp.tracking.store import Store, prepare_store, sweep_id
 from gpuexp.tracking.tracker import (
@@ -45,15 +36,7 @@ from gpuexp.tracking.tracker import (
     TrackingError,
     name_in_store,
 )
-from gpuexp.tracking.ui.views import (
-    FOLDER_TAG,
-    KEY_PREFIX,
-    NAME_TAG,
-    PARENT_FOLDER,
-    SWEEP_TAG,
-    points_filter,
-    saved_view,
-)
+from gpuexp.tracking.ui import views
 
 # The description that the UI shows and lets a user edit, and the last one that gpuexp wrote.
 _DESCRIPTION_TAG, _ANSWER_TAG = "mlflow.note.content", "gpuexp.answer"
@@ -96,8 +79,8 @@ class SweepWriter:
 
     def __init__(self, store: Store, sweep: SweepFolder) -> None:
         self._store, self._client, self._sweep = store, store.client, sweep
-        self._start_ms = self._end_ms = epoch_ms(sweep.plan["created"])
-        self._keys = Keys(partial(names_in, sweep))
+        self._start_ms = self._end_ms = fields.epoch_ms(sweep.plan["created"])
+        self._keys = fields.Keys(partial(fields.names_in, sweep))
         # What the store already had: the runs of each point's folder, and the parent run's tags.
         self._existing = defaultdict[str, list[RunInfo]](list)
         self._parent_tags: dict[str, str] = {}
@@ -106,19 +89,17 @@ class SweepWriter:
         self._statuses: list[str] = []
         self._times_s: list[float] = []
         self._sweep_name = sweep.given_name or sweep.path.name
-        self._title, self._point_names = sweep_run_name(sweep), point_run_names(sweep)
+        self._title, self._point_names = fields.sweep_run_name(sweep), fields.point_run_names(sweep)
 
     def write_points(self, experiment: str) -> None:
         with self._store.exclusive(self._sweep):
             self._experiment_id = self._store.experiment_id(experiment, self._sweep)
             self._find_existing_runs()
-            self._parent = self._current_run(PARENT_FOLDER, self._start_ms) or self._create_run(
-                self._title, PARENT_FOLDER, self._start_ms, {}
-            )
+            self._parent = self._run_for(views.PARENT_FOLDER, self._title, self._start_ms, {})
             for point in finished_with_derived(self._sweep):
                 self._store.heartbeat(ASKING_STORE)
                 self._statuses.append(point.record.status)
-                self._end_ms = max(self._end_ms, epoch_ms(point.record.environment["ended"]))
+                self._end_ms = max(self._end_ms, fields.epoch_ms(point.record.environment["ended"]))
                 if point.record.status == "ok":
                     self._times_s.append(point.record.metrics["time_s"])
                 if _is_active(run := self._write_child(point)):
@@ -135,10 +116,10 @@ class SweepWriter:
                 self._finish_parent(status if is_complete else "KILLED", overview)
             elif _is_active(parent) and parent.status != "RUNNING" and not is_complete:  # resumed
                 self._client.update_run(parent.run_id, "RUNNING")
-        search_filter = points_filter(sweep_id(self._sweep))
+        search_filter = views.points_filter(sweep_id(self._sweep))
         columns = self._columns(overview, has_failure)
-        view = saved_view(self._title, self._start_ms, search_filter, columns)
-        key = self.save_view(KEY_PREFIX + sweep_id(self._sweep)[:12], view)
+        view = views.saved_view(self._title, self._start_ms, search_filter, columns)
+        key = self.save_view(views.KEY_PREFIX + sweep_id(self._sweep)[:12], view)
         return LoggedSweep(
             self._experiment_id, parent.run_id, self._run_ids, search_filter, columns, key
         )
@@ -159,22 +140,22 @@ class SweepWriter:
         )
 
     def _find_existing_runs(self) -> None:
-        query, token = f"tags.`{SWEEP_TAG}` = '{sweep_id(self._sweep)}'", None
+        query, token = f"tags.`{views.SWEEP_TAG}` = '{sweep_id(self._sweep)}'", None
         while True:
             self._store.heartbeat(ASKING_STORE)
             page = self._client.search_runs(
                 [self._experiment_id], query, ViewType.ALL, _RUNS_PER_PAGE, page_token=token
             )
             for run in page:
-                folder = run.data.tags.get(FOLDER_TAG, "")
+                folder = run.data.tags.get(views.FOLDER_TAG, "")
                 self._existing[folder].append(run.info)
-                if folder == PARENT_FOLDER:
+                if folder == views.PARENT_FOLDER:
                     self._parent_tags = run.data.tags
             if not (token := page.token):
                 return
 
-    def _current_run(self, folder: str, start_ms: int) -> RunInfo | None:
-        """The run of this attempt or a later one. The runs of earlier attempts are deleted.
+    def _run_for(self, folder: str, name: str, start_ms: int, tags: dict[str, str]) -> RunInfo:
+        """The run of this attempt or a later one, or else a new run. Earlier ones are deleted.
 
         So is an unfinished duplicate, which is left when a server's response gets lost.
         """
@@ -186,26 +167,23 @@ class SweepWriter:
         for run in filter(_is_active, runs):
             if run.start_time < start_ms or run.status == "RUNNING":
                 self._client.delete_run(run.run_id)
-        return kept
-
-    def _create_run(self, name: str, folder: str, start_ms: int, tags: dict[str, str]) -> RunInfo:
-        tags = {**tags, SWEEP_TAG: self._sweep.plan["id"], FOLDER_TAG: folder}
-        name = without_controls(name)[:MAX_KEY_LENGTH]
+        if kept:
+            return kept
+        tags = {**tags, views.SWEEP_TAG: self._sweep.plan["id"], views.FOLDER_TAG: folder}
+        name = without_controls(name)[: fields.MAX_KEY_LENGTH]
         return self._client.create_run(self._experiment_id, start_ms, tags, name).info
 
     def _write_child(self, point: FinishedPoint) -> RunInfo:
-        start_ms = epoch_ms(point.record.environment["started"])
-        if (run := self._current_run(point.folder.name, start_ms)) is None:
-            name = self._point_names[point.folder.name]
-            tags = {"mlflow.parentRunId": self._parent.run_id, NAME_TAG: self._sweep_name}
-            run = self._create_run(name, point.folder.name, start_ms, tags)
+        start_ms = fields.epoch_ms(point.record.environment["started"])
+        tags = {"mlflow.parentRunId": self._parent.run_id, views.NAME_TAG: self._sweep_name}
+        run = self._run_for(point.folder.name, self._point_names[point.folder.name], start_ms, tags)
         # What the user deleted stays deleted, and an old copy of the folder changes nothing.
         if not _is_active(run) or run.start_time > start_ms:
             return run
         artifacts = self._store.artifacts.folder_of(run, self._sweep)
         if run.status == "RUNNING":  # new, or interrupted while it was written
             self._upload_folder(run, point.folder, artifacts)
-            self._store.fill_run(run.run_id, run_content(point, self._keys))
+            self._store.fill_run(run.run_id, fields.run_content(point, self._keys))
         elif artifacts and not (artifacts / RESULT_FILE).exists():
             self._upload_folder(run, point.folder, artifacts)
         return run
@@ -229,7 +207,7 @@ class SweepWriter:
         if (self._sweep.path / JOBS_FILE).exists():
             tags["slurm"] = " ".join(job_shortfalls(self._sweep)) or "Every point has run."
         if overview:
-            tags[_ANSWER_TAG] = as_description(overview["answer"])
+            tags[_ANSWER_TAG] = fields.as_description(overview["answer"])
             # A description that a user has edited is kept.
             if self._parent_tags.get(_DESCRIPTION_TAG) == self._parent_tags.get(_ANSWER_TAG):
                 tags[_DESCRIPTION_TAG] = tags[_ANSWER_TAG]

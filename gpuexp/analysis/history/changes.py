@@ -9,13 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from gpuexp.analysis.comparing.matching import (
-    differences_of,
-    facts_of,
-    identity_key,
-    identity_of,
-    is_under,
-)
+from gpuexp.analysis.comparing import matching
 from gpuexp.analysis.comparing.pairs import TIME, metric_to_judge, ratio_of
 from gpuexp.analysis.history.levels import MIN_RUNS, Level, Levels, find_levels
 from gpuexp.analysis.history.series import Run, Series, SeriesReader
@@ -40,7 +34,8 @@ class Change:
         self.sweep = runs[after.start].sweep.name
         self.sweep_range = runs[first].sweep.name, runs[last].sweep.name
         # By dotted key: the values before that range, and at its end.
-        changed = differences_of(_facts(runs[first - 1], ignore), _facts(runs[last], ignore))
+        facts = _facts(runs[first - 1], ignore), _facts(runs[last], ignore)
+        changed = matching.differences_of(*facts)
         self.changed = {name: changed[name] for name in _LEADING_FACTS if name in changed} | changed
 
     def to_dict(self, metric: Metric) -> dict[str, Any]:
@@ -148,7 +143,7 @@ class History:
         found: dict[str, tuple[PointHistory, PointHistory]] = {}
         for old, new in (pair for group in alike.values() for pair in pairwise(group)):
             keys = _differing_keys([old.series, new.series])
-            joined = {identity_key(point.series.config, keys) for point in (old, new)}
+            joined = {matching.identity_key(point.series.config, keys) for point in (old, new)}
             if len(joined) == 1 and old.series.runs[-1].index < new.series.runs[0].index:
                 found.setdefault(keys[0], (old, new))
         return found
@@ -172,8 +167,8 @@ def _facts(run: Run, ignore: Sequence[str]) -> dict[str, str]:
     """Reads the run's records again, since keeping all of a history's would take much memory."""
     records = [read_record(run.sweep / folder / RESULT_FILE) for folder in run.folders]
     settings = flat_keys(records[0].config).items()
-    ignored = {key: value_text(value) for key, value in settings if is_under(key, ignore)}
-    return ignored | facts_of(records)
+    ignored = {key: value_text(value) for key, value in settings if matching.is_under(key, ignore)}
+    return ignored | matching.facts_of(records)
 
 
 def _names(series: Sequence[Series]) -> list[str]:
@@ -193,7 +188,7 @@ def _names(series: Sequence[Series]) -> list[str]:
 
 def _differing_keys(group: Sequence[Series]) -> list[str]:
     """Returns enough config keys to tell the series apart."""
-    identities = [identity_of(one.config, ()) for one in group]
+    identities = [matching.identity_of(one.config, ()) for one in group]
     keys, so_far = list[str](), 1
     # Keep a key only if it separates series that the earlier keys do not.
     for key in sorted({key for one in identities for key in one}, key=lambda k: ("." in k, k)):

@@ -9,14 +9,8 @@ from pathlib import Path
 
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.errors import ConfigError
-from gpuexp.results.folder.locating import (
-    PLAN_FILE,
-    created_at,
-    is_later,
-    locate_sweep,
-    planless_sweeps,
-    sweep_paths,
-)
+from gpuexp.results.folder import locating
+from gpuexp.results.folder.locating import PLAN_FILE
 from gpuexp.results.folder.sweep import RESULT_FILE
 from gpuexp.results.record import Record
 from gpuexp.support.words import did_you_mean
@@ -43,7 +37,7 @@ def complete_sweeps(
             f"{folder} is one sweep, and a history needs many. Name the folder that holds them: "
             f"{folder.absolute().parent}"
         )
-    if not (paths := sweep_paths(folder)):
+    if not (paths := locating.sweep_paths(folder)):
         problem = "holds no sweep" if folder.exists() else "does not exist"
         raise ConfigError(f"{folder} {problem}. Name the output_dir of your sweeps.")
     last_complete, unreadable = None, list[Skipped]()
@@ -62,8 +56,8 @@ def complete_sweeps(
         yield sweep
         skipped += unreadable
         originals[stamp], last_complete, unreadable = path, path, []
-    for path in planless_sweeps(folder):
-        is_latest = last_complete is None or is_later(path, last_complete)
+    for path in locating.planless_sweeps(folder):
+        is_latest = last_complete is None or locating.is_later(path, last_complete)
         if is_latest or not since:
             skipped.append(Skipped(path, f"It has no {PLAN_FILE}.", is_latest))
     skipped += (replace(one, is_latest=True) for one in unreadable)
@@ -73,11 +67,11 @@ def _index_of(since: str, paths: list[Path], folder: Path) -> int:
     """`since` is a sweep's folder or name, or a date in the measuring machine's local time."""
     names = [path.name for path in paths]
     for path in (folder / since, Path(since).expanduser()):
-        if (path / PLAN_FILE).is_file() and (name := locate_sweep(path).name) in names:
+        if (path / PLAN_FILE).is_file() and (name := locating.locate_sweep(path).name) in names:
             return names.index(name)
     if start := _date(since.strip()):
         for index, path in enumerate(paths):
-            if created_at(path).replace(tzinfo=None) >= start:
+            if locating.created_at(path).replace(tzinfo=None) >= start:
                 return index
         raise ConfigError(f"--since {since}: {folder} has no sweep from that date on.")
     raise ConfigError(
