@@ -87,7 +87,7 @@ def test_size_is_named_as_it_was_typed_or_as_it_is_stored(workdir, capsys, typed
     ("arguments", "expected"),
     [
         (["--baseline", "torch"], "write it as KEY=VALUE"),
-        (["--baseline", "impl=troch"], "Did you mean 'torch'? The values are torch, mine."),
+        (["--baseline", "impl=troch"], "Did you mean 'torch'? The values are torch and mine."),
         (["--baseline", "kernel=torch"], "The swept keys are workload.args.impl, shape.cols."),
         (["--baseline", "dtype=fp32"], "every point has that"),
         (["--baseline", "impl=torch", "--ignore", "dtype"], "--ignore"),
