@@ -4,8 +4,8 @@ source: >-
   Llama-3.2-1B on 512 tokens takes 8.1 ms eager, 3.4 compiled and 1.9 with graphs. One of
   Llama-3.1-8B on 8,192 tokens takes 152.4 ms eager and 155.6 compiled.
 answer:
-  - Where products are the bound, compiling gains {large_gains_little}.
-  - Where launches are the bound, it gains {small_gains}, and with graphs {graphs_gain}.
+  - Where products are the bound, compiled code is {large_gains_little} as fast as eager code.
+  - Where launches are the bound, it is {small_gains} as fast, and with graphs {graphs_gain}.
   - There it has paid for itself after {small_pays_soon} steps.
 
 sweep:
