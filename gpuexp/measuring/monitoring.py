@@ -7,7 +7,7 @@ import tempfile
 import threading
 import time
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
@@ -28,6 +28,7 @@ from gpuexp.monitors.timeline import Timeline
 from gpuexp.policies.base import Measurement
 from gpuexp.results.latency import Bursts
 from gpuexp.results.metrics.metric import Metric, name_of
+from gpuexp.results.record import Record
 from gpuexp.results.stored import Option
 from gpuexp.support.components import build_component
 from gpuexp.timers.base import Task
@@ -122,6 +123,21 @@ class Monitors:
                 place = nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory()
                 with place as path, _reporting(name, monitor, report):
                     run_pass(task, Path(path), report)
+
+
+def pool_gpus(
+    pooled: Record | Report, gpus: Sequence[Record | Report], metrics: Iterable[Metric]
+) -> None:
+    """Gives `pooled` the sum or the most over the GPUs, of each metric that asks for one."""
+    for metric in (one for one in metrics if one.across_gpus != "first"):
+        name = metric.name
+        values = [gpu.metrics[name] for gpu in gpus if name in gpu.metrics]
+        if values and len(values) == len(gpus):
+            pooled.metrics[name] = sum(values) if metric.across_gpus == "sum" else max(values)
+        elif values:  # a partial sum would be mistaken for the total
+            reason = next(gpu for gpu in gpus if name not in gpu.metrics).unavailable.get(name, "")
+            pooled.metrics.pop(name, None)
+            pooled.unavailable[name] = f"One of the GPUs gave none. {reason}".strip()
 
 
 @contextmanager

@@ -30,7 +30,7 @@ def _bind(
     *operands: str,
     backward: bool = False,
     channels_last: bool = False,
-    back_end: str | None = None,
+    back_end: str = "auto",
     **options: Any,
 ) -> Callable[[], Any]:
     function = getattr(torch.nn.functional, name, None) or pkgutil.resolve_name(f"torch.{name}")

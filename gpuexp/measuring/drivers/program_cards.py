@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from gpuexp.hardware.gpu import DeviceInfo
-from gpuexp.measuring.monitoring import Monitors
+from gpuexp.measuring.monitoring import Monitors, pool_gpus
 from gpuexp.monitors import program
 from gpuexp.monitors.base import Observation, Report
 from gpuexp.monitors.readings import Readings, Series
@@ -14,6 +14,7 @@ from gpuexp.monitors.timeline import USE_SUSTAINED, Timeline
 from gpuexp.policies.base import Phase
 from gpuexp.results.metrics.metric import name_of
 from gpuexp.results.metrics.registry import describe
+from gpuexp.workloads.program.metrics import OF_PROGRAMS
 
 # These look into this process, where the program does not run.
 _IN_PROCESS = ("memory", "neighbours", "trace")
@@ -87,16 +88,8 @@ def _under_load(start_s: float, end_s: float, busy: Sequence[Series]) -> tuple[f
 def _pooled(reports: Sequence[Report]) -> Report:
     """What is not summed over the cards, or the most of any, is that of the first."""
     pooled = reports[0]
-    for name in list(pooled.metrics):
-        how = "sum" if name == "gpu_memory_bytes" else describe(name).across_gpus
-        if how == "first":
-            continue
-        if lacking := next((one for one in reports if name not in one.metrics), None):
-            del pooled.metrics[name]  # a partial sum would be mistaken for the total
-            pooled.unavailable[name] = lacking.unavailable.get(name, "One of the GPUs gave none.")
-        else:
-            values = [one.metrics[name] for one in reports]
-            pooled.metrics[name] = sum(values) if how == "sum" else max(values)
+    memory = replace(OF_PROGRAMS["gpu_memory_bytes"], across_gpus="sum")
+    pool_gpus(pooled, reports, [*map(describe, pooled.metrics.keys() - {memory.name}), memory])
     for name, reason in pooled.unavailable.items():
         pooled.unavailable[name] = reason.replace(USE_SUSTAINED, _LONGER)
     return pooled

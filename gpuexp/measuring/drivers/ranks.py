@@ -16,7 +16,7 @@ from gpuexp.hardware.cuda import nccl
 from gpuexp.hardware.host import system
 from gpuexp.measuring.drivers.base import Driver
 from gpuexp.measuring.measurement import add_derived
-from gpuexp.measuring.monitoring import Monitors
+from gpuexp.measuring.monitoring import Monitors, pool_gpus
 from gpuexp.measuring.point import finish
 from gpuexp.measuring.task import CheckedTask
 from gpuexp.measuring.timing import Timing
@@ -181,7 +181,7 @@ def pool_ranks(
     gpus.pop(None, None)
     means_s = [fmean(column) for column in zip(*(r.times_s for r in results), strict=True)]
     _pool_times(record, [result.record for result in results], means_s)
-    _pool_gpus(record, list(gpus.values()))
+    pool_gpus(record, [*gpus.values()], [*METRICS.values(), *own_metrics([*gpus.values()])])
     record.method["collective"] = {
         "backend": backend,
         "transports": sorted({name for result in results for name in result.transports}),
@@ -231,21 +231,6 @@ def _pool_times(record: Record, ranks: Sequence[Record], means_s: list[float]) -
         rank_time_max_s=max(times_s),
         rank_skew_s=max(times_s) - min(times_s),
     )
-
-
-def _pool_gpus(record: Record, gpus: Sequence[Record]) -> None:
-    for metric in (*METRICS.values(), *own_metrics(gpus)):
-        if metric.across_gpus == "first":
-            continue
-        name = metric.name
-        values = [gpu.metrics[name] for gpu in gpus if name in gpu.metrics]
-        if values and len(values) == len(gpus):
-            record.metrics[name] = sum(values) if metric.across_gpus == "sum" else max(values)
-        elif values:  # a partial sum would be mistaken for the total
-            lacking = next(gpu for gpu in gpus if name not in gpu.metrics)
-            reason = lacking.unavailable.get(name, "")
-            record.metrics.pop(name, None)
-            record.unavailable[name] = f"One of the GPUs gave none. {reason}".strip()
 
 
 def _pool_work(record: Record, ranks: Sequence[Record]) -> None:

@@ -90,3 +90,5 @@ def add_resources(kernels: list[dict[str, Any]], record: Record) -> None:
     if kernels:
         add_own_metrics(record, {one: max(k[one.name] for k in kernels) for one in _RESOURCES})
         add_table(record, BUILT_KERNELS, kernels)
+        record.metrics.pop("compile_time_s", None)
+        record.unavailable["compile_time_s"] = "nvcc builds a .cu file ahead of its point."

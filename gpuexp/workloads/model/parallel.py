@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
-import torch
 import torch.distributed as dist
 from torch import nn
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
@@ -15,7 +15,7 @@ from gpuexp.hardware.cuda.private_distributed import start_fake_group
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model
 from gpuexp.workloads.model.loaded import LoadedModel, weight_dtype
-from gpuexp.workloads.model.losses import DEFAULT_LOSS
+from gpuexp.workloads.model.tasks import Training
 from gpuexp.workloads.model.tensor_parallel import TensorParallel
 
 
@@ -43,14 +43,11 @@ def sharder(model: nn.Module, keys: Model, context: Context) -> Callable[[nn.Mod
 def replicated(loaded: LoadedModel, keys: Model, context: Context) -> nn.Module:
     """DDP waits for every gradient, so parameters that the loss does not reach are frozen."""
     module = loaded.module
-    is_mixed = weight_dtype(keys, context) != context.dtype
 
     def backward_through(forward: nn.Module) -> None:
         module.zero_grad()
-        with torch.autocast(context.device.type, context.dtype, enabled=is_mixed):
-            loss = (loaded.loss or DEFAULT_LOSS).of_output(forward(*loaded.args, **loaded.kwargs))
-        loss.backward()
-        float(loss.detach())  # waits for the device
+        step = Training(loaded, forward, replace(keys, optimizer="none"), context)
+        float(step.forward_and_backward())  # waits for the device
 
     backward_through(module)
     for parameter in module.parameters():

@@ -148,9 +148,10 @@ def test_a_compile_error_quotes_its_line(line):
 @needs_nvcc
 def test_spills_are_named():
     file = cuda_file((ROOT / "tests/gpu/kernels/spilling.cu").read_text())
-    record = Record("spilling", {})
+    record = Record("spilling", {}, metrics={"compile_time_s": 0.017})
     add_resources(file.build(90)[1], record)
     assert (record.metrics["registers"], record.metrics["spill_bytes"] > 0) == (32, True)
+    assert "compile_time_s" not in record.metrics  # which would leave out nvcc's seconds
     assert register_spills(record).startswith(f"doubled spills {record.metrics['spill_bytes']} ")
 
 
