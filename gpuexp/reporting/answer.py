@@ -69,7 +69,7 @@ def answer_of(sweep: LoadedSweep) -> Answer:
         sentences += baseline_answer(sweep.speedups)
         if any(pair.lacks_repeats for pair in sweep.speedups.pairs):
             sentences.append("One process gives no verdict. For one, run with repeats=auto.")
-    elif are_kernels(sweep.pooled):
+    elif are_kernels(sweep.pooled) and not (study and study.answer and sentences):
         sentences += kernel_answer(sweep.pooled)
     elif not judgements:
         sentences = scaling_answer(sweep.pooled) + sweep_answer(sweep.pooled)

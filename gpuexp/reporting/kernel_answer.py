@@ -37,6 +37,8 @@ def _name(point: PooledPoint, keys: Sequence[str]) -> str:
 
 
 def _winner_sentence(group: Points, keys: Sequence[str]) -> str:
+    # The reference as a candidate is only a control.
+    group = group.having(lambda one: one.settings["workload.candidate"] != "reference") or group
     ranking = rank(group, "speedup")
     if not ranking.points:
         names = listed([_name(point, keys) for point in group if point.finished])

@@ -162,9 +162,9 @@ def draw_errors(canvas: Canvas, points: Points) -> None:
         "reference": [p.shown_value("reference_rel_error") for p in shown],
         "tolerance": [p.method.get("tolerance") for p in shown],
     }
-    values = [value for each in series.values() for value in each if value]
-    if not values:
+    if not any(series["candidate"] + series["reference"]):
         raise TooLittleDataError("Every result is exact.")
+    values = [value for each in series.values() for value in each if value]
     [axes] = canvas.rows([point.short_label() for point in shown])
     styles = ("o", COLORS[0], 6), ("x", COLORS[1], 6), ("|", INK, 12)
     for (name, each), (marker, color, size) in zip(series.items(), styles, strict=True):

@@ -74,10 +74,11 @@ def render(sweep: LoadedSweep) -> list[Rendered]:
         return _render_all(drawings)
 
     named = drawn(study.figures if study else [], 1)
-    if not any(figure.svg for figure in named):
-        chosen = drawn(choose_figures(points), len(named) + 1)
-        named = [figure for figure in chosen if figure.svg or figure.has_damaged_file] + named
-    return _render_all([*_leading_figures(sweep, points)]) + named
+    leading = _render_all([*_leading_figures(sweep, points)])
+    if any(figure.svg for figure in named):
+        return named + leading
+    chosen = drawn(choose_figures(points), len(named) + 1)
+    return leading + [one for one in chosen if one.svg or one.has_damaged_file] + named
 
 
 def _leading_figures(sweep: LoadedSweep, points: Points) -> Iterator[_Drawing]:

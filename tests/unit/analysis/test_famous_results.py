@@ -1,6 +1,7 @@
 """The shipped studies of famous results, judged on made-up numbers and on the gallery's."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -9,7 +10,8 @@ import yaml
 from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.planning.building import build_plan
 from gpuexp.planning.studies import arms
-from gpuexp.reporting.answer import study_answer
+from gpuexp.reporting.answer import answer_of, study_answer
+from gpuexp.reporting.kernel_answer import kernel_answer
 from gpuexp.reporting.sweep_page import write_report
 from gpuexp.results.folder.sweep import SweepFolder
 from gpuexp.studies.study import CITATION
@@ -87,3 +89,16 @@ def test_answer_on_copies_stands_on_a_host_that_does_not_fill_the_link():
     pinning, small = study_answer(replace(sweep.study, answer=answer), held)
     assert f"a large copy {held[0].measured_text} as fast" in pinning
     assert f"{held[1].measured_text} the rate of a large one" in small
+
+
+def test_a_study_of_kernels_gives_its_own_answer_and_the_reference_never_wins():
+    sweep = LoadedSweep.of(SweepFolder.open(RECORDS / "sgemm_ladder"))
+    assert answer_of(sweep).sentences == study_answer(sweep.study, sweep.judgements)
+    assert "The best, warp_tiles, is slower" in kernel_answer(sweep.pooled)[0]
+
+
+def test_a_studys_figure_leads_and_exact_results_get_no_figure_of_errors(tmp_path):
+    sweep = SweepFolder.open(shutil.copytree(RECORDS / "transpose", tmp_path / "sweep"))
+    page = write_report(sweep).read_text()
+    assert page.index("figures/1_bars") < page.index("figures/0_kernel_speedups")
+    assert "Not drawn: Every result is exact." in page
