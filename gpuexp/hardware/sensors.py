@@ -35,8 +35,6 @@ GPM_METRICS = {
 # The member of a field's value that holds it, by nvmlValueType_t.
 _FIELD_MEMBERS = {0: "dVal", 1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal"}
 
-PCIE_CHANNELS = ("pcie_tx_gb_s", "pcie_rx_gb_s")
-NVLINK_CHANNELS = ("nvlink_tx_gb_s", "nvlink_rx_gb_s")
 _KIB, _MIB, _GB = 2**10, 2**20, 1e9
 _ALL_LINKS = 0xFFFFFFFF
 

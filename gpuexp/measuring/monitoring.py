@@ -1,6 +1,5 @@
 """What runs beside the timed step: its monitors, and any disturbance."""
 
-import json
 import math
 import os
 import tempfile
@@ -9,7 +8,7 @@ import time
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -150,10 +149,12 @@ def disturbed(option: Option | None, device: DeviceInfo) -> Iterator[Bursts | No
     if needs_gpu and device["type"] != "cuda":
         raise UnsupportedError(f"{named} needs a GPU, and this point runs on a CPU.")
     victim, bursts = Victim(os.getpid(), threading.get_native_id(), device), Bursts()
-    request = {"option": option, "victim": asdict(victim)}
     with tempfile.TemporaryFile() as log:
-        with helper_process("gpuexp.disturbances.process", request, log) as helper:
-            _require_started(named, helper.answer)
+        with helper_process("gpuexp.disturbances.process", log) as helper:
+            if (answer := helper.ask((option, victim))) is None:
+                raise RuntimeError(f"{named} hung or died as it started.")
+            if isinstance(answer, Exception):
+                raise type(answer)(f"{named}: {answer}")
             yield bursts
             if helper.process.poll() is not None:
                 raise RuntimeError(f"{named} ended before the measurement did.")
@@ -161,11 +162,3 @@ def disturbed(option: Option | None, device: DeviceInfo) -> Iterator[Bursts | No
             raise RuntimeError(f"{named} hung or failed. Its work must return within a second.")
         log.seek(0)
         bursts.starts_s, bursts.ends_s = numpy.frombuffer(log.read()).reshape(-1, 2).T
-
-
-def _require_started(named: str, answer: str) -> None:
-    if not answer:
-        raise RuntimeError(f"{named} hung or died as it started.")
-    if problem := json.loads(answer):
-        kind = UnsupportedError if problem["unsupported"] else RuntimeError
-        raise kind(f"{named}: {problem['error']}")

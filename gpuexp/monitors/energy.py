@@ -18,7 +18,7 @@ _MIN_UPDATES = 6
 # Updates span the window except for a period or two. If they span less, the counter stalled.
 _MIN_SEEN_SHARE = 0.7
 # How long the "instantaneous" sensor lags behind a change in load.
-_INSTANT_LAG_S = 0.15
+_LAG_S = 0.15
 _LOAD_METRICS = ("power_w", "power_ci", "energy_j", "energy_ci", "gflop_per_j")
 
 
@@ -36,14 +36,12 @@ class EnergyMonitor:
         return [nvml_sensor(name, self.period_s) for name in names]
 
     def report(self, observation: Observation, report: Report) -> None:
+        timeline = observation.timeline
         with report.trying("idle_power_w"):
-            timeline = observation.timeline
-            idle_w = _sampled_w(
-                observation, timeline.idle_start_s, timeline.idle_end_s, after_change=True
-            )
+            idle_w = _sampled_w(observation, timeline.idle_start_s, timeline.idle_end_s, _LAG_S)
             report.metrics["idle_power_w"] = fmean(idle_w)
         with report.trying(*_LOAD_METRICS, "sampled_power_w"):
-            start_s, end_s = observation.timeline.settled(self.settle_s, self.min_window_s)
+            start_s, end_s = timeline.settled(self.settle_s, self.min_window_s)
             with report.trying("sampled_power_w"):
                 sampled_w = _sampled_w(observation, start_s, end_s)
                 report.metrics["sampled_power_w"] = fmean(sampled_w)
@@ -52,23 +50,27 @@ class EnergyMonitor:
             except UnsupportedError as no_counter:
                 if "sampled_power_w" not in report.metrics:
                     raise
-                _from_samples(observation, start_s, end_s, sampled_w, report)
+                steps = timeline.steps_until(end_s) - timeline.steps_until(start_s)
+                power_w = fmean(sampled_w)
+                report.metrics.update(power_w=power_w, energy_j=power_w * (end_s - start_s) / steps)
+                for name in ("power_ci", "energy_ci"):
+                    _add_ci(report, name, sampled_w)
                 report.method["energy"] = {"source": "samples", "why": str(no_counter)}
 
 
 def _sampled_w(
-    observation: Observation, start_s: float, end_s: float, after_change: bool = False
+    observation: Observation, start_s: float, end_s: float, least_lag_s: float = 0.0
 ) -> list[float]:
     """The power readings of a stretch of time, from the instantaneous sensor if there is one.
 
-    Set `after_change` if the load changed at `start_s`, to skip the readings that lag behind that.
+    If the load changed at `start_s`, `least_lag_s` skips the readings that lag behind that.
     """
     channel, lag_s = "power_instant_w", 0.0
     if channel not in observation.readings.series:
         channel, lag_s = "power_usage_w", power_usage_lag_s(observation.device)
     observation.readings.whole(channel)  # raises, with the reason, if the sensor gave nothing
     # An average over a second must lie wholly within the stretch.
-    start_s += max(lag_s, _INSTANT_LAG_S if after_change else 0.0)
+    start_s += max(lag_s, least_lag_s)
     if start_s >= end_s:
         raise UnsupportedError(
             "The power sensor lags by more than this period. Raise monitor.energy.lead_in_s "
@@ -116,16 +118,6 @@ def _rise(totals: list[float]) -> float:
     """
     half = len(totals) // 2
     return fmean(totals[-half:]) - fmean(totals[:half])
-
-
-def _from_samples(
-    observation: Observation, start_s: float, end_s: float, sampled_w: list[float], report: Report
-) -> None:
-    steps = observation.timeline.steps_until(end_s) - observation.timeline.steps_until(start_s)
-    power_w = fmean(sampled_w)
-    report.metrics.update(power_w=power_w, energy_j=power_w * (end_s - start_s) / steps)
-    for name in ("power_ci", "energy_ci"):
-        _add_ci(report, name, sampled_w)
 
 
 def _add_ci(report: Report, name: str, series: list[float]) -> None:

@@ -1,38 +1,26 @@
 """The polling process. A thread would contend for the interpreter with the step that it watches.
 
-A line of JSON on standard input, a PollRequest, starts the polling, and the next line pauses it.
-The process answers each of the two. It writes each reading as a line of JSON to the file that it
-was given.
+A request with the sensors and the device starts the polling, and the next message pauses it. The
+process answers each of the two. It writes each reading as a line of JSON to the file that it was
+given.
 """
 
 import json
 import math
-import os
 import pkgutil
 import select
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import IO, TypedDict
+from multiprocessing.connection import Connection
+from typing import Any
 
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.nvml.bindings import describe_error
 from gpuexp.hardware.sensors import Read
-
-
-class SensorRequest(TypedDict):
-    """The fields of a monitors.base.Sensor."""
-
-    target: str
-    channels: Sequence[str]
-    period_s: float
-
-
-class PollRequest(TypedDict):
-    sensors: list[SensorRequest]
-    device: DeviceInfo
+from gpuexp.support.processes import receive
 
 
 @dataclass
@@ -43,13 +31,16 @@ class _OpenSensor:
     due_s: float = 0.0
 
 
-class _Poller:
-    def __init__(self, request: PollRequest, output: IO[str]) -> None:
-        self._output = output
-        self._sensors = []
-        for sensor in request["sensors"]:
+class Poller:
+    """Each of `sensors` has the fields of a Sensor. `write` gets a time, and values by channel."""
+
+    def __init__(
+        self, sensors: Sequence[dict[str, Any]], device: DeviceInfo, write: Callable[..., object]
+    ) -> None:
+        self._write, self._sensors = write, []
+        for sensor in sensors:
             try:
-                read = pkgutil.resolve_name(sensor["target"])(request["device"])
+                read = pkgutil.resolve_name(sensor["target"])(device)
             except Exception as error:  # a failing sensor affects only its own channels
                 self._write(0.0, dict.fromkeys(sensor["channels"], describe_error(error)))
             else:
@@ -77,9 +68,6 @@ class _Poller:
         except Exception as error:
             self._write(now_s, dict.fromkeys(sensor.channels, describe_error(error)))
 
-    def _write(self, time_s: float, values: dict[str, float | str]) -> None:
-        self._output.write(json.dumps([time_s, values]) + "\n")
-
 
 def _checked(value: float | str) -> float | str:
     if isinstance(value, str):
@@ -88,19 +76,19 @@ def _checked(value: float | str) -> float | str:
 
 
 def main() -> None:
-    sys.path.extend(json.loads(sys.stdin.readline())["import_folders"])
-    with open(int(sys.argv[1]), "w", buffering=1) as output:
-        answer = partial(os.write, int(sys.argv[2]), b"done")
-        answer()
-        while (line := sys.stdin.readline()).startswith("{"):
-            poller = _Poller(json.loads(line), output)
+    parent = Connection(int(sys.argv[1]))
+    sys.path.extend(receive(parent) or ())
+    with open(int(sys.argv[2]), "w", buffering=1) as output, suppress(ConnectionError):
+        while request := receive(parent):
+            poller = Poller(**request, write=lambda *row: output.write(json.dumps(row) + "\n"))
             wait_s = poller.poll_due()
-            answer()
-            while not select.select([sys.stdin], [], [], wait_s)[0]:
+            parent.send(True)
+            while not select.select([parent], [], [], wait_s)[0]:
                 wait_s = poller.poll_due()
             poller.poll_last()
-            if sys.stdin.readline():
-                answer()
+            if not receive(parent):
+                return
+            parent.send(True)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,11 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from gpuexp.policies.base import Measurement, Phase
 from gpuexp.policies.median import Median, median_of
 from gpuexp.policies.pace import Pace, measure_pace, warm_up
+from gpuexp.policies.specs import BurstSpec
 from gpuexp.timers.base import Sampling, Task, Timer, traits_of
 
 # A timer does work of its own for each sample, so very many samples would stretch a burst.
@@ -16,13 +16,7 @@ _MAX_SAMPLES_PER_BURST = 256
 _RESERVE_S, _MAX_RESERVE_SHARE = 0.65, 1 / 3
 
 
-@dataclass
-class Burst:
-    load_s: float
-    idle_s: float
-    min_bursts: int
-    target_ci: float
-    time_limit_s: float
+class Burst(BurstSpec):
     style = "isolated"
     agrees = True
 

@@ -1,12 +1,12 @@
 """Exact counts, to run a published protocol as it was written."""
 
 import time
-from dataclasses import dataclass
 from statistics import fmean
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.policies.base import Measurement, Phase
 from gpuexp.policies.median import median_of
+from gpuexp.policies.specs import FixedSpec
 from gpuexp.results.statistics import allowing_for_skew, confidence_interval, consecutive_blocks
 from gpuexp.timers.base import Sampling, Task, Timer
 
@@ -14,14 +14,7 @@ from gpuexp.timers.base import Sampling, Task, Timer
 _WARMUP_BATCH_S = 0.02
 
 
-@dataclass
-class Fixed:
-    warmup: int
-    iterations: int
-    sync: str
-    pause_s: float = 0.0
-    warmup_s: float | None = None
-    use_mean: bool = False
+class Fixed(FixedSpec):
     style = "exact"
     agrees = True
 

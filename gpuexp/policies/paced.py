@@ -8,11 +8,12 @@ import time
 from array import array
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from resource import RUSAGE_THREAD, getrusage
 
 from gpuexp.policies.base import Measurement, Phase
 from gpuexp.policies.median import median_of
+from gpuexp.policies.specs import PacedSpec
 from gpuexp.results.statistics import consecutive_blocks
 from gpuexp.results.step_log import StepLog
 from gpuexp.timers.base import Sampling, Task, Timer, traits_of
@@ -80,15 +81,7 @@ class ThreadEvents:
             self._gc_s += time.monotonic() - self._gc_start_s
 
 
-@dataclass
-class Paced:
-    period_us: float | None
-    iterations: int
-    warmup: int
-    wait: str
-    disable_gc: bool
-    # Not used here: the search for spikes reads it from the config afterwards.
-    spike_factor: float
+class Paced(PacedSpec):
     style = "paced"
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
@@ -108,7 +101,7 @@ class Paced:
             self._run(task, time_one, events, StepLog.allocate(self.warmup - first_calls), 0)
             phases = [Phase.since(start_s, "warmup", self.warmup)]
             start_s = time.monotonic()
-            self._run(task, time_one, events, log, (self.period_us or 0) / 1e6)
+            self._run(task, time_one, events, log, self.period_s)
             phases.append(Phase.since(start_s, "window", self.iterations))
         # A list of a million floats would take four times the memory.
         samples = array("d", log.time_s.tobytes())

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from statistics import median
 
 from gpuexp.policies.median import median_of
@@ -52,10 +53,5 @@ def paired_ratio(
 
 def _outermost_rank(count: int) -> int | None:
     """The rank of the interval's ends among sorted values. None if there are too few values."""
-    rank, below = None, 0.0
-    for tried in range(count):
-        below += math.comb(count, tried) / 2**count
-        if below > _TAIL:
-            break
-        rank = tried
-    return rank
+    tails = accumulate(math.comb(count, below) / 2**count for below in range(count))
+    return max((rank for rank, tail in enumerate(tails) if tail <= _TAIL), default=None)

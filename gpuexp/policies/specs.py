@@ -35,17 +35,20 @@ def least_window_samples(sample_s: float) -> int:
     return max(_FEWEST_SAMPLES, int(_LONGEST_STRETCH_S / sample_s))
 
 
-@dataclass
+@dataclass(kw_only=True)
 class PolicySpec(ComponentSchema):
-    """Its fields are the policy's keys. This class itself stands for a plugin's policy."""
+    """A policy extends its spec, whose fields are its keys. This class stands for a plugin's."""
 
     # It keeps the device busy for a window, which monitors then watch.
     is_continuous: ClassVar[bool] = False
     needs_own_process: ClassVar[bool] = False
     # Modules that the fork server imports, since an import must not fall between two samples.
     preload: ClassVar[Sequence[str]] = ("scipy.special",)
+    against_noise: ClassVar[str] = ""
 
-    cache: str = key("hot, or cold to flush the cache before each call", one_of("hot", "cold"))
+    cache: str = key(
+        "hot, or cold to flush the cache before each call", one_of("hot", "cold"), default="hot"
+    )
 
     def runs_back_to_back(self) -> bool:
         """Whether it queues calls without waiting for each."""
@@ -64,11 +67,12 @@ class PolicySpec(ComponentSchema):
 
     def remedies(self) -> dict[str, str]:
         """By a finding's code: what to try under this policy."""
-        return {}
+        return {"noisy": self.against_noise}
 
 
 @dataclass
 class SustainedSpec(PolicySpec):
+    against_noise = "a longer policy.window_s"
     is_continuous, preload = True, ()
 
     settle_s: float | None = key(
@@ -78,10 +82,13 @@ class SustainedSpec(PolicySpec):
     sample_s: float | None = key(
         "Length of a sample; null is a 50th of the window",
         positive,
+        default=None,
         follows="window_s",
         is_open=True,
     )
-    duty_cycle: float = key("Share of each sample under load; the rest is idle", between(0.001, 1))
+    duty_cycle: float = key(
+        "Share of each sample under load; the rest is idle", between(0.001, 1), default=1.0
+    )
 
     def runs_back_to_back(self) -> bool:
         return self.cache != "cold"  # a flush before each call keeps the calls apart
@@ -94,12 +101,11 @@ class SustainedSpec(PolicySpec):
         is_partial = (self.duty_cycle or 1) < 1
         return {"duty_cycle": ("duty cycle {}", f"{self.duty_cycle:g}")} if is_partial else {}
 
-    def remedies(self) -> dict[str, str]:
-        return {"noisy": "a longer policy.window_s"}
-
 
 @dataclass
 class BurstSpec(PolicySpec):
+    against_noise = "a longer policy.time_limit_s"
+
     load_s: float = key("Load per burst, at least one call", positive)
     idle_s: float = key("Idle gap before each burst", at_least(0))
     min_bursts: int = key("Bursts before the interval is trusted", at_least(2))
@@ -109,18 +115,17 @@ class BurstSpec(PolicySpec):
     def duration_s(self, on_gpu: bool, step_s: float) -> float:
         return self.min_bursts * (self.idle_s + max(self.load_s, step_s))
 
-    def remedies(self) -> dict[str, str]:
-        return {"noisy": "a longer policy.time_limit_s"}
-
 
 @dataclass
 class FixedSpec(PolicySpec):
+    against_noise = "more policy.iterations and policy.warmup"
+
     warmup: int = key("Untimed calls", at_least(0))
-    warmup_s: float | None = key("Further untimed calls, for this long", positive)
     iterations: int = key("Timed calls", positive)
-    pause_s: float = key("Idle gap between the warm-up and the timed calls", at_least(0))
     sync: str = key("Wait for the device after each call, or at the end", one_of("each", "end"))
-    use_mean: bool = key("time_s is the mean of the samples, and not their median")
+    pause_s: float = key("Idle gap between the warm-up and the timed calls", at_least(0), default=0)
+    warmup_s: float | None = key("Further untimed calls, for this long", positive, default=None)
+    use_mean: bool = key("time_s is the mean of the samples, and not their median", default=False)
 
     def runs_back_to_back(self) -> bool:
         return self.sync == "end"
@@ -135,12 +140,10 @@ class FixedSpec(PolicySpec):
     def duration_s(self, on_gpu: bool, step_s: float) -> float:
         return (self.warmup + self.iterations) * step_s + self.pause_s + (self.warmup_s or 0)
 
-    def remedies(self) -> dict[str, str]:
-        return {"noisy": "more policy.iterations and policy.warmup"}
-
 
 @dataclass
 class PacedSpec(PolicySpec):
+    against_noise = "more policy.iterations"
     # An earlier point's profiler would leave every launch slower.
     needs_own_process = True
 
@@ -174,20 +177,19 @@ class PacedSpec(PolicySpec):
 
     def remedies(self) -> dict[str, str]:
         spin = {"latency_spikes": "policy.wait=spin, since a CPU that has slept is slow to wake"}
-        return {"noisy": "more policy.iterations"} | (spin if self.wait == "sleep" else {})
+        return super().remedies() | (spin if self.wait == "sleep" else {})
 
 
 @dataclass
 class TurnsSpec(PolicySpec):
+    against_noise = "a longer policy.time_limit_s"
+
     min_turns: int = key("Calls of each side before the interval is trusted", at_least(4))
     target_ci: float = key("Stop once the speed-up's 95% interval is within this share", positive)
     time_limit_s: float = key("Or stop after this long, but not before min_turns", positive)
 
     def duration_s(self, on_gpu: bool, step_s: float) -> float:
         return self.time_limit_s
-
-    def remedies(self) -> dict[str, str]:
-        return {"noisy": "a longer policy.time_limit_s"}
 
 
 POLICY_SPECS: dict[str, type[PolicySpec]] = {

@@ -7,7 +7,7 @@ from statistics import fmean
 from gpuexp.errors import UnsupportedError
 from gpuexp.policies.base import Measurement, Phase
 from gpuexp.policies.pace import measure_pace, warm_up
-from gpuexp.policies.specs import default_durations_s, least_window_samples
+from gpuexp.policies.specs import SustainedSpec, default_durations_s, least_window_samples
 from gpuexp.results.statistics import allowing_for_skew, mean_interval
 from gpuexp.timers.base import Sampling, Task, Timer, Traits, traits_of
 
@@ -16,12 +16,7 @@ _SAMPLES_PER_WINDOW = 50
 _FIRST_GUESS_SHARE = 0.8
 
 
-@dataclass
-class Sustained:
-    settle_s: float | None
-    window_s: float | None
-    sample_s: float | None = None
-    duty_cycle: float = 1.0
+class Sustained(SustainedSpec):
     style = "continuous"
     agrees = True
 

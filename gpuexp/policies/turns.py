@@ -1,11 +1,11 @@
 """Times single calls, two at a time, until the speed-up (or else the time) is precise enough."""
 
 import time
-from dataclasses import dataclass
 
 from gpuexp.policies.base import Measurement, Phase
 from gpuexp.policies.median import Median, median_of
 from gpuexp.policies.pace import warm_up
+from gpuexp.policies.specs import TurnsSpec
 from gpuexp.results.statistics import consecutive_blocks
 from gpuexp.timers.base import Sampling, Task, Timer
 
@@ -15,11 +15,7 @@ _OVERTIME_FACTOR, _MIN_TURNS_IF_SLOW = 10, 8
 _GROWTH = 0.15
 
 
-@dataclass
-class Turns:
-    min_turns: int
-    target_ci: float
-    time_limit_s: float
+class Turns(TurnsSpec):
     style = "isolated"
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
@@ -31,9 +27,8 @@ class Turns:
             samples += timer.time(task, Sampling(2))
             if len(samples) >= next_check:
                 next_check = round(len(samples) * (1 + _GROWTH))
-                stop_reason = (
-                    "confidence_reached" if self._is_precise_enough(task, samples) else None
-                )
+                if self._is_precise_enough(task, samples):
+                    stop_reason = "confidence_reached"
             if not stop_reason and self._is_out_of_time(time.monotonic() - start_s, len(samples)):
                 stop_reason = "time_limit"
         phases.append(Phase.since(start_s, "burst", len(samples)))

@@ -1,6 +1,7 @@
 """Builds the object that a config option names. Built-ins and plugins come the same way."""
 
 import pkgutil
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,15 +20,15 @@ BUILT_IN_CLASSES = {
     "inputs/normal": "gpuexp.workloads.inputs.Normal",
     "inputs/constant": "gpuexp.workloads.inputs.Constant",
     "inputs/uniform": "gpuexp.workloads.inputs.Uniform",
-    "monitor/clocks": "gpuexp.monitors.clocks.ClockMonitor",
+    "monitor/clocks": "gpuexp.monitors.gauges.ClockMonitor",
     "monitor/energy": "gpuexp.monitors.energy.EnergyMonitor",
-    "monitor/health": "gpuexp.monitors.health.HealthMonitor",
-    "monitor/links": "gpuexp.monitors.links.LinkMonitor",
+    "monitor/health": "gpuexp.monitors.gauges.HealthMonitor",
+    "monitor/links": "gpuexp.monitors.gauges.LinkMonitor",
     "monitor/memory": "gpuexp.monitors.memory.MemoryMonitor",
-    "monitor/neighbours": "gpuexp.monitors.neighbours.NeighbourMonitor",
+    "monitor/neighbours": "gpuexp.monitors.gauges.NeighbourMonitor",
     "monitor/polled_power": "gpuexp.monitors.polled_power.PolledPowerMonitor",
     "monitor/trace": "gpuexp.monitors.trace.TraceMonitor",
-    "monitor/utilization": "gpuexp.monitors.utilization.UtilizationMonitor",
+    "monitor/utilization": "gpuexp.monitors.gauges.UtilizationMonitor",
     "policy/burst": "gpuexp.policies.burst.Burst",
     "policy/fixed": "gpuexp.policies.fixed.Fixed",
     "policy/paced": "gpuexp.policies.paced.Paced",
@@ -55,23 +56,28 @@ BUILT_IN_CLASSES = {
     "workload/stream": "gpuexp.workloads.stream.Stream",
     "workload/transformer": "gpuexp.workloads.transformer.Transformer",
 }
-_BASES = {path: base for base, path in BUILT_IN_CLASSES.items()}
-
-
-def class_path(option: Mapping[str, Any]) -> str:
-    return option.get(TARGET_KEY) or BUILT_IN_CLASSES[option[BASE_KEY]]
 
 
 def without_built_in_path(option: dict[str, Any]) -> dict[str, Any]:
     """Keeps `_target_` only if it names a class of the user's."""
     target = option.get(TARGET_KEY, "")
-    if target is not None and str(target) not in _BASES:
+    base = _BASES.get(_without_module(str(target)))
+    if target is not None and base is None:
         return option
     rest = {key: value for key, value in option.items() if key != TARGET_KEY}
-    return rest | {BASE_KEY: _BASES[target]} if target else rest
+    return rest | {BASE_KEY: base} if base else rest
+
+
+def _without_module(path: str) -> str:
+    """Format 1 stored the paths of classes, some of which have since moved within their package."""
+    return re.sub(r"^(gpuexp\.\w+)\.\w+\.", r"\1.", path)
+
+
+_BASES = {_without_module(path): base for base, path in BUILT_IN_CLASSES.items()}
 
 
 def build_component(option: Mapping[str, Any], *also_reserved: str) -> Any:
     reserved = (*RESERVED_KEYS, "name", *also_reserved)
     arguments = {key: value for key, value in option.items() if key not in reserved}
-    return pkgutil.resolve_name(class_path(option))(**arguments)
+    path = option.get(TARGET_KEY) or BUILT_IN_CLASSES[option[BASE_KEY]]
+    return pkgutil.resolve_name(path)(**arguments)

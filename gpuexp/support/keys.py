@@ -42,7 +42,7 @@ def key(
     follows: str | None = None,
     is_open: bool = False,
 ) -> Any:
-    """A workload's keys have their defaults here, and all other keys in conf/.
+    """A workload's keys have their defaults here. For all other keys, the value in conf/ wins.
 
     A "subject" names what is measured, such as a model. Points that differ in a "job" do different
     work, so they are not ranked together. A key that `follows` another is ignored with it by

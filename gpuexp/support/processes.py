@@ -6,7 +6,10 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
+from typing import Any
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _KILL_LIMIT_S = 2
@@ -24,6 +27,25 @@ def module_environment() -> dict[str, str]:
         return dict(os.environ)
     paths = [str(_ROOT), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     return {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
+
+
+def start_connected(
+    module: str, *descriptors: int, **more: Any
+) -> tuple[subprocess.Popen[bytes], Connection]:
+    """Runs a module. Its arguments are the descriptor of its end of the connection, and these."""
+    ours, theirs = Pipe()
+    with theirs:
+        passed = (theirs.fileno(), *descriptors)
+        command, variables = module_command(module, *map(str, passed)), module_environment()
+        more |= {"stdin": subprocess.DEVNULL, "pass_fds": passed}
+        return subprocess.Popen(command, env=variables, **more), ours
+
+
+def receive(connection: Connection) -> Any:
+    """None once the other side has gone."""
+    with suppress(EOFError, OSError):
+        return connection.recv()
+    return None
 
 
 def user_environment() -> dict[str, str]:
@@ -54,16 +76,9 @@ def _prctl(option: int, value: int) -> None:
         ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), *[ctypes.c_ulong(0)] * 3)
 
 
-def die_with_parent() -> None:
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-
-
-def outlive_parent() -> None:
-    _prctl(_PR_SET_PDEATHSIG, 0)
-
-
-def adopt_orphans() -> None:
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+die_with_parent = partial(_prctl, _PR_SET_PDEATHSIG, signal.SIGKILL)
+outlive_parent = partial(_prctl, _PR_SET_PDEATHSIG, 0)
+adopt_orphans = partial(_prctl, _PR_SET_CHILD_SUBREAPER, 1)
 
 
 def has_spare_cores() -> bool:

@@ -6,15 +6,14 @@ recorded on a healthy H100. A fault replaces one by a value from nvml.h, for wan
 
 import csv
 import json
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import pynvml
 
 from gpuexp.hardware import sensors
 from gpuexp.monitors.base import Observation
-from gpuexp.monitors.health import HealthMonitor
-from gpuexp.monitors.poller import _Poller
+from gpuexp.monitors.gauges import HealthMonitor
+from gpuexp.monitors.poller import Poller
 from gpuexp.monitors.readings import Readings
 from gpuexp.results.statistics import mean_interval
 from harness.paths import DATA
@@ -60,18 +59,13 @@ def state_report(device=H100, **answers):
     answers = {call["get"]: _recorded(call["get"]) for call in HEALTHY_NVML} | answers
     functions = {f"nvmlDeviceGet{name}": _answering(answer) for name, answer in answers.items()}
     monitor, readings = HealthMonitor(), Readings()
-    request = {"sensors": [vars(sensor) for sensor in monitor.start(device)], "device": device}
 
-    def keep(_, time_s, values):
+    def keep(time_s, values):
         for channel, value in values.items():
             readings.add(channel, time_s, value)
 
-    with (
-        patch.multiple(pynvml, **functions),
-        patch.object(sensors, "handle_of", str),
-        patch.object(_Poller, "_write", keep),
-    ):
-        poller = _Poller(request, SimpleNamespace())
+    with patch.multiple(pynvml, **functions), patch.object(sensors, "handle_of", str):
+        poller = Poller([vars(sensor) for sensor in monitor.start(device)], device, keep)
         poller.poll_due()
         poller.poll_last()
     return report_of(monitor, Observation(device, observe().timeline, readings))

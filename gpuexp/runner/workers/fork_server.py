@@ -23,8 +23,9 @@ from typing import Any, NamedTuple, NoReturn
 
 import psutil
 
-from gpuexp.runner.workers.server_process import Ended, Prepare, RunPoint, receive
-from gpuexp.support.processes import adopt_orphans, die_with_parent, kill_group, outlive_parent
+from gpuexp.runner.workers.server_process import Ended, Prepare, RunPoint
+from gpuexp.support import processes
+from gpuexp.support.processes import receive
 
 _LONGEST_WAIT_S = 3600
 _LISTING_LIMIT_S = 120
@@ -50,7 +51,7 @@ class Server:
         signal.set_wakeup_fd(self._signal_sink.fileno())
         signal.signal(signal.SIGCHLD, lambda *_: None)
         # Orphans come to this process, so even a daemon that a step started can be found.
-        adopt_orphans()
+        processes.adopt_orphans()
 
     def serve(self) -> None:
         try:
@@ -75,7 +76,7 @@ class Server:
         gc.collect()  # so that a step does not pay for collecting the imports' garbage
         gpus = self._wait(lister, _LISTING_LIMIT_S)[1] if lister else []
         self._end_worker()
-        outlive_parent()  # to clean up if the runner is killed
+        processes.outlive_parent()  # to clean up if the runner is killed
         self._runner.send((gpus, started_cuda))
 
     def _run(self, job: RunPoint) -> None:
@@ -128,7 +129,7 @@ class Server:
     def _become_worker(self, server: Connection) -> NoReturn:
         try:
             os.setsid()
-            die_with_parent()
+            processes.die_with_parent()
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             for channel in (self._runner, self._signals, self._signal_sink):
@@ -149,7 +150,7 @@ class Server:
         worker, self._worker = self._worker, None
         if worker is None:
             return
-        kill_group(worker.pid)
+        processes.kill_group(worker.pid)
         worker.connection.close()
         with suppress(ChildProcessError):  # it has been waited for
             if os.waitpid(worker.pid, os.WNOHANG)[0] == 0:
@@ -190,12 +191,12 @@ def request_stacks(pid: int) -> None:
     deadline_s = time.monotonic() + _STACKS_LIMIT_S
     with suppress(psutil.NoSuchProcess):
         worker = psutil.Process(pid)
-        processes = [*worker.children(recursive=True), worker]
-        for process in reversed(processes):
+        tree = [*worker.children(recursive=True), worker]
+        for process in reversed(tree):
             with suppress(psutil.Error):
                 process.suspend()
         # A program that the step started has no such handler.
-        for process in processes:
+        for process in tree:
             with suppress(psutil.Error):
                 if process.cmdline() == worker.cmdline():
                     _request_stack(process, deadline_s)
@@ -219,7 +220,7 @@ def _wait_while(condition: Callable[[], bool], deadline_s: float) -> None:
 
 
 def main() -> None:
-    die_with_parent()  # until it is prepared, there is nothing to clean up
+    processes.die_with_parent()  # until it is prepared, there is nothing to clean up
     runner = Connection(int(sys.argv[1]))
     os.set_inheritable(runner.fileno(), False)
     for stream in (sys.stdout, sys.stderr):  # a crash must not lose what the step printed

@@ -6,12 +6,11 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from gpuexp.hardware.gpu import Gpu
-from gpuexp.support.processes import end_within, kill_group, module_command, module_environment
+from gpuexp.support.processes import end_within, kill_group, receive, start_connected
 
 # The fork server replies to this request once the worker has released its GPU.
 END_WORKER = "end_worker"
@@ -48,13 +47,6 @@ class Ended(NamedTuple):
     # 0 if the worker replied, and None if it timed out.
     exit_code: int | None
     stays: bool
-
-
-def receive(connection: Connection) -> Any:
-    """None once the other side has gone."""
-    with suppress(EOFError, OSError):
-        return connection.recv()
-    return None
 
 
 class ServerDiedError(Exception):
@@ -152,17 +144,12 @@ class ServerProcess:
         if self._process:
             return
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._server, theirs = Pipe()
-        with theirs:
-            self._process = subprocess.Popen(
-                module_command("gpuexp.runner.workers.fork_server", str(theirs.fileno())),
-                env=module_environment(),
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                start_new_session=True,  # Ctrl-C is for the runner to handle
-            )
+        self._process, self._server = start_connected(
+            "gpuexp.runner.workers.fork_server",
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,  # Ctrl-C is for the runner to handle
+        )
 
     def _send(self, request: Prepare | RunPoint | str) -> None:
         if self.is_aborted:

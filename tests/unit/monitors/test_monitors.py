@@ -7,9 +7,8 @@ import gpuexp
 from gpuexp.findings.caveats import power_protocol_biased
 from gpuexp.hardware import sensors
 from gpuexp.measuring.monitoring import Monitors
-from gpuexp.monitors.clocks import ClockMonitor
+from gpuexp.monitors.gauges import ClockMonitor, UtilizationMonitor
 from gpuexp.monitors.polled_power import PolledPowerMonitor
-from gpuexp.monitors.utilization import UtilizationMonitor
 from gpuexp.planning.building import build_plan
 from gpuexp.results.record import Record
 from harness.recorded_sensors import observe, reference, report_of
@@ -30,7 +29,7 @@ def test_unsupported_metric_costs_only_itself():
     assert report.metrics["throttled_power"] == 1
     assert 1300 < report.metrics["sm_clock_mhz"] < 1420
     assert report.unavailable["temperature_c"] == "NVML: Not Supported."
-    assert report.metrics.keys() | report.unavailable.keys() == set(ClockMonitor.metrics)
+    assert report.metrics.keys() | report.unavailable.keys() == set(ClockMonitor().metrics)
 
 
 def polled(observation, sensor="usage", lead_in_s=0.0, statistic="mean"):

@@ -45,7 +45,8 @@ def assert_kept(stored, read):
     assert not [v for k, v in after.items() if k.endswith("_target_") and v.startswith("gpuexp.")]
     for key, value in before.items():
         if key.endswith("._target_") and value.startswith("gpuexp."):
-            assert BUILT_IN_CLASSES[after[key.replace("_target_", "_base_")]] == value
+            path = BUILT_IN_CLASSES[after[key.replace("_target_", "_base_")]]
+            assert path.rpartition(".")[2] == value.rpartition(".")[2]
         elif key != "format":
             assert after[key] == value, key
 
