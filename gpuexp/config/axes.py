@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -62,6 +62,11 @@ class Axis:
     def is_swept(self) -> bool:
         return len(self.values) > 1 or self.in_case
 
+    @property
+    def part(self) -> str:
+        """The group, or the top-level key, that it sets."""
+        return self.key.partition(".")[0]
+
     def picking_from(self, known: Collection[Any]) -> "Axis":
         """Replaces each value by the study's own spelling of it, such as "2.10" or another case."""
         fold = str if _is_untyped(self.key) else str.lower
@@ -97,33 +102,21 @@ def override_keys(overrides: Sequence[str]) -> list[str]:
 
 def parse_axes(overrides: Sequence[str], catalog: Catalog, multirun: bool) -> list[Axis]:
     # As in Hydra, the last override of a key wins.
-    heads = {head.key: head for head in (_head(text, catalog) for text in overrides)}.values()
-    lengths = []
-    for head in heads:
-        with _reading(head.text):
-            lengths.append(_range_length(head.key, head.text.partition("=")[2]))
-    if max(lengths, default=0) > MAX_POINTS and multirun:  # too long to list
-        pairs = zip(heads, lengths, strict=True)
-        refuse_above_limit(math.prod(n or len(_axis(head, catalog).values) for head, n in pairs))
-    return [_axis(head, catalog, multirun) for head in heads]
+    last, axes = dict(zip(override_keys(overrides), overrides, strict=True)), []
+    for text in last.values():
+        try:
+            axes.append(_axis(text, catalog, multirun))
+        except UnreadableError as error:
+            raise ConfigError(
+                f"Cannot read '{text}': {error}. Write key=value or key=a,b; quote a value that "
+                "holds a comma or starts with a bracket, as in \"key='a,b'\"."
+            ) from error
+    return axes
 
 
-@contextmanager
-def _reading(text: str) -> Iterator[None]:
-    try:
-        yield
-    except UnreadableError as error:
-        raise ConfigError(
-            f"Cannot read '{text}': {error}. Write key=value or key=a,b; quote a value that holds "
-            "a comma or starts with a bracket, as in \"key='a,b'\"."
-        ) from error
-
-
-def _head(text: str, catalog: Catalog) -> Axis:
-    """The override's key and prefixes, without its values."""
-    typed_key, equals, _ = text.partition("=")
-    with _reading(text):
-        head = _parse_override(f"{typed_key}=x" if equals else typed_key)
+def _axis(text: str, catalog: Catalog, multirun: bool) -> Axis:
+    typed_key, equals, values = text.partition("=")
+    head = _parse_override(f"{typed_key}=x" if equals else typed_key)
     if head.is_hydra_override() or head.package is not None:
         raise ConfigError(
             f"'{text}' is not supported: of Hydra's own settings, only the launcher applies. "
@@ -132,15 +125,10 @@ def _head(text: str, catalog: Catalog) -> Axis:
     key, forces = head.key_or_group, head.is_force_add()
     if (is_group := key in catalog.files) and head.is_delete():
         raise ConfigError(f"'{text}': every point needs a {key}. Choose one with {key}=NAME.")
-    return Axis(key, text, is_group, [], head.is_add() or forces, head.is_delete(), forces)
-
-
-def _axis(head: Axis, catalog: Catalog, multirun: bool = True) -> Axis:
-    with _reading(head.text):
-        typed = _typed(head.key, head.text.partition("=")[2], catalog)
-    if len(typed) > 1 and not multirun:
-        raise ConfigError(f"'{head.text}' has several values. Add -m to sweep over them.")
-    return _with_values(head, typed, catalog)
+    if len(typed := _typed(key, values, catalog)) > 1 and not multirun:
+        raise ConfigError(f"'{text}' has several values. Add -m to sweep over them.")
+    axis = Axis(key, text, is_group, [], head.is_add() or forces, head.is_delete(), forces)
+    return _with_values(axis, typed, catalog)
 
 
 def axes_of_mapping(section: dict[str, Any], catalog: Catalog) -> list[Axis]:
@@ -258,29 +246,20 @@ def _value(key: str, text: str, depth: int) -> Any:
     return override.value()
 
 
-def _range_length(key: str, text: str) -> int:
-    """The number of values in a range(), without listing them. 0 for any other text."""
-    if not _is_function(key, text):
-        return 0
-    sweep = _parse_override(f"{key}={text}").value()
-    if not isinstance(sweep, RangeSweep) or sweep.start is None or sweep.stop is None:
-        return 0
-    steps = (sweep.stop - sweep.start) / sweep.step if sweep.step else math.nan
-    if not math.isfinite(steps):
-        raise ConfigError(f"'{key}={text}' never ends. Give finite bounds and a step.")
-    return max(0, math.ceil(steps))
-
-
 def _typed(key: str, text: str, catalog: Catalog) -> list[Any]:
     """The values after =, with a function's listed."""
     if not _is_function(key, text):
         return typed_values(key, text)
     override = _parse_override(f"{key}={text}")
-    refuse_above_limit(_range_length(key, text), or_more=True)
     if not override.is_sweep_override():
         return [override.value()]
-    if isinstance(glob := override.value(), Glob):
-        return list(glob.filter(list(catalog.files.get(key, []))))
+    if isinstance(sweep := override.value(), Glob):
+        return list(sweep.filter(list(catalog.files.get(key, []))))
+    if isinstance(sweep, RangeSweep) and sweep.start is not None and sweep.stop is not None:
+        steps = (sweep.stop - sweep.start) / sweep.step if sweep.step else math.nan
+        if not math.isfinite(steps):
+            raise ConfigError(f"'{key}={text}' never ends. Give finite bounds and a step.")
+        refuse_above_limit(math.ceil(steps), or_more=True)  # before it is listed
     if not override.is_discrete_sweep():
         raise ConfigError(f"'{override.input_line}' cannot be listed. Use range() or a,b,c.")
     values = list(override.sweep_iterator())

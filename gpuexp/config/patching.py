@@ -161,14 +161,14 @@ class Patcher:
         self.keys = {axis.key for axis in axes}
         self._working: DictConfig | None = None
         self._parts: dict[str, Any] = {}
-        self._varying = {_part(axis) for axis in axes if axis.is_swept and not axis.is_group}
+        self._varying = {axis.part for axis in axes if axis.is_swept and not axis.is_group}
         self._interpolated: set[str] = set()
         # The copy cannot be reused if one point would affect the next: a mapping is
         # merged into what is there, and a key can be deleted only once.
         self._copies_each_time = any(
             axis.deletes or (axis.is_swept and any(isinstance(v, dict) for v in axis.values))
             for axis in axes
-            if _part(axis) in self._varying
+            if axis.part in self._varying
         )
 
     def patch(self, values: Mapping[str, Any]) -> tuple[Settings, Config]:
@@ -179,7 +179,7 @@ class Patcher:
         swept = {}
         for axis in self._axes:
             value = values[axis.key]
-            if not axis.is_group and (is_fresh or _part(axis) in self._varying):
+            if not axis.is_group and (is_fresh or axis.part in self._varying):
                 value = set_key(self._working, axis, value)
             if axis.is_swept:
                 swept[axis.key] = value
@@ -194,7 +194,10 @@ class Patcher:
     def _resolved(self, config: DictConfig, names: Collection[str]) -> dict[str, Any]:
         try:
             check_limits(config, only=names)
-            parts = {name: _plain(config[name]) for name in names}
+            parts = {name: config[name] for name in names}
+            for name, part in parts.items():
+                if OmegaConf.is_config(part):
+                    parts[name] = OmegaConf.to_container(part, resolve=True, throw_on_missing=True)
         except OmegaConfBaseException as error:
             raise ConfigError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
         if parts.get("repeats", AUTO) != AUTO:  # it has no type that would convert 03 or 1e1
@@ -211,13 +214,3 @@ def _by_base(option: dict[str, Any]) -> dict[str, Any]:
     if option.keys() & RESERVED_KEYS:
         return without_built_in_path(option)
     return {k: without_built_in_path(v) if isinstance(v, dict) else v for k, v in option.items()}
-
-
-def _part(axis: Axis) -> str:
-    return axis.key.partition(".")[0]
-
-
-def _plain(node: Any) -> Any:
-    if OmegaConf.is_config(node):
-        return OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
-    return node

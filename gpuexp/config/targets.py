@@ -24,9 +24,9 @@ def import_folders(config_dirs: Sequence[Path]) -> list[str]:
 
 
 class TargetChecker:
-    def __init__(self, folders: Sequence[str]) -> None:
+    def __init__(self, folders: Sequence[str], is_on: bool = True) -> None:
         self.folders = list(folders)
-        self.check = cache(self._check)
+        self.check = cache(self._check if is_on else lambda key, target: None)
 
     def _check(self, key: str, target: str) -> None:
         if not _DOTTED_NAME.fullmatch(target):

@@ -30,9 +30,8 @@ class EmptyValue(Unquoted):
 class _Loader(yaml.SafeLoader):
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
-        return (
-            _UNQUOTED_TAG if kind is yaml.ScalarNode and implicit[0] and tag != _MERGE_TAG else tag
-        )
+        is_plain = kind is yaml.ScalarNode and implicit[0]
+        return _UNQUOTED_TAG if is_plain and tag != _MERGE_TAG else tag
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -81,7 +80,13 @@ def parse_yaml(text: str) -> Any:
         documents = [one for one in yaml.load_all(text, _Loader) if not isinstance(one, EmptyValue)]
         _count_values(documents, _MAX_VALUES)
     except yaml.MarkedYAMLError as error:
-        raise ConfigError(_problem(error)) from error
+        mark, start = error.problem_mark, error.context_mark
+        where = f" on line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        context = f" ({error.context}, from line {start.line + 1})" if start else ""
+        raise ConfigError(
+            f"The YAML is broken{where}: {error.problem}{context}. Indent with spaces, and quote "
+            "text that holds ': ' or starts with a bracket."
+        ) from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(f"It cannot be read as YAML: {str(error).splitlines()[0]}.") from error
     if len(documents) > 1:
@@ -96,16 +101,6 @@ def _count_values(value: Any, allowed: int) -> int:
     if count > allowed:
         raise ConfigError(f"It holds over {_MAX_VALUES:,} values, with its aliases. Split it.")
     return count
-
-
-def _problem(error: yaml.MarkedYAMLError) -> str:
-    mark, start = error.problem_mark, error.context_mark
-    where = f" on line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-    context = f" ({error.context}, from line {start.line + 1})" if start else ""
-    return (
-        f"The YAML is broken{where}: {error.problem}{context}. Indent with spaces, and quote text "
-        "that holds ': ' or starts with a bracket."
-    )
 
 
 def redact_yaml(text: str) -> str:

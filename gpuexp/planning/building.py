@@ -151,13 +151,19 @@ def _read_tuning(variants: Sequence[Variant]) -> Tuning | None:
             f"tune.{goals[0]} searches the swept keys, and this run has one point. Give a key "
             "several values, as in workload.args.block=32,64,128, and add -m."
         )
+    for side in ("at_most", "at_least"):
+        for name, bound in keys[side].items():
+            if type(bound) not in (int, float):
+                raise ConfigError(
+                    f"tune.{side}.{name}={bound}: it must be a number, in the metric's own unit."
+                )
     metric = keys[goals[0]]
     tuning = Tuning(
         metric,
         maximizes=goals == ["maximize"],
         trials=0,
-        at_most=_bounds(keys, "at_most"),
-        at_least=_bounds(keys, "at_least"),
+        at_most=keys["at_most"],
+        at_least=keys["at_least"],
         repeats=_FINALIST_REPEATS if config["repeats"] == 1 else config["repeats"],
         seed=config["seed"] if keys["seed"] is None else keys["seed"],
         choices=len(variants),
@@ -175,15 +181,6 @@ def _size_keys(metric: str, variants: Sequence[Variant]) -> list[str]:
     is_rate = "/" in describe(metric).unit or bool(_RATE.search(metric))
     swept = dict.fromkeys(key for variant in variants for key in variant.swept)
     return [k for k in swept if k in _PROBLEM_KEYS or (not is_rate and _SIZE_KEY.fullmatch(k))]
-
-
-def _bounds(keys: Option, side: str) -> dict[str, float]:
-    for name, bound in keys[side].items():
-        if type(bound) not in (int, float):
-            raise ConfigError(
-                f"tune.{side}.{name}={bound}: it must be a number, in the metric's own unit."
-            )
-    return dict(keys[side])
 
 
 def require_tunable(configs: Sequence[Config], launcher: Option | None) -> None:

@@ -125,7 +125,7 @@ def _own_size_hint(axis: Axis, known_keys: Sequence[str]) -> str:
 
 def _owner(axis: Axis, catalog: Catalog) -> str | None:
     """The GROUP=OPTION that would provide the axis's key, if there is one."""
-    group = axis.key.partition(".")[0]
+    group = axis.part
     # A workload may bring sizes of its own.
     for owner_group in (group, "workload") if group == "shape" else (group,):
         for option in catalog.files.get(owner_group, {}):
@@ -159,7 +159,8 @@ def _shapes(shape: Option) -> list[Option]:
     """One shape, or each of a list or a sample. A size that the user gave overrides theirs."""
     if "index" not in shape:
         return [_with_mnk(shape)]
-    entries = _entries(shape)
+    size_keys = [*_ENTRY_KEYS, *own_size_names(shape)]
+    entries = _entries(shape, size_keys)
     if shape["index"] is not None and shape["index"] not in range(len(entries)):
         raise ConfigError(
             f"shape.index={shape['index']}: there are {len(entries)} shapes, counted from 0."
@@ -167,12 +168,8 @@ def _shapes(shape: Option) -> list[Option]:
     given = {key: value for key, value in _with_mnk(shape).items() if value is not None}
     given.pop("shapes", None)  # every record would repeat the list
     indices = range(len(entries)) if shape["index"] is None else [shape["index"]]
-    blank = dict.fromkeys(_entry_keys(shape))
+    blank = dict.fromkeys(size_keys)
     return [blank | _with_mnk(entries[index]) | given | {"index": index} for index in indices]
-
-
-def _entry_keys(shape: Option) -> list[str]:
-    return [*_ENTRY_KEYS, *own_size_names(shape)]
 
 
 def _with_mnk(shape: Option) -> Option:
@@ -182,7 +179,7 @@ def _with_mnk(shape: Option) -> Option:
     return shape | sizes
 
 
-def _entries(shape: Option) -> list[Option]:
+def _entries(shape: Option, size_keys: list[str]) -> list[Option]:
     keys = ("distribution", "count", "low", "high", "multiple", "seed")
     if "shapes" not in shape and shape.keys() >= {*keys}:
         if shape["low"] > shape["high"] or shape["multiple"] > shape["high"]:
@@ -191,7 +188,7 @@ def _entries(shape: Option) -> list[Option]:
     if not (isinstance(shape.get("shapes"), list) and shape["shapes"]):
         example = "'shape.shapes=[[64,64,64],[128,64,32]]'"
         raise ConfigError(f"shape={shape['name']} needs shapes, as in {example}.")
-    return [_listed(entry, _entry_keys(shape)) for entry in shape["shapes"]]
+    return [_listed(entry, size_keys) for entry in shape["shapes"]]
 
 
 def _listed(entry: Any, keys: list[str]) -> Option:

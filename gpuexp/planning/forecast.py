@@ -56,7 +56,10 @@ def forecast(plan: Plan, followed: Mapping[int, Cost] = {}) -> Forecast:
         point_s = _point_s(config, on_gpu, step_s or 0.0)
         # Slurm's nodes may have more or less memory than this host.
         room_bytes = None if plan.launcher else gpu_bytes if on_gpu else host_bytes
-        if why := _why_no_fit(cost.memory_bytes, on_gpu, room_bytes):
+        if cost.memory_bytes and room_bytes and cost.memory_bytes > room_bytes:
+            needed, room = format_bytes(cost.memory_bytes), format_bytes(room_bytes)
+            room = f"the GPU has room for {room}" if on_gpu else f"this host has {room} free"
+            why = f"It needs {needed} or more, and {room}. Use a smaller shape."
             warnings[point.index] = "oom", why
             point_s = _PER_GPU_POINT_S if on_gpu else _PER_CPU_POINT_S
         elif point_s > timeout_s:
@@ -72,14 +75,6 @@ def _cost(config: Config, on_gpu: bool) -> Cost:
     if TARGET_KEY in option:  # a plugin may hold other tensors than the workload that it extends
         cost = replace(cost, memory_bytes=None)
     return workload_spec(option).cost or cost
-
-
-def _why_no_fit(needed: int | None, on_gpu: bool, room_bytes: float | None) -> str | None:
-    if not (needed and room_bytes and needed > room_bytes):
-        return None
-    room = f"the GPU has room for {format_bytes(room_bytes)}"
-    room = room if on_gpu else f"this host has {format_bytes(room_bytes)} free"
-    return f"It needs {format_bytes(needed)} or more, and {room}. Use a smaller shape."
 
 
 def _step_s(cost: Cost, dtype: str, on_gpu: bool, card: Card | None) -> float | None:

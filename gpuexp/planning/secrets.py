@@ -11,21 +11,13 @@ from gpuexp.config.values import map_leaves
 from gpuexp.errors import ConfigError
 from gpuexp.planning.expansion import Variant
 from gpuexp.results.stored import Config, as_parts
-from gpuexp.support.credentials import (
-    FROM_ENVIRONMENT,
-    MASK,
-    is_redacted,
-    is_secret_key,
-    learn,
-    learn_environment,
-    redact_tree,
-    secrets_in,
-)
+from gpuexp.support import credentials
+from gpuexp.support.credentials import MASK, is_redacted, learn, redact_tree, secrets_in
 
 
 def without_secrets(variants: Sequence[Variant]) -> list[Variant]:
     """Masks the secrets in swept values, from which labels are made. Configs keep theirs."""
-    learn_environment()
+    credentials.learn_environment()
     # Points share most parts of their configs, so look at each part once.
     parts = {(id(part), name): part for v in variants for name, part in v.config.items()}
     for (_, name), part in parts.items():
@@ -49,7 +41,7 @@ def _number_if_alike(key: str, values: Sequence[Any]) -> None:
         if isinstance(text, str) and is_redacted(text):
             learn(str(value), re.sub(r"\*\*\*\d*", f"{MASK}{number}", text, count=1))
         elif text != value:
-            for secret in secrets_in(value, key if is_secret_key(key) else ""):
+            for secret in secrets_in(value, key if credentials.is_secret_key(key) else ""):
                 learn(secret, f"{MASK}{number}")
 
 
@@ -68,11 +60,10 @@ def with_secrets(stored: Config) -> Config:
 
 
 def _read_variables(_: str, value: Any) -> Any:
-    return FROM_ENVIRONMENT.sub(_variable, value) if isinstance(value, str) else value
+    def read(found: re.Match[str]) -> str:
+        if not (text := os.environ.get(name := found[1])):
+            raise ConfigError(f"A config reads the variable {name}, which is not stored. Set it.")
+        learn(text, found[0])
+        return text
 
-
-def _variable(found: re.Match[str]) -> str:
-    if not (value := os.environ.get(found[1])):
-        raise ConfigError(f"A config reads the variable {found[1]}, which is not stored. Set it.")
-    learn(value, found[0])
-    return value
+    return credentials.FROM_ENVIRONMENT.sub(read, value) if isinstance(value, str) else value

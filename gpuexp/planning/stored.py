@@ -10,12 +10,7 @@ from gpuexp.config.catalog import Catalog
 from gpuexp.config.launcher import take_launcher
 from gpuexp.config.targets import TargetChecker
 from gpuexp.errors import ConfigError, located
-from gpuexp.planning.building import (
-    build_plan,
-    require_tunable,
-    with_experiment_from_environment,
-    with_repeats,
-)
+from gpuexp.planning import building
 from gpuexp.planning.expansion import Variant
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.rules import finish_point, require_installed
@@ -47,11 +42,11 @@ def plan_from_stored(
                 f"rerun takes the stored value of '{key}'. It can change {', '.join(ADJUSTABLE)}; "
                 "for anything else, run the command in the sweep's report."
             )
-    fresh = build_plan(overrides, config_dirs, multirun=False)
+    fresh = building.build_plan(overrides, config_dirs, multirun=False)
     folders = list(dict.fromkeys([*fresh.import_folders, *_stored_folders(sweep)]))
     targets, adjusted = TargetChecker(folders), []
     for variant in variants:
-        config = with_experiment_from_environment(variant.config)
+        config = building.with_experiment_from_environment(variant.config)
         # The old sweep keeps its name, since it may be someone's baseline.
         config = {**config, "output_dir": str(sweep.path.parent), "sweep_name": None}
         if config["tracking"].get("uri"):
@@ -63,7 +58,7 @@ def plan_from_stored(
         sweep.plan["swept_keys"],
         folders,
         sweep_settings(adjusted[0].config),
-        with_repeats(adjusted),
+        building.with_repeats(adjusted),
         study,
         sweep.plan["config_dirs"],
         rerun_of=sweep.path.name,
@@ -91,7 +86,7 @@ def plan_to_resume(
                 f"resume takes the stored value of '{key}', so that all points belong together. "
                 f"It can change {', '.join(ADJUSTABLE_ON_RESUME)}."
             )
-    fresh = build_plan(rest, config_dirs, multirun=False)
+    fresh = building.build_plan(rest, config_dirs, multirun=False)
     folders = list(dict.fromkeys([*_stored_folders(sweep), *fresh.import_folders]))
     targets = TargetChecker(folders)
 
@@ -107,7 +102,7 @@ def plan_to_resume(
     if not (tuning := sweep.plan["tuning"]) or (has_ended and not points):
         return plan
     choices = list(map(adjusted, sweep.read_choices()))
-    require_tunable([point.config for point in choices], launcher)
+    building.require_tunable([point.config for point in choices], launcher)
     return replace(plan, points=choices, tuning=Tuning(**tuning), pending=points)
 
 

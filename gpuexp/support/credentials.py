@@ -24,7 +24,8 @@ _SECRET_VARIABLE = re.compile(
 # Replacing such values everywhere would garble other text: "default", "bfloat16" or "4096".
 _TOO_COMMON = re.compile(r".{0,5}|[a-z]{1,11}(16|32|64)?|[-+.\de]+", re.DOTALL)
 
-_stand_ins: dict[str, str] = {}
+# Each secret that this process has met, and its replacement. Add to it only through `learn`.
+stand_ins: dict[str, str] = {}
 
 # Names that end in "token" but are not secrets, such as a tokenizer's special tokens.
 _NO_SECRET = (
@@ -71,9 +72,9 @@ _MEASURED = ("metrics", "unavailable", "method")
 
 def learn(secret: str, stand_in: str = MASK) -> None:
     """Remembers a secret and its replacement. A variable's name is preferred to a plain mask."""
-    known = FROM_ENVIRONMENT.fullmatch(stand_ins().get(secret, ""))
-    if not (known and os.environ.get(known[1]) == secret) and _stand_ins.get(secret) != stand_in:
-        _stand_ins[secret] = stand_in
+    known = FROM_ENVIRONMENT.fullmatch(stand_ins.get(secret, ""))
+    if not (known and os.environ.get(known[1]) == secret) and stand_ins.get(secret) != stand_in:
+        stand_ins[secret] = stand_in
         forms.cache_clear()
         _pattern.cache_clear()
 
@@ -95,16 +96,12 @@ def is_distinctive(text: str) -> bool:
     return not _TOO_COMMON.fullmatch(text)
 
 
-def stand_ins() -> Mapping[str, str]:
-    return _stand_ins
-
-
 @cache
 def forms() -> dict[str, str]:
     """Maps each spelling of each known secret to its replacement, longest first."""
     found = {
         form: stand_in
-        for secret, stand_in in _stand_ins.items()
+        for secret, stand_in in stand_ins.items()
         if is_distinctive(secret)
         for form in (
             secret,
@@ -230,11 +227,11 @@ def _redacted(value: Any, key: str | None) -> Any:
     if isinstance(value, list | tuple):
         return [_redacted(item, key) for item in value]
     if key and is_secret_key(key) and is_secret(key, value):
-        return stand_ins().get(str(value), MASK)
+        return stand_ins.get(str(value), MASK)
     if not isinstance(value, str):
         return value
     # Even a short secret is replaced by its variable, from which it can be read again.
-    stand_in = stand_ins().get(value, "") if key not in (None, "name") else ""
+    stand_in = stand_ins.get(value, "") if key not in (None, "name") else ""
     return stand_in if FROM_ENVIRONMENT.fullmatch(stand_in) else redact(value)
 
 

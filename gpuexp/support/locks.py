@@ -28,11 +28,7 @@ class Holder(TypedDict, total=False):
 
 
 class LockFile:
-    """A lock on a file.
-
-    The filelock package would not do: its files do not name their holder, and it has no shared
-    lock.
-    """
+    """The filelock package would not do: it has no shared lock, and names no holder."""
 
     def __init__(self, path: Path, for_all_users: bool = False) -> None:
         flags = os.O_RDWR | os.O_NOFOLLOW

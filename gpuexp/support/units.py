@@ -3,6 +3,7 @@
 import math
 import re
 from decimal import Decimal
+from functools import partial
 from typing import NamedTuple
 
 _QUANTITY = re.compile(r"([-+]?(?:\d{1,18}\.?\d{0,18}|\.\d{1,18})(?:[eE][-+]?\d{1,2})?)\s*(\D.*)")
@@ -25,19 +26,15 @@ def without_trailing_zeros(text: str) -> str:
     return re.sub(r"(\.\d*[1-9])0+(?!\d)|\.0+(?!\d)", r"\1", text)
 
 
-def _with_prefix(value: float, unit: str, digits: int) -> str:
+def _with_prefix(value: float, digits: int = 3, *, unit: str) -> str:
     for prefix, scale in (("", 1.0), ("m", 1e-3), ("µ", 1e-6)):
         if value >= scale:
             return f"{significant(value / scale, digits)} {prefix}{unit}"
     return f"{significant(value / 1e-9, digits)} n{unit}"
 
 
-def format_seconds(seconds: float, digits: int = 3) -> str:
-    return _with_prefix(seconds, "s", digits)
-
-
-def format_joules(joules: float, digits: int = 3) -> str:
-    return _with_prefix(joules, "J", digits)
+format_seconds = partial(_with_prefix, unit="s")
+format_joules = partial(_with_prefix, unit="J")
 
 
 def format_bytes(count: float) -> str:

@@ -126,7 +126,7 @@ def _narrows(override: Axis, grids: list[Grid]) -> bool:
 
 def _may_change(axis: Axis) -> bool:
     is_label = axis.adds and "." not in axis.key and not axis.is_group and not axis.forces
-    return not is_label and not {axis.key, axis.key.partition(".")[0]} & set(_NO_CHANGE)
+    return not is_label and not {axis.key, axis.part} & set(_NO_CHANGE)
 
 
 def _is_kept(wanted: Selection, settings: Settings) -> bool:
@@ -266,6 +266,6 @@ def _overlaid(axes: Sequence[Axis], later: Sequence[Axis], may_outdate: bool) ->
     for axis in axes:
         if "shape.size" in keys and axis.key in ("shape.m", "shape.n", "shape.k"):
             continue  # or they would win over the size
-        outdated = may_outdate and not axis.is_group and axis.key.partition(".")[0] in keys
+        outdated = may_outdate and not axis.is_group and axis.part in keys
         merged[axis.key] = replace(axis, outdated=True) if outdated else axis
     return list((merged | {axis.key: axis for axis in later}).values())

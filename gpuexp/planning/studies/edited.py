@@ -49,7 +49,8 @@ def edited_study(
         variants = None
         if _has_other_settings(file, ran):
             form = "quick_cpu" if ran.is_cpu_form else "quick" if ran.quick else "full"
-            targets = _AnyTarget(import_folders([*catalog.user_dirs, *request.code_folders]))
+            folders = import_folders([*catalog.user_dirs, *request.code_folders])
+            targets = TargetChecker(folders, is_on=False)  # the code may be on another machine
             variants = expand(grids_of(file, form, catalog), catalog, targets)
     caveat = f"The claims and figures are those of {request.path.name} as it was after the run."
     study = replace(
@@ -62,11 +63,6 @@ def edited_study(
         edited=caveat,
     )
     return study, variants
-
-
-class _AnyTarget(TargetChecker):
-    def _check(self, key: str, target: str) -> None:
-        """Checks nothing, since the code that ran may be on another machine."""
 
 
 def _has_other_settings(file: StudyFile, ran: Study) -> bool:

@@ -46,7 +46,8 @@ def refresh_jobs(sweep: SweepFolder) -> list[Job]:
             job.clusters = clusters
             job.state, job.detail = state, reason if state == "PENDING" else ""
             if state == "FAILED":
-                job.detail = _last_line(_logs(sweep, job))
+                lines = re.findall(r"^(?!srun:).*\S.*", _logs(sweep, job), re.MULTILINE)
+                job.detail = "".join(lines[-1:]).removeprefix("gpuexp: ")[:_MAX_DETAIL_LENGTH]
     if has_changed:
         with suppress(OSError):  # a folder that is read-only, or full, can still be read
             sweep.outdate_report()
@@ -102,11 +103,6 @@ def _warn_once(cause: str) -> None:
 def _logs(sweep: SweepFolder, job: Job) -> str:
     paths = (sweep.path / JOB_LOGS_DIR / job.id).glob("*_log.*")
     return "".join(map(read_text, sorted(paths, reverse=True)))  # the errors last
-
-
-def _last_line(logs: str) -> str:
-    lines = [line for line in logs.splitlines() if line.strip() and not line.startswith("srun:")]
-    return "".join(lines[-1:]).removeprefix("gpuexp: ")[:_MAX_DETAIL_LENGTH]
 
 
 def _state_from_files(sweep: SweepFolder, job: Job, is_array_known: bool) -> str:

@@ -63,9 +63,8 @@ def _submit(plan: Plan, sweep: SweepFolder) -> list[Job]:
     settings = {name: value for name, value in (plan.launcher or {}).items() if value is not None}
     executor = submitit.AutoExecutor(sweep.path.resolve() / JOB_LOGS_DIR / "%j", cluster="slurm")
     # submitit writes the points to disk, so they must hold no secrets.
-    shares = divide_among_jobs(
-        plan, [replace(p, config=redact_tree(p.config)) for p in plan.points]
-    )
+    points = [replace(point, config=redact_tree(point.config)) for point in plan.points]
+    shares = divide_among_jobs(plan, points)
     options = {(k if k in _GENERAL_SETTINGS else f"slurm_{k}"): v for k, v in settings.items()}
     for_nodes = Plan([], [], plan.import_folders, redact_tree(plan.settings), [], launcher=settings)
     node_plans = [replace(for_nodes, points=share) for share in shares]

@@ -17,12 +17,7 @@ from gpuexp.results.folder import attempts
 from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE, read_record
 from gpuexp.results.record import FAILURE_STATUSES, Record
 from gpuexp.results.stored import Config
-from gpuexp.runner.workers.server_process import (
-    AbortedError,
-    RunPoint,
-    ServerDiedError,
-    ServerProcess,
-)
+from gpuexp.runner.workers.server_process import RunPoint, ServerDiedError, ServerProcess
 from gpuexp.support.credentials import forms, redact_file, stand_ins
 from gpuexp.support.files import write_json
 
@@ -83,7 +78,7 @@ class PointRunner:
         """Returns the status and the error to store if the worker leaves no record."""
         import_folders = [*self.import_folders, *filter(None, map(str, sys.path))]
         record_json, device = json.dumps(record.as_stored()), self.gpu.device if self.gpu else None
-        job = RunPoint(record_json, folder, import_folders, timeout_s, device, stand_ins())
+        job = RunPoint(record_json, folder, import_folders, timeout_s, device, stand_ins)
         points_before, self._points_before = self._points_before, 0
         oom_kills_before = oom_kill_count()
         try:
@@ -102,8 +97,7 @@ class PointRunner:
     def _await_own_signal(self) -> None:
         """Waits for the signal to reach the runner too: a point stopped with it has not failed."""
         time.sleep(_OWN_SIGNAL_WAIT_S)
-        if self.server.is_aborted:
-            raise AbortedError
+        self.server.raise_if_aborted()
 
 
 def write_failure(record: Record, folder: Path, status: str, error: str) -> Record:

@@ -63,7 +63,7 @@ class ServerProcess:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._preparation, self._gpus = Prepare(), list[Gpu]()
-        self._has_preparation = self._is_ready = self.is_aborted = False
+        self._has_preparation = self._is_ready = self._is_aborted = False
 
     def __enter__(self) -> Self:
         self._spawn()
@@ -79,16 +79,11 @@ class ServerProcess:
             self._send(preparation)
             self._preparation, self._has_preparation = preparation, True
 
-    @property
-    def gpus(self) -> list[Gpu]:
-        """The GPUs that a point will see. If CUDA is broken, each point reports the cause."""
-        self.wait_until_ready()
-        return self._gpus
-
-    def wait_until_ready(self) -> None:
-        """If the fork server has died, the next point starts another, and reports any failure."""
-        with suppress(ServerDiedError):
+    def wait_until_ready(self) -> list[Gpu]:
+        """Returns the GPUs that a point will see. If CUDA is broken, each point reports why."""
+        with suppress(ServerDiedError):  # the next point starts another, and reports any failure
             self._require_ready()
+        return self._gpus
 
     def _require_ready(self) -> None:
         while not self._is_ready:
@@ -126,9 +121,13 @@ class ServerProcess:
 
         A thread that waits for a point gets an AbortedError.
         """
-        self.is_aborted = True
+        self._is_aborted = True
         with suppress(OSError), socket.socket(fileno=socket.dup(self._server.fileno())) as ours:
             ours.shutdown(socket.SHUT_RDWR)
+
+    def raise_if_aborted(self) -> None:
+        if self._is_aborted:
+            raise AbortedError
 
     def stop(self) -> None:
         """Returns once the fork server and all that it started are gone."""
@@ -152,16 +151,14 @@ class ServerProcess:
         )
 
     def _send(self, request: Prepare | RunPoint | str) -> None:
-        if self.is_aborted:
-            raise AbortedError
+        self.raise_if_aborted()
         with suppress(ConnectionError):  # the next read reports it
             self._server.send(request)
 
     def _receive(self) -> Any:
         if (reply := receive(self._server)) is not None:
             return reply
-        if self.is_aborted:
-            raise AbortedError
+        self.raise_if_aborted()
         self._log.seek(0)
         last_line = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
         self.stop()
