@@ -12,9 +12,8 @@ def losses_in(record: Record) -> dict[str, Loss]:
     """By code, the largest first."""
     losses = {loss["code"]: loss for loss in record.method.get("explain", {}).get("losses", ())}
     # A wait that was timed in every step is better known than one in a few traced steps.
-    if (wait_s := record.metrics.get("data_wait_s", 0)) > MIN_SHARE * record.metrics.get(
-        "time_s", 0
-    ):
+    wait_s = record.metrics.get("data_wait_s", 0)
+    if wait_s > MIN_SHARE * record.metrics.get("time_s", 0):
         names = losses.get("data_starved", {"names": []})["names"]
         timed = Loss(code="data_starved", time_s=wait_s, spent_s=wait_s, count=1, names=names)
         losses["data_starved"] = timed

@@ -5,7 +5,6 @@ period late. That delay would become an error in watts, so each observation is m
 """
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean, linear_regression, median
 
@@ -21,14 +20,8 @@ _EARLY_SHARE = 0.4
 _FOLLOW_SHARE = 0.1
 
 
-@dataclass
-class Updates(Series):
-    """The counter's joules, at the moments when it updated."""
-
-    period_s: float | None = None
-
-
-def find_updates(counter: Series) -> Updates:
+def find_updates(counter: Series) -> tuple[Series, float | None]:
+    """The counter's joules at the moments when it updated, and its period if polling shows that."""
     reads = list(zip(counter.times_s, counter.values, strict=True))
     if any(after < before for before, after in pairwise(counter.values)):
         raise UnsupportedError("The energy counter went backwards.")
@@ -37,7 +30,7 @@ def find_updates(counter: Series) -> Updates:
     if len(changes) < _MIN_OBSERVED:
         raise UnsupportedError(f"The energy counter moved only {len(changes)} times.")
     if len(changes) > _CONTINUOUS_SHARE * len(reads):
-        return Updates([t for _, t, _ in changes], [e for _, _, e in changes], None)
+        return Series([t for _, t, _ in changes], [e for _, _, e in changes]), None
 
     gaps_s = [b[1] - a[1] for a, b in pairwise(changes)]
     typical_s = median(gaps_s)
@@ -51,7 +44,7 @@ def find_updates(counter: Series) -> Updates:
 
     period_s, origin_s = _fit_grid(ticks, seen_s, median(t1 - t0 for t0, t1, _ in changes))
     times_s = [origin_s + tick * period_s for tick in ticks]
-    return Updates(times_s, [energy_j for _, energy_j in observed], period_s)
+    return Series(times_s, [energy_j for _, energy_j in observed]), period_s
 
 
 def _fit_grid(ticks: list[int], seen_s: list[float], poll_period_s: float) -> tuple[float, float]:

@@ -81,7 +81,7 @@ def _sampled_w(
 
 def _from_counter(observation: Observation, start_s: float, end_s: float, report: Report) -> None:
     observation.readings.covering("energy_j", start_s, end_s)  # raises if readings were lost
-    whole = find_updates(observation.readings.whole("energy_j"))
+    whole, period_s = find_updates(observation.readings.whole("energy_j"))
     updates = whole.between(start_s, end_s)
     seen_s = updates.times_s[-1] - updates.times_s[0] if updates.times_s else 0.0
     if len(updates.times_s) < _MIN_UPDATES or seen_s < _MIN_SEEN_SHARE * (end_s - start_s):
@@ -89,11 +89,7 @@ def _from_counter(observation: Observation, start_s: float, end_s: float, report
             f"The energy counter updated only {len(updates.times_s)} times in the window. "
             + USE_SUSTAINED
         )
-    report.method["energy"] = {
-        "source": "counter",
-        "update_period_s": updates.period_s,
-        "window_s": seen_s,
-    }
+    report.method["energy"] = {"source": "counter", "update_period_s": period_s, "window_s": seen_s}
     if runs_s := observation.timeline.runs_s:  # every part of a run counts equally
         joules = numpy.diff(numpy.interp(runs_s, whole.times_s, whole.values)).ravel()
         lengths_s = numpy.diff(runs_s).ravel()

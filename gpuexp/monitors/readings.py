@@ -1,10 +1,9 @@
 """The sensors' readings, with their times."""
 
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from statistics import median
-from typing import Self
 
 from gpuexp.errors import UnsupportedError
 
@@ -19,9 +18,9 @@ class Series:
     times_s: list[float] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
 
-    def between(self, start_s: float, end_s: float) -> Self:
+    def between(self, start_s: float, end_s: float) -> "Series":
         low, high = bisect_left(self.times_s, start_s), bisect_right(self.times_s, end_s)
-        return replace(self, times_s=self.times_s[low:high], values=self.values[low:high])
+        return Series(self.times_s[low:high], self.values[low:high])
 
 
 @dataclass

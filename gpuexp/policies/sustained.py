@@ -1,7 +1,7 @@
 """Continuous load, timed once clock and power have settled: the rate that a long job gets."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean
 
 from gpuexp.errors import UnsupportedError
@@ -24,6 +24,7 @@ class Sustained(SustainedSpec):
         on_gpu = task.device.type == "cuda"
         settle_s, window_s = default_durations_s(on_gpu, self.settle_s, self.window_s)
         sample_s = self.sample_s or window_s / _SAMPLES_PER_WINDOW
+        resolved = {"settle_s": settle_s, "window_s": window_s, "sample_s": sample_s}
         if self.duty_cycle < 1:
             if task.prepare:
                 raise UnsupportedError(
@@ -36,7 +37,6 @@ class Sustained(SustainedSpec):
         phases = [Phase.since(start_s, "warmup", warm_up(task))]
         pace = measure_pace(task)
         calls = 1 if task.prepare else max(1, round(sample_s * self.duty_cycle / pace.cycle_s))
-        load = _Load(task, timer, calls, sample_s)
         # The first sample pays for the timer's set-up, and shows the pace under this timer.
         for name, duration_s, min_samples in (
             ("calibrate", 0.0, 1),
@@ -44,7 +44,7 @@ class Sustained(SustainedSpec):
             ("window", window_s, least_window_samples(calls * pace.cycle_s / self.duty_cycle)),
         ):
             start_s = time.monotonic()
-            samples = load.run_for(duration_s, min_samples)
+            samples, sample_s = _load_for(task, timer, calls, sample_s, duration_s, min_samples)
             phases.append(Phase.since(start_s, name, calls * len(samples)))
 
         time_s, metrics = fmean(samples), {}
@@ -53,7 +53,6 @@ class Sustained(SustainedSpec):
             metrics = {"loaded_time_s": loaded_time_s, "loaded_share": loaded_time_s / time_s}
         if traits_of(timer).eager and task.prepare is None:
             pace = replace(pace, call_time_s=time_s, host_time_s=min(pace.host_time_s, time_s))
-        resolved = {"settle_s": settle_s, "window_s": window_s, "sample_s": sample_s}
         return Measurement(
             time_s,
             [samples],
@@ -67,31 +66,28 @@ class Sustained(SustainedSpec):
         )
 
 
-@dataclass
-class _Load:
-    """Turns a duration into a number of samples, so that the timer can queue them all at once."""
+def _load_for(
+    task: Task, timer: Timer, calls: int, sample_s: float, duration_s: float, min_samples: int
+) -> tuple[list[float], float]:
+    """Turns a duration into a number of samples, so that the timer can queue them all at once.
 
-    task: Task
-    timer: Timer
-    calls: int
-    sample_s: float
-
-    def run_for(self, duration_s: float, min_samples: int) -> list[float]:
-        samples: list[float] = []
-        spent_s, share = 0.0, _FIRST_GUESS_SHARE
-        while True:
-            wanted = round(share * (duration_s - spent_s) / self.sample_s)
-            if (count := max(wanted, min_samples - len(samples))) <= 0:
-                return samples
-            start_s = time.monotonic()
-            batch = self.timer.time(self.task, Sampling(count, self.calls, continuous=True))
-            if self.task.prepare or traits_of(self.timer).eager:
-                spent_s += time.monotonic() - start_s
-            else:  # the timer also spends time on capturing, or on its trace, with the GPU idle
-                spent_s += sum(batch) * self.calls
-            samples += batch
-            spent_s = self.task.agree(spent_s)
-            self.sample_s, share = spent_s / len(samples), 1.0
+    Returns the samples, and a better estimate of `sample_s`.
+    """
+    samples: list[float] = []
+    spent_s, share = 0.0, _FIRST_GUESS_SHARE
+    while True:
+        wanted = round(share * (duration_s - spent_s) / sample_s)
+        if (count := max(wanted, min_samples - len(samples))) <= 0:
+            return samples, sample_s
+        start_s = time.monotonic()
+        batch = timer.time(task, Sampling(count, calls, continuous=True))
+        if task.prepare or traits_of(timer).eager:
+            spent_s += time.monotonic() - start_s
+        else:  # the timer also spends time on capturing, or on its trace, with the GPU idle
+            spent_s += sum(batch) * calls
+        samples += batch
+        spent_s = task.agree(spent_s)
+        sample_s, share = spent_s / len(samples), 1.0
 
 
 class DutyCycledTimer:

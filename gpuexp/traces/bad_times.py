@@ -45,15 +45,13 @@ def check_times(trace: Trace) -> Trace:
             events = events[~unusable]
     early = (events["launch_ns"] - events["start_ns"] > _CLOCK_SKEW_NS).fillna(False)
     copies = events[events["kind"] == COPY]
-    limits_gb_s = [_MAX_COPY_GB_S.get(direction, _MAX_MEMORY_GB_S) for direction in copies["op"]]
-    too_fast = copies[_rates_gb_s(copies, "bytes") > limits_gb_s]
-    doubtful = [
-        *_bad_times("started before being launched", events[early]),
-        *_bad_times(
-            "ran while another was running on the same stream", _overlapping(trace, events)
-        ),
-        *_bad_times("copied faster than any link or memory can", too_fast),
-    ]
+    gb_s = [_MAX_COPY_GB_S.get(direction, _MAX_MEMORY_GB_S) for direction in copies["op"]]
+    impossible = {
+        "started before being launched": events[early],
+        "ran while another was running on the same stream": _overlapping(trace, events),
+        "copied faster than any link or memory can": copies[_rates_gb_s(copies, "bytes") > gb_s],
+    }
+    doubtful = [bad for cause, rows in impossible.items() for bad in _bad_times(cause, rows)]
     events = events.drop(columns=["stream", "launch_ns"])
     return replace(trace, events=events, left_out=left_out, doubtful=doubtful)
 

@@ -93,10 +93,9 @@ def _match(lanes: Sequence[Lane], calls: Sequence[pd.DataFrame]) -> NDArray[np.i
     # Either the clocks differ, or windows of equal length begin with different calls.
     by_time = _match_by_time(calls, signatures)
     matches_most = by_time.shape[1] >= _MIN_MATCHED_SHARE * in_order.shape[1]
-    is_shifted = matches_most and _offset_spread_ns(calls, by_time) <= _offset_spread_ns(
-        calls, in_order
-    )
-    return by_time if is_shifted else in_order
+    if matches_most and _offset_spread_ns(calls, by_time) <= _offset_spread_ns(calls, in_order):
+        return by_time
+    return in_order
 
 
 def _match_by_time(

@@ -45,9 +45,8 @@ def last_level_cache_bytes(root: Path = Path("/")) -> int | None:
     caches = {}
     for index in root.glob("sys/devices/system/cpu/cpu[0-9]*/cache/index*"):
         if size := re.fullmatch(r"(\d+)K", read_text(index / "size").strip()):
-            caches[read_text(index / "level"), read_text(index / "shared_cpu_list")] = (
-                int(size[1]) * 1024
-            )
+            level, cpus = read_text(index / "level"), read_text(index / "shared_cpu_list")
+            caches[level, cpus] = int(size[1]) * 1024
     last_level = max((level for level, _ in caches), default=None)
     return sum(size for (level, _), size in caches.items() if level == last_level) or None
 

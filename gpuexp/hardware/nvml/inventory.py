@@ -13,13 +13,7 @@ from typing import Any, cast
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.gpu import DeviceInfo
-from gpuexp.hardware.nvml.bindings import (
-    MissingBindingError,
-    as_text,
-    handle_by_uuid,
-    is_nvml_error,
-    nvml,
-)
+from gpuexp.hardware.nvml.bindings import as_text, handle_by_uuid, is_nvml_error, nvml
 from gpuexp.hardware.nvml.processes import count_competitors
 
 # By generation: a PCIe lane's transfers per nanosecond, times the share that is not line coding.
@@ -148,7 +142,7 @@ def host_link(uuid: str) -> Link:
 
 def _slot(handle: Any) -> Slot:
     pci, link = nvml.nvmlDeviceGetPciInfo(handle), None
-    with suppress(nvml.NVMLError, MissingBindingError):
+    with suppress(nvml.NVMLError, UnsupportedError):
         link = _link(handle)
     return Slot(
         as_text(nvml.nvmlDeviceGetName(handle)),

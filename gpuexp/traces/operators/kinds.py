@@ -48,20 +48,16 @@ _GENERIC_FUNCTORS = re.compile(r"[AB]?(Unary|Binary)Functor|gpu_kernel_impl")
 
 @lru_cache(maxsize=65536)
 def is_product(operator: str) -> bool:
-    return _kind_by(_PRODUCT_OPERATORS, operator) is not None
+    return kind_of_operator(operator) in _PRODUCT_OPERATORS
 
 
 @lru_cache(maxsize=65536)
 def kind_of_operator(operator: str) -> str | None:
     """None if the kind depends on the kernels that it launches."""
-    if operator.startswith(("c10d::", "_c10d_functional::")):
-        return COMMUNICATION
-    return _kind_by(_OPERATORS, operator)
-
-
-def _kind_by(patterns: dict[str, str], operator: str) -> str | None:
     namespace, _, name = operator.partition("::")
-    kinds = (kind for kind, pattern in patterns.items() if re.fullmatch(pattern, name))
+    if namespace in ("c10d", "_c10d_functional"):
+        return COMMUNICATION
+    kinds = (kind for kind, pattern in _OPERATORS.items() if re.fullmatch(pattern, name))
     return next(kinds, None) if namespace == "aten" else None
 
 

@@ -91,7 +91,7 @@ def _misaligned_sizes(call: OperatorCall) -> set[int]:
 def _aligned_time_s(profile: Profile, calls: Sequence[OperatorCall]) -> float | None:
     total_s = 0.0
     for call in calls:
-        compute_s, memory_s = profile.peaks.compute_s(call.work), profile.peaks.memory_s(call.work)
+        compute_s, memory_s = profile.peaks.least_times_s(call.work)
         if compute_s is None:
             return None
         limit_s = max(compute_s / _MATMUL_SHARE, (memory_s or 0) / _BANDWIDTH_SHARE)

@@ -18,6 +18,7 @@ from gpuexp.traces.operators.operands import shapes_text
 NO_MODULE = "(no module)"
 MAX_SHAPE_ROWS = 500
 _MAX_NAMED = 3
+_LAYER_NUMBER = re.compile(r"(?<=[._])\d+(?=\.|$)")
 
 
 class _Totals(TypedDict):
@@ -52,16 +53,12 @@ class Peaks:
     tflops: Mapping[str, float] = field(default_factory=dict)
     bandwidth_gb_s: float | None = None
 
-    def compute_s(self, work: Work) -> float | None:
-        if not work.flops:
-            return 0
-        peak = self.tflops.get(work.dtype or "")
-        return work.flops / peak / 1e12 if peak else None
-
-    def memory_s(self, work: Work) -> float | None:
-        if work.bytes is None or not self.bandwidth_gb_s:
-            return None
-        return work.bytes / self.bandwidth_gb_s / 1e9
+    def least_times_s(self, work: Work) -> tuple[float | None, float | None]:
+        """For its arithmetic, and for its bytes. Each is None if its amount or peak is unknown."""
+        tflops, gb_s = self.tflops.get(work.dtype or ""), self.bandwidth_gb_s
+        compute_s = work.flops / tflops / 1e12 if work.flops and tflops else None
+        memory_s = work.bytes / gb_s / 1e9 if work.bytes is not None and gb_s else None
+        return compute_s if work.flops else 0, memory_s
 
 
 @dataclass(frozen=True)
@@ -132,7 +129,7 @@ def group_rows(profile: Profile) -> list[GroupRow]:
     """Skips a grouping that has only its default group. Numbered layers share a group."""
     groupings: dict[str, tuple[Callable[[OperatorCall], str], str | None]] = {
         "kind": (lambda call: call.kind, None),
-        "module": (lambda call: _without_numbers(call.module) or NO_MODULE, NO_MODULE),
+        "module": (lambda call: _LAYER_NUMBER.sub("*", call.module) or NO_MODULE, NO_MODULE),
         "phase": (lambda call: call.phase, FORWARD),
     }
     rows: list[GroupRow] = []
@@ -140,10 +137,6 @@ def group_rows(profile: Profile) -> list[GroupRow]:
         if not (groups := _grouped(profile, group_of)).keys() <= {default, IDLE_ROW}:
             rows += ({"by": by, "group": g, **_totals(profile, c)} for g, c in groups.items())
     return rows
-
-
-def _without_numbers(module: str) -> str:
-    return re.sub(r"(?<=[._])\d+(?=\.|$)", "*", module)
 
 
 def _grouped(profile: Profile, key: Callable[[OperatorCall], Any]) -> dict[Any, list[OperatorCall]]:
@@ -166,7 +159,7 @@ def _per_step(profile: Profile, amounts: Sequence[float | None]) -> float | None
 def _roofline_s(profile: Profile, calls: Sequence[OperatorCall]) -> tuple[float | None, str | None]:
     by_bound: defaultdict[str, float] = defaultdict(float)
     for call in calls:
-        compute_s, memory_s = profile.peaks.compute_s(call.work), profile.peaks.memory_s(call.work)
+        compute_s, memory_s = profile.peaks.least_times_s(call.work)
         if compute_s is None or memory_s is None:
             return None, None
         by_bound["compute" if compute_s > memory_s else "memory"] += max(compute_s, memory_s)

@@ -9,17 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpuexp.errors import ConfigError
+from gpuexp.traces import names
 from gpuexp.traces.events import NSIGHT, Event, ForeignFileError, Trace, event_table
-from gpuexp.traces.names import (
-    COMPUTE,
-    COPY,
-    GRAPH,
-    KERNELS,
-    MEMSET,
-    NCCL,
-    UNKNOWN,
-    classify_kernel,
-)
+from gpuexp.traces.names import COMPUTE, COPY, GRAPH, MEMSET, UNKNOWN
 from gpuexp.traces.readers.nsight_collectives import describe_collectives
 from gpuexp.traces.readers.nsight_database import Export, open_export
 
@@ -93,7 +85,7 @@ def _events(export: Export) -> list[Event]:
                 event.bytes = size if isinstance(size, int) and size >= 0 else None
             elif kind == COMPUTE:
                 event.name = export.string(name) or export.string(short_name) or UNKNOWN
-                event.kind, event.op = classify_kernel(event.name)
+                event.kind, event.op = names.classify_kernel(event.name)
                 if event.kind != COMPUTE:
                     collectives.append((event, thread, launch_ns or 0))
     if collectives:
@@ -112,20 +104,20 @@ def _renumber_gpus(export: Export, events: Sequence[Event]) -> bool:
     An export numbers GPUs per process, so ranks that each see a single GPU all call it 0.
     """
     listed = export.rows("TARGET_INFO_CUDA_DEVICE", "", "pid cudaId gpuId")
-    names = {
+    renamed = {
         (f"process {pid}", f"GPU {in_process}"): f"GPU {on_host}"
         for pid, in_process, on_host in listed
         if on_host is not None
     }
     unlisted = {(e.process, e.device, e.kind) for e in events}
-    unlisted = {use for use in unlisted if use[:2] not in names}
+    unlisted = {use for use in unlisted if use[:2] not in renamed}
     # NCCL refuses two ranks on one GPU, so these are different GPUs even if their numbers match.
-    ranks = {(process, device) for process, device, kind in unlisted if kind == NCCL}
+    ranks = {(process, device) for process, device, kind in unlisted if kind == names.NCCL}
     ranks_by_number = Counter(device for _, device in ranks)
     for process, device in ranks:
         if ranks_by_number[device] > 1:
-            names[process, device] = f"{device} of {process}"
+            renamed[process, device] = f"{device} of {process}"
     for event in events:
-        event.device = names.get((event.process, event.device), event.device)
-    computing = {use[:2] for use in unlisted if use[2] in KERNELS} - names.keys()
+        event.device = renamed.get((event.process, event.device), event.device)
+    computing = {use[:2] for use in unlisted if use[2] in names.KERNELS} - renamed.keys()
     return len({device for _, device in computing}) < len(computing)

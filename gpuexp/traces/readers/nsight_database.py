@@ -47,7 +47,11 @@ class Export:
 
 @contextmanager
 def open_export(path: Path) -> Iterator[Export]:
-    _check_length(path)
+    # SQLite notices that a file is truncated only if a query reaches a missing page.
+    with path.open("rb") as file:
+        page_bytes, pages = struct.unpack(">16xH10xI", file.read(32).ljust(32, b"\xff"))
+    if path.stat().st_size < pages * (65536 if page_bytes == 1 else page_bytes):
+        raise ConfigError("the database is truncated. Copy or export it again.")
     try:
         # With immutable=1, SQLite creates no lock, journal or index file next to the export.
         uri = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
@@ -56,11 +60,3 @@ def open_export(path: Path) -> Iterator[Export]:
             yield Export(connection)
     except sqlite3.Error as error:
         raise ConfigError(f"the database is damaged ({error}). Export it again.") from error
-
-
-def _check_length(path: Path) -> None:
-    """Refuses a truncated file, which SQLite notices only if a query reaches a missing page."""
-    with path.open("rb") as file:
-        page_bytes, pages = struct.unpack(">16xH10xI", file.read(32).ljust(32, b"\xff"))
-    if path.stat().st_size < pages * (65536 if page_bytes == 1 else page_bytes):
-        raise ConfigError("the database is truncated. Copy or export it again.")

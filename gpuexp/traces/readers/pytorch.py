@@ -7,25 +7,14 @@ from pathlib import Path
 import msgspec
 
 from gpuexp.errors import ConfigError
+from gpuexp.traces import names
 from gpuexp.traces.events import CUPTI, PYTORCH, Event, ForeignFileError, Trace, event_table
 from gpuexp.traces.host import LABEL, OPERATOR, RUNTIME, Description, HostSpans, Span, SpanIndex
 from gpuexp.traces.injected.gpuexp_capture.recorder import MODULE_LABEL
-from gpuexp.traces.names import (
-    COMPUTE,
-    COPY,
-    HOST,
-    MEMSET,
-    UNKNOWN,
-    classify_kernel,
-    copy_direction,
-)
+from gpuexp.traces.names import COMPUTE, COPY, HOST, MEMSET, UNKNOWN
 from gpuexp.traces.operators.kinds import is_product
 from gpuexp.traces.readers.json_batches import EventBatches, decode
-from gpuexp.traces.readers.pytorch_collectives import (
-    Collective,
-    collective_from_arguments,
-    collective_from_shapes,
-)
+from gpuexp.traces.readers.pytorch_collectives import Collective, from_arguments, from_shapes
 from gpuexp.traces.readers.pytorch_schema import MAX_NS, Arguments, ChromeEvent, Metadata, as_count
 
 _EVENTS = msgspec.json.Decoder(list[ChromeEvent], strict=False)
@@ -147,11 +136,12 @@ class _Collector:
         if source.cat in _MEMSETS or name == "FillBuffer":
             event.kind = MEMSET
         elif source.cat in _KERNELS and not name.startswith(_ROCM_COPIES):
-            event.kind, event.op = classify_kernel(name)
+            event.kind, event.op = names.classify_kernel(name)
             if event.kind != COMPUTE:
-                self._kernels.append((event, collective_from_arguments(args)))
+                self._kernels.append((event, from_arguments(args)))
         else:
-            event.kind, event.op, event.bytes = COPY, copy_direction(name), as_count(args.bytes)
+            event.kind, event.op = COPY, names.copy_direction(name)
+            event.bytes = as_count(args.bytes)
 
     def _add_collective(self, source: ChromeEvent, place: tuple[Hashable, int, int]) -> None:
         name, args, (_, start_ns, end_ns) = source.name, source.args or _NO_ARGUMENTS, place
@@ -162,7 +152,7 @@ class _Collector:
         elif name != "record_param_comms":
             spans = self._annotations if name.startswith("nccl:") else self._operators
             spans.append(Span(*place, operator))
-        elif call := collective_from_arguments(args):
+        elif call := from_arguments(args):
             self._records.append(Span(*place, call))
 
     def link(self, default_ranks: int | None) -> bool:
@@ -173,7 +163,7 @@ class _Collector:
                 if event.kind == COPY and event.bytes is None:
                     event.bytes = as_count(size)
         for event, annotation in self._on_host:
-            _describe(event, collective_from_shapes(annotation, None, default_ranks))
+            _describe(event, from_shapes(annotation, None, default_ranks))
         guessed = bool(self._on_host)
         records, annotations = SpanIndex(self._records), SpanIndex(self._annotations)
         operators = SpanIndex(self._operators)
@@ -187,7 +177,7 @@ class _Collector:
                 outer = around.value if around else None
                 ranks = call.ranks if call else None
                 guessed |= ranks is None
-                shaped = collective_from_shapes(label.value, outer, ranks or default_ranks)
+                shaped = from_shapes(label.value, outer, ranks or default_ranks)
                 call = shaped._replace(group=call.group if call else "")
             if call:
                 _describe(event, call)

@@ -16,7 +16,7 @@ class Collective(NamedTuple):
     group: str = ""
 
 
-def collective_from_arguments(args: Arguments) -> Collective | None:
+def from_arguments(args: Arguments) -> Collective | None:
     """Reads the arguments that torch gives `record_param_comms` and its kernels."""
     op = collective_op(args.collective) if isinstance(args.collective, str) else UNKNOWN
     if op == UNKNOWN:  # such as `wait`, `init` and `coalesced`
@@ -41,18 +41,16 @@ def _input_bytes(call: Description) -> list[int | None]:
     return [o.element_bytes and as_count(o.element_bytes * o.elements) for o in operands_of(call)]
 
 
-def collective_from_shapes(
-    annotation: Description, outer: Description | None, ranks: int | None
-) -> Collective:
+def from_shapes(label: Description, outer: Description | None, ranks: int | None) -> Collective:
     """Uses the input shapes of a label such as `nccl:all_reduce`, and of the operator around it."""
-    op = collective_op(annotation.name)
+    op = collective_op(label.name)
     if op == BARRIER:
         return Collective(op, 0, ranks)
     if outer and op in GATHERS + SCATTERS and len(buffers := _input_bytes(outer)[:2]) == 2:
         part, whole = sorted(size or 0 for size in buffers)
         if part:
             return Collective(op, whole, whole // part)
-    sizes = _input_bytes(annotation)
+    sizes = _input_bytes(label)
     # What a scatter lists as its input depends on the back end and on the rank.
     if not sizes or None in sizes or op in (UNKNOWN, "scatter"):
         return Collective(op, None, ranks)

@@ -77,7 +77,7 @@ def test_any_update_period_is_observed(period_s, seed):
     generator = random.Random(seed)
     times_s = list(accumulate(generator.uniform(0.02, 0.025) for _ in range(200)))
     counter = Series(times_s, [300 * period_s * (time_s // period_s) for time_s in times_s])
-    updates = find_updates(counter).between(2, 4.4)
+    updates = find_updates(counter)[0].between(2, 4.4)
     energy_j = updates.values[-1] - updates.values[0]
     assert energy_j / (updates.times_s[-1] - updates.times_s[0]) == pytest.approx(300, rel=0.015)
 
