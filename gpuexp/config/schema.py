@@ -39,7 +39,6 @@ _MAX_NAME_BYTES = 100
 # By the name under which an option in conf/ extends it.
 SCHEMAS: dict[str, type] = {
     "component": ComponentSchema,
-    "empty": make_dataclass("EmptySchema", ()),
     **{base.split("/")[1]: keys for base, keys in (POLICY_SPECS | built_in_workloads()).items()},
 }
 
@@ -92,6 +91,11 @@ cpu_ids = read_by(named_cpus, "CPU ids such as 3, 0-3 or [0,2], or last")
 def numa_node(value: Any) -> str | None:
     valid = value in RELATIVE_NODES or (type(value) is int and value >= 0)
     return None if valid else "local, remote or a node's number"
+
+
+@_schema("empty")
+class EmptySchema:
+    pass
 
 
 @_schema("shape")
