@@ -56,7 +56,7 @@ class LocalRun(AbstractContextManager["LocalRun"]):
         server.prepare(preparation := _preparation(self._plan))
         meanwhile()
         self._environment = host_environment()
-        self._gpus = server.wait_until_ready() if preparation.list_gpus else []
+        self._gpus = server.gpus if preparation.list_gpus else []
         listed = self._plan.settings["devices"]
         assigned = [None] if listed is None else gpus_to_spread_over(listed, self._gpus)
         for gpu in assigned[: len(self._plan.points)]:
@@ -194,4 +194,4 @@ def _preparation(plan: Plan) -> Prepare:
 
 def gpus_for(plan: Plan, server: ServerProcess) -> list[Gpu]:
     server.prepare(_preparation(plan))
-    return server.wait_until_ready() if may_use_gpus(plan) else []
+    return server.gpus if may_use_gpus(plan) else []

@@ -79,11 +79,16 @@ class ServerProcess:
             self._send(preparation)
             self._preparation, self._has_preparation = preparation, True
 
-    def wait_until_ready(self) -> list[Gpu]:
-        """Returns the GPUs that a point will see. If CUDA is broken, each point reports why."""
-        with suppress(ServerDiedError):  # the next point starts another, and reports any failure
-            self._require_ready()
+    @property
+    def gpus(self) -> list[Gpu]:
+        """The GPUs that a point will see. If CUDA is broken, each point reports the cause."""
+        self.wait_until_ready()
         return self._gpus
+
+    def wait_until_ready(self) -> None:
+        """If the fork server has died, the next point starts another, and reports any failure."""
+        with suppress(ServerDiedError):
+            self._require_ready()
 
     def _require_ready(self) -> None:
         while not self._is_ready:
