@@ -39,7 +39,7 @@ def helper_process(module: str, output: IO[Any]) -> Iterator[Helper]:
             helper.connection.send([os.path.abspath(folder) for folder in sys.path])
         yield helper
     finally:
-        with helper.connection, suppress(ConnectionError):
+        with suppress(OSError), helper.connection:
             # Closing it is not enough: a child that the step forked would keep it open.
             helper.connection.send(None)
         end_within(helper.process, _STOP_LIMIT_S)
