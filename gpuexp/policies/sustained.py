@@ -1,13 +1,13 @@
 """Continuous load, timed once clock and power have settled: the rate that a long job gets."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.policies.base import Measurement, Phase
 from gpuexp.policies.pace import measure_pace, warm_up
-from gpuexp.policies.specs import default_durations_s, least_window_samples
+from gpuexp.policies.specs import SustainedSpec, default_durations_s, least_window_samples
 from gpuexp.results.statistics import allowing_for_skew, mean_interval
 from gpuexp.timers.base import Sampling, Task, Timer, Traits, traits_of
 
@@ -16,12 +16,7 @@ _SAMPLES_PER_WINDOW = 50
 _FIRST_GUESS_SHARE = 0.8
 
 
-@dataclass
-class Sustained:
-    settle_s: float | None
-    window_s: float | None
-    sample_s: float | None = None
-    duty_cycle: float = 1.0
+class Sustained(SustainedSpec):
     style = "continuous"
     agrees = True
 
@@ -29,6 +24,7 @@ class Sustained:
         on_gpu = task.device.type == "cuda"
         settle_s, window_s = default_durations_s(on_gpu, self.settle_s, self.window_s)
         sample_s = self.sample_s or window_s / _SAMPLES_PER_WINDOW
+        resolved = {"settle_s": settle_s, "window_s": window_s, "sample_s": sample_s}
         if self.duty_cycle < 1:
             if task.prepare:
                 raise UnsupportedError(
@@ -41,7 +37,6 @@ class Sustained:
         phases = [Phase.since(start_s, "warmup", warm_up(task))]
         pace = measure_pace(task)
         calls = 1 if task.prepare else max(1, round(sample_s * self.duty_cycle / pace.cycle_s))
-        load = _Load(task, timer, calls, sample_s)
         # The first sample pays for the timer's set-up, and shows the pace under this timer.
         for name, duration_s, min_samples in (
             ("calibrate", 0.0, 1),
@@ -49,7 +44,7 @@ class Sustained:
             ("window", window_s, least_window_samples(calls * pace.cycle_s / self.duty_cycle)),
         ):
             start_s = time.monotonic()
-            samples = load.run_for(duration_s, min_samples)
+            samples, sample_s = _load_for(task, timer, calls, sample_s, duration_s, min_samples)
             phases.append(Phase.since(start_s, name, calls * len(samples)))
 
         time_s, metrics = fmean(samples), {}
@@ -58,7 +53,6 @@ class Sustained:
             metrics = {"loaded_time_s": loaded_time_s, "loaded_share": loaded_time_s / time_s}
         if traits_of(timer).eager and task.prepare is None:
             pace = replace(pace, call_time_s=time_s, host_time_s=min(pace.host_time_s, time_s))
-        resolved = {"settle_s": settle_s, "window_s": window_s, "sample_s": sample_s}
         return Measurement(
             time_s,
             [samples],
@@ -72,31 +66,28 @@ class Sustained:
         )
 
 
-@dataclass
-class _Load:
-    """Turns a duration into a number of samples, so that the timer can queue them all at once."""
+def _load_for(
+    task: Task, timer: Timer, calls: int, sample_s: float, duration_s: float, min_samples: int
+) -> tuple[list[float], float]:
+    """Turns a duration into a number of samples, so that the timer can queue them all at once.
 
-    task: Task
-    timer: Timer
-    calls: int
-    sample_s: float
-
-    def run_for(self, duration_s: float, min_samples: int) -> list[float]:
-        samples: list[float] = []
-        spent_s, share = 0.0, _FIRST_GUESS_SHARE
-        while True:
-            wanted = round(share * (duration_s - spent_s) / self.sample_s)
-            if (count := max(wanted, min_samples - len(samples))) <= 0:
-                return samples
-            start_s = time.monotonic()
-            batch = self.timer.time(self.task, Sampling(count, self.calls, continuous=True))
-            if self.task.prepare or traits_of(self.timer).eager:
-                spent_s += time.monotonic() - start_s
-            else:  # the timer also spends time on capturing, or on its trace, with the GPU idle
-                spent_s += sum(batch) * self.calls
-            samples += batch
-            spent_s = self.task.agree(spent_s)
-            self.sample_s, share = spent_s / len(samples), 1.0
+    Returns the samples, and a better estimate of `sample_s`.
+    """
+    samples: list[float] = []
+    spent_s, share = 0.0, _FIRST_GUESS_SHARE
+    while True:
+        wanted = round(share * (duration_s - spent_s) / sample_s)
+        if (count := max(wanted, min_samples - len(samples))) <= 0:
+            return samples, sample_s
+        start_s = time.monotonic()
+        batch = timer.time(task, Sampling(count, calls, continuous=True))
+        if task.prepare or traits_of(timer).eager:
+            spent_s += time.monotonic() - start_s
+        else:  # the timer also spends time on capturing, or on its trace, with the GPU idle
+            spent_s += sum(batch) * calls
+        samples += batch
+        spent_s = task.agree(spent_s)
+        sample_s, share = spent_s / len(samples), 1.0
 
 
 class DutyCycledTimer:

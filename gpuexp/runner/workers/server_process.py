@@ -6,12 +6,11 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from gpuexp.hardware.gpu import Gpu
-from gpuexp.support.processes import end_within, kill_group, module_command, module_environment
+from gpuexp.support.processes import end_within, kill_group, receive, start_connected
 
 # The fork server replies to this request once the worker has released its GPU.
 END_WORKER = "end_worker"
@@ -50,13 +49,6 @@ class Ended(NamedTuple):
     stays: bool
 
 
-def receive(connection: Connection) -> Any:
-    """None once the other side has gone."""
-    with suppress(EOFError, OSError):
-        return connection.recv()
-    return None
-
-
 class ServerDiedError(Exception):
     pass
 
@@ -71,7 +63,7 @@ class ServerProcess:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._preparation, self._gpus = Prepare(), list[Gpu]()
-        self._has_preparation = self._is_ready = self.is_aborted = False
+        self._has_preparation = self._is_ready = self._is_aborted = False
 
     def __enter__(self) -> Self:
         self._spawn()
@@ -134,9 +126,13 @@ class ServerProcess:
 
         A thread that waits for a point gets an AbortedError.
         """
-        self.is_aborted = True
+        self._is_aborted = True
         with suppress(OSError), socket.socket(fileno=socket.dup(self._server.fileno())) as ours:
             ours.shutdown(socket.SHUT_RDWR)
+
+    def raise_if_aborted(self) -> None:
+        if self._is_aborted:
+            raise AbortedError
 
     def stop(self) -> None:
         """Returns once the fork server and all that it started are gone."""
@@ -152,29 +148,22 @@ class ServerProcess:
         if self._process:
             return
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._server, theirs = Pipe()
-        with theirs:
-            self._process = subprocess.Popen(
-                module_command("gpuexp.runner.workers.fork_server", str(theirs.fileno())),
-                env=module_environment(),
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                start_new_session=True,  # Ctrl-C is for the runner to handle
-            )
+        self._process, self._server = start_connected(
+            "gpuexp.runner.workers.fork_server",
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,  # Ctrl-C is for the runner to handle
+        )
 
     def _send(self, request: Prepare | RunPoint | str) -> None:
-        if self.is_aborted:
-            raise AbortedError
+        self.raise_if_aborted()
         with suppress(ConnectionError):  # the next read reports it
             self._server.send(request)
 
     def _receive(self) -> Any:
         if (reply := receive(self._server)) is not None:
             return reply
-        if self.is_aborted:
-            raise AbortedError
+        self.raise_if_aborted()
         self._log.seek(0)
         last_line = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
         self.stop()
