@@ -226,7 +226,7 @@ class Points(list[PooledPoint]):
 
     @property
     def records(self) -> list[Record]:
-        return records_of(self)
+        return [record for point in self for record in point.records]
 
     @property
     def swept_keys(self) -> list[str]:
@@ -269,11 +269,6 @@ class Points(list[PooledPoint]):
             return all(point.settings[key] == other.settings[key] for key in shared)
 
         return self.having(agrees)
-
-
-def records_of(points: Iterable[PooledPoint]) -> list[Record]:
-    """One for each process of these points that gave numbers."""
-    return [record for point in points for record in point.records]
 
 
 def grouped(pairs: Iterable[tuple[_Key, _Item]]) -> dict[_Key, list[_Item]]:

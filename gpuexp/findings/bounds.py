@@ -171,7 +171,7 @@ def compute_bound(record: Record) -> str | None:
 def memory_bound(record: Record) -> str | None:
     evidence = _bound_by(record, "memory")
     is_narrowest = record.config["dtype"].get("element_bytes") == 1
-    how = "fuse kernels" if is_narrowest else "fuse kernels or use a narrower dtype="
+    how = "fuse kernels" if is_narrowest else "fuse kernels or use a narrower dtype"
     return evidence and f"The step is memory-bound: {evidence}. To move fewer bytes, {how}."
 
 

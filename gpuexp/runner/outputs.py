@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gpuexp.analysis.loaded import VERDICT_FILES, LoadedSweep, verdict_files
-from gpuexp.analysis.points import records_of
 from gpuexp.analysis.pooling import finished_with_derived
 from gpuexp.analysis.ranking import headline_metric, rank
 from gpuexp.analysis.suite import suite_scores
@@ -159,7 +158,7 @@ def _write_files(outcome: Outcome) -> None:
 
 def _overview(sweep: LoadedSweep) -> Overview:
     """The answer and the main metrics, for the sweep's parent run in MLflow."""
-    answer, records = answer_of(sweep), records_of(sweep.pooled)
+    answer, records = answer_of(sweep), sweep.pooled.records
     headline = headline_metric(sweep.pooled)
     sentences = [
         *answer.sentences,
