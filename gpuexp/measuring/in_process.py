@@ -42,7 +42,7 @@ from gpuexp.support.components import BASE_KEY, build_component
 from gpuexp.workloads.base import Step
 from gpuexp.workloads.custom.step import as_step
 from gpuexp.workloads.kernel import Kernel
-from gpuexp.workloads.kernel.step import Pair, make_pair, sizes_of, with_sizes_of_shape
+from gpuexp.workloads.kernel.step import Pair, sizes_of, with_sizes_of_shape
 
 _MEASURE_GROUPS = (
     "dtype",
@@ -69,10 +69,13 @@ def measure_callable(
     size_bytes: float | None,
     prepare: Callable[[], object] | None,
 ) -> Record:
-    keys = set(override_keys(overrides))
-    record, folders = _plan_here(
-        overrides, config_dirs, "gpuexp.measure", "custom", _require_applying
-    )
+    keys = override_keys(overrides)
+    record, folders = _plan_here(overrides, config_dirs, "gpuexp.measure", "custom")
+    for key in (key for key in keys if key.partition(".")[0] not in _MEASURE_GROUPS):
+        raise ConfigError(
+            f"'{key}' has no effect on gpuexp.measure, which takes overrides of "
+            f"{', '.join(_MEASURE_GROUPS)}, and the arguments flops= and bytes=."
+        )
     config, record.point = record.config, _name(call)
     config["workload"] = {"name": "custom", BASE_KEY: "workload/custom", "factory": None}
     config["workload"] |= {"flops": flops, "bytes": size_bytes}
@@ -98,27 +101,13 @@ def measure_callable(
     return record
 
 
-def _require_applying(key: str) -> None:
-    if key.partition(".")[0] not in _MEASURE_GROUPS:
-        raise ConfigError(
-            f"'{key}' has no effect on gpuexp.measure, which takes overrides of "
-            f"{', '.join(_MEASURE_GROUPS)}, and the arguments flops= and bytes=."
-        )
-
-
 def _plan_here(
-    overrides: Sequence[str],
-    config_dirs: Sequence[str | Path],
-    caller: str,
-    workload: str,
-    check_key: Callable[[str], None] = lambda _: None,
+    overrides: Sequence[str], config_dirs: Sequence[str | Path], caller: str, workload: str
 ) -> tuple[Record, list[str]]:
     """Returns the point's empty record, and the folders of its plugins."""
     plan = build_plan(overrides, config_dirs)
     if len(plan.points) > 1:
         raise ConfigError(f"{caller} measures one point. Use gpuexp.run for a sweep.")
-    for key in override_keys(overrides):
-        check_key(key)
     record = new_record(plan.points[0], host_environment())
     placement = record.config["placement"]
     instead = f"Use gpuexp.run with workload={workload}."
@@ -210,9 +199,8 @@ def compare_callables(
 
     def build(device: torch.device) -> Pair:
         context, resolved = context_of(config, device), Settings()
-        own_copy = partial(
-            _own_copy, device=device, dtype=context.dtype if "dtype" in keys else None
-        )
+        dtype = context.dtype if "dtype" in keys else None
+        own_copy = partial(_own_copy, device=device, dtype=dtype)
         make = with_sizes_of_shape(partial(make_inputs, **sizes_of(workload)), context, resolved)
         problem = Problem(
             Implementation(f"The reference {_name(reference)}", own_copy(reference)),
@@ -224,7 +212,7 @@ def compare_callables(
             load = partial(built_in_candidate, candidate, problem, workload.args)
         else:
             load = partial(as_candidate, record.point, own_copy(candidate), problem, workload.args)
-        return make_pair(workload, problem, load, context, resolved)
+        return Pair(problem, load, workload, context, resolved)
 
     try:
         _measure_here(record, build, folders, "gpuexp.versus", around=generators_restored)

@@ -96,9 +96,8 @@ class Call:
     given: Results = field(default_factory=dict)
 
     def reused_storages(self) -> set[int]:
-        return set(
-            map(storage_id, (*self.inputs.storages, *self.state.values(), *self.given.values()))
-        )
+        reused = *self.inputs.storages, *self.state.values(), *self.given.values()
+        return set(map(storage_id, reused))
 
 
 @dataclass

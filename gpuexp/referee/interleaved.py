@@ -11,18 +11,9 @@ import torch
 from gpuexp.errors import WrongResultError
 from gpuexp.referee.guards import ThreadClock
 from gpuexp.referee.inputs import MAX_WARMUP_BYTES, Draw
-from gpuexp.referee.judging.accuracy import (
-    ExactResult,
-    RelError,
-    are_identical,
-)
+from gpuexp.referee.judging.accuracy import ExactResult, RelError, are_identical
 from gpuexp.referee.judging.expected import Tensors
-from gpuexp.referee.judging.structure import (
-    Structure,
-    as_tensors,
-    find_mismatch,
-    structures_of,
-)
+from gpuexp.referee.judging.structure import Structure, as_tensors, find_mismatch, structures_of
 from gpuexp.referee.loading.problems import Implementation
 from gpuexp.referee.trials import Trial, Trials
 
@@ -98,14 +89,14 @@ class Interleaver:
     def run_turn(self, bracket: Bracketing = nullcontext) -> tuple[TimedCall, TimedCall]:
         """Returns the candidate's call and the reference's."""
         draw, count = self._caller.inputs.draw(next(self._trials.seeds)), self._turns
-        trial = Trial("timed", f"in timed call {count + 1} (seed {draw.seed})")
+        trial = Trial("timed", f"in timed call {count + 1} (seed {draw.seed})", draw)
         offset = self._random.random()
         # Each goes first once in every two turns, so that the order favours neither.
         self._order = order = -self._order if count % 2 else self._random.choice((1, -1))
         both = self._trials.candidate, self._trials.oracle.reference
-        calls = [self._warm_call(one, draw, trial, offset, bracket) for one in both[::order]]
+        calls = [self._warm_call(one, trial, offset, bracket) for one in both[::order]]
         candidate, reference = calls[::order]
-        self._check(trial, draw, candidate, reference, offset)
+        self._check(trial, candidate, reference, offset)
         times_s = candidate.time_s, reference.time_s
         if not (count or self._warmup_draw) and _needs_warmup_call(draw, min(times_s)):
             self._warmup_draw = draw
@@ -126,17 +117,12 @@ class Interleaver:
         return any(one is impl for one in self._warmed)
 
     def _warm_call(
-        self,
-        impl: Implementation,
-        draw: Draw,
-        trial: Trial,
-        offset: float,
-        bracket: Bracketing,
+        self, impl: Implementation, trial: Trial, offset: float, bracket: Bracketing
     ) -> TimedCall:
         start_s, busy_s = self._caller.clock(), self._threads.busy_s()
         if self._warmup_draw and self._is_warmed(impl):
             self._caller.call(impl, self._warmup_draw, trial.when)
-        call = self._timed_call(impl, draw, trial, offset, bracket)
+        call = self._timed_call(impl, trial, offset, bracket)
         busy_s = self._threads.busy_s() - busy_s  # read for both, so that they are treated alike
         if impl is not self._trials.candidate:
             self._reference_total_s += self._caller.clock() - start_s
@@ -144,9 +130,9 @@ class Interleaver:
         return call
 
     def _timed_call(
-        self, impl: Implementation, draw: Draw, trial: Trial, offset: float, bracket: Bracketing
+        self, impl: Implementation, trial: Trial, offset: float, bracket: Bracketing
     ) -> TimedCall:
-        call = self._caller.call(impl, draw, trial.when, bracket(), self._is_warmed(impl))
+        call = self._caller.call(impl, trial.draw, trial.when, bracket(), self._is_warmed(impl))
         with bracket():
             busy_s = self._threads.busy_s()
             probes = self._trials.probes_of(call)
@@ -154,41 +140,33 @@ class Interleaver:
             read_s, structures = self._caller.clock() - call.end_s, structures_of(call)
             threads_s = abs(self._threads.busy_s() - busy_s)  # it falls if a thread has ended
             if impl is self._trials.candidate:
-                self._require_not_lazy(trial, draw, structures)  # before a read runs deferred work
+                self._require_not_lazy(trial, structures)  # before a read runs deferred work
             updated = self._trials.oracle.updated_in_place({}, call.state)
-            results = {
-                k: _sampled(t, offset) for k, t in (as_tensors(call.results) | updated).items()
-            }
+            whole = as_tensors(call.results) | updated
+            results = {k: _sampled(tensor, offset) for k, tensor in whole.items()}
             inputs = {k: _sampled(tensor, offset) for k, tensor in call.inputs.tensors().items()}
-        self._trials.require_finished(trial, call, probes)
+        self._trials.require_finished(trial, probes, self._trials.probes_of(call))
         number, self.calls = self.calls, self.calls + 1
         return TimedCall(call.time_s, read_s, threads_s, structures, results, inputs, number)
 
-    def _require_not_lazy(self, trial: Trial, draw: Draw, structures: dict[str, Structure]) -> None:
+    def _require_not_lazy(self, trial: Trial, structures: dict[str, Structure]) -> None:
         if any(one.kind not in ("a tensor", "a number") for one in structures.values()):
-            call = self._caller.call(self._trials.oracle.reference, draw, trial.when)
+            call = self._trials.call_reference(trial)
             if mismatch := find_mismatch(structures, structures_of(call)):
                 raise self._trials.rejection(trial, mismatch)
 
-    def _check(
-        self, trial: Trial, draw: Draw, candidate: TimedCall, reference: TimedCall, offset: float
-    ) -> None:
-        trials = self._trials
-        if mismatch := find_mismatch(candidate.structures, reference.structures):
+    def _check(self, trial: Trial, own: TimedCall, reference: TimedCall, offset: float) -> None:
+        trials, updated = self._trials, self._trials.oracle.updated_in_place
+        if mismatch := find_mismatch(own.structures, reference.structures):
             raise trials.rejection(trial, mismatch)
-        got, expected = dict(candidate.results), dict(reference.results)
-        for index, tensor in reference.inputs.items():
-            if index in trials.oracle.written:
-                name = f"input {index} after the call"
-                got[name], expected[name] = candidate.inputs[index], tensor
-            elif not are_identical(candidate.inputs[index], tensor):
-                raise trials.input_modified_error(trial, index)
+        trials.require_inputs_unchanged(trial, reference.inputs, own.inputs)
+        got, expected = (call.results | updated(call.inputs, {}) for call in (own, reference))
         if all(self._is_close(name, got[name], tensor) for name, tensor in expected.items()):
             return
         # Compute the float64 result only after the cheap check fails. Unsampled elements pass.
-        whole = trials.oracle.run(draw, trial.when)
+        whole = trials.oracle.run(trial.draw, trial.when)
         seen = {name: _with_sampled(tensor, got[name], offset) for name, tensor in whole.items()}
-        trials.require_correct(trial, draw, whole, seen)
+        trials.require_correct(trial, whole, seen)
 
     def _is_close(self, name: str, got: torch.Tensor, expected: torch.Tensor) -> bool:
         if are_identical(got, expected):

@@ -8,12 +8,7 @@ import torch
 from gpuexp.counting.call import tensors_in
 from gpuexp.counting.operations import FORMULAS
 from gpuexp.hardware.cuda.private_torch import DispatchMode
-from gpuexp.referee.judging.ties import (
-    SELECTING_OPERATORS,
-    Selection,
-    named_arguments,
-    selection_of,
-)
+from gpuexp.referee.judging.ties import Selection, selection_of
 
 _ALLOCATING = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 
@@ -42,7 +37,6 @@ class OperatorRecorder(DispatchMode):
         if name in FORMULAS:
             operands = tensors_in(args[:2] if name.startswith("_scaled_mm") else args)
             self.product_dtypes[name] |= {t.dtype for t in operands if t.is_floating_point()}
-        if self._keeps_selections and name in SELECTING_OPERATORS:
-            arguments = named_arguments(func, args, kwargs)
-            self.selections += filter(None, [selection_of(name, arguments, result)])
+        if self._keeps_selections and (found := selection_of(name, func, args, kwargs, result)):
+            self.selections.append(found)
         return result

@@ -79,9 +79,7 @@ def constant_state(reference: Implementation, candidate: Implementation) -> list
     """
     module, known = module_of(candidate.function), set(map(id, candidate.state.values()))
     held = tensors_in([list(vars(inner).values()) for inner in module.modules()] if module else [])
-    is_derived = any(
-        id(one) not in known for one in (*held, *state_of(candidate.function).values())
-    )
+    is_derived = {*map(id, held), *map(id, state_of(candidate.function).values())} - known
     if is_derived or differing_state(reference, candidate):
         return []
     return [

@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,7 +11,7 @@ import torch
 
 from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
 from gpuexp.hardware.cuda.global_state import seed_generators
-from gpuexp.hardware.cuda.private_torch import compiled_frame_count, is_compiler_loaded, version_of
+from gpuexp.hardware.cuda.private_torch import compiled_frame_count, eagerly, version_of
 from gpuexp.referee.calls import Call, Caller
 from gpuexp.referee.guards import FunctionGuard, ThreadClock, TorchSettings
 from gpuexp.referee.inputs import Draw, Inputs, is_plain_float, sloped, uneven, variations_for
@@ -87,7 +87,7 @@ class Referee:
             self.trials.on_given_inputs("on the problem's inputs")
         # Recording a compiled function's operators would make it run eagerly.
         is_compiled = compiled_frame_count() > frames
-        with _eagerly():  # for a candidate that was compiled before it was loaded
+        with eagerly():  # for a candidate that was compiled before it was loaded
             self.candidate_operators = None if is_compiled else self._try_unwritten_memory()
         self._try_other_parameters()
         self._try_other_inputs()
@@ -120,11 +120,8 @@ class Referee:
                 )
         tensors = self.oracle.tensors_of(call).values()
         not_finite, total = sum(map(count_not_finite, tensors)), sum(t.numel() for t in tensors)
-        self._result_elements = sum(
-            torch.as_tensor(one).numel()
-            for name, one in call.results.items()
-            if "gradient" not in name
-        )
+        outputs = (one for name, one in call.results.items() if "gradient" not in name)
+        self._result_elements = sum(torch.as_tensor(one).numel() for one in outputs)
         if not_finite == total:
             cause = "only inf and NaN" if total else "nothing, and changes no input"
             raise UnsupportedError(f"{label} returns {cause}, so no candidate can be judged.")
@@ -137,7 +134,7 @@ class Referee:
         placed = {i: version_of(t) + 1 for i, t in caller.inputs.place(draw).tensors().items()}
         self.reference_operators, initial = OperatorRecorder(), self.reference.initial_state
         versions = {name: version_of(tensor) for name, tensor in self.reference.state.items()}
-        with _eagerly():
+        with eagerly():
             call = caller.call(self.reference, draw, "on its own inputs", self.reference_operators)
         for index, tensor in call.inputs.tensors().items():
             # The version shows writes of equal values, and the bits show a custom kernel's writes.
@@ -178,11 +175,8 @@ class Referee:
         if self.is_in_eval_mode and (module := module_of(loaded.function)):
             module.eval()
         assign_state(self.reference.initial_state, self.reference)  # it may share those tensors
-        state, resets = (
-            matched_state(self.reference.state, loaded.function),
-            self.reference.initial_state,
-        )
-        initial = {name: state[name].detach().clone() for name in resets if name in state}
+        state = matched_state(self.reference.state, loaded.function)
+        initial = {k: state[k].detach().clone() for k in self.reference.initial_state if k in state}
         return replace(loaded, state=state, initial_state=initial)
 
     def _first_trial(self) -> None:
@@ -231,8 +225,3 @@ class Referee:
                 self.trials.skip(kind, f"{min(asserting)} asserts its inputs' range")
             else:
                 self.trials.on_varied_inputs(kind, variations)
-
-
-def _eagerly() -> AbstractContextManager[object]:
-    """Without this, torch.compile permanently skips a function that ran under a dispatch mode."""
-    return torch.compiler.set_stance("force_eager") if is_compiler_loaded() else nullcontext()

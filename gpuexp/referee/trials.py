@@ -11,6 +11,7 @@ from gpuexp.referee.calls import Call, Caller, Watch
 from gpuexp.referee.guards import FunctionGuard
 from gpuexp.referee.inputs import Draw
 from gpuexp.referee.judging.accuracy import (
+    Probes,
     are_identical,
     count_not_finite,
     fingerprint,
@@ -24,12 +25,8 @@ from gpuexp.results.stored import Cell, Rows
 from gpuexp.support.words import listed
 
 _DOMAINS = {
-    "signed": "same_sign",
-    "negative": "same_sign",
-    "larger": "same_size",
-    "smaller": "same_size",
-    "uneven": "same_size",
-    "sloped": "same_size",
+    **dict.fromkeys(("signed", "negative"), "same_sign"),
+    **dict.fromkeys(("larger", "smaller", "uneven", "sloped"), "same_size"),
 }
 # Varied inputs may give this many times as many inf or NaN. A mask's count of -inf varies a bit.
 _NOT_FINITE_FACTOR = 1.2
@@ -41,6 +38,7 @@ class Trial:
     kind: str
     # The trial as a message names it, such as "on signed inputs".
     when: str
+    draw: Draw
 
 
 @dataclass
@@ -70,8 +68,11 @@ class Trials:
 
     def on_given_inputs(self, when: str, kind: str = "given", watch: Watch = None) -> None:
         draw = self.caller.inputs.draw(next(self.seeds))
-        trial = Trial(kind, f"{when} (seed {draw.seed})")
-        self._run(trial, draw, self.caller.call(self.oracle.reference, draw, trial.when), watch)
+        trial = Trial(kind, f"{when} (seed {draw.seed})", draw)
+        self._run(trial, self.call_reference(trial), watch)
+
+    def call_reference(self, trial: Trial) -> Call:
+        return self.caller.call(self.oracle.reference, trial.draw, trial.when)
 
     def on_varied_inputs(
         self, kind: str, variations: Sequence[Callable[[Draw], Draw | None]]
@@ -80,9 +81,9 @@ class Trials:
         for variation in variations:
             if (draw := variation(self.caller.inputs.draw(next(self.seeds)))) is None:
                 return
-            trial = Trial(kind, f"on {kind} inputs (seed {draw.seed})")
+            trial = Trial(kind, f"on {kind} inputs (seed {draw.seed})", draw)
             try:
-                call = self.caller.call(self.oracle.reference, draw, trial.when)
+                call = self.call_reference(trial)
             except UserCodeError as error:
                 self._require_device_alive(error)
                 continue
@@ -90,7 +91,7 @@ class Trials:
             if sum(map(count_not_finite, tensors)) <= _NOT_FINITE_FACTOR * self.not_finite:
                 del tensors
                 try:
-                    self._run(trial, draw, call)
+                    self._run(trial, call)
                 except UserCodeError as error:
                     raise UserCodeError(f"{error}\n{_domain_hint(kind)}") from error.__cause__
                 return
@@ -107,73 +108,64 @@ class Trials:
                 f"{error}\nIf the reference takes no such inputs, set workload.domain=given."
             ) from error
 
-    def _run(self, trial: Trial, draw: Draw, of_reference: Call, watch: Watch = None) -> None:
+    def _run(self, trial: Trial, of_reference: Call, watch: Watch = None) -> None:
         structures, expected = structures_of(of_reference), self.oracle.tensors_of(of_reference)
         self.reference_call_s = of_reference.time_s
         if len(self.fingerprints) < 2:
             self.fingerprints.add(fingerprint(expected.values()))
-        call = self.caller.call(self.candidate, draw, trial.when, watch)
+        call = self.caller.call(self.candidate, trial.draw, trial.when, watch)
         probes, is_first = self.probes_of(call), not self.rows
         self.first_call_s = self.first_call_s or call.time_s
         self.functions.require_unchanged(self.candidate.label)
         if mismatch := find_mismatch(structures_of(call), structures):
             raise self.rejection(trial, mismatch, kind="wrong_structure")
         got = self.oracle.tensors_of(call)
-        if missing := [name.split()[0] for name in expected if name not in got]:
-            raise self.rejection(
-                trial,
-                f"the reference updates {listed(missing)}, and the candidate has no such buffer.",
-            )
-        self.require_inputs_unchanged(trial, draw, call.inputs)
-        self.require_finished(trial, call, probes)
+        if missing := listed([name.split()[0] for name in expected if name not in got]):
+            mismatch = f"the reference updates {missing}, and the candidate has no such buffer."
+            raise self.rejection(trial, mismatch)
+        if not all(map(are_identical, trial.draw.storages, call.inputs.storages)):
+            self.require_inputs_unchanged(trial, trial.draw.tensors(), call.inputs.tensors())
+        self.require_finished(trial, probes, self.probes_of(call))
         # Scoring calls the reference again, which overwrites the results that lie in its inputs.
         reused = call.reused_storages()
         own = {k: t for k, t in as_tensors(call.results).items() if storage_id(t) not in reused}
         probes = read_probes(own.values())
         try:
-            scores = self.require_correct(trial, draw, expected, got, score_all=is_first)
+            scores = self.require_correct(trial, expected, got, score_all=is_first)
         finally:  # unfinished work would be the real cause of any mismatch
-            self._require_same(trial, probes, read_probes(own.values()))
+            self.require_finished(trial, probes, read_probes(own.values()))
         self.given_scores += scores if trial.kind in ("given", "unwritten") else []
         rows = [_row(score) for score in scores] or [{"note": "bitwise equal to the reference"}]
-        self.rows += [{"trial": trial.kind, "seed": draw.seed, **row} for row in rows]
+        self.rows += [{"trial": trial.kind, "seed": trial.draw.seed, **row} for row in rows]
 
-    def probes_of(self, call: Call) -> list[torch.Tensor]:
+    def probes_of(self, call: Call) -> Probes:
         updated = self.oracle.updated_in_place(call.inputs.tensors(), call.state)
         return read_probes([*call.results.values(), *updated.values()])
 
-    def require_finished(self, trial: Trial, call: Call, probes: list[torch.Tensor]) -> None:
+    def require_finished(self, trial: Trial, probes: Probes, later: Probes) -> None:
         """Raises if the results changed after `probes` were read, just as the call returned."""
-        self._require_same(trial, probes, self.probes_of(call))
-
-    def _require_same(
-        self, trial: Trial, probes: list[torch.Tensor], later: list[torch.Tensor]
-    ) -> None:
         if not all(map(torch.equal, probes, later)):
             raise WrongResultError(
                 f"{self.candidate.label} {trial.when}: its results were still being "
                 "written after it had returned. Wait for its threads within the call."
             )
 
-    def require_inputs_unchanged(self, trial: Trial, draw: Draw, after: Draw) -> None:
-        if all(are_identical(*pair) for pair in zip(draw.storages, after.storages, strict=True)):
-            return
-        before = draw.tensors()
-        for index, tensor in after.tensors().items():
-            if index not in self.oracle.written and not are_identical(tensor, before[index]):
-                raise self.input_modified_error(trial, index)
-
-    def input_modified_error(self, trial: Trial, index: int) -> WrongResultError:
-        mismatch = f"it changed input {index}, which the reference does not."
-        return self.rejection(trial, mismatch, kind="input_modified", input=index)
+    def require_inputs_unchanged(
+        self, trial: Trial, right: dict[int, torch.Tensor], after: dict[int, torch.Tensor]
+    ) -> None:
+        for index, tensor in after.items():
+            if index not in self.oracle.written and not are_identical(tensor, right[index]):
+                mismatch = f"it changed input {index}, which the reference does not."
+                raise self.rejection(trial, mismatch, kind="input_modified", input=index)
 
     def require_correct(
-        self, trial: Trial, draw: Draw, reference: Tensors, got: Tensors, score_all: bool = False
+        self, trial: Trial, reference: Tensors, got: Tensors, score_all: bool = False
     ) -> list[Score]:
         def run_candidate(other: Draw) -> Tensors:
             return self.oracle.tensors_of(self.caller.call(self.candidate, other, trial.when))
 
-        expected = Expected(self.oracle, draw, reference, trial.kind not in _DOMAINS, run_candidate)
+        draw, is_given = trial.draw, trial.kind not in _DOMAINS
+        expected = Expected(self.oracle, draw, reference, is_given, run_candidate)
         scores = self.judge.scores(got, expected, trial.kind, score_all)
         if not (wrong := next((score for score in scores if score.mismatch), None)):
             return scores

@@ -7,7 +7,7 @@ it runs in programs that may lack gpuexp.
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -45,6 +45,11 @@ class DispatchMode(TorchDispatchMode):
 
 def is_compiler_loaded() -> bool:
     return "torch._dynamo" in sys.modules
+
+
+def eagerly() -> AbstractContextManager[object]:
+    """Without this, torch.compile permanently skips a function that ran under a dispatch mode."""
+    return torch.compiler.set_stance("force_eager") if is_compiler_loaded() else nullcontext()
 
 
 def has_cupti() -> bool:

@@ -72,7 +72,7 @@ class PairedDriver(Driver):
         }
         self.timers.candidates.update(self._paired)
         prepare, run = self._referee.untimed_calls(self._referee.candidate)
-        step = Step(run, built.flops, built.bytes, prepare, self._error, self._observe)
+        step = Step(run, built.keys.flops, built.keys.bytes, prepare, self._error, self._observe)
         step = replace(step, resolved=built.resolved, report=built.report)
         return replace(step, tolerance=math.inf)  # already checked
 

@@ -8,6 +8,7 @@ import torch
 
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _PROBED = 64
+Probes = list[torch.Tensor]
 
 _CHUNK_ELEMENTS = 2**24
 _TINY = 1e-300
@@ -17,9 +18,7 @@ _LEAST_FILL, _FILL_GAP, _MAX_FILLS = 100, 16, 3
 
 def as_bits(tensor: torch.Tensor) -> torch.Tensor:
     """An integer view, in which NaN equals itself and which every torch operator supports."""
-    tensor = tensor.detach()
-    if tensor.is_complex():
-        tensor = torch.view_as_real(tensor.resolve_conj())
+    tensor = _real(tensor)
     return tensor.view(_INTEGERS[tensor.element_size()])
 
 
@@ -27,7 +26,7 @@ def are_identical(a: torch.Tensor, b: torch.Tensor) -> bool:
     return a.dtype == b.dtype and torch.equal(as_bits(a), as_bits(b))
 
 
-def read_probes(results: Iterable[object]) -> list[torch.Tensor]:
+def read_probes(results: Iterable[object]) -> Probes:
     """A few elements of each plain tensor, which are quick to read."""
     plain = (one for one in results if type(one) is torch.Tensor and one.layout == torch.strided)
     return [

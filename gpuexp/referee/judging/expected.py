@@ -6,6 +6,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import product
+from typing import Any
 
 import torch
 from torch.autograd.graph import saved_tensors_hooks
@@ -71,31 +72,28 @@ class Oracle:
     def updated_in_place(self, inputs: dict[int, torch.Tensor], state: Tensors) -> Tensors:
         """Of these inputs and buffers, those that the reference writes to, named as results."""
         found = {f"input {i} after the call": t for i, t in inputs.items() if i in self.written}
-        return found | {
-            f"{k} after the call": state[k].detach() for k in self.updated if k in state
-        }
+        buffers = {f"{k} after the call": state[k].detach() for k in self.updated if k in state}
+        return found | buffers
 
     def tensors_of(self, call: Call) -> Tensors:
         """All of a call's results. Those that the next call would overwrite are copied."""
-        tensors = as_tensors(call.results) | self.updated_in_place(
-            call.inputs.tensors(), call.state
-        )
-        reused = call.reused_storages()
+        updated = self.updated_in_place(call.inputs.tensors(), call.state)
+        tensors, reused = as_tensors(call.results) | updated, call.reused_storages()
         return {k: t.clone() if storage_id(t) in reused else t for k, t in tensors.items()}
 
     def run(self, draw: Draw, when: str = "on changed inputs") -> Tensors:
         watch = self.tie_breaker and self.tie_breaker()
         return self.tensors_of(self.caller.call(self.reference, draw, when, watch))
 
-    def run_in(self, dtype: torch.dtype, draw: Draw) -> Tensors:
+    def run_wide(self, draw: Draw) -> Tensors:
         with self.tie_breaker() if self.tie_breaker else nullcontext():
-            call = run_wide(self.caller, self.reference, draw, dtype)
+            call = run_wide(self.caller, self.reference, draw, self.wide_dtypes[0])
         return self.tensors_of(call)
 
     def run_widest(self, draw: Draw) -> Tensors | None:
         while self.wide_dtypes:
             try:
-                return self.run_in(self.wide_dtypes[0], draw)
+                return self.run_wide(draw)
             except (torch.OutOfMemoryError, MemoryError):
                 self.drop_widest_dtype("it does not fit")
             except Exception as error:
@@ -220,11 +218,8 @@ class Expected:
         with suppress(RuntimeError, IndexError):  # the latter if there is no wider dtype
             for factor in _NEARBY_FACTORS:
                 draw = self.draw.changed(partial(torch.mul, other=factor))
-                exact = self.oracle.run_in(self.oracle.wide_dtypes[0], draw)[name]
-                if (
-                    ExactResult(exact).error_of(self.oracle.run(draw)[name]).norm
-                    > MAX_REFERENCE_ERROR
-                ):
+                exact = ExactResult(self.oracle.run_wide(draw)[name])
+                if exact.error_of(self.oracle.run(draw)[name]).norm > MAX_REFERENCE_ERROR:
                     return True
         return False
 
@@ -233,8 +228,6 @@ class Expected:
 
         A fused backward pass, such as FlashAttention's, starts from its rounded output.
         """
-        if self.oracle.wide_dtypes[:1] != [torch.float64]:
-            return ZERO
         generator = torch.Generator().manual_seed(self.draw.seed)
 
         def moved(saved: torch.Tensor) -> torch.Tensor:
@@ -243,29 +236,28 @@ class Expected:
             moves = torch.randn(*saved.shape[:-1], 1, generator=generator, dtype=saved.dtype)
             return saved.clone().mul_(1 + _LINEAR_SHARE * moves.to(saved.device))
 
-        with suppress(RuntimeError), saved_tensors_hooks(moved, lambda saved: saved):
-            change = self.exact[name].error_of(self.oracle.run_in(torch.float64, self.draw)[name])
-            # More than this is no rounding: an operator has compared two saved tensors.
-            if change.norm < 1e3 * _LINEAR_SHARE:
-                return change.times(share / _LINEAR_SHARE)
-        return ZERO
+        hooks = saved_tensors_hooks(moved, lambda saved: saved)
+        return self._linear_change(name, [hooks], most_gain=1e3).times(share)
 
     def amplified_rounding(self, name: str, share: float) -> RelError:
         """How much the exact result changes if each operator's result is off by this share.
 
         That is large for a small difference of large terms, such as the KL of two near equals.
         """
-        if self.oracle.wide_dtypes[:1] != [torch.float64]:
-            return ZERO
-        change = ZERO
+        jitters = [Jittered(seed, _LINEAR_SHARE) for seed in range(_PERTURBATIONS)]
+        return self._linear_change(name, jitters, most_gain=1e5).times(share)
+
+    def _linear_change(self, name: str, disturbances: list[Any], most_gain: float) -> RelError:
+        """The largest change in float64 under any of these context managers, per share moved."""
+        change, is_float64 = ZERO, self.oracle.wide_dtypes[:1] == [torch.float64]
         with suppress(RuntimeError):
-            for seed in range(_PERTURBATIONS):
-                with Jittered(seed, _LINEAR_SHARE):
-                    result = self.oracle.run_in(torch.float64, self.draw)[name]
-                # A far larger change is no rounding: an operator has compared two results.
-                if (error := self.exact[name].error_of(result)).norm < 1e5 * _LINEAR_SHARE:
+            for disturbance in disturbances if is_float64 else ():
+                with disturbance:
+                    result = self.oracle.run_wide(self.draw)[name]
+                # A far larger change is no rounding: an operator has compared two moved values.
+                if (error := self.exact[name].error_of(result)).norm < most_gain * _LINEAR_SHARE:
                     change = change.at_least(error)
-        return change.times(share / _LINEAR_SHARE)
+        return change.times(1 / _LINEAR_SHARE)
 
     def without_sensitive_errors(
         self, name: str, got: torch.Tensor, is_wrong: torch.Tensor, share: float
@@ -309,9 +301,7 @@ class Expected:
     def _perturbed(self, name: str, share: float, pairs: int) -> Iterator[torch.Tensor]:
         """Yields the result for inputs that are each moved up or down by about this share."""
         is_wide = bool(self.oracle.wide_dtypes)
-        run = (
-            partial(self.oracle.run_in, self.oracle.wide_dtypes[0]) if is_wide else self.oracle.run
-        )
+        run = self.oracle.run_wide if is_wide else self.oracle.run
         for seed, signed_share in product(range(pairs), (-share, share)):
             draw = self.draw.changed(partial(_perturb, seed, signed_share, is_wide))
             draw = draw.changed(lambda one: one.to(self.oracle.wide_dtypes[0])) if is_wide else draw

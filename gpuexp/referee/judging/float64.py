@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 from gpuexp.hardware.cuda.global_state import flags_restored, read_flags, set_flags
 from gpuexp.hardware.cuda.private_torch import (
     DispatchMode,
-    is_compiler_loaded,
+    eagerly,
     map_leaves,
     operator_parameters,
 )
@@ -42,13 +42,10 @@ def run_wide(caller: Caller, reference: Implementation, draw: Draw, dtype: torch
 
 @contextmanager
 def _full_precision(dtype: torch.dtype) -> Iterator[None]:
-    with ExitStack() as stack:
-        stack.enter_context(flags_restored())
+    with flags_restored(), eagerly(), ExitStack() as stack:
         set_flags(read_flags() | {"allow_tf32": False, "cudnn_allow_tf32": False})
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(dtype)
-        if is_compiler_loaded():
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
         yield
 
 

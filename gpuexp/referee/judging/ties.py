@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from gpuexp.hardware.cuda.private_torch import DispatchMode, operator_parameters
+from gpuexp.counting.call import Call
+from gpuexp.hardware.cuda.private_torch import DispatchMode
 
 # The number of dimensions that each pools over. Its indices count through all of them.
 _POOLING = {
@@ -14,7 +15,7 @@ _POOLING = {
     for name, suffix in (("max_pool", "_with_indices"), ("adaptive_max_pool", ""))
     for dims in (2, 3)
 }
-SELECTING_OPERATORS = (
+_SELECTING = (
     *("argmax", "argmin", "max", "min", "topk", "sort", "kthvalue", "median", "nanmedian"),
     *("cummax", "cummin", *_POOLING),
 )
@@ -32,8 +33,11 @@ class Selection:
     is_distinct: bool = False
 
 
-def selection_of(name: str, arguments: dict[str, Any], result: Any) -> Selection | None:
-    if arguments.get("stable") or not (isinstance(result, tuple) or name.startswith("arg")):
+def selection_of(name: str, func: Any, args: Any, kwargs: Any, result: Any) -> Selection | None:
+    """None for a call that selects nothing, or that says how it breaks ties."""
+    if name not in _SELECTING or not (isinstance(result, tuple) or name.startswith("arg")):
+        return None
+    if (arguments := Call.of(func, args, kwargs or {}, result, False).arguments).get("stable"):
         return None
     operand, indices = arguments["self"], result[1] if isinstance(result, tuple) else result
     if name in _POOLING:
@@ -71,13 +75,6 @@ def _selects_equal_values(got: torch.Tensor, selection: Selection, tolerance: fl
     return bool(torch.isclose(values, right, tolerance, tolerance * typical, equal_nan=True).all())
 
 
-def named_arguments(
-    func: Any, args: Sequence[Any], kwargs: dict[str, Any] | None
-) -> dict[str, Any]:
-    defaults, _ = operator_parameters(func)
-    return defaults | dict(zip(defaults, args, strict=False)) | (kwargs or {})
-
-
 class TieBreaker(DispatchMode):
     """Runs the reference so that it breaks ties, and orders an unsorted top-k, as a hint does.
 
@@ -95,15 +92,13 @@ class TieBreaker(DispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__ if hasattr(func, "overloadpacket") else ""
-        if name not in SELECTING_OPERATORS:
-            return result
-        arguments = named_arguments(func, args, kwargs)
-        if not (selection := selection_of(name, arguments, result)):
+        if not (selection := selection_of(name, func, args, kwargs, result)):
             return result
         tolerance = next(self._tolerances, 0.0)
         if name not in _STEERABLE or self._hint.device != selection.operand.device:
             return result
         operand = selection.operand.movedim(selection.dim, -1)
+        arguments = Call.of(func, args, kwargs or {}, result, False).arguments
         is_largest = arguments.get("largest", arguments.get("descending", "max" in name))
         key = operand.double().nan_to_num(1e300, 1e299, -1e299) * (1 if is_largest else -1)
         preference = self._preference(operand, selection.dim)
@@ -113,9 +108,8 @@ class TieBreaker(DispatchMode):
         indices = order[..., : selection.indices.shape[selection.dim]]
         if arguments.get("sorted") is False:
             indices = self._reordered(indices, operand, preference, selection.dim)
-        values, indices = (
-            t.movedim(-1, selection.dim) for t in (operand.gather(-1, indices), indices)
-        )
+        values = operand.gather(-1, indices).movedim(-1, selection.dim)
+        indices = indices.movedim(-1, selection.dim)
         if not isinstance(result, tuple):
             return result.copy_(indices.reshape(result.shape))
         pairs = zip(result, (values, indices), strict=True)

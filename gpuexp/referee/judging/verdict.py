@@ -54,9 +54,9 @@ class Score:
     """The verdict on one result."""
 
     name: str
-    error: RelError
-    reference_error: RelError
-    limits: RelError
+    error: RelError = ZERO
+    reference_error: RelError = ZERO
+    limits: RelError = ZERO
     # Why it is wrong. None if it is right.
     mismatch: str | None = None
     # Why it passes although it is beyond its limits.
@@ -85,13 +85,11 @@ class Judge:
                 results = oracle.run(expected.draw)
                 if any(results[name].shape != tensor.shape for name, tensor in got.items()):
                     continue
-                again = self._scores(
-                    got, replace(expected, oracle=oracle, results=results), kind, True
-                )
+                steered = replace(expected, oracle=oracle, results=results)
+                again = self._scores(got, steered, kind, score_all=True)
                 if not any(score.mismatch for score in again):
-                    return [replace(one, allowance=one.allowance or _TIES) for one in again] or [
-                        Score(next(iter(got)), ZERO, ZERO, ZERO, allowance=_TIES)
-                    ]
+                    again = again or [Score(next(iter(got)))]
+                    return [replace(one, allowance=one.allowance or _TIES) for one in again]
         return found
 
     def _scores(self, got: Tensors, expected: Expected, kind: str, score_all: bool) -> list[Score]:
@@ -116,14 +114,12 @@ class Judge:
         is_identical = are_identical(got, expected.results[name])
         error = reference_error if is_identical else exact.error_of(got)
         limits = limits_for(precision, reference_error, got.numel())
+        lowest = limits_for(precision, ZERO, got.numel())
         if expected.is_zero(name) and self._is_noise(name, got, expected):
-            return Score(
-                name, ZERO, ZERO, limits_for(precision, ZERO, got.numel()), None, TRUE_ZERO
-            )
+            return Score(name, limits=lowest, allowance=TRUE_ZERO)
         if reference_error.norm > MAX_REFERENCE_ERROR and not expected.is_given:
             return Score(name, error, reference_error, limits, allowance="the reference is far off")
         if kind == "smaller":
-            lowest = limits_for(precision, ZERO, got.numel())
             limits = limits.at_least(lowest.times(_FACTOR_IF_SMALLER))
         is_strict = self.tolerance is not None and expected.is_given
         if self.tolerance is not None:
@@ -172,11 +168,10 @@ class Judge:
                 return "rounding the inputs has as much effect"
         if is_few and kind == "smaller" and expected.is_reference_lucky(name):
             return "the reference is far off on similar inputs"
-        is_varied_sum = is_few and not expected.is_given
-        if is_varied_sum and _is_explained(
-            score, expected.amplified_rounding(name, precision.rounding)
-        ):
-            return "rounding the reference's own steps has as much effect"
+        if is_few and not expected.is_given:
+            change = expected.amplified_rounding(name, precision.rounding)
+            if _is_explained(score, change):
+                return "rounding the reference's own steps has as much effect"
         if "gradient" in name and precision.rounding >= FP16.rounding:
             change = expected.cancellation(name, precision.rounding).times(_CANCELLATION_FACTOR)
             if _is_explained(score, _capped(change)):
@@ -193,7 +188,7 @@ class Judge:
     def _score_integers(self, name: str, got: torch.Tensor, expected: Expected) -> Score:
         right = expected.results[name]
         if differs_by_ties(got, right, expected.selections, partial(self._tie_tolerance, expected)):
-            return Score(name, ZERO, ZERO, ZERO, allowance=_TIES)
+            return Score(name, allowance=_TIES)
         exact = expected.exact[name].values
         is_wrong = (got != right) & (got != exact)
         dtypes = (one.dtype for one in expected.draw.storages if one.is_floating_point())
@@ -204,13 +199,13 @@ class Judge:
             corrected = expected.without_sensitive_errors(name, got, is_wrong, share)
             is_wrong &= True if corrected is None else corrected != exact
         if not is_wrong.any():
-            return Score(name, ZERO, ZERO, ZERO, allowance=_AT_JUMPS)
+            return Score(name, allowance=_AT_JUMPS)
         sentences = [
             f"{name} has different integers from the reference's, and ties do not explain that.",
             error_locations(is_wrong),
             worst_element(is_wrong.byte(), got, right),
         ]
-        return Score(name, ZERO, ZERO, ZERO, " ".join(filter(None, sentences)))
+        return Score(name, mismatch=" ".join(filter(None, sentences)))
 
     def _tie_tolerance(self, expected: Expected, operand: torch.Tensor) -> float:
         """Inputs are exact, so their ties are too. Computed values tie within rounding."""

@@ -49,14 +49,11 @@ class CudaFile:
 
     def files(self) -> list[Source]:
         """The file and the headers that it includes, as far as they lie beside it or in CPATH."""
-        found, folders = [self.source], os.environ.get("CPATH", "").split(os.pathsep)
+        found = [self.source]
+        folders = [*filter(None, os.environ.get("CPATH", "").split(os.pathsep))]
         for file in found:  # which grows
             for name in re.findall(r'(?m)^\s*#\s*include\s*["<](.+?)[">]', file.text()):
-                places = [
-                    file.path.parent,
-                    self.source.path.parent,
-                    *map(Path, filter(None, folders)),
-                ]
+                places: list[str | Path] = [file.path.parent, self.source.path.parent, *folders]
                 path = next(filter(Path.is_file, (Path(p, name).resolve() for p in places)), None)
                 if path and all(path != other.path for other in found):
                     found.append(Source.read(str(Path(file.label).parent / name), path))

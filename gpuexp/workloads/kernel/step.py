@@ -55,11 +55,8 @@ class Pair:
 
     problem: Problem
     load_candidate: Callable[[], Implementation]
-    options: CheckOptions
+    keys: Kernel
     context: Context
-    # The work in one call, if it was declared.
-    flops: float | None
-    bytes: float | None
     resolved: Settings
     # The hash of each of their files, by its name.
     code: Mapping[str, str] = field(default_factory=dict)
@@ -70,16 +67,18 @@ class Pair:
 
     def judged(self) -> Referee:
         """Raises WrongResultError if the candidate fails a trial, or its suite's own check."""
-        load, device = cache(self.load_candidate), self.context.device
+        load, device, keys = cache(self.load_candidate), self.context.device, self.keys
+        seed = self.context.seed
+        options = CheckOptions(seed, keys.seeds, keys.domain, keys.tolerance, keys.backward)
         with self.builds:
             try:
-                referee = Referee(self.problem, load, device, self.options)
+                referee = Referee(self.problem, load, device, options)
             except WrongResultError as error:
                 if self.problem.suite_check and "trial" in error.fields:
                     with suppress(UserCodeError):
                         _add_suites_verdict(error, self._suites_objection(load()))
                 raise
-            if self.options.tolerance is None and (why := self._suites_objection(load())):
+            if keys.tolerance is None and (why := self._suites_objection(load())):
                 raise WrongResultError(
                     f"{load().label} passes gpuexp's trials, but its suite's own check rejects it: "
                     f"{why}. A workload.tolerance would take that check's place.",
@@ -98,9 +97,9 @@ class Pair:
         device, when = self.context.device, "on the problem's inputs"
         caller = Caller(device, Inputs(self.problem, device), TorchSettings(device))
         with self.builds:
-            candidate, draw = self.load_candidate(), caller.inputs.draw(self.options.seed)
+            candidate, draw = self.load_candidate(), caller.inputs.draw(self.context.seed)
             outputs = as_tensors(caller.call(candidate, draw, when).results)
-            if self.options.backward:
+            if self.keys.backward:
                 caller.output_gradients = {k: t.new_ones(t.numel()) for k, t in outputs.items()}
                 caller.call(replace(candidate, state=state_of(candidate.function)), draw, when)
 
@@ -153,11 +152,10 @@ def build(keys: Kernel, context: Context) -> Pair:
         add_resources(kernels, record)
         record.method["has_own_dtypes"] = problem.suite_check is not None
 
-    pair = make_pair(keys, problem, load_candidate, context, resolved)
     identity = (sources[1].path, sources[1].digest) if in_file else candidate
     code = {source.label: source.digest for source in sources}
     builds = own_build_folder(identity, keys.args)
-    return replace(pair, code=code, builds=builds, report=report)
+    return Pair(problem, load_candidate, keys, context, resolved, code, builds, report)
 
 
 def _load_problem(source: Source, keys: Kernel, context: Context, resolved: Settings) -> Problem:
@@ -170,25 +168,13 @@ def _load_problem(source: Source, keys: Kernel, context: Context, resolved: Sett
     return load_problem(source, sizes, device, context.dtype, context.seed, with_shape)
 
 
-def make_pair(
-    keys: Kernel,
-    problem: Problem,
-    load_candidate: Callable[[], Implementation],
-    context: Context,
-    resolved: Settings,
-) -> Pair:
-    options = CheckOptions(context.seed, keys.seeds, keys.domain, keys.tolerance, keys.backward)
-    return Pair(problem, load_candidate, options, context, keys.flops, keys.bytes, resolved)
-
-
 def with_sizes_of_shape(make_inputs: Function, context: Context, resolved: Settings) -> Function:
     """As a custom factory gets them. `resolved` is given the keys of `shape` that it takes."""
     parameters = set(keywords_of(make_inputs, skip=2)) - set(getattr(make_inputs, "keywords", ()))
     sizes, taken = sizes_for(parameters, context)
     resolved |= taken
-    return partial(
-        make_inputs, **sizes, **({"shape": context.shape()} if "shape" in parameters else {})
-    )
+    sizes |= {"shape": context.shape()} if "shape" in parameters else {}
+    return partial(make_inputs, **sizes)
 
 
 def sizes_of(keys: Kernel) -> dict[str, Any]:
