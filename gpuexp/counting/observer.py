@@ -4,7 +4,7 @@ import gc
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
@@ -21,8 +21,8 @@ from gpuexp.counting.own_kernels import OwnKernels
 from gpuexp.counting.values import Values, is_other_array, what_is_not_finite
 from gpuexp.hardware.cuda.private_torch import (
     DispatchMode,
+    eagerly,
     intercepted,
-    is_compiler_loaded,
     running_autograd_node,
     storage_id,
 )
@@ -111,15 +111,11 @@ class _Observer(DispatchMode):
 
     def watch(self, run: Callable[[], object]) -> set[int]:
         """Returns the ids of the storages in the step's result."""
-        with ExitStack() as stack:
-            if is_compiler_loaded():
-                stack.enter_context(torch.compiler.set_stance("force_eager"))
-            stack.enter_context(torch.autograd.set_multithreading_enabled(False))
-            # Autograd decomposes SDPA before a dispatch mode can see it.
-            stack.enter_context(intercepted(SDPA, self._operations.attention_calls.run))
-            stack.enter_context(self.own_kernels.watching())
-            with self:
-                result = run()
+        # Autograd decomposes SDPA before a dispatch mode can see it.
+        attention = intercepted(SDPA, self._operations.attention_calls.run)
+        multithreading = torch.autograd.set_multithreading_enabled
+        with eagerly(), multithreading(False), attention, self.own_kernels.watching(), self:
+            result = run()
         self.observation.non_finite = what_is_not_finite(result)
         arrays = filter(is_other_array, values_in(result))
         self.observation.other_dtypes = {str(getattr(array, "dtype", None)) for array in arrays}

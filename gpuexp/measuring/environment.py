@@ -167,9 +167,8 @@ class _ImportWatcher:
         if package in self.named_packages or not is_library:
             # OSError means that the module is in an archive.
             with suppress(OSError), open(spec.origin, "rb") as file:
-                self.hashes[spec.name] = hashlib.file_digest(file, "sha256").hexdigest()[
-                    :_HASH_DIGITS
-                ]
+                digest = hashlib.file_digest(file, "sha256")
+                self.hashes[spec.name] = digest.hexdigest()[:_HASH_DIGITS]
         return spec
 
 

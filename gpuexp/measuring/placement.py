@@ -3,6 +3,7 @@
 import multiprocessing
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -105,24 +106,8 @@ def on_device(placement: Placement, device: torch.device) -> Iterator[int | None
 
 def ask_in_fork(ask: Callable[[str], _Result], argument: str) -> _Result:
     """Returns `ask(argument)`, computed in a fork so that CUDA does not start in this process."""
-    context = multiprocessing.get_context("fork")
-    answers, child_end = context.Pipe(duplex=False)
-
-    def answer() -> None:
-        try:
-            child_end.send(ask(argument))
-        except UnsupportedError as error:
-            child_end.send(error)
-
-    child = context.Process(target=answer)
-    child.start()
-    child_end.close()
     try:
-        result: _Result = answers.recv()
-    except EOFError as error:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            return pool.submit(ask, argument).result()
+    except BrokenExecutor as error:
         raise RuntimeError(f"The process that looks for GPUs failed. See {LOG_FILE}.") from error
-    finally:
-        child.join()
-    if isinstance(result, UnsupportedError):
-        raise result
-    return result

@@ -108,14 +108,14 @@ def _with_flush(
 ) -> Callable[[], object]:
     if prepare is None:
         return flush
-    if group:  # `prepare` synchronizes the ranks, and a flush after it would undo that
-        return partial(_call_each, flush, prepare)
-    return partial(_call_each, prepare, flush)
+    # Among ranks `prepare` synchronizes them, and a flush after it would undo that.
+    first, second = (flush, prepare) if group else (prepare, flush)
 
+    def both() -> None:
+        first()
+        second()
 
-def _call_each(*actions: Callable[[], object]) -> None:
-    for action in actions:
-        action()
+    return both
 
 
 def _relative_error(returned: object) -> float | None:

@@ -9,7 +9,7 @@ import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.workloads.base import Step
-from gpuexp.workloads.closeness import CHUNK_ELEMENTS, check_close
+from gpuexp.workloads.closeness import check_rows
 
 # Doubling would overflow after 128 repeats. This is exact in fp32, and stays finite for 60,000.
 _FACTOR = 1 + 2**-10
@@ -69,9 +69,7 @@ def _step(
         last[:] = [operation()]
 
     def check() -> float:
-        rows = max(1, CHUNK_ELEMENTS // x.shape[1])
-        parts = zip(last[0].split(rows), x.split(rows), strict=True)
-        chunks = ((result, reference(part.double())) for result, part in parts)
-        return check_close("The result", chunks, roundings * torch.finfo(x.dtype).eps)
+        tolerance = roundings * torch.finfo(x.dtype).eps
+        return check_rows("The result", last[0], reference, [x], tolerance)
 
     return Step(run, flops=flops, bytes=2 * x.nbytes, check=check)

@@ -41,15 +41,13 @@ class Shape:
         return own[name]
 
 
-def shape_with_defaults(requested: Option, default_size: int) -> Shape:
-    m, n, k = (requested.get(name) or default_size for name in "mnk")
+def shape_for(
+    requested: Option, on_gpu: bool, gpu_size: int = GPU_SIZE, cpu_size: int = CPU_SIZE
+) -> Shape:
+    m, n, k = (requested.get(name) or (gpu_size if on_gpu else cpu_size) for name in "mnk")
     own = {name: requested[name] for name in own_size_names(requested)}
     size = m if m == n == k else None
     return Shape(m, n, k, requested.get("batch") or 1, size, requested.get("bytes"), own)
-
-
-def shape_for(requested: Option, on_gpu: bool) -> Shape:
-    return shape_with_defaults(requested, GPU_SIZE if on_gpu else CPU_SIZE)
 
 
 @dataclass(frozen=True)
@@ -179,7 +177,7 @@ class Context:
 
     def shape(self, gpu_size: int = GPU_SIZE, cpu_size: int = CPU_SIZE) -> Shape:
         """The requested shape, with a default that suits the device for each size left out."""
-        return shape_with_defaults(self.requested_shape, gpu_size if self.on_gpu else cpu_size)
+        return shape_for(self.requested_shape, self.on_gpu, gpu_size, cpu_size)
 
     @property
     def on_gpu(self) -> bool:

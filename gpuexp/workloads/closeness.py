@@ -1,7 +1,7 @@
 """Compares a result with its float64 reference."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 
@@ -50,3 +50,17 @@ def check_close(
         size = math.hypot(size, norm(reference))
     require_close(what, error, size, tolerance)
     return error / size if error else 0.0
+
+
+def check_rows(
+    what: str,
+    result: torch.Tensor,
+    reference: Callable[..., torch.Tensor],
+    inputs: Sequence[torch.Tensor],
+    tolerance: float,
+) -> float:
+    """`check_close` for a result whose every row `reference` computes from that of each input."""
+    rows = max(1, CHUNK_ELEMENTS // result.shape[1:].numel())
+    parts = zip(*(tensor.split(rows) for tensor in (result, *inputs)), strict=True)
+    chunks = ((got.to(xs[0].device), reference(*(x.double() for x in xs))) for got, *xs in parts)
+    return check_close(what, chunks, tolerance)

@@ -101,6 +101,13 @@ def mark_static_address(tensor: torch.Tensor) -> None:
     torch._dynamo.mark_static_address(tensor)
 
 
+def compiled_for(device: torch.device, function: Any, mode: str | None = None) -> Any:
+    if device.type == "cpu":
+        # Inductor's cache would hand loops written for one vector width to a CPU with another.
+        torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
+    return torch.compile(function, mode=mode)
+
+
 def allow_recompilations(count: int) -> None:
     torch._dynamo.config.recompile_limit = max(count, torch._dynamo.config.recompile_limit)
 

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 
 _USUAL: Settings = {"dtype": "fp32", "timer": "auto", "placement.sms": None}
 _USUAL |= {"policy.cache": "hot", "policy.duty_cycle": 1, "policy.pause_s": 0}
+_COLUMNS = ("time_s", "time_ci", "tflops", "mfu", "power_w", "energy_j")
 # The part of timeout_s that is kept for ending the program and saying what it printed.
 _RESERVE_SHARE, _MAX_RESERVE_S = 0.15, 5.0
 
@@ -80,17 +81,13 @@ class ProgramDriver(Driver):
 
     def set_up(self, built: Program) -> Step:
         config, scratch, on_gpu = self.config, Path(self._scratch.name), self.device.type == "cuda"
-        keys, placement, timeout_s = (
-            built.in_scratch(scratch),
-            config["placement"],
-            config["timeout_s"],
-        )
+        keys = built.in_scratch(scratch)
+        placement, timeout_s = config["placement"], config["timeout_s"]
         is_free = placement["device"] in ANY_GPU and placement["devices"] is None
         indices = range(torch.cuda.device_count()) if is_free else [self.device.index]
         self._cards = [describe_device(torch.device("cuda", i)) for i in indices if on_gpu]
-        visible = (
-            {} if is_free else {"CUDA_VISIBLE_DEVICES": ",".join(c["uuid"] for c in self._cards)}
-        )
+        uuids = ",".join(card["uuid"] for card in self._cards)
+        visible = {} if is_free else {"CUDA_VISIBLE_DEVICES": uuids}
         variables = user_environment() | visible | keys.variables()
         self._runs = Runs(
             keys,
@@ -123,10 +120,8 @@ class ProgramDriver(Driver):
         return Timing(measurement, report, readings, notes, pace, "Use explain=operators.")
 
     def _most(self, fact: str) -> Any:
-        return max(
-            filter(None, (one.get(fact) for one in self._runs.reports.all_of("facts"))),
-            default=None,
-        )
+        values = (one.get(fact) for one in self._runs.reports.all_of("facts"))
+        return max(filter(None, values), default=None)
 
     def explain(self, step: Step, task: CheckedTask, timing: Timing) -> "OperatorPass":
         from gpuexp.measuring.explaining import program_pass  # it imports pandas
@@ -168,16 +163,7 @@ class ProgramDriver(Driver):
     def report(self, record: Record) -> None:
         has_tensors = "peak_memory_bytes" in record.metrics
         memory = ["peak_memory_bytes"] if has_tensors else ["gpu_memory_bytes", "host_memory_bytes"]
-        columns = [
-            *THROUGHPUTS,
-            "time_s",
-            "time_ci",
-            "tflops",
-            "mfu",
-            "power_w",
-            "energy_j",
-            *memory,
-        ]
+        columns = [*THROUGHPUTS, *_COLUMNS, *memory]
         omitted = ["mfu_at_clock"] if self._runs.processes else ["mfu_at_clock", "flops"]
         record.display.update({"columns": columns, "omitted": omitted})
 

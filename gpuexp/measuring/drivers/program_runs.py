@@ -83,10 +83,8 @@ class Runs:
             while not window:
                 is_last = keys.server or time.monotonic() + 2 * runs[-1].time_s > self.deadline_s
                 if window := self.schedule.window(runs, bool(is_last)):
-                    self.numbers, self.run_time_s = (
-                        self.numbers[-len(window.steps) :],
-                        window.time_s,
-                    )
+                    self.numbers = self.numbers[-len(window.steps) :]
+                    self.run_time_s = window.time_s
                 else:
                     self._run(runs, RUN)
         return window

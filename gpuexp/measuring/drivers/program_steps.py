@@ -79,18 +79,15 @@ class Reports:
 
     def steps_to_time(self, takes_forward_calls: bool) -> list[TimedStep]:
         """Those of the process that has stepped for longest. Ranks keep each other's pace."""
-        updates, calls = (
-            max(
-                (s for pid, s in each.items() if pid not in self.said["error"]),
-                key=_length_s,
-                default=[],
-            )
-            for each in self.steps.values()
-        )
+        updates, calls = map(self._longest, (OPTIMIZER, FORWARD))
         if updates or not calls:
             return updates
         only_evaluates = _length_s(calls) > _EVALUATION_LIMIT_S and not calls[-1].calls[0]
         return calls if takes_forward_calls or only_evaluates or not calls[-1].may_train else []
+
+    def _longest(self, kind: str) -> list[TimedStep]:
+        sound = (steps for pid, steps in self.steps[kind].items() if pid not in self.said["error"])
+        return max(sound, key=_length_s, default=[])
 
 
 def _length_s(steps: Sequence[TimedStep]) -> float:

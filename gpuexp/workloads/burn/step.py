@@ -6,21 +6,19 @@ import torch
 
 from gpuexp.errors import WrongResultError
 from gpuexp.hardware.cuda.device import require_memory
+from gpuexp.referee.judging.accuracy import as_bits
 from gpuexp.support.units import counted
 from gpuexp.workloads.base import Context, Step
 from gpuexp.workloads.burn import Burn
 from gpuexp.workloads.gemm.step import build as build_product
 
-# By an element's bytes. As whole numbers, -0 differs from 0 and a NaN equals itself.
-_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # The first result, and the comparison's mask with its sum.
 _SCRATCH_BYTES_PER_ELEMENT = 9
 
 
 def build(keys: Burn, context: Context) -> Step:
     product = build_product(keys, context)
-    result = product.buffers[-1]
-    bits = result.view(_BITS[result.element_size()])
+    bits = as_bits(product.buffers[-1])
     require_memory(context.device, bits.nbytes + _SCRATCH_BYTES_PER_ELEMENT * bits.numel())
     product.run()
     first = bits.clone()

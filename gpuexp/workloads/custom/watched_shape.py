@@ -68,9 +68,8 @@ def call_watching(
     object.__setattr__(watched, "_plain", shape)
     _names_read.clear()
     result = function(watched)
-    for name, value in (
-        vars(shape) | dict(shape.own)
-    ).items():  # so that a timed read costs nothing
+    sizes = vars(shape) | dict(shape.own)
+    for name, value in sizes.items():  # so that a timed read costs nothing
         object.__setattr__(watched, name, value)
     kept = weakref.ref(watched)
     del watched

@@ -8,7 +8,7 @@ import torch
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.device import require_memory
 from gpuexp.workloads.base import Arithmetic, Context, Step, resolved_shape
-from gpuexp.workloads.closeness import CHUNK_ELEMENTS, check_close, chunk_scratch_bytes
+from gpuexp.workloads.closeness import check_rows, chunk_scratch_bytes
 from gpuexp.workloads.counting import dtype_of_products
 from gpuexp.workloads.gemm.check import check_product, scratch_bytes
 from gpuexp.workloads.matmul_chain import Link, MatmulChain, parse_chain, peak_elements
@@ -78,14 +78,8 @@ def _check(
             errors.append(check_product(*(t if t.dim() == 3 else t[None] for t in matrices)))
             del matrices
         else:
-            errors.append(_check_rows(link.op, function, x, y))
+            # A softmax sums a row, and fp16 keeps few bits of its small results.
+            what, most = f"The result of {link.op}", min(64 * torch.finfo(y.dtype).eps, 0.06)
+            errors.append(check_rows(what, y.flatten(0, -2), function, [x.flatten(0, -2)], most))
         x = y
     return max(errors)
-
-
-def _check_rows(op: str, function: _Function, x: torch.Tensor, y: torch.Tensor) -> float:
-    rows = max(1, CHUNK_ELEMENTS // x.shape[-1])
-    pairs = zip(y.flatten(0, -2).split(rows), x.flatten(0, -2).split(rows), strict=True)
-    chunks = ((result, function(source.double())) for result, source in pairs)
-    # A softmax sums a row, and fp16 keeps few bits of its small results.
-    return check_close(f"The result of {op}", chunks, min(64 * torch.finfo(y.dtype).eps, 0.06))

@@ -12,6 +12,7 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.kernels import upload_graph
 from gpuexp.hardware.cuda.private_torch import (
     CompilerCounts,
+    compiled_for,
     compiler_counts,
     pretending_to_capture,
 )
@@ -24,10 +25,7 @@ WARM_UP_CALLS = 3
 def compile_module(
     module: torch.nn.Module, mode: str | None, device: torch.device
 ) -> Callable[..., Any]:
-    if device.type == "cpu":
-        # Inductor's cache would hand loops written for one vector width to a CPU with another.
-        torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
-    inner = torch.compile(module, mode=mode)
+    inner = compiled_for(device, module, mode)
 
     def forward(*args: Any, **kwargs: Any) -> Any:
         torch.compiler.cudagraph_mark_step_begin()

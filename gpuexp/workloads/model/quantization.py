@@ -30,11 +30,8 @@ class Quantizer:
     def __init__(self, model: Any, keys: Model, device: torch.device) -> None:
         self._torchao = import_library("torchao.quantization")
         self._kind, self._on_gpu = str(keys.quantize), device.type == "cuda"
-        if (
-            self._on_gpu
-            and self._kind == "fp8"
-            and torch.cuda.get_device_capability(device) < (8, 9)
-        ):
+        needs_fp8_cores = self._on_gpu and self._kind == "fp8"
+        if needs_fp8_cores and torch.cuda.get_device_capability(device) < (8, 9):
             raise UnsupportedError("This card has no fp8 products. Use workload.quantize=int8.")
         _convert_transposed_layers(model)
         head = model.get_output_embeddings() if is_of_transformers(model) else None
@@ -114,10 +111,8 @@ def _convert_transposed_layers(model: nn.Module) -> None:
         if type(old).__name__ == "Conv1D":
             weight: Any = old.weight
             new = nn.Linear(weight.shape[0], weight.shape[1], device="meta")
-            new.weight, new.bias = (
-                nn.Parameter(weight.data.T.contiguous()),
-                old.get_parameter("bias"),
-            )
+            new.weight = nn.Parameter(weight.data.T.contiguous())
+            new.bias = old.get_parameter("bias")
             model.set_submodule(name, new)
 
 

@@ -36,13 +36,13 @@ def build(keys: Model, context: Context) -> Step:
 
 def _build(keys: Model, context: Context, stack: ExitStack) -> Step:
     """`stack` is closed when the point ends."""
+    collectives = None
     if keys.parallel:
         from gpuexp.workloads.model import parallel  # importing FSDP takes a second
 
         torch.manual_seed(context.seed)  # every rank builds the same weights and inputs
-    collectives = (
-        stack.enter_context(parallel.as_rank_zero(keys.ranks or 1)) if keys.one_rank else None
-    )
+        if keys.one_rank:
+            collectives = stack.enter_context(parallel.as_rank_zero(keys.ranks or 1))
     loaded = _load(keys, context)
     values: dict[str, float] = {"parameters": sum(p.numel() for p in loaded.module.parameters())}
     values |= _change_weights(loaded, keys, context)
@@ -90,9 +90,8 @@ def _change_weights(loaded: LoadedModel, keys: Model, context: Context) -> dict[
     """Quantizes and shards block by block. Returns the error of quantizing, if it can be had."""
     model, changes = loaded.module, list[Callable[[nn.Module], object]]()
     quantizer = Quantizer(model, keys, context.device) if keys.quantize else None
-    plain = (
-        probed_output(loaded) if quantizer and not (loaded.materialize or keys.one_rank) else None
-    )
+    is_whole = not (loaded.materialize or keys.one_rank)
+    plain = probed_output(loaded) if quantizer and is_whole else None
     if loaded.materialize:
         changes.append(loaded.materialize)
     if keys.parallel in ("fsdp", "tp"):
@@ -117,9 +116,8 @@ def _require_possible(keys: Model, context: Context) -> None:
             f"A model cannot be cast to {context.dtype_name}, which needs scales. Use bf16, "
             f"with workload.quantize={context.dtype_name}."
         )
-    for applies, why in _conflicts(keys):
-        if applies:
-            raise UnsupportedError(why)
+    if why := _conflict(keys):
+        raise UnsupportedError(why)
     if keys.execution == "graph" and not context.on_gpu:
         raise UnsupportedError(
             "workload.execution=graph needs a GPU, and this point runs on a CPU. "
@@ -138,38 +136,25 @@ def _require_possible(keys: Model, context: Context) -> None:
         )
 
 
-def _conflicts(keys: Model) -> list[tuple[object, str]]:
-    return [
-        (
-            keys.lora and not keys.is_training,
-            "workload.lora is for workload.task=train. Merged adapters cost nothing in inference.",
-        ),
-        (
-            keys.quantize and keys.is_training,
-            "workload.quantize is for inference. Drop it, or choose another workload.task.",
-        ),
-        (
-            keys.quantize and keys.parallel == "fsdp",
-            "FSDP cannot shard quantized weights. Use workload.parallel=tp.",
-        ),
-        (
-            keys.lora and keys.parallel == "tp",
-            "Adapters are not split for tensor parallelism. Use workload.parallel=fsdp or ddp.",
-        ),
-        (
-            keys.execution == "graph"
-            and (keys.parallel == "fsdp" or (keys.parallel == "ddp" and keys.is_training)),
-            f"{keys.parallel} cannot be captured as one graph. Use workload.execution=compile.",
-        ),
-        (
-            keys.cache == "dynamic" and keys.task == "decode",
-            "A dynamic cache cannot be held at one length. Use it with workload.task=generate.",
-        ),
-        (
-            keys.images and keys.library != HF,
-            "workload.images is for a vision-language model from hf:. Drop it.",
-        ),
-    ]
+def _conflict(keys: Model) -> str | None:
+    if keys.lora and not keys.is_training:
+        return (
+            "workload.lora is for workload.task=train. Merged adapters cost nothing in inference."
+        )
+    if keys.quantize and keys.is_training:
+        return "workload.quantize is for inference. Drop it, or choose another workload.task."
+    if keys.quantize and keys.parallel == "fsdp":
+        return "FSDP cannot shard quantized weights. Use workload.parallel=tp."
+    if keys.lora and keys.parallel == "tp":
+        return "Adapters are not split for tensor parallelism. Use workload.parallel=fsdp or ddp."
+    has_hooks = keys.parallel == "fsdp" or (keys.parallel == "ddp" and keys.is_training)
+    if keys.execution == "graph" and has_hooks:
+        return f"{keys.parallel} cannot be captured as one graph. Use workload.execution=compile."
+    if keys.cache == "dynamic" and keys.task == "decode":
+        return "A dynamic cache cannot be held at one length. Use it with workload.task=generate."
+    if keys.images and keys.library != HF:
+        return "workload.images is for a vision-language model from hf:. Drop it."
+    return None
 
 
 def _load(keys: Model, context: Context) -> LoadedModel:

@@ -5,6 +5,7 @@ one all-reduce of its output, and in the backward pass one of its inputs' gradie
 plain tensors, which costs the host less than DTensor, and lets a step be captured or quantized.
 """
 
+from collections.abc import Callable
 from fnmatch import fnmatch
 from functools import partial
 from typing import Any
@@ -23,43 +24,26 @@ from gpuexp.workloads.model.loaded import is_of_transformers
 _DIMENSIONS = {"colwise": 0, "colwise_gather_output": 0, "rowwise": 1, "rowwise_split_input": 1}
 # Below this share of the weights, ranks would mostly repeat each other's work.
 _MIN_SHARE = 0.6
+_Change = Callable[[torch.Tensor], torch.Tensor]
 
 
-class _Enter(torch.autograd.Function):
-    @staticmethod
-    def forward(_: Any, whole: torch.Tensor) -> torch.Tensor:
-        return whole.view_as(whole)
+def _differentiable(forward: _Change, backward: _Change) -> Any:
+    class Function(torch.autograd.Function):
+        @staticmethod
+        def forward(_: Any, tensor: torch.Tensor) -> torch.Tensor:
+            return forward(tensor)
 
-    @staticmethod
-    def backward(_: Any, *gradients: torch.Tensor) -> torch.Tensor:
-        return _all_reduced(gradients[0])
+        @staticmethod
+        def backward(_: Any, *gradients: torch.Tensor) -> torch.Tensor:
+            return backward(gradients[0])
 
-
-class _Sum(torch.autograd.Function):
-    @staticmethod
-    def forward(_: Any, part: torch.Tensor) -> torch.Tensor:
-        return _all_reduced(part)
-
-    @staticmethod
-    def backward(_: Any, *gradients: torch.Tensor) -> torch.Tensor:
-        return gradients[0]
+    return Function.apply
 
 
-class _Gather(torch.autograd.Function):
-    @staticmethod
-    def forward(_: Any, part: torch.Tensor) -> torch.Tensor:
-        parts = part.new_empty(dist.get_world_size(), *part.shape)
-        dist.all_gather(list(parts), part.contiguous())
-        return parts.movedim(0, -2).flatten(-2)
-
-    @staticmethod
-    def backward(_: Any, *gradients: torch.Tensor) -> torch.Tensor:
-        return _own(gradients[0], -1)
-
-
-_entered: Any = _Enter.apply
-_sum: Any = _Sum.apply
-_gather: Any = _Gather.apply
+def _gathered(part: torch.Tensor) -> torch.Tensor:
+    parts = part.new_empty(dist.get_world_size(), *part.shape)
+    dist.all_gather(list(parts), part.contiguous())
+    return parts.movedim(0, -2).flatten(-2)
 
 
 def _all_reduced(part: torch.Tensor) -> torch.Tensor:
@@ -69,6 +53,11 @@ def _all_reduced(part: torch.Tensor) -> torch.Tensor:
 
 def _own(tensor: torch.Tensor, dimension: int) -> torch.Tensor:
     return tensor.chunk(dist.get_world_size(), dimension)[dist.get_rank()]
+
+
+_entered = _differentiable(lambda whole: whole.view_as(whole), _all_reduced)
+_sum = _differentiable(_all_reduced, lambda gradient: gradient)
+_gather = _differentiable(_gathered, lambda gradient: _own(gradient, -1))
 
 
 def _enter(_: nn.Module, args: Any, kwargs: Any) -> Any:
@@ -166,9 +155,8 @@ class TensorParallel:
     def _keep_own(self, module: nn.Module, name: str, dimension: int) -> None:
         parameter = module.get_parameter(name)
         self._require_divisible(parameter.shape[dimension], "layers of width")
-        parameter.data = _own(parameter.data, dimension).clone(
-            memory_format=torch.contiguous_format
-        )
+        own = _own(parameter.data, dimension)
+        parameter.data = own.clone(memory_format=torch.contiguous_format)
 
     def _require_divisible(self, count: int, what: str) -> None:
         if count % self._size:

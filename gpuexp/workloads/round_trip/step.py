@@ -10,7 +10,7 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.device import require_memory
 from gpuexp.hardware.cuda.kernels import upload_graph
 from gpuexp.workloads.base import Arithmetic, Context, Route, Step
-from gpuexp.workloads.closeness import CHUNK_ELEMENTS, check_close, chunk_scratch_bytes
+from gpuexp.workloads.closeness import check_rows, chunk_scratch_bytes
 from gpuexp.workloads.inputs import on_host, require_host_memory
 from gpuexp.workloads.round_trip import RoundTrip
 
@@ -32,6 +32,7 @@ def build(keys: RoundTrip, context: Context) -> Step:
     context.inputs.fill(request)
     reply = on_host(y, pinned) if keys.copy_out else y
     copy_out, non_blocking = keys.copy_out, not keys.blocking
+    eps = torch.finfo(dtype).eps
     route = Route("host_link", pinned=pinned, blocking=keys.blocking or not pinned)
 
     def run() -> None:
@@ -44,7 +45,7 @@ def build(keys: RoundTrip, context: Context) -> Step:
         _captured(run) if keys.graph else run,
         bytes=2 * size_bytes if copy_out else size_bytes,
         prepare=partial(context.inputs.fill, request) if keys.refill_input else None,
-        check=partial(_check, request, reply),
+        check=partial(check_rows, "The reply", reply, lambda x: _FACTOR * x, [request], eps),
         observe=lambda: Arithmetic(context.dtype_name, has_products=False),
         resolved={"shape.bytes": size_bytes},
         # A graph holds addresses only, so these also keep its tensors alive.
@@ -74,9 +75,3 @@ def _captured(run: Callable[[], None]) -> Callable[[], None]:
         run()
     upload_graph(graph)
     return graph.replay
-
-
-def _check(request: torch.Tensor, reply: torch.Tensor) -> float:
-    parts = zip(reply.split(CHUNK_ELEMENTS), request.split(CHUNK_ELEMENTS), strict=True)
-    chunks = ((got.cpu(), _FACTOR * sent.double()) for got, sent in parts)
-    return check_close("The reply", chunks, torch.finfo(request.dtype).eps)

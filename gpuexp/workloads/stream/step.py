@@ -1,7 +1,7 @@
 """Builds the step of workload=stream."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +10,7 @@ import torch
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.device import require_memory
 from gpuexp.workloads.base import Arithmetic, Context, Step
-from gpuexp.workloads.closeness import CHUNK_ELEMENTS, check_close, chunk_scratch_bytes
+from gpuexp.workloads.closeness import check_rows, chunk_scratch_bytes
 from gpuexp.workloads.stream import Stream
 
 # Several times the last cache of each kind of device.
@@ -49,25 +49,19 @@ def build(keys: Stream, context: Context) -> Step:
     # An element that is never written must fail the check.
     out.fill_(math.nan if out.is_floating_point() else torch.iinfo(dtype).min)
     tolerance = 2 * torch.finfo(dtype).eps if out.is_floating_point() else 0
+    reference = partial(_in_int8, op.reference) if dtype == torch.int8 else op.reference
     # TF32 exists only in products.
     dtype_ran = "fp32" if dtype == torch.float32 else context.dtype_name
     return Step(
         partial(op.run, *inputs, out=out),
         flops=op.flops_per_element * elements or None,
         bytes=moved_bytes,
-        check=lambda: check_close("The result", _chunks(op, inputs, out), tolerance),
+        check=partial(check_rows, "The result", out, reference, inputs, tolerance),
         observe=lambda: Arithmetic(dtype_ran, has_products=False),
         resolved={"shape.bytes": array_bytes},
         buffers=[*inputs, out],
     )
 
 
-def _chunks(
-    op: _Op, inputs: list[torch.Tensor], out: torch.Tensor
-) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    arrays = (array.split(CHUNK_ELEMENTS) for array in (out, *inputs))
-    for result, *operands in zip(*arrays, strict=True):
-        reference = op.reference(*(operand.double() for operand in operands))
-        if result.dtype == torch.int8:  # which wraps around
-            reference = (reference + 128) % 256 - 128
-        yield result, reference
+def _in_int8(reference: Callable[..., torch.Tensor], *operands: torch.Tensor) -> torch.Tensor:
+    return (reference(*operands) + 128) % 256 - 128  # it wraps around

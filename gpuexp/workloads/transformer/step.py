@@ -1,14 +1,15 @@
 """Builds the step of workload=transformer."""
 
 import math
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch.nn import functional
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.device import require_memory
+from gpuexp.hardware.cuda.private_torch import compiled_for
 from gpuexp.workloads.base import Arithmetic, Context, Step, resolved_shape
 from gpuexp.workloads.closeness import check_close, require_finite
 from gpuexp.workloads.counting import dtype_of_products
@@ -38,7 +39,8 @@ def build(keys: Transformer, context: Context) -> Step:
     weights = [x.new_empty(size).normal_(std=size[1] ** -0.5) for size in sizes]
     leaves = [tensor.requires_grad_(training) for tensor in (x, *weights)]
     output_gradient = torch.randn_like(x) if training else None
-    block = partial(_block_function(keys, context.device), *leaves, heads, keys.causal)
+    function: Any = compiled_for(context.device, _block) if keys.compile else _block
+    block = partial(function, *leaves, heads, keys.causal)
     last: list[torch.Tensor] = []
 
     def run() -> None:
@@ -57,15 +59,6 @@ def build(keys: Transformer, context: Context) -> Step:
         observe=lambda: Arithmetic(dtype_of_products(context)),
         resolved={**resolved_shape(shape), "workload.heads": heads},
     )
-
-
-def _block_function(keys: Transformer, device: torch.device) -> Callable[..., torch.Tensor]:
-    if not keys.compile:
-        return _block
-    if device.type == "cpu":
-        # Inductor's cache would hand loops written for one vector width to a CPU with another.
-        torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
-    return torch.compile(_block)
 
 
 def _default_heads(width: int) -> int:

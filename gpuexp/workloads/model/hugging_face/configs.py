@@ -91,12 +91,8 @@ def _apply_changes(
     for typed, value in changes.items():
         name = original.attribute_map.get(typed, typed)
         if name not in known and name not in settings and not hasattr(original, name):
-            inner = (
-                f"{part}.{key}"
-                for part, keys in known.items()
-                if isinstance(keys, dict)
-                for key in keys
-            )
+            parts = {part: keys for part, keys in known.items() if isinstance(keys, dict)}
+            inner = (f"{part}.{key}" for part, keys in parts.items() for key in keys)
             hint = did_you_mean(typed, [*known, *original.attribute_map, *inner])
             raise UserCodeError(
                 f"{prefix}{typed}: {type(original).__name__} has no such key.{hint}"
@@ -109,9 +105,8 @@ def _apply_changes(
         for alias, target in original.attribute_map.items():  # a stored alias would win
             if target == name:
                 settings.pop(alias, None)
-        settings[name] = (
-            part | value if isinstance(part, dict) and isinstance(value, dict) else value
-        )
+        is_merged = isinstance(part, dict) and isinstance(value, dict)
+        settings[name] = part | value if is_merged else value
     _keep_consistent(settings, set(changes), original)
 
 
