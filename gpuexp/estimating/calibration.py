@@ -27,10 +27,8 @@ def calibrate(points: Sequence[PooledPoint]) -> tuple[CardModel, list[Case], dic
     with follower([]) as follow:
         for point in points:
             why, dtype = why_unhealthy(point), point.config["dtype"]["name"]
-            if (
-                runs_users_code(point.config, FACTORY)
-                or (point.device or device)["name"] != device["name"]
-            ):
+            is_same_card = (point.device or device)["name"] == device["name"]
+            if runs_users_code(point.config, FACTORY) or not is_same_card:
                 raise ConfigError(
                     f"{point.label} is of another study or card. Run calibration alone."
                 )

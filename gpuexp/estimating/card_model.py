@@ -106,9 +106,8 @@ class CardModel:
         else:
             peak = self._sustained_tflops(variant or "") if kind == "matmul" else math.inf
             base = Rates(peak, card.bandwidth_gb_s, 0)
-        most = (
-            default.per_sm_cycle * card.sms * card.clock_mhz / (2e6 if variant == "tf32" else 1e6)
-        )
+        sm_mhz = card.sms * card.clock_mhz
+        most = default.per_sm_cycle * sm_mhz / (2e6 if variant == "tf32" else 1e6)
         rate, gb_s = default.share * base.rate, default.bandwidth_share * base.gb_s
         throttle = base.throttle * min(1, most / rate) ** 2 if base.throttle else 0
         derived = {"rate": min(rate, most), "gb_s": gb_s, "throttle": throttle}

@@ -69,12 +69,10 @@ def _kind(call: Call, tensors: list[torch.Tensor]) -> str:
         return "softmax_backward" if "backward" in call.name and "narrow" not in kind else kind
     if kind == "batch_norm" and call.first_of("training") is False:
         return "batch_norm_inference" + "_nchw" * tensors[0].is_contiguous()
-    if kind and kind.startswith(
-        "batch_norm"
-    ):  # each has kernels of its own, as cuDNN takes no bf16
-        kind += (
-            "_bf16" * (tensors[0].dtype == torch.bfloat16) + "_nchw" * tensors[0].is_contiguous()
-        )
+    if kind and kind.startswith("batch_norm"):
+        # Each has kernels of its own, as cuDNN takes no bf16.
+        is_bf16 = tensors[0].dtype == torch.bfloat16
+        return kind + "_bf16" * is_bf16 + "_nchw" * tensors[0].is_contiguous()
     if kind not in (None, "activation"):
         return kind
     if len(tensors) == 1 or call.name.endswith(("loss_backward", "dense_backward")):
@@ -99,9 +97,9 @@ def _kind(call: Call, tensors: list[torch.Tensor]) -> str:
 
 
 def softmax_kind(row: int) -> str:
-    return (
-        "narrow_softmax" if row <= _NARROW_ROW else "wide_softmax" if row > _WIDE_ROW else "softmax"
-    )
+    if row <= _NARROW_ROW:
+        return "narrow_softmax"
+    return "wide_softmax" if row > _WIDE_ROW else "softmax"
 
 
 def _bytes(*values: object) -> int:

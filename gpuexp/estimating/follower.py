@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from gpuexp.estimating.describing import describe
+from gpuexp.estimating.following import cards_behind_one_rank
 from gpuexp.estimating.operators import (
     COLLECTIVES,
     FROM_A_RUN,
@@ -127,7 +128,7 @@ def _follow(gpu: FakeGpu, config: Config, stack: ExitStack) -> StepWork:
         peak_memory_bytes=gpu.peak_bytes - held_bytes + threads * _CUBLAS_WORKSPACE_BYTES,
         tokens=step.tokens and step.tokens * replicas,
         items=step.items and step.items * replicas,
-        cards=cards,
+        cards=cards * cards_behind_one_rank(config),
         overlaps=replicas > 1,
         notes=[*dict.fromkeys(notes)],
     )

@@ -24,6 +24,12 @@ def runs_users_code(config: Config, *except_for: str) -> bool:
     return bool(functions or is_plugin or has_files or option.get("trust_remote_code"))
 
 
+def cards_behind_one_rank(config: Config) -> int:
+    """Under tensor parallelism a rank that runs alone counts the tokens of all the cards."""
+    option = config["workload"]
+    return int(option["ranks"]) if option.get("one_rank") and option["parallel"] == "tp" else 1
+
+
 @contextmanager
 def follower(import_folders: Sequence[str]) -> Iterator[Follow]:
     pools: list[ProcessPoolExecutor] = []

@@ -14,6 +14,7 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.estimating.card_model import CardModel
 from gpuexp.estimating.cards import model_of
 from gpuexp.estimating.estimates import Estimate, estimate
+from gpuexp.estimating.following import cards_behind_one_rank
 from gpuexp.estimating.operators import LAUNCH_S, UNKNOWN, Operator, StepWork, kind_by_name
 from gpuexp.results.metrics.derived import cards_of, crosses_link, granted_share
 from gpuexp.results.record import Record
@@ -27,6 +28,8 @@ _HOST_SPREAD = 0.1
 # Without operators, the split of the time between the SMs and the memory is less sure.
 _WIDENING = (0.95, 1.05)
 _PRODUCTS = (kinds.MATMUL, kinds.CONVOLUTION, kinds.ATTENTION)
+# Unlike fp32, which may run as TF32, these name a product's peak.
+_FLOATS = ("fp8", "fp16", "bf16", "fp64")
 # Work of unknown size, large enough that only the memory's rate counts, or only the SMs'.
 _BY_MEMORY = Operator("elementwise", 1e12, name=UNKNOWN)
 _BY_SMS = Operator("strided", 0, 1e12, name=UNKNOWN)
@@ -72,7 +75,7 @@ def _work_of(record: Record, source: CardModel) -> StepWork:
     loaded_s, host_s = metrics.get("loaded_time_s", time_s), metrics.get("host_time_s", math.inf)
     # If the host runs ahead of the GPU, that is never idle.
     busy_s = loaded_s if host_s < device_s else min(device_s, loaded_s)
-    parts = [(row["time_s"], _causes(row, dtype)) for row in rows]
+    parts = [(row["time_s"], _causes(row, _dtype_of(row, record) or dtype)) for row in rows]
     parts = parts or list(_parts_by_traffic(record, busy_s, dtype, source))
     work = StepWork(run_s=math.inf if record.config["policy"]["name"] == "sustained" else 0)
     scale = busy_s / sum(part_s for part_s, _ in parts)
@@ -95,9 +98,11 @@ def _work_of(record: Record, source: CardModel) -> StepWork:
     work.host_s = beside_s * (1 - _HOST_SPREAD), least_s, beside_s * (1 + _HOST_SPREAD)
     work.tokens = metrics.get("tokens_per_s", 0) * time_s or None
     work.items = metrics.get("items_per_s", 0) * time_s or None
-    peak_bytes = metrics.get("peak_memory_bytes") or metrics.get("gpu_memory_bytes")
+    cards = cards_of(record)
+    peak_bytes = metrics.get("peak_memory_bytes") or metrics.get("gpu_memory_bytes", 0) / cards
     work.notes += [] if peak_bytes else ["Whether it fits is unknown. Run it with monitor=auto."]
-    return replace(work, cards=cards_of(record), peak_memory_bytes=int(peak_bytes or 0) or None)
+    cards *= cards_behind_one_rank(record.config)
+    return replace(work, cards=cards, peak_memory_bytes=int(peak_bytes) or None)
 
 
 def _counts(
@@ -112,21 +117,34 @@ def _counts(
     return counts
 
 
+def _dtype_of(row: Mapping[str, Any], record: Record) -> str | None:
+    """That in which a product ran, if its row shows it. A step may mix several."""
+    stored, method = (row["shapes"] or "").partition(" ")[0], record.method
+    is_torchs = row["operator"].startswith("aten::")  # another kernel may convert its operands
+    if stored in _FLOATS or (is_torchs and stored == "int8"):
+        return stored
+    is_known = method.get("dtype_ran") in ("fp32", "tf32") and "flops_by_dtype" not in method
+    if not is_torchs or stored != "fp32" or is_known or not (flags := method.get("precision")):
+        return None
+    is_tf32 = flags["cudnn_allow_tf32" if row["kind"] == kinds.CONVOLUTION else "allow_tf32"]
+    return "tf32" if is_tf32 and row["kind"] != kinds.ATTENTION else "fp32"
+
+
 def _causes(row: Mapping[str, Any], dtype: str) -> Sequence[Operator]:
     """Empty for time on a link, which stays as it is."""
     kind, name, kernels = row["kind"], row["operator"].removeprefix("aten::"), row["kernels"] or ""
     size_bytes, flops = ((row[amount] or 0) / row["calls"] for amount in ("bytes", "flops"))
-    stored = re.match(r"(bf|fp)(16|8|64)|", row["shapes"] or "")[0]  # type: ignore[index]
     if kind == kinds.COMMUNICATION or re.search("HtoD|DtoH", kernels):
         return []
     if kind in _PRODUCTS:
         kind = back_end[0] if (back_end := re.search("(flash|efficient)_attention", name)) else kind
-        product = Operator(kind, size_bytes * bool(flops), flops or 1e15, stored or dtype)
+        product = Operator(kind, size_bytes * bool(flops), flops or 1e15, dtype)
         return [product] if flops else [product, _BY_MEMORY]
     if not size_bytes:  # a compiler's fusions stream their data, but other kernels may not
         return [_BY_MEMORY] if kind == kinds.COMPILED else [_BY_MEMORY, _BY_SMS]
     kind = "strided" if re.match("(unrolled_)?elementwise", kernels) else kind_by_name(name)
-    return [Operator(kind or "elementwise", size_bytes, size_bytes / (4 if stored else 8))]
+    bytes_an_element = 4 if (row["shapes"] or "").startswith(_FLOATS) else 8
+    return [Operator(kind or "elementwise", size_bytes, size_bytes / bytes_an_element)]
 
 
 def _parts_by_traffic(

@@ -3,8 +3,10 @@
 import copy
 import ctypes
 import re
+from collections.abc import Iterator
 from itertools import takewhile, zip_longest
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import torch
@@ -43,8 +45,9 @@ class CudaFunction(torch.nn.Module):
         with torch.no_grad(), blamed_on(reference.label, "on its own inputs", reference.path):
             made = problem.make_inputs()
             inputs = made if isinstance(made, tuple | list) else [made]
-            outputs, self._nest = flatten_tree(reference.function(*inputs))
-        outputs = [torch.as_tensor(one) for one in outputs if one is not None]
+            results, self._nest = flatten_tree(reference.function(*inputs))
+        outputs = [torch.as_tensor(one) for one in results if one is not None]
+        self._types = list(map(type, results))
         given = {f"input {i}": one for i, one in enumerate(flatten_tree(inputs)[0])}
         given |= {f"output {i}": one for i, one in enumerate(outputs)}
         state = {name.replace(".", "_"): one for name, one in state_of(self.model).items()}
@@ -77,7 +80,15 @@ class CudaFunction(torch.nn.Module):
         self._function(*map(_as_argument, leaves + outputs), *self._rest)
         if error := self._library.gpuexp_error():
             raise RuntimeError(f"CUDA error: {error.decode()}")
-        return self._nest(outputs) if outputs else None
+        written = iter(outputs)
+        return self._nest([_as_result(kind, written) for kind in self._types])
+
+
+def _as_result(kind: type, written: Iterator[torch.Tensor]) -> Any:
+    """The next output, in the reference's form: a tensor, a number or nothing."""
+    if kind is NoneType:
+        return None
+    return next(written) if issubclass(kind, torch.Tensor) else next(written).item()
 
 
 def _misfit(kind: str, declared: str, name: str, value: object) -> str | None:

@@ -145,6 +145,9 @@ def test_parallel_job_adds_its_collectives(follow, parallel, kind, weights_sent,
     on_nvlink, on_pcie = (estimate("", work, model_named(n, card_models())) for n in ("H200", "L4"))
     assert 0 < 3 * on_nvlink.kinds_s[kind] < on_pcie.kinds_s[kind]
     assert "untested on real cards" in on_nvlink.notes[0]
+    alone = config_of(*model, *job, "dtype=bf16", "shape.tokens=256", "workload.one_rank=true")
+    one_rank = follow(alone, True)
+    assert one_rank.tokens / one_rank.cards == work.tokens / work.cards
 
 
 @pytest.mark.slow

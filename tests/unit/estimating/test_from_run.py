@@ -52,6 +52,34 @@ def test_each_operator_scales_by_its_own_bound():
     assert mixed.time_s / TIME_S == pytest.approx((sum(ratios) + 1) / 3, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("kind", "shapes", "ran_in"),
+    [("matmul", "fp32", "fp32"), ("convolution", "fp32", "tf32"), ("matmul", "int8", "int8")],
+)
+def test_product_of_a_mixed_step_scales_by_the_peak_of_its_own_dtype(kind, shapes, ran_in):
+    def time_s(dtype_ran):
+        row = {"operator": "aten::k", "kind": kind, "calls": 1, "time_s": TIME_S, "kernels": ""}
+        row |= {"flops": 5e11, "bytes": 1e8, "shapes": f"{shapes} 8192×8192"}
+        method = {"explain": {}, "tables": {"operators": [row]}, "dtype_ran": dtype_ran}
+        method["precision"] = {"allow_tf32": False, "cudnn_allow_tf32": True}
+        sweep = edited_sweep(["dtype=bf16"], lambda *_: {}, method=method)
+        return scaled(sweep, "L40S")[0].time_s
+
+    assert time_s(None) == time_s("bf16") == time_s(ran_in)
+
+
+def test_memory_of_a_program_on_several_cards_is_divided_among_them():
+    metrics = {"peak_memory_bytes": None, "gpu_memory_bytes": 4 * 30 * 2**30}
+    result = edited(metrics, on="L40S", method={"program": {"gpus": [*"abcd"]}})
+    assert (result.cards, result.peak_memory_bytes, result.fits) == (4, 30 * 2**30, True)
+
+
+@pytest.mark.parametrize(("parallel", "cards"), [("tp", 8), ("fsdp", 1)])
+def test_one_tensor_parallel_ranks_tokens_take_all_the_cards(parallel, cards):
+    job = [f"workload.parallel={parallel}", "workload.ranks=8", "workload.one_rank=true"]
+    assert edited({}, "workload=model", "workload.source=hf:gpt2", *job).cards == cards
+
+
 def test_unknown_kernel_may_be_bound_by_the_sms_or_by_the_memory():
     result = with_operators({"kind": "other"}, on="H200")
     assert result.low_s < 0.7 * TIME_S < TIME_S < result.high_s

@@ -95,6 +95,21 @@ def test_it_gets_inputs_outputs_and_named_sizes_and_a_macro_decides_its_verdict(
 
 @pytest.mark.slow
 @needs_nvcc
+@pytest.mark.parametrize("result", ["x.sum(), None", "x.sum().item()"])
+def test_a_reference_may_return_a_number_or_none(result):
+    problem = f"""
+        import torch
+        def reference(x): return {result}
+        def make_inputs(device, dtype): return torch.randn(2)
+    """
+    text = 'extern "C" void solve(const float* x, float* y) { *y = x[0] + x[1]; }'
+    judged(cuda_file(text + NO_DRIVER), problem)
+    with pytest.raises(WrongResultError, match="is off by"):
+        judged(cuda_file(text.replace("+", "-") + NO_DRIVER), problem)
+
+
+@pytest.mark.slow
+@needs_nvcc
 def test_a_models_parameters_come_by_their_names():
     text = """
         extern "C" void solve(const float* x, float* y, const float* linear_bias,
