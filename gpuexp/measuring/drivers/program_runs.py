@@ -14,13 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from gpuexp.errors import UserCodeError
-from gpuexp.measuring.drivers.program_steps import (
-    Reports,
-    Schedule,
-    TimedStep,
-    Window,
-    usual_calls,
-)
+from gpuexp.measuring.drivers.program_steps import Reports, Schedule, TimedStep, Window, usual_calls
 from gpuexp.support.files import write_atomically
 from gpuexp.support.units import counted
 from gpuexp.traces.capture import python_path_with_hooks
@@ -122,9 +116,7 @@ class Runs:
             try:
                 self.numbers.append(outputs.values())
             except UserCodeError as error:
-                early = (
-                    " gpuexp ended it early, unlike workload.step=run." if self.was_ended else ""
-                )
+                early = " gpuexp ended it early, unlike workload.step=run." * self.was_ended
                 raise run.failure(f"{error}{early}") from error
         self.host_memory_bytes = max(self.host_memory_bytes, run.host_memory_bytes)
         self.run_time_s = 0 if self.was_ended else run.end_s - run.start_s

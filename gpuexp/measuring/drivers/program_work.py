@@ -64,9 +64,8 @@ class Work:
             why = f"Counting a step failed: {self.why_no('counted')}."
         elif not (by_dtype or why):
             why = "The step has no matrix product, convolution or attention."
-        unavailable = (
-            {"flops": f"{why} If it prints them, use workload.metrics.flops."} if why else {}
-        )
+        remedy = "If it prints them, use workload.metrics.flops."
+        unavailable = {"flops": f"{why} {remedy}"} if why else {}
         if not (dtype := dominant_dtype(by_dtype)):
             unavailable["mfu"] = why_no_single_peak(by_dtype)
         flops = self.given.get("flops") or (None if why else round(by_dtype.total() * self._scale))

@@ -116,12 +116,10 @@ class ModelRecorder:
             info["loss"] = self.task.loss.name
             values["early_loss"] = float(self.task.first_losses[-1])
         if "peak_memory_bytes" in metrics:
-            metrics["peak_memory_bytes"] = max(
-                metrics["peak_memory_bytes"], self._bytes_with_graphs
-            )
-        add_own_metrics(
-            record, {m: values[name] for name, m in OF_MODELS.items() if name in values}
-        )
+            peak_bytes = metrics["peak_memory_bytes"]
+            metrics["peak_memory_bytes"] = max(peak_bytes, self._bytes_with_graphs)
+        own = {metric: values[name] for name, metric in OF_MODELS.items() if name in values}
+        add_own_metrics(record, own)
         _choose_columns(record)
         record.unavailable |= self._unavailable
         record.method["model"] = info

@@ -53,9 +53,8 @@ def _describe(top: FrameType) -> tuple[str, str]:
     """Logging counts only beneath the line, since a logger may wrap the whole of the training."""
     activity, place = OTHER, ""
     for frame, line in traceback.walk_stack(top):
-        own, own_place = _of_line(
-            frame.f_code.co_filename, frame.f_code.co_name, line, frame is top
-        )
+        code = frame.f_code
+        own, own_place = _of_line(code.co_filename, code.co_name, line, frame is top)
         if own == LOADER or (own == LOGGING and not place):
             activity = own
         place = place or own_place
@@ -64,11 +63,8 @@ def _describe(top: FrameType) -> tuple[str, str]:
 
 @cache
 def _of_line(path: str, function: str, line: int | None, is_innermost: bool) -> tuple[str, str]:
-    place = (
-        ""
-        if _BENEATH.search(path)
-        else _UNSAFE_IN_TRACE.sub("_", f"{os.path.basename(path)}:{line}")
-    )
+    is_beneath, name = _BENEATH.search(path), os.path.basename(path)
+    place = "" if is_beneath else _UNSAFE_IN_TRACE.sub("_", f"{name}:{line}")
     if _LOADING_CODE.search(f"{path}:{function}"):
         return LOADER, place
     if _LOGGING_CODE.search(f"{path}:{function}"):
