@@ -7,7 +7,7 @@ it runs in programs that may lack gpuexp.
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -45,6 +45,11 @@ class DispatchMode(TorchDispatchMode):
 
 def is_compiler_loaded() -> bool:
     return "torch._dynamo" in sys.modules
+
+
+def eagerly() -> AbstractContextManager[object]:
+    """Without this, torch.compile permanently skips a function that ran under a dispatch mode."""
+    return torch.compiler.set_stance("force_eager") if is_compiler_loaded() else nullcontext()
 
 
 def has_cupti() -> bool:
@@ -94,6 +99,13 @@ def running_node_number() -> int | None:
 def mark_static_address(tensor: torch.Tensor) -> None:
     """Lets torch.compile's CUDA graphs write to the tensor in place."""
     torch._dynamo.mark_static_address(tensor)
+
+
+def compiled_for(device: torch.device, function: Any, mode: str | None = None) -> Any:
+    if device.type == "cpu":
+        # Inductor's cache would hand loops written for one vector width to a CPU with another.
+        torch.compiler.config.cache_key_tag += torch.backends.cpu.get_cpu_capability()
+    return torch.compile(function, mode=mode)
 
 
 def allow_recompilations(count: int) -> None:
