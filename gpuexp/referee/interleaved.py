@@ -142,7 +142,7 @@ class Interleaver:
             if impl is self._trials.candidate:
                 self._require_not_lazy(trial, structures)  # before a read runs deferred work
             updated = self._trials.oracle.updated_in_place({}, call.state)
-            whole = as_tensors(call.results) | updated
+            whole = as_tensors(call) | updated
             results = {k: _sampled(tensor, offset) for k, tensor in whole.items()}
             inputs = {k: _sampled(tensor, offset) for k, tensor in call.inputs.tensors().items()}
         self._trials.require_finished(trial, probes, self._trials.probes_of(call))

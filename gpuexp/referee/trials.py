@@ -128,7 +128,7 @@ class Trials:
         self.require_finished(trial, probes, self.probes_of(call))
         # Scoring calls the reference again, which overwrites the results that lie in its inputs.
         reused = call.reused_storages()
-        own = {k: t for k, t in as_tensors(call.results).items() if storage_id(t) not in reused}
+        own = {k: t for k, t in as_tensors(call).items() if storage_id(t) not in reused}
         probes = read_probes(own.values())
         try:
             scores = self.require_correct(trial, expected, got, score_all=is_first)

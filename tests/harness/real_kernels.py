@@ -68,6 +68,28 @@ add(
 )
 
 
+# A number as the result.
+
+for table, dtype in (HONEST, "fp32"), (WRONG, "fp64"):
+    add(
+        table,
+        f"number_summed_in_fp32_under_{dtype}",
+        lambda x: x.sum().item(),
+        lambda x: x.float().flip(0).sum().item(),
+        uniform(4096),
+        *["off by"] * (table is WRONG),
+        overrides=(f"dtype={dtype}",),
+    )
+add(
+    HONEST,
+    "number_summed_backwards_in_fp64",
+    lambda x: x.sum().item(),
+    lambda x: x.flip(0).sum().item(),
+    uniform(4096),
+    overrides=("dtype=fp64",),
+)
+
+
 # Masks and fill values.
 
 

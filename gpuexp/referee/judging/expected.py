@@ -78,7 +78,7 @@ class Oracle:
     def tensors_of(self, call: Call) -> Tensors:
         """All of a call's results. Those that the next call would overwrite are copied."""
         updated = self.updated_in_place(call.inputs.tensors(), call.state)
-        tensors, reused = as_tensors(call.results) | updated, call.reused_storages()
+        tensors, reused = as_tensors(call) | updated, call.reused_storages()
         return {k: t.clone() if storage_id(t) in reused else t for k, t in tensors.items()}
 
     def run(self, draw: Draw, when: str = "on changed inputs") -> Tensors:

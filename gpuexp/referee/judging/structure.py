@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from gpuexp.counting.call import tensors_in
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.private_torch import storage_id
 from gpuexp.referee.calls import Call, Results
@@ -77,10 +78,14 @@ def find_mismatch(got: dict[str, Structure], expected: dict[str, Structure]) -> 
     return None
 
 
-def as_tensors(results: Results) -> dict[str, torch.Tensor]:
-    def as_tensor(value: object) -> torch.Tensor:
-        if isinstance(value, torch.Tensor):
-            return value.detach()
-        return torch.tensor(value, dtype=torch.float32 if isinstance(value, float) else None)
+def as_tensors(call: Call) -> dict[str, torch.Tensor]:
+    return {name: as_tensor(value, call.inputs.storages) for name, value in call.results.items()}
 
-    return {name: as_tensor(value) for name, value in results.items()}
+
+def as_tensor(result: object, inputs: object) -> torch.Tensor:
+    """Python's float hides its precision, which is taken to be fp32 unless all inputs have fp64."""
+    if isinstance(result, torch.Tensor):
+        return result.detach()
+    dtypes = {one.dtype for one in tensors_in(inputs) if one.is_floating_point()}
+    dtype = torch.float64 if dtypes == {torch.float64} else torch.float32
+    return torch.tensor(result, dtype=dtype if isinstance(result, float) else None)

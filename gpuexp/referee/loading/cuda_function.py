@@ -13,6 +13,7 @@ import torch
 
 from gpuexp.errors import UserCodeError
 from gpuexp.hardware.cuda.private_torch import flatten_tree
+from gpuexp.referee.judging.structure import as_tensor
 from gpuexp.referee.loading.nvcc import CudaFile
 from gpuexp.referee.loading.problems import Problem
 from gpuexp.referee.loading.source import blamed_on
@@ -46,7 +47,7 @@ class CudaFunction(torch.nn.Module):
             made = problem.make_inputs()
             inputs = made if isinstance(made, tuple | list) else [made]
             results, self._nest = flatten_tree(reference.function(*inputs))
-        outputs = [torch.as_tensor(one) for one in results if one is not None]
+        outputs = [as_tensor(one, inputs) for one in results if one is not None]
         self._types = list(map(type, results))
         given = {f"input {i}": one for i, one in enumerate(flatten_tree(inputs)[0])}
         given |= {f"output {i}": one for i, one in enumerate(outputs)}

@@ -98,7 +98,7 @@ class Pair:
         caller = Caller(device, Inputs(self.problem, device), TorchSettings(device))
         with self.builds:
             candidate, draw = self.load_candidate(), caller.inputs.draw(self.context.seed)
-            outputs = as_tensors(caller.call(candidate, draw, when).results)
+            outputs = as_tensors(caller.call(candidate, draw, when))
             if self.keys.backward:
                 caller.output_gradients = {k: t.new_ones(t.numel()) for k, t in outputs.items()}
                 caller.call(replace(candidate, state=state_of(candidate.function)), draw, when)
