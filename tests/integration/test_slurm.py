@@ -100,7 +100,8 @@ def test_cancelled_jobs_show_as_such_and_resume_completes_them(login, prefix):
         slurm(prefix, "scancel", pending)
         slurm(prefix, "scancel", running)
         stderr = process.communicate(timeout=200)[1]
-    sweep, notice = login.sweep(), f"jobs {running}, {pending}: cancelled, with 2 points not run."
+    sweep = login.sweep()
+    notice = f"jobs {running} and {pending}: cancelled, with 2 points not run."
     assert (process.returncode, notice in stderr) == (1, True), stderr
     assert [record.status for record in login.records()] == ["ok", "ok"]
     assert notice in (sweep.path / "report.html").read_text()
