@@ -1,39 +1,27 @@
 """Calls a step once under a dispatch mode, and passes each operator call to the counters."""
 
 import gc
-import sys
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import FrameType
 from typing import Any
 
 import torch
-from torch.utils import checkpoint
 
 from gpuexp.counting.accesses import accesses_of, allocated_by
-from gpuexp.counting.attention import SDPA
 from gpuexp.counting.call import Call, UncountableError, tensors_in, values_in
 from gpuexp.counting.min_bytes import MinBytes
+from gpuexp.counting.mode import CountingMode, is_recomputing
 from gpuexp.counting.operations import DISTRIBUTED_NAMESPACES, FORMULAS, Operations
 from gpuexp.counting.own_kernels import OwnKernels
 from gpuexp.counting.values import Values, is_other_array, what_is_not_finite
-from gpuexp.hardware.cuda.private_torch import (
-    DispatchMode,
-    eagerly,
-    intercepted,
-    running_autograd_node,
-    storage_id,
-)
+from gpuexp.hardware.cuda.private_torch import eagerly, storage_id
 
-_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 # Their operators touch the whole of each argument.
 _KNOWN_NAMESPACES = ("aten", "prims", *DISTRIBUTED_NAMESPACES)
 _MAX_NAME_LENGTH = 60
 # Receives each call with its FLOPs, its bytes if known, and its dtype if it is a product.
 OnCall = Callable[[Call, int, int | None, str | None], None]
-_ENGINE_ENTRIES = (torch.autograd.backward.__code__, torch.autograd.grad.__code__)
 
 
 @dataclass
@@ -72,7 +60,7 @@ def observe(
         returned = observer.watch(run)
         gc.collect(0)  # frees the tensors that only the result's autograd graph kept alive
     except Exception as error:  # the timing succeeded, and must not be lost
-        seen.give_up(_failure("the step", error))
+        seen.give_up(observer.refusal or _failure("the step", error))
         seen.is_out_of_memory = isinstance(error, torch.OutOfMemoryError)
         return seen
     finally:
@@ -80,6 +68,8 @@ def observe(
             gc.enable()
         # If the step also did real work, its meta tensors only carried shapes.
         seen.devices -= {"cpu", "meta"} if observer.traffic.unfused_bytes else {"cpu"}
+    if observer.refusal:
+        seen.give_up(observer.refusal)
     results = observer.traffic.results(returned)
     seen.least_bytes = observer.traffic.least_bytes(results)
     seen.unfused_bytes = observer.traffic.unfused_bytes
@@ -99,22 +89,16 @@ def _failure(what: str, error: Exception) -> str:
     return f"Counting {what} failed ({type(error).__name__}: {first_line})."
 
 
-class _Observer(DispatchMode):
-    supports_higher_order_operators = True
-
+class _Observer(CountingMode):
     def __init__(self, device: torch.device, on_call: OnCall | None) -> None:
-        super().__init__()
+        super().__init__(device)
         self._device, self._on_call = device, on_call
-        self._operations = Operations(device)
-        self.observation = StepCounts(self._operations)
+        self.observation = StepCounts(self.operations)
         self.traffic, self.values, self.own_kernels = MinBytes(), Values(), OwnKernels(device)
 
     def watch(self, run: Callable[[], object]) -> set[int]:
         """Returns the ids of the storages in the step's result."""
-        # Autograd decomposes SDPA before a dispatch mode can see it.
-        attention = intercepted(SDPA, self._operations.attention_calls.run)
-        multithreading = torch.autograd.set_multithreading_enabled
-        with eagerly(), multithreading(False), attention, self.own_kernels.watching(), self:
+        with eagerly(), self.own_kernels.watching(), self.counting():
             result = run()
         self.observation.non_finite = what_is_not_finite(result)
         arrays = filter(is_other_array, values_in(result))
@@ -122,19 +106,7 @@ class _Observer(DispatchMode):
         plain = (t for t in tensors_in(result) if t.layout == torch.strided and not t.is_nested)
         return set(map(storage_id, plain))
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if not hasattr(func, "overloadpacket"):  # flex_attention would hold every score in memory
-            problem = f"The work in {func.name()} is not known."
-            self.observation.unknown = {"flops": problem, "bytes": problem}
-            raise UncountableError(problem)
-        if any(kind not in _PLAIN_TYPES for kind in types):
-            return NotImplemented  # the subclass then calls the operators that really run
-        if func.namespace == "aten" and func.overloadpacket.__name__ not in FORMULAS:
-            decompose = self._operations.attention_calls.run if func is SDPA else func.decompose
-            with self:  # under inference_mode, linear and matmul arrive undecomposed
-                if (result := decompose(*args, **kwargs)) is not NotImplemented:
-                    return result
+    def run_operator(self, func: Any, args: Any, kwargs: Any) -> Any:
         if func.is_view and func.namespace == "aten":  # half of all calls, and they do no work
             result = func(*args, **kwargs)
             if self._on_call:
@@ -147,7 +119,7 @@ class _Observer(DispatchMode):
             self.observation.dtypes.update(tensor.dtype for tensor in tensors_in(result))
             flops, dtype, moved_bytes = 0, None, None
             with self._noting_failure("flops", call):
-                flops, dtype = self._operations.add(call, func)
+                flops, dtype = self.operations.add(call, func)
                 if flops and not call.is_recomputation:
                     self.values.add_product(call, flops)
             with self._noting_failure("bytes", call):
@@ -174,27 +146,3 @@ class _Observer(DispatchMode):
             self.observation.unknown.setdefault(amount, str(error))
         except Exception as error:
             self.observation.unknown.setdefault(amount, _failure(call.label, error))
-
-
-def is_recomputing() -> bool:
-    """Whether a forward pass is being repeated inside the backward pass, as by checkpointing.
-
-    It reads the Python stack, so the backward pass must run on the calling thread.
-    """
-    if running_autograd_node() is None:
-        return False
-    # Not this frame, which would then hold itself, and with that every operator's tensors.
-    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
-    if any(_is_checkpoint(frame, "recompute_fn") for frame in frames):
-        return True
-    for frame in frames:  # from the innermost
-        if frame.f_code in _ENGINE_ENTRIES:
-            # Other libraries' checkpoints enable gradients, which a backward pass disables.
-            return torch.is_grad_enabled() and not frame.f_locals["create_graph"]
-        if _is_checkpoint(frame, "backward") or frame.f_code.co_name == "_call_impl":
-            return True
-    return False
-
-
-def _is_checkpoint(frame: FrameType, function: str) -> bool:
-    return (frame.f_code.co_filename, frame.f_code.co_name) == (checkpoint.__file__, function)

@@ -1,0 +1,79 @@
+"""The dispatch mode that counters share: it shows them only the operators that really run."""
+
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.utils import checkpoint
+
+from gpuexp.counting.attention import SDPA
+from gpuexp.counting.call import UncountableError
+from gpuexp.counting.operations import FORMULAS, Operations
+from gpuexp.hardware.cuda.private_torch import DispatchMode, intercepted, running_autograd_node
+
+_ENGINE_ENTRIES = (torch.autograd.backward.__code__, torch.autograd.grad.__code__)
+
+
+class CountingMode(DispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.operations = Operations(device)
+        # Why it stopped the step, which may have caught the error or raised another.
+        self.refusal = ""
+        self._indivisible: set[object] = set()
+
+    def run_operator(self, func: Any, args: Any, kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        # Autograd decomposes SDPA before a dispatch mode can see it.
+        attention = intercepted(SDPA, self.operations.attention_calls.run)
+        with torch.autograd.set_multithreading_enabled(False), attention, self:
+            yield
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if not hasattr(func, "overloadpacket"):  # flex_attention would hold every score in memory
+            self.refusal = f"The work in {func.name()} is not known."
+            raise UncountableError(self.refusal)
+        if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
+            return NotImplemented  # the subclass then calls the operators that really run
+        may_divide = func not in self._indivisible and func.namespace == "aten"
+        if may_divide and func.overloadpacket.__name__ not in FORMULAS:
+            decompose = self.operations.attention_calls.run if func is SDPA else func.decompose
+            with self:  # under inference_mode, linear and matmul arrive undecomposed
+                if (result := decompose(*args, **kwargs)) is not NotImplemented:
+                    return result
+            self._indivisible.add(func)
+        return self.run_operator(func, args, kwargs)
+
+
+def is_recomputing() -> bool:
+    """Whether a forward pass is being repeated inside the backward pass, as by checkpointing.
+
+    It reads the Python stack, so the backward pass must run on the calling thread.
+    """
+    if running_autograd_node() is None:
+        return False
+    # Not this frame, which would then hold itself, and with that every operator's tensors.
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
+    if any(_is_checkpoint(frame, "recompute_fn") for frame in frames):
+        return True
+    for frame in frames:  # from the innermost
+        if frame.f_code in _ENGINE_ENTRIES:
+            # Other libraries' checkpoints enable gradients, which a backward pass disables.
+            return torch.is_grad_enabled() and not frame.f_locals["create_graph"]
+        if _is_checkpoint(frame, "backward") or frame.f_code.co_name == "_call_impl":
+            return True
+    return False
+
+
+def _is_checkpoint(frame: FrameType, function: str) -> bool:
+    return (frame.f_code.co_filename, frame.f_code.co_name) == (checkpoint.__file__, function)
