@@ -34,6 +34,8 @@ class _Counter(CountingMode):
 
     def run_operator(self, func: Any, args: Any, kwargs: Any) -> Any:
         result = func(*args, **kwargs)
+        if func in self.operations.skippable:
+            return result
         try:
             self.operations.add(Call.of(func, args, kwargs, result, is_recomputing()), func)
         except Exception as error:

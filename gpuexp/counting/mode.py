@@ -24,9 +24,9 @@ class CountingMode(DispatchMode):
     def __init__(self, device: torch.device) -> None:
         super().__init__()
         self.operations = Operations(device)
-        # Why it stopped the step, which may have caught the error or raised another.
+        # Why an operator was refused. It is kept, since the step may catch the error.
         self.refusal = ""
-        self._indivisible: set[object] = set()
+        self._undecomposable: set[object] = set()
 
     def run_operator(self, func: Any, args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
@@ -45,13 +45,13 @@ class CountingMode(DispatchMode):
             raise UncountableError(self.refusal)
         if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
             return NotImplemented  # the subclass then calls the operators that really run
-        may_divide = func not in self._indivisible and func.namespace == "aten"
-        if may_divide and func.overloadpacket.__name__ not in FORMULAS:
+        may_decompose = func not in self._undecomposable and func.namespace == "aten"
+        if may_decompose and func.overloadpacket.__name__ not in FORMULAS:
             decompose = self.operations.attention_calls.run if func is SDPA else func.decompose
             with self:  # under inference_mode, linear and matmul arrive undecomposed
                 if (result := decompose(*args, **kwargs)) is not NotImplemented:
                     return result
-            self._indivisible.add(func)
+            self._undecomposable.add(func)
         return self.run_operator(func, args, kwargs)
 
 

@@ -60,16 +60,16 @@ def observe(
         returned = observer.watch(run)
         gc.collect(0)  # frees the tensors that only the result's autograd graph kept alive
     except Exception as error:  # the timing succeeded, and must not be lost
-        seen.give_up(observer.refusal or _failure("the step", error))
+        seen.give_up(_failure("the step", error))
         seen.is_out_of_memory = isinstance(error, torch.OutOfMemoryError)
         return seen
     finally:
         if was_collecting:
             gc.enable()
+        if observer.refusal:
+            seen.unknown = {"flops": observer.refusal, "bytes": observer.refusal}
         # If the step also did real work, its meta tensors only carried shapes.
         seen.devices -= {"cpu", "meta"} if observer.traffic.unfused_bytes else {"cpu"}
-    if observer.refusal:
-        seen.give_up(observer.refusal)
     results = observer.traffic.results(returned)
     seen.least_bytes = observer.traffic.least_bytes(results)
     seen.unfused_bytes = observer.traffic.unfused_bytes

@@ -47,6 +47,8 @@ class Operations:
         self.masked_flops = 0
         self._unmasked_share = 1.0
         self.without_formula: set[str] = set()
+        # Operators that have no formula, so that adding a second call of one changes nothing.
+        self.skippable: set[object] = set()
 
     def add(self, call: Call, operator: Any) -> tuple[int, str | None]:
         """Returns the call's own FLOPs and their dtype. Recomputed FLOPs are not added up."""
@@ -71,6 +73,7 @@ class Operations:
             is_light = call.namespace in _IDLE_NAMESPACES or _ON_BOXES.match(call.label)
             if may_be_heavy and not is_light:
                 self.without_formula.add(call.label)
+            self.skippable.add(operator)
             return None
         operands = list(tensors_in(call.arguments))
         if any(tensor.is_meta for tensor in operands):  # nothing was computed
