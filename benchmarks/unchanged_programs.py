@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from statistics import fmean, linear_regression
@@ -63,29 +64,43 @@ def measured(command):
 
 
 def long_run(command):
-    """The script's mean step, from when it prints its steps' numbers, and the card's watts."""
+    """The script's mean step, from when it prints its steps' numbers, and the card's watts.
+
+    It writes to a file. A reader that each line woke would delay it just after it has waited for
+    the GPU, which is when that is idle.
+    """
     import pynvml
 
     pynvml.nvmlInit()
-    card, marks = pynvml.nvmlDeviceGetHandleByIndex(0), []
-    variables = os.environ | {"PYTHONUNBUFFERED": "1"}
-    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen(command, env=variables, start_new_session=True, **output) as program:
-        while text := program.stdout.read1():
-            steps = PROGRESS.findall(text.replace(b"\r", b"\n"))
-            if steps and (step := int(steps[-1])) > (marks[-1][1] if marks else -1):
-                marks.append((time.monotonic(), step, pynvml.nvmlDeviceGetPowerUsage(card) / 1000))
-                if marks[2:] and marks[-1][0] - marks[2][0] > SETTLE_S + LONG_RUN_S:
+    card, marks, watts = pynvml.nvmlDeviceGetHandleByIndex(0), [], {}
+    variables, start_s = os.environ | {"PYTHONUNBUFFERED": "1"}, math.inf
+    with tempfile.NamedTemporaryFile() as log, open(log.name, "rb") as text:
+        output = {"stdout": log, "stderr": log}
+        with subprocess.Popen(command, env=variables, start_new_session=True, **output) as program:
+            try:
+                while program.poll() is None and (now_s := time.monotonic()) < start_s + LONG_RUN_S:
+                    steps = PROGRESS.findall(text.read().replace(b"\r", b"\n"))
+                    if steps and (step := int(steps[-1])) > (marks[-1][1] if marks else -1):
+                        marks.append((now_s, step))
+                        start_s = marks[2][0] + SETTLE_S if marks[2:] else math.inf
+                    if now_s > start_s and int(now_s) not in watts:  # it is a second's mean
+                        watts[int(now_s)] = pynvml.nvmlDeviceGetPowerUsage(card) / 1000
+                    time.sleep(0.002)
+            finally:
+                with suppress(ProcessLookupError):
                     os.killpg(program.pid, signal.SIGKILL)
-                    break
-    steady = [mark for mark in marks if mark[0] > marks[2][0] + SETTLE_S]
-    times_s, steps, watts = zip(*steady, strict=True)
-    return linear_regression(steps, times_s).slope, fmean(watts)
+    times_s, steps = zip(*(mark for mark in marks if mark[0] > start_s), strict=True)
+    last = len(steps) - 1
+    fifths = (slice(last * n // 5, last * (n + 1) // 5 + 1) for n in range(5))
+    parts_s = [linear_regression(steps[part], times_s[part]).slope for part in fifths]
+    print("The long run, in fifths:", *(f"{part_s:.5g}" for part_s in parts_s))
+    return linear_regression(steps, times_s).slope, fmean(watts.values())
 
 
 def against_long_run(name, command, flops=None):
     (metrics, point_s), (time_s, power_w) = measured(command), long_run(command)
     is_host_bound = metrics.get("gpu_busy", 1) < 0.95
+    print(f"{name}: the GPU is busy for {metrics.get('gpu_busy', math.nan):.0%} of the time")
     judge(f"{name}, time_s", metrics["time_s"], time_s, 0.03 if is_host_bound else 0.01)
     judge(f"{name}, power_w", metrics.get("power_w", math.nan), power_w, 0.02)
     if flops:

@@ -19,8 +19,13 @@ def counting_flops(device: torch.device) -> Iterator[dict[str, Any]]:
     """The dict that it yields is filled in when the block ends."""
     counter, counted = _Counter(device), dict[str, Any]()
     operations = counter.operations
-    with counter.counting():
-        yield counted
+    # The backward pass moves to this thread, for which cuDNN would try all its algorithms again.
+    was_benchmarking, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        with counter.counting():
+            yield counted
+    finally:
+        torch.backends.cudnn.benchmark = was_benchmarking
     if names := ", ".join(sorted(operations.without_formula)):
         counter.unknown = f"There is no formula for {names}."
     counted["flops_by_dtype"] = dict(+operations.flops_by_given_dtype)
