@@ -4,40 +4,45 @@
 # per_sm_cycle caps the FLOPs or elements of kernels that are bound by their instructions. `fixed`
 # sets a figure outright. A kind comes after those that a call of it may also launch.
 #
-# The figures are rounded. They come from public.operators.yaml, from the H100's kernels in the
-# studies attention and awkward_sizes and in tests/data/h100_explain, and from how many passes
-# torch's kernels make over their data. Those with is_assumed have no measurement behind them.
-elementwise: {bandwidth_share: 0.88, fixed: {latency_us: 1.8}}
-activation: {like: elementwise, per_sm_cycle: 2.4}
-strided: {like: elementwise, per_sm_cycle: 1.35}
-strided_copy: {like: strided}
-mixed_dtypes: {like: elementwise, per_sm_cycle: 0.82}
-concatenation: {like: elementwise, per_sm_cycle: 0.8, is_assumed: true}
-reduction: {like: elementwise, bandwidth_share: 0.9, per_sm_cycle: 3.5, fixed: {latency_us: 4}}
-indexing: {like: elementwise, bandwidth_share: 0.7, per_sm_cycle: 1.5, fixed: {latency_us: 3}}
-sorting: {like: elementwise, bandwidth_share: 0.1, per_sm_cycle: 0.05, fixed: {latency_us: 15}, is_assumed: true}
-optimizer: {like: elementwise, bandwidth_share: 0.88, fixed: {latency_us: 5}}
-narrow_softmax: {like: elementwise, bandwidth_share: 0.9, per_sm_cycle: 1.8}
-softmax: {like: elementwise, bandwidth_share: 0.75, per_sm_cycle: 1.5}
-wide_softmax: {like: elementwise, bandwidth_share: 0.55, per_sm_cycle: 1.5}
-softmax_backward: {like: elementwise, bandwidth_share: 0.7, per_sm_cycle: 1.5}
-layer_norm: {like: elementwise, bandwidth_share: 0.75, per_sm_cycle: 1.3, fixed: {latency_us: 3}}
-layer_norm_backward: {like: elementwise, bandwidth_share: 0.55, per_sm_cycle: 0.8, fixed: {latency_us: 6}}
-batch_norm_inference: {like: elementwise, bandwidth_share: 0.9, per_sm_cycle: 1.8, fixed: {latency_us: 4}, is_assumed: true}
-batch_norm: {like: elementwise, bandwidth_share: 0.55, per_sm_cycle: 1, fixed: {latency_us: 10}, is_assumed: true}
-batch_norm_backward: {like: elementwise, bandwidth_share: 0.5, per_sm_cycle: 0.8, fixed: {latency_us: 10}, is_assumed: true}
-batch_norm_inference_nchw: {like: batch_norm_inference, is_assumed: true}
-batch_norm_nchw: {like: batch_norm, is_assumed: true}
-batch_norm_bf16: {like: batch_norm, is_assumed: true}
-batch_norm_bf16_nchw: {like: batch_norm_nchw, is_assumed: true}
-batch_norm_backward_nchw: {like: batch_norm_backward, is_assumed: true}
-batch_norm_backward_bf16: {like: batch_norm_backward, is_assumed: true}
-batch_norm_backward_bf16_nchw: {like: batch_norm_backward_nchw, is_assumed: true}
-pooling: {like: elementwise, bandwidth_share: 0.8, per_sm_cycle: 1, is_assumed: true}
-pooling_backward: {like: elementwise, bandwidth_share: 0.5, per_sm_cycle: 0.4, is_assumed: true}
-# Its elements are multiply-adds.
-depthwise: {like: elementwise, bandwidth_share: 0.7, per_sm_cycle: 20, fixed: {latency_us: 4}, is_assumed: true}
-depthwise_nchw: {like: depthwise, is_assumed: true}
+# The figures are rounded, from public.operators.yaml and from an H200's calibration. torch's own
+# kernels are the same on every card. Those with is_assumed are cuDNN's, which are not.
+elementwise: {bandwidth_share: 0.88, fixed: {latency_us: 1.5}}
+activation: {like: elementwise, per_sm_cycle: 4.5}
+strided: {like: elementwise, per_sm_cycle: 1.6}
+transposing: {like: elementwise, per_sm_cycle: 0.6}
+mixed_dtypes: {like: elementwise, per_sm_cycle: 1.2}
+concatenation: {like: elementwise, per_sm_cycle: 0.8}
+reduction: {like: elementwise, per_sm_cycle: 20, fixed: {depth: 500, idle_rows: 60}}
+column_reduction: {like: elementwise, per_sm_cycle: 40, fixed: {latency_us: 2.5, idle_rows: 130}}
+indexing: {like: elementwise, bandwidth_share: 0.9, per_sm_cycle: 15, fixed: {latency_us: 3}}
+scattering: {like: indexing, per_sm_cycle: 0.5}
+sorting: {like: elementwise, bandwidth_share: 0.2, per_sm_cycle: 0.2, fixed: {latency_us: 10}}
+optimizer: {like: elementwise, bandwidth_share: 0.85, fixed: {latency_us: 3}}
+narrow_softmax: {like: elementwise, per_sm_cycle: 4, fixed: {depth: 80}}
+softmax: {like: elementwise, bandwidth_share: 0.85, per_sm_cycle: 2}
+wide_softmax: {like: elementwise, bandwidth_share: 0.55, per_sm_cycle: 7, fixed: {idle_rows: 1}}
+softmax_backward: {like: elementwise, bandwidth_share: 0.7}
+layer_norm: {like: elementwise, bandwidth_share: 0.85, per_sm_cycle: 5, fixed: {latency_us: 3, depth: 1500}}
+layer_norm_backward: {like: elementwise, per_sm_cycle: 3.5, fixed: {latency_us: 2, depth: 400}}
+layer_norm_weights: {like: elementwise, bandwidth_share: 0.8, per_sm_cycle: 12, fixed: {latency_us: 2, idle_rows: 90}}
+batch_norm_inference: {like: elementwise, per_sm_cycle: 3, fixed: {latency_us: 5}}
+batch_norm: {like: elementwise, bandwidth_share: 0.65, per_sm_cycle: 2.5, fixed: {latency_us: 5}}
+batch_norm_backward: {like: elementwise, bandwidth_share: 0.6, per_sm_cycle: 2.5, fixed: {latency_us: 5}}
+batch_norm_inference_nchw: {like: elementwise, per_sm_cycle: 2, fixed: {latency_us: 5, depth: 100}}
+batch_norm_nchw: {like: elementwise, bandwidth_share: 0.6, per_sm_cycle: 7, fixed: {idle_rows: 10}}
+batch_norm_bf16: {like: batch_norm, per_sm_cycle: 1}
+batch_norm_bf16_nchw: {like: batch_norm_bf16, fixed: {idle_rows: 1}}
+batch_norm_backward_nchw: {like: batch_norm_nchw, fixed: {idle_rows: 16}}
+batch_norm_backward_bf16: {like: batch_norm_backward, per_sm_cycle: 1.5}
+batch_norm_backward_bf16_nchw: {like: batch_norm_nchw, bandwidth_share: 0.5, per_sm_cycle: 3}
+pooling: {like: elementwise, per_sm_cycle: 1}
+pooling_backward: {like: elementwise, per_sm_cycle: 0.3}
+# Its elements are multiply-adds, and its rows are windows.
+depthwise: {like: elementwise, per_sm_cycle: 25, fixed: {latency_us: 4, depth: 3}, is_assumed: true}
+depthwise_backward: {like: depthwise, is_assumed: true}
+depthwise_backward_strided: {like: depthwise, per_sm_cycle: 4, is_assumed: true}
+depthwise_nchw: {like: elementwise, per_sm_cycle: 6, fixed: {latency_us: 4, depth: 6}}
+depthwise_backward_nchw: {like: depthwise_nchw, share: 0.65}
 
 matmul:
   share: 0.75
@@ -46,11 +51,11 @@ matmul:
 batched_matmul: {like: matmul}
 # Rows that do not start at multiples of 16 bytes get the kernels of earlier architectures.
 half_aligned_matmul: {like: matmul, share: 0.75, per_sm_cycle: 1150}
-unaligned_matmul: {like: matmul, share: 0.4, per_sm_cycle: 400}
+unaligned_matmul: {like: matmul, share: 0.4, per_sm_cycle: 500}
 convolution: {like: matmul, share: 0.85, fixed: {latency_us: 5}, is_assumed: true}
-padded_convolution: {like: convolution, share: 0.6, per_sm_cycle: 900, is_assumed: true}
+padded_convolution: {like: convolution, share: 0.6, per_sm_cycle: 450, is_assumed: true}
 # What cuDNN does around a convolution whose channels are not last.
-transposition: {like: elementwise, bandwidth_share: 0.85, is_assumed: true}
+transposition: {like: elementwise, bandwidth_share: 0.6, is_assumed: true}
 
 # The back end that torch prefers on the card.
 attention: {like: matmul, share: 0.8, bandwidth_share: 1.05, fixed: {latency_us: 8, depth: 150, small_tiles: 0.25}}
@@ -58,10 +63,10 @@ flash_attention: {like: attention, per_sm_cycle: 1380, fixed: {depth: 120, small
 efficient_attention: {like: attention, share: 0.7, per_sm_cycle: 690, fixed: {depth: 80, small_tiles: 0.13}}
 attention_backward: {like: attention, share: 0.87, bandwidth_share: 0.6, fixed: {latency_us: 15}}
 flash_attention_backward: {like: flash_attention, share: 0.87, bandwidth_share: 0.6, fixed: {latency_us: 15}}
-efficient_attention_backward: {like: efficient_attention, share: 0.7, bandwidth_share: 0.6, fixed: {latency_us: 15}, is_assumed: true}
-# What these add to an attention. Their elements are its pairs of a query and a key.
-attention_mask: {like: elementwise, per_sm_cycle: 4.2}
-attention_dropout: {like: elementwise, per_sm_cycle: 2.8}
+efficient_attention_backward: {like: efficient_attention, share: 0.7, bandwidth_share: 0.6, fixed: {latency_us: 15}}
+# What these add to an attention. A mask's elements are its FLOPs, and dropout's its scores.
+attention_mask: {like: elementwise, per_sm_cycle: 2000}
+attention_dropout: {like: elementwise, per_sm_cycle: 4}
 
 # Over PCIe 4.0, with 16 lanes. A collective's bytes are those of nccl-tests' bus bandwidth.
 host_copy: {fixed: {gb_s: 24, latency_us: 10}}

@@ -6,7 +6,6 @@ The arguments are checkouts of sitar-lab/NeuSight at 6945927d and of ai-dynamo/a
 095f58a5. The error of each fit goes to standard error.
 """
 
-import json
 import math
 import sys
 from collections import defaultdict
@@ -15,7 +14,6 @@ from pathlib import Path
 from statistics import fmean, median
 
 import pandas
-import yaml
 
 from gpuexp.estimating.card_model import CardModel
 from gpuexp.estimating.cards import entry_text, model_of, read_defaults
@@ -27,10 +25,8 @@ from gpuexp.hardware.peaks import cards
 HEADER = """\
 # Written by benchmarks/fit_public.py. Each row is fitted on the times of single operators, from
 # sitar-lab/NeuSight at 6945927d (MIT) and ai-dynamo/aiconfigurator at 095f58a5 (Apache-2.0).
-# No card here has run experiment=calibration yet. What those sources lack for the H100 and the H200
-# comes from their atlas entries, and their attention from the H100's study of it.
+# The H100 and the H200 have only their collectives here, and the rest from experiment=calibration.
 """
-ROOT = Path(__file__).parents[1]
 SAMPLE = 1000
 # Longer sums are up to 2.5 times slower on Pascal cards, which the formula cannot express.
 MAX_DEPTH = 8192
@@ -45,7 +41,8 @@ SYSTEMS = {
     "GB200": ("gb200", "2.29.2"),
 }
 # Elsewhere aiconfigurator timed attention kernels that torch does not have.
-WITH_FLASH_ATTENTION_2, HOPPER = ("a100_sxm", "l40s"), ("h100_sxm", "h200_sxm")
+WITH_FLASH_ATTENTION_2 = ("a100_sxm", "l40s")
+CALIBRATED = ("h100_sxm", "h200_sxm")
 # How often each source calls an operator in a row.
 NEUSIGHT_CALLS, AICONFIGURATOR_CALLS = 25, 54
 
@@ -59,8 +56,7 @@ def case(operator, milliseconds, calls):
 
 
 def product(dtype, batch, m, n, k):
-    element_bytes = {"fp64": 8, "fp32": 4, "tf32": 4, "fp16": 2, "bf16": 2}.get(dtype, 1)
-    result_bytes = {"fp8": 2, "int8": 4}.get(dtype, element_bytes)
+    element_bytes, result_bytes = {"fp32": (4, 4), "bf16": (2, 2), "fp8": (1, 2)}[dtype]
     size_bytes = batch * ((m + n) * k * element_bytes + m * n * result_bytes)
     kind = "matmul" if batch == 1 else "batched_matmul"
     return Operator(kind, size_bytes, 2 * batch * m * n * k, dtype, (batch, m, n, k))
@@ -85,7 +81,8 @@ def neusight_cases(checkout):
                     softmax = softmax_kind(row.H)
                     kind = {"elem": "elementwise", "ln": "layer_norm", "softmax": softmax}[name]
                     tensors = 3 if row.OPName in ("add", "mul", "div", "pow") else 2
-                    operator = Operator(kind, 4 * tensors * row.B * row.H, row.B * row.H)
+                    elements, length = row.B * row.H, 0 if name == "elem" else row.H
+                    operator = Operator(kind, 4 * tensors * elements, elements, row=length)
                 cases[card].append(case(operator, row.Latency, NEUSIGHT_CALLS))
     return cases
 
@@ -114,8 +111,7 @@ def with_second_collection(model, checkout):
 def aiconfigurator_cases(checkout, system, nccl):
     folder = Path(checkout, "aic-core/src/aiconfigurator_core/systems/data", system)
     rows = pandas.read_parquet(folder / "gemm/sglang/0.5.10/gemm_perf.parquet")
-    # Its fp8 kernel is not torch's, which the atlas has for the Hopper cards.
-    for dtype, name in [("bf16", "bfloat16"), ("fp8", "fp8")][: 1 if system in HOPPER else 2]:
+    for dtype, name in [] if system in CALIBRATED else [("bf16", "bfloat16"), ("fp8", "fp8")]:
         for row in sampled(rows[(rows.gemm_dtype == name) & (rows.n >= 512) & (rows.k >= 256)]):
             yield case(product(dtype, 1, row.m, row.n, row.k), row.latency, AICONFIGURATOR_CALLS)
     phases = ["context", "generation"] if system in WITH_FLASH_ATTENTION_2 else []
@@ -136,29 +132,6 @@ def aiconfigurator_cases(checkout, system, nccl):
             yield case(Operator(row.op_name, bus_bytes, 0, str(row.num_gpus)), row.latency, 0)
 
 
-def own_cases(system):
-    """The H200 has the H100's SMs, and these attentions are bound by them."""
-    for path in sorted(ROOT.glob("docs/studies/records/attention/*forward*cudnn*/result.json")):
-        record = json.loads(path.read_text())
-        shape, time_s = record["config"]["shape"], record["metrics"]["time_s"]
-        sizes = shape["batch"], shape["heads"], shape["heads"], shape["tokens"], shape["tokens"]
-        is_causal = record["config"]["workload"]["mask"] == "causal"
-        yield case(attention("attention", *sizes, shape["head_size"], is_causal), time_s * 1e3, 0)
-    yield from atlas_cases(system, ["stream", "fp64", "tf32", "fp16", "fp8", "int8"])
-
-
-def atlas_cases(system, wanted):
-    atlas = ROOT / "atlas" / f"{system}.atlas.yaml"
-    for rate in yaml.safe_load(atlas.read_text())["rates"]:
-        workload, dtype = rate["settings"]["workload"], rate["settings"].get("dtype")
-        if workload == "stream" and workload in wanted:
-            yield Case({Operator("elementwise", 2**31): 1}, 2**31 / rate["value"] / 1e9, 1)
-        elif workload == "gemm" and dtype in wanted:
-            operator = product(dtype, 1, *(rate["settings"][f"shape.{size}"] for size in "mnk"))
-            run_s = 2 if rate["settings"]["policy"] == "sustained" else 0.015
-            yield Case({operator: 1}, operator.work / rate["value"] / 1e12, run_s)
-
-
 def main(neusight, aiconfigurator):
     models = [CardModel(card, read_defaults()) for card in cards()]
     from_neusight = {
@@ -169,7 +142,8 @@ def main(neusight, aiconfigurator):
     for model in models:
         name, sources = model.card.names[0], []
         default = model
-        if cases := from_neusight.get(name, []):
+        is_calibrated = name in SYSTEMS and SYSTEMS[name][0] in CALIBRATED
+        if not is_calibrated and (cases := from_neusight.get(name, [])):
             sources.append("NeuSight")
             model = fit(model, cases)
             report(model, cases)
@@ -186,19 +160,8 @@ def main(neusight, aiconfigurator):
                 # Its times include an engine's writing to its cache, which torch leaves out.
                 latency_us = default.rates("attention", "bf16").latency_us
                 model = changed(model, "attention bf16", latency_us=latency_us)
-            if (system := SYSTEMS[name][0]) in HOPPER:
-                model = with_own_products(fit(model, list(own_cases(system))), system)
-                # None of those attentions is bound by the memory.
-                model = changed(model, "attention bf16", gb_s=model.fitted["elementwise"].gb_s)
         if sources:
             print(entry_text(model, f"public measurements by {' and '.join(sources)}"), end="")
-
-
-def with_own_products(model, system):
-    """The atlas has bf16 products of another card of the same model. Both cards count alike."""
-    errors = [error_of(model, one) for one in atlas_cases(system, ["bf16"])]
-    rate = model.fitted["matmul bf16"].rate * math.exp(fmean(errors) / 2)
-    return changed(model, "matmul bf16", rate=float(f"{rate:.3g}"))
 
 
 def changed(model, key, **figures):

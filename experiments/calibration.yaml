@@ -57,7 +57,7 @@ arms:
       - {shape: {m: 4096, n: 768, k: [50257, 30522]}}
       - {shape: {m: 4096, n: [50257, 30522], k: 768}, workload.layout_b: col}
       - {shape: {m: [50257, 30522], n: 768, k: 4096}, workload.layout_a: col}
-      - {shape: {batch: 16384, m: 49, n: [32, 49], k: 49}}
+      - {shape: {batch: [64, 16384], m: 49, n: [32, 49], k: 49}}
       - {shape: {batch: 1024, m: 197, n: 197, k: 64}}
     quick_cpu: *small
   streaming:
@@ -73,19 +73,23 @@ arms:
           - mul 4x1024 1024
           - mul 131072x1024 1024
           - mul 16x2048x32x128/0213 2048x128
+          - mul 64x32x128/102 64x128
           - Tensor.contiguous 16x2048x32x128/0213
+          - Tensor.contiguous 2048x49x3x16x32/20314
           - Tensor.contiguous 128x256x56x56/0231
           - Tensor.contiguous 128x56x56x256/0312
           - add 128x256x56x56/0231 128x56x56x256
+          - embedding 64:int64 64x1024
           - embedding 131072:int64 131072x1024
       - workload.args.call:
+          - Tensor.float 32x4096
           - Tensor.float 131072x1024
           - Tensor.half 131072x1024:float32
           - add 131072x1024 131072x1024:float32
           - mul 131072x1024:float32 1024
           - tanh 131072x1024
       - workload.args:
-          call: [gelu 131072x1024, silu 131072x1024, dropout 131072x1024]
+          call: [gelu 131072x1024, dropout 131072x1024]
           backward: &both [false, true]
       - workload.args: {call: [Tensor.repeat 4x1024, Tensor.repeat 32768x1024], repeats: [[4, 1]]}
       - workload.args:
@@ -93,17 +97,20 @@ arms:
             - cat 2*64x128
             - cat 2*1048576x64
             - cat 2*1024x32768
-            - cat 2*8x8x64/102
-            - cat 2*32768x32x64/102
+            - cat 2*2x8x8x64/0213
+            - cat 2*16x2048x32x64/0213
           dim: -1
-      - workload.args: {call: [sum 64x1024, sum 16384x3072, sum 1048576x128], dim: [0, 1]}
-      - {dtype: fp32, workload.args: {call: [mean 32x4096, mean 16384x4096], dim: 1}}
+      - workload.args: {call: roll 512x14x14x512, shifts: [[3, 3]], dims: [[1, 2]]}
+      - workload.args:
+          call: [sum 64x1024, sum 8192x1024, sum 16384x3072, sum 65536x512, sum 1048576x128]
+          dim: [0, 1]
+      - {dtype: fp32, workload.args: {call: [mean 8x1024, mean 32x4096, mean 16384x4096], dim: 1}}
       - workload.args:
           call:
             - index_select 32768x4096 index=32768:int64
             - Tensor.index_add_ 16384x4096 index=16384:int64 source=16384x4096
           dim: 0
-      - workload.args.call: [sort 4x128, sort 16384x1024]
+      - workload.args.call: [sort 4x128, sort 16384, sort 16384x1024]
       - dtype: fp32
         workload.args.call:
           - _foreach_addcmul_ 32*1024 32*1024 32*1024
@@ -136,6 +143,8 @@ arms:
       - dtype: [fp16, fp32]
         workload.args:
           call:
+            - layer_norm 64x768
+            - layer_norm 131072x768
             - layer_norm 64x768 weight=768 bias=768
             - layer_norm 16384x768 weight=768 bias=768
             - layer_norm 131072x768 weight=768 bias=768
@@ -143,7 +152,9 @@ arms:
           backward: *both
       - dtype: [fp16, fp32]
         workload.args:
-          {call: layer_norm 524288x128 weight=128 bias=128, normalized_shape: [[128]], backward: *both}
+          call: [layer_norm 524288x128, layer_norm 524288x128 weight=128 bias=128]
+          normalized_shape: [[128]]
+          backward: *both
       - dtype: [fp16, fp32]
         workload.args:
           {call: layer_norm 32768x2048 weight=2048 bias=2048, normalized_shape: [[2048]], backward: *both}
@@ -177,9 +188,9 @@ arms:
   power_limit:
     about: Products for long enough to meet the power limit, alone and between other operators.
     workload.factory: *factory
-    policy: {name: sustained, settle_s: 0.8, window_s: 1}
+    policy: &sustained {name: sustained, settle_s: 1, window_s: 1.5}
     cases:
-      - {dtype: [tf32, fp16, bf16], workload.args.call: linear 8192x8192 8192x8192}
+      - {dtype: [fp32, tf32, fp16, bf16], workload.args.call: linear 8192x8192 8192x8192}
       - dtype: bf16
         workload.args.call:
           - linear 8192x8192 8192x8192; add 262144x1024 262144x1024
@@ -188,13 +199,19 @@ arms:
           - linear 8192x2048 8192x2048; add 262144x1024 262144x1024; mul 131072x1024 1024
       - workload.args.call: *long
     quick_cpu: {cases: [{workload.args.call: linear 8x8 8x8}]}
+  other_dtypes_at_power_limit:
+    workload: gemm
+    dtype: [fp64, fp8, int8]
+    shape.size: 8192
+    policy: *sustained
+    quick_cpu: {dtype: fp64, shape.size: 64}
   images:
     workload.factory: *factory
     workload.args.channels_last: *both
     cases:
-      - dtype: [fp16, bf16]
-        workload.args.call:
+      - workload.args.call:
           - batch_norm 2x256x14x14 256 256 256 256
+          - batch_norm 256x1024x7x7 1024 1024 1024 1024
           - batch_norm 128x1024x14x14 1024 1024 1024 1024
           - batch_norm 128x256x56x56 256 256 256 256
       - dtype: [fp16, bf16]
@@ -206,22 +223,29 @@ arms:
           training: true
           backward: *both
       - workload.args:
-          call: [max_pool2d 128x64x112x112, avg_pool2d 128x256x28x28]
+          call: [max_pool2d 128x64x112x112, max_pool2d 64x256x56x56, avg_pool2d 128x256x28x28]
           kernel_size: 3
           stride: 2
           backward: *both
       - dtype: [fp16, bf16]
         workload.args:
-          call: [conv2d 128x192x28x28 192x1x3x3, conv2d 128x192x28x28 192x1x7x7]
+          call: [conv2d 1x192x28x28 192x1x3x3, conv2d 128x192x28x28 192x1x3x3, conv2d 128x192x28x28 192x1x7x7]
           groups: 192
           padding: same
           backward: *both
       - dtype: bf16
         workload.args:
           {call: conv2d 128x672x14x14 672x1x5x5, groups: 672, padding: 2, stride: [1, 2], backward: *both}
+      - dtype: bf16
+        workload.args:
+          {call: conv2d 128x96x112x112 96x1x3x3, groups: 96, padding: 1, stride: [1, 2], backward: *both}
       - dtype: [fp16, bf16]
         workload.args:
-          call: [conv2d 128x3x224x224 64x3x7x7, conv2d 128x3x224x224 32x3x3x3, conv2d 128x128x56x56 128x128x3x3]
+          call:
+            - conv2d 1x3x224x224:data 64x3x7x7
+            - conv2d 128x3x224x224:data 64x3x7x7
+            - conv2d 128x3x224x224:data 32x3x3x3
+            - conv2d 128x128x56x56 128x128x3x3
           stride: 2
           padding: 1
           backward: *both
@@ -238,7 +262,8 @@ arms:
             - conv2d 256x512x7x7 2048x512x1x1
           padding: same
           backward: *both
-      - workload.args:
+      - dtype: [fp16, tf32]
+        workload.args:
           call: [conv2d 256x64x56x56 64x64x3x3, conv2d 256x256x14x14 256x256x3x3, conv2d 256x1024x14x14 256x1024x1x1]
           padding: same
       - workload.args:

@@ -15,10 +15,12 @@ _TILES = ((256, 128), (128, 128), (128, 64), (64, 64), (128, 16), (32, 32))
 _MIN_SPLIT_DEPTH = 1024
 # Attention takes its queries in blocks, and its rates are for heads of this width.
 _QUERY_BLOCK, _HEAD_WIDTH = 64, 128
-# A product's loads and arithmetic overlap only in part: their times add up as this power.
-_OVERLAP = 3
+# Loads and arithmetic overlap only in part: their times add up as this power.
+_PRODUCT_OVERLAP, _OVERLAP = 3, 2
 # The power limit has half of its effect on a load of this length.
 _THROTTLE_DELAY_S = 0.1
+# A step stays below the power limit if products take less than this share of it.
+_COOL_SHARE = 0.2
 # Of what an operator moves, at most this share is still in the L2, up to a quarter of its size.
 _CACHED_SHARE, _CACHED_BYTES_A_MIB = 0.4, 2**18
 _TWINS = {"fp16": "bf16", "bf16": "fp16"}
@@ -32,12 +34,14 @@ class Rates:
     rate: float
     gb_s: float
     latency_us: float
-    # A tile's start and end cost as much as this many further terms of its sum.
+    # A tile's or a row's start and end cost as much as this many further terms of its sum.
     depth: float = 0
     # How much slower a tile is that loads twice as much for each FLOP, or a head of half the width.
     small_tiles: float = 0
-    # How much longer its arithmetic takes at the power limit.
+    # By how much the power limit lengthens a cycle of the clock, if a product runs all the time.
     throttle: float = 0
+    # Few rows leave SMs idle, which costs as much as this many further rows for each SM.
+    idle_rows: float = 0
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class Times(NamedTuple):
     total_s: float
     # The arithmetic of a product, which draws the power.
     product_s: float
+    throttle: float
     bound: str
     # What the card's peaks allow.
     least_s: float
@@ -128,40 +133,44 @@ class CardModel:
         ]
         return card.tflops[dtype] * math.sqrt(min(reached, default=1))
 
-    def times(self, one: Operator, count: float, load: float, is_cached: bool) -> Times:
-        """`load` runs from 0, for a card at its full clock, to 1 at its power limit."""
+    def _times(self, one: Operator, count: float, slowdown: float, is_cached: bool) -> Times:
         variant = self.dtype_for(one.variant or "") if one.is_product else one.variant
         rates, size_bytes = self.rates(one.kind, variant), one.bytes
         if is_cached and not variant:
             size_bytes -= min(_CACHED_SHARE * size_bytes, _CACHED_BYTES_A_MIB * self.card.l2_mib)
-        work = _padded_work(one, rates, self.card.sms) * (1 + rates.throttle * load)
+        work = _padded_work(one, rates, self.card.sms) * slowdown
         compute_s, memory_s = work / rates.rate / 1e12, size_bytes / rates.gb_s / 1e9
-        busy_s, latency_s = max(compute_s, memory_s), one.kernels * rates.latency_us / 1e6
-        bound = "latency" if latency_s > busy_s else "memory"
-        if one.is_product:
-            bound = "compute" if compute_s > max(memory_s, latency_s) else bound
-            busy_s = (compute_s**_OVERLAP + memory_s**_OVERLAP) ** (1 / _OVERLAP)
+        power = _PRODUCT_OVERLAP if one.is_product else _OVERLAP
+        busy_s = (compute_s**power + memory_s**power) ** (1 / power)
+        latency_s = one.kernels * rates.latency_us / 1e6
+        bound = "latency" if latency_s > max(compute_s, memory_s) else "memory"
+        bound = "compute" if one.is_product and compute_s > max(memory_s, latency_s) else bound
         bound = "links" if one.kind in (*COLLECTIVES, "host_copy") else bound
         least_s = size_bytes / self.card.bandwidth_gb_s / 1e9
         if one.is_product and variant:
             peak = self.card.ceiling_tflops(variant, self.card.tflops[variant], self.card.clock_mhz)
             least_s = max(least_s, one.work / peak / self.card.boost / 1e12)
         total_s, product_s = count * (latency_s + busy_s), count * compute_s * one.is_product
-        return Times(total_s, product_s, bound, count * least_s)
+        return Times(total_s, product_s, rates.throttle, bound, count * least_s)
 
     def step_times(
         self, counts: Mapping[Operator, float], run_s: float, is_cached: bool = True
     ) -> dict[Operator, Times]:
-        """The power limit acts by the products' share of the time."""
-        cool = [self.times(one, count, 0, is_cached) for one, count in counts.items()]
+        """The power limit lowers the whole step's clock, by the products' share of the time."""
+        cool = [self._times(one, count, 1, is_cached) for one, count in counts.items()]
         total_s = sum(times.total_s for times in cool) or math.inf
         settled = 1 - _THROTTLE_DELAY_S / (run_s + _THROTTLE_DELAY_S)
-        load = settled * sum(times.product_s for times in cool) / total_s
-        return {one: self.times(one, count, load, is_cached) for one, count in counts.items()}
+        product_s = sum(times.product_s for times in cool)
+        throttle = sum(times.product_s * times.throttle for times in cool) / (product_s or 1)
+        load = max(0, product_s / total_s - _COOL_SHARE) / (1 - _COOL_SHARE)
+        slowdown = 1 + settled * load * throttle
+        return {one: self._times(one, n, slowdown, is_cached) for one, n in counts.items()}
 
 
 def _padded_work(operator: Operator, rates: Rates, sms: int) -> float:
-    """Its work, with what whole tiles and whole waves of them add."""
+    """Its work, with what short rows, few rows, whole tiles and whole waves of them add."""
+    if operator.row:
+        return (operator.work / operator.row + rates.idle_rows * sms) * (operator.row + rates.depth)
     if operator.sizes is None:
         return operator.work
     _, m, n, k = operator.sizes

@@ -10,7 +10,7 @@ import torch
 from gpuexp.counting.accesses import Region, accesses_of
 from gpuexp.counting.call import Call, tensors_in
 from gpuexp.counting.operations import HEAVY, short_dtype_name
-from gpuexp.estimating.operators import COLLECTIVES, OPAQUE, Operator, kind_by_name
+from gpuexp.estimating.operators import COLLECTIVES, OPAQUE, SYNC, Operator, kind_by_name
 from gpuexp.hardware.architectures import ALIGNMENT_BYTES
 from gpuexp.hardware.cuda.fake.tensors import CPU, GPU, META
 from gpuexp.hardware.cuda.global_state import read_flags
@@ -23,16 +23,22 @@ _SCATTERING = re.compile(r"_?(index_(put|copy|add|fill|reduce)|scatter|put)\w*_"
 _TENSORS_PER_KERNEL = 40
 # A softmax keeps a narrow row in one warp's registers, and reads a wide one for each of its passes.
 _NARROW_ROW, _WIDE_ROW = 1024, 8192
+# A longer sum is split among blocks: along a row, down a column, and for a norm's weights.
+_LONGEST_ROW, _LONGEST_COLUMN, _LONGEST_NORM_COLUMN = 2**12, 2**17, 2**16
 
 
 def describe(func: Any, args: Any, kwargs: Any, result: Any, devices: Any) -> list[Operator]:
+    if func is torch.ops.aten._local_scalar_dense.default:
+        return [SYNC] if GPU in devices else []
     call = Call.of(func, args, kwargs, result, False)
     found: Iterable[Operator] = _operators(call)
+    syncs: list[Operator] = []
     if GPU not in devices:
         found = [Operator(OPAQUE, 1)] if HEAVY.search(call.name) else []
     elif call.name in ("_to_copy", "copy_") and CPU in devices:
         found = [Operator("host_copy", _bytes(call.output) if call.output.ndim else 0)]
-    return [one._replace(name=call.label) for one in found if one.bytes or one.work]
+        syncs = [SYNC] * bool(call.output.numel() and not call["non_blocking"])
+    return [one._replace(name=call.label) for one in found if one.bytes or one.work] + syncs
 
 
 def _operators(call: Call) -> Iterator[Operator]:
@@ -53,47 +59,97 @@ def _operators(call: Call) -> Iterator[Operator]:
         yield Operator("indexing", 2 * _bytes(call.output), call.output.numel())
     elif _SCATTERING.fullmatch(call.name):
         *_, source = tensors_in(call.arguments)
-        yield Operator("indexing", 2 * _bytes(source), source.numel())
+        yield Operator("scattering", 3 * _bytes(source), source.numel())
     elif accesses := list(accesses_of(call, META)):
         elements = max(one.region.size_bytes // one.tensor.itemsize for one in accesses)
-        listed = max((len(v) for v in call.args if isinstance(v, list | tuple)), default=1)
-        kind = _kind(call, [access.tensor for access in accesses])
-        kernels = math.ceil(listed / _TENSORS_PER_KERNEL) if kind == "optimizer" else 1
-        yield Operator(kind, sum(a.region.size_bytes for a in accesses), elements, kernels=kernels)
+        size_bytes = sum(one.region.size_bytes for one in accesses)
+        one = Operator(kind_by_name(call.name) or "elementwise", size_bytes, elements)
+        yield from _streaming(call, one, [access.tensor for access in accesses])
 
 
-def _kind(call: Call, tensors: list[torch.Tensor]) -> str:
-    kind = kind_by_name(call.name)
-    if kind == "softmax" and tensors[0].ndim:
-        kind = softmax_kind(tensors[0].size(call["dim"]))
-        return "softmax_backward" if "backward" in call.name and "narrow" not in kind else kind
-    if kind == "batch_norm" and call.first_of("training") is False:
-        return "batch_norm_inference" + "_nchw" * tensors[0].is_contiguous()
-    if kind and kind.startswith("batch_norm"):
-        # Each has kernels of its own, as cuDNN takes no bf16.
-        is_bf16 = tensors[0].dtype == torch.bfloat16
-        return kind + "_bf16" * is_bf16 + "_nchw" * tensors[0].is_contiguous()
-    if kind not in (None, "activation"):
-        return kind
-    if len(tensors) == 1 or call.name.endswith(("loss_backward", "dense_backward")):
-        return kind or "elementwise"  # mostly a fill
-    if kinds.kind_of_operator(f"aten::{call.name}") == kinds.REDUCTION:
-        return "reduction"
-    if call.name == "cat":
-        return "elementwise" if all(t.is_contiguous() for t in tensors) else "concatenation"
-    # torch loads whole vectors only if all operands have one layout, and the inputs one dtype.
+def _streaming(call: Call, one: Operator, tensors: list[torch.Tensor]) -> Iterator[Operator]:
+    """`one` has the operator's kind by its name alone, and `tensors` are its inputs and outputs."""
+    if one.kind == "optimizer":
+        listed = max(len(value) for value in call.args if isinstance(value, list | tuple))
+        yield one._replace(kernels=math.ceil(listed / _TENSORS_PER_KERNEL))
+    elif one.kind == "softmax" and tensors[0].ndim:
+        yield from _softmax(call, one, tensors[0].size(call["dim"]))
+    elif "norm" in one.kind:
+        yield from _norm(call, one)
+    elif call.name == "roll":
+        yield from [one] * len(call["shifts"])
+    elif one.kind == "concatenation":
+        is_vectorized = all(tensor.is_contiguous() for tensor in tensors)
+        yield one._replace(kind="elementwise") if is_vectorized else one
+    elif one.kind not in ("elementwise", "activation"):
+        yield one
+    elif len(tensors) == 1 or call.name.endswith(("loss_backward", "dense_backward")):
+        yield one  # mostly a fill
+    elif kinds.kind_of_operator(f"aten::{call.name}") == kinds.REDUCTION:
+        length, dims = int(one.work // max(tensors[-1].numel(), 1)), call.first_of("dim")
+        summed = [
+            dim % tensors[0].ndim for dim in ([dims] if isinstance(dims, int) else dims or ())
+        ]
+        if summed and _innermost(tensors[0]) not in summed:
+            yield one._replace(kind="column_reduction", row=min(length, _LONGEST_COLUMN))
+        else:
+            yield one._replace(kind="reduction", row=min(length, _LONGEST_ROW))
+    else:
+        yield one._replace(kind=_kind_by_layout(tensors) or one.kind)
+        if call.name == "masked_fill":  # it first copies its input
+            yield Operator("elementwise", 2 * _bytes(call.output))
+
+
+def _kind_by_layout(tensors: list[torch.Tensor]) -> str | None:
+    """torch loads whole vectors only if all operands have one layout, and the inputs one dtype."""
     *inputs, output = tensors
     dtypes = {tensor.dtype for tensor in inputs} - {torch.bool}
+    whole = (t for t in tensors if t.shape == output.shape and 0 not in t.stride())
+    if len(set(map(_innermost, whole)) - {None}) > 1:
+        return "transposing"
     if len(dtypes) > 1:
         return "mixed_dtypes"
     layouts = {
         tuple((n, s) for n, s in zip(t.shape, t.stride(), strict=True) if n > 1) for t in tensors
     }
     is_widened = output.itemsize > max((dtype.itemsize for dtype in dtypes), default=1)
-    is_dense = len(layouts) == 1 and not Region.of(output).repeats
-    if is_dense and not is_widened:
-        return kind or "elementwise"
-    return "strided_copy" if len(inputs) == 1 and not is_widened else "strided"
+    return "strided" if is_widened or len(layouts) > 1 or Region.of(output).repeats else None
+
+
+def _innermost(tensor: torch.Tensor) -> int | None:
+    """The dimension along which its elements lie side by side."""
+    return next((d for d in range(tensor.ndim) if tensor.stride(d) == 1 < tensor.size(d)), None)
+
+
+def _softmax(call: Call, one: Operator, row: int) -> Iterator[Operator]:
+    if "backward" not in call.name:
+        yield one._replace(kind=softmax_kind(row), row=row)
+        return
+    if "log" not in call.name:  # it first multiplies the gradient by the result
+        yield one._replace(kind="elementwise")
+    yield one._replace(kind="softmax_backward" if row > _WIDE_ROW else "elementwise")
+
+
+def _norm(call: Call, one: Operator) -> Iterator[Operator]:
+    data = call["input"]
+    if one.kind.startswith("layer_norm"):
+        row = math.prod(call["normalized_shape"])
+        yield one._replace(row=row)
+        if not data.is_contiguous():
+            kind = "strided" if data.stride(-1) == 1 else "transposing"
+            yield Operator(kind, 2 * _bytes(data), data.numel())
+        if any((call.first_of("output_mask") or [])[1:]):
+            rows = data.numel() // row
+            column = rows if rows <= _LONGEST_NORM_COLUMN else _LONGEST_ROW
+            yield Operator("layer_norm_weights", 2 * _bytes(data), data.numel(), row=column)
+        return
+    # Each dtype and layout has kernels of its own, and cuDNN takes no bf16.
+    is_inference, row = call.first_of("training") is False, 0
+    kind = one.kind + ("_inference" if is_inference else "_bf16" * (data.dtype == torch.bfloat16))
+    if data.is_contiguous():  # a block takes one channel: of one image, or in training of all
+        rows = len(data) * call["group"] if "group" in call.arguments else data.size(1)
+        kind, row = f"{kind}_nchw", data.numel() // (rows * len(data) if is_inference else rows)
+    yield one._replace(kind=kind, row=row)
 
 
 def softmax_kind(row: int) -> str:
@@ -159,14 +215,24 @@ def _convolution(call: Call) -> Iterator[Operator]:
         passes = [sizes for sizes, is_wanted in zip(both, wanted, strict=True) if is_wanted]
     for sizes in passes:
         if weight.shape[1] == 1 < groups:
-            yield Operator("depthwise" + "_nchw" * is_nchw, size_bytes, covered.numel() * window)
+            elements = (data if wanted else covered).numel()
+            kind = _depthwise_kind(call, window, is_nchw, bool(wanted))
+            yield Operator(kind, size_bytes, elements * window, row=window)
             continue
         yield _product(kind, size_bytes, dtype, groups, *sizes)
         if has_tensor_cores and is_nchw and not is_a_matmul:
-            yield Operator("transposition", 2 * size_bytes, size_bytes / data.itemsize, kernels=3)
+            yield Operator("transposition", 2 * size_bytes, kernels=3, workspace_bytes=size_bytes)
     if has_bias:
         kind, passes_over_output = ("reduction", 1) if wanted else ("strided", 2)
         yield Operator(kind, passes_over_output * _bytes(output), output.numel())
+
+
+def _depthwise_kind(call: Call, window: int, is_nchw: bool, is_backward: bool) -> str:
+    is_strided = max(call["stride"]) > 1
+    # With the channels first torch has its own kernels, and asks cuDNN only for small ones in fp16.
+    if is_nchw and (is_strided or window > 25 or call["input"].dtype != torch.float16):
+        return "depthwise" + "_backward" * is_backward + "_nchw"
+    return "depthwise" + is_backward * ("_backward" + "_strided" * (is_strided and window > 9))
 
 
 def _attention(call: Call) -> Iterator[Operator]:
@@ -186,6 +252,6 @@ def _attention(call: Call) -> Iterator[Operator]:
     dtype = "fp32" if query.dtype == torch.float32 else _dtype(query)
     yield Operator(kind + "_backward" * is_backward, size_bytes, flops, dtype, sizes)
     if mask is not None:
-        yield Operator("attention_mask", _bytes(mask), pairs, kernels=0)
+        yield Operator("attention_mask", _bytes(mask), flops, kernels=0)
     if call["dropout_p"]:
         yield Operator("attention_dropout", 0, pairs, kernels=0)

@@ -2,13 +2,22 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.estimating.card_model import CardModel
+from gpuexp.estimating.card_model import CardModel, Times
 from gpuexp.estimating.following import Follow
-from gpuexp.estimating.operators import COLLECTIVES, FROM_A_RUN, OPAQUE, UNKNOWN, StepWork
+from gpuexp.estimating.operators import (
+    COLLECTIVES,
+    FROM_A_RUN,
+    LAUNCH_S,
+    OPAQUE,
+    UNKNOWN,
+    Operator,
+    StepWork,
+)
 from gpuexp.results.stored import Config
 from gpuexp.support.words import listed
 
@@ -97,8 +106,9 @@ def _add_times(result: Estimate, work: StepWork, model: CardModel, spread: float
     likely_s = totals_s[0] - _HIDDEN_SHARE * hidden_s
     fastest_s = min(likely_s, max(least_s, (min(totals_s) - hidden_s) / spread))
     gpu_s = fastest_s, likely_s, max(totals_s) * spread
+    idle_s = [_idle_after_syncs_s(work, times[0], launch_s) for launch_s in LAUNCH_S]
     low_s, time_s, high_s = (
-        max(g + w, h) for g, w, h in zip(gpu_s, work.waits_s, work.host_s, strict=True)
+        max(gpu_s[i] + work.waits_s[i] + idle_s[i], work.host_s[i]) for i in range(3)
     )
     if work.waits_s[0] < work.waits_s[2]:  # the host either waits for the GPU or works beside it
         low_s = min(low_s, gpu_s[0] + work.waits_s[2])
@@ -107,7 +117,16 @@ def _add_times(result: Estimate, work: StepWork, model: CardModel, spread: float
         raise UnsupportedError(f"The time of {listed(opaque)} is not known. {FROM_A_RUN}")
     result.time_s, result.high_s = time_s, high_s
     result.tokens_per_s, result.items_per_s = (n and n / time_s for n in (work.tokens, work.items))
-    is_hosts = work.host_s[1] >= time_s or work.waits_s[1] > gpu_s[1]
+    is_hosts = work.host_s[1] >= time_s or work.waits_s[1] + idle_s[1] > gpu_s[1]
     result.bound = "host" if is_hosts else max(bounds_s, key=bounds_s.__getitem__) or None
     if work.host_s[2] > gpu_s[2]:
         result.notes.append("The host's speed may set its time. A CUDA graph would avoid that.")
+
+
+def _idle_after_syncs_s(work: StepWork, times: Mapping[Operator, Times], launch_s: float) -> float:
+    """After a wait the GPU's queue is empty, so it is idle for as long as the host is behind."""
+    each_s = {one: part.total_s / work.accounts[0][one] for one, part in times.items()}
+    return sum(
+        max(accumulate((launch_s * one.kernels - each_s.get(one, 0) for one in run), initial=0))
+        for run in work.between_syncs
+    )

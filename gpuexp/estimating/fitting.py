@@ -11,13 +11,15 @@ from scipy.optimize import least_squares
 from gpuexp.estimating.card_model import CardModel, Rates
 from gpuexp.estimating.operators import Operator
 
-# Where the fit starts from, for a figure that the default leaves at 0.
+# Where the fit of a product starts from, for a figure that the default leaves at 0.
 _STARTS = {"depth": 50, "small_tiles": 0.1, "throttle": 0.1}
 # A figure that the times do not decide stays near its default. Doubling it costs as much as an
 # error of about 2% in one time.
 _PULL_TO_DEFAULT = 0.03
 # Larger errors count less than by their square, since some shapes get a poor kernel.
 _USUAL_ERROR = 0.05
+# Shorter loads say nothing of the power limit.
+_LEAST_THROTTLED_S = 0.02
 
 
 class Case(NamedTuple):
@@ -53,6 +55,8 @@ def _fit_kind(model: CardModel, key: str, cases: Sequence[Case]) -> Rates:
         name: value or _STARTS.get(name, 0) * is_product for name, value in asdict(default).items()
     }
     free = {name: value for name, value in figures.items() if 0 < value < math.inf}
+    if max(case.run_s for case in cases) < _LEAST_THROTTLED_S:
+        free.pop("throttle", None)
 
     def rates_at(logarithms: Any) -> Rates:
         values = numpy.exp(logarithms) * [*free.values()]
@@ -63,14 +67,12 @@ def _fit_kind(model: CardModel, key: str, cases: Sequence[Case]) -> Rates:
         return [*(error_of(trial, case) for case in cases), *_PULL_TO_DEFAULT * logarithms]
 
     most_gb_s = min(1.3 * default.gb_s, model.card.bandwidth_gb_s)
-    # Or a product's bandwidth and throttle would stand in for whatever the formula lacks.
-    limits = {
-        "throttle": (1e-3, 1),
-        "gb_s": (0.7 * default.gb_s, most_gb_s),
-        "latency_us": (1, 100),
-    }
+    # Or these would stand in for whatever the formula lacks.
+    limits = {"gb_s": (1, model.card.bandwidth_gb_s), "throttle": (1e-3, 1)}
+    if is_product:
+        limits |= {"gb_s": (0.7 * default.gb_s, most_gb_s), "latency_us": (1, 100)}
     factors: Any = [
-        numpy.divide(limits[name], value) if is_product and name in limits else (1e-3, 30)
+        numpy.divide(limits[name], value) if name in limits else (1e-3, 30)
         for name, value in free.items()
     ]
     start, bounds = numpy.zeros(len(free)), tuple(numpy.log(factors).T)

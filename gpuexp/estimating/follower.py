@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import itertools
 import logging
 import re
 import signal
@@ -22,6 +23,7 @@ from gpuexp.estimating.operators import (
     FROM_A_RUN,
     LAUNCH_S,
     OPAQUE,
+    SYNC,
     Operator,
     StepWork,
 )
@@ -38,6 +40,8 @@ from gpuexp.workloads.lookup import ranks_of, workload_spec
 _LEFT_BY_FUSION = (0.35, 0.1, 1)
 # About how long the policies other than sustained keep a card busy.
 _SHORT_RUN_S = {"burst": 0.015, "fixed": 0.3}
+# A kernel that is launched alone starts this much later after the last than one in a graph.
+_LAUNCH_GAP_S = 1e-6
 # For the forward and the backward pass each, on Hopper. Earlier cards have a quarter of it.
 _CUBLAS_WORKSPACE_BYTES = 33 * 2**20
 _COMPILED = (
@@ -117,13 +121,15 @@ def _follow(gpu: FakeGpu, config: Config, stack: ExitStack) -> StepWork:
     if config["placement"]["sms"] or policy.get("duty_cycle") not in (None, 1):
         notes.append("It is estimated on the whole card and with no idle time.")
     launches = sum(n * one.kernels for one, n in accounts[0].items() if not one.is_replayed)
+    launches *= policy["name"] != "burst"  # its timer leaves out the host
     has_matmuls = any("matmul" in one.kind for one in counts)
     threads = has_matmuls * (1 + any("backward" in one.name for one in counts))
     replicas = 1 if option.get("parallel") == "tp" else cards
     return StepWork(
         accounts,
-        # A burst's timer leaves out the host.
-        host_s=[launches * launch_s * (policy["name"] != "burst") for launch_s in LAUNCH_S],
+        host_s=[launches * launch_s for launch_s in LAUNCH_S],
+        waits_s=[launches * _LAUNCH_GAP_S] * 3,
+        between_syncs=_between_syncs(gpu.log) if launches else (),
         run_s=_SHORT_RUN_S.get(policy["name"], StepWork.run_s),
         peak_memory_bytes=gpu.peak_bytes - held_bytes + threads * _CUBLAS_WORKSPACE_BYTES,
         tokens=step.tokens and step.tokens * replicas,
@@ -132,6 +138,14 @@ def _follow(gpu: FakeGpu, config: Config, stack: ExitStack) -> StepWork:
         overlaps=replicas > 1,
         notes=[*dict.fromkeys(notes)],
     )
+
+
+def _between_syncs(log: list[Operator]) -> list[list[Operator]]:
+    """What follows the last wait runs on into the next step."""
+    if SYNC not in log or any(one.is_compiled or one.is_replayed for one in log):
+        return []
+    in_a_loop = log[log.index(SYNC) :] + log[: log.index(SYNC)]
+    return [list(run) for is_sync, run in itertools.groupby(in_a_loop, SYNC.__eq__) if not is_sync]
 
 
 def _guess(notes: list[str], tensor: torch.Tensor) -> float:

@@ -156,7 +156,8 @@ def _parts_by_traffic(
     traffic = metrics.get("dram_bytes") or record.method.get("unfused_bytes") or least_bytes
     if flops and record.method.get("has_products"):
         product = Operator(kinds.MATMUL, least_bytes, flops, dtype)
-        product_s = min(busy_s, source.times(product, 1 / granted_share(record), 1, False).total_s)
+        times = source.step_times({product: 1 / granted_share(record)}, math.inf, False)
+        product_s = min(busy_s, times[product].total_s)
         rest_s, traffic = busy_s - product_s, max(0, traffic - least_bytes)
         yield product_s, [product]
     traffic_s = min(rest_s, traffic / source.rates("elementwise").gb_s / 1e9)

@@ -12,7 +12,7 @@ FROM_A_RUN = "Run it once on any GPU with explain=operators, and estimate from t
 # The name of measured kernels whose work is not known.
 UNKNOWN = "unknown kernels"
 # What Python and torch take to launch a kernel: on a fast, a usual and a slow host.
-LAUNCH_S = (7e-6, 13e-6, 28e-6)
+LAUNCH_S = (7e-6, 20e-6, 40e-6)
 COLLECTIVES = ("all_reduce", "all_gather")
 # By the operator's name. The first that matches counts.
 _KINDS = {
@@ -25,7 +25,8 @@ _KINDS = {
     "pooling_backward": r"\w*(pool|upsample)\w*_backward",
     "pooling": r"\w*(pool|upsample|grid_sampler|im2col|col2im)\w*",
     "sorting": r"sort|topk|\w*unique\w*|multinomial|median",
-    "activation": r"(gelu|silu|mish|softplus|erf)(_|_backward)?|native_dropout|(normal|uniform)_",
+    "concatenation": r"cat|stack|roll",
+    "activation": r"(gelu|mish|softplus|erf)(_|_backward)?|native_dropout|(normal|uniform)_",
 }
 
 
@@ -43,7 +44,10 @@ class Operator(NamedTuple):
     variant: str | None = None
     # A product as batch, m, n and k. An attention has its heads, queries, width and keys.
     sizes: tuple[int, int, int, int] | None = None
+    # How many elements one block of threads works through, as in a row of a norm.
+    row: int = 0
     kernels: int = 1
+    workspace_bytes: int = 0
     name: str = ""
     # It ran under torch.compile, or in a CUDA graph.
     is_compiled: bool = False
@@ -58,6 +62,10 @@ class Operator(NamedTuple):
         return self.variant is not None and self.kind not in COLLECTIVES
 
 
+# The host waits here until the GPU has done all that came before.
+SYNC = Operator("elementwise", 0, name="sync")
+
+
 @dataclass
 class StepWork:
     """What one call of a step does. If that could not be found, it has only `why_not`."""
@@ -68,6 +76,8 @@ class StepWork:
     host_s: Sequence[float] = (0, 0, 0)
     # Likewise, the time that adds to the GPU's.
     waits_s: Sequence[float] = (0, 0, 0)
+    # If the host waits for the GPU: the operators from each wait to the next, in their order.
+    between_syncs: Sequence[Sequence[Operator]] = ()
     # For how long it runs back to back, which decides whether it meets the power limit.
     run_s: float = math.inf
     peak_memory_bytes: int | None = None

@@ -16,8 +16,9 @@ _OPERAND = re.compile(r"(?:(\w+)=)?(?:(\d+)\*)?([\dx]+)(?:/(\d+))?(?::(\w+))?")
 def make(device: torch.device, dtype: torch.dtype, call: str, **options: Any) -> Step:
     """`call` is a function of torch's and its tensors, as in "add 64x1024 other=1024:float32".
 
-    "4*8x16" is a list of four tensors, and "8x16/10" has its dimensions permuted. Calls with ";"
-    between them run in turn. `options` are the keywords, apart from those of `_bind`.
+    "4*8x16" is a list of four tensors, and "8x16/10" has its dimensions permuted. One with a dtype,
+    or with ":data", needs no gradient. Calls with ";" between them run in turn. `options` are the
+    keywords, apart from those of `_bind`.
     """
     calls = [_bind(device, dtype, *part.split(), **options) for part in call.split(";")]
     return Step(lambda: [one() for one in calls])

@@ -69,6 +69,8 @@ def _autocast(operator: Any, name: str, *args: Any, **kwargs: Any) -> Any:
         return tensor.to(dtype)
 
     with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_AUTOCAST)):
+        if any(isinstance(one, torch.dtype) for one in (*args, *kwargs.values())):
+            return operator(*args, **kwargs)  # a dtype that the caller names is kept
         if "softmax" in name and args[0].dtype == torch.float16:  # its kernel converts by itself
             return getattr(_ATEN, f"_{name}")(*args[:2], True)
         if name == "sum" and args[0].is_floating_point():

@@ -7,6 +7,7 @@ they have no values, which a model needs for its masks and positions.
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -84,7 +85,8 @@ class FakeGpu(DispatchMode):
             return func(*args, **kwargs or {})  # DTensor finds its results' shapes in this way
         if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
             return NotImplemented  # the subclass then calls the operators that really run
-        if torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE):
+        has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
+        if has_kernel(_COMPOSITE) and not has_kernel("CPU"):  # silu_backward has both
             with self:  # under inference_mode, linear and matmul arrive undecomposed
                 return func._op_dk(_COMPOSITE, *args, **kwargs or {})
         if func.is_view or func.namespace == "profiler":
@@ -111,6 +113,7 @@ class FakeGpu(DispatchMode):
             return func(*given, **named | ({"device": on} if "device" in named else {}))
 
         if func is torch.ops.aten._local_scalar_dense.default:
+            self.log += self._describe(func, args, kwargs, None, [device])
             return run(CPU, self.values_of) if is_known else self.guess(args[0])
         devices = device, *map(self.device_of, tensors)
         key, real = (func, torch.get_default_dtype(), *devices, *map(_signature, leaves)), None
@@ -142,6 +145,8 @@ class FakeGpu(DispatchMode):
             return real if new else result
         peak_bytes = self.peak_bytes
         self._keep(_tensors(result), _tensors(real), device)
+        workspace_bytes = max((entry.workspace_bytes for entry in entries), default=0)
+        self.peak_bytes = max(self.peak_bytes, self.allocated_bytes + workspace_bytes)
         if func is torch.ops.aten.add.Tensor and running_backward_id() >= 0:
             self.peak_bytes = peak_bytes  # without a dispatch mode, autograd adds in place
         return result
