@@ -1,10 +1,8 @@
 """Reads the Chrome traces of torch's profiler, for CUDA and for ROCm."""
 
 import sys
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
-
-import msgspec
 
 from gpuexp.errors import ConfigError
 from gpuexp.traces import names
@@ -13,12 +11,10 @@ from gpuexp.traces.host import LABEL, OPERATOR, RUNTIME, Description, HostSpans,
 from gpuexp.traces.injected.gpuexp_capture.recorder import MODULE_LABEL
 from gpuexp.traces.names import COMPUTE, COPY, HOST, MEMSET, UNKNOWN
 from gpuexp.traces.operators.kinds import is_product
-from gpuexp.traces.readers.json_batches import EventBatches, decode
+from gpuexp.traces.readers.json_batches import read_batches
 from gpuexp.traces.readers.pytorch_collectives import Collective, from_arguments, from_shapes
-from gpuexp.traces.readers.pytorch_schema import MAX_NS, Arguments, ChromeEvent, Metadata, as_count
+from gpuexp.traces.readers.pytorch_schema import MAX_NS, Arguments, ChromeEvent, as_count
 
-_EVENTS = msgspec.json.Decoder(list[ChromeEvent], strict=False)
-_METADATA = msgspec.json.Decoder(Metadata, strict=False)
 # The capitalized categories are those of torch before 1.13.
 _KERNELS = {"kernel", "Kernel"}
 _MEMSETS = {"gpu_memset", "Memset"}
@@ -32,33 +28,32 @@ _YEAR_2001_NS = 10**18
 
 
 def read_pytorch(path: Path, blocks: Iterable[bytes]) -> Trace:
-    batches, found = EventBatches(blocks), _Collector()
-    for batch in batches:
-        found.add(decode(_EVENTS, batch))
-    metadata = decode(_METADATA, batches.metadata)
+    found = _Collector()
+    for document in read_batches(blocks):  # the last has the trace's metadata
+        found.add(document.trace_events)
     if not found.from_torch:
-        if metadata.schema_version is None and found.any_event:
+        if document.schema_version is None and found.any_event:
             raise ForeignFileError("it is JSON, but holds none of the PyTorch profiler's events.")
         raise ConfigError("the trace is empty. Record while the program is running its steps.")
-    distributed = metadata.distributed_info
+    distributed = document.distributed_info
     guessed = found.link(distributed.group_size if distributed else None)
-    table = event_table(found.events, metadata.base_time_nanoseconds)
-    gpus = metadata.device_properties or ()
-    if metadata.gpuexp_window_end_ns:
+    table = event_table(found.events, document.base_time_nanoseconds)
+    gpus = document.device_properties or ()
+    if document.gpuexp_window_end_ns:
         # After the window closes, a rank may be waiting for another that is saving its trace.
-        table = table[table["end_ns"] <= metadata.gpuexp_window_end_ns]
-    samples, origin_ns = metadata.gpuexp_host_samples or (), metadata.base_time_nanoseconds
+        table = table[table["end_ns"] <= document.gpuexp_window_end_ns]
+    samples, origin_ns = document.gpuexp_host_samples or (), document.base_time_nanoseconds
     found.host.samples = sorted((ns - origin_ns, doing, place) for ns, doing, place in samples)
     return Trace(
         path,
-        CUPTI if metadata.gpuexp_cupti else PYTORCH,
+        CUPTI if document.gpuexp_cupti else PYTORCH,
         table,
         rank=distributed.rank if distributed else None,
         wall_clock=bool(((table["start_ns"] > _YEAR_2001_NS) | (table["start_ns"] == 0)).all())
         and bool(table["start_ns"].any()),
         groups_assumed=guessed and not (distributed and distributed.pg_config),
         device_names={f"GPU {gpu.id}": gpu.name for gpu in gpus},
-        origin_ns=metadata.base_time_nanoseconds,
+        origin_ns=document.base_time_nanoseconds,
         has_dependent_launch=any((as_count(gpu.compute_major) or 0) >= 9 for gpu in gpus),
         host=found.host,
         gpu_models={(gpu.name, as_count(gpu.sm_count) or 0) for gpu in gpus},
@@ -95,7 +90,7 @@ class _Collector:
         self._annotations: list[Span[Description]] = []
         self._operators: list[Span[Description]] = []
 
-    def add(self, batch: list[ChromeEvent]) -> None:
+    def add(self, batch: Sequence[ChromeEvent]) -> None:
         self.any_event |= bool(batch)
         for event in batch:
             category, args = event.cat, event.args or _NO_ARGUMENTS

@@ -69,9 +69,8 @@ class Device(Struct):
     sm_count: Any = field(default=None, name="numSms")
 
 
-class Metadata(Struct, rename="camel"):
-    """Everything in a trace except its events."""
-
+class Document(Struct, rename="camel"):
+    trace_events: tuple[ChromeEvent, ...] = ()
     schema_version: Any = None
     base_time_nanoseconds: _Nanoseconds = 0
     device_properties: list[Device] | None = None

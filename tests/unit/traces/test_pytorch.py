@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpuexp.errors import ConfigError
 from gpuexp.traces.names import classify_kernel
-from gpuexp.traces.readers.json_batches import EventBatches
+from gpuexp.traces.readers.json_batches import read_batches
 from gpuexp.traces.summary import summarize_files
 from harness.made_traces import (
     ALL_REDUCE,
@@ -48,10 +48,16 @@ def blocks_of(data, size):
 
 @given(EVENTS, VALUES, st.integers(1, 200), st.sampled_from([None, 2]))
 def test_batches_hold_every_event_wherever_blocks_end(events, other, block_bytes, indent):
-    document = {"a": {"traceEvents": [other]}, "traceEvents": events, "z": other}
-    batches = EventBatches(blocks_of(json.dumps(document, indent=indent).encode(), block_bytes))
-    assert [one for batch in batches for one in json.loads(batch)] == events
-    assert json.loads(batches.metadata) == document | {"traceEvents": []}
+    events = [
+        {"args": {"dtype": one}, "name": json.dumps([n, one]), **one}
+        for n, one in enumerate(events)
+    ]
+    document = {"a": {"traceEvents": [other]}, "traceEvents": events, "schemaVersion": other}
+    text = json.dumps(document, indent=indent).encode()
+    batches = list(read_batches(blocks_of(text, block_bytes)))
+    names = [one.name for batch in batches for one in batch.trace_events]
+    assert names == [one["name"] for one in events]
+    assert batches[-1].schema_version == other
 
 
 @given(EVENTS, st.data())
@@ -59,7 +65,7 @@ def test_json_cut_anywhere_is_called_truncated(events, data):
     text = pytorch_text(events).encode()
     cut = text[: data.draw(st.integers(1, len(text) - 1))]
     with pytest.raises(ConfigError, match="truncated"):
-        list(EventBatches(blocks_of(cut, 50)))
+        list(read_batches(blocks_of(cut, 50)))
 
 
 @pytest.mark.parametrize(
