@@ -58,6 +58,7 @@ def prepare_store(uri: str) -> None:
 
 class Store:
     def __init__(self, uri: str, is_trusted: bool, heartbeat: Callable[[str], object]) -> None:
+        """A store is trusted if the user named it, and not only a folder."""
         self.heartbeat, self._database = heartbeat, _sqlite_path(uri)
         self.artifacts = _Artifacts(uri, self._database, is_trusted)
         # Set if runs are filled with SQL, and not by MLflow's client.

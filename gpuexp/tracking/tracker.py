@@ -4,9 +4,7 @@ That process can be killed when a store hangs, has telemetry off whatever the ca
 and leaves the caller's own MLflow state alone.
 """
 
-import json
 import os
-import select
 import signal
 import subprocess
 import tempfile
@@ -15,16 +13,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
 
-import msgspec
-
 from gpuexp.results.folder.sweep import URI_VARIABLE, SweepFolder, local_store
 from gpuexp.results.stored import DEFAULT_EXPERIMENT
 from gpuexp.support.credentials import redact
-from gpuexp.support.processes import module_command, module_environment
+from gpuexp.support.processes import receive, start_connected
 
 # Heartbeats. Only the silence after ASKING_STORE counts against tracking.timeout_s, since importing
 # MLflow, creating a database or waiting for another sweep is not the store's fault.
-ASKING_STORE, BUSY_HERE = "\n", "+\n"
+ASKING_STORE, BUSY_HERE = "asking the store", "busy here"
 DATABASE_FILE = "mlflow.db"
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 _START_LIMIT_S, _VIEW_LIMIT_S = 120, 30
@@ -117,9 +113,8 @@ class Tracker(AbstractContextManager["Tracker"]):
         """
         if (process := self._process) is None:
             return
-        assert process.stdout is not None
-        # A paused orphan would never end. Its first line shows that it will die with this process.
-        select.select([process.stdout], [], [], _START_LIMIT_S)
+        # A paused orphan would never end. Its heartbeat shows that it will die with this process.
+        self._connection.poll(_START_LIMIT_S)
         process.send_signal(signal.SIGSTOP)
         with suppress(ChildProcessError):  # it has ended, which `log` reports
             os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
@@ -128,7 +123,7 @@ class Tracker(AbstractContextManager["Tracker"]):
         """Starts to log the sweep's points in the background. `log` must be the next call."""
         experiment = experiment or stored_experiment(sweep)
         with suppress(OSError):
-            self._send("log_points", uri, uri in self.named_uris, str(sweep.path), experiment)
+            self._send("log_points", uri, uri in self.named_uris, sweep.path, experiment)
             self._has_begun = True
 
     def log(
@@ -139,67 +134,59 @@ class Tracker(AbstractContextManager["Tracker"]):
             if not self._has_begun:
                 self._spawn()  # unlike `begin`, this raises if the process cannot start
                 self.begin(sweep, uri)
-            reply = self._ask(sweep.tracking.get("timeout_s", 30), "log_parent", running, overview)
-        except OSError as error:
-            reply = {"error": str(error)}
+            timeout_s = sweep.tracking.get("timeout_s", 30)
+            logged: LoggedSweep = self._ask(timeout_s, "log_parent", running, overview)
+        except (OSError, TrackingError) as error:
+            self.stop()
+            cause = redact(str(error))
+            raise TrackingError(f"MLflow at {redact(uri)} was not updated: {cause}") from None
         except KeyboardInterrupt:  # or its late reply would be mistaken for the next request's
             self.stop()
             raise
         self._has_begun = False
-        if "error" in reply:
-            self.stop()
-            cause = redact(reply["error"])
-            raise TrackingError(f"MLflow at {redact(uri)} was not updated: {cause}")
-        return msgspec.convert(reply, LoggedSweep)
+        return logged
 
-    def save_view(self, key: str, view: str) -> str | None:
-        """Call it straight after `log`. Returns the key, or None if the store refused the view."""
-        return self._ask(_VIEW_LIMIT_S, "save_view", key, view).get("key")
+    def save_view(self, key: str, view: str) -> bool:
+        """Call it straight after `log`. Returns False if the store refused the view."""
+        with suppress(TrackingError):
+            return bool(self._ask(_VIEW_LIMIT_S, "save_view", key, view))
+        return False
 
     def stop(self) -> None:
         process, self._process, self._has_begun = self._process, None, False
         if process:
-            with self._stderr, process:
+            with self._output, self._connection, process:
                 process.kill()
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         if self._process is None:
-            self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
-            self._process = subprocess.Popen(
-                module_command("gpuexp.tracking.process"),
-                env=module_environment(),
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._stderr,
-                start_new_session=True,
+            self._output = output = tempfile.TemporaryFile()  # noqa: SIM115
+            self._process, self._connection = start_connected(
+                "gpuexp.tracking.process", stdout=output, stderr=output, start_new_session=True
             )
         return self._process
 
-    def _send(self, *request: object) -> subprocess.Popen[bytes]:
-        """A request is the name of a method of the process's `Service`, and its arguments."""
-        process = self._spawn()
-        process.send_signal(signal.SIGCONT)
-        assert process.stdin is not None
-        with suppress(BrokenPipeError):  # it has ended, and its last reply may say why
-            process.stdin.write(json.dumps(request).encode() + b"\n")
-        return process
+    def _send(self, *request: object) -> None:
+        """A request is a name that the process knows, and its arguments."""
+        self._spawn().send_signal(signal.SIGCONT)
+        with suppress(ConnectionError):  # it has ended, and its last reply may say why
+            self._connection.send(request)
 
-    def _ask(self, store_timeout_s: float, *request: object) -> dict[str, Any]:
+    def _ask(self, store_timeout_s: float, *request: object) -> Any:
         """Sends the request, and reads heartbeats until the reply comes."""
-        replies = self._send(*request).stdout
-        assert replies is not None
+        self._send(*request)
         limit_s: float = _START_LIMIT_S
-        while select.select([replies], [], [], limit_s)[0]:
-            line = replies.readline().decode()
-            if not line.endswith("\n"):
-                self._stderr.seek(0)
-                lines = self._stderr.read().decode(errors="replace").strip().splitlines()
-                return {"error": lines[-1] if lines else "the logging process died"}
-            if line not in (ASKING_STORE, BUSY_HERE):
-                return dict(json.loads(line))
-            limit_s = store_timeout_s if line == ASKING_STORE else _START_LIMIT_S
-        return {"error": f"it gave no answer for {limit_s:g} s (tracking.timeout_s)"}
+        while self._connection.poll(limit_s):
+            if (reply := receive(self._connection)) is None:
+                self._output.seek(0)
+                lines = self._output.read().decode(errors="replace").strip().splitlines()
+                raise TrackingError(lines[-1] if lines else "the logging process died")
+            if isinstance(reply, TrackingError):
+                raise reply
+            if reply not in (ASKING_STORE, BUSY_HERE):
+                return reply
+            limit_s = store_timeout_s if reply == ASKING_STORE else _START_LIMIT_S
+        raise TrackingError(f"it gave no answer for {limit_s:g} s (tracking.timeout_s)")
 
 
 def stored_experiment(sweep: SweepFolder) -> str:

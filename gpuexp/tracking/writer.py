@@ -1,13 +1,9 @@
 """Brings a sweep's parent run and its children up to date with its folder."""
 
-import gc
 import json
-import os
 import shutil
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import asdict
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from mlflow.entities import Metric, RunInfo, ViewType
@@ -19,7 +15,6 @@ from gpuexp.results.folder.sweep import (
     CLAIMS_FILE,
     OUTPUTS,
     RESULT_FILE,
-    URI_VARIABLE,
     FinishedPoint,
     SweepFolder,
 )
@@ -27,51 +22,13 @@ from gpuexp.results.record import FAILURE_STATUSES
 from gpuexp.support.words import without_controls
 from gpuexp.tracking import fields
 from gpuexp.tracking.sqlite import RunContent
-from gpuexp.tracking.store import Store, prepare_store, sweep_id
-from gpuexp.tracking.tracker import (
-    ASKING_STORE,
-    Columns,
-    LoggedSweep,
-    Overview,
-    TrackingError,
-    name_in_store,
-)
+from gpuexp.tracking.store import Store, sweep_id
+from gpuexp.tracking.tracker import ASKING_STORE, Columns, LoggedSweep, Overview
 from gpuexp.tracking.ui import views
 
 # The description that the UI shows and lets a user edit, and the last one that gpuexp wrote.
 _DESCRIPTION_TAG, _ANSWER_TAG = "mlflow.note.content", "gpuexp.answer"
 _RUNS_PER_PAGE = 250
-
-
-class Service:
-    """The requests that a Tracker can send. One that returns nothing gets no reply."""
-
-    def __init__(self, heartbeat: Callable[[str], object]) -> None:
-        self._open_store = cache(partial(Store, heartbeat=heartbeat))
-
-    def prepare(self, uri: str) -> None:
-        os.environ[URI_VARIABLE] = uri
-        prepare_store(uri)
-
-    def log_points(self, uri: str, is_trusted: bool, sweep: str, experiment: str) -> None:
-        """A store is trusted if the user named it, and not only a folder. `log_parent` is next."""
-        os.environ[URI_VARIABLE] = uri  # MLflow finds a server's artifacts through it
-        if not (name := name_in_store(experiment, uri)):
-            raise TrackingError(
-                "Databricks needs an absolute path as an experiment's name, and "
-                f"'{experiment}' is not one. Set MLFLOW_EXPERIMENT_NAME=/Users/YOU/NAME."
-            )
-        self._writer = SweepWriter(self._open_store(uri, is_trusted), SweepFolder.open(Path(sweep)))
-        if not gc.isenabled():  # it was off for the imports
-            gc.freeze()
-            gc.enable()
-        self._writer.write_points(name)
-
-    def log_parent(self, running: bool, overview: Overview | None) -> dict[str, object]:
-        return asdict(self._writer.write_parent(running, overview))
-
-    def save_view(self, key: str, view: str) -> dict[str, object]:
-        return {"key": self._writer.save_view(key, view)}
 
 
 class SweepWriter:
@@ -119,14 +76,15 @@ class SweepWriter:
         search_filter = views.points_filter(sweep_id(self._sweep))
         columns = self._columns(overview, has_failure)
         view = views.saved_view(self._title, self._start_ms, search_filter, columns)
-        key = self.save_view(views.KEY_PREFIX + sweep_id(self._sweep)[:12], view)
+        key = views.KEY_PREFIX + sweep_id(self._sweep)[:12]
+        saved_key = key if self.save_view(key, view) else None
         return LoggedSweep(
-            self._experiment_id, parent.run_id, self._run_ids, search_filter, columns, key
+            self._experiment_id, parent.run_id, self._run_ids, search_filter, columns, saved_key
         )
 
-    def save_view(self, key: str, view: str) -> str | None:
+    def save_view(self, key: str, view: str) -> bool:
         with self._store.exclusive(self._sweep):
-            return key if self._store.save_view(self._experiment_id, key, view) else None
+            return self._store.save_view(self._experiment_id, key, view)
 
     def _columns(self, overview: Overview | None, has_failure: bool) -> Columns:
         plan = self._sweep.plan

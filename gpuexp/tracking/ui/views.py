@@ -123,7 +123,8 @@ def side_by_side(
         search_filter = f"attributes.run_id IN ({','.join(map(repr, run_ids))})"
         view = saved_view(name, int(time.time() * 1000), search_filter, columns)
         digest = zlib.crc32("".join(one.parent_run_id for one in logged).encode())
-        key = tracker.save_view(f"{KEY_PREFIX}{digest:08x}", view)
+        if tracker.save_view(wanted := f"{KEY_PREFIX}{digest:08x}", view):
+            key = wanted
     return {
         **dict(reversed(_view_links(experiment, key).items())),  # only the table names the sweeps
         **_comparison_link(experiment, first_runs(_MAX_COMPARED_RUNS)),
