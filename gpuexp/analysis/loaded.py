@@ -2,11 +2,9 @@
 
 import json
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from gpuexp.analysis.comparing.baseline import Speedups
 from gpuexp.analysis.comparing.matching import identity_of, nearest_difference
@@ -22,9 +20,8 @@ from gpuexp.results.folder.sweep import (
     FinishedPoint,
     SweepFolder,
 )
-from gpuexp.results.labels import setting_text
 from gpuexp.results.record import flat_keys
-from gpuexp.results.stored import Config, Settings, StoredPoint
+from gpuexp.results.stored import Config, Settings
 from gpuexp.studies.claim import Selection, may_select
 from gpuexp.studies.study import Study
 from gpuexp.support.files import json_text
@@ -90,12 +87,11 @@ class LoadedSweep(SweepFolder):
 
     @cached_property
     def study(self) -> Study | None:
-        return (study := stored_study(self)) and _as_swept(study, self.plan["points"])
+        return stored_study(self)
 
     def replace_study(self, study: Study, wanted: Sequence[_Planned]) -> None:
         """For a study that was edited after the run. `wanted` are the points of its file."""
-        study = _limited_to_measured(study, wanted, self.pooled) if wanted else study
-        self.study = _as_swept(study, self.plan["points"])
+        self.study = _limited_to_measured(study, wanted, self.pooled) if wanted else study
         self.pooled = pooled_points(self, self.study)
 
     @cached_property
@@ -115,33 +111,6 @@ class LoadedSweep(SweepFolder):
     @cached_property
     def judgements(self) -> list[Judgement]:
         return judge_study(self.study, self.pooled) if self.study else []
-
-
-def _as_swept(study: Study, points: Sequence[StoredPoint]) -> Study:
-    """Lets labels and published figures match a value however it was typed: 200.0 or 200."""
-    if not (study.labels or any(table.published for table in study.tables)):
-        return study
-    # For a key and its value as the config holds it, the ways in which the sweep typed that.
-    spellings = defaultdict[tuple[str, str], set[str]](set)
-    for point in points:
-        held = flat_keys(point["config"])
-        for key, value in point["swept"].items():
-            spellings[key, setting_text(key, held.get(key, value))].add(setting_text(key, value))
-
-    def respelled(figures: Any, keys: Sequence[str]) -> Any:
-        if not (keys and isinstance(figures, dict)):
-            return figures
-        inner = {text: respelled(one, keys[1:]) for text, one in figures.items()}
-        return inner | {swept: inner[text] for text in inner for swept in spellings[keys[0], text]}
-
-    labels = dict(study.labels)
-    for name, label in study.labels.items():
-        key, _, text = name.partition("=")
-        labels |= {f"{key}={swept}": label for swept in spellings[key, text]}
-    tables = [
-        replace(t, published=respelled(t.published, t.rows + t.columns)) for t in study.tables
-    ]
-    return replace(study, labels=labels, tables=tables)
 
 
 def _limited_to_measured(study: Study, wanted: Sequence[_Planned], points: Points) -> Study:

@@ -19,7 +19,7 @@ from gpuexp.results.statistics import confidence_interval, t_quantile
 from gpuexp.results.stored import Config, Method, Settings
 from gpuexp.results.validity import Flaw, flaw_of
 from gpuexp.studies.claim import Selection, selection_text, selects
-from gpuexp.studies.study import Labels
+from gpuexp.studies.study import Labels, Setting
 from gpuexp.support.words import gist
 
 _Key = TypeVar("_Key")
@@ -145,13 +145,16 @@ class PooledPoint:
         label = (", " if self.labels else " ").join(filter(None, parts))
         return label or ("" if without else self.label)
 
-    def text_of(self, key: str) -> str:
-        """The key's value as it was swept, since a failed point has no resolved value."""
-        return setting_text(key, self.swept.get(key, self.settings.get(key)))
+    def setting(self, key: str) -> Setting:
+        """A swept value is taken from the plan, since a failed point has no resolved value."""
+        value = self.swept.get(key, self.settings.get(key))
+        in_config = self._planned_settings.get(key, value) if key in self.swept else value
+        return Setting(key, setting_text(key, value), setting_text(key, in_config))
 
     def worded(self, key: str, otherwise: str) -> str:
         """The study's label for this point's value of the key."""
-        return self.labels.get(f"{key}={self.text_of(key)}", otherwise)
+        label = self.setting(key).label(self.labels) if self.labels else None
+        return otherwise if label is None else label
 
     def label_without(self, *keys: str) -> str:
         return point_label({k: v for k, v in self.swept.items() if k not in keys}, self.arm)

@@ -9,13 +9,13 @@ from gpuexp.reporting.blocks import Cells, Table
 from gpuexp.reporting.markup import table_latex, table_markdown
 from gpuexp.results.folder.sweep import TABLES_DIR
 from gpuexp.results.metrics.metric import Metric
-from gpuexp.studies.study import Labels, Study, TableSpec, key_label, value_label
+from gpuexp.studies.study import Labels, Setting, Study, TableSpec, key_label
 from gpuexp.support.units import significant, without_trailing_zeros
 from gpuexp.support.words import listed
 
 _EMPTY = "-"
 # A row's or a column's value of each of its keys.
-Heading = tuple[str, ...]
+Heading = tuple[Setting, ...]
 
 
 class Pivot:
@@ -24,7 +24,7 @@ class Pivot:
     def __init__(self, points: Points, rows: Sequence[str], columns: Sequence[str]) -> None:
         self.cells: dict[tuple[Heading, Heading], PooledPoint] = {}
         for point in points:
-            place = heading_of(point, rows), heading_of(point, columns)
+            place = tuple(map(point.setting, rows)), tuple(map(point.setting, columns))
             if (first := self.cells.setdefault(place, point)) is not point:
                 raise TooLittleDataError(
                     f"{first.label} and {point.label} fall into one cell. Narrow 'where', or add "
@@ -38,10 +38,6 @@ def _ordered(headings: Sequence[Heading]) -> list[Heading]:
     return sorted(set(headings), key=lambda heading: list(map(list.index, orders, heading)))
 
 
-def heading_of(point: PooledPoint, keys: Sequence[str]) -> Heading:
-    return tuple(map(point.text_of, keys))
-
-
 class StudyTable:
     def __init__(self, number: int, spec: TableSpec, study: Study, points: Points) -> None:
         self.number, self._spec, self._study = number, spec, study
@@ -50,7 +46,7 @@ class StudyTable:
         planned = {point.arm for point in points}
         # The rows of arms that follow an arm which this run left out.
         arms = pairwise(study.arms if spec.rows == ["arm"] else ())
-        self._after_gaps = {(arm,) for before, arm in arms if before not in planned}
+        self._after_gaps = {arm for before, arm in arms if before not in planned}
         self.table: Table | None
         try:
             self.table, self.problem = self._laid_out(points.selected(spec.where)), ""
@@ -68,8 +64,8 @@ class StudyTable:
         points.require_same_units(*spec.values)
         grid = Pivot(points, spec.rows, spec.columns)
         labels = {
-            key_label(words, key, spec.rows): [value_label(words, key, text) for text in texts]
-            for key, texts in zip(spec.rows, zip(*grid.rows, strict=True), strict=True)
+            key_label(words, key, spec.rows): [one.label(words) or one.text for one in settings]
+            for key, settings in zip(spec.rows, zip(*grid.rows, strict=True), strict=True)
         }
         numbers = {
             ", ".join(filter(None, [_column_text(words, spec.columns, column), what])): cells
@@ -97,10 +93,9 @@ class StudyTable:
             cells["published"] = [_published_text(figure, first) for figure in published]
         if spec.gains:
             # After a missing arm, the gain over the previous row would be that of several arms.
-            rows = zip(grid.rows, [None, *points], points, strict=False)
-            cells["gain"] = [
-                _EMPTY if row in self._after_gaps else _gain(a, b, first) for row, a, b in rows
-            ]
+            has_gap = (row[0].text in self._after_gaps for row in grid.rows)
+            steps = zip(has_gap, [None, *points], points, strict=False)
+            cells["gain"] = [_EMPTY if gap else _gain(a, b, first) for gap, a, b in steps]
             cells["in all"] = [_EMPTY, *(_gain(points[0], point, first) for point in points[1:])]
         for one in others:
             heading = _heading(one)
@@ -117,10 +112,11 @@ def study_tables(study: Study | None, points: Points) -> list[StudyTable]:
 def _column_text(labels: Labels, keys: Sequence[str], column: Heading) -> str:
     """A word is clear without its key, but a number or a boolean is not."""
     parts = []
-    for key, text in zip(keys, column, strict=True):
+    for setting in column:
+        key, text = setting.key, setting.text
         is_word = text[:1].isalpha() and text not in ("true", "false", "null")
         plain = text if is_word else f"{key_label(labels, key, keys)}={text}"
-        parts.append(labels.get(f"{key}={text}") or plain)
+        parts.append(setting.label(labels) or plain)
     return " ".join(parts)
 
 

@@ -53,11 +53,11 @@ def scaling_answer(points: Points) -> list[str]:
     scaled = sorted((p for p in points if p.values(name)), key=lambda point: point.value(RANKS_KEY))
     for variant, each in grouped((p.short_label(without=[RANKS_KEY]), p) for p in scaled).items():
         shares = [
-            f"{SCALING_EFFICIENCY.text(p.value(name))} on {p.text_of(RANKS_KEY)}" for p in each[1:]
+            f"{SCALING_EFFICIENCY.text(p.value(name))} on {p.swept[RANKS_KEY]}" for p in each[1:]
         ]
         sentences.append(
             f"{f'At {variant}, the' if variant else 'The'} scaling efficiency is "
-            f"{listed(shares, len(shares))} ranks, against {each[0].text_of(RANKS_KEY)}."
+            f"{listed(shares, len(shares))} ranks, against {each[0].swept[RANKS_KEY]}."
         )
     return first_few(sentences, _MAX_NAMED, "The table has the other {}.")
 

@@ -24,6 +24,22 @@ _KEYS_BY_KIND = {
     **dict.fromkeys(("timeline", "samples", "latency", "tail"), ("", "")),
 }
 CITATION = re.compile(rf"\{{({NAME})\}}")
+# The words that figures and tables show for a KEY or a KEY=VALUE, where an arm is arm=NAME.
+Labels = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A point's value of a key. A study may spell it as it was swept, or as the config holds it."""
+
+    key: str
+    text: str
+    # Such as 200.0 for 200.
+    text_in_config: str = field(compare=False)
+
+    def label(self, labels: Labels) -> str | None:
+        as_swept = labels.get(f"{self.key}={self.text}")
+        return labels.get(f"{self.key}={self.text_in_config}", as_swept)
 
 
 @dataclass(frozen=True)
@@ -65,11 +81,12 @@ class TableSpec:
         if shared := set(self.rows) & set(self.columns):
             raise ConfigError(f"{shared.pop()} is in both 'rows' and 'columns'. Remove one.")
 
-    def published_at(self, place: Sequence[str]) -> float | str | None:
+    def published_at(self, place: Sequence[Setting]) -> float | str | None:
         """`place` has the value of each key in `rows`, and then in `columns`."""
         figures: Any = self.published
-        for text in place:
-            figures = figures.get(text) if isinstance(figures, dict) else None
+        for setting in place:
+            by_text = figures if isinstance(figures, dict) else {}
+            figures = by_text.get(setting.text_in_config, by_text.get(setting.text))
         return figures if isinstance(figures, int | float | str) else None
 
 
@@ -109,17 +126,8 @@ class Derived:
         return math.prod(map(number, self.multiply)) / math.prod(map(number, self.divide))
 
 
-# The words that figures and tables show for a KEY or a KEY=VALUE, where an arm is arm=NAME.
-Labels = Mapping[str, str]
-
-
 def key_label(labels: Labels, key: str, keys: Sequence[str]) -> str:
     return labels.get(key) or short_key(key, keys)
-
-
-def value_label(labels: Labels, key: str, text: str) -> str:
-    """A value's label. Unlike in a point's name, it cannot be empty."""
-    return labels.get(f"{key}={text}") or text
 
 
 def require_distinct(labels: Labels, names: Iterable[str]) -> None:

@@ -20,7 +20,6 @@ from gpuexp.reporting.figures.values import (
     limit_of,
     marks_of,
 )
-from gpuexp.reporting.study_tables import heading_of
 from gpuexp.results.labels import value_text
 from gpuexp.results.metrics.metric import SHARE, Metric
 from gpuexp.results.repeats import DEFAULT_THRESHOLD
@@ -131,7 +130,7 @@ def _mark_references(
 def _published(source: Source, point: PooledPoint, metric: str) -> float | str | None:
     if isinstance(source, Claim):
         return source.published if source.kind == "value" and source.metric == metric else None
-    place = heading_of(point, [*source.rows, *source.columns])
+    place = [point.setting(key) for key in (*source.rows, *source.columns)]
     return source.published_at(place) if source.values[0] == metric else None
 
 

@@ -1,13 +1,12 @@
 """A heat map: one metric over the values of two keys or more."""
 
 import math
-from functools import partial
 
 from gpuexp.analysis.points import Points, TooLittleDataError
 from gpuexp.reporting.figures.canvas import ALARM, COLOR_MAP, Canvas, shortened
 from gpuexp.reporting.figures.values import marks_of
 from gpuexp.reporting.study_tables import Pivot
-from gpuexp.studies.study import FigureSpec, key_label, value_label
+from gpuexp.studies.study import FigureSpec, key_label
 
 _MAX_SIDE, _MAX_NUMBERED_COLUMNS, _MAX_LEVEL_TEXT = 40, 12, 70
 
@@ -37,7 +36,7 @@ def draw_heatmap(canvas: Canvas, spec: FigureSpec, points: Points) -> None:
     sides = (axes.xaxis, spec.columns, grid.columns), (axes.yaxis, spec.rows, grid.rows)
     labels = points[0].labels
     for axis, keys, headings in sides:
-        ticks = [", ".join(map(partial(value_label, labels), keys, one)) for one in headings]
+        ticks = [", ".join(one.label(labels) or one.text for one in each) for each in headings]
         axis.set_ticks([place + 0.5 for place in range(len(ticks))], list(map(shortened, ticks)))
         axis.set_label_text(", ".join(key_label(labels, key, keys) for key in keys))
     if sum(len(label.get_text()) + 2 for label in axes.get_xticklabels()) > _MAX_LEVEL_TEXT:
