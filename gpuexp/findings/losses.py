@@ -3,7 +3,7 @@
 from gpuexp.results.record import Record, flat_keys
 from gpuexp.results.sizes import sizes_of
 from gpuexp.results.stored import Loss
-from gpuexp.traces.operators.loss_messages import MIN_SHARE, aligned, loss_sentence, usual_remedy
+from gpuexp.traces.operators.loss_messages import MIN_SHARE, aligned, loss_message
 from gpuexp.workloads.advice import if_lacking, own_remedy, try_one_of
 from gpuexp.workloads.spec import Rule
 
@@ -36,8 +36,8 @@ def _rule_for(code: str) -> Rule:
     def rule(record: Record) -> str | None:
         if (loss := losses_in(record).get(code)) is None:
             return None
-        advice = own_remedy(record, code) or _override_to_try(record, loss) or usual_remedy(loss)
-        return f"{loss_sentence(loss, record.metrics['time_s'])} {advice}"
+        advice = own_remedy(record, code) or _override_to_try(record, loss)
+        return loss_message(loss, record.metrics["time_s"], advice)
 
     rule.__name__ = code
     return rule

@@ -1,16 +1,18 @@
 """The blocks of an answer: tables, lines and lists. The terminal and the reports render them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from gpuexp.support.units import counted, format_seconds, significant
+from gpuexp.support.units import counted, format_bytes, format_seconds, significant
 
 _Row = TypeVar("_Row")
 # A table's columns, by heading.
 Cells = dict[str, list[str]]
 # For each heading, the function that writes a row's cell.
 Columns = dict[str, Callable[[_Row], str]]
+# If the rows are mappings, a column may also be the key of a number.
+KeyedColumns = Mapping[str, str | Callable[[_Row], str]]
 
 
 @dataclass(frozen=True)
@@ -77,14 +79,23 @@ def percent_text(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def rate_text(rate: float | None) -> str:
-    if rate is None:
-        return "-"
-    return "<0.001" if 0 < rate < 0.001 else significant(rate)
-
-
-def cells_of(rows: Iterable[_Row], columns: Columns[_Row]) -> Cells:
+def cells_of(rows: Iterable[_Row], columns: KeyedColumns[_Row]) -> Cells:
     """A column is left out if all of it is unknown."""
     rows = list(rows)
-    cells = {heading: list(map(column, rows)) for heading, column in columns.items()}
+    cells = {heading: [_cell(column, row) for row in rows] for heading, column in columns.items()}
     return {heading: texts for heading, texts in cells.items() if set(texts) - {"-", ""}}
+
+
+def _cell(column: str | Callable[[Any], str], row: Any) -> str:
+    """A number is written in the unit that its key names. One without a unit is a share."""
+    if callable(column):
+        return column(row)
+    if (value := row[column]) is None:
+        return "-"
+    if column.endswith(("tflops", "gb_s")):
+        return "<0.001" if 0 < value < 0.001 else significant(value)
+    if column.endswith("_s"):
+        return time_text(value)
+    if column.endswith("bytes"):
+        return format_bytes(value)
+    return f"{value:,}" if column in ("count", "launches") else percent_text(value)

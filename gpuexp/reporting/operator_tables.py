@@ -5,15 +5,7 @@ from typing import Any
 
 from gpuexp.analysis.points import PooledPoint, grouped
 from gpuexp.policies.specs import policy_spec
-from gpuexp.reporting.blocks import (
-    Columns,
-    Table,
-    cells_of,
-    name_text,
-    percent_text,
-    rate_text,
-    time_text,
-)
+from gpuexp.reporting.blocks import KeyedColumns, Table, cells_of, name_text, time_text
 from gpuexp.results.folder.sweep import FinishedPoint
 from gpuexp.results.record import Record
 from gpuexp.results.tables import (
@@ -25,7 +17,7 @@ from gpuexp.results.tables import (
     SHAPES,
     is_explained,
 )
-from gpuexp.support.units import counted, format_bytes, significant
+from gpuexp.support.units import counted, significant
 from gpuexp.traces.operators.kinds import short_kernel_name
 
 _Row = Mapping[str, Any]
@@ -35,37 +27,30 @@ _MIN_REST_SHARE = 0.01
 # By timer: what it adds to a sample, and the most seconds that this can take.
 _TIMER_COSTS = {"wall": ("the launch and the wait", 100e-6), "event": ("the pair of events", 10e-6)}
 _MAX_NAME, _MAX_GROUPS = 48, 5
-_TIMES: Columns[_Row] = {
-    "time": lambda row: time_text(row["time_s"]),
-    "share": lambda row: percent_text(row["share"]),
+_TIMES: KeyedColumns[_Row] = {
+    "time": "time_s",
+    "share": "share",
     "calls": lambda row: f"{round(row['calls'], 1):,.10g}" if row["calls"] else "-",
 }
-_RATES: Columns[_Row] = {
-    "TFLOP/s": lambda row: rate_text(row["tflops"]),
-    "GB/s": lambda row: rate_text(row["bandwidth_gb_s"]),
-    "of roofline": lambda row: percent_text(row["roofline_share"]),
-}
-_DETAILS: Columns[_Row] = {
+_RATES = {"TFLOP/s": "tflops", "GB/s": "bandwidth_gb_s", "of roofline": "roofline_share"}
+_SPREAD = {"bytes": "bytes", "count": "count", "median": "p50_s", "p99": "p99_s", "max": "max_s"}
+_DETAILS: KeyedColumns[_Row] = {
     "bound": lambda row: row["bound"] or "",
     "shapes": lambda row: name_text(row["shapes"]),
     "kernel": lambda row: name_text(row["kernels"].partition("; ")[0], _MAX_NAME),
 }
-_COUNTERS: Columns[_Row] = {
-    "launches": lambda row: f"{row['launches']:,}" if row["launches"] else "-",
-    "time": lambda row: time_text(row["time_s"]),
-    "DRAM read": lambda row: _bytes_text(row["dram_read_bytes"]),
-    "written": lambda row: _bytes_text(row["dram_written_bytes"]),
-    "DRAM": lambda row: percent_text(row["dram_share"]),
-    "memory": lambda row: percent_text(row["memory_share"]),
-    "tensor": lambda row: percent_text(row["tensor_share"]),
-    "occupancy": lambda row: percent_text(row["occupancy"]),
-    "coalesced loads": lambda row: percent_text(row["load_coalescing"]),
-    "stores": lambda row: percent_text(row["store_coalescing"]),
+_COUNTERS: KeyedColumns[_Row] = {
+    "launches": "launches",
+    "time": "time_s",
+    "DRAM read": "dram_read_bytes",
+    "written": "dram_written_bytes",
+    "DRAM": "dram_share",
+    "memory": "memory_share",
+    "tensor": "tensor_share",
+    "occupancy": "occupancy",
+    "coalesced loads": "load_coalescing",
+    "stores": "store_coalescing",
 }
-
-
-def _bytes_text(count: float | None) -> str:
-    return "-" if count is None else format_bytes(count)
 
 
 def _timer_cost(record: Record, rest_s: float) -> str | None:
@@ -80,27 +65,21 @@ def operator_table(rows: Sequence[_Row], most: int, by_shapes: bool = False) -> 
     shown, rest = rows[:most], rows[most:]
     title = "Operators by their shapes" if by_shapes else "Operators"
     names = [name_text(row["operator"].removeprefix("aten::"), _MAX_NAME) for row in shown]
+    numbers = cells_of(shown, {**_TIMES, **_RATES})
     details = cells_of(shown, _DETAILS if by_shapes else {})
     rest_s = sum(row["time_s"] for row in rest)
     caption = f"{len(rest):,} more took {time_text(rest_s)}." if rest else ""
-    return Table(title, {"operator": names}, cells_of(shown, _TIMES | _RATES), details, caption)
+    return Table(title, {"operator": names}, numbers, details, caption)
 
 
 def percentile_table(rows: Sequence[_Row], most: int) -> Table:
     """The few longest of each kind, since copies would otherwise be lost among the kernels."""
     by_kind = grouped((row["kind"], row) for row in rows)
     shown = [row for kind in ("copy", "call", "kernel") for row in by_kind.get(kind, [])[:most]]
-    columns: Columns[_Row] = {
-        "bytes": lambda row: _bytes_text(row["bytes"]),
-        "count": lambda row: f"{row['count']:,}",
-        "median": lambda row: time_text(row["p50_s"]),
-        "p99": lambda row: time_text(row["p99_s"]),
-        "max": lambda row: time_text(row["max_s"]),
-    }
     names = [name_text(short_kernel_name(row["name"]), _MAX_NAME) for row in shown]
     caption = "A call is a copy as the host sees it, with any wait for earlier work."
     labels, caption = {"each": [row["kind"] for row in shown]}, caption * ("call" in by_kind)
-    return Table("Percentiles", labels, cells_of(shown, columns), {"name": names}, caption)
+    return Table("Percentiles", labels, cells_of(shown, _SPREAD), {"name": names}, caption)
 
 
 def group_sentences(rows: Sequence[_Row]) -> list[str]:

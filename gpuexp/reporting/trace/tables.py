@@ -5,43 +5,36 @@ from dataclasses import replace
 
 from gpuexp.analysis.points import grouped
 from gpuexp.reporting.blocks import (
-    Columns,
+    KeyedColumns,
     Table,
     cells_of,
     name_text,
     percent_text,
     printable,
-    rate_text,
     time_text,
 )
 from gpuexp.reporting.operator_tables import group_sentences, operator_table, percentile_table
 from gpuexp.support.units import counted, format_bytes
 from gpuexp.traces import schema
 from gpuexp.traces.names import function_name
-from gpuexp.traces.operators.loss_messages import loss_sentence, usual_remedy
+from gpuexp.traces.operators.loss_messages import loss_message
 
 # With the numbers before it, a kernel's row then fits in 100 columns.
 _MAX_NAME_LENGTH = 62
-_TRAFFIC: Columns[schema.Traffic] = {
-    "count": lambda row: f"{row['count']:,}",
+_TRAFFIC: KeyedColumns[schema.Traffic] = {
+    "count": "count",
     "bytes": lambda row: _size([row]),
     "size known": lambda row: percent_text(row["known_share"] % 1 or None),
-    "time": lambda row: time_text(row["time_s"]),
+    "time": "time_s",
 }
-_SPLIT: Columns[schema.WaitingSplit] = {
-    "transfer": lambda row: time_text(row["transfer_s"]),
-    "waiting": lambda row: time_text(row["waiting_s"]),
-}
-_COLLECTIVES: Columns[schema.CollectiveTotals] = {
+_SPLIT = {"transfer": "transfer_s", "waiting": "waiting_s"}
+_COLLECTIVES: KeyedColumns[schema.CollectiveTotals] = {
     **_TRAFFIC,
-    "bus GB/s": lambda row: rate_text(row["busbw_gb_s"]),
+    "bus GB/s": "busbw_gb_s",
     **_SPLIT,
-    "bus GB/s in transfer": lambda row: rate_text(row["transfer_busbw_gb_s"]),
+    "bus GB/s in transfer": "transfer_busbw_gb_s",
 }
-_COPIES: Columns[schema.CopyTotals] = {
-    **_TRAFFIC,
-    "GB/s": lambda row: rate_text(row["bandwidth_gb_s"]),
-}
+_COPIES: KeyedColumns[schema.CopyTotals] = {**_TRAFFIC, "GB/s": "bandwidth_gb_s"}
 
 
 def _size(totals: Collection[schema.Traffic]) -> str:
@@ -103,8 +96,7 @@ def _operators(summary: schema.Summary, most: int) -> Table:
         lines.append(f"Shares exclude the {time_text(idle_s)} in which a GPU was idle.")
     lines += group_sentences(summary["operator_groups"])
     lines += [
-        f"{loss['code']}: {printable(loss_sentence(loss, loss.get('of_s', total_s)))} "
-        + usual_remedy(loss)
+        f"{loss['code']}: {printable(loss_message(loss, loss.get('of_s', total_s)))}"
         for loss in summary["losses"]
     ]
     return replace(table, caption="\n".join(filter(None, lines)))
@@ -112,13 +104,13 @@ def _operators(summary: schema.Summary, most: int) -> Table:
 
 def _ranks(summary: schema.Summary) -> Table:
     ranks, communicates = summary["ranks"], bool(summary["communication_s"])
-    columns: Columns[schema.RankTotals] = {
-        "traced": lambda row: time_text(row["window_s"]),
-        "busy": lambda row: percent_text(row["gpu_busy"]),
+    columns: KeyedColumns[schema.RankTotals] = {
+        "traced": "window_s",
+        "busy": "gpu_busy",
         "communication": lambda row: time_text(row["communication_s"] or None),
         "exposed": lambda row: time_text(row["exposed_communication_s"]) if communicates else "-",
         **_SPLIT,
-        "caused waiting": lambda row: time_text(row["caused_waiting_s"]),
+        "caused waiting": "caused_waiting_s",
     }
     names = {"rank or GPU": [printable(rank["name"]) for rank in ranks]}
     return Table("Ranks", names, cells_of(ranks, columns))
@@ -130,7 +122,7 @@ def _kernels(summary: schema.Summary, most: int) -> Table:
     counts = {name: sum(one["count"] for one in each) for name, each in instances.items()}
     times_s = {name: sum(one["time_s"] for one in each) for name, each in instances.items()}
     names, total_s = sorted(times_s, key=lambda name: -times_s[name]), summary["kernels"]["time_s"]
-    columns: Columns[str] = {
+    columns: KeyedColumns[str] = {
         "time": lambda name: time_text(times_s[name]),
         "share": lambda name: percent_text(times_s[name] / total_s if total_s else None),
         "count": lambda name: f"{counts[name]:,}",

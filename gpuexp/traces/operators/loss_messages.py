@@ -19,7 +19,8 @@ def aligned(size: int) -> int:
     return multiple * math.ceil(size / multiple)
 
 
-def loss_sentence(loss: Loss, total_s: float) -> str:
+def loss_message(loss: Loss, total_s: float, own_remedy: str = "") -> str:
+    """What the loss costs, and what to do. `own_remedy` replaces the usual advice."""
     cost = f"{format_seconds(loss['time_s'], 2)} ({loss['time_s'] / total_s:.0%})"
     spent, count = format_seconds(loss["spent_s"]), loss["count"]
     names = listed([name.removeprefix("aten::") for name in loss["names"]])
@@ -27,54 +28,42 @@ def loss_sentence(loss: Loss, total_s: float) -> str:
     match loss["code"]:
         case "data_starved":
             fed = format_seconds(max(0, total_s - loss["time_s"]))
-            return (
-                f"The work waits {cost} for its data{at}. Fed at once, it would take about {fed}."
-            )
+            text = f"The work waits {cost} for its data{at}. Fed at once, it would take about {fed}"
+            remedy = "Give the loader more num_workers, or prepare the data beforehand."
         case "slow_logging":
-            return f"The work waits {cost} while the host prints or logs{at}."
+            text = f"The work waits {cost} while the host prints or logs{at}"
+            remedy = "Log less often."
         case "slow_host_code":
-            return f"The GPU is idle for {cost} while the host runs other code{at}."
+            text = f"The GPU is idle for {cost} while the host runs other code{at}"
+            remedy = "Move that code to the GPU, to a loader's worker, or out of the step."
         case "launch_gaps":
-            # A profiler slows the host, so a wait that is costly without it may look short.
-            doubt = f" The host also waits for the GPU ({names}), which may be the cause."
-            launches = f"The GPU waits about {cost} for the launches of {counted(count, 'kernel')}."
-            return launches + (doubt if names else "")
+            text = f"The GPU waits about {cost} for the launches of {counted(count, 'kernel')}"
+            if names:  # a profiler slows the host, so a costly wait may look short under it
+                text += f". The host also waits for the GPU ({names}), which may be the cause"
+            wait = f", once it no longer waits at {loss['names'][0]}" if names else ""
+            remedy = f"Capture the step as a CUDA graph{wait}, or give it fewer and larger kernels."
         case "sync_in_step":
-            return (
+            text = (
                 f"The step's host code has {counted(count, 'wait')} for the GPU ({names}). That "
-                f"leaves the GPU idle for up to {cost}."
+                f"leaves the GPU idle for up to {cost}"
             )
+            remedy = "Keep those values on the GPU, or read them after the step."
         case "misaligned_size":
-            return (
+            text = (
                 f"The matrix size {loss['size']:,} misses the tensor cores' 16-byte alignment. "
-                f"That costs about {cost} in {counted(count, 'matmul')} of {spent}."
+                f"That costs about {cost} in {counted(count, 'matmul')} of {spent}"
             )
+            remedy = f"Pad it to {aligned(loss['size'])}."
         case "unfused_chains":
-            return (
+            text = (
                 f"{counted(count, 'call')} of memory-bound operators that follow each other, such "
-                f"as {names}, take {spent}. Fusing them would save about {cost}."
+                f"as {names}, take {spent}. Fusing them would save about {cost}"
             )
-    how = "uses torch's math back end" if loss["names"] else "runs as separate operators"
-    return f"Attention {how}, and takes {spent}. A fused kernel would save about {cost}."
-
-
-def usual_remedy(loss: Loss) -> str:
-    match loss["code"]:
-        case "data_starved":
-            return "Give the loader more num_workers, or prepare the data beforehand."
-        case "slow_logging":
-            return "Log less often."
-        case "slow_host_code":
-            return "Move that code to the GPU, to a loader's worker, or out of the step."
-        case "launch_gaps":
-            first = f", once it no longer waits at {loss['names'][0]}" if loss["names"] else ""
-            return f"Capture the step as a CUDA graph{first}, or give it fewer and larger kernels."
-        case "sync_in_step":
-            return "Keep those values on the GPU, or read them after the step."
-        case "misaligned_size":
-            return f"Pad it to {aligned(loss['size'])}."
-        case "unfused_chains":
-            return "Try torch.compile."
-    if loss["names"]:
-        return "torch has none for this dtype, mask, dropout or head size on this device."
-    return "Call torch's scaled_dot_product_attention."
+            remedy = "Try torch.compile."
+        case _:
+            how = "uses torch's math back end" if names else "runs as separate operators"
+            text = f"Attention {how}, and takes {spent}. A fused kernel would save about {cost}"
+            remedy = "Call torch's scaled_dot_product_attention."
+            if names:
+                remedy = "torch has none for this dtype, mask, dropout or head size on this device."
+    return f"{text}. {own_remedy or remedy}"

@@ -13,7 +13,7 @@ from gpuexp.traces.events import ForeignFileError
 from gpuexp.traces.readers.blocks import MAX_NESTING, MAX_PIECE_BYTES
 from gpuexp.traces.readers.pytorch_schema import Document
 
-_Offsets, _Depths = NDArray[np.intp], NDArray[np.int32]
+_Integers = NDArray[np.signedinteger]
 _DECODER = msgspec.json.Decoder(Document, strict=False)
 _BARE_LIST = re.compile(rb"\s*\[")
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
@@ -56,7 +56,7 @@ def read_batches(blocks: Iterable[bytes]) -> Iterator[Document]:
     yield Document() if _BARE_LIST.match(text) else _decode(text)
 
 
-def _whole_events(text: bytes, offsets: _Offsets, depths: _Depths) -> slice | None:
+def _whole_events(text: bytes, offsets: _Integers, depths: _Integers) -> slice | None:
     """The part of the text that holds whole events. None if their list has not begun."""
     keys = (key for key in _EVENTS_KEY.finditer(text) if key.end() - 1 in offsets[depths == 2])
     if not (opening := _BARE_LIST.match(text) or next(keys, None)):
@@ -69,7 +69,7 @@ def _whole_events(text: bytes, offsets: _Offsets, depths: _Depths) -> slice | No
     return slice(opening.end(), event_ends.max(initial=opening.end()))
 
 
-def _brackets(text: bytes) -> tuple[_Offsets, _Depths]:
+def _brackets(text: bytes) -> tuple[_Integers, _Integers]:
     """Returns the offset of each bracket outside a string, and the nesting depth after it."""
     if b"\\" in text:
         text = text.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")

@@ -19,7 +19,7 @@ from gpuexp.traces.host import NO_NUMBER, OPERATOR, Description, HostSpans
 from gpuexp.traces.operators.call_times import with_overlaps_shared
 from gpuexp.traces.operators.formulas import pairs_up_to, work_by_formula
 from gpuexp.traces.operators.kinds import short_kernel_name
-from gpuexp.traces.operators.loss_messages import loss_sentence
+from gpuexp.traces.operators.loss_messages import loss_message
 from gpuexp.traces.operators.losses import losses_of
 from gpuexp.traces.operators.operands import shapes_text
 from gpuexp.traces.operators.profile import Peaks, group_rows, operator_rows
@@ -158,7 +158,7 @@ def test_kernels_that_ran_faster_under_the_profiler_leave_no_launch_gaps(
 @pytest.mark.parametrize("names", [[], ["aten::is_nonzero in transformer"]])
 def test_launch_gaps_name_a_wait_that_the_profiler_may_have_hidden(names):
     loss = {"code": "launch_gaps", "time_s": 4e-3, "spent_s": 4e-3, "count": 1187, "names": names}
-    assert ("(is_nonzero in transformer)" in loss_sentence(loss, 0.0465)) == bool(names)
+    assert ("(is_nonzero in transformer)" in loss_message(loss, 0.0465)) == bool(names)
 
 
 def test_a_wait_within_the_step_takes_the_blame_for_the_idle_time(tmp_path):
