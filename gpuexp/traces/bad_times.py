@@ -1,6 +1,6 @@
 """Finds events whose recorded times are unusable or impossible."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpuexp.traces.events import NVPROF, BadTimes, Trace
-from gpuexp.traces.lanes import Lane
 from gpuexp.traces.names import COPY, KERNELS
 from gpuexp.traces.waiting import SYNCHRONIZING
 
@@ -33,7 +32,7 @@ _RESOLUTION_NS = 1000
 
 def check_times(trace: Trace) -> Trace:
     """Drops the events that have no usable time, and lists those and the impossible ones."""
-    events, left_out = trace.events, []
+    events, left_out = trace.events, {}
     checks: dict[str, Callable[[pd.DataFrame], _Mask]] = {
         "with a time of zero": lambda rows: _untimed(rows, trace.origin_ns),
         "with a negative duration": lambda rows: np.asarray(rows["duration_ns"] < 0),
@@ -41,7 +40,7 @@ def check_times(trace: Trace) -> Trace:
     }
     for cause, find in checks.items():
         if len(events) and (unusable := find(events)).any():
-            left_out += _bad_times(cause, events[unusable])
+            left_out[cause] = events["name"][unusable].tolist()
             events = events[~unusable]
     early = (events["launch_ns"] - events["start_ns"] > _CLOCK_SKEW_NS).fillna(False)
     copies = events[events["kind"] == COPY]
@@ -51,21 +50,16 @@ def check_times(trace: Trace) -> Trace:
         "ran while another was running on the same stream": _overlapping(trace, events),
         "copied faster than any link or memory can": copies[_rates_gb_s(copies, "bytes") > gb_s],
     }
-    doubtful = [bad for cause, rows in impossible.items() for bad in _bad_times(cause, rows)]
+    doubtful = {cause: rows["name"].tolist() for cause, rows in impossible.items()}
     events = events.drop(columns=["stream", "launch_ns"])
     return replace(trace, events=events, left_out=left_out, doubtful=doubtful)
 
 
-def too_fast_collectives(lanes: Iterable[Lane]) -> Iterator[BadTimes]:
-    for calls in (lane.calls for lane in lanes):
-        # An uneven all-to-all may keep most of its buffer, and a root need not wait for delivery.
-        whole = calls[calls["op"].isin(SYNCHRONIZING) & (calls["op"] != "all_to_all")]
-        too_fast = _rates_gb_s(whole, "bus_bytes") > _MAX_PEER_GB_S
-        yield from _bad_times("communicated faster than any link can", whole[too_fast], "op")
-
-
-def _bad_times(cause: str, events: pd.DataFrame, name: str = "name") -> list[BadTimes]:
-    return [BadTimes(cause, len(events), str(events[name].iloc[0]))] if len(events) else []
+def too_fast_collectives(calls: pd.DataFrame) -> BadTimes:
+    # An uneven all-to-all may keep most of its buffer, and a root need not wait for delivery.
+    whole = calls[calls["op"].isin(SYNCHRONIZING) & (calls["op"] != "all_to_all")]
+    too_fast = whole[_rates_gb_s(whole, "bus_bytes") > _MAX_PEER_GB_S]
+    return {"communicated faster than any link can": too_fast["op"].tolist()}
 
 
 def _untimed(events: pd.DataFrame, origin_ns: int) -> _Mask:

@@ -15,6 +15,8 @@ from gpuexp.traces.host import HostSpans
 
 PYTORCH, NSIGHT, NVPROF, CUPTI = "pytorch", "nsight_systems", "nvprof", "cupti"
 Times = NDArray[np.int64]
+# By the reason why their times are impossible, the names of events.
+BadTimes = dict[str, list[str]]
 
 
 class ForeignFileError(ConfigError):
@@ -62,15 +64,6 @@ def event_table(events: Sequence[Event], origin_ns: int = 0) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class BadTimes:
-    """Events whose times are impossible for the same reason."""
-
-    cause: str
-    count: int
-    example: str
-
-
-@dataclass(frozen=True)
 class Trace:
     path: Path
     format: str
@@ -87,8 +80,8 @@ class Trace:
     origin_ns: int = 0
     # From Hopper on, a kernel can start before the previous one on its stream has ended.
     has_dependent_launch: bool = False
-    left_out: Sequence[BadTimes] = ()
-    doubtful: Sequence[BadTimes] = ()
+    left_out: BadTimes = field(default_factory=dict)
+    doubtful: BadTimes = field(default_factory=dict)
     # Only torch's profiler records operators.
     host: HostSpans = field(default_factory=HostSpans)
     # The name and the SM count of each kind of GPU on its host.

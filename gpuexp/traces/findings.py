@@ -1,7 +1,7 @@
 """The findings of a trace: what its summary lacks, why, and how to record it next time."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
@@ -36,16 +36,16 @@ def findings_of(summary: Summary, trace_set: TraceSet, matched: pd.DataFrame) ->
             "No kernel or copy was recorded. If the program used a GPU during the trace, record "
             "with ProfilerActivity.CUDA, and with no other tool that uses CUPTI."
         )
-    if left_out := [bad for trace in trace_set.traces for bad in trace.left_out]:
+    if left_out := _described(trace.left_out for trace in trace_set.traces):
         found["events_left_out"] = (
-            f"The totals leave out events with unusable times: {_described(left_out)}. This "
+            f"The totals leave out events with unusable times: {left_out}. This "
             "happens if the profiler stops before they end, or its buffers fill up. Synchronize "
             "before stopping it, and record for a shorter time."
         )
-    doubtful = [bad for trace in trace_set.traces for bad in trace.doubtful]
-    if doubtful := [*doubtful, *too_fast_collectives(trace_set.lanes)]:
+    too_fast = (too_fast_collectives(lane.calls) for lane in trace_set.lanes)
+    if doubtful := _described([*(trace.doubtful for trace in trace_set.traces), *too_fast]):
         found["impossible_timings"] = (
-            f"Some events have impossible times: {_described(doubtful)}. The totals include them, "
+            f"Some events have impossible times: {doubtful}. The totals include them, "
             "so times and rates may be wrong. Record again with no other profiler running. If it "
             "happens again, use a newer profiler."
         )
@@ -116,11 +116,12 @@ def findings_of(summary: Summary, trace_set: TraceSet, matched: pd.DataFrame) ->
     return [{"code": code, "message": message} for code, message in found.items()]
 
 
-def _described(bad_times: Sequence[BadTimes]) -> str:
+def _described(bad_times: Iterable[BadTimes]) -> str:
+    """Empty if they hold no event."""
     counts, examples = Counter[str](), dict[str, str]()
-    for bad in bad_times:
-        counts[bad.cause] += bad.count
-        examples.setdefault(bad.cause, bad.example[:_MAX_NAME_LENGTH])
+    for cause, names in (item for by_cause in bad_times for item in by_cause.items() if item[1]):
+        counts[cause] += len(names)
+        examples.setdefault(cause, names[0][:_MAX_NAME_LENGTH])
     return "; ".join(f"{n} {cause}, such as {examples[cause]}" for cause, n in counts.items())
 
 
