@@ -2,7 +2,9 @@
 
 import importlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import MISSING, Field, dataclass, field
+from inspect import isfunction
+from types import ModuleType
 from typing import Any, ClassVar
 
 from gpuexp.referee.loading.nvcc import CudaFile
@@ -13,6 +15,12 @@ from gpuexp.workloads.base import Context
 
 # Reads a record, and returns a finding's message or None. Its name is the finding's code.
 Rule = Callable[[Record], str | None]
+
+
+def rules_in(module: ModuleType) -> list[Rule]:
+    """Its public functions, in the order of their definition."""
+    public = (one for name, one in vars(module).items() if not name.startswith("_"))
+    return [one for one in public if isfunction(one) and one.__module__ == module.__name__]
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,7 @@ class WorkloadSpec:
 
 @dataclass
 class BuiltInWorkload(ComponentSchema):
-    """Its fields are the workload's keys, with their defaults and help."""
+    """Its fields are the workload's keys, with their help. One without a default is null."""
 
     # The step.py of its folder, which may import torch. Its `build(keys, context)` makes the step.
     step_module: ClassVar[str] = ""
@@ -97,6 +105,9 @@ class BuiltInWorkload(ComponentSchema):
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("gpuexp.") and "build" not in vars(cls):
             cls.step_module = f"{cls.__module__}.step"
+        for one in vars(cls).values():
+            if isinstance(one, Field) and one.default is one.default_factory is MISSING:
+                one.default = None
 
     def build(self, context: Context) -> Any:
         return importlib.import_module(self.step_module).build(self, context)

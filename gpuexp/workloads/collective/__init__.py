@@ -49,10 +49,7 @@ class Collective(BuiltInWorkload):
         "sum, product, min or max", _spelled("reduction", *REDUCTIONS), default="sum"
     )
     ranks: int | None = key(
-        "null is torchrun's, else every GPU, and 2 at least",
-        between(2, 65536),
-        default=None,
-        is_open=True,
+        "null is torchrun's, else every GPU, and 2 at least", between(2, 65536), is_open=True
     )
     mode: str = key(
         "back_to_back, single (ranks line up before each call), or auto by the policy",
@@ -62,9 +59,9 @@ class Collective(BuiltInWorkload):
     share_gpu: bool = key(
         "For testing: where GPUs are too few, ranks may share them", default=False
     )
-    algorithm: str | None = key("NCCL_ALGO, such as Ring, Tree or NVLS", not_blank, default=None)
-    protocol: str | None = key("NCCL_PROTO: Simple, LL or LL128", not_blank, default=None)
-    p2p: bool | None = key("false sets NCCL_P2P_DISABLE; null leaves it as it is", default=None)
+    algorithm: str | None = key("NCCL_ALGO, such as Ring, Tree or NVLS", not_blank)
+    protocol: str | None = key("NCCL_PROTO: Simple, LL or LL128", not_blank)
+    p2p: bool | None = key("false sets NCCL_P2P_DISABLE; null leaves it as it is")
     env: dict[str, Any] = key(
         "Further variables, as in workload.env.NCCL_BUFFSIZE=8388608", _valid_variables, default={}
     )

@@ -16,9 +16,7 @@ class Copy(BuiltInWorkload):
         default="h2d",
     )
     pinned: bool = key("The host's buffer is pinned, and not pageable", default=True)
-    peer: int | None = key(
-        "The GPU that direction=peer copies to; null is the next", at_least(0), default=None
-    )
+    peer: int | None = key("The GPU that direction=peer copies to; null is the next", at_least(0))
 
     def spec(self) -> WorkloadSpec:
         return WorkloadSpec(variant_key="direction", uses_inputs=False, is_stateless=True)

@@ -15,30 +15,20 @@ from gpuexp.workloads.spec import BuiltInWorkload, Ranks, WorkloadSpec
 @dataclass(kw_only=True)
 class Custom(BuiltInWorkload):
     factory: str | None = key(
-        "module.function, called as function(device, dtype)",
-        not_blank,
-        default=None,
-        role="subject",
+        "module.function, called as function(device, dtype)", not_blank, role="subject"
     )
     args: dict[str, Any] = key("Further keyword arguments for the factory", default={})
-    flops: float | None = key(
-        "Operations per step; null lets gpuexp count them", positive, default=None
-    )
-    bytes: float | None = key(
-        "Bytes moved per step; null counts the least that it must", positive, default=None
-    )
+    flops: float | None = key("Operations per step; null lets gpuexp count them", positive)
+    bytes: float | None = key("Bytes moved per step; null counts the least that it must", positive)
     tolerance: float | None = key(
-        "The most that the step's check may return; null follows the dtype",
-        at_least(0),
-        default=None,
+        "The most that the step's check may return; null follows the dtype", at_least(0)
     )
     ranks: int | None = key(
         "Run it as this many ranks of torch.distributed; null is torchrun's, else one process",
         between(1, 65536),
-        default=None,
     )
     share_gpu: bool | None = key(
-        "For testing: where GPUs are too few, ranks may share them; null is false", default=None
+        "For testing: where GPUs are too few, ranks may share them; null is false"
     )
 
     def spec(self) -> WorkloadSpec:

@@ -8,6 +8,7 @@ from gpuexp.errors import ConfigError
 from gpuexp.referee.loading.nvcc import CudaFile
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import at_least, between, key, not_blank, one_of, positive
+from gpuexp.workloads.kernel import findings
 from gpuexp.workloads.kernel.files import (
     cases_of,
     check_files,
@@ -15,9 +16,8 @@ from gpuexp.workloads.kernel.files import (
     function_named,
     is_of_a_suite,
 )
-from gpuexp.workloads.kernel.findings import FINDINGS
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
-from gpuexp.workloads.spec import BuiltInWorkload, WorkloadSpec
+from gpuexp.workloads.spec import BuiltInWorkload, WorkloadSpec, rules_in
 
 PAIRED_DRIVER = "gpuexp.measuring.drivers.paired.PairedDriver"
 _DOMAINS = {
@@ -44,18 +44,16 @@ _REMEDIES = {
 
 @dataclass(kw_only=True)
 class Kernel(BuiltInWorkload):
-    findings = FINDINGS
+    findings = rules_in(findings)
 
     problem: str | None = key(
         "A Python file with a reference and its inputs, a suite's problem, or a folder of either",
         not_blank,
-        default=None,
         role="subject",
     )
     candidate: str | None = key(
         "A .py, .cu or solution's .json file, a folder, module.function, compile or reference",
         not_blank,
-        default=None,
         role="subject",
     )
     sizes: dict[str, Any] = key(
@@ -65,9 +63,7 @@ class Kernel(BuiltInWorkload):
     args: dict[str, Any] = key("The candidate's keywords, constants or macros", default={})
     backward: bool = key("A call also computes the gradients, which are checked too", default=False)
     tolerance: float | None = key(
-        "The most rel_error allowed; null takes it from the reference's own error",
-        at_least(0),
-        default=None,
+        "The most rel_error allowed; null takes it from the reference's own error", at_least(0)
     )
     domain: str = key(
         "The values tried: any, same_sign, same_size, or only those given",
@@ -77,12 +73,8 @@ class Kernel(BuiltInWorkload):
     seeds: int = key(
         "Draws of the problem's own inputs before the timing", between(1, 1000), default=2
     )
-    flops: float | None = key(
-        "Operations per call; null counts the reference's", positive, default=None
-    )
-    bytes: float | None = key(
-        "Bytes per call; null counts the least for the reference", positive, default=None
-    )
+    flops: float | None = key("Operations per call; null counts the reference's", positive)
+    bytes: float | None = key("Bytes per call; null counts the least for the reference", positive)
 
     def spec(self) -> WorkloadSpec:
         conditions = {}

@@ -12,6 +12,17 @@ _UNFUSED_FACTOR = 1.8
 _WIDE_TOLERANCE = 0.05
 
 
+def register_spills(record: Record) -> str | None:
+    if not record.metrics.get("spill_bytes"):
+        return None
+    worst = max(record.tables[BUILT_KERNELS], key=lambda row: int(row["spill_bytes"] or 0))
+    return (
+        f"{str(worst['kernel'])[:_MAX_NAME]} spills {worst['spill_bytes']} bytes to local memory, "
+        f"at {worst['registers']} registers a thread. Give a thread fewer values to hold, or "
+        "loosen its __launch_bounds__."
+    )
+
+
 def reference_kernels_only(record: Record) -> str | None:
     if not (names := record.method["kernel"]["borrowed"]):
         return None
@@ -98,25 +109,3 @@ def settings_reset(record: Record) -> str | None:
         f"The candidate changed {listed(changed)}. gpuexp reset that before each call, to keep "
         "the comparison fair. Set the precision of both sides with dtype= and precision=."
     )
-
-
-def register_spills(record: Record) -> str | None:
-    if not record.metrics.get("spill_bytes"):
-        return None
-    worst = max(record.tables[BUILT_KERNELS], key=lambda row: int(row["spill_bytes"] or 0))
-    return (
-        f"{str(worst['kernel'])[:_MAX_NAME]} spills {worst['spill_bytes']} bytes to local memory, "
-        f"at {worst['registers']} registers a thread. Give a thread fewer values to hold, or "
-        "loosen its __launch_bounds__."
-    )
-
-
-FINDINGS = (
-    register_spills,
-    reference_kernels_only,
-    weak_baseline,
-    weak_check,
-    charged_for_host,
-    dropout_off,
-    settings_reset,
-)

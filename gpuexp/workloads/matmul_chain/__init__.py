@@ -93,10 +93,10 @@ def _is_valid(op: Any, argument: Any) -> bool:
 @dataclass(kw_only=True)
 class MatmulChain(BuiltInWorkload):
     pipeline: str | None = key(
-        "relu (if null), affine_square, two_products, softmax, three_products", default=None
+        "relu (if null), affine_square, two_products, softmax, three_products"
     )
     steps: list[Any] | None = key(
-        "Your own pipeline, such as [{matmul:B},relu]", default=None, follows="pipeline"
+        "Your own pipeline, such as [{matmul:B},relu]", follows="pipeline"
     )
 
     def spec(self) -> WorkloadSpec:

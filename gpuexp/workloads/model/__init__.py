@@ -10,17 +10,10 @@ from gpuexp.results.stored import Option
 from gpuexp.support.keys import at_least, between, key, not_blank, one_of
 from gpuexp.support.torchrun import torchrun_position
 from gpuexp.workloads.attention import SDPA_BACK_ENDS
-from gpuexp.workloads.model.findings import (
-    error_of_random_weights,
-    graph_breaks,
-    no_scan_kernels,
-    one_rank_only,
-    recompiled,
-    text_only,
-)
+from gpuexp.workloads.model import findings
 from gpuexp.workloads.model.metrics import OF_MODELS
 from gpuexp.workloads.model.sources import HF, LIBRARY_MODULES, OWN, normalized_source, split_source
-from gpuexp.workloads.spec import BuiltInWorkload, Ranks, Size, WorkloadSpec
+from gpuexp.workloads.spec import BuiltInWorkload, Ranks, Size, WorkloadSpec, rules_in
 
 _OF_TRANSFORMERS = ("flash_attention_2", "flash_attention_3", "flex_attention")
 _COMPILE_MODES = ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
@@ -39,20 +32,10 @@ SIZES: dict[str, Size | None] = {
 
 @dataclass(kw_only=True)
 class Model(BuiltInWorkload):
-    findings = (
-        one_rank_only,
-        text_only,
-        error_of_random_weights,
-        no_scan_kernels,
-        recompiled,
-        graph_breaks,
-    )
+    findings = rules_in(findings)
 
     source: str | None = key(
-        "hf:NAME, timm:NAME, torchvision:NAME or module.function",
-        not_blank,
-        default=None,
-        role="subject",
+        "hf:NAME, timm:NAME, torchvision:NAME or module.function", not_blank, role="subject"
     )
     task: str = key(
         "forward, train, prefill, decode or generate",
@@ -66,7 +49,6 @@ class Model(BuiltInWorkload):
     compile_mode: str | None = key(
         "Under execution=compile, torch.compile's mode; null is default",
         one_of(*_COMPILE_MODES),
-        default=None,
         follows="execution",
     )
     weights: str = key(
@@ -87,61 +69,46 @@ class Model(BuiltInWorkload):
     cache: str | None = key(
         "For decode and generate: in_place, or transformers' static or dynamic; null is in_place",
         one_of("in_place", "static", "dynamic"),
-        default=None,
         follows="task",
     )
-    images: int | None = key(
-        "In each sequence of a vision-language model; null is 1", at_least(0), default=None
-    )
+    images: int | None = key("In each sequence of a vision-language model; null is 1", at_least(0))
     quantize: str | None = key(
         "fp8 or int8 for linear layers' weights and inputs, or int4 for their weights",
         one_of("fp8", "int8", "int4"),
-        default=None,
     )
     channels_last: bool = key(
         "Keep images and convolutions' weights with their channels last", default=False
     )
     mixed_precision: bool | None = key(
         "In training at 16 bits, keep the weights in fp32 and use autocast; null is true",
-        default=None,
         follows="task",
     )
     optimizer: str | None = key(
         "In training: adamw or sgd, both fused, adamw_unfused or none; null is adamw",
         one_of("adamw", "adamw_unfused", "sgd", "none"),
-        default=None,
         follows="task",
     )
     checkpointing: bool | None = key(
         "In training, compute each block's activations again, to save memory; null is false",
-        default=None,
         follows="task",
     )
-    lora: int | None = key(
-        "Train adapters of this rank, and freeze all else", between(1, 65536), default=None
-    )
+    lora: int | None = key("Train adapters of this rank, and freeze all else", between(1, 65536))
     lora_targets: list[str] | None = key(
-        "The layers that get adapters, as in [q_proj,v_proj]; null is all linear ones but the head",
-        default=None,
+        "The layers that get adapters, as in [q_proj,v_proj]; null is all linear ones but the head"
     )
     parallel: str | None = key(
-        "ddp, fsdp or tp. shape.batch is for each replica",
-        one_of("ddp", "fsdp", "tp"),
-        default=None,
+        "ddp, fsdp or tp. shape.batch is for each replica", one_of("ddp", "fsdp", "tp")
     )
     ranks: int | None = key(
         "Under workload.parallel; null is torchrun's, else every GPU, and 2 at least",
         between(1, 65536),
-        default=None,
         is_open=True,
     )
     one_rank: bool = key("Run rank 0 alone, with nothing sent", default=False)
     share_gpu: bool | None = key(
-        "For testing: where GPUs are too few, ranks may share them; null is false", default=None
+        "For testing: where GPUs are too few, ranks may share them; null is false"
     )
-    revision: str | None = key(
-        "For hf:, a branch, a tag or a commit of the hub's", not_blank, default=None
-    )
+    revision: str | None = key("For hf:, a branch, a tag or a commit of the hub's", not_blank)
     trust_remote_code: bool = key("For hf:, run the code that comes with the model", default=False)
 
     @property

@@ -38,13 +38,11 @@ class Program(BuiltInWorkload):
     findings = (steps_found,)
 
     command: Any = key(
-        "A program and its arguments, in which {NAME} stands for args.NAME",
-        default=None,
-        role="subject",
+        "A program and its arguments, in which {NAME} stands for args.NAME", role="subject"
     )
     args: dict[str, Any] = key("The values of the placeholders", default={})
     env: dict[str, Any] = key("Environment variables; null removes one", default={})
-    setup: Any = key("An untimed command that runs first, such as a build", default=None)
+    setup: Any = key("An untimed command that runs first, such as a build")
     step: str = key(
         "One step: auto, optimizer, forward, run, or a pattern for a line of output",
         not_blank,
@@ -53,11 +51,9 @@ class Program(BuiltInWorkload):
     metrics: dict[str, Any] = key(
         "By name: a pattern whose group is a number in the output, or FILE.json:a.b", default={}
     )
-    server: Any = key("A command that runs beside it, and is started first", default=None)
+    server: Any = key("A command that runs beside it, and is started first")
     ready: str | None = key(
-        "A URL that answers, or a pattern for a line of output, once the server is ready",
-        not_blank,
-        default=None,
+        "A URL that answers, or a pattern for a line of output, once the server is ready", not_blank
     )
 
     def spec(self) -> WorkloadSpec:

@@ -36,10 +36,7 @@ class Transformer(BuiltInWorkload):
     compile: bool = key("Run through torch.compile", default=False)
     causal: bool = key("Mask attention to earlier tokens", default=False)
     heads: int | None = key(
-        "Attention heads; null makes each 128 wide, or wider to fit",
-        positive,
-        default=None,
-        is_open=True,
+        "Attention heads; null makes each 128 wide, or wider to fit", positive, is_open=True
     )
 
     def spec(self) -> WorkloadSpec:
