@@ -14,10 +14,14 @@ from gpuexp.errors import ConfigError
 from gpuexp.planning.studies.files import read_study, study_paths
 from gpuexp.results.metrics.own import PER_UNIT
 from gpuexp.results.metrics.registry import METRICS
+from gpuexp.results.scaling import OF_RANKS
 from gpuexp.results.sizes import STANDARD_SIZES
 from gpuexp.support.components import RESERVED_KEYS
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
 from gpuexp.workloads.model.metrics import OF_MODELS
+from gpuexp.workloads.program.metrics import OF_PROGRAMS
+
+_ALL_METRICS = METRICS | PER_UNIT | OF_KERNELS | OF_MODELS | OF_PROGRAMS | OF_RANKS
 
 
 class KeyEntry(TypedDict):
@@ -59,10 +63,7 @@ def describe_config(catalog: Catalog) -> Listing:
         "groups": groups,
         "keys": _describe_keys(root, "") | _describe_keys(root.tune, "tune."),
         "experiments": {name: _question(path) for name, path in study_paths(catalog).items()},
-        "metrics": {
-            name: metric.meaning
-            for name, metric in (METRICS | PER_UNIT | OF_KERNELS | OF_MODELS).items()
-        },
+        "metrics": {name: metric.meaning for name, metric in _ALL_METRICS.items()},
     }
 
 

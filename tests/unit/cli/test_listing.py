@@ -14,3 +14,9 @@ def test_list_as_json(capsys):
     groups = json.loads(capsys.readouterr().out)["groups"]
     assert groups["timer"].keys() == {"auto", "wall", "event", "graph", "cupti"}
     assert groups["policy"]["fixed"]["keys"]["policy.warmup"]["default"] == 3
+
+
+def test_list_has_the_metrics_of_every_workload(capsys):
+    assert main(["list", "metrics", "--json"]) == 0
+    metrics = json.loads(capsys.readouterr().out)["metrics"]
+    assert metrics.keys() >= {"time_s", "speedup", "first_token_s", "startup_s", "sent_bytes"}
