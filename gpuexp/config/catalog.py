@@ -22,7 +22,7 @@ from omegaconf import MISSING, DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from gpuexp.config import BUILT_IN_DIR
-from gpuexp.config.schema import SCHEMAS, add_declared_sizes, early_spec
+from gpuexp.config.schema import DEFAULT_OPTIONS, SCHEMAS, add_declared_sizes, early_spec
 from gpuexp.config.values import TEXT_KEYS, YAML_BOOLEANS, Unquoted, canonical_dtype, read_unquoted
 from gpuexp.config.yaml_text import EmptyValue, package_of, parse_yaml, read_text
 from gpuexp.errors import ConfigError, located
@@ -101,7 +101,7 @@ class Catalog:
         if key not in self._composed:
             config, choices = self._compose_combined(selection)
             policy = early_spec(config).default_policy
-            is_chosen = "policy" in selection or choices["policy"] != _default_options()["policy"]
+            is_chosen = "policy" in selection or choices["policy"] != DEFAULT_OPTIONS["policy"]
             if policy and not is_chosen:
                 policy = self.option_named("policy", policy)
                 config, choices = self.compose({**selection, "policy": policy})
@@ -127,7 +127,7 @@ class Catalog:
         if own := [str(path) for path in paths if BUILT_IN_DIR not in path.parents]:
             config, choices = self._compose_uncached(selection, ", ".join(own))
         else:
-            choices = _default_options() | dict(selection)
+            choices = DEFAULT_OPTIONS | dict(selection)
             if not self._with_option.keys() >= choices.items():
                 whole, _ = self._compose_uncached(selection, "the config")
                 self._with_option |= dict.fromkeys(choices.items(), whole)
@@ -140,9 +140,8 @@ class Catalog:
         return config, choices
 
     def _compose_uncached(self, selection: Mapping[str, str], files: str) -> _Composed:
-        built_in = _default_options()
         overrides = [
-            f"{'' if g in built_in else '+'}{g}={_quoted(o)}" for g, o in selection.items()
+            f"{'' if g in DEFAULT_OPTIONS else '+'}{g}={_quoted(o)}" for g, o in selection.items()
         ]
         try:
             config = self.compose_with_hydra(overrides)
@@ -153,7 +152,7 @@ class Catalog:
         choices = {g: o for g, o in config.hydra.runtime.choices.items() if g in self.files}
         with open_dict(config):
             del config["hydra"]
-        for group in built_in:
+        for group in DEFAULT_OPTIONS:
             if not OmegaConf.is_dict(config.get(group)):
                 raise ConfigError(f"{files} leaves no {group}, which every point needs. Name one.")
         return config, choices
@@ -165,12 +164,6 @@ class Catalog:
         with _own_hydra():
             search_path = f"hydra.searchpath=[{folders}]"
             return compose("config", [search_path, *overrides], return_hydra_config=True)
-
-
-@cache
-def _default_options() -> dict[str, str]:
-    entries = yaml.safe_load((BUILT_IN_DIR / "config.yaml").read_bytes())["defaults"]
-    return {k: v for entry in entries if isinstance(entry, dict) for k, v in entry.items()}
 
 
 def compose_problem(error: Exception) -> str:
@@ -247,14 +240,14 @@ class OptionFiles(ConfigSource):
         if not key and isinstance(data, dict):  # a heading with nothing under it changes nothing
             data = {name: part for name, part in data.items() if not isinstance(part, EmptyValue)}
             _refuse_option_set_as_a_key(path, data)
-        elif key in _default_options() and not isinstance(data, dict | None):
+        elif key in DEFAULT_OPTIONS and not isinstance(data, dict | None):
             raise ConfigError(f"{path} must hold 'key: value' lines.")
         config = OmegaConf.create(_read(key, data) or {})
         return ConfigResult(self.provider, f"{SCHEME}://{self.path}", config, {"package": package})
 
 
 def _refuse_option_set_as_a_key(path: Path, data: dict[str, Any]) -> None:
-    for group in _default_options():
+    for group in DEFAULT_OPTIONS:
         if not isinstance(value := data.get(group, {}), dict) and value != MISSING:
             raise ConfigError(
                 f"{path} sets {group} to {value}, where 'key: value' lines belong. To choose an "

@@ -11,8 +11,10 @@ from dataclasses import dataclass, fields, is_dataclass, make_dataclass
 from difflib import get_close_matches
 from typing import Any
 
+import yaml
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from gpuexp.config import BUILT_IN_DIR
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.gpu import listed_gpus
 from gpuexp.hardware.host.locality import RELATIVE_NODES, named_cpus
@@ -28,6 +30,7 @@ from gpuexp.support.keys import (
     between,
     finite,
     key,
+    must_be,
     not_blank,
     one_of,
     positive,
@@ -36,6 +39,9 @@ from gpuexp.workloads.lookup import built_in_workloads, workload_spec
 from gpuexp.workloads.spec import Size, WorkloadSpec
 
 _MAX_NAME_BYTES = 100
+_DEFAULTS = yaml.safe_load((BUILT_IN_DIR / "config.yaml").read_bytes())["defaults"]
+# By group, the option that a point has unless the user chooses one.
+DEFAULT_OPTIONS = {g: o for entry in _DEFAULTS if isinstance(entry, dict) for g, o in entry.items()}
 # By the name under which an option in conf/ extends it.
 SCHEMAS: dict[str, type] = {
     "component": ComponentSchema,
@@ -66,11 +72,6 @@ def repeats(value: Any) -> str | None:
     return None if is_count(count) or value == AUTO else f"a whole number greater than 0, or {AUTO}"
 
 
-def device_name(value: str) -> str | None:
-    valid = re.fullmatch(r"auto|cpu|cuda|(cuda:)?[0-9]+", value)
-    return None if valid else "auto, cpu, cuda, cuda:N or a GPU's number"
-
-
 def read_by(read: Callable[[Any], object], expected: str) -> Check:
     """A check that passes the values which `read` accepts."""
 
@@ -86,11 +87,12 @@ def read_by(read: Callable[[Any], object], expected: str) -> Check:
 
 gpu_list = read_by(listed_gpus, "all, or GPUs' numbers such as 0-3 or [0,2], each of them once")
 cpu_ids = read_by(named_cpus, "CPU ids such as 3, 0-3 or [0,2], or last")
-
-
-def numa_node(value: Any) -> str | None:
-    valid = value in RELATIVE_NODES or (type(value) is int and value >= 0)
-    return None if valid else "local, remote or a node's number"
+_DEVICES = "auto, cpu, cuda, cuda:N or a GPU's number"
+device_name = must_be(_DEVICES, re.compile(r"auto|cpu|cuda|(cuda:)?[0-9]+").fullmatch)
+numa_node = must_be(
+    "local, remote or a node's number",
+    lambda value: value in RELATIVE_NODES or (type(value) is int and value >= 0),
+)
 
 
 @_schema("empty")
@@ -175,7 +177,7 @@ class TraceSchema(ComponentSchema):
 
 @_schema("placement")
 class PlacementSchema:
-    device: str = key("auto, cpu, cuda, cuda:N or a GPU's number", device_name)
+    device: str = key(_DEVICES, device_name)
     devices: Any = key("Spread the sweep over these GPUs: all, 0-3 or [0,2]", gpu_list)
     sms: int | None = key("Limit the point to this many SMs, rounded up by the driver", positive)
     numa: Any = key("The node of CPUs and memory: local, remote or N", numa_node)
@@ -227,20 +229,11 @@ class TuneSchema:
     seed: int | None = key("Seeds the search; null is seed", between(0, 2**32 - 1))
 
 
+_Groups: Any = make_dataclass("Groups", [(group, Any) for group in DEFAULT_OPTIONS])
+
+
 @_schema("root")
-class RootSchema:
-    workload: Any
-    shape: Any
-    dtype: Any
-    precision: Any
-    inputs: Any
-    policy: Any
-    timer: Any
-    monitor: Any
-    placement: Any
-    disturbance: Any
-    peaks: Any
-    tracking: Any
+class RootSchema(_Groups):  # type: ignore[misc]
     tune: TuneSchema
     output_dir: str = key("Where sweeps and mlflow.db go", not_blank)
     seed: int = key("Seeds the inputs and the order of repeats", between(0, 2**32 - 1))

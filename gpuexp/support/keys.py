@@ -9,28 +9,25 @@ from typing import Any, Literal
 Check = Callable[[Any], str | None]
 
 
-def positive(value: float) -> str | None:
-    return None if 0 < value < math.inf else "greater than 0, and finite"
+def must_be(expected: str, holds: Callable[[Any], object]) -> Check:
+    return lambda value: None if holds(value) else expected
 
 
-def finite(value: float) -> str | None:
-    return None if math.isfinite(value) else "a finite number"
+positive = must_be("greater than 0, and finite", lambda value: 0 < value < math.inf)
+finite = must_be("a finite number", math.isfinite)
+not_blank = must_be("some text", str.strip)
 
 
 def at_least(minimum: float) -> Check:
-    return lambda value: None if minimum <= value < math.inf else f"{minimum} or more, and finite"
+    return must_be(f"{minimum} or more, and finite", lambda value: minimum <= value < math.inf)
 
 
 def between(low: float, high: float) -> Check:
-    return lambda value: None if low <= value <= high else f"from {low} to {high}"
+    return must_be(f"from {low} to {high}", lambda value: low <= value <= high)
 
 
 def one_of(*options: str) -> Check:
-    return lambda value: None if value in options else "one of " + ", ".join(options)
-
-
-def not_blank(value: str) -> str | None:
-    return None if value.strip() else "some text"
+    return must_be(f"one of {', '.join(options)}", lambda value: value in options)
 
 
 def key(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.stored import Option
-from gpuexp.support.keys import between, key
+from gpuexp.support.keys import between, key, must_be
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
 
 POINTER_BYTES = 8
@@ -27,10 +27,7 @@ LOAD_CYCLES = Metric(
     heading="cycles",
     interval_from="time_ci",
 )
-
-
-def _whole_pointers(value: int) -> str | None:
-    return None if value > 0 and value % POINTER_BYTES == 0 else "a multiple of 8, above 0"
+_whole_pointers = must_be("a multiple of 8, above 0", lambda n: n > 0 and n % POINTER_BYTES == 0)
 
 
 @dataclass(kw_only=True)
