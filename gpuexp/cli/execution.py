@@ -17,10 +17,11 @@ from gpuexp.planning.forecast import forecast
 from gpuexp.planning.plan import Plan
 from gpuexp.results.folder.jobs import JOB_LOGS_DIR, Job, job_shortfalls, read_jobs
 from gpuexp.results.folder.sweep import REPORT_FILE, SweepFolder
+from gpuexp.results.record import Record
 from gpuexp.results.repeats import AUTO
 from gpuexp.runner.helpers import Helpers
 from gpuexp.runner.outputs import Outcome
-from gpuexp.runner.sweep import Listener, Progress, run_plan
+from gpuexp.runner.sweep import Listener, run_plan
 from gpuexp.support.credentials import is_redacted
 from gpuexp.support.files import json_text
 from gpuexp.support.units import counted, format_seconds, significant
@@ -37,15 +38,15 @@ class _Printer(Listener):
         if plan.study and plan.points and not (plan.launcher or plan.tuning):
             self._console.print(duration_text(plan, forecast(plan)), style="dim")
 
-    def on_progress(self, progress: Progress) -> None:
-        record, is_ok = progress.record, progress.record.status == "ok"
+    def on_record(self, record: Record, done: int, total: int, elapsed_s: float) -> None:
+        is_ok = record.status == "ok"
         result = format_seconds(record.metrics["time_s"]) if is_ok else record.status
         if is_ok and record.display.get("lead") == "speedup":
             result += f", {significant(record.metrics['speedup'])}× the reference's speed"
         repeat = f" #{record.repeat}" if record.config["repeats"] != 1 or record.repeat else ""
-        line = f"[{progress.done}/{progress.total}] {record.point}{repeat}: {result}"
-        if progress.done < progress.total:
-            line += f", about {timedelta(seconds=round(progress.time_left_s))} left"
+        line = f"[{done}/{total}] {record.point}{repeat}: {result}"
+        if done < total:
+            line += f", about {timedelta(seconds=round(elapsed_s / done * (total - done)))} left"
         self._console.print(line, style="dim", soft_wrap=True)
 
     def on_results(self, sweep: LoadedSweep) -> None:

@@ -1,6 +1,6 @@
 """Runs the study of `gpuexp check`, prints its verdicts and gives the exit code."""
 
-import json
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,17 +12,22 @@ from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import grouped
 from gpuexp.cli.execution import print_locations
 from gpuexp.cli.printing.terminal import make_console, print_blocks
-from gpuexp.cli.streams import EXIT_FAILED, EXIT_INTERRUPTED
-from gpuexp.errors import UnsupportedError
+from gpuexp.cli.streams import EXIT_FAILED, EXIT_INTERRUPTED, print_json
+from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.hardware.nvml.inventory import driver_kept_open
+from gpuexp.planning.building import build_plan
 from gpuexp.planning.plan import Plan
 from gpuexp.reporting.answer import departures, overall_text, tally
 from gpuexp.reporting.blocks import Block, Items, Line, Table, first_few
+from gpuexp.results.record import Record
 from gpuexp.runner.helpers import Helpers
 from gpuexp.runner.local import gpus_for
-from gpuexp.runner.sweep import Listener, Progress, run_plan
+from gpuexp.runner.sweep import Listener, run_plan
 from gpuexp.support.words import gist, listed
 
+_STUDY = "health"
+# Added to the soak's timeout, for starting it and checking its result.
+_SPARE_S = 120
 _MAX_CASES = 4
 
 
@@ -32,11 +37,38 @@ class _Progress(Listener):
     def __init__(self) -> None:
         self.status = make_console(stderr=True).status("Checking", refresh_per_second=2)
 
-    def on_progress(self, progress: Progress) -> None:
-        self.status.update(f"Checking: {progress.done} of {progress.total} measurements done")
+    def on_record(self, record: Record, done: int, total: int, elapsed_s: float) -> None:
+        self.status.update(f"Checking: {done} of {total} measurements done")
 
 
-def check_health(plan: Plan, helpers: Helpers, as_json: bool, strict: bool) -> int:
+def check_health(options: Namespace, helpers: Helpers) -> int:
+    try:
+        return _check(_plan(options), helpers, options.json, options.strict)
+    except UnsupportedError as error:
+        if options.json:
+            entry = {"check": "gpu", "verdict": "inconclusive", "measured": None}
+            print_json([entry | {"expected": "a GPU", "reason": str(error)}])
+        raise ConfigError(f"Nothing was checked. {error}") from error
+
+
+def _plan(options: Namespace) -> Plan:
+    overrides = list(options.overrides)
+    if not any(text.startswith("experiment=") for text in overrides):
+        overrides.insert(0, f"experiment={_STUDY}")
+    if soak_s := options.soak:
+        overrides += [
+            f"arms.soak.policy.window_s={soak_s:g}",
+            f"arms.soak.timeout_s={soak_s + _SPARE_S:g}",
+        ]
+    plan = build_plan(overrides, options.config_dir)
+    if not (plan.study and plan.study.claims):
+        raise ConfigError(f"That study has no claims. Start from: gpuexp new mine --from {_STUDY}")
+    if plan.launcher:
+        raise ConfigError("check tests the machine that it runs on. Use: srun gpuexp check")
+    return plan
+
+
+def _check(plan: Plan, helpers: Helpers, as_json: bool, strict: bool) -> int:
     """Raises UnsupportedError if no GPU could be measured."""
     gpus = gpus_for(plan, helpers.server)
     if gpus and all(gpu.obstacle for gpu in gpus):
@@ -55,7 +87,7 @@ def check_health(plan: Plan, helpers: Helpers, as_json: bool, strict: bool) -> i
         first = gist(next(errors, sweep.judgements[0].reason))
         raise UnsupportedError(outcome.disk_problem or first)
     if as_json:
-        print(json.dumps(list(map(_as_json, sweep.judgements)), indent=2))
+        print_json(list(map(_as_json, sweep.judgements)))
     else:
         print_blocks(_health_blocks(sweep))
     folder = Path(plan.settings["output_dir"], sweep.path.name)

@@ -1,6 +1,7 @@
 """Exit codes, messages on standard error, and output that is closed early, as by `| head`."""
 
 import errno
+import json
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -18,6 +19,10 @@ _CLOSED_ERRNOS = (errno.EPIPE, errno.EIO)
 def print_error(*messages: str) -> None:
     for message in messages:
         print(f"gpuexp: {without_controls(redact(message))}", file=sys.stderr)
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
 
 
 def fail(problem: str, exit_code: int = EXIT_FAILED) -> int:

@@ -5,7 +5,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -44,24 +44,11 @@ class Listener:
     def on_start(self) -> None:
         pass
 
-    def on_progress(self, progress: "Progress") -> None:
-        pass
+    def on_record(self, record: Record, done: int, total: int, elapsed_s: float) -> None:
+        """`total` may change, if further points are chosen from the records."""
 
     def on_results(self, sweep: LoadedSweep) -> None:
         """Called straight after the last point, before the report is written."""
-
-
-@dataclass
-class Progress:
-    total: int
-    listener: Listener
-    done: int = 0
-    start_s: float = field(default_factory=time.monotonic)
-
-    def count(self, record: Record) -> None:
-        self.record, self.done = record, self.done + 1
-        self.time_left_s = (time.monotonic() - self.start_s) / self.done * (self.total - self.done)
-        self.listener.on_progress(self)
 
 
 def run_plan(
@@ -161,21 +148,22 @@ def _run_here(
         for stored in outcome.sweep.plan["points"]:
             if stored["folder"] in finished:
                 chooser.add(stored["index"], stored["repeat"], finished[stored["folder"]])
-    progress = Progress(len(plan.points), listener)
-    log_at_s = time.monotonic() + _LOG_EVERY_S
+    done, start_s = 0, time.monotonic()
+    log_at_s = start_s + _LOG_EVERY_S
 
     def on_record(point: Point, record: Record) -> None:
-        nonlocal log_at_s
+        nonlocal done, log_at_s
+        done, total = done + 1, len(plan.points)
         if chooser:
             chooser.add(point.index, point.repeat, record)
-            progress.total = progress.done + 1 + max(0, chooser.points_left)
-        progress.count(record)
-        is_due = (start_s := time.monotonic()) > log_at_s and progress.done < progress.total
+            total = done + max(0, chooser.points_left)
+        listener.on_record(record, done, total, time.monotonic() - start_s)
+        is_due = (now_s := time.monotonic()) > log_at_s and done < total
         if uri and is_due and not local_run.is_spread and outcome.tracking_problem is None:
             log(outcome, tracker, uri, is_between_points=True)
             tracker.stop()
             end_s = time.monotonic()
-            log_at_s = end_s + max(_LOG_EVERY_S, (end_s - start_s) / _MAX_LOGGING_SHARE)
+            log_at_s = end_s + max(_LOG_EVERY_S, (end_s - now_s) / _MAX_LOGGING_SHARE)
 
     local_run.run(on_record, chooser.rounds(outcome.sweep) if chooser else None)
 
@@ -193,9 +181,9 @@ def _run_through_slurm(plan: Plan, outcome: Outcome, listener: Listener, detach:
         outcome.sweep.outdate_report()
     if not detach:
         live = [job for job in read_jobs(outcome.sweep) if job.is_live]
-        progress = Progress(sum(len(job.folders) for job in live), listener)
-        for record in awaited_records(outcome.sweep, live):
-            progress.count(record)
+        total, start_s = sum(len(job.folders) for job in live), time.monotonic()
+        for done, record in enumerate(awaited_records(outcome.sweep, live), start=1):
+            listener.on_record(record, done, total, time.monotonic() - start_s)
 
 
 def is_later_rank() -> bool:

@@ -1,6 +1,5 @@
 """gpuexp compare A B, and gpuexp compare SWEEP --baseline KEY=VALUE"""
 
-import json
 from argparse import Namespace
 
 from gpuexp.analysis.comparing.baseline import Speedups, read_baseline
@@ -10,6 +9,7 @@ from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.cli.gates import slowdown_gate
 from gpuexp.cli.options import SWEEP_HELP, Parser, folder_path, open_sweep
 from gpuexp.cli.printing.terminal import print_blocks, print_markdown
+from gpuexp.cli.streams import print_json
 from gpuexp.errors import ConfigError
 from gpuexp.reporting.comparison_blocks import (
     comparison_blocks,
@@ -33,7 +33,7 @@ def main(parser: Parser) -> int:
     sweeps = [open_sweep(path) for path in (options.a, options.b) if path]
     result = _compare_two(options, *sweeps) if options.b else _compare_within(options, *sweeps)
     if options.json:
-        print(json.dumps([pair.to_dict() for pair in result.pairs], indent=2))
+        print_json([pair.to_dict() for pair in result.pairs])
         print_blocks(comparison_context(result, sweeps), stderr=True)
     elif options.markdown:
         print_markdown(comparison_markdown(result, sweeps))

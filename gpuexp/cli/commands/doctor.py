@@ -1,13 +1,12 @@
 """gpuexp doctor"""
 
-import json
-
 from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
 from gpuexp.cli.options import Parser
 from gpuexp.cli.printing.terminal import make_console
+from gpuexp.cli.streams import print_json
 from gpuexp.hardware.layout import Layout
 from gpuexp.results.record import flatten
 from gpuexp.support.units import format_bytes
@@ -21,7 +20,7 @@ def main(parser: Parser) -> int:
 
     diagnosis = diagnose(options.device)
     if options.json:
-        print(json.dumps(diagnosis, indent=2))
+        print_json(diagnosis)
         return 0
     console = make_console()
     for section in ("device", "host", "versions", "variables"):

@@ -1,6 +1,5 @@
 """gpuexp history [OUTPUT_DIR]"""
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from gpuexp.analysis.history.levels import MIN_RUNS
 from gpuexp.cli.gates import code_for_no_verdict, code_for_rest
 from gpuexp.cli.options import CANNOT_WRITE_REPORT, Parser, folder_path
 from gpuexp.cli.printing.terminal import print_blocks, print_markdown
-from gpuexp.cli.streams import fail, print_error
+from gpuexp.cli.streams import fail, print_error, print_json
 from gpuexp.errors import ConfigError
 from gpuexp.reporting.blocks import Block, Line
 from gpuexp.reporting.history import summary
@@ -35,7 +34,7 @@ def main(parser: Parser) -> int:
         problem = f"No complete sweep in {folder} has a point with a valid {metric}."
         raise ConfigError(" ".join([problem, *causes]))
     if options.json:
-        print(json.dumps([point.to_dict() for point in history.points], indent=2))
+        print_json([point.to_dict() for point in history.points])
     elif options.markdown:
         print_markdown(summary.history_markdown(history))
     else:

@@ -1,11 +1,10 @@
 """gpuexp list [GROUP]"""
 
-import json
-
 from rich.table import Column, Table
 
 from gpuexp.cli.options import Parser
 from gpuexp.cli.printing.terminal import make_console
+from gpuexp.cli.streams import print_json
 from gpuexp.config.catalog import Catalog
 from gpuexp.errors import ConfigError
 from gpuexp.planning.listing import KeyEntry, Listing, describe_config
@@ -27,7 +26,7 @@ def main(parser: Parser) -> int:
     elif not options.json:
         del listing["metrics"]  # metrics are not overrides
     if options.json:
-        print(json.dumps(listing, indent=2))
+        print_json(listing)
     else:
         _print_listing(listing)
     return 0
