@@ -18,7 +18,7 @@ from gpuexp.hardware.cuda.private_torch import storage_id, synchronize_current_g
 from gpuexp.referee.guards import TorchSettings
 from gpuexp.referee.inputs import Draw, Inputs
 from gpuexp.referee.judging.accuracy import are_identical
-from gpuexp.referee.loading.problems import Implementation
+from gpuexp.referee.loading.problems import Implementation, Problem
 from gpuexp.referee.loading.source import blamed_on
 from gpuexp.referee.parameters import State
 
@@ -100,18 +100,15 @@ class Call:
         return set(map(storage_id, reused))
 
 
-@dataclass
 class Caller:
-    device: torch.device
-    inputs: Inputs
-    settings: TorchSettings
-    # The outputs' gradients, flat, for the backward pass. None if there is only a forward pass.
-    output_gradients: Results | None = None
-    flush_cache: Callable[[], object] | None = None
-    # The names of the torch settings that each implementation changed, by its label.
-    changed_settings: dict[str, set[str]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
+    def __init__(self, problem: Problem, device: torch.device) -> None:
+        self.device, self.inputs = device, Inputs(problem, device)
+        self._settings = TorchSettings(device)
+        # The outputs' gradients, flat. None if there is no backward pass.
+        self.output_gradients: Results | None = None
+        self.flush_cache: Callable[[], object] | None = None
+        # The names of the torch settings that each implementation changed, by its label.
+        self.changed_settings: dict[str, set[str]] = {}
         # Keep these now, before a candidate can replace them.
         self.clock = perf_counter
         self.synchronize = synchronize_current_gpu if self.device.type == "cuda" else lambda: None
@@ -186,5 +183,5 @@ class Caller:
         return torch.set_grad_enabled(self.output_gradients is not None)
 
     def restore_settings(self, label: str) -> None:
-        if changed := self.settings.restore():
+        if changed := self._settings.restore():
             self.changed_settings.setdefault(label, set()).update(changed)

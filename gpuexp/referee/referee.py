@@ -12,9 +12,10 @@ import torch
 from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
 from gpuexp.hardware.cuda.global_state import seed_generators
 from gpuexp.hardware.cuda.private_torch import compiled_frame_count, eagerly, version_of
+from gpuexp.referee import parameters
 from gpuexp.referee.calls import Call, Caller
-from gpuexp.referee.guards import FunctionGuard, ThreadClock, TorchSettings
-from gpuexp.referee.inputs import Draw, Inputs, is_plain_float, sloped, uneven, variations_for
+from gpuexp.referee.guards import FunctionGuard, ThreadClock
+from gpuexp.referee.inputs import Draw, is_plain_float, sloped, uneven, variations_for
 from gpuexp.referee.judging.accuracy import are_identical, count_not_finite
 from gpuexp.referee.judging.expected import Oracle
 from gpuexp.referee.judging.structure import require_comparable
@@ -23,15 +24,6 @@ from gpuexp.referee.judging.verdict import Judge
 from gpuexp.referee.loading.problems import Implementation, Problem
 from gpuexp.referee.loading.source import blamed_on
 from gpuexp.referee.operator_recorder import OperatorRecorder
-from gpuexp.referee.parameters import (
-    assign_state,
-    constant_state,
-    differing_state,
-    matched_state,
-    module_of,
-    randomized,
-    state_of,
-)
 from gpuexp.referee.trials import Trials
 
 # On a GPU these operators assert their inputs' range, and a failed assertion ends the process.
@@ -60,16 +52,16 @@ class Referee:
     ) -> None:
         self.options = options
         seeds = iter(partial(random.Random(options.seed).randrange, 2**31), -1)  # never ends
-        state = state_of(problem.reference.function)
+        state = parameters.state_of(problem.reference.function)
         buffers = {k: t.clone() for k, t in state.items() if not isinstance(t, torch.nn.Parameter)}
         self.reference = replace(problem.reference, state=state, initial_state=buffers)
-        self.caller = Caller(device, Inputs(problem, device), TorchSettings(device))
+        self.caller = Caller(problem, device)
         self.oracle = Oracle(self.caller, self.reference)
         self.is_in_eval_mode, self.threads = False, ThreadClock()
         with self.threads.ignoring_new_threads():
             not_finite, is_random = self._inspect_reference(seeds)
 
-        module = module_of(problem.reference.function)
+        module = parameters.module_of(problem.reference.function)
         functions = FunctionGuard({type(inner) for inner in module.modules()} if module else ())
         frames, start_s = compiled_frame_count(), time.monotonic()
         loaded = load_candidate()
@@ -99,7 +91,7 @@ class Referee:
         caller.inputs.detect_fixed_values(draw)
         self.input_dtypes = {one.dtype for one in draw.storages if one.is_floating_point()}
         call, is_random = self._first_call(draw)
-        if is_random and (module := module_of(self.reference.function)):
+        if is_random and (module := parameters.module_of(self.reference.function)):
             module.eval()
             self.is_in_eval_mode = True
             call, is_random = self._first_call(draw)
@@ -172,10 +164,11 @@ class Referee:
     def _set_up_candidate(self, loaded: Implementation, functions: FunctionGuard) -> Implementation:
         self.caller.restore_settings(loaded.label)
         functions.require_unchanged(loaded.label)
-        if self.is_in_eval_mode and (module := module_of(loaded.function)):
+        if self.is_in_eval_mode and (module := parameters.module_of(loaded.function)):
             module.eval()
-        assign_state(self.reference.initial_state, self.reference)  # it may share those tensors
-        state = matched_state(self.reference.state, loaded.function)
+        # The candidate may share the reference's tensors.
+        parameters.assign_state(self.reference.initial_state, self.reference)
+        state = parameters.matched_state(self.reference.state, loaded.function)
         initial = {k: state[k].detach().clone() for k in self.reference.initial_state if k in state}
         return replace(loaded, state=state, initial_state=initial)
 
@@ -184,12 +177,12 @@ class Referee:
 
         So it runs with its own values first, and if that fails, with the reference's.
         """
-        if names := differing_state(self.reference, self.candidate):
+        if names := parameters.differing_state(self.reference, self.candidate):
             with suppress(WrongResultError, UnsupportedError):
                 self.trials.on_given_inputs("on the problem's inputs")
                 return
             values = self.reference.state | self.reference.initial_state
-            assign_state({name: values[name] for name in names}, self.candidate)
+            parameters.assign_state({name: values[name] for name in names}, self.candidate)
         self.trials.on_given_inputs("on the problem's inputs")
 
     def _try_unwritten_memory(self) -> OperatorRecorder | None:
@@ -205,9 +198,9 @@ class Referee:
         return operators
 
     def _try_other_parameters(self) -> None:
-        names = constant_state(self.reference, self.candidate)
+        names = parameters.constant_state(self.reference, self.candidate)
         if names and self.options.domain != "given":
-            with randomized(names, self.reference, self.candidate):
+            with parameters.randomized(names, self.reference, self.candidate):
                 when = f"with other values in {', '.join(names)}"
                 self.trials.on_given_inputs(when, "parameters")
 

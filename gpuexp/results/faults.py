@@ -18,13 +18,3 @@ def keeping_fault(record: Record) -> Iterator[None]:
             for name, value in error.fields.items()
         }
         raise
-
-
-@contextmanager
-def faults_of(source: str) -> Iterator[None]:
-    """Names the user's file as the source of a fault that names none."""
-    try:
-        yield
-    except FaultError as error:
-        error.fields.setdefault("source", source)
-        raise

@@ -4,13 +4,11 @@ A problem is a reference and its inputs, in KernelBench's form or as two functio
 """
 
 import inspect
-import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -82,7 +80,15 @@ def load_problem(
         if not takes_any:
             kind = "keyword of make_inputs, or constant," if is_functions else "constant"
             raise UserCodeError(unknown_size(source.label, name, [*keywords, *constants], kind))
-    construct = partial(_construct, module, device, dtype, seed)
+
+    def construct(model_class: Function, /, **keywords: Any) -> Function:
+        """Builds as KernelBench does: on the host and from one seed, for equal parameters."""
+        seed_generators(seed, device)
+        arguments = _moved(getattr(module, "get_init_inputs", list)(), device, dtype)
+        seed_generators(seed, device)
+        model: Function = model_class(*arguments, **keywords)
+        return model.to(device, dtype) if isinstance(model, torch.nn.Module) else model
+
     numbers = _numbers({name: getattr(module, name, None) for name in constants})
     if is_functions:
         given = {k: size for k, size in sizes.items() if k in keywords or k not in constants}
@@ -129,24 +135,6 @@ def takes_any_keyword(function: Function) -> bool:
         return True
 
 
-def _construct(
-    problem: ModuleType,
-    device: torch.device,
-    dtype: torch.dtype,
-    seed: int,
-    model_class: Function,
-    /,
-    **keywords: Any,
-) -> Function:
-    """Builds a model as KernelBench does: on the host and from one seed, for equal parameters."""
-    seed_generators(seed, device)
-    arguments: Sequence[Any] = getattr(problem, "get_init_inputs", list)()
-    arguments = map_tensors(partial(_moved, device=device, dtype=dtype), arguments)
-    seed_generators(seed, device)
-    model: Function = model_class(*arguments, **keywords)
-    return model.to(device, dtype) if isinstance(model, torch.nn.Module) else model
-
-
 def _on_device(make: Function, device: torch.device, dtype: torch.dtype | None) -> object:
     """Creates the inputs on the device if possible, since gigabytes take seconds on the host."""
     inputs = None
@@ -154,12 +142,11 @@ def _on_device(make: Function, device: torch.device, dtype: torch.dtype | None) 
         # This fails if the code calls .numpy(), or passes a CPU generator.
         with suppress(TypeError, RuntimeError), device:
             inputs = make()
-    inputs = make() if inputs is None else inputs
-    return map_tensors(partial(_moved, device=device, dtype=dtype), inputs)
+    return _moved(make() if inputs is None else inputs, device, dtype)
 
 
-def _moved(tensor: torch.Tensor, device: torch.device, dtype: torch.dtype | None) -> torch.Tensor:
-    return tensor.to(device, dtype if tensor.is_floating_point() else None)
+def _moved(tree: object, device: torch.device, dtype: torch.dtype | None) -> Any:
+    return map_tensors(lambda one: one.to(device, dtype if one.is_floating_point() else None), tree)
 
 
 def built_in_candidate(name: str, problem: Problem, args: Mapping[str, Any]) -> Implementation:
@@ -168,13 +155,6 @@ def built_in_candidate(name: str, problem: Problem, args: Mapping[str, Any]) -> 
         return reference
     with blamed_on("torch.compile", "to start"):
         return Implementation("torch.compile", torch.compile(reference.function, **args))
-
-
-def named_candidate(name: str, problem: Problem, args: Mapping[str, Any]) -> Implementation:
-    """Loads a candidate that is named as module.function."""
-    with blamed_on(name, "while it was imported"):
-        found = pkgutil.resolve_name(name)
-    return as_candidate(name, found, problem, args)
 
 
 def candidate_in_file(

@@ -102,7 +102,10 @@ def blamed_on(label: str, when: str, path: Path | None = None) -> Iterator[None]
     """Turns an exception into a UserCodeError that says whose code failed, where and when."""
     try:
         yield
-    except (UserCodeError, UnsupportedError, MemoryError):
+    except UserCodeError as error:
+        error.fields.setdefault("source", label)
+        raise
+    except (UnsupportedError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
         if type(error).__name__ == "OutOfMemoryError":  # torch's, which has its own status

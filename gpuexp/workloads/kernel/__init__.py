@@ -8,14 +8,7 @@ from gpuexp.errors import ConfigError
 from gpuexp.referee.loading.nvcc import CudaFile
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import at_least, between, key, not_blank, one_of, positive
-from gpuexp.workloads.kernel import findings
-from gpuexp.workloads.kernel.files import (
-    cases_of,
-    check_files,
-    cuda_file_of,
-    function_named,
-    is_of_a_suite,
-)
+from gpuexp.workloads.kernel import files, findings
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
 from gpuexp.workloads.spec import BuiltInWorkload, WorkloadSpec, rules_in
 
@@ -87,7 +80,7 @@ class Kernel(BuiltInWorkload):
         return WorkloadSpec(
             metrics=list(OF_KERNELS),
             incidental_keys=["tolerance", "domain", "seeds"],
-            functions=function_named(self.candidate),
+            functions=files.function_named(self.candidate),
             preload=["torch._dynamo"] if self.candidate == "compile" else [],
             conditions=conditions,
             remedies=_REMEDIES,
@@ -97,14 +90,14 @@ class Kernel(BuiltInWorkload):
         )
 
     def cases(self, folders: Sequence[str]) -> list[Option]:
-        return cases_of(vars(self), folders)
+        return files.cases_of(vars(self), folders)
 
     def keeps_cudnn_tf32(self, folders: Sequence[str]) -> bool:
         """The suites do, and so does every baseline that is published for them."""
-        return is_of_a_suite(str(self.problem), folders)
+        return files.is_of_a_suite(str(self.problem), folders)
 
     def cuda_file(self, folders: Sequence[str]) -> CudaFile | None:
-        return cuda_file_of(vars(self), folders)
+        return files.cuda_file_of(vars(self), folders)
 
     def complete(self, folders: Sequence[str], typed: Option | None, back_to_back: bool) -> Option:
         if self.problem is None:
@@ -117,5 +110,5 @@ class Kernel(BuiltInWorkload):
                 "workload=kernel needs workload.candidate: a file with ModelNew, a .cu file, "
                 "module.function, compile or reference."
             )
-        check_files(vars(self), folders, typed)
+        files.check_files(vars(self), folders, typed)
         return {}

@@ -1,6 +1,7 @@
 """Loads a problem and its candidate, for the paired driver."""
 
 import ctypes
+import pkgutil
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -16,29 +17,18 @@ from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
 from gpuexp.hardware.cuda.device import capability_of
 from gpuexp.hardware.host.system import keep_freed_memory
 from gpuexp.referee.calls import Caller
-from gpuexp.referee.guards import TorchSettings
-from gpuexp.referee.inputs import Inputs
 from gpuexp.referee.judging.structure import as_tensors
+from gpuexp.referee.loading import problems
 from gpuexp.referee.loading.builds import own_build_folder
 from gpuexp.referee.loading.cuda_function import CudaFunction
 from gpuexp.referee.loading.definitions import Definition, load_solution
 from gpuexp.referee.loading.folders import BUILT_IN_CANDIDATES, file_and_function, find_path
 from gpuexp.referee.loading.gpu_mode import load_task
 from gpuexp.referee.loading.listed import listed_file
-from gpuexp.referee.loading.problems import (
-    Function,
-    Implementation,
-    Problem,
-    built_in_candidate,
-    candidate_in_file,
-    keywords_of,
-    load_problem,
-    named_candidate,
-)
+from gpuexp.referee.loading.problems import Function, Implementation, Problem
 from gpuexp.referee.loading.source import Source, blamed_on
 from gpuexp.referee.parameters import state_of
 from gpuexp.referee.referee import CheckOptions, Referee
-from gpuexp.results.faults import faults_of
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Settings
 from gpuexp.workloads.base import Context
@@ -94,8 +84,7 @@ class Pair:
 
     def call_unjudged(self) -> None:
         """Calls the candidate alone, for a tool under which every kernel is slow."""
-        device, when = self.context.device, "on the problem's inputs"
-        caller = Caller(device, Inputs(self.problem, device), TorchSettings(device))
+        caller, when = Caller(self.problem, self.context.device), "on the problem's inputs"
         with self.builds:
             candidate, draw = self.load_candidate(), caller.inputs.draw(self.context.seed)
             outputs = as_tensors(caller.call(candidate, draw, when))
@@ -129,24 +118,26 @@ def build(keys: Kernel, context: Context) -> Pair:
         for name in ("libcuda.so.1", f"libcublas.so.{major}", f"libcublasLt.so.{major}"):
             with suppress(OSError):  # torch has loaded them, and this lets the file call them
                 ctypes.CDLL(name, ctypes.RTLD_GLOBAL)
-        with faults_of(label):
+        with blamed_on(label, "to build"):
             library, kernels = cuda_file.build(capability_of(context.device))
             sources[1:] = cuda_file.files()
     builds = own_build_folder("problem", sources[0].path, sources[0].digest, keys.sizes)
-    with builds, faults_of(sources[0].label), blamed_on(sources[0].label, "while it was read"):
+    with builds, blamed_on(sources[0].label, "while it was read"):
         problem = _load_problem(sources[0], keys, context, resolved)
 
-    @faults_of(label)
+    @blamed_on(label, "to load")
     def load_candidate() -> Implementation:
         if cuda_file:
             return Implementation(label, CudaFunction(cuda_file, library, problem))
         if candidate in BUILT_IN_CANDIDATES:
-            return built_in_candidate(candidate, problem, keys.args)
+            return problems.built_in_candidate(candidate, problem, keys.args)
         if not in_file:
-            return problem.adapt(named_candidate(candidate, problem, keys.args))
+            with blamed_on(label, "while it was imported"):
+                found = pkgutil.resolve_name(candidate)
+            return problem.adapt(problems.as_candidate(label, found, problem, keys.args))
         if label.endswith(".json"):
             return load_solution(sources[1], problem, keys.args)
-        return problem.adapt(candidate_in_file(sources[1], in_file[1], problem, keys.args))
+        return problem.adapt(problems.candidate_in_file(sources[1], in_file[1], problem, keys.args))
 
     def report(record: Record) -> None:
         add_resources(kernels, record)
@@ -165,12 +156,13 @@ def _load_problem(source: Source, keys: Kernel, context: Context, resolved: Sett
     if source.path.suffix == ".json":
         return Definition(source, sizes, device).problem
     with_shape = partial(with_sizes_of_shape, context=context, resolved=resolved)
-    return load_problem(source, sizes, device, context.dtype, context.seed, with_shape)
+    return problems.load_problem(source, sizes, device, context.dtype, context.seed, with_shape)
 
 
 def with_sizes_of_shape(make_inputs: Function, context: Context, resolved: Settings) -> Function:
     """As a custom factory gets them. `resolved` is given the keys of `shape` that it takes."""
-    parameters = set(keywords_of(make_inputs, skip=2)) - set(getattr(make_inputs, "keywords", ()))
+    bound = getattr(make_inputs, "keywords", ())
+    parameters = set(problems.keywords_of(make_inputs, skip=2)) - set(bound)
     sizes, taken = sizes_for(parameters, context)
     resolved |= taken
     sizes |= {"shape": context.shape()} if "shape" in parameters else {}
