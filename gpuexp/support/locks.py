@@ -5,10 +5,10 @@ import fcntl
 import json
 import os
 import platform
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Self, TypedDict, cast
+from typing import TypedDict, cast
 
 import psutil
 
@@ -27,7 +27,7 @@ class Holder(TypedDict, total=False):
     since: str
 
 
-class LockFile:
+class LockFile(AbstractContextManager["LockFile"]):
     """The filelock package would not do: it has no shared lock, and names no holder."""
 
     def __init__(self, path: Path, for_all_users: bool = False) -> None:
@@ -40,9 +40,6 @@ class LockFile:
             if for_all_users:
                 os.fchmod(self._descriptor, 0o666)
         self._is_signed = False
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.release()

@@ -6,19 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.hardware.cuda import nccl
+from gpuexp.results.bandwidth import OPS
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import Check, between, key, not_blank, one_of
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, Ranks, WorkloadSpec
 
-COLLECTIVES = (
-    "all_reduce",
-    "all_gather",
-    "reduce_scatter",
-    "broadcast",
-    "reduce",
-    "all_to_all",
-    "send_recv",
-)
+# Traces may also hold gather and scatter, which have no step here.
+COLLECTIVES = tuple(op for op in OPS if op not in ("gather", "scatter"))
 REDUCTIONS = ("sum", "product", "min", "max")
 _SPELLINGS = {
     "op": {op.replace("_", ""): op for op in COLLECTIVES},

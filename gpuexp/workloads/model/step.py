@@ -11,7 +11,6 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.workloads.attention import SDPA_BACK_ENDS
 from gpuexp.workloads.base import Context, Step
 from gpuexp.workloads.model import SIZES, Model, execution_modes, transforms
-from gpuexp.workloads.model.adapters import add_adapters
 from gpuexp.workloads.model.loaded import (
     LoadedModel,
     import_library,
@@ -162,7 +161,7 @@ def _load(keys: Model, context: Context) -> LoadedModel:
     load = {HF: _from_hub, TIMM: from_timm, TORCHVISION: from_torchvision, OWN: from_function}
     loaded = load[library](name, keys, context)
     if keys.lora:
-        add_adapters(loaded.module, keys, weight_dtype(keys, context))
+        transforms.add_adapters(loaded.module, keys, weight_dtype(keys, context))
         if library != HF:  # whose weights were built in their final dtype
             cast_weights(loaded.module, weight_dtype(keys, context), context.dtype)
     loaded.module.train(keys.is_training)

@@ -1,4 +1,4 @@
-"""Transforms for any model: channels-last layout, batch-norm calibration and checkpointing."""
+"""Transforms for any model: adapters, channels last, batch-norm calibration, checkpointing."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,12 +12,36 @@ from torch.utils.checkpoint import checkpoint
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.private_torch import map_tensors
-from gpuexp.workloads.model.loaded import LoadedModel
+from gpuexp.support.words import gist
+from gpuexp.workloads.model import Model
+from gpuexp.workloads.model.loaded import LoadedModel, import_library
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 # Fewer values than this give no usable variance for a channel.
 _MIN_VALUES = 16
+
+
+def add_adapters(module: Any, keys: Model, dtype: torch.dtype) -> None:
+    """Adds LoRA adapters of this dtype with peft, and freezes every other weight."""
+    peft = import_library("peft")
+    # GPT-2's linear layers hold their weights transposed.
+    is_transposed = any(type(one).__name__ == "Conv1D" for one in module.modules())
+    config = peft.LoraConfig(
+        r=keys.lora,
+        target_modules=list(keys.lora_targets or ()) or "all-linear",
+        fan_in_fan_out=is_transposed,
+    )
+    try:
+        peft.inject_adapter_in_model(config, module)
+    except ValueError as error:
+        raise UnsupportedError(
+            f"peft cannot add adapters to {keys.source}: {gist(str(error))} "
+            "Name its layers with 'workload.lora_targets=[NAME,NAME]'."
+        ) from None
+    for parameter in module.parameters():
+        if parameter.requires_grad:
+            parameter.data = parameter.data.to(dtype)
 
 
 def to_channels_last(loaded: LoadedModel) -> None:

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from gpuexp.errors import ConfigError
+from gpuexp.results.record import Record
 from gpuexp.results.stored import Option
 from gpuexp.support.credentials import is_secret, is_secret_key, learn
 from gpuexp.support.keys import key, not_blank
 from gpuexp.support.words import did_you_mean
 from gpuexp.workloads.base import Context
-from gpuexp.workloads.program.findings import REMEDIES, steps_found
 from gpuexp.workloads.program.metrics import OF_PROGRAMS
 from gpuexp.workloads.program.outputs import Outputs, compiled
 from gpuexp.workloads.spec import BuiltInWorkload, WorkloadSpec
@@ -31,6 +31,17 @@ _ONLY_A_PLACEHOLDER = re.compile(r"(?:[-+\w.]+=)?\{([A-Za-z_]\w*)\}")
 # The driver fills these in: an empty folder for the point, and the folder of gpuexp's package.
 _BUILT_IN = ("scratch", "gpuexp")
 _SHELL_OPERATORS = ("|", "||", "&&", ">", ">>", "2>&1")
+_REMEDIES = {
+    "compute_bound": "A narrower dtype in the program would be faster, as under torch.autocast.",
+    "tf32_available": 'Call torch.set_float32_matmul_precision("high"), or use torch.autocast.',
+    "power_capped": "A long job runs at this rate.",
+    "launch_gaps": 'Try a larger batch, or torch.compile with mode="reduce-overhead".',
+    "shape_ignored": "A program gets its sizes through workload.args.",
+}
+
+
+def steps_found(record: Record) -> str | None:
+    return record.method["program"]["description"] or None
 
 
 @dataclass(kw_only=True)
@@ -60,7 +71,7 @@ class Program(BuiltInWorkload):
         return WorkloadSpec(
             metrics=[*OF_PROGRAMS, *self.metrics],
             incidental_keys=["metrics", "ready"],
-            remedies=REMEDIES,
+            remedies=_REMEDIES,
             uses_inputs=False,
             needs_own_process=True,
             may_use_all_gpus=True,

@@ -10,7 +10,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from gpuexp.support.process_tree import ProcessTree
@@ -33,7 +33,7 @@ class ProgramError(Exception):
         self.status = status
 
 
-class Running:
+class Running(AbstractContextManager["Running"]):
     """`on_line` gets each line of output, in another thread.
 
     A program holds back what it writes to a pipe. With `on_terminal`, each line comes at once.
@@ -63,9 +63,6 @@ class Running:
         finally:
             os.close(theirs)
         threading.Thread(target=self._wait, daemon=True).start()
-
-    def __enter__(self) -> "Running":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.kill()
