@@ -8,16 +8,9 @@ from gpuexp.errors import ConfigError
 from gpuexp.referee.loading.nvcc import CudaFile
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import at_least, between, key, not_blank, one_of, positive
-from gpuexp.workloads.kernel.files import (
-    cases_of,
-    check_files,
-    cuda_file_of,
-    function_named,
-    is_of_a_suite,
-)
-from gpuexp.workloads.kernel.findings import FINDINGS
+from gpuexp.workloads.kernel import files, findings
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
-from gpuexp.workloads.spec import BuiltInWorkload, WorkloadSpec
+from gpuexp.workloads.spec import BuiltInWorkload, WorkloadSpec, rules_in
 
 PAIRED_DRIVER = "gpuexp.measuring.drivers.paired.PairedDriver"
 _DOMAINS = {
@@ -44,18 +37,16 @@ _REMEDIES = {
 
 @dataclass(kw_only=True)
 class Kernel(BuiltInWorkload):
-    findings = FINDINGS
+    findings = rules_in(findings)
 
     problem: str | None = key(
         "A Python file with a reference and its inputs, a suite's problem, or a folder of either",
         not_blank,
-        default=None,
         role="subject",
     )
     candidate: str | None = key(
         "A .py, .cu or solution's .json file, a folder, module.function, compile or reference",
         not_blank,
-        default=None,
         role="subject",
     )
     sizes: dict[str, Any] = key(
@@ -65,9 +56,7 @@ class Kernel(BuiltInWorkload):
     args: dict[str, Any] = key("The candidate's keywords, constants or macros", default={})
     backward: bool = key("A call also computes the gradients, which are checked too", default=False)
     tolerance: float | None = key(
-        "The most rel_error allowed; null takes it from the reference's own error",
-        at_least(0),
-        default=None,
+        "The most rel_error allowed; null takes it from the reference's own error", at_least(0)
     )
     domain: str = key(
         "The values tried: any, same_sign, same_size, or only those given",
@@ -77,12 +66,8 @@ class Kernel(BuiltInWorkload):
     seeds: int = key(
         "Draws of the problem's own inputs before the timing", between(1, 1000), default=2
     )
-    flops: float | None = key(
-        "Operations per call; null counts the reference's", positive, default=None
-    )
-    bytes: float | None = key(
-        "Bytes per call; null counts the least for the reference", positive, default=None
-    )
+    flops: float | None = key("Operations per call; null counts the reference's", positive)
+    bytes: float | None = key("Bytes per call; null counts the least for the reference", positive)
 
     def spec(self) -> WorkloadSpec:
         conditions = {}
@@ -95,7 +80,7 @@ class Kernel(BuiltInWorkload):
         return WorkloadSpec(
             metrics=list(OF_KERNELS),
             incidental_keys=["tolerance", "domain", "seeds"],
-            functions=function_named(self.candidate),
+            functions=files.function_named(self.candidate),
             preload=["torch._dynamo"] if self.candidate == "compile" else [],
             conditions=conditions,
             remedies=_REMEDIES,
@@ -105,14 +90,14 @@ class Kernel(BuiltInWorkload):
         )
 
     def cases(self, folders: Sequence[str]) -> list[Option]:
-        return cases_of(vars(self), folders)
+        return files.cases_of(vars(self), folders)
 
     def keeps_cudnn_tf32(self, folders: Sequence[str]) -> bool:
         """The suites do, and so does every baseline that is published for them."""
-        return is_of_a_suite(str(self.problem), folders)
+        return files.is_of_a_suite(str(self.problem), folders)
 
     def cuda_file(self, folders: Sequence[str]) -> CudaFile | None:
-        return cuda_file_of(vars(self), folders)
+        return files.cuda_file_of(vars(self), folders)
 
     def complete(self, folders: Sequence[str], typed: Option | None, back_to_back: bool) -> Option:
         if self.problem is None:
@@ -125,5 +110,5 @@ class Kernel(BuiltInWorkload):
                 "workload=kernel needs workload.candidate: a file with ModelNew, a .cu file, "
                 "module.function, compile or reference."
             )
-        check_files(vars(self), folders, typed)
+        files.check_files(vars(self), folders, typed)
         return {}
