@@ -8,11 +8,9 @@ sweep:
   policy: {name: sustained, settle_s: 1, window_s: 1.5}
 
 arms:
+  # The operators of these were looked at while the formula was made.
   gpt2_train: {workload: {source: "hf:openai-community/gpt2", task: train}, shape.batch: 8}
   bert_train: {workload: {source: "hf:google-bert/bert-base-uncased", task: train}, shape.batch: 32}
-  llama_train:
-    workload: {source: "hf:meta-llama/Llama-3.2-1B", task: train, config.num_hidden_layers: 4}
-    shape: {batch: 1, tokens: 2048}
   llama_prefill:
     workload: {source: "hf:meta-llama/Llama-3.2-1B", task: prefill}
     shape: {batch: 8, tokens: 2048}
@@ -26,8 +24,6 @@ arms:
   convnext_forward:
     workload: {source: "timm:convnext_base", channels_last: true}
     shape.batch: 128
-  # No kernel or time of the steps below was looked at while the model was built.
-  whisper_train: {workload: {source: "hf:openai/whisper-tiny", task: train}, shape.batch: 32}
   mistral_prefill:
     workload: {source: "hf:mistralai/Mistral-7B-v0.1", task: prefill}
     shape: {batch: 2, tokens: 4096}
@@ -37,11 +33,38 @@ arms:
   llama2_decode:
     workload: {source: "hf:meta-llama/Llama-2-7b-hf", task: decode, execution: graph}
     shape: {batch: 16, tokens: 2048}
-  lora_train:
-    workload: {source: "hf:meta-llama/Llama-3.1-8B", task: train, lora: 16}
-    shape.tokens: 2048
   swin_train: {workload: {source: "timm:swin_base_patch4_window7_224", task: train}, shape.batch: 128}
-  efficientnet_train:
-    workload: {source: "torchvision:efficientnet_b4", task: train, channels_last: true}
-    shape.batch: 64
-  regnet_forward: {workload.source: "torchvision:regnet_y_8gf", shape.batch: 256}
+  # These were chosen after the formula and the calibration were fixed.
+  blind_llama_train:
+    workload: {source: "hf:meta-llama/Llama-3.2-1B", task: train}
+    shape: {batch: 4, tokens: 2048}
+  blind_t5_train:
+    workload: {source: "hf:google-t5/t5-small", task: train}
+    shape: {batch: 64, tokens: 512}
+  blind_deit_train:
+    workload: {source: "timm:deit3_base_patch16_224", task: train}
+    shape.batch: 256
+    dtype: fp16
+  blind_vgg_train: {workload: {source: "torchvision:vgg16_bn", task: train}, shape.batch: 128, dtype: fp16}
+  blind_mobilenet_train:
+    workload: {source: "torchvision:mobilenet_v2", task: train, channels_last: true}
+    shape.batch: 384
+  blind_llama8b_prefill:
+    workload: {source: "hf:meta-llama/Llama-3.1-8B", task: prefill}
+    shape: {batch: 1, tokens: 8192}
+    dtype: fp16
+  blind_gpt2_prefill:
+    workload: {source: "hf:openai-community/gpt2-medium", task: prefill}
+    shape: {batch: 32, tokens: 1024}
+  blind_llama8b_decode:
+    workload: {source: "hf:meta-llama/Llama-3.1-8B", task: decode, execution: graph}
+    shape: {batch: 96, tokens: 1024}
+  blind_gpt2_decode:
+    workload: {source: "hf:openai-community/gpt2-large", task: decode, execution: graph}
+    shape: {batch: 64, tokens: 512}
+    dtype: fp16
+  blind_densenet_forward: {workload.source: "torchvision:densenet121", shape.batch: 256}
+  blind_regnet_forward:
+    workload: {source: "torchvision:regnet_y_8gf", channels_last: true}
+    shape.batch: 256
+    dtype: fp16
