@@ -13,7 +13,12 @@ from torch.utils import checkpoint
 from gpuexp.counting.attention import SDPA
 from gpuexp.counting.call import UncountableError
 from gpuexp.counting.operations import FORMULAS, Operations
-from gpuexp.hardware.cuda.private_torch import DispatchMode, intercepted, running_autograd_node
+from gpuexp.hardware.cuda.private_torch import (
+    DispatchMode,
+    intercepted,
+    is_composite,
+    running_autograd_node,
+)
 
 _ENGINE_ENTRIES = (torch.autograd.backward.__code__, torch.autograd.grad.__code__)
 
@@ -26,7 +31,6 @@ class CountingMode(DispatchMode):
         self.operations = Operations(device)
         # Why an operator was refused. It is kept, since the step may catch the error.
         self.refusal = ""
-        self._undecomposable: set[object] = set()
 
     def run_operator(self, func: Any, args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
@@ -45,13 +49,12 @@ class CountingMode(DispatchMode):
             raise UncountableError(self.refusal)
         if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
             return NotImplemented  # the subclass then calls the operators that really run
-        may_decompose = func not in self._undecomposable and func.namespace == "aten"
+        may_decompose = func.namespace == "aten" and is_composite(func)
         if may_decompose and func.overloadpacket.__name__ not in FORMULAS:
             decompose = self.operations.attention_calls.run if func is SDPA else func.decompose
             with self:  # under inference_mode, linear and matmul arrive undecomposed
                 if (result := decompose(*args, **kwargs)) is not NotImplemented:
                     return result
-            self._undecomposable.add(func)
         return self.run_operator(func, args, kwargs)
 
 

@@ -28,8 +28,6 @@ _LONGEST_ROW, _LONGEST_COLUMN, _LONGEST_NORM_COLUMN = 2**12, 2**17, 2**16
 
 
 def describe(func: Any, args: Any, kwargs: Any, result: Any, devices: Any) -> list[Operator]:
-    if func is torch.ops.aten._local_scalar_dense.default:
-        return [SYNC] if GPU in devices else []
     call = Call.of(func, args, kwargs, result, False)
     found: Iterable[Operator] = _operators(call)
     syncs: list[Operator] = []

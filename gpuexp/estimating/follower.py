@@ -59,7 +59,7 @@ _NOT_THE_USERS = re.compile(
 
 @cache
 def _fake_gpu() -> FakeGpu:
-    return runtime.install(FakeGpu(describe))
+    return runtime.install(FakeGpu(describe, SYNC))
 
 
 def follow(config: Config, has_flash_attention: bool) -> StepWork:
@@ -110,7 +110,7 @@ def _follow(gpu: FakeGpu, config: Config, stack: ExitStack) -> StepWork:
         step.run()
         if gpu.allocated_bytes == before_bytes:
             break
-    if gpu.unwritten or not gpu.log:
+    if gpu.unwritten or not set(gpu.log) - {SYNC}:
         gpu.log.append(Operator(OPAQUE, 0, name="work outside torch's operators on the GPU"))
     counts = Counter(one for one in gpu.log if ranks or one.kind not in COLLECTIVES)
     fused = {one: n for one, n in counts.items() if one.is_compiled and not one.variant}

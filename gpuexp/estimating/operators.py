@@ -63,7 +63,7 @@ class Operator(NamedTuple):
 
 
 # The host waits here until the GPU has done all that came before.
-SYNC = Operator("elementwise", 0, name="sync")
+SYNC = Operator("elementwise", 0, kernels=0, name="sync")
 
 
 @dataclass

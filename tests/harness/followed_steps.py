@@ -100,3 +100,22 @@ def transposed_mask(device, dtype):
     """As T5's position bias is. No fused kernel takes it."""
     x, mask = (torch.randn(2, 8, 256, n, device=device, dtype=dtype) for n in (64, 256))
     return lambda: functional.scaled_dot_product_attention(x, x, x, mask.mT)
+
+
+def loss_under_autocast(device, dtype):
+    logits = torch.randn(4096, 1024, device=device, dtype=dtype)
+    labels = torch.zeros(4096, device=device, dtype=torch.int64)
+    return torch.autocast("cuda", dtype)(lambda: functional.cross_entropy(logits, labels))
+
+
+def short_kernels_then_a_product(device, dtype, wait):
+    small, large = (torch.randn(n, n, device=device, dtype=dtype) for n in (512, 16384))
+    waits = {"item": lambda: small[0, 0].item(), "copy": small.cpu, "none": tuple}
+    waits["synchronize"] = torch.cuda.synchronize
+
+    def step():
+        for _ in range(100):
+            small.neg_()
+        return large @ large, waits[wait]()
+
+    return step

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -62,6 +62,13 @@ def operator_parameters(operator: Any) -> tuple[dict[str, Any], frozenset[str]]:
     parameters = operator._schema.arguments
     written = (p.name for p in parameters if p.alias_info and p.alias_info.is_write)
     return {p.name: p.default_value for p in parameters}, frozenset(written)
+
+
+@cache
+def is_composite(operator: Any) -> bool:
+    """Whether it only calls other operators. Some, such as silu_backward, have a kernel as well."""
+    has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, operator.name())
+    return has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU")
 
 
 @contextmanager

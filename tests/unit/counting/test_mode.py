@@ -44,3 +44,21 @@ def test_work_that_cannot_be_counted_is_named_though_the_step_catches_the_error(
         return x @ x
 
     assert count(step)[1] == "The work in cond is not known."
+
+
+def test_operator_with_a_kernel_of_its_own_is_not_decomposed():
+    x, names = torch.ones(4, 2, requires_grad=True), []
+
+    def step():
+        normalized = torch.nn.functional.batch_norm(x, None, None, training=True)
+        torch.nn.functional.silu(normalized).sum().backward()
+
+    observe(step, CPU, lambda call, *_: names.append(call.name))
+    assert {"native_batch_norm", "silu_backward"} <= set(names)
+
+
+def test_cudnn_does_not_search_again_in_a_programs_counted_step(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    with counting_flops(CPU) as counted:
+        assert not torch.backends.cudnn.benchmark
+    assert counted["precision"]["cudnn_benchmark"]

@@ -5,9 +5,11 @@ from collections import Counter
 
 import pytest
 
+from gpuexp.estimating.calibration import FACTORY
 from gpuexp.estimating.cards import card_models, model_named
 from gpuexp.estimating.estimates import estimate, estimate_point
 from gpuexp.estimating.following import follower
+from gpuexp.estimating.operators import LAUNCH_S
 from gpuexp.planning.building import build_plan
 from harness.architectures import saved
 from harness.paths import ROOT
@@ -196,3 +198,55 @@ def test_channels_stay_last_through_convolutions(follow, is_last):
 def test_crash_costs_only_its_own_point(follow):
     assert "crashed" in follow(own("one_liner", which="crash"), True).why_not
     assert calls_by_key(follow(config_of("workload=gemm", "dtype=fp8"), True)) == {"matmul fp8": 1}
+
+
+def test_loss_under_autocast_converts_its_logits_once(follow):
+    """cross_entropy names log_softmax's dtype, which autocast then leaves alone."""
+    [account] = follow(own("loss_under_autocast"), True).accounts
+    assert sum(count for one, count in account.items() if one.name == "_to_copy") == 1
+
+
+@pytest.mark.parametrize("wait", ["item", "copy", "synchronize"])
+def test_gpu_is_idle_after_a_wait_while_the_host_launches_short_kernels(follow, wait):
+    def time_s(wait):
+        work = follow(own("short_kernels_then_a_product", wait=wait), True)
+        return estimate("", work, H100).time_s
+
+    assert time_s(wait) - time_s("none") == pytest.approx(100 * LAUNCH_S[1], rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("call", "options", "expected"),
+    [
+        ("mul 4096x1024 1024", {}, [("strided", 0)]),
+        ("Tensor.contiguous 8x64x32x128/0213", {}, [("strided", 0)]),
+        ("Tensor.contiguous 1024x1024/10", {}, [("transposing", 0)]),
+        ("silu 4096x1024", {"backward": True}, [("elementwise", 0)]),
+        ("sum 8192x1024", {"dim": 0}, [("column_reduction", 8192)]),
+        ("sum 8192x1024", {"dim": -1}, [("reduction", 1024)]),
+        ("sum 8192x1024", {}, [("reduction", 4096)]),
+        ("softmax 8192x64", {"dim": 1}, [("narrow_softmax", 64)]),
+        ("softmax 8192x64", {"dim": 1, "backward": True}, [("elementwise", 0)]),
+        ("batch_norm 64x32x8x8 32 32", {}, [("batch_norm_inference_nchw", 64)]),
+        ("batch_norm 64x32x8x8 32 32", {"training": True}, [("batch_norm_bf16_nchw", 4096)]),
+        ("group_norm 64x32x8x8", {"num_groups": 8}, [("batch_norm_bf16_nchw", 256)]),
+        (
+            "layer_norm 8192x64 weight=64",
+            {"normalized_shape": "[64]", "backward": True},
+            [("layer_norm_backward", 64), ("layer_norm_weights", 8192)],
+        ),
+    ],
+)
+def test_operator_gets_the_kind_and_the_rows_of_its_kernels(follow, call, options, expected):
+    given = (f"workload.args.{key}={value}" for key, value in options.items())
+    named = f"workload.factory={FACTORY}", f"workload.args.call='{call}'"
+    [account] = follow(config_of("workload=custom", "dtype=bf16", *named, *given), True).accounts
+    assert [(one.kind, one.row) for one in account] == expected
+
+
+@pytest.mark.parametrize("is_last", [False, True])
+def test_convolution_needs_a_workspace_unless_its_channels_are_last(follow, is_last):
+    call = "workload.args.call='conv2d 64x64x64x64 64x64x3x3'", "workload.args.padding=1"
+    named = f"workload.factory={FACTORY}", f"workload.args.channels_last={is_last}"
+    work = follow(config_of("workload=custom", "dtype=bf16", *named, *call), True)
+    assert work.peak_memory_bytes == pytest.approx((64 if is_last else 128) * MIB, rel=0.01)

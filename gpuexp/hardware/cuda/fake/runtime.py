@@ -73,7 +73,7 @@ def install(gpu: FakeGpu) -> FakeGpu:
     torch._C._set_only_lift_cpu_tensors(True)  # or torch.tensor() would copy beneath the mode
     _Graph.gpu, vars(gpu)["_library"] = gpu, operators.install(gpu)
     _disguise_tensors(gpu)
-    inert = "_lazy_init init synchronize set_device empty_cache reset_peak_memory_stats stream "
+    inert = "_lazy_init init set_device empty_cache reset_peak_memory_stats stream "
     inert += "current_stream default_stream set_stream get_rng_state set_rng_state"
     answers = {
         **dict.fromkeys(inert.split(), _Inert()),
@@ -85,6 +85,7 @@ def install(gpu: FakeGpu) -> FakeGpu:
     }
     cuda = vars(torch.cuda)
     cuda |= {name: partial(lambda a, *_, **__: a, answer) for name, answer in answers.items()}
+    cuda.update(synchronize=lambda *_, **__: gpu.wait_for(GPU))
     cuda.update(Stream=_Inert, Event=_Inert, device=_Inert, CUDAGraph=_Graph)
     cuda.update(graph=_Graph.capturing, is_current_stream_capturing=lambda: gpu.is_capturing)
     vars(torch.cuda.nvtx).update(range_push=_Inert(), range_pop=_Inert())
@@ -148,6 +149,7 @@ def _disguise_tensors(gpu: FakeGpu) -> None:
         return _BASE.to(tensor, target, dtype, copy=copy, memory_format=layout)
 
     def read(name: str, tensor: torch.Tensor, **kwargs: Any) -> Any:
+        gpu.wait_for(device(tensor))
         with _disable_current_modes():
             if not gpu.is_known(tensor):
                 tensor = torch.tensor(gpu.guess(tensor), dtype=tensor.dtype).expand(tensor.shape)
@@ -156,6 +158,7 @@ def _disguise_tensors(gpu: FakeGpu) -> None:
     def item(tensor: torch.Tensor) -> Any:
         if gpu.guess is torch.Tensor.is_floating_point or gpu.is_known(tensor):
             return _BASE.item(tensor)
+        gpu.wait_for(device(tensor))
         return _UnknownNumber(gpu.guess(torch.empty(0, device=CPU)))
 
     replacements = {

@@ -7,7 +7,6 @@ they have no values, which a model needs for its masks and positions.
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +17,7 @@ from gpuexp.hardware.cuda.private_torch import (
     DispatchMode,
     flatten_tree,
     inner_tensors,
+    is_composite,
     map_tensors,
     operator_parameters,
     running_backward_id,
@@ -35,11 +35,14 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
 class FakeGpu(DispatchMode):
-    """`describe` is given an operator, its arguments, result and devices, and says what to log."""
+    """`describe` is given an operator, its arguments, result and devices, and says what to log.
 
-    def __init__(self, describe: Callable[..., list[Any]]) -> None:
+    `sync` is logged where the host waits for the GPU.
+    """
+
+    def __init__(self, describe: Callable[..., list[Any]], sync: Any) -> None:
         super().__init__()
-        self._describe, self.log = describe, list[Any]()
+        self._describe, self._sync, self.log = describe, sync, list[Any]()
         # By a storage's id.
         self._devices, self._sizes = dict[int, torch.device](), dict[int, int]()
         self._values: dict[int, torch.UntypedStorage] = {}
@@ -75,6 +78,9 @@ class FakeGpu(DispatchMode):
             self._sizes[key] = size_bytes
             self.peak_bytes = max(self.peak_bytes, self.allocated_bytes)
 
+    def wait_for(self, device: torch.device) -> None:
+        self.log += [self._sync] * (device == GPU)
+
     def _free(self, key: int) -> None:
         self.resize(key, 0)
         del self._devices[key]
@@ -85,8 +91,7 @@ class FakeGpu(DispatchMode):
             return func(*args, **kwargs or {})  # DTensor finds its results' shapes in this way
         if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
             return NotImplemented  # the subclass then calls the operators that really run
-        has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
-        if has_kernel(_COMPOSITE) and not has_kernel("CPU"):  # silu_backward has both
+        if is_composite(func):
             with self:  # under inference_mode, linear and matmul arrive undecomposed
                 return func._op_dk(_COMPOSITE, *args, **kwargs or {})
         if func.is_view or func.namespace == "profiler":
@@ -113,7 +118,7 @@ class FakeGpu(DispatchMode):
             return func(*given, **named | ({"device": on} if "device" in named else {}))
 
         if func is torch.ops.aten._local_scalar_dense.default:
-            self.log += self._describe(func, args, kwargs, None, [device])
+            self.wait_for(device)
             return run(CPU, self.values_of) if is_known else self.guess(args[0])
         devices = device, *map(self.device_of, tensors)
         key, real = (func, torch.get_default_dtype(), *devices, *map(_signature, leaves)), None
