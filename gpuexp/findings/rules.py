@@ -1,30 +1,16 @@
 """Runs every rule. A rule's name is its finding's code, and it returns the message or None."""
 
 from collections.abc import Sequence
-from inspect import isfunction
-from types import ModuleType
 
 from gpuexp.findings import bounds, card, caveats, latency, placement, validity
 from gpuexp.findings.losses import LOSSES, data_starved, losses_in
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Finding
 from gpuexp.workloads.lookup import workload_of
-from gpuexp.workloads.spec import Rule
-
-
-def _rules_in(*modules: ModuleType) -> list[Rule]:
-    """Their public functions that return `str | None`, in the order of definition."""
-    return [
-        rule
-        for module in modules
-        for name, rule in vars(module).items()
-        if isfunction(rule) and rule.__module__ == module.__name__ and not name.startswith("_")
-        if rule.__annotations__["return"] == str | None
-    ]
-
+from gpuexp.workloads.spec import Rule, rules_in
 
 # Findings are listed in this order. A workload's own come straight after the most serious ones.
-RULES = _rules_in(validity, placement) + LOSSES + _rules_in(latency, card, bounds, caveats)
+RULES = rules_in(validity, placement) + LOSSES + rules_in(latency, card, bounds, caveats)
 _MOST_SERIOUS = (validity.code_changed, validity.non_finite, validity.above_peak)
 # For these, one point's message can stand for all. Any other may have several causes.
 WITH_ONE_CAUSE = {rule.__name__ for rule in RULES} - {

@@ -29,6 +29,7 @@ from gpuexp.results.record import Record
 from gpuexp.results.stored import Config, Environment, GitState, Method, components_of
 from gpuexp.support.components import TARGET_KEY
 from gpuexp.support.files import write_json
+from gpuexp.support.processes import usable_cpu_count
 from gpuexp.version import __version__
 from gpuexp.workloads.lookup import functions_of
 
@@ -86,7 +87,7 @@ def host_environment() -> Environment:
             "name": platform.node(),
             "platform": platform.platform(),
             "cpu": system.cpu_name(),
-            "cpu_count": system.usable_cpu_count(),
+            "cpu_count": usable_cpu_count(),
         },
         "versions": dict(_versions()),
         "git": _git_state(),

@@ -10,6 +10,7 @@ from gpuexp.planning.plan import Plan
 from gpuexp.policies.specs import policy_spec
 from gpuexp.results.stored import Config
 from gpuexp.support.components import TARGET_KEY
+from gpuexp.support.processes import usable_cpu_count
 from gpuexp.support.units import format_bytes, format_seconds
 from gpuexp.workloads.lookup import workload_of, workload_spec
 from gpuexp.workloads.spec import Cost
@@ -81,7 +82,7 @@ def _step_s(cost: Cost, dtype: str, on_gpu: bool, card: Card | None) -> float | 
     if cost.flops is None:
         return cost.time_s
     if not on_gpu:
-        return cost.flops / (_FLOPS_PER_CORE * (system.usable_cpu_count() or 1))
+        return cost.flops / (_FLOPS_PER_CORE * usable_cpu_count())
     if card is None:
         return None
     return cost.flops / (_SHARE_OF_PEAK * 1e12 * card.tflops.get(dtype, card.tflops["fp32"]))
@@ -89,7 +90,8 @@ def _step_s(cost: Cost, dtype: str, on_gpu: bool, card: Card | None) -> float | 
 
 def _point_s(config: Config, on_gpu: bool, step_s: float) -> float:
     spec = policy_spec(config["policy"])
-    start_s = max(_PER_GPU_POINT_S if on_gpu else _PER_CPU_POINT_S, config["rest_s"] or 0)
+    has_new_context = on_gpu and not config["share_process"]
+    start_s = max(_PER_GPU_POINT_S if has_new_context else _PER_CPU_POINT_S, config["rest_s"] or 0)
     lead_in_s = 0.0
     if on_gpu and (spec.is_continuous or not config["monitor"].get("follow_policy")):
         monitors = (monitor for monitor in config["monitor"].values() if isinstance(monitor, dict))

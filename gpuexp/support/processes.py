@@ -81,7 +81,20 @@ outlive_parent = partial(_prctl, _PR_SET_PDEATHSIG, 0)
 adopt_orphans = partial(_prctl, _PR_SET_CHILD_SUBREAPER, 1)
 
 
+def usable_cpu_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def has_spare_cores() -> bool:
     """Whether further processes can run without slowing the runner and the point."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return (cores or 1) > 2
+    return usable_cpu_count() > 2
+
+
+def is_serving(url: str) -> bool:
+    import urllib.request  # it is slow to import, and most processes never need it
+    from http.client import HTTPException
+
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with suppress(OSError, HTTPException), without_proxy.open(url, timeout=2):
+        return True
+    return False

@@ -17,10 +17,15 @@ from gpuexp.workloads.base import Context
 Rule = Callable[[Record], str | None]
 
 
-def rules_in(module: ModuleType) -> list[Rule]:
-    """Its public functions, in the order of their definition."""
-    public = (one for name, one in vars(module).items() if not name.startswith("_"))
-    return [one for one in public if isfunction(one) and one.__module__ == module.__name__]
+def rules_in(*modules: ModuleType) -> list[Rule]:
+    """Their public functions that return `str | None`, in the order of definition."""
+    return [
+        rule
+        for module in modules
+        for name, rule in vars(module).items()
+        if isfunction(rule) and rule.__module__ == module.__name__ and not name.startswith("_")
+        if rule.__annotations__["return"] == str | None
+    ]
 
 
 @dataclass(frozen=True)

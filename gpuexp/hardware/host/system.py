@@ -1,7 +1,6 @@
 """The host's CPU and memory."""
 
 import ctypes
-import os
 import platform
 import re
 from collections.abc import Iterator
@@ -34,10 +33,6 @@ def cpu_name() -> str:
 def boot_id() -> str:
     """An id that is the same for all processes that share a kernel, and so a clock."""
     return read_text(Path("/proc/sys/kernel/random/boot_id")).strip()
-
-
-def usable_cpu_count() -> int | None:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 def last_level_cache_bytes(root: Path = Path("/")) -> int | None:

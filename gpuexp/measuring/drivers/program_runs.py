@@ -3,19 +3,17 @@
 import json
 import math
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from http.client import HTTPException
 from pathlib import Path
 from typing import TypeVar
 
 from gpuexp.errors import UserCodeError
 from gpuexp.measuring.drivers.program_steps import Reports, Schedule, TimedStep, Window, usual_calls
 from gpuexp.support.files import write_atomically
+from gpuexp.support.processes import is_serving
 from gpuexp.support.units import counted
 from gpuexp.traces.capture import python_path_with_hooks
 from gpuexp.traces.injected import gpuexp_capture as protocol
@@ -225,7 +223,7 @@ class Runs:
     def _serving(self) -> Iterator[None]:
         ready, lines = self.keys.filled(self.keys.ready), list[object]()
         is_url, pattern = ready.startswith(("http://", "https://")), compiled("ready", ready)
-        if is_url and _answers(ready):
+        if is_url and is_serving(ready):
             raise ProgramError(
                 f"{ready} answers before workload.server has started, so another server would be "
                 "measured. Stop that one, or choose another port."
@@ -236,7 +234,7 @@ class Runs:
         )
         with Running(self.keys.words("server"), self.variables, log, reader, not is_url) as server:
             sign = f"{ready} did not answer" if is_url else f"no line matched '{ready}'"
-            is_ready = partial(_answers, ready) if is_url else lambda: bool(lines)
+            is_ready = partial(is_serving, ready) if is_url else lambda: bool(lines)
             if not self._wait(server, is_ready, f"The server never got ready: {sign}"):
                 raise server.failure(f"The server {server.how_it_ended} before its client ran.")
             self._server, self.startup_s = server, time.monotonic() - server.start_s
@@ -244,10 +242,3 @@ class Runs:
             server.note_host_memory()
             self.host_memory_bytes = server.host_memory_bytes
             time.sleep(self._linger_s)
-
-
-def _answers(url: str) -> bool:
-    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with suppress(OSError, HTTPException), without_proxy.open(url, timeout=2):
-        return True
-    return False

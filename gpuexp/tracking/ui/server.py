@@ -8,14 +8,13 @@ import subprocess
 import tempfile
 import threading
 import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from gpuexp.errors import ConfigError
 from gpuexp.support.credentials import redact
-from gpuexp.support.processes import kill_group, module_command, module_environment
+from gpuexp.support.processes import is_serving, kill_group, module_command, module_environment
 from gpuexp.tracking.tracker import NO_TELEMETRY, TrackingError, sqlite_uri
 
 HOST = "127.0.0.1"
@@ -66,7 +65,7 @@ def serving(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
     ):
         try:
             deadline_s = time.monotonic() + _START_LIMIT_S
-            while not _responds(port):
+            while not is_serving(f"http://{HOST}:{port}/health"):
                 if server.poll() is not None or time.monotonic() > deadline_s:
                     log.seek(0)
                     last_lines = log.read().decode(errors="replace").strip().splitlines()[-3:]
@@ -76,15 +75,6 @@ def serving(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
             yield server
         finally:
             kill_group(server.pid)
-
-
-def _responds(port: int) -> bool:
-    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        without_proxy.open(f"http://{HOST}:{port}/health", timeout=2).close()
-    except OSError:
-        return False
-    return True
 
 
 def _end_with_parent() -> None:
