@@ -153,6 +153,16 @@ class CardModel:
         total_s, product_s = count * (latency_s + busy_s), count * compute_s * one.is_product
         return Times(total_s, product_s, rates.throttle, bound, count * least_s)
 
+    def taking(self, one: Operator, time_s: float) -> Operator:
+        """With so much work for the SMs that it takes this long, if its bytes alone do not."""
+        rates = self.rates(one.kind)
+        if rates.rate == math.inf:
+            return one
+        latency_s = rates.latency_us / 1e6
+        memory_s = self._times(one, 1, 1, True).total_s - latency_s
+        rest = max(time_s - latency_s, memory_s) ** _OVERLAP - memory_s**_OVERLAP
+        return one._replace(work=rest ** (1 / _OVERLAP) * rates.rate * 1e12)
+
     def step_times(
         self, counts: Mapping[Operator, float], run_s: float, is_cached: bool = True
     ) -> dict[Operator, Times]:

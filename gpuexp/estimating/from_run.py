@@ -75,7 +75,7 @@ def _work_of(record: Record, source: CardModel) -> StepWork:
     loaded_s, host_s = metrics.get("loaded_time_s", time_s), metrics.get("host_time_s", math.inf)
     # If the host runs ahead of the GPU, that is never idle.
     busy_s = loaded_s if host_s < device_s else min(device_s, loaded_s)
-    parts = [(row["time_s"], _causes(row, _dtype_of(row, record) or dtype)) for row in rows]
+    parts = [(row["time_s"], _causes(row, _dtype_of(row, record) or dtype, source)) for row in rows]
     parts = parts or list(_parts_by_traffic(record, busy_s, dtype, source))
     work = StepWork(run_s=math.inf if record.config["policy"]["name"] == "sustained" else 0)
     scale = busy_s / sum(part_s for part_s, _ in parts)
@@ -130,7 +130,7 @@ def _dtype_of(row: Mapping[str, Any], record: Record) -> str | None:
     return "tf32" if is_tf32 and row["kind"] != kinds.ATTENTION else "fp32"
 
 
-def _causes(row: Mapping[str, Any], dtype: str) -> Sequence[Operator]:
+def _causes(row: Mapping[str, Any], dtype: str, source: CardModel) -> Sequence[Operator]:
     """Empty for time on a link, which stays as it is."""
     kind, name, kernels = row["kind"], row["operator"].removeprefix("aten::"), row["kernels"] or ""
     size_bytes, flops = ((row[amount] or 0) / row["calls"] for amount in ("bytes", "flops"))
@@ -142,9 +142,8 @@ def _causes(row: Mapping[str, Any], dtype: str) -> Sequence[Operator]:
         return [product] if flops else [product, _BY_MEMORY]
     if not size_bytes:  # a compiler's fusions stream their data, but other kernels may not
         return [_BY_MEMORY] if kind == kinds.COMPILED else [_BY_MEMORY, _BY_SMS]
-    kind = "strided" if re.match("(unrolled_)?elementwise", kernels) else kind_by_name(name)
-    bytes_an_element = 4 if (row["shapes"] or "").startswith(_FLOATS) else 8
-    return [Operator(kind or "elementwise", size_bytes, size_bytes / bytes_an_element)]
+    kind = "wide_softmax" if "cunn_SoftMax" in kernels else kind_by_name(name) or "strided"
+    return [source.taking(Operator(kind, size_bytes), row["time_s"] / row["calls"])]
 
 
 def _parts_by_traffic(
