@@ -101,6 +101,7 @@ claims:
     says: Version 1 reads far below the settled draw of the same shape
     kind: ratio
     metric: polled_power_w
+    where: {shape.index: [1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31, 33, 35, 37, 39]}
     of: {arm: version_1}
     to_metric: power_w
     to: {arm: large}

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from gpuexp.analysis.loaded import LoadedSweep
+from gpuexp.cli.commands.report import _adopt_study
 from gpuexp.planning.building import build_plan
 from gpuexp.planning.studies import arms
 from gpuexp.reporting.answer import answer_of, study_answer
@@ -80,6 +81,14 @@ def test_gallerys_records_give_its_verdicts_and_have_the_studys_points(kept):
     planned = build_plan([f"experiment={kept.name}"]).points
     labels = {point.label for point in planned} - {UNRECORDED.get(kept.name)}
     assert {done.record.point for done in sweep.finished()} == labels
+
+
+@pytest.mark.parametrize("kept", sorted(RECORDS.iterdir()), ids=lambda path: path.name)
+def test_each_ratio_of_a_shipped_study_has_its_partners(kept):
+    sweep = LoadedSweep.of(SweepFolder.open(kept))
+    _adopt_study(sweep, kept.name, [])
+    lacking = [one.reason for one in sweep.judgements if "partners" in one.reason]
+    assert not [reason for reason in lacking if UNRECORDED.get(kept.name, "?") not in reason]
 
 
 def test_answer_on_copies_stands_on_a_host_that_does_not_fill_the_link():
