@@ -26,6 +26,7 @@ layer_norm: {like: elementwise, bandwidth_share: 0.85, per_sm_cycle: 5, fixed: {
 layer_norm_backward: {like: elementwise, per_sm_cycle: 3.5, fixed: {latency_us: 2, depth: 400}}
 layer_norm_weights: {like: elementwise, bandwidth_share: 0.8, per_sm_cycle: 12, fixed: {latency_us: 2, idle_rows: 90}}
 batch_norm_inference: {like: elementwise, per_sm_cycle: 3, fixed: {latency_us: 5}}
+batch_norm_inference_cudnn: {like: batch_norm_inference}
 batch_norm: {like: elementwise, bandwidth_share: 0.65, per_sm_cycle: 2.5, fixed: {latency_us: 5}}
 batch_norm_backward: {like: elementwise, bandwidth_share: 0.6, per_sm_cycle: 2.5, fixed: {latency_us: 5}}
 batch_norm_inference_nchw: {like: elementwise, per_sm_cycle: 2, fixed: {latency_us: 5, depth: 100}}
@@ -55,7 +56,7 @@ unaligned_matmul: {like: matmul, share: 0.4, per_sm_cycle: 500}
 convolution: {like: matmul, share: 0.85, fixed: {latency_us: 5}, is_assumed: true}
 padded_convolution: {like: convolution, share: 0.6, per_sm_cycle: 450, is_assumed: true}
 # What cuDNN does around a convolution whose channels are not last.
-transposition: {like: elementwise, bandwidth_share: 0.6, is_assumed: true}
+transposition: {like: elementwise, per_sm_cycle: 2.5, is_assumed: true}
 
 # The back end that torch prefers on the card.
 attention: {like: matmul, share: 0.8, bandwidth_share: 1.05, fixed: {latency_us: 8, depth: 150, small_tiles: 0.25}}

@@ -25,9 +25,11 @@ from gpuexp.hardware.peaks import cards
 HEADER = """\
 # Written by benchmarks/fit_public.py. Each row is fitted on the times of single operators, from
 # sitar-lab/NeuSight at 6945927d (MIT) and ai-dynamo/aiconfigurator at 095f58a5 (Apache-2.0).
-# The H100 and the H200 have only their collectives here, and the rest from experiment=calibration.
+# The H200 has only its collectives here, and the rest from experiment=calibration.
 """
 SAMPLE = 1000
+# Some of their times include the host's.
+LATENCY_FACTOR = 30
 # Longer sums are up to 2.5 times slower on Pascal cards, which the formula cannot express.
 MAX_DEPTH = 8192
 # aiconfigurator's folder for each card, with its NCCL.
@@ -42,7 +44,7 @@ SYSTEMS = {
 }
 # Elsewhere aiconfigurator timed attention kernels that torch does not have.
 WITH_FLASH_ATTENTION_2 = ("a100_sxm", "l40s")
-CALIBRATED = ("h100_sxm", "h200_sxm")
+CALIBRATED = ("h200_sxm",)
 # How often each source calls an operator in a row.
 NEUSIGHT_CALLS, AICONFIGURATOR_CALLS = 25, 54
 
@@ -111,7 +113,10 @@ def with_second_collection(model, checkout):
 def aiconfigurator_cases(checkout, system, nccl):
     folder = Path(checkout, "aic-core/src/aiconfigurator_core/systems/data", system)
     rows = pandas.read_parquet(folder / "gemm/sglang/0.5.10/gemm_perf.parquet")
-    for dtype, name in [] if system in CALIBRATED else [("bf16", "bfloat16"), ("fp8", "fp8")]:
+    names = {"bf16": "bfloat16", "fp8": "fp8"}
+    if system == "h100_sxm":  # there its fp8 kernel is far from torch's
+        del names["fp8"]
+    for dtype, name in [] if system in CALIBRATED else names.items():
         for row in sampled(rows[(rows.gemm_dtype == name) & (rows.n >= 512) & (rows.k >= 256)]):
             yield case(product(dtype, 1, row.m, row.n, row.k), row.latency, AICONFIGURATOR_CALLS)
     phases = ["context", "generation"] if system in WITH_FLASH_ATTENTION_2 else []
@@ -145,7 +150,7 @@ def main(neusight, aiconfigurator):
         is_calibrated = name in SYSTEMS and SYSTEMS[name][0] in CALIBRATED
         if not is_calibrated and (cases := from_neusight.get(name, [])):
             sources.append("NeuSight")
-            model = fit(model, cases)
+            model = fit(model, cases, LATENCY_FACTOR)
             report(model, cases)
             model = with_second_collection(model, neusight)
             # Its events bracket each call alone, so the latency that it shows is the host's.
@@ -154,7 +159,7 @@ def main(neusight, aiconfigurator):
         if name in SYSTEMS:
             sources.append("aiconfigurator")
             cases = list(aiconfigurator_cases(aiconfigurator, *SYSTEMS[name]))
-            model = fit(model, cases)
+            model = fit(model, cases, LATENCY_FACTOR)
             report(model, cases)
             if "attention bf16" in model.fitted:
                 # Its times include an engine's writing to its cache, which torch leaves out.

@@ -17,7 +17,7 @@ arms:
     workload.task: decode
     workload.cache: static  # as plain_models.py has
   decode_graph: {<<: *llama, workload.execution: graph}
-  prefill: {<<: *llama, workload.task: prefill, shape.tokens: 2048}
+  prefill: {workload: {source: "hf:meta-llama/Meta-Llama-3-8B", task: prefill}, shape.tokens: 2048}
   bert: {workload.source: "hf:google-bert/bert-base-uncased", workload.task: train, shape.batch: 64}
   t5: {workload.source: "hf:google-t5/t5-base", shape.batch: 32, shape.tokens: 512}
   whisper: {workload.source: "hf:openai/whisper-small", shape.batch: 32}

@@ -2,7 +2,7 @@
 
 python benchmarks/other_card.py forward FP32_FORWARD_CSV     # NeuSight's cases
 python benchmarks/other_card.py steps SWEEP...               # with no run, against these sweeps
-python benchmarks/other_card.py h200                         # likewise, for models.yaml
+python benchmarks/other_card.py h200                         # likewise, against kept times
 python benchmarks/other_card.py scaled SOURCE_SWEEP SWEEP    # from a run on another card
 python benchmarks/other_card.py timm RESULTS_FOLDER [SEED]   # pytorch-image-models/results
 python benchmarks/other_card.py speed
@@ -43,19 +43,34 @@ TIMM_FILES = {
     "RTX 5090": "nchw-pt291-cu130-5090",
     "RTX PRO 6000 Max-Q": "nchw-pt291-cu130-pro6000maxq",
 }
-# The steps of models.yaml that the GPU bounds, as an H200 ran them.
+# By study: the steps that the GPU bounds, as an H200 ran them with transformers 5.17.
 H200_MS = {
-    "gpt2": 155.86,
-    "gpt2_padded": 118.53,
-    "decode_graph": 7.50,
-    "prefill": 61.29,
-    "bert": 96.75,
-    "t5": 85.20,
-    "whisper": 73.95,
-    "resnet workload.task=forward": 16.41,
-    "resnet workload.task=train": 54.20,
-    "vit workload.task=forward": 12.85,
-    "vit workload.task=train": 49.59,
+    "models": {
+        "gpt2": 155.86,
+        "gpt2_padded": 118.53,
+        "decode_graph": 7.50,
+        "prefill": 61.29,
+        "bert": 96.75,
+        "t5": 85.20,
+        "whisper": 73.95,
+        "resnet workload.task=forward": 16.41,
+        "resnet workload.task=train": 54.20,
+        "vit workload.task=forward": 12.85,
+        "vit workload.task=train": 49.59,
+    },
+    "other_card": {
+        "gpt2_train": 58.21,
+        "bert_train": 51.82,
+        "llama_prefill": 85.30,
+        "llama_decode": 2.720,
+        "resnet_train": 41.82,
+        "resnet_forward": 23.58,
+        "convnext_forward": 22.99,
+        "mistral_prefill": 294.5,
+        "mixtral_prefill": 33.93,
+        "llama2_decode": 10.66,
+        "swin_train": 122.0,
+    },
 }
 TIMM_MODELS_A_CARD = 30
 MODELS = card_models()
@@ -123,15 +138,14 @@ def steps(*paths):
 
 
 def h200():
-    plan = build_plan([f"experiment={Path(__file__).with_name('models.yaml')}"])
-    model, cases = model_named("H200", MODELS), []
+    model = model_named("H200", MODELS)
     with follower([]) as follow:
-        for point in (point for point in plan.points if point.label in H200_MS):
-            if point.config["workload"]["task"] == "decode":
-                point.config["workload"]["cache"] = "static"  # as it was measured
-            one = estimate(point.label, follow(point.config, True), model)
-            cases.append((point.label, one, H200_MS[point.label] / 1e3, None))
-    report("With no run, against the times of models.py", cases)
+        for study, times_ms in H200_MS.items():
+            plan, cases = build_plan([f"experiment={Path(__file__).with_name(study)}.yaml"]), []
+            for point in (point for point in plan.points if point.label in times_ms):
+                one = estimate(point.label, follow(point.config, True), model)
+                cases.append((point.label, one, times_ms[point.label] / 1e3, None))
+            report(f"With no run, against the times of {study}.yaml", cases)
 
 
 def scaled(source, target):

@@ -34,13 +34,14 @@ arms:
     workload: {source: "hf:meta-llama/Llama-2-7b-hf", task: decode, execution: graph}
     shape: {batch: 16, tokens: 2048}
   swin_train: {workload: {source: "timm:swin_base_patch4_window7_224", task: train}, shape.batch: 128}
-  # These were chosen after the formula and the calibration were fixed.
+  # No time of these has been looked at. Choose others if the formula changes because of one.
   blind_llama_train:
     workload: {source: "hf:meta-llama/Llama-3.2-1B", task: train}
     shape: {batch: 4, tokens: 2048}
-  blind_t5_train:
-    workload: {source: "hf:google-t5/t5-small", task: train}
-    shape: {batch: 64, tokens: 512}
+  blind_bert_train:
+    workload: {source: "hf:google-bert/bert-large-uncased", task: train}
+    shape: {batch: 128, tokens: 128}
+    dtype: fp16
   blind_deit_train:
     workload: {source: "timm:deit3_base_patch16_224", task: train}
     shape.batch: 256

@@ -212,6 +212,8 @@ arms:
       - workload.args.call:
           - batch_norm 2x256x14x14 256 256 256 256
           - batch_norm 256x1024x7x7 1024 1024 1024 1024
+          - batch_norm 128x1024x14x14 1024:float32 1024:float32 1024:float32 1024:float32
+          - batch_norm 128x256x56x56 256:float32 256:float32 256:float32 256:float32
           - batch_norm 128x1024x14x14 1024 1024 1024 1024
           - batch_norm 128x256x56x56 256 256 256 256
       - dtype: [fp16, bf16]

@@ -122,6 +122,12 @@ def _innermost(tensor: torch.Tensor) -> int | None:
 def _softmax(call: Call, one: Operator, row: int) -> Iterator[Operator]:
     if "backward" not in call.name:
         yield one._replace(kind=softmax_kind(row), row=row)
+        if (
+            call.name == "_safe_softmax"
+        ):  # it then finds the rows that are all masked, and clears them
+            yield Operator("elementwise", one.bytes / 2 + one.work)
+            yield Operator("reduction", one.work, one.work, row=min(row, _LONGEST_ROW))
+            yield one._replace(kind="strided")
         return
     if "log" not in call.name:  # it first multiplies the gradient by the result
         yield one._replace(kind="elementwise")
@@ -141,10 +147,14 @@ def _norm(call: Call, one: Operator) -> Iterator[Operator]:
             column = rows if rows <= _LONGEST_NORM_COLUMN else _LONGEST_ROW
             yield Operator("layer_norm_weights", 2 * _bytes(data), data.numel(), row=column)
         return
-    # Each dtype and layout has kernels of its own, and cuDNN takes no bf16.
+    # Each dtype and layout has kernels of its own, and cuDNN takes only fp32 weights, and no bf16.
     is_inference, row = call.first_of("training") is False, 0
     kind = one.kind + ("_inference" if is_inference else "_bf16" * (data.dtype == torch.bfloat16))
-    if data.is_contiguous():  # a block takes one channel: of one image, or in training of all
+    weight = call.first_of("weight")
+    is_cudnns = data.dtype != torch.bfloat16 and getattr(weight, "dtype", None) == torch.float32
+    if is_inference and is_cudnns:
+        kind += "_cudnn"
+    elif data.is_contiguous():  # a block takes one channel: of one image, or in training of all
         rows = len(data) * call["group"] if "group" in call.arguments else data.size(1)
         kind, row = f"{kind}_nchw", data.numel() // (rows * len(data) if is_inference else rows)
     yield one._replace(kind=kind, row=row)
@@ -219,7 +229,8 @@ def _convolution(call: Call) -> Iterator[Operator]:
             continue
         yield _product(kind, size_bytes, dtype, groups, *sizes)
         if has_tensor_cores and is_nchw and not is_a_matmul:
-            yield Operator("transposition", 2 * size_bytes, kernels=3, workspace_bytes=size_bytes)
+            copies = Operator("transposition", 2 * size_bytes, size_bytes / data.itemsize)
+            yield copies._replace(kernels=3, workspace_bytes=size_bytes)
     if has_bias:
         kind, passes_over_output = ("reduction", 1) if wanted else ("strided", 2)
         yield Operator(kind, passes_over_output * _bytes(output), output.numel())

@@ -107,8 +107,11 @@ def _add_times(result: Estimate, work: StepWork, model: CardModel, spread: float
     fastest_s = min(likely_s, max(least_s, (min(totals_s) - hidden_s) / spread))
     gpu_s = fastest_s, likely_s, max(totals_s) * spread
     idle_s = [_idle_after_syncs_s(work, times[0], launch_s) for launch_s in LAUNCH_S]
+    # The card and the host are seldom both at their best, or both at their worst.
+    ends = enumerate((min, max, max))
+    busy_s = [pick(gpu_s[i] + idle_s[1], gpu_s[1] + idle_s[i]) for i, pick in ends]
     low_s, time_s, high_s = (
-        max(gpu_s[i] + work.waits_s[i] + idle_s[i], work.host_s[i]) for i in range(3)
+        max(b + w, h) for b, w, h in zip(busy_s, work.waits_s, work.host_s, strict=True)
     )
     if work.waits_s[0] < work.waits_s[2]:  # the host either waits for the GPU or works beside it
         low_s = min(low_s, gpu_s[0] + work.waits_s[2])

@@ -31,14 +31,18 @@ class Case(NamedTuple):
     run_s: float
 
 
-def fit(model: CardModel, cases: Sequence[Case]) -> CardModel:
-    """Kinds are fitted in the defaults' order. A case counts towards the last of its kinds."""
+def fit(model: CardModel, cases: Sequence[Case], latency_factor: float = 3) -> CardModel:
+    """Kinds are fitted in the defaults' order. A case counts towards the last of its kinds.
+
+    A latency may become this many times its default. Times that include the host's need more.
+    """
     order, by_key = list(model.defaults), dict[tuple[int, str], list[Case]]()
     for case in cases:
         last = max((order.index(one.kind), one.key) for one in case.operators)
         by_key.setdefault(last, []).append(case)
     for (_, key), own in sorted(by_key.items()):
-        model = replace(model, fitted={**model.fitted, key: _fit_kind(model, key, own)})
+        rates = _fit_kind(model, key, own, latency_factor)
+        model = replace(model, fitted={**model.fitted, key: rates})
     return model
 
 
@@ -48,7 +52,7 @@ def error_of(model: CardModel, case: Case) -> float:
     return math.log(sum(part.total_s for part in times) / case.time_s)
 
 
-def _fit_kind(model: CardModel, key: str, cases: Sequence[Case]) -> Rates:
+def _fit_kind(model: CardModel, key: str, cases: Sequence[Case], latency_factor: float) -> Rates:
     default = model.rates(*key.split())
     is_product = any(one.is_product for one in cases[0].operators if one.key == key)
     figures = {
@@ -68,9 +72,11 @@ def _fit_kind(model: CardModel, key: str, cases: Sequence[Case]) -> Rates:
 
     most_gb_s = min(1.3 * default.gb_s, model.card.bandwidth_gb_s)
     # Or these would stand in for whatever the formula lacks.
-    limits = {"gb_s": (1, model.card.bandwidth_gb_s), "throttle": (1e-3, 1)}
-    if is_product:
-        limits |= {"gb_s": (0.7 * default.gb_s, most_gb_s), "latency_us": (1, 100)}
+    limits = {
+        "throttle": (1e-3, 1),
+        "gb_s": (0.7 * default.gb_s, most_gb_s) if is_product else (1, model.card.bandwidth_gb_s),
+        "latency_us": (min(1, default.latency_us / 2), latency_factor * default.latency_us),
+    }
     factors: Any = [
         numpy.divide(limits[name], value) if name in limits else (1e-3, 30)
         for name, value in free.items()

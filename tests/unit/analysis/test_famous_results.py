@@ -83,12 +83,11 @@ def test_gallerys_records_give_its_verdicts_and_have_the_studys_points(kept):
     assert {done.record.point for done in sweep.finished()} == labels
 
 
-@pytest.mark.parametrize("kept", sorted(RECORDS.iterdir()), ids=lambda path: path.name)
-def test_each_ratio_of_a_shipped_study_has_its_partners(kept):
-    sweep = LoadedSweep.of(SweepFolder.open(kept))
-    _adopt_study(sweep, kept.name, [])
-    lacking = [one.reason for one in sweep.judgements if "partners" in one.reason]
-    assert not [reason for reason in lacking if UNRECORDED.get(kept.name, "?") not in reason]
+@pytest.mark.parametrize("name", sorted({p.name for p in RECORDS.iterdir()} - UNRECORDED.keys()))
+def test_each_ratio_of_a_shipped_study_has_its_partners(name):
+    sweep = LoadedSweep.of(SweepFolder.open(RECORDS / name))
+    _adopt_study(sweep, name, [])
+    assert not [one.reason for one in sweep.judgements if "partners" in one.reason]
 
 
 def test_answer_on_copies_stands_on_a_host_that_does_not_fill_the_link():

@@ -90,9 +90,47 @@ def test_datasheet_gets_a_wider_range_and_a_missing_dtype_none():
 
 
 def test_kind_that_no_one_has_measured_widens_the_range_until_it_is():
-    work = StepWork([{product(4096, 4096, 4096): 1, Operator("batch_norm", 1e9, 2.5e8): 1}])
-    calibrated = replace(H100, fitted={**H100.fitted, "batch_norm": Rates(1, 2000, 5)})
-    assert [estimate("", work, m).has_only_datasheet for m in (H100, calibrated)] == [True, False]
+    work = StepWork([{product(4096, 4096, 4096): 1, Operator("depthwise", 1e9, 2.5e8): 1}])
+    public = model_named("L40S", MODELS)
+    calibrated = replace(public, fitted={**public.fitted, "depthwise": Rates(1, 700, 5)})
+    assert [estimate("", work, m).has_only_datasheet for m in (public, calibrated)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tflops"), [("tf32", 345.7), ("fp16", 628.9), ("bf16", 661), ("fp8", 1252)]
+)
+def test_h200s_calibration_gives_the_sustained_rates_of_its_atlas_entry(dtype, tflops):
+    large, h200 = product(8192, 8192, 8192, dtype), model_named("H200", MODELS)
+    assert large.work / time_s(h200, large, math.inf) / 1e12 == pytest.approx(tflops, rel=0.04)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "row", "measured_us"),
+    [
+        ("layer_norm", 524288, 128, 788),
+        ("layer_norm", 32768, 2048, 168),
+        ("reduction", 32, 4096, 7.3),
+        ("reduction", 16384, 4096, 65.5),
+    ],
+)
+def test_short_rows_and_few_rows_take_what_they_took_on_an_h200(kind, rows, row, measured_us):
+    passes = 2 if kind == "layer_norm" else 1
+    one, h200 = (
+        Operator(kind, 4 * passes * rows * row, rows * row, row=row),
+        model_named("H200", MODELS),
+    )
+    time_us = h200.step_times({one: 1}, 0, is_cached=False)[one].total_s * 1e6
+    assert time_us == pytest.approx(measured_us, rel=0.1)
+
+
+def test_power_limit_slows_the_other_operators_only_beside_enough_products():
+    strided = Operator("strided", 1e6, 1e8)
+
+    def strided_s(products):
+        counts = {strided: 1, product(8192, 8192, 8192): products}
+        return H100.step_times(counts, math.inf)[strided].total_s
+
+    assert strided_s(0) == strided_s(0.01) < strided_s(10) / 1.15
 
 
 def test_same_chip_borrows_rates_but_not_bandwidth_or_links():

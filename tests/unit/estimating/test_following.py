@@ -108,7 +108,8 @@ def test_attention_takes_the_back_end_that_the_card_has(follow):
     [fused] = follow(own("attention"), True).accounts[0]
     assert (fused.key, fused.work) == ("attention bf16", 16 * (1024 * 1025 // 2) * 64 * 4)
     assert calls_by_key(follow(own("attention", "fp32"), True)) == {"efficient_attention fp32": 1}
-    assert calls_by_key(follow(own("transposed_mask"), True))["batched_matmul fp32"] == 2
+    unfused = calls_by_key(follow(own("transposed_mask"), True))
+    assert [unfused[key] for key in ("batched_matmul fp32", "reduction")] == [2, 1]
     cards = [H100, model_named("T4", card_models())]
     recent, older = estimate_point("", own("attention", "fp16", key_heads=2), cards, follow)
     assert older.peak_memory_bytes > 16 * 1024**2 * 4 > 10 * recent.peak_memory_bytes
@@ -198,6 +199,21 @@ def test_channels_stay_last_through_convolutions(follow, is_last):
 def test_crash_costs_only_its_own_point(follow):
     assert "crashed" in follow(own("one_liner", which="crash"), True).why_not
     assert calls_by_key(follow(config_of("workload=gemm", "dtype=fp8"), True)) == {"matmul fp8": 1}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "on_an_h200_ms"),
+    [
+        ("google-bert/bert-base-uncased workload.task=train shape.batch=32", 51.82),
+        ("meta-llama/Llama-3.2-1B workload.task=prefill shape.batch=8 shape.tokens=2048", 85.30),
+        ("openai-community/gpt2 workload.task=train shape.batch=24", 155.86),
+    ],
+)
+def test_time_is_near_what_an_h200_measured(follow, overrides, on_an_h200_ms):
+    config = config_of("workload=model", "dtype=bf16", *f"workload.source=hf:{overrides}".split())
+    result = estimate("", follow(config, True), model_named("H200", card_models()))
+    assert result.time_s * 1e3 == pytest.approx(on_an_h200_ms, rel=0.08)
+    assert result.high_s <= 1.2001 * result.time_s
 
 
 def test_loss_under_autocast_converts_its_logits_once(follow):

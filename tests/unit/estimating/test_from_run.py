@@ -52,6 +52,14 @@ def test_each_operator_scales_by_its_own_bound():
     assert mixed.time_s / TIME_S == pytest.approx((sum(ratios) + 1) / 3, rel=0.01)
 
 
+def test_time_that_an_operators_bytes_do_not_explain_stays_on_the_same_chip():
+    def ratio(gb_s):
+        row = {"kind": "elementwise", "bytes": gb_s * 1e9 * TIME_S}
+        return with_operators(row, on="H200").time_s / TIME_S
+
+    assert (ratio(3000), ratio(300)) == pytest.approx((3350 / 4800, 1), abs=0.02)
+
+
 @pytest.mark.parametrize(
     ("kind", "shapes", "ran_in"),
     [("matmul", "fp32", "fp32"), ("convolution", "fp32", "tf32"), ("matmul", "int8", "int8")],
