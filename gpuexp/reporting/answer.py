@@ -62,7 +62,7 @@ class Answer:
 
 def answer_of(sweep: LoadedSweep) -> Answer:
     study, judgements = sweep.study, sweep.judgements
-    sentences = study_answer(study, judgements) if study and judgements else []
+    sentences = study_answer(study, judgements) if study else []
     if sweep.tuned:
         sentences += _tuning_answer(sweep.tuned)
     elif sweep.speedups:
@@ -71,7 +71,7 @@ def answer_of(sweep: LoadedSweep) -> Answer:
             sentences.append("One process gives no verdict. For one, run with repeats=auto.")
     elif are_kernels(sweep.pooled) and not (study and study.answer and sentences):
         sentences += kernel_answer(sweep.pooled)
-    elif not judgements:
+    elif not (judgements or sentences):
         sentences = scaling_answer(sweep.pooled) + sweep_answer(sweep.pooled)
     sentences += _largest_batches(sweep.pooled)[:_MAX_BATCH_SENTENCES]
     caveats = [*(departures(study) if study else ()), *_shortfalls(sweep), *doubts(sweep)]

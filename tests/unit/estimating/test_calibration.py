@@ -4,10 +4,12 @@ import random
 
 import pytest
 
+from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.estimating.cards import card_models, model_named
 from gpuexp.estimating.fitting import Case, error_of
 from gpuexp.estimating.following import follower
 from gpuexp.planning.building import build_plan
+from gpuexp.reporting.answer import answer_of
 from gpuexp.results.record import flat_keys
 from harness.edited_sweeps import edited_sweep_of
 from harness.kernel_sweeps import command
@@ -44,6 +46,12 @@ def test_calibration_covers_each_kind_and_adds_a_card(workdir, capsys):
     errors = sorted(abs(error_of(added, case)) for case in cases)
     assert errors[len(errors) * 9 // 10] < 0.04
     assert added.card.memory_gib == pytest.approx(79.2, abs=0.1)
+
+
+def test_calibration_ends_with_what_to_do_next(workdir):
+    plan = build_plan(["experiment=calibration", "quick=true", "tracking=none"])
+    [sentence] = answer_of(LoadedSweep.of(edited_sweep_of(plan, lambda *_: {}))).sentences
+    assert "gpuexp atlas" in sentence
 
 
 def test_calibration_with_other_code_is_refused_before_it_runs(workdir, capsys):
