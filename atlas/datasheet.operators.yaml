@@ -9,7 +9,7 @@
 elementwise: {bandwidth_share: 0.88, fixed: {latency_us: 1.5}}
 activation: {like: elementwise, per_sm_cycle: 4.5}
 strided: {like: elementwise, per_sm_cycle: 1.6}
-transposing: {like: elementwise, per_sm_cycle: 0.6}
+mixed_layouts: {like: elementwise, per_sm_cycle: 0.6}
 mixed_dtypes: {like: elementwise, per_sm_cycle: 1.2}
 concatenation: {like: elementwise, per_sm_cycle: 0.8}
 reduction: {like: elementwise, per_sm_cycle: 20, fixed: {depth: 500, idle_rows: 60}}

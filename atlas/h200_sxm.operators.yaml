@@ -7,7 +7,7 @@
     elementwise: {rate: .inf, gb_s: 4270.0, latency_us: 1.2}
     activation: {rate: 1.43, gb_s: 3640.0, latency_us: 1.2}
     strided: {rate: 0.438, gb_s: 3610.0, latency_us: 1.94}
-    transposing: {rate: 0.157, gb_s: 3080.0, latency_us: 1.2}
+    mixed_layouts: {rate: 0.157, gb_s: 3080.0, latency_us: 1.2}
     mixed_dtypes: {rate: 0.312, gb_s: 4800.0, latency_us: 1.2}
     concatenation: {rate: 0.352, gb_s: 4480.0, latency_us: 1.91}
     reduction: {rate: 5.52, gb_s: 4430.0, latency_us: 0.6, depth: 509.0, idle_rows: 62.4}

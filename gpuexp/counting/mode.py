@@ -53,8 +53,7 @@ class CountingMode(DispatchMode):
         if may_decompose and func.overloadpacket.__name__ not in FORMULAS:
             decompose = self.operations.attention_calls.run if func is SDPA else func.decompose
             with self:  # under inference_mode, linear and matmul arrive undecomposed
-                if (result := decompose(*args, **kwargs)) is not NotImplemented:
-                    return result
+                return decompose(*args, **kwargs)
         return self.run_operator(func, args, kwargs)
 
 

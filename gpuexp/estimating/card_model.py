@@ -153,8 +153,8 @@ class CardModel:
         total_s, product_s = count * (latency_s + busy_s), count * compute_s * one.is_product
         return Times(total_s, product_s, rates.throttle, bound, count * least_s)
 
-    def taking(self, one: Operator, time_s: float) -> Operator:
-        """With so much work for the SMs that it takes this long, if its bytes alone do not."""
+    def with_work_for(self, one: Operator, time_s: float) -> Operator:
+        """Gives it as much work as explains a measured time, beyond what its bytes take."""
         rates = self.rates(one.kind)
         if rates.rate == math.inf:
             return one

@@ -72,8 +72,10 @@ def _streaming(call: Call, one: Operator, tensors: list[torch.Tensor]) -> Iterat
         yield one._replace(kernels=math.ceil(listed / _TENSORS_PER_KERNEL))
     elif one.kind == "softmax" and tensors[0].ndim:
         yield from _softmax(call, one, tensors[0].size(call["dim"]))
-    elif "norm" in one.kind:
-        yield from _norm(call, one)
+    elif one.kind.startswith("layer_norm"):
+        yield from _layer_norm(call, one)
+    elif one.kind.startswith("batch_norm"):
+        yield _batch_norm(call, one)
     elif call.name == "roll":
         yield from [one] * len(call["shifts"])
     elif one.kind == "concatenation":
@@ -104,7 +106,7 @@ def _kind_by_layout(tensors: list[torch.Tensor]) -> str | None:
     dtypes = {tensor.dtype for tensor in inputs} - {torch.bool}
     whole = (t for t in tensors if t.shape == output.shape and 0 not in t.stride())
     if len(set(map(_innermost, whole)) - {None}) > 1:
-        return "transposing"
+        return "mixed_layouts"
     if len(dtypes) > 1:
         return "mixed_dtypes"
     layouts = {
@@ -122,9 +124,7 @@ def _innermost(tensor: torch.Tensor) -> int | None:
 def _softmax(call: Call, one: Operator, row: int) -> Iterator[Operator]:
     if "backward" not in call.name:
         yield one._replace(kind=softmax_kind(row), row=row)
-        if (
-            call.name == "_safe_softmax"
-        ):  # it then finds the rows that are all masked, and clears them
+        if call.name == "_safe_softmax":  # it then finds and clears the rows that are all masked
             yield Operator("elementwise", one.bytes / 2 + one.work)
             yield Operator("reduction", one.work, one.work, row=min(row, _LONGEST_ROW))
             yield one._replace(kind="strided")
@@ -134,30 +134,31 @@ def _softmax(call: Call, one: Operator, row: int) -> Iterator[Operator]:
     yield one._replace(kind="softmax_backward" if row > _WIDE_ROW else "elementwise")
 
 
-def _norm(call: Call, one: Operator) -> Iterator[Operator]:
-    data = call["input"]
-    if one.kind.startswith("layer_norm"):
-        row = math.prod(call["normalized_shape"])
-        yield one._replace(row=row)
-        if not data.is_contiguous():
-            kind = "strided" if data.stride(-1) == 1 else "transposing"
-            yield Operator(kind, 2 * _bytes(data), data.numel())
-        if any((call.first_of("output_mask") or [])[1:]):
-            rows = data.numel() // row
-            column = rows if rows <= _LONGEST_NORM_COLUMN else _LONGEST_ROW
-            yield Operator("layer_norm_weights", 2 * _bytes(data), data.numel(), row=column)
-        return
-    # Each dtype and layout has kernels of its own, and cuDNN takes only fp32 weights, and no bf16.
-    is_inference, row = call.first_of("training") is False, 0
-    kind = one.kind + ("_inference" if is_inference else "_bf16" * (data.dtype == torch.bfloat16))
-    weight = call.first_of("weight")
-    is_cudnns = data.dtype != torch.bfloat16 and getattr(weight, "dtype", None) == torch.float32
-    if is_inference and is_cudnns:
-        kind += "_cudnn"
-    elif data.is_contiguous():  # a block takes one channel: of one image, or in training of all
-        rows = len(data) * call["group"] if "group" in call.arguments else data.size(1)
-        kind, row = f"{kind}_nchw", data.numel() // (rows * len(data) if is_inference else rows)
-    yield one._replace(kind=kind, row=row)
+def _layer_norm(call: Call, one: Operator) -> Iterator[Operator]:
+    data, row = call["input"], math.prod(call["normalized_shape"])
+    yield one._replace(row=row)
+    if not data.is_contiguous():  # it is copied first
+        kind = "strided" if data.stride(-1) == 1 else "mixed_layouts"
+        yield Operator(kind, 2 * _bytes(data), data.numel())
+    if any((call.first_of("output_mask") or [])[1:]):
+        rows = data.numel() // row
+        column = rows if rows <= _LONGEST_NORM_COLUMN else _LONGEST_ROW
+        yield Operator("layer_norm_weights", 2 * _bytes(data), data.numel(), row=column)
+
+
+def _batch_norm(call: Call, one: Operator) -> Operator:
+    """Each dtype and layout has kernels of its own. cuDNN takes only fp32 weights, and no bf16."""
+    data, weight = call["input"], call.first_of("weight")
+    is_inference, is_bf16 = call.first_of("training") is False, data.dtype == torch.bfloat16
+    kind = one.kind + ("_inference" if is_inference else "_bf16" * is_bf16)
+    if is_inference and not is_bf16 and getattr(weight, "dtype", None) == torch.float32:
+        return one._replace(kind=f"{kind}_cudnn")
+    if not data.is_contiguous():
+        return one._replace(kind=kind)
+    # A block takes one channel: of one image, or in training of all.
+    rows = len(data) * call["group"] if "group" in call.arguments else data.size(1)
+    rows *= len(data) if is_inference else 1
+    return one._replace(kind=f"{kind}_nchw", row=data.numel() // rows)
 
 
 def softmax_kind(row: int) -> str:
@@ -238,9 +239,10 @@ def _convolution(call: Call) -> Iterator[Operator]:
 
 def _depthwise_kind(call: Call, window: int, is_nchw: bool, is_backward: bool) -> str:
     is_strided = max(call["stride"]) > 1
-    # With the channels first torch has its own kernels, and asks cuDNN only for small ones in fp16.
+    # With the channels first torch has its own kernels, and asks cuDNN only up to 5×5 in fp16.
     if is_nchw and (is_strided or window > 25 or call["input"].dtype != torch.float16):
         return "depthwise" + "_backward" * is_backward + "_nchw"
+    # cuDNN's backward pass is several times as slow for a strided window larger than 3×3.
     return "depthwise" + is_backward * ("_backward" + "_strided" * (is_strided and window > 9))
 
 

@@ -106,12 +106,13 @@ def _add_times(result: Estimate, work: StepWork, model: CardModel, spread: float
     likely_s = totals_s[0] - _HIDDEN_SHARE * hidden_s
     fastest_s = min(likely_s, max(least_s, (min(totals_s) - hidden_s) / spread))
     gpu_s = fastest_s, likely_s, max(totals_s) * spread
-    idle_s = [_idle_after_syncs_s(work, times[0], launch_s) for launch_s in LAUNCH_S]
+    idle_s = _idle_after_syncs_s(work, times[0])
     # The card and the host are seldom both at their best, or both at their worst.
-    ends = enumerate((min, max, max))
-    busy_s = [pick(gpu_s[i] + idle_s[1], gpu_s[1] + idle_s[i]) for i, pick in ends]
+    best_s = min(gpu_s[0] + idle_s[1], gpu_s[1] + idle_s[0])
+    worst_s = max(gpu_s[2] + idle_s[1], gpu_s[1] + idle_s[2])
+    step_s = best_s, gpu_s[1] + idle_s[1], worst_s
     low_s, time_s, high_s = (
-        max(b + w, h) for b, w, h in zip(busy_s, work.waits_s, work.host_s, strict=True)
+        max(s + w, h) for s, w, h in zip(step_s, work.waits_s, work.host_s, strict=True)
     )
     if work.waits_s[0] < work.waits_s[2]:  # the host either waits for the GPU or works beside it
         low_s = min(low_s, gpu_s[0] + work.waits_s[2])
@@ -126,10 +127,12 @@ def _add_times(result: Estimate, work: StepWork, model: CardModel, spread: float
         result.notes.append("The host's speed may set its time. A CUDA graph would avoid that.")
 
 
-def _idle_after_syncs_s(work: StepWork, times: Mapping[Operator, Times], launch_s: float) -> float:
+def _idle_after_syncs_s(work: StepWork, times: Mapping[Operator, Times]) -> list[float]:
     """After a wait the GPU's queue is empty, so it is idle for as long as the host is behind."""
     each_s = {one: part.total_s / work.accounts[0][one] for one, part in times.items()}
-    return sum(
-        max(accumulate((launch_s * one.kernels - each_s.get(one, 0) for one in run), initial=0))
-        for run in work.between_syncs
-    )
+
+    def idle_s(run: Sequence[Operator], launch_s: float) -> float:
+        lags_s = (launch_s * one.kernels - each_s.get(one, 0) for one in run)
+        return max(accumulate(lags_s, initial=0))
+
+    return [sum(idle_s(run, launch_s) for run in work.between_syncs) for launch_s in LAUNCH_S]

@@ -143,7 +143,7 @@ def _causes(row: Mapping[str, Any], dtype: str, source: CardModel) -> Sequence[O
     if not size_bytes:  # a compiler's fusions stream their data, but other kernels may not
         return [_BY_MEMORY] if kind == kinds.COMPILED else [_BY_MEMORY, _BY_SMS]
     kind = "wide_softmax" if "cunn_SoftMax" in kernels else kind_by_name(name) or "strided"
-    return [source.taking(Operator(kind, size_bytes), row["time_s"] / row["calls"])]
+    return [source.with_work_for(Operator(kind, size_bytes), row["time_s"] / row["calls"])]
 
 
 def _parts_by_traffic(

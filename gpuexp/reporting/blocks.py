@@ -1,6 +1,6 @@
 """The blocks of an answer: tables, lines and lists. The terminal and the reports render them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -9,10 +9,8 @@ from gpuexp.support.units import counted, format_bytes, format_seconds, signific
 _Row = TypeVar("_Row")
 # A table's columns, by heading.
 Cells = dict[str, list[str]]
-# For each heading, the function that writes a row's cell.
-Columns = dict[str, Callable[[_Row], str]]
-# If the rows are mappings, a column may also be the key of a number.
-KeyedColumns = Mapping[str, str | Callable[[_Row], str]]
+# For each heading, the function that writes a row's cell, or the key of a number in the row.
+Columns = dict[str, str | Callable[[_Row], str]]
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ def percent_text(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def cells_of(rows: Iterable[_Row], columns: KeyedColumns[_Row]) -> Cells:
+def cells_of(rows: Iterable[_Row], columns: Columns[_Row]) -> Cells:
     """A column is left out if all of it is unknown."""
     rows = list(rows)
     cells = {heading: [_cell(column, row) for row in rows] for heading, column in columns.items()}

@@ -5,7 +5,7 @@ from typing import Any
 
 from gpuexp.analysis.points import PooledPoint, grouped
 from gpuexp.policies.specs import policy_spec
-from gpuexp.reporting.blocks import KeyedColumns, Table, cells_of, name_text, time_text
+from gpuexp.reporting.blocks import Columns, Table, cells_of, name_text, time_text
 from gpuexp.results.folder.sweep import FinishedPoint
 from gpuexp.results.record import Record
 from gpuexp.results.tables import (
@@ -27,19 +27,29 @@ _MIN_REST_SHARE = 0.01
 # By timer: what it adds to a sample, and the most seconds that this can take.
 _TIMER_COSTS = {"wall": ("the launch and the wait", 100e-6), "event": ("the pair of events", 10e-6)}
 _MAX_NAME, _MAX_GROUPS = 48, 5
-_TIMES: KeyedColumns[_Row] = {
+_TIMES: Columns[_Row] = {
     "time": "time_s",
     "share": "share",
     "calls": lambda row: f"{round(row['calls'], 1):,.10g}" if row["calls"] else "-",
 }
-_RATES = {"TFLOP/s": "tflops", "GB/s": "bandwidth_gb_s", "of roofline": "roofline_share"}
-_SPREAD = {"bytes": "bytes", "count": "count", "median": "p50_s", "p99": "p99_s", "max": "max_s"}
-_DETAILS: KeyedColumns[_Row] = {
+_RATES: Columns[_Row] = {
+    "TFLOP/s": "tflops",
+    "GB/s": "bandwidth_gb_s",
+    "of roofline": "roofline_share",
+}
+_SPREAD: Columns[_Row] = {
+    "bytes": "bytes",
+    "count": "count",
+    "median": "p50_s",
+    "p99": "p99_s",
+    "max": "max_s",
+}
+_DETAILS: Columns[_Row] = {
     "bound": lambda row: row["bound"] or "",
     "shapes": lambda row: name_text(row["shapes"]),
     "kernel": lambda row: name_text(row["kernels"].partition("; ")[0], _MAX_NAME),
 }
-_COUNTERS: KeyedColumns[_Row] = {
+_COUNTERS: Columns[_Row] = {
     "launches": "launches",
     "time": "time_s",
     "DRAM read": "dram_read_bytes",
@@ -65,11 +75,10 @@ def operator_table(rows: Sequence[_Row], most: int, by_shapes: bool = False) -> 
     shown, rest = rows[:most], rows[most:]
     title = "Operators by their shapes" if by_shapes else "Operators"
     names = [name_text(row["operator"].removeprefix("aten::"), _MAX_NAME) for row in shown]
-    numbers = cells_of(shown, {**_TIMES, **_RATES})
     details = cells_of(shown, _DETAILS if by_shapes else {})
     rest_s = sum(row["time_s"] for row in rest)
     caption = f"{len(rest):,} more took {time_text(rest_s)}." if rest else ""
-    return Table(title, {"operator": names}, numbers, details, caption)
+    return Table(title, {"operator": names}, cells_of(shown, _TIMES | _RATES), details, caption)
 
 
 def percentile_table(rows: Sequence[_Row], most: int) -> Table:

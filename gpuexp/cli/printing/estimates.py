@@ -27,7 +27,7 @@ def answer_blocks(
         yield from _choice(ranking, targets)
     labels: Columns[Estimate] = {"card": lambda one: _card(one) + "*" * one.has_only_datasheet}
     if len({one.point for one in rows}) > 1:
-        labels["point"] = lambda one: re.sub(r"(shape|workload)\.", "", one.point)
+        labels["point"] = _point
     unit = rows[0].unit
     numbers: Columns[Estimate] = {
         "time": lambda one: time_text(one.time_s),
@@ -40,10 +40,9 @@ def answer_blocks(
     yield from ("", table, "")
     if any(one.has_only_datasheet for one in rows):
         yield "* The card has only a datasheet for this work, so its range is wider."
-    namers = _card, labels.get("point", _card)
     totals = len(set(map(_card, rows))), len({one.point for one in rows})
     for note, some in grouped((note, one) for one in rows for note in one.notes).items():
-        names = [dict.fromkeys(map(name, some)) for name in namers]
+        names = [dict.fromkeys(map(name, some)) for name in (_card, _point)]
         parts = [
             listed([*own]) for own, total in zip(names, totals, strict=True) if len(own) < total
         ]
@@ -84,6 +83,10 @@ def _text(one: Estimate) -> str:
     point = f" at {one.point}" * (f"workload/{one.point}" not in built_in_workloads())
     cost = f", ${significant(d)} a million {one.unit}" if (d := one.dollars_per_million) else ""
     return f"{cards}{point}, {time_text(one.time_s)} a step ({_range(one)}){cost}"
+
+
+def _point(one: Estimate) -> str:
+    return re.sub(r"(shape|workload)\.", "", one.point)
 
 
 def _card(one: Estimate) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gpuexp.analysis.points import grouped
 from gpuexp.reporting.blocks import (
-    KeyedColumns,
+    Columns,
     Table,
     cells_of,
     name_text,
@@ -21,20 +21,20 @@ from gpuexp.traces.operators.loss_messages import loss_message
 
 # With the numbers before it, a kernel's row then fits in 100 columns.
 _MAX_NAME_LENGTH = 62
-_TRAFFIC: KeyedColumns[schema.Traffic] = {
+_TRAFFIC: Columns[schema.Traffic] = {
     "count": "count",
     "bytes": lambda row: _size([row]),
     "size known": lambda row: percent_text(row["known_share"] % 1 or None),
     "time": "time_s",
 }
-_SPLIT = {"transfer": "transfer_s", "waiting": "waiting_s"}
-_COLLECTIVES: KeyedColumns[schema.CollectiveTotals] = {
+_SPLIT: Columns[schema.WaitingSplit] = {"transfer": "transfer_s", "waiting": "waiting_s"}
+_COLLECTIVES: Columns[schema.CollectiveTotals] = {
     **_TRAFFIC,
     "bus GB/s": "busbw_gb_s",
     **_SPLIT,
     "bus GB/s in transfer": "transfer_busbw_gb_s",
 }
-_COPIES: KeyedColumns[schema.CopyTotals] = {**_TRAFFIC, "GB/s": "bandwidth_gb_s"}
+_COPIES: Columns[schema.CopyTotals] = {**_TRAFFIC, "GB/s": "bandwidth_gb_s"}
 
 
 def _size(totals: Collection[schema.Traffic]) -> str:
@@ -104,7 +104,7 @@ def _operators(summary: schema.Summary, most: int) -> Table:
 
 def _ranks(summary: schema.Summary) -> Table:
     ranks, communicates = summary["ranks"], bool(summary["communication_s"])
-    columns: KeyedColumns[schema.RankTotals] = {
+    columns: Columns[schema.RankTotals] = {
         "traced": "window_s",
         "busy": "gpu_busy",
         "communication": lambda row: time_text(row["communication_s"] or None),
@@ -122,7 +122,7 @@ def _kernels(summary: schema.Summary, most: int) -> Table:
     counts = {name: sum(one["count"] for one in each) for name, each in instances.items()}
     times_s = {name: sum(one["time_s"] for one in each) for name, each in instances.items()}
     names, total_s = sorted(times_s, key=lambda name: -times_s[name]), summary["kernels"]["time_s"]
-    columns: KeyedColumns[str] = {
+    columns: Columns[str] = {
         "time": lambda name: time_text(times_s[name]),
         "share": lambda name: percent_text(times_s[name] / total_s if total_s else None),
         "count": lambda name: f"{counts[name]:,}",

@@ -236,7 +236,7 @@ def test_gpu_is_idle_after_a_wait_while_the_host_launches_short_kernels(follow, 
     [
         ("mul 4096x1024 1024", {}, [("strided", 0)]),
         ("Tensor.contiguous 8x64x32x128/0213", {}, [("strided", 0)]),
-        ("Tensor.contiguous 1024x1024/10", {}, [("transposing", 0)]),
+        ("Tensor.contiguous 1024x1024/10", {}, [("mixed_layouts", 0)]),
         ("silu 4096x1024", {"backward": True}, [("elementwise", 0)]),
         ("sum 8192x1024", {"dim": 0}, [("column_reduction", 8192)]),
         ("sum 8192x1024", {"dim": -1}, [("reduction", 1024)]),

@@ -79,7 +79,8 @@ class FakeGpu(DispatchMode):
             self.peak_bytes = max(self.peak_bytes, self.allocated_bytes)
 
     def wait_for(self, device: torch.device) -> None:
-        self.log += [self._sync] * (device == GPU)
+        if device == GPU:
+            self.log.append(self._sync)
 
     def _free(self, key: int) -> None:
         self.resize(key, 0)
