@@ -153,7 +153,7 @@ def _batch_norm(call: Call, one: Operator) -> Operator:
     kind = one.kind + ("_inference" if is_inference else "_bf16" * is_bf16)
     if is_inference and not is_bf16 and getattr(weight, "dtype", None) == torch.float32:
         return one._replace(kind=f"{kind}_cudnn")
-    if not data.is_contiguous():
+    if not data.is_contiguous() or data.stride(1) == 1:  # as a matrix's, its channels are last
         return one._replace(kind=kind)
     # A block takes one channel: of one image, or in training of all.
     rows = len(data) * call["group"] if "group" in call.arguments else data.size(1)

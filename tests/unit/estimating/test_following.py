@@ -245,6 +245,8 @@ def test_gpu_is_idle_after_a_wait_while_the_host_launches_short_kernels(follow, 
         ("softmax 8192x64", {"dim": 1, "backward": True}, [("elementwise", 0)]),
         ("batch_norm 64x32x8x8 32 32", {}, [("batch_norm_inference_nchw", 64)]),
         ("batch_norm 64x32x8x8 32 32", {"training": True}, [("batch_norm_bf16_nchw", 4096)]),
+        ("batch_norm 4096x1024 1024 1024", {}, [("batch_norm_inference", 0)]),
+        ("batch_norm 4096x1024x1x1 1024 1024", {"training": True}, [("batch_norm_bf16", 0)]),
         ("group_norm 64x32x8x8", {"num_groups": 8}, [("batch_norm_bf16_nchw", 256)]),
         (
             "layer_norm 8192x64 weight=64",
