@@ -11,37 +11,43 @@ activation: {like: elementwise, per_sm_cycle: 4.5}
 strided: {like: elementwise, per_sm_cycle: 1.6}
 mixed_layouts: {like: elementwise, per_sm_cycle: 0.6}
 mixed_dtypes: {like: elementwise, per_sm_cycle: 1.2}
-concatenation: {like: elementwise, per_sm_cycle: 0.8}
-reduction: {like: elementwise, per_sm_cycle: 20, fixed: {depth: 500, idle_rows: 60}}
-column_reduction: {like: elementwise, per_sm_cycle: 40, fixed: {latency_us: 2.5, idle_rows: 130}}
+concatenation: {like: elementwise, per_sm_cycle: 0.9}
+reduction: {like: elementwise, per_sm_cycle: 20, fixed: {depth: 500, least_rows: 60}}
+column_reduction: {like: elementwise, bandwidth_share: 0.8, per_sm_cycle: 45, fixed: {latency_us: 2.5, least_rows: 110}}
 indexing: {like: elementwise, bandwidth_share: 0.9, per_sm_cycle: 15, fixed: {latency_us: 3}}
 scattering: {like: indexing, per_sm_cycle: 0.5}
 sorting: {like: elementwise, bandwidth_share: 0.2, per_sm_cycle: 0.2, fixed: {latency_us: 10}}
 optimizer: {like: elementwise, bandwidth_share: 0.85, fixed: {latency_us: 3}}
 narrow_softmax: {like: elementwise, per_sm_cycle: 4, fixed: {depth: 80}}
 softmax: {like: elementwise, bandwidth_share: 0.85, per_sm_cycle: 2}
-wide_softmax: {like: elementwise, bandwidth_share: 0.55, per_sm_cycle: 7, fixed: {idle_rows: 1}}
+wide_softmax: {like: elementwise, bandwidth_share: 0.55, per_sm_cycle: 7, fixed: {least_rows: 1}}
 softmax_backward: {like: elementwise, bandwidth_share: 0.7}
-layer_norm: {like: elementwise, bandwidth_share: 0.85, per_sm_cycle: 5, fixed: {latency_us: 3, depth: 1500}}
-layer_norm_backward: {like: elementwise, per_sm_cycle: 3.5, fixed: {latency_us: 2, depth: 400}}
-layer_norm_weights: {like: elementwise, bandwidth_share: 0.8, per_sm_cycle: 12, fixed: {latency_us: 2, idle_rows: 90}}
-batch_norm_inference: {like: elementwise, per_sm_cycle: 3, fixed: {latency_us: 5}}
-batch_norm_inference_cudnn: {like: batch_norm_inference}
+layer_norm: {like: elementwise, bandwidth_share: 0.85, per_sm_cycle: 6.5, fixed: {latency_us: 3, depth: 2000}}
+layer_norm_backward: {like: elementwise, per_sm_cycle: 7.5, fixed: {latency_us: 2, depth: 1300}}
+layer_norm_weights: {like: elementwise, bandwidth_share: 0.8, per_sm_cycle: 12, fixed: {latency_us: 2, least_rows: 90}}
+batch_norm_inference: {like: elementwise, bandwidth_share: 0.85, per_sm_cycle: 3.5, fixed: {latency_us: 5, least_rows: 0.8}}
+batch_norm_inference_cudnn: {like: batch_norm_inference, per_sm_cycle: 2, fixed: {least_rows: 0}}
 batch_norm: {like: elementwise, bandwidth_share: 0.65, per_sm_cycle: 2.5, fixed: {latency_us: 5}}
 batch_norm_backward: {like: elementwise, bandwidth_share: 0.6, per_sm_cycle: 2.5, fixed: {latency_us: 5}}
 batch_norm_inference_nchw: {like: elementwise, per_sm_cycle: 2, fixed: {latency_us: 5, depth: 100}}
-batch_norm_nchw: {like: elementwise, bandwidth_share: 0.6, per_sm_cycle: 7, fixed: {idle_rows: 10}}
-batch_norm_bf16: {like: batch_norm, per_sm_cycle: 1}
-batch_norm_bf16_nchw: {like: batch_norm_bf16, fixed: {idle_rows: 1}}
-batch_norm_backward_nchw: {like: batch_norm_nchw, fixed: {idle_rows: 16}}
-batch_norm_backward_bf16: {like: batch_norm_backward, per_sm_cycle: 1.5}
+batch_norm_nchw: {like: elementwise, bandwidth_share: 0.6, per_sm_cycle: 7, fixed: {least_rows: 10}}
+batch_norm_bf16: {like: batch_norm, per_sm_cycle: 1, fixed: {least_rows: 0.55}}
+batch_norm_bf16_nchw: {like: batch_norm_bf16, per_sm_cycle: 0.7, fixed: {least_rows: 1.5}}
+batch_norm_backward_nchw: {like: batch_norm_nchw, fixed: {least_rows: 16}}
+batch_norm_backward_bf16: {like: batch_norm_backward, per_sm_cycle: 1.5, fixed: {least_rows: 0.55}}
 batch_norm_backward_bf16_nchw: {like: batch_norm_nchw, bandwidth_share: 0.5, per_sm_cycle: 3}
+group_norm: {like: elementwise, bandwidth_share: 0.65, per_sm_cycle: 0.85, fixed: {latency_us: 4, least_rows: 1.6}}
+group_norm_backward: {like: elementwise, bandwidth_share: 0.6, per_sm_cycle: 0.55, fixed: {latency_us: 6, depth: 40}}
+interpolation: {like: elementwise, per_sm_cycle: 0.4}
+interpolation_nchw: {like: elementwise, per_sm_cycle: 1.1, fixed: {least_rows: 500}}
 pooling: {like: elementwise, per_sm_cycle: 1}
 pooling_backward: {like: elementwise, per_sm_cycle: 0.3}
 # Its elements are multiply-adds, and its rows are windows.
-depthwise: {like: elementwise, per_sm_cycle: 25, fixed: {latency_us: 4, depth: 3}, is_assumed: true}
-depthwise_backward: {like: depthwise, is_assumed: true}
+depthwise: {like: elementwise, bandwidth_share: 0.9, per_sm_cycle: 23, fixed: {latency_us: 3, depth: 0.3}, is_assumed: true}
+depthwise_backward: {like: depthwise, share: 0.7, is_assumed: true}
 depthwise_backward_strided: {like: depthwise, per_sm_cycle: 4, is_assumed: true}
+depthwise_nchw_cudnn: {like: depthwise, per_sm_cycle: 12, is_assumed: true}
+depthwise_backward_nchw_cudnn: {like: depthwise_nchw_cudnn, share: 0.7, is_assumed: true}
 depthwise_nchw: {like: elementwise, per_sm_cycle: 6, fixed: {latency_us: 4, depth: 6}}
 depthwise_backward_nchw: {like: depthwise_nchw, share: 0.65}
 
@@ -54,9 +60,11 @@ batched_matmul: {like: matmul}
 half_aligned_matmul: {like: matmul, share: 0.75, per_sm_cycle: 1150}
 unaligned_matmul: {like: matmul, share: 0.4, per_sm_cycle: 500}
 convolution: {like: matmul, share: 0.85, fixed: {latency_us: 5}, is_assumed: true}
-padded_convolution: {like: convolution, share: 0.6, per_sm_cycle: 450, is_assumed: true}
+padded_convolution: {like: convolution, per_sm_cycle: 1750, is_assumed: true}
 # What cuDNN does around a convolution whose channels are not last.
 transposition: {like: elementwise, per_sm_cycle: 2.5, is_assumed: true}
+# And around one whose channels are last, in groups whose width is no power of two.
+regrouping: {like: elementwise, per_sm_cycle: 0.5, is_assumed: true}
 
 # The back end that torch prefers on the card.
 attention: {like: matmul, share: 0.8, bandwidth_share: 1.05, fixed: {latency_us: 8, depth: 150, small_tiles: 0.25}}

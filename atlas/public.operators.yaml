@@ -1,6 +1,6 @@
 # Written by benchmarks/fit_public.py. Each row is fitted on the times of single operators, from
 # sitar-lab/NeuSight at 6945927d (MIT) and ai-dynamo/aiconfigurator at 095f58a5 (Apache-2.0).
-# The H200 has only its collectives here, and the rest from experiment=calibration.
+# The H100 and the H200 have only their collectives here, and the rest from experiment=calibration.
 - card: Tesla P100-PCIE-16GB
   sms: 56
   source: public measurements by NeuSight
@@ -8,8 +8,8 @@
     elementwise: {rate: .inf, gb_s: 545.0, latency_us: 1.5}
     narrow_softmax: {rate: 0.286, gb_s: 541.0, latency_us: 1.5, depth: 80.8}
     softmax: {rate: 0.142, gb_s: 324.0, latency_us: 1.5}
-    wide_softmax: {rate: 0.511, gb_s: 282.0, latency_us: 1.5, idle_rows: 1.0}
-    layer_norm: {rate: 1.09, gb_s: 345.0, latency_us: 3.0, depth: 770.0}
+    wide_softmax: {rate: 0.511, gb_s: 282.0, latency_us: 1.5, least_rows: 1.0}
+    layer_norm: {rate: 1.34, gb_s: 345.0, latency_us: 3.0, depth: 1020.0}
     matmul fp32: {rate: 7.77, gb_s: 420.0, latency_us: 3.5, depth: 41.4, small_tiles: 0.0237, throttle: 0.12}
     batched_matmul fp32: {rate: 9.17, gb_s: 537.0, latency_us: 3.5, depth: 14.9, small_tiles: 0.17, throttle: 0.0377}
 - card: Tesla P4
@@ -19,8 +19,8 @@
     elementwise: {rate: .inf, gb_s: 144.0, latency_us: 1.5}
     narrow_softmax: {rate: 0.0853, gb_s: 144.0, latency_us: 1.5, depth: 79.9}
     softmax: {rate: 0.0425, gb_s: 121.0, latency_us: 1.5}
-    wide_softmax: {rate: 0.149, gb_s: 73.3, latency_us: 1.5, idle_rows: 1.0}
-    layer_norm: {rate: 0.467, gb_s: 100.0, latency_us: 3.0, depth: 685.0}
+    wide_softmax: {rate: 0.149, gb_s: 73.3, latency_us: 1.5, least_rows: 1.0}
+    layer_norm: {rate: 0.567, gb_s: 100.0, latency_us: 3.0, depth: 899.0}
     matmul fp32: {rate: 3.46, gb_s: 110.0, latency_us: 3.5, depth: 0.876, small_tiles: 0.33, throttle: 0.243}
     batched_matmul fp32: {rate: 5.07, gb_s: 143.0, latency_us: 3.5, depth: 0.416, small_tiles: 1.03, throttle: 0.685}
 - card: Tesla V100-PCIE-32GB
@@ -30,8 +30,8 @@
     elementwise: {rate: .inf, gb_s: 825.0, latency_us: 1.5}
     narrow_softmax: {rate: 0.46, gb_s: 831.0, latency_us: 1.5, depth: 77.9}
     softmax: {rate: 0.217, gb_s: 642.0, latency_us: 1.5}
-    wide_softmax: {rate: 0.767, gb_s: 392.0, latency_us: 1.5, idle_rows: 1.0}
-    layer_norm: {rate: 2.04, gb_s: 544.0, latency_us: 3.0, depth: 715.0}
+    wide_softmax: {rate: 0.767, gb_s: 392.0, latency_us: 1.5, least_rows: 1.0}
+    layer_norm: {rate: 2.49, gb_s: 544.0, latency_us: 3.0, depth: 941.0}
     matmul fp32: {rate: 13.6, gb_s: 676.0, latency_us: 3.5, depth: 19.5, small_tiles: 0.0416, throttle: 0.00399}
     batched_matmul fp32: {rate: 12.1, gb_s: 718.0, latency_us: 3.5, depth: 1.78, small_tiles: 0.032, throttle: 0.0042}
 - card: Tesla T4
@@ -41,8 +41,8 @@
     elementwise: {rate: .inf, gb_s: 240.0, latency_us: 1.5}
     narrow_softmax: {rate: 0.258, gb_s: 219.0, latency_us: 1.5, depth: 79.3}
     softmax: {rate: 0.128, gb_s: 236.0, latency_us: 1.5}
-    wide_softmax: {rate: 0.445, gb_s: 132.0, latency_us: 1.5, idle_rows: 1.0}
-    layer_norm: {rate: 0.983, gb_s: 170.0, latency_us: 3.0, depth: 781.0}
+    wide_softmax: {rate: 0.445, gb_s: 132.0, latency_us: 1.5, least_rows: 1.0}
+    layer_norm: {rate: 1.21, gb_s: 170.0, latency_us: 3.0, depth: 1030.0}
     matmul fp32: {rate: 4.6, gb_s: 184.0, latency_us: 3.5, depth: 34.1, small_tiles: 0.0916, throttle: 0.209}
     batched_matmul fp32: {rate: 4.99, gb_s: 229.0, latency_us: 3.5, depth: 6.48, small_tiles: 0.135, throttle: 0.465}
 - card: A100-SXM4-40GB
@@ -52,8 +52,8 @@
     elementwise: {rate: .inf, gb_s: 1380.0, latency_us: 1.5}
     narrow_softmax: {rate: 0.635, gb_s: 1430.0, latency_us: 1.5, depth: 78.3}
     softmax: {rate: 0.328, gb_s: 1480.0, latency_us: 1.5}
-    wide_softmax: {rate: 1.07, gb_s: 869.0, latency_us: 1.5, idle_rows: 1.0}
-    layer_norm: {rate: 4.44, gb_s: 1070.0, latency_us: 3.0, depth: 658.0}
+    wide_softmax: {rate: 1.07, gb_s: 869.0, latency_us: 1.5, least_rows: 1.0}
+    layer_norm: {rate: 5.31, gb_s: 1070.0, latency_us: 3.0, depth: 865.0}
     matmul fp32: {rate: 16.8, gb_s: 1340.0, latency_us: 3.5, depth: 1.09, small_tiles: 0.04, throttle: 0.00814}
     batched_matmul fp32: {rate: 19.4, gb_s: 938.0, latency_us: 3.5, depth: 7.18, small_tiles: 0.922, throttle: 0.145}
 - card: A100 80GB PCIe
@@ -63,8 +63,8 @@
     elementwise: {rate: .inf, gb_s: 1680.0, latency_us: 1.5}
     narrow_softmax: {rate: 0.614, gb_s: 1760.0, latency_us: 1.5, depth: 79.9}
     softmax: {rate: 0.338, gb_s: 1810.0, latency_us: 1.5}
-    wide_softmax: {rate: 1.07, gb_s: 1040.0, latency_us: 1.5, idle_rows: 0.999}
-    layer_norm: {rate: 4.89, gb_s: 1280.0, latency_us: 3.0, depth: 652.0}
+    wide_softmax: {rate: 1.07, gb_s: 1040.0, latency_us: 1.5, least_rows: 1.0}
+    layer_norm: {rate: 5.84, gb_s: 1280.0, latency_us: 3.0, depth: 853.0}
     matmul fp32: {rate: 18.3, gb_s: 1630.0, latency_us: 3.5, depth: 0.673, small_tiles: 0.04, throttle: 0.00385}
     batched_matmul fp32: {rate: 19.8, gb_s: 1140.0, latency_us: 3.5, depth: 6.09, small_tiles: 0.952, throttle: 0.0603}
 - card: A100-SXM4-80GB
@@ -86,8 +86,8 @@
     elementwise: {rate: .inf, gb_s: 235.0, latency_us: 1.5}
     narrow_softmax: {rate: 0.477, gb_s: 227.0, latency_us: 1.5, depth: 79.7}
     softmax: {rate: 0.237, gb_s: 238.0, latency_us: 1.5}
-    wide_softmax: {rate: 0.829, gb_s: 240.0, latency_us: 1.5, idle_rows: 1.0}
-    layer_norm: {rate: 1.23, gb_s: 229.0, latency_us: 3.0, depth: 961.0}
+    wide_softmax: {rate: 0.829, gb_s: 240.0, latency_us: 1.5, least_rows: 1.0}
+    layer_norm: {rate: 1.53, gb_s: 229.0, latency_us: 3.0, depth: 1280.0}
     matmul fp32: {rate: 12.3, gb_s: 186.0, latency_us: 3.5, depth: 73.7, small_tiles: 0.0857, throttle: 0.367}
     batched_matmul fp32: {rate: 12.4, gb_s: 189.0, latency_us: 3.5, depth: 3.67, small_tiles: 0.0777, throttle: 0.708}
 - card: L40S
@@ -117,11 +117,8 @@
     all_gather 8: {rate: .inf, gb_s: 22.3, latency_us: 15.9}
 - card: H100 80GB HBM3
   sms: 132
-  source: public measurements by NeuSight and aiconfigurator
+  source: public measurements by aiconfigurator
   operators:
-    matmul fp32: {rate: 52.3, gb_s: 1920.0, latency_us: 3.5, depth: 30.0, small_tiles: 0.282, throttle: 0.00118}
-    batched_matmul fp32: {rate: 56.1, gb_s: 2490.0, latency_us: 3.5, depth: 38.0, small_tiles: 0.132, throttle: 0.00101}
-    matmul bf16: {rate: 849.0, gb_s: 2820.0, latency_us: 3.61, depth: 129.0, small_tiles: 0.00741, throttle: 0.205}
     all_reduce 2: {rate: .inf, gb_s: 247.0, latency_us: 6.97}
     all_reduce 4: {rate: .inf, gb_s: 306.0, latency_us: 10.6}
     all_reduce 8: {rate: .inf, gb_s: 366.0, latency_us: 17.8}

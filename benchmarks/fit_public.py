@@ -25,7 +25,7 @@ from gpuexp.hardware.peaks import cards
 HEADER = """\
 # Written by benchmarks/fit_public.py. Each row is fitted on the times of single operators, from
 # sitar-lab/NeuSight at 6945927d (MIT) and ai-dynamo/aiconfigurator at 095f58a5 (Apache-2.0).
-# The H200 has only its collectives here, and the rest from experiment=calibration.
+# The H100 and the H200 have only their collectives here, and the rest from experiment=calibration.
 """
 SAMPLE = 1000
 # Some of their times include the host's.
@@ -44,7 +44,7 @@ SYSTEMS = {
 }
 # Elsewhere aiconfigurator timed attention kernels that torch does not have.
 WITH_FLASH_ATTENTION_2 = ("a100_sxm", "l40s")
-CALIBRATED = ("h200_sxm",)
+CALIBRATED = ("h100_sxm", "h200_sxm")
 # How often each source calls an operator in a row.
 NEUSIGHT_CALLS, AICONFIGURATOR_CALLS = 25, 54
 
@@ -114,8 +114,6 @@ def aiconfigurator_cases(checkout, system, nccl):
     folder = Path(checkout, "aic-core/src/aiconfigurator_core/systems/data", system)
     rows = pandas.read_parquet(folder / "gemm/sglang/0.5.10/gemm_perf.parquet")
     names = {"bf16": "bfloat16", "fp8": "fp8"}
-    if system == "h100_sxm":  # there its fp8 kernel is far from torch's
-        del names["fp8"]
     for dtype, name in [] if system in CALIBRATED else names.items():
         for row in sampled(rows[(rows.gemm_dtype == name) & (rows.n >= 512) & (rows.k >= 256)]):
             yield case(product(dtype, 1, row.m, row.n, row.k), row.latency, AICONFIGURATOR_CALLS)

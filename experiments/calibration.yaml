@@ -274,6 +274,49 @@ arms:
           padding: same
           backward: *both
     quick_cpu: {cases: [{workload.args.call: conv2d 1x8x8x8 8x8x3x3}]}
+  other_images:
+    about: Few channels, odd groups, patches, and the layers of U-Nets.
+    workload.factory: *factory
+    dtype: bf16
+    cases:
+      - workload.args:
+          call:
+            - batch_norm 128x16x112x112 16 16 16 16
+            - batch_norm 128x32x112x112 32 32 32 32
+            - batch_norm 128x72x56x56 72 72 72 72
+          channels_last: true
+      - workload.args:
+          call:
+            - batch_norm 128x24x56x56 24:float32 24:float32 24:float32 24:float32
+            - batch_norm 128x32x112x112 32:float32 32:float32 32:float32 32:float32
+            - batch_norm 128x256x56x56 256:float32 256:float32 256:float32 256:float32
+          training: true
+          channels_last: true
+          backward: *both
+      - workload.args:
+          call:
+            - conv2d 128x192x28x28 192x24x3x3
+            - conv2d 128x448x14x14 448x56x3x3
+            - conv2d 128x896x14x14 896x112x3x3
+          groups: 8
+          padding: same
+          channels_last: true
+          backward: *both
+      - workload.args:
+          {call: conv2d 128x3x224x224:data 768x3x16x16, stride: 16, channels_last: *both, backward: *both}
+      - workload.args:
+          {call: conv2d 256x384x14x14 384x1x7x7, groups: 384, padding: same, channels_last: true, backward: *both}
+      - dtype: [fp16, fp32]
+        workload.args:
+          call: [group_norm 128x1024x14x14, group_norm 16x320x64x64, group_norm 2x128x512x512]
+          num_groups: 32
+          backward: *both
+      - workload.args:
+          call: [interpolate 32x256x16x16, interpolate 8x256x64x64, interpolate 4x21x256x256]
+          mode: bilinear
+          scale_factor: 2
+          channels_last: *both
+    quick_cpu: {dtype: fp32, cases: [{workload.args.call: conv2d 1x3x8x8 8x3x3x3}]}
 
 figures:
   - {kind: scatter, title: The rate of products, x: flops, y: tflops, where: {arm: products}}

@@ -40,8 +40,8 @@ class Rates:
     small_tiles: float = 0
     # By how much the power limit lengthens a cycle of the clock, if a product runs all the time.
     throttle: float = 0
-    # Few rows leave SMs idle, which costs as much as this many further rows for each SM.
-    idle_rows: float = 0
+    # Fewer rows than this for each SM leave SMs idle, and take no less time.
+    least_rows: float = 0
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,8 @@ class CardModel:
 def _padded_work(operator: Operator, rates: Rates, sms: int) -> float:
     """Its work, with what short rows, few rows, whole tiles and whole waves of them add."""
     if operator.row:
-        return (operator.work / operator.row + rates.idle_rows * sms) * (operator.row + rates.depth)
+        rows = max(operator.work / operator.row, rates.least_rows * sms)
+        return rows * (operator.row + rates.depth)
     if operator.sizes is None:
         return operator.work
     _, m, n, k = operator.sizes

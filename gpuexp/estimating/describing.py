@@ -25,6 +25,13 @@ _TENSORS_PER_KERNEL = 40
 _NARROW_ROW, _WIDE_ROW = 1024, 8192
 # A longer sum is split among blocks: along a row, down a column, and for a norm's weights.
 _LONGEST_ROW, _LONGEST_COLUMN, _LONGEST_NORM_COLUMN = 2**12, 2**17, 2**16
+# A sum's block has this many warps, which share their rows if there are fewer.
+_WARPS = 16
+# With the channels last, a norm's block takes this many of them.
+_CHANNELS_A_BLOCK = 32
+_ON_TENSOR_CORES, _TILE_DEPTH_BYTES = ("tf32", "fp16", "bf16"), 64
+# A convolution of so few terms reads its input as it is, if the channels are first.
+_LONGEST_DIRECT_SUM = 48
 
 
 def describe(func: Any, args: Any, kwargs: Any, result: Any, devices: Any) -> list[Operator]:
@@ -76,6 +83,12 @@ def _streaming(call: Call, one: Operator, tensors: list[torch.Tensor]) -> Iterat
         yield from _layer_norm(call, one)
     elif one.kind.startswith("batch_norm"):
         yield _batch_norm(call, one)
+    elif one.kind.startswith("group_norm"):  # a block takes a group, or backward a channel
+        rows = call["N"] * call["C" if "backward" in one.kind else "group"]
+        yield one._replace(row=int(one.work // rows))
+    elif one.kind == "interpolation" and (call.output.is_contiguous() or call.output.size(1) < 16):
+        planes = call.output.shape[:2].numel()  # a thread takes one pixel of each
+        yield one._replace(kind="interpolation_nchw", row=planes)
     elif call.name == "roll":
         yield from [one] * len(call["shifts"])
     elif one.kind == "concatenation":
@@ -93,7 +106,8 @@ def _streaming(call: Call, one: Operator, tensors: list[torch.Tensor]) -> Iterat
         if summed and _innermost(tensors[0]) not in summed:
             yield one._replace(kind="column_reduction", row=min(length, _LONGEST_COLUMN))
         else:
-            yield one._replace(kind="reduction", row=min(length, _LONGEST_ROW))
+            shared = math.ceil(one.work / _WARPS)
+            yield one._replace(kind="reduction", row=min(length, _LONGEST_ROW, shared))
     else:
         yield one._replace(kind=_kind_by_layout(tensors) or one.kind)
         if call.name == "masked_fill":  # it first copies its input
@@ -154,10 +168,11 @@ def _batch_norm(call: Call, one: Operator) -> Operator:
     if is_inference and not is_bf16 and getattr(weight, "dtype", None) == torch.float32:
         return one._replace(kind=f"{kind}_cudnn")
     if not data.is_contiguous() or data.stride(1) == 1:  # as a matrix's, its channels are last
-        return one._replace(kind=kind)
+        is_torchs = is_inference or is_bf16
+        row = data.numel() // max(data.size(1), _CHANNELS_A_BLOCK)
+        return one._replace(kind=kind, row=row * is_torchs)
     # A block takes one channel: of one image, or in training of all.
-    rows = len(data) * call["group"] if "group" in call.arguments else data.size(1)
-    rows *= len(data) if is_inference else 1
+    rows = data.size(1) * (len(data) if is_inference else 1)
     return one._replace(kind=f"{kind}_nchw", row=data.numel() // rows)
 
 
@@ -196,12 +211,17 @@ def _matmul(call: Call, first: int) -> Iterator[Operator]:
             m, size_bytes = math.ceil(m / max(batch, 1)), size_bytes - _bytes(b[batch:])
     kind = "matmul" if batch == 1 else "batched_matmul"
     strides = (max(t.stride()[-2:]) * t.itemsize for t in (a, b, call.output) if t.ndim > 1)
-    alignment = math.gcd(ALIGNMENT_BYTES, *strides)
-    if dtype in ("tf32", "fp16", "bf16") and alignment < ALIGNMENT_BYTES and min(m, n) > 1:
-        kind = "unaligned_matmul" if alignment == 2 else "half_aligned_matmul"
+    if dtype in _ON_TENSOR_CORES and min(m, n) > 1:
+        kind = _unaligned_kind(*strides) or kind
     kind = "unaligned_matmul" if "pack" in call.name else kind  # a kernel as old, made for few rows
     if batch * m * n * k:
         yield _product(kind, size_bytes, dtype, batch, m, n, k)
+
+
+def _unaligned_kind(*strides_bytes: int) -> str | None:
+    if (alignment := math.gcd(ALIGNMENT_BYTES, *strides_bytes)) == ALIGNMENT_BYTES:
+        return None
+    return "unaligned_matmul" if alignment == 2 else "half_aligned_matmul"
 
 
 def _convolution(call: Call) -> Iterator[Operator]:
@@ -211,14 +231,31 @@ def _convolution(call: Call) -> Iterator[Operator]:
     covered, dtype = data if call["transposed"] else output, _dtype(data, "cudnn_allow_tf32")
     positions, window = covered.numel() // covered.shape[1], math.prod(weight.shape[2:])
     outputs, inputs = len(weight) // groups, weight.shape[1]
-    size_bytes = _bytes(data, weight, output)
-    kind, has_tensor_cores = "convolution", dtype in ("tf32", "fp16", "bf16")
-    if has_tensor_cores and inputs * data.itemsize % ALIGNMENT_BYTES and groups == 1:
-        kind, inputs = "padded_convolution", inputs + -inputs % 4
+    size_bytes, has_tensor_cores = _bytes(data, weight, output), dtype in _ON_TENSOR_CORES
     is_nchw = data.is_contiguous() and weight.is_contiguous() and data.stride(1) != 1
-    is_a_matmul = window == max(call["stride"]) == 1 and data.stride(1) % 8 == 0
-    passes = [(positions, outputs, inputs * window)]
+    is_a_matmul = window == max(call["stride"]) == groups == 1
     *wanted, has_bias = call.first_of("output_mask") or [call["bias"] is not None]
+    kind, copies = "convolution", []
+    if has_tensor_cores and is_nchw and not (is_a_matmul and data.stride(1) % 8 == 0):
+        copies = [_for_cudnn("transposition", size_bytes, data)]
+    if has_tensor_cores and is_a_matmul:
+        kind = _unaligned_kind(inputs * data.itemsize, outputs * data.itemsize) or kind
+    elif has_tensor_cores and groups > 1 and inputs == 56 and not wanted:  # run one by one
+        kind, copies = "padded_convolution", [_for_cudnn("strided", size_bytes, data)]
+    elif has_tensor_cores and groups > 1 and inputs != (width := max(4, _power_of_two(inputs))):
+        copying = "transposition" if is_nchw else "regrouping"
+        copies = [_for_cudnn(copying, size_bytes * width / inputs, data)]
+        inputs, outputs = width, _power_of_two(outputs)
+    elif has_tensor_cores and groups == 1 and inputs * data.itemsize % ALIGNMENT_BYTES:
+        # As for an image's three. Forward, each tap of the window also fills a tile's whole depth.
+        aligned = inputs + -inputs % (ALIGNMENT_BYTES // data.itemsize)
+        padding = "mixed_layouts" if is_nchw else "strided"
+        if wanted or not is_nchw or inputs * window > _LONGEST_DIRECT_SUM:
+            copies += [_for_cudnn(padding, _bytes(data) * aligned / inputs, data)]
+        has_own_kernel = dtype == "fp16" and window == 49  # for a ResNet's first layer
+        depth = aligned if wanted or has_own_kernel else _TILE_DEPTH_BYTES // data.itemsize
+        kind, inputs = "padded_convolution", inputs + -inputs % depth
+    passes = [(positions, outputs, inputs * window)]
     if wanted:
         both = (positions, inputs, outputs * window), (outputs, inputs * window, positions)
         passes = [sizes for sizes, is_wanted in zip(both, wanted, strict=True) if is_wanted]
@@ -227,21 +264,29 @@ def _convolution(call: Call) -> Iterator[Operator]:
             elements = (data if wanted else covered).numel()
             kind = _depthwise_kind(call, window, is_nchw, bool(wanted))
             yield Operator(kind, size_bytes, elements * window, row=window)
-            continue
-        yield _product(kind, size_bytes, dtype, groups, *sizes)
-        if has_tensor_cores and is_nchw and not is_a_matmul:
-            copies = Operator("transposition", 2 * size_bytes, size_bytes / data.itemsize)
-            yield copies._replace(kernels=3, workspace_bytes=size_bytes)
+        else:
+            yield from (_product(kind, size_bytes, dtype, groups, *sizes), *copies)
     if has_bias:
         kind, passes_over_output = ("reduction", 1) if wanted else ("strided", 2)
         yield Operator(kind, passes_over_output * _bytes(output), output.numel())
 
 
+def _for_cudnn(kind: str, size_bytes: float, data: torch.Tensor) -> Operator:
+    """Copies of a convolution's operands, in the form that its kernel takes."""
+    elements = size_bytes / data.itemsize
+    return Operator(kind, 2 * size_bytes, elements, kernels=3, workspace_bytes=int(size_bytes))
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
 def _depthwise_kind(call: Call, window: int, is_nchw: bool, is_backward: bool) -> str:
     is_strided = max(call["stride"]) > 1
     # With the channels first torch has its own kernels, and asks cuDNN only up to 5×5 in fp16.
-    if is_nchw and (is_strided or window > 25 or call["input"].dtype != torch.float16):
-        return "depthwise" + "_backward" * is_backward + "_nchw"
+    if is_nchw:
+        is_cudnns = not is_strided and window <= 25 and call["input"].dtype == torch.float16
+        return "depthwise" + "_backward" * is_backward + "_nchw" + "_cudnn" * is_cudnns
     # cuDNN's backward pass is several times as slow for a strided window larger than 3×3.
     return "depthwise" + is_backward * ("_backward" + "_strided" * (is_strided and window > 9))
 

@@ -81,8 +81,8 @@ def _fit_kind(model: CardModel, key: str, cases: Sequence[Case], latency_factor:
         numpy.divide(limits[name], value) if name in limits else (1e-3, 30)
         for name, value in free.items()
     ]
-    start, bounds = numpy.zeros(len(free)), tuple(numpy.log(factors).T)
-    found = least_squares(
-        errors, start.clip(*bounds), bounds=bounds, loss="soft_l1", f_scale=_USUAL_ERROR
-    )
+    least, most = numpy.log(factors).T
+    # From a start on a bound, scipy's first step is so short that it stops there.
+    start = numpy.zeros(len(free)).clip(least + _USUAL_ERROR, most - _USUAL_ERROR)
+    found = least_squares(errors, start, bounds=(least, most), loss="soft_l1", f_scale=_USUAL_ERROR)
     return Rates(**{name: float(f"{v:.3g}") for name, v in asdict(rates_at(found.x)).items()})

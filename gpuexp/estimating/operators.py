@@ -17,12 +17,15 @@ COLLECTIVES = ("all_reduce", "all_gather")
 # By the operator's name. The first that matches counts.
 _KINDS = {
     "optimizer": r"_fused_(adam|sgd|adagrad)\w*|_foreach_\w+|_amp_foreach\w+",
-    "batch_norm_backward": r"\w*(batch|group)_norm_backward",
-    "batch_norm": r"\w*(batch|group)_norm\w*",
+    "batch_norm_backward": r"\w*batch_norm_backward",
+    "batch_norm": r"\w*batch_norm\w*",
+    "group_norm_backward": r"native_group_norm_backward",
+    "group_norm": r"\w*group_norm",
     "layer_norm_backward": r"\w*_norm_backward",
     "layer_norm": r"native_layer_norm",
     "softmax": r"\w*softmax\w*",
     "pooling_backward": r"\w*(pool|upsample)\w*_backward",
+    "interpolation": r"upsample_\w*(linear|cubic)\dd",
     "pooling": r"\w*(pool|upsample|grid_sampler|im2col|col2im)\w*",
     "sorting": r"sort|topk|\w*unique\w*|multinomial|median",
     "concatenation": r"cat|stack|roll",

@@ -71,6 +71,7 @@ def install(gpu: FakeGpu) -> FakeGpu:
     """Call it in a process of its own, and then enter `gpu`."""
     torch._C._ensureCUDADeviceGuardSet()  # or a build for CUDA would ask the driver
     torch._C._set_only_lift_cpu_tensors(True)  # or torch.tensor() would copy beneath the mode
+    torch.jit._state.disable()  # TorchScript cannot compile the stand-ins, so its code stays Python
     _Graph.gpu, vars(gpu)["_library"] = gpu, operators.install(gpu)
     _disguise_tensors(gpu)
     inert = "_lazy_init init set_device empty_cache reset_peak_memory_stats stream "
