@@ -27,6 +27,8 @@ _SAME_CHIP_SPREAD = 1.06
 _HOST_SPREAD = 0.1
 # Without operators, the split of the time between the SMs and the memory is less sure.
 _WIDENING = (0.95, 1.05)
+# How much of the memory's bandwidth a product is taken to use in the time that it loses.
+_COPIES_SHARE = 0.4
 _PRODUCTS = (kinds.MATMUL, kinds.CONVOLUTION, kinds.ATTENTION)
 # Unlike fp32, which may run as TF32, these name a product's peak.
 _FLOATS = ("fp8", "fp16", "bf16", "fp64")
@@ -48,9 +50,17 @@ def scale_point(point: PooledPoint, model: CardModel, models: Sequence[CardModel
         return estimate(point.label, StepWork(why_not=str(error)), model)
     if source.card.tflops != model.card.tflops or granted_share(record) < 1:
         return estimate(point.label, work, model)
-    # Only the memory differs. Two fits would add the differences between two samples of the chip.
-    rows = {k: replace(r, gb_s=model.rates(*k.split()).gb_s) for k, r in source.fitted.items()}
-    return estimate(point.label, work, replace(model, fitted=rows), _SAME_CHIP_SPREAD)
+    return estimate(point.label, work, _same_chip(source, model), _SAME_CHIP_SPREAD)
+
+
+def _same_chip(source: CardModel, model: CardModel) -> CardModel:
+    """Only the memory and the power differ. The other rates of two fits differ by their errors."""
+    factor = model.rates("elementwise").gb_s / source.rates("elementwise").gb_s
+    rows = {
+        key: replace(rates, gb_s=rates.gb_s * factor, throttle=model.rates(*key.split()).throttle)
+        for key, rates in source.fitted.items()
+    }
+    return replace(model, fitted=rows)
 
 
 def _source_of(record: Record, models: Sequence[CardModel]) -> CardModel:
@@ -75,7 +85,7 @@ def _work_of(record: Record, source: CardModel) -> StepWork:
     loaded_s, host_s = metrics.get("loaded_time_s", time_s), metrics.get("host_time_s", math.inf)
     # If the host runs ahead of the GPU, that is never idle.
     busy_s = loaded_s if host_s < device_s else min(device_s, loaded_s)
-    parts = [(row["time_s"], _causes(row, _dtype_of(row, record) or dtype, source)) for row in rows]
+    parts = [part for row in rows for part in _parts(row, _dtype_of(row, record) or dtype, source)]
     parts = parts or list(_parts_by_traffic(record, busy_s, dtype, source))
     work = StepWork(run_s=math.inf if record.config["policy"]["name"] == "sustained" else 0)
     scale = busy_s / sum(part_s for part_s, _ in parts)
@@ -130,6 +140,17 @@ def _dtype_of(row: Mapping[str, Any], record: Record) -> str | None:
     return "tf32" if is_tf32 and row["kind"] != kinds.ATTENTION else "fp32"
 
 
+def _parts(row: Mapping[str, Any], dtype: str, source: CardModel) -> Iterator[_Part]:
+    """What a product takes beyond its FLOPs and bytes is for copies, or a kernel that is slow."""
+    time_s, causes = row["time_s"], _causes(row, dtype, source)
+    if row["kind"] in _PRODUCTS and len(causes) == 1:
+        [times] = source.step_times({causes[0]: row["calls"]}, math.inf).values()
+        time_s = min(time_s, times.total_s)
+        copies = Operator("strided", _COPIES_SHARE * source.rates("strided").gb_s * 1e9)
+        yield row["time_s"] - time_s, [source.with_work_for(copies, 1)]
+    yield time_s, causes
+
+
 def _causes(row: Mapping[str, Any], dtype: str, source: CardModel) -> Sequence[Operator]:
     """Empty for time on a link, which stays as it is."""
     kind, name, kernels = row["kind"], row["operator"].removeprefix("aten::"), row["kernels"] or ""
@@ -143,6 +164,8 @@ def _causes(row: Mapping[str, Any], dtype: str, source: CardModel) -> Sequence[O
     if not size_bytes:  # a compiler's fusions stream their data, but other kernels may not
         return [_BY_MEMORY] if kind == kinds.COMPILED else [_BY_MEMORY, _BY_SMS]
     kind = "wide_softmax" if "cunn_SoftMax" in kernels else kind_by_name(name) or "strided"
+    if kind == "strided":  # a row has all layouts, and its bytes may have moved at the full rate
+        size_bytes *= source.rates(kind).gb_s / source.rates("elementwise").gb_s
     return [source.with_work_for(Operator(kind, size_bytes), row["time_s"] / row["calls"])]
 
 

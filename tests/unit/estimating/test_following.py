@@ -245,9 +245,17 @@ def test_gpu_is_idle_after_a_wait_while_the_host_launches_short_kernels(follow, 
         ("softmax 8192x64", {"dim": 1, "backward": True}, [("elementwise", 0)]),
         ("batch_norm 64x32x8x8 32 32", {}, [("batch_norm_inference_nchw", 64)]),
         ("batch_norm 64x32x8x8 32 32", {"training": True}, [("batch_norm_bf16_nchw", 4096)]),
-        ("batch_norm 4096x1024 1024 1024", {}, [("batch_norm_inference", 0)]),
-        ("batch_norm 4096x1024x1x1 1024 1024", {"training": True}, [("batch_norm_bf16", 0)]),
-        ("group_norm 64x32x8x8", {"num_groups": 8}, [("batch_norm_bf16_nchw", 256)]),
+        ("batch_norm 4096x1024 1024 1024", {}, [("batch_norm_inference", 4096)]),
+        ("batch_norm 4096x16 16 16", {}, [("batch_norm_inference", 2048)]),
+        ("batch_norm 4096x1024x1x1 1024 1024", {"training": True}, [("batch_norm_bf16", 4096)]),
+        ("group_norm 64x32x8x8", {"num_groups": 8}, [("group_norm", 256)]),
+        ("mean 1x4096", {"dim": 1}, [("reduction", 256)]),
+        (
+            "interpolate 4x8x16x16",
+            {"mode": "bilinear", "scale_factor": 2},
+            [("interpolation_nchw", 32)],
+        ),
+        ("conv2d 8x58x8x8 58x58x1x1", {}, [("half_aligned_matmul", 0)]),
         (
             "layer_norm 8192x64 weight=64",
             {"normalized_shape": "[64]", "backward": True},
@@ -260,6 +268,25 @@ def test_operator_gets_the_kind_and_the_rows_of_its_kernels(follow, call, option
     named = f"workload.factory={FACTORY}", f"workload.args.call='{call}'"
     [account] = follow(config_of("workload=custom", "dtype=bf16", *named, *given), True).accounts
     assert [(one.kind, one.row) for one in account] == expected
+
+
+@pytest.mark.parametrize(
+    ("call", "options", "measured_us"),
+    [
+        ("128x240x28x28 240x24x3x3", {"groups": 10, "padding": 1, "channels_last": True}, 599),
+        ("128x480x28x28 480x120x3x3", {"groups": 4, "padding": 1}, 433),
+        ("128x448x28x28 448x56x3x3", {"groups": 8, "padding": 1, "channels_last": True}, 648),
+        ("128x3x224x224 1024x3x14x14", {"stride": 14}, 1267),
+        ("128x3x224x224 64x3x11x11", {"stride": 4, "channels_last": True}, 556),
+    ],
+)
+def test_odd_convolution_takes_what_it_took_on_an_h200(follow, call, options, measured_us):
+    """None of these is in the calibration."""
+    given = (f"workload.args.{key}={value}" for key, value in options.items())
+    named = f"workload.factory={FACTORY}", f"workload.args.call='conv2d {call}'"
+    work = follow(config_of("workload=custom", "dtype=bf16", "policy=burst", *named, *given), True)
+    time_s = estimate("", work, model_named("H200", card_models())).time_s
+    assert time_s * 1e6 == pytest.approx(measured_us, rel=0.3)
 
 
 @pytest.mark.parametrize("is_last", [False, True])

@@ -44,12 +44,20 @@ def test_own_card_gives_the_measured_time():
 
 
 def test_each_operator_scales_by_its_own_bound():
-    product = {"kind": "matmul", "flops": 5e11, "bytes": 1e8, "shapes": "bf16 8192×8192"}
+    product = {"kind": "matmul", "flops": 2.2e12, "bytes": 1e8, "shapes": "bf16 8192×8192"}
     fusion, link = {"kind": "compiled"}, {"kind": "communication"}
     ratios = [with_operators(row, on="H200").time_s / TIME_S for row in (product, fusion)]
-    assert ratios == pytest.approx([1, 3350 / 4800], abs=0.02)
+    # An H200's memory leaves less power for its SMs, whose clock was 4 to 5% lower in prefills.
+    assert ratios == pytest.approx([1.04, 3350 / 4800], abs=0.02)
     mixed = with_operators(product, fusion, link, on="H200")
     assert mixed.time_s / TIME_S == pytest.approx((sum(ratios) + 1) / 3, rel=0.01)
+
+
+def test_slow_convolution_gains_little_from_faster_memory():
+    """ConvNeXt's took 0.97 times as long on an H200 as on an H100."""
+    row = {"kind": "convolution", "flops": 19e12 * TIME_S, "bytes": 373e9 * TIME_S}
+    ratio = with_operators(row | {"shapes": "bf16 8×8"}, on="H200").time_s / TIME_S
+    assert ratio == pytest.approx(0.97, abs=0.05)
 
 
 def test_time_that_an_operators_bytes_do_not_explain_stays_on_the_same_chip():
@@ -57,7 +65,7 @@ def test_time_that_an_operators_bytes_do_not_explain_stays_on_the_same_chip():
         row = {"kind": "elementwise", "bytes": gb_s * 1e9 * TIME_S}
         return with_operators(row, on="H200").time_s / TIME_S
 
-    assert (ratio(3000), ratio(300)) == pytest.approx((3350 / 4800, 1), abs=0.02)
+    assert (ratio(3000), ratio(300)) == pytest.approx((0.71, 1), abs=0.02)
 
 
 @pytest.mark.parametrize(
