@@ -109,8 +109,9 @@ def _record(step: Step, task: Task, calls: int, load_calls: int, path: Path) -> 
                 _call(task, step.uncaptured, UNCAPTURED_LABEL)
             task.synchronize()
         time.sleep(SESSION_MARGIN_S)
-    finally:
         recorder.save(path, {})
+    finally:
+        recorder.discard()
 
 
 def _call(task: Task, run: Callable[[], object], label: str) -> None:

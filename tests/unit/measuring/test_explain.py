@@ -131,6 +131,14 @@ def test_a_pass_that_fails_costs_no_figure(monkeypatch):
     assert "running already" in record.unavailable["operators.csv"]
 
 
+def test_a_profiler_that_cannot_start_gives_its_own_error(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("CUPTI is held by another tool")
+
+    monkeypatch.setattr("torch._C._autograd._prepare_profiler", refuse)
+    assert "held by another tool" in own_step("chain", EXPLAIN).unavailable["operators.csv"]
+
+
 def test_counters_on_a_cpu_are_absent_with_the_reason():
     record = own_step("chain", "explain=counters")
     add_counters(record, torch.device("cpu"), 60)
