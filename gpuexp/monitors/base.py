@@ -76,6 +76,29 @@ class Monitor(Protocol):
 
     def start(self, device: DeviceInfo) -> Sequence[Sensor]:
         """Called before the policy starts. Returns what to poll."""
+        return []
 
     def report(self, observation: Observation, report: Report) -> None:
         """Called when the policy has ended."""
+
+
+class Gauges:
+    """A monitor of a GPU that reports one figure for each channel: by default, the largest."""
+
+    needs_gpu = True
+    polled: Sequence[Sensor]
+
+    @property
+    def metrics(self) -> Sequence[str]:
+        return [channel for sensor in self.polled for channel in sensor.channels]
+
+    def start(self, device: DeviceInfo) -> Sequence[Sensor]:
+        return self.polled
+
+    def report(self, observation: Observation, report: Report) -> None:
+        for name in self.metrics:
+            with report.trying(name):
+                report.metrics[name] = self._figure(observation, name)
+
+    def _figure(self, observation: Observation, name: str) -> float:
+        return max(observation.readings.whole(name).values)

@@ -1,14 +1,12 @@
 """Monitors that report one figure for each channel of some of NVML's sensors."""
 
 import math
-from collections.abc import Sequence
 from statistics import fmean
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware import sensors
-from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.peaks import rated_sms
-from gpuexp.monitors.base import Observation, Report, Sensor, nvml_sensor
+from gpuexp.monitors.base import Gauges, Observation, nvml_sensor
 
 _MIN_WINDOW_S = 0.5
 # A reading of GPM's counters covers the time since the one before.
@@ -20,27 +18,7 @@ _BUSY_LAG_S = 1.0
 _CLOCK_LAG_S = 0.2
 
 
-class _Gauges:
-    needs_gpu = True
-    polled: Sequence[Sensor]
-
-    @property
-    def metrics(self) -> list[str]:
-        return [channel for sensor in self.polled for channel in sensor.channels]
-
-    def start(self, device: DeviceInfo) -> Sequence[Sensor]:
-        return self.polled
-
-    def report(self, observation: Observation, report: Report) -> None:
-        for name in self.metrics:
-            with report.trying(name):
-                report.metrics[name] = self._figure(observation, name)
-
-    def _figure(self, observation: Observation, name: str) -> float:
-        return max(observation.readings.whole(name).values)
-
-
-class ClockMonitor(_Gauges):
+class ClockMonitor(Gauges):
     """Clocks, temperature, and the reasons for throttling."""
 
     polled = (
@@ -55,7 +33,7 @@ class ClockMonitor(_Gauges):
         return max(values) if name == "temperature_c" else fmean(values)
 
 
-class _Activity(_Gauges):
+class _Activity(Gauges):
     def _figure(self, observation: Observation, name: str) -> float:
         lag_s = _BUSY_LAG_S if name == "gpu_busy" else _GPM_LAG_S
         window = observation.timeline.settled(lag_s, _MIN_WINDOW_S)
@@ -80,14 +58,14 @@ class LinkMonitor(_Activity):
     )
 
 
-class NeighbourMonitor(_Gauges):
+class NeighbourMonitor(Gauges):
     """Counts the other processes on the GPU, and those that the step has started."""
 
     needs_window = False
     polled = (nvml_sensor("other_processes", 0.25), nvml_sensor("child_processes", 0.25))
 
 
-class HealthMonitor(_Gauges):
+class HealthMonitor(Gauges):
     """The card's condition: memory errors, its link, its default power limit and MIG."""
 
     needs_window = False

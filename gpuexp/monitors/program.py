@@ -10,7 +10,7 @@ from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.nvml.bindings import nvml
 from gpuexp.hardware.nvml.processes import Children, compute_pids, count_beside, has_cuda_context
 from gpuexp.hardware.sensors import Read, handle_of
-from gpuexp.monitors.base import Observation, Report, Sensor, nvml_sensor
+from gpuexp.monitors.base import Gauges, Observation, Sensor, nvml_sensor
 
 # How sure it is that the program uses this card. In a container, NVML's pids are those of the
 # host, so a process can only be told by its being new. In some, NVML lists none at all.
@@ -20,27 +20,20 @@ _PERIOD_S = 0.1
 _CONTAINER_CLIENTS = ("docker", "podman")
 
 
-class ProgramMonitor:
-    needs_gpu = True
+class ProgramMonitor(Gauges):
     metrics = ("gpu_memory_bytes", "other_processes")
 
     def __init__(self, reads_busy: bool) -> None:
-        self._busy = [nvml_sensor(BUSY, _PERIOD_S)] if reads_busy else []
+        busy = [nvml_sensor(BUSY, _PERIOD_S)] if reads_busy else []
+        self.polled = [Sensor(f"{__name__}.processes", [EVIDENCE, *self.metrics], _PERIOD_S), *busy]
 
-    def start(self, device: DeviceInfo) -> list[Sensor]:
-        return [Sensor(f"{__name__}.processes", [EVIDENCE, *self.metrics], _PERIOD_S), *self._busy]
-
-    def report(self, observation: Observation, report: Report) -> None:
-        window = observation.timeline.window
-        for name in self.metrics:
-            with report.trying(name):
-                series = observation.readings.whole(name)
-                values = series.between(window.start_s, window.end_s).values
-                if name == "gpu_memory_bytes":  # its peak may be before the timed steps
-                    values = series.values
-                if not values:
-                    raise UnsupportedError("The program was too brief for NVML to see it.")
-                report.metrics[name] = max(values)
+    def _figure(self, observation: Observation, name: str) -> float:
+        series, window = observation.readings.whole(name), observation.timeline.window
+        if name != "gpu_memory_bytes":  # its peak may be before the timed steps
+            series = series.between(window.start_s, window.end_s)
+        if not series.values:
+            raise UnsupportedError("The program was too brief for NVML to see it.")
+        return max(series.values)
 
 
 def processes(device: DeviceInfo) -> Read:

@@ -1,16 +1,17 @@
 """What a step launches and moves, from a profiler's trace of a few further calls."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from gpuexp.errors import ConfigError, UnsupportedError
 from gpuexp.hardware.cuda.private_torch import is_profiler_running
-from gpuexp.hardware.gpu import DeviceInfo
-from gpuexp.monitors.base import Observation, Report, Sensor
+from gpuexp.monitors.base import Monitor, Report
 from gpuexp.timers.base import Task
 from gpuexp.timers.cupti import SESSION_MARGIN_S
 from gpuexp.traces.injected.gpuexp_capture.recorder import Recorder
@@ -27,20 +28,25 @@ _GPU_METRICS = (
 
 
 @dataclass
-class TraceMonitor:
+class TraceMonitor(Monitor):
+    """A profiler slows what it watches, so all the work is done after the timing."""
+
     calls: int
     needs_window = False
     metrics = (*_GPU_METRICS, "trace_collectives", "trace_collective_bytes")
 
-    def start(self, device: DeviceInfo) -> list[Sensor]:
-        return []
-
-    def report(self, observation: Observation, report: Report) -> None:
-        """Does nothing. A profiler slows what it watches, so `run_pass` does all the work."""
-
     def run_pass(self, task: Task, folder: Path, report: Report) -> None:
         calls = 1 if task.prepare else self.calls  # so that the trace holds no prepare
-        path = _record(task, calls, folder / TRACE_DIR)
+        groups = Recorder(torch).groups()
+        path = folder / TRACE_DIR / f"rank{groups['rank'] if groups else 0}.json"
+        path.parent.mkdir(exist_ok=True)
+        if task.prepare:
+            task.prepare()
+        task.synchronize()
+        with profiled(path, {"distributedInfo": groups}):
+            for _ in range(calls):
+                task.run()
+            task.synchronize()
         try:
             summary = summarize_files(path)
         except ConfigError as error:
@@ -55,26 +61,19 @@ class TraceMonitor:
                 report.metrics[name] = total / calls
 
 
-def _record(task: Task, calls: int, folder: Path) -> Path:
+@contextmanager
+def profiled(path: Path, metadata: Mapping[str, object], **start_options: Any) -> Iterator[None]:
+    """Saves a trace of the block, which must end with the device idle."""
     if is_profiler_running():
         raise UnsupportedError("torch's profiler is running already.")
     recorder = Recorder(torch)
-    groups = recorder.groups()
-    folder.mkdir(exist_ok=True)
-    path = folder / f"rank{groups['rank'] if groups else 0}.json"
-    if task.prepare:
-        task.prepare()
-    task.synchronize()
-    recorder.start()
-    try:
+    with ExitStack() as stack:
+        stack.callback(recorder.discard)  # a start that fails may leave a session running
+        recorder.start(**start_options)
+        stack.callback(recorder.save, path, metadata)
         time.sleep(SESSION_MARGIN_S)
-        for _ in range(calls):
-            task.run()
-        task.synchronize()
+        yield
         time.sleep(SESSION_MARGIN_S)
-    finally:
-        recorder.save(path, {"distributedInfo": groups})
-    return path
 
 
 def _total_bytes(accounts: Iterable[Traffic]) -> int | None:

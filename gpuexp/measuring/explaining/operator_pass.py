@@ -4,11 +4,11 @@ import gzip
 import math
 import shutil
 import tempfile
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -18,17 +18,15 @@ from torch.profiler import record_function
 from gpuexp.counting.call import Call
 from gpuexp.counting.observer import observe
 from gpuexp.errors import ConfigError, UnsupportedError
-from gpuexp.hardware.cuda.private_torch import has_compiled, is_profiler_running
+from gpuexp.hardware.cuda.private_torch import has_compiled
 from gpuexp.hardware.peaks import compute_peak, peak_bandwidth_gb_s
 from gpuexp.measuring.timing import Timing
-from gpuexp.monitors.trace import TRACE_DIR
+from gpuexp.monitors.trace import TRACE_DIR, profiled
 from gpuexp.results.record import Record
 from gpuexp.results.tables import COUNTERS, GROUPS, OPERATORS, SHAPES, add_table
 from gpuexp.support.words import gist
 from gpuexp.timers.base import Task
-from gpuexp.timers.cupti import SESSION_MARGIN_S
 from gpuexp.traces.files import read_trace
-from gpuexp.traces.injected.gpuexp_capture.recorder import Recorder
 from gpuexp.traces.operators.formulas import Work
 from gpuexp.traces.operators.losses import losses_of
 from gpuexp.traces.operators.operands import Signature, signatures
@@ -92,13 +90,9 @@ def trace_operators(step: Step, task: Task, timing: Timing, folder: Path | None)
 
 
 def _record(step: Step, task: Task, calls: int, load_calls: int, path: Path) -> None:
-    if is_profiler_running():
-        raise UnsupportedError("torch's profiler is running already.")
-    recorder = Recorder(torch)
-    try:
-        # A hook on the modules would make compiled code compile again.
-        recorder.start(lambda: task.run_untimed(load_calls), labels_modules=not has_compiled())
-        time.sleep(SESSION_MARGIN_S)
+    load = partial(task.run_untimed, load_calls)
+    # A hook on the modules would make compiled code compile again.
+    with profiled(path, {}, once_prepared=load, labels_modules=not has_compiled()):
         # This call fills the GPU's queue, and absorbs the profiler's first-call overhead.
         _call(task, task.run, "gpuexp: leading in")
         for _ in range(calls):
@@ -108,10 +102,6 @@ def _record(step: Step, task: Task, calls: int, load_calls: int, path: Path) -> 
             with suppress(torch.OutOfMemoryError):  # the graph may hold the memory it needs
                 _call(task, step.uncaptured, UNCAPTURED_LABEL)
             task.synchronize()
-        time.sleep(SESSION_MARGIN_S)
-        recorder.save(path, {})
-    finally:
-        recorder.discard()
 
 
 def _call(task: Task, run: Callable[[], object], label: str) -> None:

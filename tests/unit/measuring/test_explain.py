@@ -123,9 +123,7 @@ def test_a_loss_has_an_estimate_and_a_remedy(step, code, advice):
 
 
 def test_a_pass_that_fails_costs_no_figure(monkeypatch):
-    monkeypatch.setattr(
-        "gpuexp.measuring.explaining.operator_pass.is_profiler_running", lambda: True
-    )
+    monkeypatch.setattr("gpuexp.monitors.trace.is_profiler_running", lambda: True)
     record = own_step("chain", EXPLAIN)
     assert record.metrics["time_s"] > 0
     assert "running already" in record.unavailable["operators.csv"]
