@@ -116,12 +116,11 @@ def _add_communication(
     record: Record, collectives: "Collectives", outcomes: Sequence[float | str]
 ) -> None:
     """`outcomes` holds each rank's time with nothing sent, or why it has none."""
-    if not (reasons := [one for one in outcomes if isinstance(one, str)]) and not collectives:
-        return
     if collectives:
         collectives.add_to(record)
-    if reasons:
+    if reasons := [one for one in outcomes if isinstance(one, str)]:
         record.unavailable |= {one.name: reasons[0] for one in (COMPUTE_TIME, EXPOSED_TIME)}
+    if reasons or not collectives:
         return
     times_s = list(map(float, outcomes))
     for rank, time_s in zip(record.method["collective"]["ranks"], times_s, strict=True):

@@ -20,14 +20,16 @@ import torch
 import torch.distributed as dist
 
 from gpuexp.errors import UnsupportedError
+from gpuexp.hardware.cuda import nccl
 from gpuexp.hardware.cuda.private_distributed import FileStore, PrefixStore, Store, TCPStore
 from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.host import system
 from gpuexp.results.record import Record
 from gpuexp.results.stored import SWEEP_WIDE
 from gpuexp.support.torchrun import RankPosition
+from gpuexp.workloads.lookup import ranks_of
+from gpuexp.workloads.spec import Ranks
 
-_FAILURE_KEY = "failure"
 _Value = TypeVar("_Value")
 # How far ahead a common start is set: long enough for every rank to have left the barrier.
 _FIRST_MARGIN_S, _MAX_MARGIN_S = 1e-3, 8e-3
@@ -72,18 +74,6 @@ def _torchrun_store(timeout: timedelta, is_server: bool) -> Store:
     return TCPStore(address, port, is_master=is_server, timeout=timeout, wait_for_workers=False)
 
 
-def post_failure(store: Store, failure: tuple[str, str]) -> None:
-    """Posts a status and an error, unless there is one: the first failure causes the others."""
-    store.compare_set(_FAILURE_KEY, "", json.dumps(failure))
-
-
-def posted_failure(store: Store) -> tuple[str, str] | None:
-    if not store.check([_FAILURE_KEY]):
-        return None
-    status, error = json.loads(store.get(_FAILURE_KEY))
-    return status, error
-
-
 class RankGroup:
     """The ranks of a point, as one of them sees them.
 
@@ -92,29 +82,22 @@ class RankGroup:
     """
 
     def __init__(
-        self, position: RankPosition, store: Store, rendezvous: Rendezvous, device: DeviceInfo
+        self, position: RankPosition, store: Store, timeout: timedelta, device: DeviceInfo
     ) -> None:
         self.rank, self.size, self._on_gpu = position.rank, position.size, device["type"] == "cuda"
         self.backend = "nccl" if self._on_gpu else "gloo"
         # NCCL itself starts with the first collective.
         dist.init_process_group(
-            self.backend,
-            store=store,
-            rank=position.rank,
-            world_size=position.size,
-            timeout=rendezvous.timeout,
+            self.backend, store=store, rank=self.rank, world_size=self.size, timeout=timeout
         )
-        self._control = dist.new_group(backend="gloo", timeout=rendezvous.timeout)
+        self._control = dist.new_group(backend="gloo", timeout=timeout)
         own = (system.boot_id() or platform.node(), device.get("uuid"))
-        places = Counter(self.gather(own))
+        of_each_rank = [own] * self.size
+        dist.all_gather_object(of_each_rank, own, self._control)
+        places = Counter(of_each_rank)
         self.ranks_on_device, self.shares_a_device = places[own], len(places) < self.size
         self._shares_a_clock = len({boot for boot, _ in places}) == 1
         self._margin_s, self._on_time = _FIRST_MARGIN_S, list[bool]()
-
-    def gather(self, value: _Value) -> list[_Value]:
-        values = [value] * self.size
-        dist.all_gather_object(values, value, self._control)
-        return values
 
     def agree(self, value: float) -> float:
         largest = torch.tensor(value, dtype=torch.float64)
@@ -147,34 +130,32 @@ class RankGroup:
         return values
 
 
-def choose_interfaces(
-    chosen: dict[str, str], rendezvous: Rendezvous, store: Store, position: RankPosition
-) -> None:
-    """Call it before `set_variables`, so that the config's choice takes precedence."""
+def join_group(
+    record: Record, folder: Path, position: RankPosition, rendezvous: Rendezvous, store: Store
+) -> RankGroup:
+    """Sets the environment for NCCL and Gloo, and meets the other ranks."""
+    ranks, device = ranks_of(record.config) or Ranks(), record.environment["device"]
+    chosen, on_gpu = ranks.variables, device["type"] == "cuda"
     os.environ.update({name: value for name, value in chosen.items() if name == _GLOO_VARIABLE})
     os.environ.update(_LOOPBACK if rendezvous.path else _interfaces_under_torchrun(store, position))
-
-
-def set_variables(chosen: dict[str, str], on_gpu: bool, nccl_log: Path) -> None:
-    """Sets the environment for NCCL and Gloo, with the variables that the config chose."""
     if not on_gpu and (ignored := [name for name in chosen if "NCCL" in name]):
         raise UnsupportedError(f"On a CPU the ranks use Gloo, which ignores {ignored[0]}.")
     if on_gpu:  # only NCCL's log names the transport
-        os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_FILE=str(nccl_log).replace("%", "%%"))
+        log = nccl.log_path(folder, position.rank)
+        os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_FILE=str(log).replace("%", "%%"))
         os.environ.pop("NCCL_DEBUG_SUBSYS", None)  # some subsystems log every call
-    os.environ.update(chosen)
+    os.environ.update(chosen)  # last, so that the config's choice takes precedence
 
-
-def allow_sharing(group: RankGroup, share_gpu: bool) -> None:
-    if group.backend != "nccl" or not group.shares_a_device:
-        return
-    if not share_gpu:
-        raise UnsupportedError(
-            f"{group.size} ranks need as many GPUs, and some would share one. "
-            "To test without measuring an interconnect, use workload.share_gpu=true."
-        )
-    # NCCL refuses two ranks on a GPU, unless they seem to be on different hosts.
-    os.environ["NCCL_HOSTID"] = f"gpuexp-rank-{group.rank}"
+    group = RankGroup(position, store, rendezvous.timeout, device)
+    if on_gpu and group.shares_a_device:
+        if not ranks.share_gpu:
+            raise UnsupportedError(
+                f"{group.size} ranks need as many GPUs, and some would share one. "
+                "To test without measuring an interconnect, use workload.share_gpu=true."
+            )
+        # NCCL refuses two ranks on a GPU, unless they seem to be on different hosts.
+        os.environ["NCCL_HOSTID"] = f"gpuexp-rank-{group.rank}"
+    return group
 
 
 def _interfaces_under_torchrun(store: Store, position: RankPosition) -> dict[str, str]:

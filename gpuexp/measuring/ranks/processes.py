@@ -1,5 +1,6 @@
 """Forks and runs this host's ranks of a point, and kills them all as soon as any rank fails."""
 
+import json
 import math
 import multiprocessing
 import os
@@ -24,16 +25,7 @@ from gpuexp.hardware.cuda.private_distributed import Store
 from gpuexp.hardware.host.system import oom_kill_count
 from gpuexp.measuring.placement import ask_in_fork
 from gpuexp.measuring.point import finish, measure_point, place, status_of
-from gpuexp.measuring.ranks.group import (
-    RankGroup,
-    Rendezvous,
-    allow_sharing,
-    choose_interfaces,
-    post_failure,
-    posted_failure,
-    set_variables,
-    torchrun_rendezvous,
-)
+from gpuexp.measuring.ranks.group import RankGroup, Rendezvous, join_group, torchrun_rendezvous
 from gpuexp.planning.devices import MIN_RANKS
 from gpuexp.policies.specs import policy_spec
 from gpuexp.results.folder.attempts import describe_end, describe_timeout
@@ -46,14 +38,15 @@ from gpuexp.workloads.spec import Ranks
 
 _POLL_S, _NOTICE_S = 0.2, 1.0
 _MAX_LOCAL_RANKS = 64
-_DONE_KEY = "done"
+_DONE_KEY, _FAILURE_KEY = "done", "failure"
 # A rank that dies makes the others fail. Its supervisor gets this long to report it first.
 _YIELD_S = 0.5
 
 
 def supervise(record: Record, folder: Path) -> tuple[str, str] | None:
     """Returns the status and the error of the first rank that failed, on any host."""
-    _require_support(record.config, ranks := _ranks(record))
+    ranks = ranks_of(record.config) or Ranks()
+    _require_support(record.config, ranks)
     if position := torchrun_position():
         timeout_s = record.config["timeout_s"] if position.rank == 0 else math.inf
         return _run(record, folder, [position], *torchrun_rendezvous(record, position), timeout_s)
@@ -97,17 +90,17 @@ def _run(
             arguments = (record, folder, position, rendezvous)
             running[position.rank] = context.Process(target=_run_rank, args=arguments)
             running[position.rank].start()
-        while running and not posted_failure(store):
+        while running and not _posted_failure(store):
             wait([process.sentinel for process in running.values()], _POLL_S)
             if time.monotonic() > deadline_s:
-                post_failure(store, describe_timeout(timeout_s))
+                _post_failure(store, describe_timeout(timeout_s))
             for rank, process in list(running.items()):
                 if (exit_code := process.exitcode) is not None:
                     del running[rank]
                 if exit_code:
                     status, error = describe_end(exit_code, oom_kill_count() > oom_kills_before)
-                    post_failure(store, (status, f"Rank {rank}: {error}"))
-        if (failure := posted_failure(store)) and rendezvous.path is None:
+                    _post_failure(store, (status, f"Rank {rank}: {error}"))
+        if (failure := _posted_failure(store)) and rendezvous.path is None:
             time.sleep(2 * _POLL_S)  # this process may host the store, and others have yet to look
         return failure
     finally:
@@ -129,7 +122,7 @@ def _run_rank(
             time.sleep(_YIELD_S)
             traceback.print_exc()
             text = f"Rank {position.rank}: {text}"
-        post_failure(store, (status, text))
+        _post_failure(store, (status, text))
         while True:  # exiting would make the others fail too
             signal.pause()
     os._exit(0)
@@ -138,17 +131,14 @@ def _run_rank(
 def _measure(
     record: Record, folder: Path, position: RankPosition, rendezvous: Rendezvous, store: Store
 ) -> None:
-    ranks, started_s = _ranks(record), time.monotonic()
+    started_s = time.monotonic()
     # A host's ranks are assigned its GPUs round-robin, from placement.device on.
     gpus = _usable_gpus(record)
     device_name = f"cuda:{gpus[position.local_rank % len(gpus)]}" if gpus else "cpu"
     device = place(record, folder, device_name, position)
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    choose_interfaces(ranks.variables, rendezvous, store, position)
-    set_variables(ranks.variables, device.type == "cuda", nccl.log_path(folder, position.rank))
-    group = RankGroup(position, store, rendezvous, record.environment["device"])
-    allow_sharing(group, ranks.share_gpu)
+    group = join_group(record, folder, position, rendezvous, store)
     _serve_code_for_torchrun(position)
     raw = measure_point(record, folder, device, started_s, group)
     if rendezvous.path is None:
@@ -166,8 +156,13 @@ def _serve_code_for_torchrun(position: RankPosition) -> None:
     torch.distributed.init_process_group = lambda *_, **__: None
 
 
-def _ranks(record: Record) -> Ranks:
-    return ranks_of(record.config) or Ranks()
+def _post_failure(store: Store, failure: tuple[str, str]) -> None:
+    """Posts a status and an error, unless there is one: the first failure causes the others."""
+    store.compare_set(_FAILURE_KEY, "", json.dumps(failure))
+
+
+def _posted_failure(store: Store) -> tuple[str, str] | None:
+    return tuple(json.loads(store.get(_FAILURE_KEY))) if store.check([_FAILURE_KEY]) else None
 
 
 def _send_files_to_rank_zero(folder: Path, group: RankGroup) -> None:
@@ -184,7 +179,7 @@ def _usable_gpus(record: Record) -> Sequence[int]:
 
 
 def _explained(error: BaseException, record: Record) -> BaseException:
-    chosen = _ranks(record).variables
+    chosen = (ranks_of(record.config) or Ranks()).variables
     if chosen and (cause := nccl.refusal(str(error))):
         settings = " ".join(f"{name}={value}" for name, value in chosen.items())
         return UnsupportedError(f"NCCL cannot run this with {settings}: {cause}")
