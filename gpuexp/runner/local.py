@@ -123,7 +123,6 @@ class LocalRun(AbstractContextManager["LocalRun"]):
         folder, config = self._folder / point.folder, point.config
         if (folder / RESULT_FILE).exists():  # as when Slurm has requeued a job
             return read_record(folder / RESULT_FILE)
-        runner.make_way_for(config, point.repeat)
         record = new_record(point, self._environment)
         process = record.method.setdefault("process", {})
         if runner.gpu:

@@ -16,7 +16,6 @@ from gpuexp.planning.rules import is_stateless, sharing_key
 from gpuexp.results.folder import attempts
 from gpuexp.results.folder.sweep import RESULT_FILE, STARTED_FILE, read_record
 from gpuexp.results.record import FAILURE_STATUSES, Record
-from gpuexp.results.stored import Config
 from gpuexp.runner.workers.server_process import RunPoint, ServerDiedError, ServerProcess
 from gpuexp.support.credentials import forms, redact_file, stand_ins
 from gpuexp.support.files import write_json
@@ -44,15 +43,12 @@ class PointRunner:
         self.server.end_worker()
         self._points_before = 0
 
-    def make_way_for(self, config: Config, repeat: int) -> None:
-        """Ends the last point's worker, unless it has stayed and can take this point too."""
-        key = sharing_key(config, repeat)
+    def run(self, record: Record, folder: Path, timeout_s: float) -> Record:
+        """Ends the last point's worker first, unless it has stayed and can take this point too."""
+        key = sharing_key(record.config, record.repeat)
         if key != self._sharing_key or not self._points_before:
             self.end_worker()
         self._sharing_key = key
-
-    def run(self, record: Record, folder: Path, timeout_s: float) -> Record:
-        """Call `make_way_for` first."""
         attempts.clear(folder)
         process, had_company = record.method["process"], self._points_before > 0
         process["shared"] = self._sharing_key is not None
