@@ -69,22 +69,20 @@ def sensor(query: Callable[[Any], Sequence[float]]) -> Callable[[DeviceInfo], Re
     return lambda device: partial(query, handle_of(device["uuid"]))
 
 
-energy_j = sensor(lambda card: [nvml.nvmlDeviceGetTotalEnergyConsumption(card) / 1000])
-power_usage_w = sensor(lambda card: [nvml.nvmlDeviceGetPowerUsage(card) / 1000])
-power_limit_w = sensor(lambda card: [nvml.nvmlDeviceGetEnforcedPowerLimit(card) / 1000])
-sm_clock_mhz = sensor(lambda card: [nvml.nvmlDeviceGetClockInfo(card, nvml.NVML_CLOCK_SM)])
-memory_clock_mhz = sensor(lambda card: [nvml.nvmlDeviceGetClockInfo(card, nvml.NVML_CLOCK_MEM)])
-gpu_busy = sensor(lambda card: [nvml.nvmlDeviceGetUtilizationRates(card).gpu / 100])
+def gauge(query: Callable[[Any], float]) -> Callable[[DeviceInfo], Read]:
+    """The same for a sensor with a single channel."""
+    return sensor(lambda handle: [query(handle)])
 
 
-@sensor
-def temperature_c(handle: Any) -> list[float]:
-    return [nvml.nvmlDeviceGetTemperature(handle, nvml.NVML_TEMPERATURE_GPU)]
-
-
-@sensor
-def power_instant_w(handle: Any) -> list[float]:
-    return [field_values(handle, [nvml.NVML_FI_DEV_POWER_INSTANT])[0] / 1000]
+energy_j = gauge(lambda card: nvml.nvmlDeviceGetTotalEnergyConsumption(card) / 1000)
+power_instant_w = gauge(lambda card: field_values(card, [nvml.NVML_FI_DEV_POWER_INSTANT])[0] / 1000)
+power_usage_w = gauge(lambda card: nvml.nvmlDeviceGetPowerUsage(card) / 1000)
+power_limit_w = gauge(lambda card: nvml.nvmlDeviceGetEnforcedPowerLimit(card) / 1000)
+default_power_limit = gauge(lambda card: nvml.nvmlDeviceGetPowerManagementDefaultLimit(card) / 1000)
+sm_clock_mhz = gauge(lambda card: nvml.nvmlDeviceGetClockInfo(card, nvml.NVML_CLOCK_SM))
+memory_clock_mhz = gauge(lambda card: nvml.nvmlDeviceGetClockInfo(card, nvml.NVML_CLOCK_MEM))
+gpu_busy = gauge(lambda card: nvml.nvmlDeviceGetUtilizationRates(card).gpu / 100)
+temperature_c = gauge(lambda card: nvml.nvmlDeviceGetTemperature(card, nvml.NVML_TEMPERATURE_GPU))
 
 
 def power_usage_lag_s(device: DeviceInfo) -> float:
@@ -271,8 +269,3 @@ def mig(device: DeviceInfo) -> Read:
             return [0]
 
     return read
-
-
-@sensor
-def default_power_limit(handle: Any) -> list[float]:
-    return [nvml.nvmlDeviceGetPowerManagementDefaultLimit(handle) / 1000]

@@ -23,7 +23,6 @@ from gpuexp.hardware.host import affinity
 from gpuexp.hardware.host.topology import Topology
 from gpuexp.hardware.layout import Layout, describe_layout
 from gpuexp.hardware.nvml import inventory
-from gpuexp.hardware.nvml.inventory import gpu_slots
 from gpuexp.hardware.peaks import find_card
 from gpuexp.measuring.environment import host_environment, new_record
 from gpuexp.measuring.gpu_lock import GpuLock
@@ -73,7 +72,7 @@ def diagnose(device_name: str) -> Diagnosis:
         checks.update(_try_monitors(new_record(monitored, environment), device))
     slots = []
     with suppress(UnsupportedError):  # the check of NVML says why
-        slots = gpu_slots()
+        slots = inventory.gpu_slots()
     topology = describe_layout(Topology(), slots)
     return {**environment, "device": description, "topology": topology, "checks": checks}
 

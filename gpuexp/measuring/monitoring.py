@@ -147,9 +147,8 @@ def _reporting(name: str, monitor: Monitor, report: Report) -> Iterator[None]:
     except Exception as error:  # a bug in a plugin must not lose the timing
         reason = f"The monitor {name} failed ({type(error).__name__}: {error})."
         report.explain_missing(monitor.metrics, reason)
-    report.metrics = {name_of(metric): value for metric, value in report.metrics.items()}
+    report.metrics = {name_of(metric): float(value) for metric, value in report.metrics.items()}
     for metric, value in list(report.metrics.items()):
-        report.metrics[metric] = float(value)
         if not math.isfinite(value):
             report.unavailable[metric] = f"It came out as {report.metrics.pop(metric)}."
 

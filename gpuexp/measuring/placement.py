@@ -40,19 +40,18 @@ def _bind(placement: Placement, position: RankPosition | None) -> AskedPlacement
         return {}
     address = ask_in_fork(_gpu_address, placement["device"]) if is_relative(placement) else None
     topology = Topology()
-    binding = choose_binding(placement, topology, address, local_rank, local_size)
+    cpus, memory_node = choose_binding(placement, topology, address, local_rank, local_size)
     # torch sized its pool before the fork, for every core of the machine.
-    cores = topology.core_count(binding.cpus or topology.allowed_cpus)
+    cores = topology.core_count(cpus or topology.allowed_cpus)
     if placement.get("cpus") is None:  # named CPUs have been divided among the ranks already
         cores //= local_size
-    if binding.cpus is not None:
-        affinity.bind_cpus(binding.cpus)
-    if binding.cpus is not None or local_size > 1:
+    if cpus is not None:
+        affinity.bind_cpus(cpus)
+    if cpus is not None or local_size > 1:
         torch.set_num_threads(max(1, min(torch.get_num_threads(), cores)))
-    if binding.memory_node is not None:
-        affinity.bind_memory(binding.memory_node)
-    cpus = format_ids(binding.cpus) if binding.cpus else None
-    return {"cpus": cpus, "memory_node": binding.memory_node}
+    if memory_node is not None:
+        affinity.bind_memory(memory_node)
+    return {"cpus": format_ids(cpus) if cpus else None, "memory_node": memory_node}
 
 
 def _gpu_address(device_name: str) -> str | None:

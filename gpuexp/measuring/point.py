@@ -7,7 +7,6 @@ import time
 import traceback
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy
@@ -15,7 +14,6 @@ import torch
 
 from gpuexp.errors import DiskFullError, UnsupportedError, UserCodeError, WrongResultError
 from gpuexp.hardware.cuda.device import select_device
-from gpuexp.hardware.cuda.device_memory import wait_for_earlier_process
 from gpuexp.hardware.cuda.global_state import set_flags
 from gpuexp.measuring.environment import now
 from gpuexp.measuring.measurement import describe_process, measure_step
@@ -40,6 +38,9 @@ _OUT_OF_MEMORY_TEXTS = (
     "std::bad_alloc",
 )
 _MAX_ERROR_LENGTH = 1000
+# While the driver clears the previous point's memory: twice what an H100 needs for all of its own.
+# Starting CUDA often takes as long.
+_AFTER_OTHER_PROCESS_S = 0.4
 
 
 def place(
@@ -59,9 +60,10 @@ def measure_point(
     record: Record, folder: Path, device: torch.device, started_s: float, group: Group | None = None
 ) -> RawData:
     def idle_for_rest_s() -> None:
-        if not record.method.get("process", {}).get("points_before"):
-            wait_for_earlier_process(device, started_s)
-        time.sleep(max(0.0, started_s + (record.config["rest_s"] or 0) - time.monotonic()))
+        rest_s = record.config["rest_s"] or 0
+        if device.type == "cuda" and not record.method.get("process", {}).get("points_before"):
+            rest_s = max(rest_s, _AFTER_OTHER_PROCESS_S)
+        time.sleep(max(0.0, started_s + rest_s - time.monotonic()))
 
     build = partial(build_step, record.config, device, group)
     return measure_step(record, device, build, folder, group, idle_for_rest_s)
@@ -120,7 +122,7 @@ def status_of(error: BaseException) -> tuple[str, str]:
         return "failed", f"Wrong result. {text}"
     if isinstance(error, UnfinishedWorkError | UserCodeError):
         return "failed", text + _root_cause(error, text)
-    if isinstance(error, SystemExit) and _is_raised_in(error, argparse):
+    if isinstance(error, SystemExit) and _is_raised_in_argparse(error):
         return "failed", (
             f"SystemExit: {text}. Your code's argparse wants arguments, and a point has no command "
             f"line. Give them defaults, or pass them through workload.args. See {LOG_FILE}."
@@ -152,6 +154,6 @@ def _root_cause(error: BaseException, text: str) -> str:
     return "" if root is error or is_quoted else f"\nFrom {type(root).__name__}: {cause}"
 
 
-def _is_raised_in(error: BaseException, module: ModuleType) -> bool:
+def _is_raised_in_argparse(error: BaseException) -> bool:
     frames = traceback.extract_tb(error.__traceback__)
-    return bool(frames) and frames[-1].filename == module.__file__
+    return bool(frames) and frames[-1].filename == argparse.__file__

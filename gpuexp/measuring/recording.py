@@ -56,14 +56,9 @@ def add_work(record: Record, step: Step, arithmetic: Arithmetic) -> None:
     method["flops_source"] = _source(step.flops, arithmetic.flops)
     method["bytes_source"] = _source(step.bytes, arithmetic.bytes)
     method["shape_keys"] = _sizes_used(record.config, step)
-    if arithmetic.flops_by_dtype:
-        method["flops_by_dtype"] = arithmetic.flops_by_dtype
-    if arithmetic.non_finite:
-        method["non_finite"] = arithmetic.non_finite
-    if arithmetic.is_outside_torch:
-        method["is_outside_torch"] = True
-    if arithmetic.are_products_constant:
-        method["are_products_constant"] = True
+    for fact in ("flops_by_dtype", "non_finite", "is_outside_torch", "are_products_constant"):
+        if value := getattr(arithmetic, fact):
+            method[fact] = value
     if arithmetic.unfused_bytes and not step.bytes:
         method["unfused_bytes"] = arithmetic.unfused_bytes
     work = {"flops": step.flops or arithmetic.flops, "bytes": step.bytes or arithmetic.bytes}

@@ -5,18 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from gpuexp.errors import TimerRefusedError, UnsupportedError
+from gpuexp.errors import TimerRefusedError
 from gpuexp.measuring.monitoring import Monitors
 from gpuexp.monitors.base import Report
 from gpuexp.monitors.readings import Readings
 from gpuexp.policies.base import Measurement, Policy
 from gpuexp.policies.pace import Pace, measure_pace
-from gpuexp.results.stored import Method, Option
-from gpuexp.support.components import build_component
-from gpuexp.timers.auto import AutoTimer
+from gpuexp.results.stored import Method
 from gpuexp.timers.base import Sampling, Task, Timer, traits_of
 from gpuexp.timers.inspection import Inspection, inspect_step
-from gpuexp.timers.wall import WallTimer
 
 
 @dataclass(frozen=True)
@@ -37,21 +34,6 @@ class TimerChoice:
     reason: str
     # A rank may neither try a second timer nor trace its step, since the others would not follow.
     among_ranks: bool = False
-
-
-def choose_timers(
-    option: Option, policy: Policy, device_type: str, among_ranks: bool = False
-) -> TimerChoice:
-    timer = build_component(option)
-    if isinstance(timer, AutoTimer) and among_ranks:
-        return TimerChoice({"wall": WallTimer()}, "ranks are timed by the host's clock", True)
-    if isinstance(timer, AutoTimer):
-        return TimerChoice(*timer.candidates(device_type, policy.style))
-    if traits_of(timer).needs_gpu and device_type != "cuda":
-        raise UnsupportedError(
-            f"timer={option['name']} needs a GPU, and this point runs on a CPU. Use timer=wall."
-        )
-    return TimerChoice({option["name"]: timer}, "it was asked for", among_ranks)
 
 
 def time_task(task: Task, policy: Policy, choice: TimerChoice, monitors: Monitors) -> Timing:

@@ -99,14 +99,12 @@ class DutyCycledTimer:
         self._timer, self._duty_cycle = timer, duty_cycle
         # Seconds per call without the idle time, for every sample so far.
         self.loaded_s: list[float] = []
-        self._is_set_up = False
 
     def time(self, task: Task, sampling: Sampling) -> list[float]:
         seconds = []
         one_sample = replace(sampling, samples=1)
-        if not self._is_set_up:  # a capture or a profiler's start is no part of a cycle
+        if not self.loaded_s:  # a capture or a profiler's start is no part of a cycle
             self._timer.time(task, one_sample)
-            self._is_set_up = True
         for _ in range(sampling.samples):
             start_s = time.monotonic()
             [loaded_s] = self._timer.time(task, one_sample)

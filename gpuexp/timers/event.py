@@ -12,6 +12,7 @@ from gpuexp.hardware.cuda.kernels import Kernel
 from gpuexp.timers.base import Sampling, Task, Traits
 
 _BLOCK_TIMEOUT_S = 1.0
+_Pairs = list[tuple[torch.cuda.Event, torch.cuda.Event]]
 
 
 class BlockingKernel:
@@ -56,9 +57,7 @@ class EventTimer:
             pairs = self._record_each_sample(task, sampling)
         return [start.elapsed_time(end) / 1000 / sampling.calls for start, end in pairs]
 
-    def _record_each_sample(
-        self, task: Task, sampling: Sampling
-    ) -> list[tuple[torch.cuda.Event, torch.cuda.Event]]:
+    def _record_each_sample(self, task: Task, sampling: Sampling) -> _Pairs:
         blocker = BlockingKernel(task.device, _BLOCK_TIMEOUT_S) if self.blocking_kernel else None
         pairs = []
         try:
@@ -91,9 +90,7 @@ def _event() -> torch.cuda.Event:
     return torch.cuda.Event(enable_timing=True)
 
 
-def _record_window(
-    task: Task, sampling: Sampling
-) -> list[tuple[torch.cuda.Event, torch.cuda.Event]]:
+def _record_window(task: Task, sampling: Sampling) -> _Pairs:
     """Records an event between samples and never waits, so each starts where the last ended."""
     run, calls = task.run, range(sampling.calls)
     events = [_event() for _ in range(sampling.samples + 1)]

@@ -22,11 +22,8 @@ class GraphTimer:
         self._graphs: dict[tuple[Callable[[], object], int], torch.cuda.CUDAGraph] = {}
 
     def time(self, task: Task, sampling: Sampling) -> list[float]:
-        whole, rest = divmod(sampling.calls, _MAX_CALLS_PER_GRAPH)
-        sizes = [_MAX_CALLS_PER_GRAPH] * whole
-        if rest:
-            sizes.append(rest)
-        graphs = [self._graph(task, calls) for calls in sizes]
+        starts = range(0, sampling.calls, _MAX_CALLS_PER_GRAPH)
+        graphs = [self._graph(task, min(_MAX_CALLS_PER_GRAPH, sampling.calls - n)) for n in starts]
 
         def replay() -> None:
             for graph in graphs:

@@ -9,7 +9,6 @@ import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.device import describe_device
-from gpuexp.hardware.gpu import DeviceInfo
 from gpuexp.hardware.host import system
 from gpuexp.hardware.peaks import peak_bandwidth_gb_s
 
@@ -20,8 +19,6 @@ _CPU_CACHES_TO_WRITE = 2
 # An H100 clears memory at 13% of its peak bandwidth. This lower share allows for other cards.
 _CLEARING_SHARE = 0.07
 _UNKNOWN_PEAK_GB_S = 300
-# Twice the time that an H100 needs to clear all of its memory.
-_AFTER_OTHER_PROCESS_S = 0.4
 # This is global because points that share a process also wait for each other's freed memory.
 _waited_for_bytes: Counter[torch.device] = Counter()
 _described = cache(describe_device)
@@ -49,16 +46,7 @@ def wait_for_freed_memory(device: torch.device) -> None:
     if freed_bytes < earlier_bytes:  # the user's code has reset torch's counters
         earlier_bytes = 0
     if freed_bytes > earlier_bytes:
-        time.sleep(clearing_time_s(freed_bytes - earlier_bytes, _described(device)))
-
-
-def clearing_time_s(freed_bytes: int, device: DeviceInfo) -> float:
-    """An upper bound on the time that the driver needs to clear this much."""
-    peak_gb_s = peak_bandwidth_gb_s(device, {}) or _UNKNOWN_PEAK_GB_S
-    return min(freed_bytes, device["memory_bytes"]) / (_CLEARING_SHARE * peak_gb_s * 1e9)
-
-
-def wait_for_earlier_process(device: torch.device, own_start_s: float) -> None:
-    """Waits while the previous point's memory is cleared. Starting CUDA often takes as long."""
-    if device.type == "cuda":
-        time.sleep(max(0.0, own_start_s + _AFTER_OTHER_PROCESS_S - time.monotonic()))
+        card = _described(device)
+        peak_gb_s = peak_bandwidth_gb_s(card, {}) or _UNKNOWN_PEAK_GB_S
+        to_clear_bytes = min(freed_bytes - earlier_bytes, card["memory_bytes"])
+        time.sleep(to_clear_bytes / (_CLEARING_SHARE * peak_gb_s * 1e9))

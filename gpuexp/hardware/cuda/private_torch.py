@@ -43,13 +43,10 @@ class DispatchMode(TorchDispatchMode):
         return False
 
 
-def is_compiler_loaded() -> bool:
-    return "torch._dynamo" in sys.modules
-
-
 def eagerly() -> AbstractContextManager[object]:
     """Without this, torch.compile permanently skips a function that ran under a dispatch mode."""
-    return torch.compiler.set_stance("force_eager") if is_compiler_loaded() else nullcontext()
+    is_compiler_loaded = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if is_compiler_loaded else nullcontext()
 
 
 def has_cupti() -> bool:

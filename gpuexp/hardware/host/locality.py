@@ -1,7 +1,6 @@
 """Chooses the CPUs and the memory node that a placement asks for."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,14 +12,6 @@ HOST_KEYS = (*NODE_KEYS, "l3", "cpus")
 RELATIVE_NODES = ("local", "remote")
 LAST_CPU = "last"
 Placement = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Binding:
-    """Where a point runs and takes its memory. None leaves that to the operating system."""
-
-    cpus: Ids | None = None
-    memory_node: int | None = None
 
 
 def binds_host(placement: Placement) -> bool:
@@ -65,13 +56,9 @@ def _refuse(key: str, value: object, noun: str, existing: str) -> None:
 
 
 def choose_binding(
-    placement: Placement,
-    topology: Topology,
-    gpu_address: str | None,
-    local_rank: int = 0,
-    ranks: int = 1,
-) -> Binding:
-    """Turns a placement into CPU ids and a memory node.
+    placement: Placement, topology: Topology, gpu_address: str | None, local_rank: int, ranks: int
+) -> tuple[Ids | None, int | None]:
+    """Turns a placement into CPU ids and a memory node. None leaves one to the operating system.
 
     `local` and `remote` are relative to the GPU, or without one to the point's first CPU. The
     `ranks` on one host divide placement.cpus among themselves.
@@ -91,7 +78,7 @@ def choose_binding(
     if memory_node is not None:
         _require_usable_memory(topology, memory_node)
     binds_cpus = any(v is not None for v in (cpu_node, placement.get("l3"), placement.get("cpus")))
-    return Binding(cpus_on(cpu_node) if binds_cpus else None, memory_node)
+    return cpus_on(cpu_node) if binds_cpus else None, memory_node
 
 
 def _home_node(topology: Topology, gpu_address: str | None, own_cpus: Callable[[], Ids]) -> int:

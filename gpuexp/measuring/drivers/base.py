@@ -10,11 +10,14 @@ import torch
 from gpuexp.errors import UnsupportedError
 from gpuexp.measuring.monitoring import Monitors
 from gpuexp.measuring.task import CheckedTask
-from gpuexp.measuring.timing import TimerChoice, Timing, choose_timers, time_task
+from gpuexp.measuring.timing import TimerChoice, Timing, time_task
 from gpuexp.policies.base import Policy
 from gpuexp.results.record import RawData, Record
 from gpuexp.results.stored import Config
 from gpuexp.support.components import build_component
+from gpuexp.timers.auto import AutoTimer
+from gpuexp.timers.base import traits_of
+from gpuexp.timers.wall import WallTimer
 from gpuexp.workloads.base import Group, Step
 from gpuexp.workloads.lookup import driver_of
 
@@ -51,13 +54,22 @@ class Driver:
 
     def choose_timers(self) -> TimerChoice:
         """Raises UnsupportedError for a timer or a policy that does not suit this driver."""
-        among_ranks = self.group is not None
+        option, among_ranks = self.config["timer"], self.group is not None
         if among_ranks and not getattr(self.policy, "agrees", False):
             raise UnsupportedError(
                 f"Under policy={self.config['policy']['name']}, ranks would not agree on when to "
                 "stop. Use policy=sustained, burst or fixed."
             )
-        return choose_timers(self.config["timer"], self.policy, self.device.type, among_ranks)
+        timer = build_component(option)
+        if isinstance(timer, AutoTimer) and among_ranks:
+            return TimerChoice({"wall": WallTimer()}, "ranks are timed by the host's clock", True)
+        if isinstance(timer, AutoTimer):
+            return TimerChoice(*timer.candidates(self.device.type, self.policy.style))
+        if traits_of(timer).needs_gpu and self.device.type != "cuda":
+            raise UnsupportedError(
+                f"timer={option['name']} needs a GPU, and this point runs on a CPU. Use timer=wall."
+            )
+        return TimerChoice({option["name"]: timer}, "it was asked for", among_ranks)
 
     def set_up(self, built: Any) -> Step:
         """Turns whatever the workload's `build` returned into a step."""

@@ -22,8 +22,8 @@ def epyc(tmp_path_factory):
 
 
 def chosen(topology, gpu=GPU, turn=0, ranks=1, **placement):
-    binding = choose_binding(placement, topology, gpu, turn, ranks)
-    return binding.cpus and format_ids(binding.cpus), binding.memory_node
+    cpus, memory_node = choose_binding(placement, topology, gpu, turn, ranks)
+    return cpus and format_ids(cpus), memory_node
 
 
 @given(st.frozensets(st.integers(0, 300)))
