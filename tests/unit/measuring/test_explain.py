@@ -123,12 +123,18 @@ def test_a_loss_has_an_estimate_and_a_remedy(step, code, advice):
 
 
 def test_a_pass_that_fails_costs_no_figure(monkeypatch):
-    monkeypatch.setattr(
-        "gpuexp.measuring.explaining.operator_pass.is_profiler_running", lambda: True
-    )
+    monkeypatch.setattr("gpuexp.monitors.trace.is_profiler_running", lambda: True)
     record = own_step("chain", EXPLAIN)
     assert record.metrics["time_s"] > 0
     assert "running already" in record.unavailable["operators.csv"]
+
+
+def test_a_profiler_that_cannot_start_gives_its_own_error(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("CUPTI is held by another tool")
+
+    monkeypatch.setattr("torch._C._autograd._prepare_profiler", refuse)
+    assert "held by another tool" in own_step("chain", EXPLAIN).unavailable["operators.csv"]
 
 
 def test_counters_on_a_cpu_are_absent_with_the_reason():
