@@ -110,7 +110,9 @@ def _access(call: Call, array: torch.Tensor, is_first: bool) -> Access:
     is_whole_argument = is_first and array is next(iter(call.arguments.values()))
     count = _elements_touched(call, array) if is_whole_argument else None
     if "grouped_mm" in call.name and array.ndim == 3 and call.first_of("offs") is not None:
-        count = _elements_of_used_groups(array, call["offs"])
+        tokens = call["offs"].diff(prepend=call["offs"].new_zeros(1))
+        # An expert that gets no token is not read.
+        count = int(tokens.count_nonzero()) * array.numel() // len(array)
     if count is None:
         return Access(array, Region.of(array), False)
     part = Region.of(array).part(count * array.element_size())
@@ -140,12 +142,6 @@ def _elements_touched(call: Call, first: torch.Tensor) -> int | None:
         needed = math.prod(min(kernel * outputs, inputs) for kernel, outputs, inputs in sizes)
         return int(needed * first.shape[0] * first.shape[1])
     return None
-
-
-def _elements_of_used_groups(matrices: torch.Tensor, ends: torch.Tensor) -> int:
-    """An expert that gets no token is not read."""
-    used = int(ends.diff(prepend=ends.new_zeros(1)).count_nonzero())
-    return used * matrices.numel() // len(matrices)
 
 
 def _distinct(indices: torch.Tensor) -> int:

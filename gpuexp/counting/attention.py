@@ -8,10 +8,7 @@ from typing import Any
 import torch
 
 from gpuexp.counting.call import Call, Flops, UncountableError, count_true, tensors_in
-from gpuexp.hardware.cuda.private_torch import (
-    running_autograd_node,
-    running_backward_id,
-)
+from gpuexp.hardware.cuda.private_torch import running_autograd_node, running_backward_id
 from gpuexp.traces.operators.formulas import SDPA_BACK_ENDS, Attention, causal_shift_of, pairs_up_to
 
 # An additive mask hides a pair if it is at most fp16's lowest value, or exactly BERT's value.

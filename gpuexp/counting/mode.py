@@ -1,4 +1,7 @@
-"""The dispatch mode that counters share: it shows them only the operators that really run."""
+"""The dispatch mode that counts FLOPs. It sees only the operators that really run.
+
+It also runs inside a user's program. So it, and all that it imports, may need only torch and NumPy.
+"""
 
 import sys
 import traceback
@@ -11,8 +14,9 @@ import torch
 from torch.utils import checkpoint
 
 from gpuexp.counting.attention import SDPA
-from gpuexp.counting.call import UncountableError
+from gpuexp.counting.call import Call, UncountableError
 from gpuexp.counting.operations import FORMULAS, Operations
+from gpuexp.hardware.cuda.global_state import read_flags
 from gpuexp.hardware.cuda.private_torch import (
     DispatchMode,
     intercepted,
@@ -31,9 +35,19 @@ class CountingMode(DispatchMode):
         self.operations = Operations(device)
         # Why an operator was refused. It is kept, since the step may catch the error.
         self.refusal = ""
+        # Why `run_operator` could not count a call.
+        self.failure = ""
 
     def run_operator(self, func: Any, args: Any, kwargs: Any) -> Any:
-        raise NotImplementedError
+        """Leaves out the bytes and the values, since a program's step may have a million calls."""
+        result = func(*args, **kwargs)
+        if func in self.operations.skippable:
+            return result
+        try:
+            self.operations.add(Call.of(func, args, kwargs, result, is_recomputing()), func)
+        except Exception as error:
+            self.failure = str(error)
+        return result
 
     @contextmanager
     def counting(self) -> Iterator[None]:
@@ -79,3 +93,21 @@ def is_recomputing() -> bool:
 
 def _is_checkpoint(frame: FrameType, function: str) -> bool:
     return (frame.f_code.co_filename, frame.f_code.co_name) == (checkpoint.__file__, function)
+
+
+@contextmanager
+def counting_flops(device: torch.device) -> Iterator[dict[str, Any]]:
+    """For a stretch of a program. The dict that it yields is filled in when the block ends."""
+    counter, counted = CountingMode(device), dict[str, Any]()
+    operations = counter.operations
+    # The backward pass moves to this thread, for which cuDNN would try all its algorithms again.
+    was_benchmarking, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, False
+    try:
+        with counter.counting():
+            yield counted
+    finally:
+        torch.backends.cudnn.benchmark = was_benchmarking
+    if names := ", ".join(sorted(operations.without_formula)):
+        counter.failure = f"There is no formula for {names}."
+    counted["flops_by_dtype"] = dict(+operations.flops_by_given_dtype)
+    counted.update(unknown=counter.refusal or counter.failure, precision=read_flags())

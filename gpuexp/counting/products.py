@@ -81,29 +81,20 @@ def _convolution(call: Call) -> Flops:
     return Flops(flops, call["weight"].dtype)
 
 
-def _each(names: str, formula: Callable[[Call], Flops]) -> dict[str, Callable[[Call], Flops]]:
-    return dict.fromkeys(names.split(), formula)
-
-
-# By operator, as `Call.label` names it. A trailing underscore is the in-place form.
-FORMULAS: dict[str, Callable[[Call], Flops]] = {
-    **{name + end: partial(_matmul, at) for name, at in _MATMULS.items() for end in ("", "_")},
-    **_each("addr addr_", lambda call: _flops(call.output.numel(), call["vec1"])),
-    "linalg_solve_triangular": _triangular_solve,
-    "sparse_sampled_addmm": _sampled_matmul,
-    **_each(
-        "_weight_int8pack_mm _weight_int4pack_mm _weight_int4pack_mm_for_cpu", _packed_weight_matmul
-    ),
-    "transformers::grouped_mm_fallback": _grouped_matmul,
-    **_each(
-        "_cslt_sparse_mm _sparse_semi_structured_mm _sparse_semi_structured_addmm "
-        "_sparse_semi_structured_linear semi_structured::cusparselt_mm semi_structured::cutlass_mm",
-        _semi_structured_matmul,
-    ),
-    **_each("_grouped_mm _scaled_grouped_mm _scaled_grouped_mm_v2", _grouped_matmul),
-    **_each(
-        "convolution _convolution convolution_backward mkldnn_convolution cudnn_convolution "
-        "cudnn_convolution_relu cudnn_convolution_add_relu cudnn_convolution_transpose",
-        _convolution,
-    ),
+# By formula: its operators, as `Call.label` names them. A trailing underscore is the in-place form.
+_OPERATORS: dict[Callable[[Call], Flops], str] = {
+    **{partial(_matmul, first): f"{name} {name}_" for name, first in _MATMULS.items()},
+    (lambda call: _flops(call.output.numel(), call["vec1"])): "addr addr_",
+    _triangular_solve: "linalg_solve_triangular",
+    _sampled_matmul: "sparse_sampled_addmm",
+    _packed_weight_matmul: "_weight_int8pack_mm _weight_int4pack_mm _weight_int4pack_mm_for_cpu",
+    _semi_structured_matmul: "_cslt_sparse_mm _sparse_semi_structured_mm "
+    "_sparse_semi_structured_addmm _sparse_semi_structured_linear "
+    "semi_structured::cusparselt_mm semi_structured::cutlass_mm",
+    _grouped_matmul: "_grouped_mm _scaled_grouped_mm _scaled_grouped_mm_v2 "
+    "transformers::grouped_mm_fallback",
+    _convolution: "convolution _convolution convolution_backward mkldnn_convolution "
+    "cudnn_convolution cudnn_convolution_relu cudnn_convolution_add_relu "
+    "cudnn_convolution_transpose",
 }
+FORMULAS = {name: formula for formula, names in _OPERATORS.items() for name in names.split()}

@@ -3,7 +3,7 @@ from contextlib import suppress
 import pytest
 import torch
 
-from gpuexp.counting.flop_counter import counting_flops
+from gpuexp.counting.mode import counting_flops
 from gpuexp.counting.observer import observe
 
 CPU = torch.device("cpu")

@@ -70,7 +70,7 @@ def _trace(folder: Path, log: StepLog, steps: int, is_usual: Callable[[Step], bo
 
 
 def _count(log: StepLog, is_usual: Callable[[Step], bool]) -> Steps:
-    counter = _import_from_gpuexp("counting.flop_counter")
+    counter = _import_from_gpuexp("counting.mode")
     device = torch.device("cpu" if log.device is None else f"cuda:{log.device}")
     if compiled_graphs():
         _mute()  # eager code rounds differently, so its losses are not the program's
