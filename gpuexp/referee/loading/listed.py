@@ -52,9 +52,3 @@ def shapes_of(source: Source) -> tuple[list[Option], list[str]]:
     names = list(dict.fromkeys(name for each in (axes, *shapes) for name in each))
     fixed = {k for k in names if k not in axes and len({shape.get(k) for shape in shapes}) == 1}
     return [{k: size for k, size in shape.items() if k not in fixed} for shape in shapes], names
-
-
-def chosen_shapes(shapes: list[Option], given: Option) -> list[Option]:
-    """Those that have the given sizes. If none has, the timed ones are changed to have them."""
-    chosen = [shape for shape in shapes if given.items() <= ({IS_TEST: False} | shape).items()]
-    return chosen or [shape | given for shape in shapes if not shape.get(IS_TEST)] or [given]

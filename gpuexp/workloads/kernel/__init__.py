@@ -1,11 +1,18 @@
 """A kernel against its reference: is it right, and how much faster is it?"""
 
+import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.errors import ConfigError
+from gpuexp.referee.loading.folders import BUILT_IN_CANDIDATES, file_and_function, find_path
+from gpuexp.referee.loading.listed import listed_file
 from gpuexp.referee.loading.nvcc import CudaFile
+from gpuexp.referee.loading.source import Source
+from gpuexp.results.labels import value_text
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import at_least, between, key, not_blank, one_of, positive
 from gpuexp.workloads.kernel import files, findings
@@ -77,10 +84,12 @@ class Kernel(BuiltInWorkload):
             conditions["tolerance"] = ("tolerance set to {}", f"{self.tolerance:g}")
         if narrowed := _DOMAINS.get(self.domain):
             conditions["domain"] = ("{}", narrowed)
+        candidate = "reference" if self.candidate is None else self.candidate
+        is_function = candidate not in BUILT_IN_CANDIDATES and not file_and_function(candidate)
         return WorkloadSpec(
             metrics=list(OF_KERNELS),
             incidental_keys=["tolerance", "domain", "seeds"],
-            functions=files.function_named(self.candidate),
+            functions={"candidate": candidate} if is_function else {},
             preload=["torch._dynamo"] if self.candidate == "compile" else [],
             conditions=conditions,
             remedies=_REMEDIES,
@@ -93,11 +102,21 @@ class Kernel(BuiltInWorkload):
         return files.cases_of(vars(self), folders)
 
     def keeps_cudnn_tf32(self, folders: Sequence[str]) -> bool:
-        """The suites do, and so does every baseline that is published for them."""
-        return files.is_of_a_suite(str(self.problem), folders)
+        """KernelBench and the other suites do, and so does every baseline published for them."""
+        if (path := find_path(str(self.problem), folders)) and listed_file(path):
+            return True
+        with suppress(OSError):
+            functions = re.findall(rb"(?m)^def (\w+)", path.read_bytes()) if path else []
+            return b"get_inputs" in functions and b"make_inputs" not in functions
+        return False
 
     def cuda_file(self, folders: Sequence[str]) -> CudaFile | None:
-        return files.cuda_file_of(vars(self), folders)
+        typed, function = file_and_function(str(self.candidate)) or ("", None)
+        path = find_path(typed, folders) if typed.endswith(".cu") else None
+        if not (path and os.access(path, os.R_OK)):
+            return None
+        macros = tuple((name, value_text(value)) for name, value in self.args.items())
+        return CudaFile(Source.read(typed, path), function or "solve", macros)
 
     def complete(self, folders: Sequence[str], typed: Option | None, back_to_back: bool) -> Option:
         if self.problem is None:

@@ -1,10 +1,8 @@
 """Turns folders of problems and of candidates into points, and checks their files ahead."""
 
 import ast
-import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from gpuexp.errors import ConfigError, UserCodeError
@@ -17,10 +15,8 @@ from gpuexp.referee.loading.folders import (
     problem_name,
     problems_in,
 )
-from gpuexp.referee.loading.listed import DEFINITION, TASK, chosen_shapes, listed_file, shapes_of
-from gpuexp.referee.loading.nvcc import CudaFile
+from gpuexp.referee.loading.listed import DEFINITION, IS_TEST, TASK, listed_file, shapes_of
 from gpuexp.referee.loading.source import Source, unknown_size
-from gpuexp.results.labels import value_text
 from gpuexp.results.stored import Option
 from gpuexp.support.words import did_you_mean
 
@@ -80,7 +76,10 @@ def _shapes(option: Option, folders: Sequence[str]) -> list[Option]:
         return [{}]
     for name in (name for name in sizes if name not in known):
         raise ConfigError(unknown_size(problem, name, known, "size"))
-    return [{"sizes": shape} for shape in chosen_shapes(shapes, sizes)]
+    # Those that have the given sizes. If none has, the timed ones are changed to have them.
+    chosen = [shape for shape in shapes if sizes.items() <= ({IS_TEST: False} | shape).items()]
+    changed = [shape | sizes for shape in shapes if not shape.get(IS_TEST)]
+    return [{"sizes": shape} for shape in chosen or changed or [sizes]]
 
 
 def _files_in(key: str, typed: str, folders: Sequence[str]) -> list[str]:
@@ -88,21 +87,6 @@ def _files_in(key: str, typed: str, folders: Sequence[str]) -> list[str]:
     if not (folder and (files := lister(folder))):
         raise ConfigError(f"workload.{key}={typed}: that folder holds no {key}.")
     return [str(typed / file.relative_to(folder)) for file in files]
-
-
-def cuda_file_of(option: Option, folders: Sequence[str]) -> CudaFile | None:
-    typed, function = file_and_function(str(option["candidate"])) or ("", None)
-    path = find_path(typed, folders) if typed.endswith(".cu") else None
-    if not (path and os.access(path, os.R_OK)):
-        return None
-    macros = tuple((name, value_text(value)) for name, value in option["args"].items())
-    return CudaFile(Source.read(typed, path), function or "solve", macros)
-
-
-def function_named(candidate: str | None) -> dict[str, str]:
-    if candidate is None or candidate in BUILT_IN_CANDIDATES or file_and_function(candidate):
-        return {}
-    return {"candidate": candidate}
 
 
 def check_files(option: Option, folders: Sequence[str], typed: Option | None) -> None:
@@ -157,13 +141,3 @@ def _require_sizes(option: Option, path: Path) -> None:
         return
     for name in (name for name in option["sizes"] if name not in known):
         raise ConfigError(unknown_size(source.label, name, known, kind))
-
-
-def is_of_a_suite(problem: str, folders: Sequence[str]) -> bool:
-    """Whether it has KernelBench's form, or that of another suite."""
-    if (path := find_path(problem, folders)) and listed_file(path):
-        return True
-    with suppress(OSError):
-        functions = re.findall(rb"(?m)^def (\w+)", path.read_bytes()) if path else []
-        return b"get_inputs" in functions and b"make_inputs" not in functions
-    return False

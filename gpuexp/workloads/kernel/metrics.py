@@ -27,7 +27,6 @@ _ALL = (
         better="higher",
         title="Speed-up of a whole call",
         heading="per call (×)",
-        digits=3,
     ),
     Metric("speedup_low", "The low end of its paired 95% interval", heading="from", digits=4),
     Metric("speedup_high", "The high end of that interval", heading="to", digits=4),

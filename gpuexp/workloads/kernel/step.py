@@ -102,7 +102,7 @@ def _add_suites_verdict(error: WrongResultError, objection: str | None) -> None:
 def build(keys: Kernel, context: Context) -> Pair:
     candidate = str(keys.candidate)
     in_file, resolved = file_and_function(candidate), Settings()
-    if in_file and not _find(in_file[0]):  # in a folder that solves other problems
+    if in_file and not find_path(in_file[0], sys.path):  # in a folder that solves other problems
         raise UnsupportedError(
             f"{Path(in_file[0]).parent} has no candidate for this problem. A candidate's name "
             "starts with its problem's name or number."
@@ -177,12 +177,7 @@ def sizes_of(keys: Kernel) -> dict[str, Any]:
     }
 
 
-def _find(typed: str) -> Path | None:
-    """A point's import folders lead its path."""
-    return find_path(typed, sys.path)
-
-
 def _read(typed: str) -> Source:
-    if (path := _find(typed)) is None:
+    if (path := find_path(typed, sys.path)) is None:  # a point's import folders lead its path
         raise UserCodeError(f"{typed} is no longer there.")
     return Source.read(typed, listed_file(path) or path)
