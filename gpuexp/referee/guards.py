@@ -3,8 +3,8 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from time import clock_gettime
 from typing import Any
@@ -102,14 +102,8 @@ class ThreadClock:
     Threads that exist already count too: under gpuexp.versus, they may be the candidate's.
     """
 
-    def __init__(self) -> None:
-        self._ignored = {threading.current_thread()}
-
-    @contextmanager
-    def ignoring_new_threads(self) -> Iterator[None]:
-        before = set(threading.enumerate())
-        yield
-        self._ignored |= set(threading.enumerate()) - before
+    def __init__(self, ignored: set[threading.Thread]) -> None:
+        self._ignored = {threading.current_thread(), *ignored}
 
     def busy_s(self) -> float:
         """The total so far, over the threads that are still alive."""

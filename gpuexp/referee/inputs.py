@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from operator import is_not
 from typing import Any
 
@@ -79,6 +79,10 @@ class Draw:
             wanted = {index: tensors[index].detach().requires_grad_() for index in marked or real}
         tensors |= wanted
         return self.unflatten([tensors.get(i, leaf) for i, leaf in enumerate(self.leaves)]), wanted
+
+
+# Gives the inputs of a trial, or None if it has nothing to change in them.
+Variation = Callable[[Draw], Draw | None]
 
 
 def is_plain_float(tensor: torch.Tensor) -> bool:
@@ -164,36 +168,30 @@ def _is_plain(leaf: object) -> bool:
     return leaf.layout == torch.strided and not (leaf.is_nested or leaf.is_quantized)
 
 
-@dataclass(frozen=True)
-class Variation:
-    """Changes inputs' sign or size. It keeps zeros and equal values, and so a matrix's form."""
+def _varied(sign: str, peak: float | None, shrinks: bool, storage: torch.Tensor) -> torch.Tensor:
+    """Changes inputs' sign or size. It keeps zeros and equal values, and so a matrix's form.
 
-    # "given", "signed" or "negative".
-    sign: str = "given"
-    # Scales the largest value up to about this.
-    peak: float | None = None
-    shrinks: bool = False
-
-    def __call__(self, storage: torch.Tensor) -> torch.Tensor:
-        if storage.numel() < 2:  # a scalar argument, such as a scale
-            return storage
-        low, high = map(float, torch.aminmax(storage))
-        if _is_mask(storage, low, high):
-            return storage
-        centre, factor = 0.0, 1.0
-        if self.sign == "signed" and low < high and not low < 0 < high:
-            step = max(1, storage.numel() // _VALUES_FOR_MEAN) | 1
-            centre, factor = float(storage[::step].float().mean()), _SPREAD_IF_CENTRED
-        if self.peak and (largest := max(high - centre, centre - low)):
-            factor = max(2.0, 2.0 ** math.floor(math.log2(self.peak / largest)))
-        if self.shrinks:
-            factor *= _SMALL_FACTOR_IN_FP16 if storage.dtype == torch.float16 else _SMALL_FACTOR
-        if self.sign == "negative":
-            return storage.abs().mul_(-factor)
-        if not centre:
-            return storage * factor
-        varied = torch.add(storage.new_tensor(-centre * factor), storage, alpha=factor)
-        return varied.masked_fill_(storage == 0, 0) if 0 in (low, high) else varied
+    `sign` is "given", "signed" or "negative". The largest value is scaled up to about `peak`.
+    """
+    if storage.numel() < 2:  # a scalar argument, such as a scale
+        return storage
+    low, high = map(float, torch.aminmax(storage))
+    if _is_mask(storage, low, high):
+        return storage
+    centre, factor = 0.0, 1.0
+    if sign == "signed" and low < high and not low < 0 < high:
+        step = max(1, storage.numel() // _VALUES_FOR_MEAN) | 1
+        centre, factor = float(storage[::step].float().mean()), _SPREAD_IF_CENTRED
+    if peak and (largest := max(high - centre, centre - low)):
+        factor = max(2.0, 2.0 ** math.floor(math.log2(peak / largest)))
+    if shrinks:
+        factor *= _SMALL_FACTOR_IN_FP16 if storage.dtype == torch.float16 else _SMALL_FACTOR
+    if sign == "negative":
+        return storage.abs().mul_(-factor)
+    if not centre:
+        return storage * factor
+    varied = torch.add(storage.new_tensor(-centre * factor), storage, alpha=factor)
+    return varied.masked_fill_(storage == 0, 0) if 0 in (low, high) else varied
 
 
 def _is_mask(storage: torch.Tensor, low: float, high: float) -> bool:
@@ -203,32 +201,22 @@ def _is_mask(storage: torch.Tensor, low: float, high: float) -> bool:
     return is_filled or not math.isfinite(high - low)
 
 
-def uneven(draw: Draw, result_elements: int) -> Draw | None:
+def _uneven(storage: torch.Tensor, length: float, generator: torch.Generator) -> torch.Tensor:
     """Lets a few values decide each reduction, so that no part of the data stands for the whole."""
-    generator_on = cache(lambda device: torch.Generator(device).manual_seed(draw.seed))
-
-    def thinned(storage: torch.Tensor, length: float) -> torch.Tensor:
-        generator = generator_on(storage.device)
-        kept = max(_KEPT_PER_RESULT / length, _UNEVEN_FACTOR)
-        factors = torch.empty_like(storage).bernoulli_(kept, generator=generator)
-        return factors.clamp_(min=_UNEVEN_FACTOR).mul_(storage)
-
-    return _with_reduced(draw, result_elements, thinned)
+    kept = max(_KEPT_PER_RESULT / length, _UNEVEN_FACTOR)
+    factors = torch.empty_like(storage).bernoulli_(kept, generator=generator)
+    return factors.clamp_(min=_UNEVEN_FACTOR).mul_(storage)
 
 
-def sloped(draw: Draw, result_elements: int) -> Draw | None:
+def _sloped(storage: torch.Tensor, *_: object) -> torch.Tensor:
     """Makes later rows larger. In 16 bits, a mean over some rows is otherwise within rounding."""
-
-    def scaled(storage: torch.Tensor, _: float) -> torch.Tensor:
-        if storage.element_size() > 2:
-            return storage
-        return torch.linspace(*_SLOPE, len(storage), device=storage.device).to(storage) * storage
-
-    return _with_reduced(draw, result_elements, scaled)
+    if storage.element_size() > 2:
+        return storage
+    return torch.linspace(*_SLOPE, len(storage), device=storage.device).to(storage) * storage
 
 
 def _with_reduced(
-    draw: Draw, result_elements: int, change: Callable[[torch.Tensor, float], torch.Tensor]
+    change: Callable[..., torch.Tensor], result_elements: int, draw: Draw
 ) -> Draw | None:
     """Changes each input that is reduced, given the reduction's length. None if there is none.
 
@@ -236,13 +224,14 @@ def _with_reduced(
     """
     views = [tensor for tensor in draw.tensors().values() if is_plain_float(tensor)]
     ordered = {storage_id(tensor) for tensor in views if _is_sorted_or_symmetric(tensor)}
+    generator_on = cache(lambda device: torch.Generator(device).manual_seed(draw.seed))
 
     def changed_if_reduced(storage: torch.Tensor) -> torch.Tensor:
         length = storage.numel() / max(1, result_elements)
         if length < _LEAST_REDUCTION or storage_id(storage) in ordered:
             return storage
         is_mask = _is_mask(storage, *map(float, torch.aminmax(storage)))
-        return storage if is_mask else change(storage, length)
+        return storage if is_mask else change(storage, length, generator_on(storage.device))
 
     changed = draw.changed(changed_if_reduced)
     return changed if any(map(is_not, changed.storages, draw.storages)) else None
@@ -255,13 +244,19 @@ def _is_sorted_or_symmetric(tensor: torch.Tensor) -> bool:
     return start.shape[-1] > 8 and bool((start.diff() >= 0).all() or (start.diff() <= 0).all())
 
 
-def variations_for(domain: str) -> dict[str, list[Variation]]:
+def variations_for(domain: str, result_elements: int) -> dict[str, list[Variation]]:
     """The variations of each kind of trial. The first on which the reference is finite is used."""
+
+    def varied(sign: str, peak: float | None = None, shrinks: bool = False) -> Variation:
+        return lambda draw: draw.changed(partial(_varied, sign, peak, shrinks))
+
     signs = ["signed", "given"] if domain in ("any", "same_size") else ["given"]
     found: dict[str, list[Variation]] = {}
     if "signed" in signs:
-        found |= {"signed": [Variation("signed")], "negative": [Variation("negative")]}
+        found |= {"signed": [varied("signed")], "negative": [varied("negative")]}
     if domain in ("any", "same_sign"):
-        found["larger"] = [Variation(s, peak) for s in signs for peak in (_LARGE, _FAIRLY_LARGE)]
-        found["smaller"] = [Variation(sign, shrinks=True) for sign in signs]
+        found["larger"] = [varied(s, peak) for s in signs for peak in (_LARGE, _FAIRLY_LARGE)]
+        found["smaller"] = [varied(sign, shrinks=True) for sign in signs]
+        found["uneven"] = [partial(_with_reduced, _uneven, result_elements)]
+        found["sloped"] = [partial(_with_reduced, _sloped, result_elements)]
     return found

@@ -113,14 +113,11 @@ class Interleaver:
             replace(reference, escaped_s=reference.late_work_s(usual_read_s)),
         )
 
-    def _is_warmed(self, impl: Implementation) -> bool:
-        return any(one is impl for one in self._warmed)
-
     def _warm_call(
         self, impl: Implementation, trial: Trial, offset: float, bracket: Bracketing
     ) -> TimedCall:
         start_s, busy_s = self._caller.clock(), self._threads.busy_s()
-        if self._warmup_draw and self._is_warmed(impl):
+        if self._warmup_draw and impl in self._warmed:
             self._caller.call(impl, self._warmup_draw, trial.when)
         call = self._timed_call(impl, trial, offset, bracket)
         busy_s = self._threads.busy_s() - busy_s  # read for both, so that they are treated alike
@@ -132,7 +129,7 @@ class Interleaver:
     def _timed_call(
         self, impl: Implementation, trial: Trial, offset: float, bracket: Bracketing
     ) -> TimedCall:
-        call = self._caller.call(impl, trial.draw, trial.when, bracket(), self._is_warmed(impl))
+        call = self._caller.call(impl, trial.draw, trial.when, bracket(), impl in self._warmed)
         with bracket():
             busy_s = self._threads.busy_s()
             probes = self._trials.probes_of(call)

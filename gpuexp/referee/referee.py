@@ -1,6 +1,7 @@
 """Loads a candidate, and runs all of its correctness trials against the reference."""
 
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,7 +16,7 @@ from gpuexp.hardware.cuda.private_torch import compiled_frame_count, eagerly, ve
 from gpuexp.referee import parameters
 from gpuexp.referee.calls import Call, Caller
 from gpuexp.referee.guards import FunctionGuard, ThreadClock
-from gpuexp.referee.inputs import Draw, is_plain_float, sloped, uneven, variations_for
+from gpuexp.referee.inputs import Draw, is_plain_float, variations_for
 from gpuexp.referee.judging.accuracy import are_identical, count_not_finite
 from gpuexp.referee.judging.expected import Oracle
 from gpuexp.referee.judging.structure import require_comparable
@@ -57,9 +58,9 @@ class Referee:
         self.reference = replace(problem.reference, state=state, initial_state=buffers)
         self.caller = Caller(problem, device)
         self.oracle = Oracle(self.caller, self.reference)
-        self.is_in_eval_mode, self.threads = False, ThreadClock()
-        with self.threads.ignoring_new_threads():
-            not_finite, is_random = self._inspect_reference(seeds)
+        self.is_in_eval_mode, earlier_threads = False, set(threading.enumerate())
+        not_finite, is_random = self._inspect_reference(seeds)
+        self.threads = ThreadClock(ignored=set(threading.enumerate()) - earlier_threads)
 
         module = parameters.module_of(problem.reference.function)
         functions = FunctionGuard({type(inner) for inner in module.modules()} if module else ())
@@ -206,14 +207,7 @@ class Referee:
 
     def _try_other_inputs(self) -> None:
         asserting = _ASSERTING.intersection(self.reference_operators.names)
-        kinds: dict[str, list[Callable[[Draw], Draw | None]]] = {
-            kind: [partial(Draw.changed, change=one) for one in variations]
-            for kind, variations in variations_for(self.options.domain).items()
-        }
-        if "larger" in kinds:
-            for change in (uneven, sloped):
-                kinds[change.__name__] = [partial(change, result_elements=self._result_elements)]
-        for kind, variations in kinds.items():
+        for kind, variations in variations_for(self.options.domain, self._result_elements).items():
             if asserting and self.caller.device.type == "cuda":
                 self.trials.skip(kind, f"{min(asserting)} asserts its inputs' range")
             else:

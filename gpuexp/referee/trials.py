@@ -1,6 +1,6 @@
 """Correctness trials. Each calls both implementations on fresh inputs and compares the results."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -9,7 +9,7 @@ from gpuexp.errors import UnsupportedError, UserCodeError, WrongResultError
 from gpuexp.hardware.cuda.private_torch import storage_id
 from gpuexp.referee.calls import Call, Caller, Watch
 from gpuexp.referee.guards import FunctionGuard
-from gpuexp.referee.inputs import Draw
+from gpuexp.referee.inputs import Draw, Variation
 from gpuexp.referee.judging.accuracy import (
     Probes,
     are_identical,
@@ -74,9 +74,7 @@ class Trials:
     def call_reference(self, trial: Trial) -> Call:
         return self.caller.call(self.oracle.reference, trial.draw, trial.when)
 
-    def on_varied_inputs(
-        self, kind: str, variations: Sequence[Callable[[Draw], Draw | None]]
-    ) -> None:
+    def on_varied_inputs(self, kind: str, variations: Sequence[Variation]) -> None:
         """The reference runs first, so that a candidate never gets inputs outside its domain."""
         for variation in variations:
             if (draw := variation(self.caller.inputs.draw(next(self.seeds)))) is None:

@@ -9,7 +9,7 @@ import torch
 import gpuexp
 from gpuexp.errors import ConfigError
 from gpuexp.planning.building import build_plan
-from gpuexp.referee.loading.named_inputs import by_name
+from gpuexp.referee.loading.definitions import by_name
 from harness.listed_problems import SCAN, workload, write_definition, write_solution, write_task
 
 KERNEL = ("workload=kernel", "policy.time_limit_s=0.01", "placement.device=cpu", "report=false")

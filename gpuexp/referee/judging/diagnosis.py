@@ -87,7 +87,7 @@ def likely_cause(
     own, right = own[exact.is_ordinary(right)], right[exact.is_ordinary(right)]
     if len(own) > 1 and own.min() == own.max():
         return f"Every element is {float(own[0]):.7g}."
-    if not right.any() or is_wrong.double().mean() < _SHARE_IF_ROUNDED:
+    if len(own) < _MIN_ELEMENTS or not right.any() or is_wrong.double().mean() < _SHARE_IF_ROUNDED:
         return ""
     if pattern := _pattern(own, right, has_products):
         return pattern
@@ -98,8 +98,6 @@ def likely_cause(
 
 
 def _pattern(own: torch.Tensor, right: torch.Tensor, has_products: bool) -> str | None:
-    if len(own) < _MIN_ELEMENTS:
-        return None
     errors, factor = own - right, float(own @ right / (right @ right))
     if abs(factor) > 1e-6 and (own - factor * right).norm() < _MAX_RESIDUAL * errors.norm():
         cut = f" Truncating operands to TF32 does that. {_TF32_ADVICE}"
@@ -118,8 +116,6 @@ def _lower_precision(
     has_products: bool,
     error_from_rounded_inputs: Callable[[Precision], float],
 ) -> str:
-    if len(own) < _MIN_ELEMENTS:
-        return ""
     error = float((own - right).norm() / right.norm())
     lower = {p.name: p for p in (FP32, FP16, BF16, FP8) if p.rounding > 2 * working.rounding}
     for name, precision in reversed(lower.items()):

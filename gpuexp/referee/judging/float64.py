@@ -2,12 +2,12 @@
 
 import copy
 import random
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.backends import cudnn
 from torch.overrides import TorchFunctionMode
 
 from gpuexp.hardware.cuda.global_state import flags_restored, read_flags, set_flags
@@ -36,26 +36,12 @@ def run_wide(caller: Caller, reference: Implementation, draw: Draw, dtype: torch
     inputs = replace(draw, storages=[widening.copy_of(storage) for storage in draw.storages])
     given = caller.output_gradients
     run = bind(wide, inputs, given and {name: widening.widen(one) for name, one in given.items()})
-    with _full_precision(dtype), caller.grad_mode(), widening:
-        return Call(run(), inputs, wide.state, time_s=0, end_s=0)
-
-
-@contextmanager
-def _full_precision(dtype: torch.dtype) -> Iterator[None]:
     with flags_restored(), eagerly(), ExitStack() as stack:
         set_flags(read_flags() | {"allow_tf32": False, "cudnn_allow_tf32": False})
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(dtype)
-        yield
-
-
-@contextmanager
-def _without_cudnn() -> Iterator[None]:
-    was_enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.enabled = was_enabled
+        with caller.grad_mode(), widening:
+            return Call(run(), inputs, wide.state, time_s=0, end_s=0)
 
 
 class _Widening(TorchFunctionMode):
@@ -106,7 +92,9 @@ class _Widening(TorchFunctionMode):
         rest, kwargs = map_leaves(self.widen, (args[kept:], kwargs))
         if name.startswith("conv_transpose"):
             # In float64, cuDNN can take a hundred times as long as torch's own products.
-            with suppress(torch.OutOfMemoryError), _without_cudnn():
+            with suppress(torch.OutOfMemoryError), ExitStack() as stack:
+                stack.callback(setattr, cudnn, "enabled", cudnn.enabled)
+                cudnn.enabled = False
                 return func(*rest, **kwargs)
         return func(*args[:kept], *rest, **kwargs)
 

@@ -20,7 +20,6 @@ from gpuexp.referee.judging.expected import MAX_REFERENCE_ERROR, Expected, Tenso
 from gpuexp.referee.judging.ties import TieBreaker, differs_by_ties
 from gpuexp.referee.judging.tolerance import (
     FP16,
-    FP64,
     SUMMATION_ORDER_FACTOR,
     Precision,
     limits_for,
@@ -106,7 +105,7 @@ class Judge:
 
     def precision(self, dtype: torch.dtype) -> Precision:
         """The lowest among the result's dtype and the reference's products."""
-        return max(precision_of(dtype), *self.products, FP64, key=lambda one: one.least)
+        return max([precision_of(dtype), *self.products], key=lambda one: one.least)
 
     def _score_floats(self, name: str, got: torch.Tensor, expected: Expected, kind: str) -> Score:
         exact, precision = expected.exact[name], self.precision(got.dtype)
@@ -136,7 +135,8 @@ class Judge:
             return replace(score, allowance=why)
         errors = exact.element_errors(got)
         is_out = errors > limits.worst
-        if not is_strict and not got.is_complex() and _are_few(is_out):
+        most_out = max(1, _MAX_SHARE_AT_JUMPS * is_out.numel())
+        if not is_strict and not got.is_complex() and 0 < int(is_out.count_nonzero()) <= most_out:
             corrected = expected.without_sensitive_errors(name, got, is_out, share)
             if corrected is not None and exact.error_of(corrected).is_within(limits):
                 return replace(score, allowance=_AT_JUMPS)
@@ -247,10 +247,6 @@ def _missed_change(
         f"{score.name} differs from the values that it starts from by only {share:.1e}, and the "
         f"candidate makes {own:.0%} of that change, where the reference makes {usual:.0%}."
     )
-
-
-def _are_few(is_out: torch.Tensor) -> bool:
-    return 0 < int(is_out.count_nonzero()) <= max(1, _MAX_SHARE_AT_JUMPS * is_out.numel())
 
 
 def _describe_error(score: Score, against: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from gpuexp.policies.paired import paired_ratio
-from gpuexp.referee.device_time import RESOLUTION_S, charged_times_s, traced_call
+from gpuexp.referee.timers import RESOLUTION_S, charged_times_s, traced_call
 from gpuexp.timers.activity import HOST, Activity, Bracket
 from harness.host_work import HOST_WORK
 from harness.paths import ROOT
