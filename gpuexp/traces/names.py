@@ -10,19 +10,13 @@ KERNELS = (COMPUTE, NCCL, OTHER_COLLECTIVE)
 COLLECTIVES = (NCCL, OTHER_COLLECTIVE, HOST)
 UNKNOWN = "unknown"
 BARRIER = "barrier"
-# A pattern for each operation. The first match wins, so "allreduce" has to come before "reduce".
-_OPS = {
-    BARRIER: "barrier",
-    "reduce_scatter": "reducescatter",
-    "all_reduce": "allreduce",
-    "all_gather": "allgather",
-    "all_to_all": "alltoall",
-    "broadcast": "broadcast|bcast",
-    "send_recv": "send|recv",
-    "reduce": "reduce",
-    "gather": "gather",
-    "scatter": "scatter",
-}
+# The first match wins, so "all_reduce" has to come before "reduce".
+_OPS = (
+    *(BARRIER, "reduce_scatter", "all_reduce", "all_gather", "all_to_all"),
+    *("broadcast", "send_recv", "reduce", "gather", "scatter"),
+)
+# Any other operation's pattern is its name without underscores.
+_PATTERNS = {"broadcast": "broadcast|bcast", "send_recv": "send|recv"}
 _NCCL_KERNEL = re.compile(
     r"(?<![A-Za-z])(nccl|rccl|msccl)|^(AllReduce|AllGather|ReduceScatter)Kernel(Small)?$"
 )
@@ -57,7 +51,8 @@ def function_name(name: str) -> str:
 def collective_op(name: str) -> str:
     """Returns the collective operation in a name such as `_allgather_base` or `ncclAllReduce`."""
     letters = name.lower().replace("_", "")
-    return next((op for op, pattern in _OPS.items() if re.search(pattern, letters)), UNKNOWN)
+    found = (op for op in _OPS if re.search(_PATTERNS.get(op, op.replace("_", "")), letters))
+    return next(found, UNKNOWN)
 
 
 @lru_cache(maxsize=65536)

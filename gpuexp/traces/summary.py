@@ -1,28 +1,33 @@
 """Adds up the kernels, copies, collectives and operators of traces."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 import pandas as pd
 
 from gpuexp.results.bandwidth import algbw_gb_s
+from gpuexp.results.statistics import rank_of
 from gpuexp.traces import schema
 from gpuexp.traces.events import Intervals, Trace
 from gpuexp.traces.files import TraceSet, read_paths
 from gpuexp.traces.findings import findings_of
+from gpuexp.traces.host import RUNTIME
 from gpuexp.traces.lanes import Lane
 from gpuexp.traces.names import COMPUTE, COPY, GRAPH, KERNELS, MEMSET, NCCL, OTHER_COLLECTIVE
 from gpuexp.traces.operators.profile import MAX_SHAPE_ROWS, group_rows, operator_rows
 from gpuexp.traces.operators.steps import profile_of
-from gpuexp.traces.percentiles import percentile_rows
 from gpuexp.traces.waiting import matched_calls
 
 # A straggler causes waiting of over this share of the matched calls' time, and over this many times
 # as much as any other rank.
 _STRAGGLER_COST, _STRAGGLER_LEAD = 0.05, 2
+_MAX_ROWS_OF_A_KIND = 200
+_PERCENTS = {"p50_s": 50, "p99_s": 99, "max_s": 100}
+_PERCENTILE_KEYS = ["kind", "name", "bytes"]
 
 
 def summarize_files(*paths: str | Path) -> schema.Summary:
@@ -55,7 +60,7 @@ def summarize(trace_set: TraceSet) -> schema.Summary:
             {"name": name, "count": count, "time_s": total_ns / 1e9}
             for name, count, total_ns in by_name.sort_values("sum", ascending=False).itertuples()
         ],
-        "percentiles": percentile_rows(traces),
+        "percentiles": _percentile_rows(traces),
         "operators": operator_rows(profile),
         "operator_shapes": operator_rows(profile, by_shapes=True)[:MAX_SHAPE_ROWS],
         "operator_groups": group_rows(profile),
@@ -171,3 +176,35 @@ def _straggler(lanes: Sequence[Lane], matched: pd.DataFrame) -> schema.Straggler
         return None
     rank = next(lane.trace.rank for lane in lanes if lane.rank_name == name)
     return {"name": str(name), "rank": rank, "caused_waiting_s": float(worst_s)}
+
+
+def _percentile_rows(traces: Sequence[Trace]) -> list[schema.Percentiles]:
+    """The longest in total first. Copies of different sizes have rows of their own."""
+    events = pd.concat(part for trace in traces for part in _timed(trace))
+    groups = events.groupby(_PERCENTILE_KEYS, dropna=False, observed=True)["duration_ns"]
+    largest = groups.sum().sort_values(ascending=False).groupby("kind").head(_MAX_ROWS_OF_A_KIND)
+    rows: list[schema.Percentiles] = []
+    for kind, name, size in largest.index:
+        times_s = np.sort(groups.get_group((kind, name, size)).to_numpy()) / 1e9
+        row = {"kind": kind, "name": name, "bytes": None if size < 0 else int(size)}
+        row |= {"count": len(times_s), "time_s": float(times_s.sum())}
+        row |= {key: float(times_s[rank_of(len(times_s), p)]) for key, p in _PERCENTS.items()}
+        rows.append(cast(schema.Percentiles, row))
+    return rows
+
+
+def _timed(trace: Trace) -> Iterator[pd.DataFrame]:
+    events, host = trace.events, trace.host
+    kernels, copies = events[events["kind"].isin(KERNELS)], events[events["kind"] == COPY]
+    yield kernels[["name", "duration_ns"]].assign(kind="kernel", bytes=-1)
+    sizes = copies["bytes"].fillna(-1).astype("int64")
+    yield copies[["duration_ns"]].assign(kind="copy", name=copies["op"].astype(str), bytes=sizes)
+    # A copy that is slow for its caller is often not slow on the GPU.
+    by_launch = dict(zip(copies["launch"], zip(copies["op"], sizes, strict=True), strict=True))
+    calls = [
+        ("call", f"{what.name} {copy[0]}", copy[1], host.ends_ns[i] - host.starts_ns[i])
+        for i, what in enumerate(host.descriptions)
+        if what.category == RUNTIME and (copy := by_launch.get(host.numbers[i]))
+    ]
+    if calls:
+        yield pd.DataFrame(calls, columns=[*_PERCENTILE_KEYS, "duration_ns"])

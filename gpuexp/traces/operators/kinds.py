@@ -31,10 +31,10 @@ _OPERATORS = _PRODUCT_OPERATORS | {
     r"|(un)?squeeze_?|as_strided|alias|split\w*|chunk|unbind|unflatten|lift_fresh|resize_",
 }
 _KERNELS = {
+    COMPILED: r"^triton_(poi|red|per|for|unk)_",  # first, as its name lists what it has fused
     ATTENTION: r"flash|fmha|sdpa|attention|attn",
     CONVOLUTION: r"fprop|dgrad|wgrad|conv(olve|_|\dd)|winograd",
     MATMUL: r"gemm|gemv|nvjet|matmul|splitKreduce|triton_tem_|Cijk_",
-    COMPILED: r"^triton_(poi|red|per|for|unk)_",
     OPTIMIZER: r"Fused(Adam|Sgd)",
     NORMALIZATION: r"norm|softmax|\bbn_",
     COPY: r"memcpy|memset|copy|nchwToNhwc|nhwcToNchw",
@@ -64,8 +64,6 @@ def kind_of_operator(operator: str) -> str | None:
 @lru_cache(maxsize=65536)
 def kind_of_kernel(kernel: str) -> str:
     name = short_kernel_name(kernel)
-    if re.match(_KERNELS[COMPILED], name):  # its name lists the operators that it fused
-        return COMPILED
     found = (kind for kind, pattern in _KERNELS.items() if re.search(pattern, name, re.IGNORECASE))
     return next(found, OTHER)
 

@@ -13,11 +13,11 @@ from gpuexp.results.stored import Loss
 from gpuexp.traces.events import Intervals, Trace
 from gpuexp.traces.host import LABEL, OPERATOR
 from gpuexp.traces.injected.gpuexp_capture import BOUNDARY_LABEL
+from gpuexp.traces.injected.gpuexp_capture.host_samples import LOADER, LOGGING, OTHER
 from gpuexp.traces.names import HOST
 from gpuexp.traces.operators import call_times
 from gpuexp.traces.operators.calls import Attribution, OperatorCall, Wait
 from gpuexp.traces.operators.formulas import Work
-from gpuexp.traces.operators.idle import added_up, gaps_between, host_losses
 from gpuexp.traces.operators.loss_messages import OF_IDLE
 from gpuexp.traces.operators.losses import idle_losses_of, losses_of
 from gpuexp.traces.operators.operands import Signature
@@ -26,6 +26,12 @@ from gpuexp.traces.operators.profile import Peaks, Profile
 STEP_LABEL, UNCAPTURED_LABEL = "gpuexp: step", "gpuexp: the graph's step, run eagerly"
 # NVML counts the GPU as busy between two queued kernels, which are 1 to 2 µs apart on Hopper.
 _QUEUED_GAP_S = 2e-6
+_LOADER_LABEL = "enumerate(DataLoader)"
+# No launch takes this long, even under a profiler.
+_LONG_GAP_NS = 10**6
+_CODES = {LOADER: "data_starved", LOGGING: "slow_logging", OTHER: "slow_host_code"}
+# A line with less of a loss than this is not worth naming.
+_NAMED_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -162,7 +168,7 @@ def profile_of(traces: Sequence[Trace]) -> tuple[Profile, list[Loss]]:
     if not any(call.what.category == OPERATOR for call in calls):
         return Profile([], Peaks()), []
     profile = Profile(calls, _peaks(traces) if is_on_gpu else Peaks())
-    whole = replace(profile, idle_s=idle_s, host_losses=added_up(of_host))
+    whole = replace(profile, idle_s=idle_s, host_losses=_added_up(of_host))
     if not is_on_gpu:  # there the gaps are the whole trace
         whole = replace(whole, idle_s=max(0.0, idle_s - profile.total_s))
     while_idle = idle_losses_of(whole, waits if is_on_gpu else None)
@@ -180,3 +186,48 @@ def _peaks(traces: Sequence[Trace]) -> Peaks:
     [(name, sm_count)] = models
     card = find_card({"name": name, "sm_count": sm_count})
     return Peaks(card.tflops, card.bandwidth_gb_s) if card else Peaks()
+
+
+def gaps_between(work: pd.DataFrame, bounds_ns: Sequence[tuple[int, int]]) -> Intervals:
+    """The parts of these stretches of time in which none of the work ran."""
+    busy, parts = Intervals.of(work), [np.empty((2, 0), np.int64)]
+    for start_ns, end_ns in bounds_ns:
+        edges_ns = np.array([np.r_[start_ns, busy.ends_ns], np.r_[busy.starts_ns, end_ns]])
+        parts.append(edges_ns.clip(start_ns, end_ns))
+    starts_ns, ends_ns = np.concatenate(parts, axis=1)
+    return Intervals(starts_ns[starts_ns < ends_ns], ends_ns[starts_ns < ends_ns])
+
+
+def _added_up(losses: Sequence[Loss]) -> list[Loss]:
+    """One loss for each code, from those of several ranks."""
+    merged = {loss["code"]: loss for loss in sorted(losses, key=lambda loss: loss["time_s"])}
+    totals_s = {
+        code: sum(one["time_s"] for one in losses if one["code"] == code) for code in merged
+    }
+    return [merged[code] | {"time_s": s, "spent_s": s} for code, s in totals_s.items()]
+
+
+def host_losses(trace: Trace, gaps: Intervals, steps: int, is_on_gpu: bool) -> list[Loss]:
+    """On a CPU, pass the steps as the gaps, since nothing runs beside the host's code."""
+    host, is_long = trace.host, gaps.ends_ns - gaps.starts_ns >= _LONG_GAP_NS
+    long_gaps = Intervals(gaps.starts_ns[is_long], gaps.ends_ns[is_long])
+    starts_ns = np.array([sample[0] for sample in host.samples], np.int64) + trace.origin_ns
+    ends_ns = np.r_[starts_ns[1:], np.iinfo(np.int64).max][: len(starts_ns)]
+    samples = pd.DataFrame(host.samples, columns=["start_ns", "activity", "place"])
+    samples = samples.assign(start_ns=starts_ns, end_ns=ends_ns)
+    # A loader's label is exact, and is in every trace. A sample may be a millisecond off.
+    at = [i for i, what in enumerate(host.descriptions) if what.name.startswith(_LOADER_LABEL)]
+    labelled = {"start_ns": np.take(host.starts_ns, at), "end_ns": np.take(host.ends_ns, at)}
+    labels = pd.DataFrame(labelled, dtype="int64") + trace.origin_ns
+    losses = []
+    for activity in (LOADER, LOGGING, OTHER) if is_on_gpu else (LOADER, LOGGING):
+        own = samples[samples["activity"] == activity]
+        within = long_gaps if activity == OTHER else gaps
+        spans = pd.concat([labels, own[list(labels)]]) if activity == LOADER else own
+        if lost_ns := within.overlap_ns(Intervals.of(spans)):
+            before, after = (within.covered_before(own[edge].to_numpy()) for edge in labels)
+            by_place = pd.Series(after - before).groupby(own["place"].to_numpy()).sum()
+            names = [p for p in by_place[by_place > _NAMED_SHARE * lost_ns].nlargest(3).index if p]
+            code, time_s = _CODES[activity], lost_ns / steps / 1e9
+            losses.append(Loss(code=code, time_s=time_s, spent_s=time_s, count=1, names=names))
+    return losses

@@ -15,16 +15,10 @@ from gpuexp.traces.names import COMPUTE, COPY, GRAPH, MEMSET, UNKNOWN
 from gpuexp.traces.readers.nsight_collectives import describe_collectives
 from gpuexp.traces.readers.nsight_database import Export, open_export
 
+_COPIES = ("HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP")
+_UNIFIED_MEMORY_MIGRATIONS = ("HtoD", "DtoH", "PtoP")
 # By the value of the column copyKind.
-_DIRECTIONS = {
-    **dict(enumerate(("HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD"), start=1)),
-    9: "HtoH",
-    10: "PtoP",
-    # Migrations of unified memory.
-    11: "HtoD",
-    12: "DtoH",
-    13: "PtoP",
-}
+_DIRECTIONS = dict(enumerate(_COPIES + _UNIFIED_MEMORY_MIGRATIONS, start=1))
 _PREFIX = "CUPTI_ACTIVITY_KIND_"
 _TABLES = {"KERNEL": COMPUTE, "MEMCPY": COPY, "MEMSET": MEMSET, "GRAPH_TRACE": GRAPH}
 _COLUMNS = "deviceId globalPid streamId correlationId demangledName shortName bytes copyKind"

@@ -3,16 +3,27 @@
 import sys
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from gpuexp.errors import ConfigError
+from gpuexp.results.bandwidth import GATHERS, SCATTERS, size_bytes
 from gpuexp.traces import names
 from gpuexp.traces.events import CUPTI, PYTORCH, Event, ForeignFileError, Trace, event_table
 from gpuexp.traces.host import LABEL, OPERATOR, RUNTIME, Description, HostSpans, Span, SpanIndex
 from gpuexp.traces.injected.gpuexp_capture.recorder import MODULE_LABEL
-from gpuexp.traces.names import COMPUTE, COPY, HOST, MEMSET, UNKNOWN
+from gpuexp.traces.names import (
+    BARRIER,
+    COMPUTE,
+    COPY,
+    HOST,
+    MEMSET,
+    UNKNOWN,
+    collective_op,
+    element_bytes,
+)
 from gpuexp.traces.operators.kinds import is_product
+from gpuexp.traces.operators.operands import operands_of
 from gpuexp.traces.readers.json_batches import read_batches
-from gpuexp.traces.readers.pytorch_collectives import Collective, from_arguments, from_shapes
 from gpuexp.traces.readers.pytorch_schema import MAX_NS, Arguments, ChromeEvent, as_count
 
 # The capitalized categories are those of torch before 1.13.
@@ -25,6 +36,13 @@ _COLLECTIVE_PREFIXES = ("nccl:", "gloo:", "c10d::", "record_param_comms")
 _ROCM_COPIES = ("CopyHostTo", "CopyDeviceTo")
 _NO_ARGUMENTS = Arguments()
 _YEAR_2001_NS = 10**18
+
+
+class Collective(NamedTuple):
+    op: str
+    bytes: int | None = None
+    ranks: int | None = None
+    group: str = ""
 
 
 def read_pytorch(path: Path, blocks: Iterable[bytes]) -> Trace:
@@ -133,7 +151,7 @@ class _Collector:
         elif source.cat in _KERNELS and not name.startswith(_ROCM_COPIES):
             event.kind, event.op = names.classify_kernel(name)
             if event.kind != COMPUTE:
-                self._kernels.append((event, from_arguments(args)))
+                self._kernels.append((event, _from_arguments(args)))
         else:
             event.kind, event.op = COPY, names.copy_direction(name)
             event.bytes = as_count(args.bytes)
@@ -147,7 +165,7 @@ class _Collector:
         elif name != "record_param_comms":
             spans = self._annotations if name.startswith("nccl:") else self._operators
             spans.append(Span(*place, operator))
-        elif call := from_arguments(args):
+        elif call := _from_arguments(args):
             self._records.append(Span(*place, call))
 
     def link(self, default_ranks: int | None) -> bool:
@@ -158,7 +176,7 @@ class _Collector:
                 if event.kind == COPY and event.bytes is None:
                     event.bytes = as_count(size)
         for event, annotation in self._on_host:
-            _describe(event, from_shapes(annotation, None, default_ranks))
+            _describe(event, _from_shapes(annotation, None, default_ranks))
         guessed = bool(self._on_host)
         records, annotations = SpanIndex(self._records), SpanIndex(self._annotations)
         operators = SpanIndex(self._operators)
@@ -172,7 +190,7 @@ class _Collector:
                 outer = around.value if around else None
                 ranks = call.ranks if call else None
                 guessed |= ranks is None
-                shaped = from_shapes(label.value, outer, ranks or default_ranks)
+                shaped = _from_shapes(label.value, outer, ranks or default_ranks)
                 call = shaped._replace(group=call.group if call else "")
             if call:
                 _describe(event, call)
@@ -184,3 +202,47 @@ class _Collector:
 def _describe(event: Event, call: Collective) -> None:
     event.op = (event.op or UNKNOWN) if call.op == UNKNOWN else call.op
     event.bytes, event.ranks, event.group = call.bytes, call.ranks, call.group
+
+
+def _from_arguments(args: Arguments) -> Collective | None:
+    """Reads the arguments that torch gives `record_param_comms` and its kernels."""
+    op = collective_op(args.collective) if isinstance(args.collective, str) else UNKNOWN
+    if op == UNKNOWN:  # such as `wait`, `init` and `coalesced`
+        return None
+    ranks = as_count(args.group_size) or None
+    count_in, count_out = as_count(args.elements_in), as_count(args.elements_out)
+    if op in GATHERS + SCATTERS:
+        elements, part = (count_out, count_in) if op in GATHERS else (count_in, count_out)
+        # A rank without the whole buffer, such as a non-root rank, records only its part.
+        if part is not None and (elements or 0) <= part:
+            elements = size_bytes(op, part, ranks) if ranks else None
+    else:
+        elements = (count_in or count_out) if op == "send_recv" else count_in
+    width = element_bytes(str(args.dtype))
+    size = None if elements is None or width is None else as_count(elements * width)
+    group = "" if args.group_name is None else f"{args.group_name} {args.group_ranks or ''}"
+    return Collective(op, 0 if op == BARRIER else size, ranks, group)
+
+
+def _input_bytes(call: Description) -> list[int | None]:
+    """Empty if shapes were not recorded, and None for an input that is not one tensor."""
+    return [o.element_bytes and as_count(o.element_bytes * o.elements) for o in operands_of(call)]
+
+
+def _from_shapes(label: Description, outer: Description | None, ranks: int | None) -> Collective:
+    """Uses the input shapes of a label such as `nccl:all_reduce`, and of the operator around it."""
+    op = collective_op(label.name)
+    if op == BARRIER:
+        return Collective(op, 0, ranks)
+    if outer and op in GATHERS + SCATTERS and len(buffers := _input_bytes(outer)[:2]) == 2:
+        part, whole = sorted(size or 0 for size in buffers)
+        if part:
+            return Collective(op, whole, whole // part)
+    sizes = _input_bytes(label)
+    # What a scatter lists as its input depends on the back end and on the rank.
+    if not sizes or None in sizes or op in (UNKNOWN, "scatter"):
+        return Collective(op, None, ranks)
+    total = sum(filter(None, sizes))
+    if op in GATHERS:
+        return Collective(op, size_bytes(op, total, ranks) if ranks else None, ranks)
+    return Collective(op, total, ranks)

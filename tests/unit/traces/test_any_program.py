@@ -21,10 +21,9 @@ from gpuexp.traces.files import read_trace
 from gpuexp.traces.injected.gpuexp_capture import step_log
 from gpuexp.traces.injected.gpuexp_capture.host_samples import _describe as describe
 from gpuexp.traces.injected.gpuexp_capture.host_samples import _of_line
-from gpuexp.traces.operators.idle import gaps_between
 from gpuexp.traces.operators.losses import losses_of
 from gpuexp.traces.operators.profile import Peaks
-from gpuexp.traces.operators.steps import traced_steps
+from gpuexp.traces.operators.steps import gaps_between, traced_steps
 from gpuexp.traces.summary import summarize_files
 from harness.made_traces import event, kernel, traffic
 from harness.paths import DATA
