@@ -2,20 +2,22 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from gpuexp.counting.accesses import accesses_of, allocated_by
+from gpuexp.counting.accesses import MinBytes, accesses_of, allocated_by
 from gpuexp.counting.call import Call, UncountableError, tensors_in, values_in
-from gpuexp.counting.min_bytes import MinBytes
 from gpuexp.counting.mode import CountingMode, is_recomputing
 from gpuexp.counting.operations import DISTRIBUTED_NAMESPACES, FORMULAS, Operations
-from gpuexp.counting.own_kernels import OwnKernels
 from gpuexp.counting.values import Values, is_other_array, what_is_not_finite
+from gpuexp.errors import TimerRefusedError
+from gpuexp.hardware.cuda.kernels import Kernel
 from gpuexp.hardware.cuda.private_torch import eagerly, storage_id
+from gpuexp.timers.activity import BEGIN, END, split_into_brackets
+from gpuexp.timers.cupti import recording
 
 # Their operators touch the whole of each argument.
 _KNOWN_NAMESPACES = ("aten", "prims", *DISTRIBUTED_NAMESPACES)
@@ -94,7 +96,7 @@ class _Observer(CountingMode):
         super().__init__(device)
         self._device, self._on_call = device, on_call
         self.observation = StepCounts(self.operations)
-        self.traffic, self.values, self.own_kernels = MinBytes(), Values(), OwnKernels(device)
+        self.traffic, self.values, self.own_kernels = MinBytes(), Values(), _OwnKernels(device)
 
     def watch(self, run: Callable[[], object]) -> set[int]:
         """Returns the ids of the storages in the step's result."""
@@ -146,3 +148,46 @@ class _Observer(CountingMode):
             self.observation.unknown.setdefault(amount, str(error))
         except Exception as error:
             self.observation.unknown.setdefault(amount, _failure(call.label, error))
+
+
+class _OwnKernels:
+    """Finds GPU kernels that no torch operator launched: Triton's, an extension's, or a graph's.
+
+    It launches marker kernels around each gap between operators, to see what runs there.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._markers: tuple[Kernel, Kernel] | None = None
+        self._gaps = 1
+        # It stays empty on a CPU, or if CUPTI is not available.
+        self.names: list[str] = []
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self._device.type == "cuda":
+                with suppress(TimerRefusedError):
+                    activities = stack.enter_context(recording(self._device))
+                    self._markers = Kernel(BEGIN, self._device), Kernel(END, self._device)
+                    self._markers[0]()
+                    stack.callback(self._markers[1])
+            yield
+        if self._markers:
+            with suppress(TimerRefusedError):  # its buffers overflowed
+                gaps = split_into_brackets(activities, self._gaps)
+                names = dict.fromkeys(activity.name for gap in gaps for activity in gap.work)
+                self.names = [name for name in names if not name.startswith(("Memcpy", "Memset"))]
+
+    @contextmanager
+    def within_operator(self) -> Iterator[None]:
+        if self._markers is None:
+            yield
+            return
+        begin_gap, end_gap = self._markers
+        end_gap()
+        try:
+            yield
+        finally:
+            self._gaps += 1
+            begin_gap()
