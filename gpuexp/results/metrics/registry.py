@@ -2,20 +2,55 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import Any
 
 from gpuexp.errors import ConfigError
-from gpuexp.results.metrics.metric import (
-    SHARE,
-    Metric,
-    duration,
-    exact,
-    half_width,
-    rate,
-    share,
-    unlisted,
-)
+from gpuexp.results.metrics.metric import SHARE, Metric, half_width
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_margin
+
+# The unit that the end of a name stands for. The first that fits counts.
+_UNITS = {"gb_s": "GB/s", "_s": "s", "tflops": "TFLOP/s", "bytes": "B", "_w": "W", "_mhz": "MHz"}
+# A metric's title on an axis, and the heading of its column. Tables list those with a heading.
+_LABELS = {
+    "time_s": ("Time per step", "time"),
+    "tflops": ("Rate", "TFLOP/s"),
+    "mfu": ("MFU", "MFU"),
+    "mfu_at_clock": ("", "at clock"),
+    "power_w": ("Settled power", "W"),
+    "polled_power_w": ("Polled power", "polled W"),
+    "energy_j": ("Energy per step", "energy"),
+    "bandwidth_gb_s": ("Bandwidth", "GB/s"),
+    "mbu": ("Share of the peak bandwidth", "of peak GB/s"),
+    "algbw_gb_s": ("Algorithm bandwidth", "algbw GB/s"),
+    "busbw_gb_s": ("Bus bandwidth", "busbw GB/s"),
+    "rel_error": ("", "rel. error"),
+    "time_p99_s": ("99th percentile", "p99"),
+    "time_p999_s": ("99.9th percentile", "p99.9"),
+    "time_max_s": ("Slowest step", "max"),
+    "scheduled_p99_s": ("", "p99 from due"),
+    "missed_deadlines": ("", "missed"),
+    "spikes": ("", "spikes"),
+    "rank_skew_s": ("", "skew"),
+    "timed_s": ("Length of the timed calls", ""),
+    "call_time_s": ("", "caller waits"),
+    "device_time_s": ("Time on the GPU", "on GPU"),
+    "flops": ("Operations per step", ""),
+    "bytes": ("Bytes per step", ""),
+    "loaded_time_s": ("Time per step under load", ""),
+    "gpu_busy": ("Utilization", ""),
+    "sm_active": ("SMs with work", ""),
+    "sm_count": ("SMs granted", ""),
+    "peak_memory_bytes": ("Peak memory", "memory"),
+    "pcie_tx_gb_s": ("", "PCIe out"),
+    "pcie_rx_gb_s": ("", "PCIe in"),
+    "nvlink_tx_gb_s": ("", "NVLink out"),
+    "nvlink_rx_gb_s": ("", "NVLink in"),
+    "trace_kernels": ("", "kernels"),
+    "trace_copy_bytes": ("", "in copies"),
+    "trace_device_copy_bytes": ("Copies within or between GPUs", ""),
+    "trace_collective_bytes": ("Collectives", "in collectives"),
+}
 
 
 class _Margin(Metric):
@@ -23,15 +58,24 @@ class _Margin(Metric):
         return format_margin(value)
 
 
-_time = partial(duration, shown="always")
-_paced_time = partial(duration, shown="paced")
-_paced_count = partial(exact, better="lower", shown="paced", format=".0f")
-_power = partial(unlisted, unit="W", across_gpus="sum")
-_listed_power = partial(_power, shown="always", format=".0f")
-_activity = partial(share, shown="busy_but_empty", format=".1%")
-_traced_bytes = partial(Metric, unit="B", exact=True)
-_process_count = partial(exact, across_gpus="max")
-_health = partial(exact, across_gpus="max", repeats="max")
+def _metric(name: str, meaning: str, **more: Any) -> Metric:
+    title, heading = _LABELS.get(name, ("", ""))
+    more.setdefault("unit", next((unit for end, unit in _UNITS.items() if name.endswith(end)), ""))
+    more.setdefault("shown", "always" if heading else "never")
+    return Metric(name, meaning, title=title, heading=heading, **more)
+
+
+_cost = partial(_metric, better="lower")
+_rate = partial(_metric, better="higher", interval_from="time_ci")
+_share_of_peak = partial(_rate, unit=SHARE, format=".1%")
+_share = partial(_metric, unit=SHARE)
+_exact = partial(_metric, exact=True)
+_paced = partial(_cost, shown="paced")
+_paced_count = partial(_paced, exact=True, format=".0f")
+_power = partial(_metric, across_gpus="sum")
+_activity = partial(_share, shown="busy_but_empty", format=".1%")
+_process_count = partial(_exact, across_gpus="max")
+_health = partial(_exact, across_gpus="max", repeats="max")
 _FROM_SCHEDULE = "From a step's scheduled start to its end: the"
 SPIKE_CAUSES = {
     "gc": "garbage collection explains",
@@ -43,174 +87,89 @@ SPIKE_CAUSES = {
     "disturbance": "the disturbance's bursts explain",
     "unexplained": "no named cause explains",
 }
-_LINKS = {
-    "pcie_tx": ("What the GPU sent over PCIe, packet headers included", "PCIe out"),
-    "pcie_rx": ("What the GPU received over PCIe, packet headers included", "PCIe in"),
-    "nvlink_tx": ("The data that the GPU sent over all its NVLinks", "NVLink out"),
-    "nvlink_rx": ("The data that the GPU received over all its NVLinks", "NVLink in"),
-}
 
 _MAIN = (
-    _time(
+    _cost(
         "time_s",
         "Per step: the median, or under sustained the window divided by its steps",
-        title="Time per step",
-        heading="time",
         digits=4,
         interval_from="time_ci",
     ),
     _Margin("time_ci", half_width("time_ci", "time_s").meaning, unit=SHARE, heading="95% CI"),
-    rate("tflops", "flops / time_s, in 10¹² a second", "TFLOP/s", "Rate"),
-    rate("mfu", "tflops / peak_tflops", SHARE, "MFU", "MFU"),
-    rate(
-        "mfu_at_clock",
-        "tflops over the peak at the SM clock that the card held",
-        SHARE,
-        "",
-        "at clock",
-    ),
-    _listed_power(
-        "power_w",
-        "Mean over the settled window",
-        title="Settled power",
-        heading="W",
-        interval_from="power_ci",
-    ),
-    _listed_power(
-        "polled_power_w", "As a script would poll it", title="Polled power", heading="polled W"
-    ),
-    Metric(
+    _rate("tflops", "flops / time_s, in 10¹² a second"),
+    _share_of_peak("mfu", "tflops / peak_tflops"),
+    _share_of_peak("mfu_at_clock", "tflops over the peak at the SM clock that the card held"),
+    _power("power_w", "Mean over the settled window", format=".0f", interval_from="power_ci"),
+    _power("polled_power_w", "As a script would poll it", format=".0f"),
+    _cost(
         "energy_j",
         "Per step, idle power included",
         unit="J",
-        better="lower",
-        title="Energy per step",
-        heading="energy",
         interval_from="energy_ci",
         across_gpus="sum",
     ),
-    rate("bandwidth_gb_s", "bytes / time_s, in 10⁹ a second", "GB/s", "Bandwidth"),
-    rate(
-        "mbu",
-        "bandwidth_gb_s / peak_bandwidth_gb_s. Tables show it where memory is the bound",
-        SHARE,
-        "Share of the peak bandwidth",
-        "of peak GB/s",
+    _rate("bandwidth_gb_s", "bytes / time_s, in 10⁹ a second"),
+    _share_of_peak(
+        "mbu", "bandwidth_gb_s / peak_bandwidth_gb_s. Tables show it where memory is the bound"
     ),
-    rate(
-        "algbw_gb_s",
-        "A collective's size over time_s, as nccl-tests counts it",
-        "GB/s",
-        "Algorithm bandwidth",
-        "algbw GB/s",
-    ),
-    rate(
-        "busbw_gb_s",
-        "algbw_gb_s times nccl-tests' factor for the collective and its ranks",
-        "GB/s",
-        "Bus bandwidth",
-        "busbw GB/s",
-    ),
-    Metric(
-        "rel_error",
-        "Against a float64 reference",
-        better="lower",
-        heading="rel. error",
-        format=".1e",
-        shows_worst=True,
-    ),
+    _rate("algbw_gb_s", "A collective's size over time_s, as nccl-tests counts it"),
+    _rate("busbw_gb_s", "algbw_gb_s times nccl-tests' factor for the collective and its ranks"),
+    _cost("rel_error", "Against a float64 reference", format=".1e", shows_worst=True),
 )
 _OF_STEP = (
-    unlisted("time_ci_low_s", "The low end of the 95% interval of time_s", unit="s"),
-    unlisted("time_ci_high_s", "The high end of the 95% interval of time_s", unit="s"),
-    duration("time_first_s", "The first sample"),
-    duration("time_min_s", "The fastest sample"),
-    duration("time_mean_s", "The mean of the samples"),
-    _paced_time(
-        "time_p99_s", "The 99th percentile of the samples", title="99th percentile", heading="p99"
-    ),
-    _paced_time(
-        "time_p999_s",
-        "Under paced, the 99.9th percentile of the samples",
-        title="99.9th percentile",
-        heading="p99.9",
-    ),
-    _paced_time(
-        "time_max_s", "The slowest sample", title="Slowest step", heading="max", shows_worst=True
-    ),
-    duration("scheduled_p50_s", f"{_FROM_SCHEDULE} median"),
-    _paced_time("scheduled_p99_s", f"{_FROM_SCHEDULE} 99th percentile", heading="p99 from due"),
-    duration("scheduled_p999_s", f"{_FROM_SCHEDULE} 99.9th percentile"),
-    duration("scheduled_max_s", f"{_FROM_SCHEDULE} longest"),
-    _paced_count(
-        "missed_deadlines", "The steps that ended after the next one was due", heading="missed"
-    ),
-    _paced_count(
-        "spikes",
-        "The steps that took policy.spike_factor times the median, or longer",
-        heading="spikes",
-    ),
-    unlisted("spike_period_s", "The interval at which spikes recur", unit="s"),
+    _metric("time_ci_low_s", "The low end of the 95% interval of time_s"),
+    _metric("time_ci_high_s", "The high end of the 95% interval of time_s"),
+    _cost("time_first_s", "The first sample"),
+    _cost("time_min_s", "The fastest sample"),
+    _cost("time_mean_s", "The mean of the samples"),
+    _paced("time_p99_s", "The 99th percentile of the samples"),
+    _paced("time_p999_s", "Under paced, the 99.9th percentile of the samples"),
+    _paced("time_max_s", "The slowest sample", shows_worst=True),
+    _cost("scheduled_p50_s", f"{_FROM_SCHEDULE} median"),
+    _paced("scheduled_p99_s", f"{_FROM_SCHEDULE} 99th percentile"),
+    _cost("scheduled_p999_s", f"{_FROM_SCHEDULE} 99.9th percentile"),
+    _cost("scheduled_max_s", f"{_FROM_SCHEDULE} longest"),
+    _paced_count("missed_deadlines", "The steps that ended after the next one was due"),
+    _paced_count("spikes", "The steps that took policy.spike_factor times the median, or longer"),
+    _metric("spike_period_s", "The interval at which spikes recur"),
     *(
-        share(f"spikes_{name}_share", f"The spikes that {why}")
+        _share(f"spikes_{name}_share", f"The spikes that {why}")
         for name, why in SPIKE_CAUSES.items()
     ),
-    share("disturbed_share", "The share of the timed phases in which the disturbance worked"),
-    share("gpu_taken_share", "Just after a paced run, the share of GPU time that others took"),
-    duration("rank_time_min_s", "The time_s of the fastest rank"),
-    duration("rank_time_max_s", "The time_s of the slowest rank"),
-    _time("rank_skew_s", "The difference between those two", heading="skew"),
-    exact("samples", "How many samples there were"),
-    exact("calls_per_sample", "A sample is the mean of this many calls in a row"),
-    unlisted(
-        "timed_s", "All the timed calls together", unit="s", title="Length of the timed calls"
-    ),
-    duration(
+    _share("disturbed_share", "The share of the timed phases in which the disturbance worked"),
+    _share("gpu_taken_share", "Just after a paced run, the share of GPU time that others took"),
+    _cost("rank_time_min_s", "The time_s of the fastest rank"),
+    _cost("rank_time_max_s", "The time_s of the slowest rank"),
+    _cost("rank_skew_s", "The difference between those two"),
+    _exact("samples", "How many samples there were"),
+    _exact("calls_per_sample", "A sample is the mean of this many calls in a row"),
+    _metric("timed_s", "All the timed calls together"),
+    _cost(
         "call_time_s",
         "What an eager caller waits per step, with launches and all work on the host",
         shown="launch_bound host_time_hidden",
-        heading="caller waits",
     ),
-    duration("host_time_s", "The part of call_time_s that the host spends inside the step"),
-    duration(
+    _cost("host_time_s", "The part of call_time_s that the host spends inside the step"),
+    _cost(
         "device_time_s",
         "Per step, the time for which any of its work runs on the GPU",
         shown="launch_bound",
-        title="Time on the GPU",
-        heading="on GPU",
     ),
-    exact(
-        "flops",
-        "Operations of model work per step; a matrix product is 2·m·n·k",
-        title="Operations per step",
-    ),
-    exact(
-        "bytes",
-        "The least bytes per step: each operand read or written once",
-        unit="B",
-        title="Bytes per step",
-    ),
-    exact("peak_tflops", "The device's dense peak for the dtype that really ran", unit="TFLOP/s"),
-    exact("peak_bandwidth_gb_s", "The device's peak memory bandwidth", unit="GB/s"),
-    exact(
-        "link_peak_gb_s",
-        "The PCIe link's rate before packet headers; twice for both ways",
-        unit="GB/s",
-    ),
-    duration(
-        "loaded_time_s",
-        "Under a duty cycle, per step without the idle time",
-        title="Time per step under load",
-    ),
-    share("loaded_share", "The duty cycle that was achieved"),
+    _exact("flops", "Operations of model work per step; a matrix product is 2·m·n·k"),
+    _exact("bytes", "The least bytes per step: each operand read or written once"),
+    _exact("peak_tflops", "The device's dense peak for the dtype that really ran"),
+    _exact("peak_bandwidth_gb_s", "The device's peak memory bandwidth"),
+    _exact("link_peak_gb_s", "The PCIe link's rate before packet headers; twice for both ways"),
+    _cost("loaded_time_s", "Under a duty cycle, per step without the idle time"),
+    _share("loaded_share", "The duty cycle that was achieved"),
 )
 _THROTTLING = (
-    share("throttled_power", "The share of time for which the driver named its power cap"),
-    share("throttled_thermal", "The share of time held back by temperature", across_gpus="max"),
-    share("throttled_power_brake", "The share of time held back by the power supply's signal"),
-    share("throttled_hardware", "The share of time in a hardware slowdown, of any cause"),
-    share("throttled_sync_boost", "The share of time held back to match other GPUs"),
-    share("throttled_by_setting", "The share of time held back by an application clock setting"),
+    _share("throttled_power", "The share of time for which the driver named its power cap"),
+    _share("throttled_thermal", "The share of time held back by temperature", across_gpus="max"),
+    _share("throttled_power_brake", "The share of time held back by the power supply's signal"),
+    _share("throttled_hardware", "The share of time in a hardware slowdown, of any cause"),
+    _share("throttled_sync_boost", "The share of time held back to match other GPUs"),
+    _share("throttled_by_setting", "The share of time held back by an application clock setting"),
 )
 _HEALTH = (
     _health("ecc_corrected", "Memory errors that ECC corrected since the driver was loaded"),
@@ -233,40 +192,26 @@ _HEALTH = (
 _OF_MONITORS = (
     half_width("power_ci", "power_w", across_gpus="max"),
     half_width("energy_ci", "energy_j", across_gpus="max"),
-    unlisted(
-        "gflop_per_j",
-        "flops / energy_j, in 10⁹ a joule",
-        unit="GFLOP/J",
-        better="higher",
-        interval_from="energy_ci",
+    _rate(
+        "gflop_per_j", "flops / energy_j, in 10⁹ a joule", unit="GFLOP/J", interval_from="energy_ci"
     ),
     _power("idle_power_w", "Just before the load, with a CUDA context open; never subtracted"),
     _power("sampled_power_w", "The mean of power samples, which cross-checks power_w"),
-    _activity(
-        "gpu_busy",
-        "The share of time in which any kernel ran: nvidia-smi's utilization",
-        title="Utilization",
-    ),
-    _activity(
-        "sm_active", "The share of SMs with a warp on them, over time", title="SMs with work"
-    ),
-    unlisted("active_sms", "sm_active as a number of SMs"),
-    exact("sm_count", "The SMs that the point was granted", title="SMs granted"),
-    share("sm_occupancy", "Resident warps, as a share of the most that the SMs hold"),
-    share("tensor_active", "The share of time in which the tensor cores worked"),
-    share("dram_active", "Memory traffic, as a share of the peak"),
-    unlisted("sm_clock_mhz", "The mean SM clock", unit="MHz"),
-    exact("memory_clock_mhz", "The mean memory clock", unit="MHz"),
-    unlisted("temperature_c", "The highest GPU temperature", unit="°C", across_gpus="max"),
+    _activity("gpu_busy", "The share of time in which any kernel ran: nvidia-smi's utilization"),
+    _activity("sm_active", "The share of SMs with a warp on them, over time"),
+    _metric("active_sms", "sm_active as a number of SMs"),
+    _exact("sm_count", "The SMs that the point was granted"),
+    _share("sm_occupancy", "Resident warps, as a share of the most that the SMs hold"),
+    _share("tensor_active", "The share of time in which the tensor cores worked"),
+    _share("dram_active", "Memory traffic, as a share of the peak"),
+    _metric("sm_clock_mhz", "The mean SM clock"),
+    _exact("memory_clock_mhz", "The mean memory clock"),
+    _metric("temperature_c", "The highest GPU temperature", unit="°C", across_gpus="max"),
     _power("power_limit_w", "The power limit in force", exact=True),
     *_THROTTLING,
-    Metric(
+    _cost(
         "peak_memory_bytes",
         "The most that torch's tensors held, a cold cache's buffer included",
-        unit="B",
-        better="lower",
-        title="Peak memory",
-        heading="memory",
         exact=True,
         shows_worst=True,
     ),
@@ -277,32 +222,18 @@ _OF_MONITORS = (
     _process_count(
         "child_processes", "The most processes that the step had started, and that had the GPU open"
     ),
-    *(
-        Metric(f"{link}_gb_s", meaning, unit="GB/s", heading=heading)
-        for link, (meaning, heading) in _LINKS.items()
-    ),
+    _metric("pcie_tx_gb_s", "What the GPU sent over PCIe, packet headers included"),
+    _metric("pcie_rx_gb_s", "What the GPU received over PCIe, packet headers included"),
+    _metric("nvlink_tx_gb_s", "The data that the GPU sent over all its NVLinks"),
+    _metric("nvlink_rx_gb_s", "The data that the GPU received over all its NVLinks"),
     *_HEALTH,
     _power("default_power_limit_w", "The power limit that the card starts with", exact=True),
-    Metric(
-        "trace_kernels", "Kernels per step, in a trace", heading="kernels", format="g", exact=True
-    ),
-    exact("trace_nccl_kernels", "Those of them that are NCCL's"),
-    _traced_bytes(
-        "trace_copy_bytes", "Bytes per step that a trace lists as copies", heading="in copies"
-    ),
-    exact(
-        "trace_device_copy_bytes",
-        "Those of them copied within a GPU or between two",
-        unit="B",
-        title="Copies within or between GPUs",
-    ),
-    exact("trace_collectives", "Collective calls per step, in a trace"),
-    _traced_bytes(
-        "trace_collective_bytes",
-        "Their sizes together, as nccl-tests counts size",
-        title="Collectives",
-        heading="in collectives",
-    ),
+    _exact("trace_kernels", "Kernels per step, in a trace", format="g"),
+    _exact("trace_nccl_kernels", "Those of them that are NCCL's"),
+    _exact("trace_copy_bytes", "Bytes per step that a trace lists as copies"),
+    _exact("trace_device_copy_bytes", "Those of them copied within a GPU or between two"),
+    _exact("trace_collectives", "Collective calls per step, in a trace"),
+    _exact("trace_collective_bytes", "Their sizes together, as nccl-tests counts size"),
 )
 METRICS = {metric.name: metric for metric in (*_MAIN, *_OF_STEP, *_OF_MONITORS)}
 # These describe the card, so they stay valid even if the point's other numbers are not.

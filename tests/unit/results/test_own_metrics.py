@@ -13,7 +13,7 @@ from gpuexp.reporting.notes import notes_by_code
 from gpuexp.reporting.sweep_table import summarize
 from gpuexp.results.folder.sweep import FinishedPoint
 from gpuexp.results.metrics.own import add_own_metrics
-from gpuexp.results.metrics.registry import METRICS, describe, why_incomparable
+from gpuexp.results.metrics.registry import _LABELS, METRICS, describe, why_incomparable
 from gpuexp.results.record import Record
 
 
@@ -153,3 +153,7 @@ def test_table_cannot_overwrite_the_samples_of_a_kernels_reference():
     record = measured(tables={"reference_samples": [{"a": 1}]})
     assert not record.tables
     assert "reference_samples.csv" in record.unavailable
+
+
+def test_every_label_belongs_to_a_built_in_metric():
+    assert _LABELS.keys() <= METRICS.keys()
