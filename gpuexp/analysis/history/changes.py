@@ -13,7 +13,6 @@ from gpuexp.analysis.comparing import matching
 from gpuexp.analysis.comparing.pairs import TIME, metric_to_judge, ratio_of
 from gpuexp.analysis.history.levels import MIN_RUNS, Level, Levels, find_levels
 from gpuexp.analysis.history.series import Run, Series, SeriesReader
-from gpuexp.analysis.history.sweeps import Skipped, complete_sweeps
 from gpuexp.analysis.points import grouped
 from gpuexp.results.folder.sweep import RESULT_FILE, read_record
 from gpuexp.results.labels import value_text
@@ -58,9 +57,14 @@ class PointHistory:
         self, name: str, series: Series, metric: Metric, threshold: float, ignore: Sequence[str]
     ) -> None:
         self.name, self.series, self.metric, self.threshold = name, series, metric, threshold
-        self.levels = levels = _levels_of([run.value for run in series.runs], metric, threshold)
-        self.changes = [Change(series.runs, *pair, ignore) for pair in pairwise(levels.each)]
-        self.is_long_enough = len(series.runs) >= MIN_RUNS
+        runs = series.runs
+        self.levels = levels = _levels_of([run.value for run in runs], metric, threshold)
+        self.changes = [Change(runs, *pair, ignore) for pair in pairwise(levels.each)]
+        self.is_long_enough = len(runs) >= MIN_RUNS
+        most_noise = _TOO_NOISY_THRESHOLDS * max(threshold, 0.01)
+        self.is_too_noisy = self.is_long_enough and (levels.noise or 0) > most_noise
+        # The latest run's value, if it is an outlier. It may be the start of a new level.
+        self.latest_outlier = runs[-1].value if len(runs) - 1 in levels.outliers else None
         # The value of the latest level.
         self.value, best = levels.each[-1].value, levels.each[-1].better_before
         # The change away from the best earlier level, if the latest is significantly worse.
@@ -74,17 +78,6 @@ class PointHistory:
             return self.levels.erratic_ratio
         low, high = sorted([since.before.value, self.value])
         return ratio_of(high, low)
-
-    @property
-    def is_too_noisy(self) -> bool:
-        noise = self.levels.noise or 0
-        return self.is_long_enough and noise > _TOO_NOISY_THRESHOLDS * max(self.threshold, 0.01)
-
-    @property
-    def latest_outlier(self) -> float | None:
-        """The latest run's value, if it is an outlier. It may be the start of a new level."""
-        runs = self.series.runs
-        return runs[-1].value if len(runs) - 1 in self.levels.outliers else None
 
     @property
     def is_latest_run_worse(self) -> bool:
@@ -116,23 +109,13 @@ class PointHistory:
 
 class History:
     def __init__(
-        self,
-        folder: Path,
-        threshold: float,
-        ignore: Sequence[str],
-        per_gpu: bool,
-        since: str | None,
-        metric: str,
+        self, folder: Path, since: str | None, reader: SeriesReader, threshold: float
     ) -> None:
-        self.folder, self.sweeps, self.skipped = folder, list[Path](), list[Skipped]()
-        reader = SeriesReader(ignore, per_gpu, metric)
-        for index, sweep in enumerate(complete_sweeps(folder, since, self.skipped)):
-            reader.add(index, sweep)
-            self.sweeps.append(sweep.path)
-        series, failures = reader.finish()
-        self.metric = metric_to_judge(metric, reader.examples)
+        series, failures = reader.read(folder, since)
+        self.folder, self.sweeps, self.skipped = folder, reader.sweeps, reader.skipped
+        self.metric = metric_to_judge(reader.metric, reader.examples)
         named = zip(_names(series), series, strict=True)
-        self.points = [PointHistory(*one, self.metric, threshold, ignore) for one in named]
+        self.points = [PointHistory(*one, self.metric, threshold, reader.ignore) for one in named]
         # The points that failed in the latest sweep, and have never succeeded.
         self.never_succeeded = [one for one in failures if one.index == len(self.sweeps) - 1]
 

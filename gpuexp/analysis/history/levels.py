@@ -94,7 +94,8 @@ def find_levels(costs: Sequence[float], threshold: float) -> Levels:
     noise = math.expm1(math.sqrt(fit.variance) * scales[-1]) if len(kept) > 1 else None
     outliers = numpy.flatnonzero(is_outlier).tolist()
     if ramp_start := _ramp_start(logs, levels[-1].start, min_step):
-        levels = _split_latest(levels, logs, is_outlier, ramp_start, min_step)
+        before = kept[(indices >= levels[-1].start) & (indices < ramp_start)]
+        levels = _split_latest(levels, before, logs[ramp_start:], ramp_start, min_step)
         outliers = [index for index in outliers if index < ramp_start]
     recent = logs[levels[-1].start :][-_RECENT_RUNS:]
     return Levels(levels, outliers, noise, _erratic_ratio(recent, min_step))
@@ -126,18 +127,12 @@ def _ramp_start(logs: _Values, start: int, min_step: float) -> int | None:
 
 
 def _split_latest(
-    levels: list[Level],
-    logs: _Values,
-    is_outlier: NDArray[numpy.bool_],
-    index: int,
-    min_step: float,
+    levels: list[Level], before: _Values, since: _Values, index: int, min_step: float
 ) -> list[Level]:
-    start = levels[-1].start
-    before = logs[start:index][~is_outlier[start:index]]
     earlier = [*levels[:-1], replace(levels[-1], value=math.exp(before.mean()))]
     best = min(range(len(earlier)), key=lambda number: earlier[number].value)
-    is_worse = logs[index:].min() > math.log(earlier[best].value) + min_step
-    latest = Level(index, math.exp(logs[index:].mean()), (index, index), best if is_worse else None)
+    is_worse = since.min() > math.log(earlier[best].value) + min_step
+    latest = Level(index, math.exp(since.mean()), (index, index), best if is_worse else None)
     return [*earlier, latest]
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from gpuexp.analysis.comparing.pairs import verdict_words
 from gpuexp.analysis.history.changes import History
 from gpuexp.analysis.history.levels import MIN_RUNS
+from gpuexp.analysis.history.series import SeriesReader
 from gpuexp.cli.gates import code_for_no_verdict, code_for_rest
 from gpuexp.cli.options import CANNOT_WRITE_REPORT, Parser, folder_path
 from gpuexp.cli.printing.terminal import print_blocks, print_markdown
@@ -26,12 +27,12 @@ def main(parser: Parser) -> int:
     parser.add_option("--to", "DIR", "the report's folder (default: OUTPUT_DIR)", type=folder_path)
     parser.add_options_for_stored_results()
     options = parser.parse()
-    folder, metric, since = options.folder, options.metric, options.since
-    history = History(folder, options.threshold, options.ignore, options.per_gpu, since, metric)
+    folder, reader = options.folder, SeriesReader(options.ignore, options.per_gpu, options.metric)
+    history = History(folder, options.since, reader, options.threshold)
     print_error(*map(summary.skipped_sentence, history.skipped))
     if not history.points:
         causes = [summary.failure_sentence(one.label, one) for one in history.never_succeeded[:1]]
-        problem = f"No complete sweep in {folder} has a point with a valid {metric}."
+        problem = f"No complete sweep in {folder} has a point with a valid {options.metric}."
         raise ConfigError(" ".join([problem, *causes]))
     if options.json:
         print_json([point.to_dict() for point in history.points])

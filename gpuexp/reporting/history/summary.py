@@ -8,8 +8,7 @@ from dataclasses import replace
 from gpuexp.analysis.comparing.pairs import TIME, ratio_of, verdict_words
 from gpuexp.analysis.history.changes import Change, History, PointHistory
 from gpuexp.analysis.history.levels import MIN_LEVEL_RUNS, MIN_RUNS
-from gpuexp.analysis.history.series import Failure
-from gpuexp.analysis.history.sweeps import Skipped
+from gpuexp.analysis.history.series import Failure, Skipped
 from gpuexp.reporting.blocks import (
     Block,
     Columns,
