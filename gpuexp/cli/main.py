@@ -8,7 +8,6 @@ import sys
 from collections.abc import Sequence
 
 from gpuexp.cli.options import COMMANDS, Parser
-from gpuexp.cli.program_line import with_program_as_overrides
 from gpuexp.cli.streams import EXIT_INTERRUPTED, EXIT_USAGE, fail, ignoring_closed_output
 from gpuexp.errors import ConfigError, UnsupportedError
 
@@ -23,8 +22,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             signal.signal(stop, signal.default_int_handler)
     with ignoring_closed_output():
         try:
-            if command == "run" and "--" in arguments:
-                arguments = with_program_as_overrides(arguments)
             module = importlib.import_module(f"gpuexp.cli.commands.{command}")
             exit_code = module.main(Parser(command, arguments))
             sys.stdout.flush()

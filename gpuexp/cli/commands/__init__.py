@@ -1,1 +1,1 @@
-"""A file for each command, with a `main(argv)` that returns the exit code."""
+"""A file for each command, with a `main(parser)` that returns the exit code."""

@@ -1,6 +1,8 @@
 """gpuexp [OVERRIDE ...] [-m]"""
 
 import argparse
+import re
+import shlex
 from typing import TYPE_CHECKING
 
 from gpuexp.cli.options import COMMANDS, Parser
@@ -18,6 +20,8 @@ _EXAMPLES = """examples:
   gpuexp dtype=bf16 shape.size=1024,4096 policy=burst -m
   gpuexp workload=custom workload.factory=my_model.make
   gpuexp experiment=matmul_peak quick=true"""
+_OF_PROGRAM = re.compile(r"\+*workload\.(args|env)\.[^=]+=[^'\"]*")
+_CAPITAL_CONSTANT = re.compile(r"(?<=[=,])(True|TRUE|False|FALSE)(?=,|$)")
 
 
 def main(parser: Parser) -> int:
@@ -31,6 +35,8 @@ def main(parser: Parser) -> int:
     parser.add_argument("--cfg", "-c", choices=["job"], help="print each point's config; run none")
     parser.add_argument("--package", "-p", metavar="GROUP", help="with --cfg, print this part")
     parser.add_argument("--version", action="version", version=f"gpuexp {__version__}")
+    if "--" in parser.words:
+        parser.words = with_program_as_overrides(parser.words)
     options = parser.parse()
     for word in options.overrides:
         if "=" not in word and not word.startswith("~"):
@@ -51,6 +57,23 @@ def main(parser: Parser) -> int:
         from gpuexp.cli.execution import execute
 
         return execute(_plan(options), helpers, options)[1]
+
+
+def with_program_as_overrides(arguments: list[str]) -> list[str]:
+    """Turns the command after -- into overrides, so that a sweep stores it as any other."""
+    split = arguments.index("--")
+    own, command = arguments[:split], arguments[split + 1 :]
+    if not command or any(word.startswith("workload.command=") for word in own):
+        raise ConfigError("Give the command once, after --, as in: gpuexp -- python train.py")
+    # A program may tell True from true, so it gets the one that was typed.
+    own = [_CAPITAL_CONSTANT.sub(r"'\1'", w) if _OF_PROGRAM.fullmatch(w) else w for w in own]
+    return ["workload=program", *own, f"workload.command={_quoted(shlex.join(command))}"]
+
+
+def _quoted(text: str) -> str:
+    """Escapes it for OmegaConf's interpolations, and then for Hydra's quotes."""
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    return '"' + re.sub(r'(\\*)("|\Z)', lambda m: 2 * m[1] + (m[2] and '\\"'), text) + '"'
 
 
 def _plan(options: argparse.Namespace) -> "Plan":

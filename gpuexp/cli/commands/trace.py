@@ -1,5 +1,6 @@
 """gpuexp trace PATH..., and gpuexp trace -- COMMAND"""
 
+import json
 import os
 import shutil
 import signal
@@ -9,13 +10,14 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from gpuexp.cli.options import Parser, folder_path
+from gpuexp.cli.options import CANNOT_WRITE_REPORT, Parser, folder_path
 from gpuexp.cli.streams import EXIT_INTERRUPTED, fail, print_error
 from gpuexp.errors import ConfigError
 from gpuexp.traces.capture import Capture, capture
 from gpuexp.traces.readers.blocks import MAX_UNPACKED_BYTES
 
 _DEFAULT_DURATION_S = 20.0
+_MAX_KERNELS = 10
 
 
 def _amount(text: str) -> float:
@@ -56,10 +58,7 @@ def main(parser: Parser) -> int:
             parser.error("--delay, --duration and --stop need a command after --")
     captured = _capture(command, folder, options) if command else None
     if paths := captured.traces if captured else options.paths:
-        from gpuexp.cli.printing.trace_output import report_traces  # it imports pandas
-
-        has_report = captured or options.to or not options.json
-        report_traces(paths, folder if has_report else None, options, captured)
+        _report(paths, folder, options, captured)
     return _exit_code(captured) if captured else 0
 
 
@@ -87,6 +86,42 @@ def _capture(command: list[str], folder: Path, options: Namespace) -> Capture:
             traces_dir.rmdir()
             if not options.to:
                 folder.rmdir()
+
+
+def _report(paths: list[Path], folder: Path, options: Namespace, captured: Capture | None) -> None:
+    # The imports are late, so that --help and a capture do not wait for pandas.
+    from gpuexp.cli.printing.terminal import print_blocks
+    from gpuexp.reporting.blocks import Block, printable
+    from gpuexp.reporting.trace.tables import lead, tables
+    from gpuexp.traces.files import read_paths
+    from gpuexp.traces.summary import summarize
+
+    trace_set = read_paths(paths, int(options.max_gib * 2**30))
+    summary = summarize(trace_set)
+    if captured:
+        summary["findings"] += [{"code": "capture_cut", "message": m} for m in captured.problems]
+    has_report = captured or options.to or not options.json
+    try:
+        if has_report:
+            from gpuexp.reporting.trace.trace_page import write_trace_report  # slow to import
+
+            report = write_trace_report(summary, trace_set.lanes, folder)
+    except OSError as error:
+        raise ConfigError(CANNOT_WRITE_REPORT.format(error)) from error
+    finally:  # print the numbers even if the report cannot be written
+        if options.json:
+            exit_code = {"program_exit_code": captured.exit_code} if captured else {}
+            print(json.dumps({**summary, **exit_code}, indent=2, allow_nan=False))
+        else:
+            blocks: list[Block] = [*lead(summary)]
+            for table in tables(summary, _MAX_KERNELS):
+                blocks += ["", table]
+            for finding in summary["findings"]:
+                blocks += ["", f"{finding['code']}: {printable(finding['message'])}"]
+            print_blocks(blocks)
+    if has_report:
+        traces = f"Traces: {paths[0].parent}\n" if captured else ""
+        print_blocks(["", f"{traces}Report: {report}"], stderr=options.json)
 
 
 def _exit_code(captured: Capture) -> int:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuexp.cli.program_line import with_program_as_overrides
+from gpuexp.cli.commands.run import with_program_as_overrides
 from gpuexp.errors import ConfigError, UserCodeError
 from gpuexp.planning.building import build_plan
 from gpuexp.planning.devices import gpus_of_point
