@@ -126,9 +126,7 @@ def _main_table(result: Result) -> Table:
         return Table("", labels, numbers, {"it is": [pair.verdict for pair in pairs]})
     caption = "" if metric is TIME else f"By {metric.name}, of which {metric.better} is better."
     caption += " A is the baseline." if isinstance(result, Speedups) else ""
-    return replace(
-        _ratio_table(metric, [(pair.point, pair) for pair in pairs], ""), caption=caption
-    )
+    return replace(_ratio_table(metric, [(one.point, one) for one in pairs], ""), caption=caption)
 
 
 def _other_metrics(result: Comparison) -> Iterator[Table]:

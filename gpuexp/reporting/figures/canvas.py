@@ -169,18 +169,14 @@ def label_axis(axis: Axis, metrics: Sequence[Metric]) -> None:
         axis.set_major_locator(LogLocator(base=4))
         axis.set_minor_locator(NullLocator())
     elif metrics[0].unit == "B":
-        _tick_powers_of_two(axis)
+        # Bytes are printed in binary units, in which a decimal tick would read 9.31 GiB.
+        first, second, *_ = axis.get_majorticklocs()
+        low, high = sorted(axis.get_view_interval())
+        exponent = min(math.ceil(math.log2(second - first)), math.floor(math.log2(high - low)))
+        axis.set_major_locator(MultipleLocator(2.0**exponent))
     axis.set_major_formatter(FuncFormatter(tick))
     axis.set_minor_formatter(NullFormatter())
     axis.set_label_text(_axis_title(metrics))
-
-
-def _tick_powers_of_two(axis: Axis) -> None:
-    """Bytes are printed in binary units, in which a decimal tick would read 9.31 GiB."""
-    first, second, *_ = axis.get_majorticklocs()
-    low, high = sorted(axis.get_view_interval())
-    exponent = min(math.ceil(math.log2(second - first)), math.floor(math.log2(high - low)))
-    axis.set_major_locator(MultipleLocator(2.0**exponent))
 
 
 def _axis_title(metrics: Sequence[Metric]) -> str:

@@ -16,7 +16,6 @@ from gpuexp.errors import ConfigError
 from gpuexp.reporting.figures import bars, within_point, xy_plots
 from gpuexp.reporting.figures.canvas import Canvas, new_canvas
 from gpuexp.reporting.figures.choice import choose_figures
-from gpuexp.reporting.figures.heatmap import draw_heatmap
 from gpuexp.reporting.figures.time_breakdown import draw_kinds, draw_operators
 from gpuexp.reporting.figures.values import x_metric
 from gpuexp.reporting.operator_tables import explanations_of
@@ -30,7 +29,7 @@ _ACROSS_POINTS = {
     "lines": xy_plots.draw_lines,
     "scatter": xy_plots.draw_scatter,
     "roofline": xy_plots.draw_roofline,
-    "heatmap": draw_heatmap,
+    "heatmap": xy_plots.draw_heatmap,
 }
 _WITHIN_POINTS = {
     "timeline": ("Power and clock", within_point.draw_timeline),

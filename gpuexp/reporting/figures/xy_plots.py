@@ -1,8 +1,8 @@
-"""Figures with a key or a metric on the x axis: lines, scatter plots and the roofline."""
+"""Figures with a key or a metric on the x axis: lines, scatter plots, roofline and heat map."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -19,6 +19,7 @@ from gpuexp.reporting.figures.canvas import (
     MARKERS,
     Canvas,
     set_up_axis,
+    shortened,
     spans_decades,
 )
 from gpuexp.reporting.figures.choice import MAX_SERIES
@@ -33,16 +34,20 @@ from gpuexp.reporting.figures.values import (
     marks_of,
     x_metric,
 )
+from gpuexp.reporting.study_tables import Pivot
 from gpuexp.results.metrics.metric import Metric
 from gpuexp.results.metrics.registry import describe
-from gpuexp.studies.study import FigureSpec
+from gpuexp.studies.study import FigureSpec, key_label
 from gpuexp.support.words import within_a_sentence
 
 _MAX_TICKS = 10
+_MAX_SIDE, _MAX_NUMBERED_COLUMNS, _MAX_LEVEL_TEXT = 40, 12, 70
 # A point without numbers, its x, and the colour of its series.
 _Gap = tuple[PooledPoint, float, str | None]
 # The x and y of each point of a line.
 _Line = list[tuple[float, Estimate | None, PooledPoint]]
+# The axes for one unit, with the names of its metrics and their marks.
+_Panel = tuple[Axes, list[str], list[Mark]]
 _INTENSITY = Metric("Operations per byte")
 _ROOFLINE_METRICS = ("tflops", "bytes", "peak_tflops", "peak_bandwidth_gb_s")
 _GAP_MARKERS = {"out of memory": "X", "failed": "x", "timed out": "+"}
@@ -55,8 +60,7 @@ def draw_lines(canvas: Canvas, spec: FigureSpec, points: Points) -> None:
     drawn = {mark.point for mark in marks}
     placed = points.having(lambda p: p in drawn or (gap_text(p) and p.estimate(x_name)))
     keys = _keys_that_move(x_name, placed)
-
-    def draw(axes: Axes, names: list[str], own: list[Mark]) -> list[_Gap]:
+    for axes, names, own in _panels(canvas, spec, marks):
         series, heights, gaps = _series(placed, keys, names), [mark.y.value for mark in own], []
         for label, (metric, members) in series.items():
             members = sorted(members, key=lambda point: point.value(x_name))
@@ -66,39 +70,24 @@ def draw_lines(canvas: Canvas, spec: FigureSpec, points: Points) -> None:
             dots = _draw_line(canvas, axes, line, label, heights)
             if 1 < len(series) <= MAX_SERIES:
                 canvas.legend[label] = dots
-        return gaps
-
+        _finish_panel(canvas, axes, [*map(points.metric, names)], own, gaps)
     canvas.caption = INTERVALS if any(mark.y.interval for mark in marks) else ""
-    bottom = _draw_panels(canvas, spec, points, marks, draw)
+    canvas.caption += gaps_caption([point for point in points if not point.estimate(x_name)])
     ticks = sorted({point.value(x_name) for point in placed})
     is_geometric = spans_decades(ticks, 4) and ticks[len(ticks) // 2] < 0.51 * ticks[-1]
-    set_up_axis(bottom, "x", [x_metric(spec, points)], ticks, is_geometric, from_zero=False)
+    set_up_axis(axes, "x", [x_metric(spec, points)], ticks, is_geometric, from_zero=False)
     if len(ticks) <= _MAX_TICKS:
-        bottom.set_xticks(ticks)
-        bottom.set_xticks([], minor=True)
+        axes.set_xticks(ticks)
+        axes.set_xticks([], minor=True)
 
 
-def _draw_panels(
-    canvas: Canvas,
-    spec: FigureSpec,
-    points: Points,
-    marks: list[Mark],
-    draw: Callable[[Axes, list[str], list[Mark]], Sequence[_Gap]],
-) -> Axes:
-    """Stacks a panel for each unit, which `draw` fills with its metrics. Returns the lowest."""
+def _panels(canvas: Canvas, spec: FigureSpec, marks: list[Mark]) -> Iterator[_Panel]:
+    """Stacks a panel for each unit. They share the x axis, which the last one shows."""
     units = by_unit(spec.y, marks)
     canvas.figure.set_figheight(max(canvas.figure.get_figheight(), 0.9 + 1.9 * len(units)))
-    panels: list[Axes] = [*canvas.figure.subplots(len(units), sharex=True, squeeze=False)[:, 0]]
+    panels = canvas.figure.subplots(len(units), sharex=True, squeeze=False)[:, 0]
     for axes, names in zip(panels, units, strict=True):
-        own = [mark for mark in marks if mark.metric in names]
-        gaps = draw(axes, names, own)
-        limits = dict(filter(None, (limit_of(mark.point, mark.metric) for mark in own)))
-        for height, label in limits.items():
-            canvas.extra_legend[label] = axes.axhline(height, color=INK, ls="--", lw=0.8)
-        _mark_gaps(canvas, axes, gaps)
-        set_up_axis(axes, "y", [*map(points.metric, names)], [*(m.y.value for m in own), *limits])
-    canvas.caption += gaps_caption([point for point in points if not point.estimate(str(spec.x))])
-    return panels[-1]
+        yield axes, names, [mark for mark in marks if mark.metric in names]
 
 
 def _keys_that_move(x_name: str, points: Points) -> list[str]:
@@ -153,13 +142,11 @@ def _draw_line(
 def draw_scatter(canvas: Canvas, spec: FigureSpec, points: Points) -> None:
     marks, x = marks_of(spec, points), x_metric(spec, points)
     gaps = [(p, p.value(x.name), None) for p in points if gap_text(p) and p.estimate(x.name)]
-
-    def draw(axes: Axes, _: list[str], own: list[Mark]) -> Sequence[_Gap]:
+    for axes, names, own in _panels(canvas, spec, marks):
         _draw_marks(canvas, axes, spec, own, x)
-        return gaps
-
-    xs = [*(mark.x for mark in marks), *(place for _, place, _ in gaps)]
-    set_up_axis(_draw_panels(canvas, spec, points, marks, draw), "x", [x], xs)
+        _finish_panel(canvas, axes, [*map(points.metric, names)], own, gaps)
+    canvas.caption += gaps_caption([point for point in points if not point.estimate(x.name)])
+    set_up_axis(axes, "x", [x], [*(mark.x for mark in marks), *(place for _, place, _ in gaps)])
 
 
 def draw_roofline(canvas: Canvas, spec: FigureSpec, points: Points) -> None:
@@ -241,8 +228,13 @@ def _hover_text(mark: Mark, x: Metric) -> str:
     return "\n".join([mark.point.description, *lines])
 
 
-def _mark_gaps(canvas: Canvas, axes: Axes, gaps: Sequence[_Gap]) -> None:
-    """Marks the points without numbers above the axes."""
+def _finish_panel(
+    canvas: Canvas, axes: Axes, metrics: list[Metric], marks: list[Mark], gaps: Sequence[_Gap]
+) -> None:
+    """Draws the limits and the y axis, and marks the points without numbers above the axes."""
+    limits = dict(filter(None, (limit_of(mark.point, mark.metric) for mark in marks)))
+    for limit, label in limits.items():
+        canvas.extra_legend[label] = axes.axhline(limit, color=INK, ls="--", lw=0.8)
     stacked = Counter[float]()
     for point, x, color in gaps:
         why = str(gap_text(point))
@@ -256,3 +248,40 @@ def _mark_gaps(canvas: Canvas, axes: Axes, gaps: Sequence[_Gap]) -> None:
         )
         axes.axvline(x, color=ALARM, linestyle=":", linewidth=0.6)
         canvas.extra_legend[why] = Line2D([], [], color=ALARM, marker=marker, linestyle="")
+    set_up_axis(axes, "y", metrics, [*(mark.y.value for mark in marks), *limits])
+
+
+def draw_heatmap(canvas: Canvas, spec: FigureSpec, points: Points) -> None:
+    values = [mark.y.value for mark in marks_of(spec, points)]
+    grid = Pivot(points, spec.rows, spec.columns)
+    if max(len(grid.rows), len(grid.columns)) > _MAX_SIDE:
+        raise TooLittleDataError(f"It has over {_MAX_SIDE} rows or columns. Narrow 'where'.")
+    metric = points.metric(spec.y[0])
+    cells = [[grid.cells.get((row, column)) for column in grid.columns] for row in grid.rows]
+    numbers = [[p.value(metric.name) if p else math.nan for p in row] for row in cells]
+    canvas.figure.set_figheight(max(2.4, 1.2 + 0.3 * len(grid.rows)))
+    axes = canvas.figure.subplots()
+    scale = canvas.color_bar(axes, metric, values)
+    axes.pcolormesh(numbers, norm=scale, cmap=COLOR_MAP, edgecolors="white", lw=0.5)
+    for y, row in enumerate(cells if len(grid.columns) <= _MAX_NUMBERED_COLUMNS else []):
+        for x, point in enumerate(row):
+            if not math.isnan(value := numbers[y][x]):
+                text = metric.text(value, with_unit=False)
+                color = "black" if scale(value) > 0.6 else "white"
+            elif point and point.finished and not point.records:
+                text, color = point.status, ALARM
+            else:
+                continue
+            axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", color=color)
+    sides = (axes.xaxis, spec.columns, grid.columns), (axes.yaxis, spec.rows, grid.rows)
+    labels = points[0].labels
+    for axis, keys, headings in sides:
+        ticks = [", ".join(one.label(labels) or one.text for one in each) for each in headings]
+        axis.set_ticks([place + 0.5 for place in range(len(ticks))], list(map(shortened, ticks)))
+        axis.set_label_text(", ".join(key_label(labels, key, keys) for key in keys))
+    if sum(len(label.get_text()) + 2 for label in axes.get_xticklabels()) > _MAX_LEVEL_TEXT:
+        axes.tick_params("x", labelrotation=90)
+    axes.invert_yaxis()
+    axes.grid(False)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
