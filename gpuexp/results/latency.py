@@ -108,22 +108,18 @@ class RunConditions:
 
 
 def find_spikes(log: StepLog, factor: float, conditions: RunConditions) -> Spikes:
-    # Waking from a sleep always takes a while, so only an unusual stall counts towards a spike.
-    latency_s = log.time_s + numpy.maximum(log.stall_s - numpy.median(log.stall_s), 0)
-    median_s = float(numpy.median(latency_s))
-    threshold_s = max(factor * median_s, median_s + _MIN_EXCESS_S)
-    steps = _Steps(log, latency_s > threshold_s, latency_s, median_s, conditions.on_gpu)
+    steps = _Steps(log, factor, conditions)
     if not steps.count:
-        return Spikes(0, threshold_s)
+        return Spikes(0, steps.threshold_s)
     causes, unexplained = [], numpy.ones(steps.count, bool)
-    for name, explains, base_rate in steps.possible_causes(unexplained, conditions):
+    for name, explains, base_rate in steps.possible_causes(unexplained):
         time_share = steps.excess_s[explains].sum() / steps.excess_s.sum()
         if max(explains.mean(), time_share) >= _MIN_SHARE:
             causes.append(Cause(name, int(explains.sum()), float(base_rate), float(time_share)))
             unexplained &= ~explains
     return Spikes(
         steps.count,
-        threshold_s,
+        steps.threshold_s,
         {side: int(flags.sum()) for side, flags in steps.sides.items()},
         *steps.period(),
         sorted(causes, key=lambda cause: -cause.spikes),
@@ -134,14 +130,17 @@ def find_spikes(log: StepLog, factor: float, conditions: RunConditions) -> Spike
 class _Steps:
     """The step log, with arrays that have an entry for each spike."""
 
-    def __init__(
-        self, log: StepLog, is_spike: Flags, latency_s: Floats, median_s: float, on_gpu: bool
-    ) -> None:
-        self._log, self._is_spike, self.count = log, is_spike, int(is_spike.sum())
+    def __init__(self, log: StepLog, factor: float, conditions: RunConditions) -> None:
+        # Waking from a sleep always takes a while, so only an unusual stall counts towards a spike.
+        latency_s = log.time_s + numpy.maximum(log.stall_s - numpy.median(log.stall_s), 0)
+        median_s = float(numpy.median(latency_s))
+        self.threshold_s = max(factor * median_s, median_s + _MIN_EXCESS_S)
+        self._is_spike = is_spike = latency_s > self.threshold_s
+        self._log, self._conditions, self.count = log, conditions, int(is_spike.sum())
         self._length_s = log.stall_s[is_spike] + log.wall_s[is_spike]
         self.excess_s = latency_s[is_spike] - median_s
         self._began_s = log.start_s[is_spike] - log.stall_s[is_spike]
-        host_s = log.host_s if on_gpu else log.wall_s
+        host_s = log.host_s if conditions.on_gpu else log.wall_s
         parts = {"before": log.stall_s, "host": host_s, "device": log.wall_s - host_s}
         largest = numpy.argmax([self._above_usual(part) for part in parts.values()], axis=0)
         self.sides: dict[str, Flags] = {side: largest == i for i, side in enumerate(parts)}
@@ -157,16 +156,14 @@ class _Steps:
         successors = numpy.searchsorted((times_s[:-1] + times_s[1:]) / 2, times_s + period_s)
         return period_s, float(numpy.median((indices[successors] - indices)[:-1]))
 
-    def possible_causes(
-        self, unexplained: Flags, conditions: RunConditions
-    ) -> Iterator[tuple[str, Flags, float]]:
+    def possible_causes(self, unexplained: Flags) -> Iterator[tuple[str, Flags, float]]:
         """Yields each possible cause, the spikes that it explains, and its base rate.
 
         The caller updates `unexplained` in place after each. Causes trigger each other: garbage
         collection faults pages in, and a preemption moves the thread. So causes that were timed
         come first, and those that were only counted are tried on the remaining spikes.
         """
-        log = self._log
+        log, conditions = self._log, self._conditions
         yield "gc", self._explained_by(log.gc_s), self._base_rate(log.gc_s > 0)
         preempted = log.preemptions > 0
         if numpy.isnan(log.queued_s[0]):
