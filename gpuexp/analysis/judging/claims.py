@@ -4,13 +4,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
-from gpuexp.analysis.judging.evidence import (
-    CUT_REASON,
-    DATASHEET_SOURCE,
-    Evidence,
-    Value,
-    others_of,
-)
+from gpuexp.analysis.judging.evidence import CUT_REASON, Evidence, Value, others_of
 from gpuexp.analysis.judging.judgement import Judgement
 from gpuexp.analysis.points import Estimate, Points, PooledPoint, TooLittleDataError
 from gpuexp.hardware.architectures import lacks_dtype
@@ -29,7 +23,6 @@ _DEVICE_TYPES = {"gpu": "cuda", "cuda": "cuda", "cpu": "cpu"}
 _TOO_CLOSE = 0.01
 _FLAT_SHARE = 0.03
 _FAILURES = Metric("failures", unit="failed", exact=True)
-_BY_DATASHEET = "The atlas lacks this card or this point, so the datasheet's wider bound applies."
 
 
 def judge_study(study: Study, points: Points) -> list[Judgement]:
@@ -84,9 +77,7 @@ def _judge(claim: Claim, study: Study, points: Points) -> Judgement:
     if evidence.lacking and one.verdict == "holds":
         one.verdict, one.reason = "inconclusive", "What was measured agrees, but it is not all."
     spread = one.spread_text and f"It {one.spread_text}."
-    sentences = [spread, one.reason, evidence.basis, evidence.lacking]
-    if any(v.yardstick and v.yardstick.source == DATASHEET_SOURCE for v in evidence.values):
-        sentences.append(_BY_DATASHEET)
+    sentences = [spread, one.reason, evidence.basis, evidence.lacking, evidence.caveat]
     one.reason = " ".join(filter(None, sentences))
     return one
 

@@ -24,6 +24,7 @@ _REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
     "max": max,
 }
 ATLAS_SOURCE, DATASHEET_SOURCE = "the atlas's", "the datasheet's"
+_BY_DATASHEET = "The atlas lacks this card or this point, so the datasheet's wider bound applies."
 # For each rate, the metrics that may hold its peak.
 _PEAKS = {"tflops": ["peak_tflops"], "bandwidth_gb_s": ["peak_bandwidth_gb_s", "link_peak_gb_s"]}
 # The share of a published rate that a card must reach. It came from other shapes and libraries.
@@ -160,6 +161,8 @@ class Evidence:
         self.basis = _basis(claim, len(found), len(subjects))
         # Why they are not all that the claim covers.
         self.lacking = lacking or next(ends, None)
+        sources = {one.yardstick.source for one in self.values if one.yardstick}
+        self.caveat = _BY_DATASHEET if DATASHEET_SOURCE in sources else ""
         self.fewest_processes = min(one.processes for one in found)
 
 
