@@ -37,6 +37,7 @@ class SweepWriter:
     def __init__(self, store: Store, sweep: SweepFolder) -> None:
         self._store, self._client, self._sweep = store, store.client, sweep
         self._start_ms = self._end_ms = fields.epoch_ms(sweep.plan["created"])
+        self._query = f"tags.`{views.SWEEP_TAG}` = '{sweep_id(sweep)}'"
         self._keys = fields.Keys(partial(fields.names_in, sweep))
         # What the store already had: the runs of each point's folder, and the parent run's tags.
         self._existing = defaultdict[str, list[RunInfo]](list)
@@ -73,7 +74,7 @@ class SweepWriter:
                 self._finish_parent(status if is_complete else "KILLED", overview)
             elif _is_active(parent) and parent.status != "RUNNING" and not is_complete:  # resumed
                 self._client.update_run(parent.run_id, "RUNNING")
-        search_filter = views.points_filter(sweep_id(self._sweep))
+        search_filter = f"{self._query} and tags.`{views.FOLDER_TAG}` != '{views.PARENT_FOLDER}'"
         columns = self._columns(overview, has_failure)
         view = views.saved_view(self._title, self._start_ms, search_filter, columns)
         key = views.KEY_PREFIX + sweep_id(self._sweep)[:12]
@@ -98,11 +99,11 @@ class SweepWriter:
         )
 
     def _find_existing_runs(self) -> None:
-        query, token = f"tags.`{views.SWEEP_TAG}` = '{sweep_id(self._sweep)}'", None
+        token = None
         while True:
             self._store.heartbeat(ASKING_STORE)
             page = self._client.search_runs(
-                [self._experiment_id], query, ViewType.ALL, _RUNS_PER_PAGE, page_token=token
+                [self._experiment_id], self._query, ViewType.ALL, _RUNS_PER_PAGE, page_token=token
             )
             for run in page:
                 folder = run.data.tags.get(views.FOLDER_TAG, "")

@@ -37,10 +37,6 @@ _MAX_COMPARED_RUNS = 50
 _MODEL_TRAINING = "workflowType=machine_learning"
 
 
-def points_filter(sweep_id: str) -> str:
-    return f"tags.`{SWEEP_TAG}` = '{sweep_id}' and tags.`{FOLDER_TAG}` != '{PARENT_FOLDER}'"
-
-
 def saved_view(name: str, created_ms: int, search_filter: str, columns: Columns) -> str:
     """The value of the view's tag."""
     params, metrics = columns.params[:_MAX_COLUMNS], columns.metrics[:_MAX_COLUMNS]
