@@ -9,10 +9,9 @@ import torch
 
 from gpuexp.counting.needless_work import NeedlessWork
 from gpuexp.counting.observer import StepCounts, observe
-from gpuexp.workloads.base import Arithmetic, Context
+from gpuexp.workloads.base import Arithmetic
 from gpuexp.workloads.counting import arithmetic_of
-from gpuexp.workloads.model import Model
-from gpuexp.workloads.model.tasks import Generation, Inference, Training
+from gpuexp.workloads.model.tasks import Generation, Task
 
 # Of generate's later tokens, this many are counted, and the others are interpolated.
 _COUNTED_TOKENS = 4
@@ -21,14 +20,15 @@ _MIN_SHARE = 0.01
 _NO_BYTES = "Counting ran out of memory, so it took the FLOPs from one sequence."
 
 
-def count_model(task: Inference | Training, keys: Model, context: Context) -> Arithmetic:
+def count_model(task: Task) -> Arithmetic:
+    keys, context = task.keys, task.context
     with task.loaded.countable():
         if isinstance(task, Generation):
-            seen = _count_tokens(task, context.device)
+            seen = _count_tokens(task)
         else:
-            seen = _count_call(task, task.loaded.module, context.device)
+            seen = _count_call(task, task)
             if seen.is_out_of_memory and not (keys.task == "decode" or context.group):
-                seen = _count_one_sequence(task, context.device)
+                seen = _count_one_sequence(task)
     arithmetic = arithmetic_of(seen, context.device, context.dtype_name)
     flops = seen.operations.flops_by_given_dtype
     mixed: dict[str, float] = {k: n for k, n in flops.items() if n >= _MIN_SHARE * flops.total()}
@@ -39,24 +39,23 @@ def count_model(task: Inference | Training, keys: Model, context: Context) -> Ar
     return replace(arithmetic, dtype=dtype, flops_by_dtype=mixed, unavailable=unavailable)
 
 
-def _count_call(
-    run: Callable[[], object], model: torch.nn.Module, device: torch.device
-) -> StepCounts:
-    with (needless := NeedlessWork()).watching(model):
-        seen = observe(run, device, needless.add)
+def _count_call(task: Task, run: Callable[[], object]) -> StepCounts:
+    """`run` is the whole task, or a part of it."""
+    with (needless := NeedlessWork()).watching(task.loaded.module):
+        seen = observe(run, task.context.device, needless.add)
     seen.operations.flops_by_dtype -= needless.flops_by_dtype
     seen.operations.flops_by_given_dtype -= needless.flops_by_dtype
     seen.operations.masked_flops += needless.masked_flops
     return seen
 
 
-def _count_one_sequence(task: Inference | Training, device: torch.device) -> StepCounts:
+def _count_one_sequence(task: Task) -> StepCounts:
     """A compiled step is counted eagerly, which takes more memory. Activations wait on the host."""
     whole, task.loaded = task.loaded, task.loaded.first_sequence()
     whole.module.zero_grad()
     try:
         with torch.autograd.graph.save_on_cpu():
-            seen = _count_call(task, whole.module, device)
+            seen = _count_call(task, task)
     finally:
         task.loaded = whole
     if (whole.items or 1) > 1:
@@ -64,14 +63,14 @@ def _count_one_sequence(task: Inference | Training, device: torch.device) -> Ste
     return _weighted_sum([seen], [whole.items or 1])
 
 
-def _count_tokens(task: Generation, device: torch.device) -> StepCounts:
+def _count_tokens(task: Generation) -> StepCounts:
     """Bytes are summed over the tokens, since each must read the weights again."""
     advance, tokens = task.start(), task.loaded.sizes["new_tokens"]
     later = numpy.linspace(1, tokens - 1, min(_COUNTED_TOKENS, tokens - 1)).round()
     counted, each = [0, *later], []
     for token in range(tokens):
         if token in counted:
-            each.append(_count_call(advance, task.loaded.module, device))
+            each.append(_count_call(task, advance))
         else:
             advance()
     weights = [numpy.interp(range(tokens), counted, row).sum() for row in numpy.eye(len(counted))]

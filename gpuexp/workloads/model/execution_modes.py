@@ -3,19 +3,13 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from gpuexp.errors import UnsupportedError
 from gpuexp.hardware.cuda.kernels import upload_graph
-from gpuexp.hardware.cuda.private_torch import (
-    CompilerCounts,
-    compiled_for,
-    compiler_counts,
-    pretending_to_capture,
-)
+from gpuexp.hardware.cuda.private_torch import compiled_for, compiler_counts, pretending_to_capture
 from gpuexp.support.words import gist
 
 # The first call creates the optimizer's state, and the third replays torch.compile's CUDA graphs.
@@ -34,27 +28,21 @@ def compile_module(
     return forward
 
 
-@dataclass(frozen=True)
 class Compilation:
-    """The time and the compiler's counters after a compiled step's warm-up calls."""
+    """Warms a compiled step up, and keeps the time that took and the compiler's counters."""
 
-    spent_s: float
-    counts: CompilerCounts
-
-
-def warm_up_compiled(run: Callable[[], object], device: torch.device) -> Compilation:
-    start_s = time.perf_counter()
-    for _ in range(WARM_UP_CALLS):
-        run()
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
-    compilation = Compilation(time.perf_counter() - start_s, compiler_counts())
-    if not compilation.counts.graphs:
-        raise UnsupportedError(
-            "torch.compile compiled no part of this model. Check that TORCH_COMPILE_DISABLE and "
-            "TORCHDYNAMO_DISABLE are unset, or use workload.execution=eager."
-        )
-    return compilation
+    def __init__(self, run: Callable[[], object], device: torch.device) -> None:
+        start_s = time.perf_counter()
+        for _ in range(WARM_UP_CALLS):
+            run()
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        self.spent_s, self.counts = time.perf_counter() - start_s, compiler_counts()
+        if not self.counts.graphs:
+            raise UnsupportedError(
+                "torch.compile compiled no part of this model. Check that TORCH_COMPILE_DISABLE "
+                "and TORCHDYNAMO_DISABLE are unset, or use workload.execution=eager."
+            )
 
 
 class Graph:

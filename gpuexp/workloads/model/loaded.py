@@ -15,19 +15,13 @@ from gpuexp.results.stored import ModelInfo
 from gpuexp.support.words import gist
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model
+from gpuexp.workloads.model.losses import DEFAULT_LOSS, Loss
 
 
 def weight_dtype(keys: Model, context: Context) -> torch.dtype:
     """Of the weights that are trained, or of all weights outside training."""
     is_mixed = keys.is_training and keys.mixed_precision and context.dtype.itemsize == 2
     return torch.float32 if is_mixed else context.dtype
-
-
-@dataclass(frozen=True)
-class Loss:
-    # A description, for the record.
-    name: str
-    of_output: Callable[[Any], torch.Tensor]
 
 
 @dataclass
@@ -37,8 +31,7 @@ class LoadedModel:
     module: torch.nn.Module
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
-    # None means DEFAULT_LOSS.
-    loss: Loss | None = None
+    loss: Loss = DEFAULT_LOSS
     # The keys of `shape` that it took, with their final values.
     sizes: dict[str, Any] = field(default_factory=dict)
     items: int | None = None

@@ -1,14 +1,19 @@
 """Losses for models that do not compute their own."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn import functional
 
 from gpuexp.counting.call import tensors_in
 from gpuexp.errors import UnsupportedError
-from gpuexp.workloads.model.loaded import Loss
+
+
+class Loss(NamedTuple):
+    # A description, for the record.
+    name: str
+    of_output: Callable[[Any], torch.Tensor]
 
 
 def _trainable(output: Any) -> list[torch.Tensor]:

@@ -8,8 +8,7 @@ import torch
 
 from gpuexp.counting.call import tensors_in
 from gpuexp.hardware.cuda.private_torch import inner_tensors, storage_id
-from gpuexp.workloads.model.loaded import LoadedModel
-from gpuexp.workloads.model.tasks import Inference, Training
+from gpuexp.workloads.model.tasks import Task, Training
 
 
 def _storage_bytes(tensors: Iterable[torch.Tensor]) -> int:
@@ -19,12 +18,10 @@ def _storage_bytes(tensors: Iterable[torch.Tensor]) -> int:
     return sum({storage_id(t): t.untyped_storage().nbytes() for t in dense}.values())
 
 
-def memory_parts(
-    loaded: LoadedModel, step: Inference | Training, device: torch.device
-) -> dict[str, int]:
+def memory_parts(step: Task) -> dict[str, int]:
     """Calls the step once more. A part that the task does not have is left out."""
-    module = loaded.module
-    parts = {"weights_bytes": _storage_bytes(_weights_of(module))}
+    loaded, device = step.loaded, step.context.device
+    parts = {"weights_bytes": _storage_bytes(_weights_of(loaded.module))}
     if isinstance(step, Training):
         return parts | _training_parts(step, device)
     cache: list[torch.Tensor] = []

@@ -42,11 +42,11 @@ def sharder(model: nn.Module, keys: Model, context: Context) -> Callable[[nn.Mod
 
 def replicated(loaded: LoadedModel, keys: Model, context: Context) -> nn.Module:
     """DDP waits for every gradient, so parameters that the loss does not reach are frozen."""
-    module = loaded.module
+    module, plain_keys = loaded.module, replace(keys, optimizer="none", execution="eager")
 
     def backward_through(forward: nn.Module) -> None:
         module.zero_grad()
-        step = Training(loaded, forward, replace(keys, optimizer="none"), context)
+        step = Training(loaded, forward, plain_keys, context)
         float(step.forward_and_backward())  # waits for the device
 
     backward_through(module)

@@ -10,14 +10,13 @@ from gpuexp.counting.values import what_is_not_finite
 from gpuexp.hardware.cuda.private_torch import compiler_counts
 from gpuexp.results.metrics.own import PER_UNIT, add_own_metrics, declare
 from gpuexp.results.record import Record
-from gpuexp.workloads.base import Arithmetic, Context
-from gpuexp.workloads.model import MODES_WITH_GRAPHS, Model
+from gpuexp.workloads.base import Arithmetic
+from gpuexp.workloads.model import MODES_WITH_GRAPHS
 from gpuexp.workloads.model.arithmetic import count_model
 from gpuexp.workloads.model.execution_modes import WARM_UP_CALLS, Compilation, Graph
-from gpuexp.workloads.model.loaded import LoadedModel
 from gpuexp.workloads.model.memory import bytes_with_graphs, memory_parts
 from gpuexp.workloads.model.metrics import MEMORY_PARTS, OF_MODELS
-from gpuexp.workloads.model.tasks import Generation, Inference, Training
+from gpuexp.workloads.model.tasks import Generation, Task, Training
 
 if TYPE_CHECKING:
     from gpuexp.counting.collectives import Collectives
@@ -29,10 +28,7 @@ _NO_PLAIN_MODEL = "It needs the whole plain model, which was too large to build,
 
 @dataclass
 class ModelRecorder:
-    keys: Model
-    loaded: LoadedModel
-    task: Inference | Training
-    context: Context
+    task: Task
     # The metrics that are known before the record has its time.
     values: dict[str, float]
     # Set under one_rank.
@@ -46,7 +42,7 @@ class ModelRecorder:
     _unmasked_ratio: float | None = None
 
     def observe(self) -> Arithmetic:
-        device = self.context.device
+        device = self.task.context.device
         if self.compilation:
             warm_up_graphs = self.compilation.counts.graphs
             self.values["recompilations"] = compiler_counts().graphs - warm_up_graphs
@@ -60,16 +56,16 @@ class ModelRecorder:
         if self.collectives is not None:
             self.collectives.count(self.task)
         self._measure_memory()
-        counted = count_model(self.task, self.keys, self.context)
+        counted = count_model(self.task)
         if counted.flops:
             self._unmasked_ratio = (counted.flops + counted.masked_flops) / counted.flops
-        if self.keys.is_training:  # under a loss scaler, gradients may overflow harmlessly
+        if self.task.keys.is_training:  # under a loss scaler, gradients may overflow harmlessly
             return replace(counted, non_finite=non_finite)
         return replace(counted, non_finite=non_finite or counted.non_finite)
 
     @property
     def _compiler_has_graphs(self) -> bool:
-        return self.keys.compile_mode in MODES_WITH_GRAPHS and self.context.on_gpu
+        return self.task.keys.compile_mode in MODES_WITH_GRAPHS and self.task.context.on_gpu
 
     def _check_result(self) -> str | None:
         """Says what is not finite in the timed step, since counting takes another code path."""
@@ -81,7 +77,7 @@ class ModelRecorder:
 
     def _measure_memory(self) -> None:
         try:
-            self.values |= memory_parts(self.loaded, self.task, self.context.device)
+            self.values |= memory_parts(self.task)
         except torch.OutOfMemoryError:
             why = "The extra call that measures the parts of the memory ran out of memory."
             self._unavailable |= {part.name: why for part in MEMORY_PARTS}
@@ -93,16 +89,16 @@ class ModelRecorder:
             )
 
     def report(self, record: Record) -> None:
-        metrics, values, info = record.metrics, dict(self.values), self.loaded.info.copy()
+        metrics, values, info = record.metrics, dict(self.values), self.task.loaded.info.copy()
         if self._unmasked_ratio and "flops" in metrics:
             values["unmasked_flops"] = round(metrics["flops"] * self._unmasked_ratio)
             if "mfu" in metrics:
                 values["unmasked_mfu"] = metrics["mfu"] * self._unmasked_ratio
         if share := self._first_token_share:
             values["first_token_s"] = share * metrics["time_s"]
-            if later := self.loaded.sizes["new_tokens"] - 1:
+            if later := self.task.loaded.sizes["new_tokens"] - 1:
                 values["token_time_s"] = (1 - share) * metrics["time_s"] / later
-        if self.keys.quantize and "quantization_error" not in values:
+        if self.task.keys.quantize and "quantization_error" not in values:
             record.unavailable["quantization_error"] = _NO_PLAIN_MODEL
         if self.collectives is not None:
             self.collectives.add_to(record)
@@ -113,7 +109,7 @@ class ModelRecorder:
             info["graph_break_reasons"] = list(compilation.counts.breaks)[:_MAX_BREAK_REASONS]
             info["graphs_from_cache"] = compilation.counts.cache_hits
         if isinstance(self.task, Training):
-            info["loss"] = self.task.loss.name
+            info["loss"] = self.task.loaded.loss.name
             values["early_loss"] = float(self.task.first_losses[-1])
         if "peak_memory_bytes" in metrics:
             peak_bytes = metrics["peak_memory_bytes"]
@@ -123,8 +119,8 @@ class ModelRecorder:
         _choose_columns(record)
         record.unavailable |= self._unavailable
         record.method["model"] = info
-        record.method["adjustable_sizes"] = dict(self.loaded.adjustable)
-        record.environment["versions"].update(_versions(self.context.device))
+        record.method["adjustable_sizes"] = dict(self.task.loaded.adjustable)
+        record.environment["versions"].update(_versions(self.task.context.device))
 
 
 def _choose_columns(record: Record) -> None:

@@ -24,20 +24,15 @@ def split_source(source: str) -> tuple[str, str]:
 def normalized_source(source: str) -> str:
     """Raises ConfigError if it has none of the forms."""
     library, name = split_source(source := source.strip())
-    if library == OWN:
-        _require_function_name(source)
-        return source
-    if not name:
-        raise ConfigError(f"workload.source={source} names no model. Write {library}:NAME.")
-    return f"{library}:{name}"
-
-
-def _require_function_name(source: str) -> None:
+    if library != OWN:
+        if not name:
+            raise ConfigError(f"workload.source={source} names no model. Write {library}:NAME.")
+        return f"{library}:{name}"
     prefix, colon, name = source.partition(":")
     is_alias = colon and prefix.lower() in ("huggingface", "transformers")
     if re.fullmatch(r"\w+([.:]\w+)+", source) and not (is_alias or source.endswith(".py")):
-        return
-    if source.partition(":")[0].endswith(".py"):
+        return source
+    if prefix.endswith(".py"):
         hint = " A function is named by its module, without a path or '.py'."
     elif colon and not is_alias:
         hint = did_you_mean(source, [f"{library}:{name}" for library in LIBRARY_MODULES])

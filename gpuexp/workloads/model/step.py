@@ -17,17 +17,17 @@ from gpuexp.workloads.model.loaded import (
     is_of_transformers,
     weight_dtype,
 )
-from gpuexp.workloads.model.precision import autocast_experts, cast_weights
 from gpuexp.workloads.model.quantization import Quantizer, probed_output
 from gpuexp.workloads.model.recorder import ModelRecorder
 from gpuexp.workloads.model.sources import HF, OWN, TIMM, TORCHVISION, split_source
-from gpuexp.workloads.model.tasks import Generation, Inference, Training
+from gpuexp.workloads.model.tasks import Generation, Task, Training
 from gpuexp.workloads.model.user_function import from_function
 from gpuexp.workloads.model.vision import from_timm, from_torchvision
 
 
 def build(keys: Model, context: Context) -> Step:
-    _require_possible(keys, context)
+    if why := _why_impossible(keys, context):
+        raise UnsupportedError(why)
     with ExitStack() as stack:
         step = _build(keys, context, stack)
         return replace(step, tear_down=stack.pop_all().close)
@@ -54,18 +54,12 @@ def _build(keys: Model, context: Context, stack: ExitStack) -> Step:
     module = loaded.module
     if keys.parallel == "ddp" and keys.is_training:
         module = parallel.replicated(loaded, keys, context)
-    forward: Callable[..., object] = module
-    if keys.execution == "compile":
-        forward = execution_modes.compile_module(module, keys.compile_mode, context.device)
-    task: Inference | Training
-    if keys.is_training:
-        task = Training(loaded, forward, keys, context, getattr(module, "no_sync", None))
-    else:
-        task = (Generation if loaded.generate else Inference)(loaded, forward, keys, context)
+    kind = {"train": Training, "generate": Generation}.get(keys.task, Task)
+    task = kind(loaded, module, keys, context)
     torch.manual_seed(context.seed + 1)  # so that dropout does not depend on how it was built
-    recorder = ModelRecorder(keys, loaded, task, context, values, collectives)
+    recorder = ModelRecorder(task, values, collectives)
     if keys.execution == "compile":
-        recorder.compilation = execution_modes.warm_up_compiled(task, context.device)
+        recorder.compilation = execution_modes.Compilation(task, context.device)
     elif keys.execution == "graph":
         recorder.graph = execution_modes.Graph(task, context.device, keys.is_training)
     group, chosen = context.group, loaded.chosen
@@ -103,39 +97,18 @@ def _change_weights(loaded: LoadedModel, keys: Model, context: Context) -> dict[
         for change in changes:
             change(part)
     if weight_dtype(keys, context) != context.dtype and keys.parallel != "fsdp":  # FSDP casts all
-        autocast_experts(model, context.dtype)
+        transforms.autocast_experts(model, context.dtype)
     if plain is None:
         return {}
     return {"quantization_error": float((probed_output(loaded) - plain).norm() / plain.norm())}
 
 
-def _require_possible(keys: Model, context: Context) -> None:
+def _why_impossible(keys: Model, context: Context) -> str | None:
     if context.dtype.itemsize == 1:
-        raise UnsupportedError(
+        return (
             f"A model cannot be cast to {context.dtype_name}, which needs scales. Use bf16, "
             f"with workload.quantize={context.dtype_name}."
         )
-    if why := _conflict(keys):
-        raise UnsupportedError(why)
-    if keys.execution == "graph" and not context.on_gpu:
-        raise UnsupportedError(
-            "workload.execution=graph needs a GPU, and this point runs on a CPU. "
-            "Use eager or compile."
-        )
-    library = keys.library
-    known = ("auto", "sdpa", *SDPA_BACK_ENDS, *(["eager"] if library == TIMM else []))
-    if library != HF and keys.attention not in known:
-        raise UnsupportedError(
-            f"{keys.source} has no attention '{keys.attention}'. Use one of {', '.join(known)}."
-        )
-    if library != OWN and keys.args:
-        raise UnsupportedError(
-            f"workload.args is for your own function. Change {keys.source} with "
-            f"workload.config.{next(iter(keys.args))}."
-        )
-
-
-def _conflict(keys: Model) -> str | None:
     if keys.lora and not keys.is_training:
         return (
             "workload.lora is for workload.task=train. Merged adapters cost nothing in inference."
@@ -153,6 +126,20 @@ def _conflict(keys: Model) -> str | None:
         return "A dynamic cache cannot be held at one length. Use it with workload.task=generate."
     if keys.images and keys.library != HF:
         return "workload.images is for a vision-language model from hf:. Drop it."
+    if keys.execution == "graph" and not context.on_gpu:
+        return (
+            "workload.execution=graph needs a GPU, and this point runs on a CPU. "
+            "Use eager or compile."
+        )
+    library = keys.library
+    known = ("auto", "sdpa", *SDPA_BACK_ENDS, *(["eager"] if library == TIMM else []))
+    if library != HF and keys.attention not in known:
+        return f"{keys.source} has no attention '{keys.attention}'. Use one of {', '.join(known)}."
+    if library != OWN and keys.args:
+        return (
+            f"workload.args is for your own function. Change {keys.source} with "
+            f"workload.config.{next(iter(keys.args))}."
+        )
     return None
 
 
@@ -163,7 +150,7 @@ def _load(keys: Model, context: Context) -> LoadedModel:
     if keys.lora:
         transforms.add_adapters(loaded.module, keys, weight_dtype(keys, context))
         if library != HF:  # whose weights were built in their final dtype
-            cast_weights(loaded.module, weight_dtype(keys, context), context.dtype)
+            transforms.cast_weights(loaded.module, weight_dtype(keys, context), context.dtype)
     loaded.module.train(keys.is_training)
     if keys.channels_last:
         transforms.to_channels_last(loaded)

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from statistics import median
 from typing import Any
 
@@ -13,8 +13,8 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.workloads.attention.back_ends import attention_by
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model
+from gpuexp.workloads.model.execution_modes import compile_module
 from gpuexp.workloads.model.loaded import LoadedModel, weight_dtype
-from gpuexp.workloads.model.losses import DEFAULT_LOSS
 
 # Small, so that a few hundred steps on one batch barely change the model.
 _LEARNING_RATE = 1e-5
@@ -23,14 +23,14 @@ _MAX_MARKED_CALLS, _KEPT_LOSSES = 64, 3
 _is_capturing = torch.cuda.is_current_stream_capturing
 
 
-class Inference:
-    """`forward` is the module, or what torch.compile has made of it."""
+class Task:
+    """A forward pass, which the other tasks extend. `module` is loaded's, or DDP around that."""
 
-    def __init__(
-        self, loaded: LoadedModel, forward: Callable[..., Any], keys: Model, context: Context
-    ) -> None:
-        self.loaded, self._forward, self._attention = loaded, forward, keys.attention
-        self._on_gpu = context.on_gpu
+    def __init__(self, loaded: LoadedModel, module: Any, keys: Model, context: Context) -> None:
+        self.loaded, self.keys, self.context = loaded, keys, context
+        self._forward, self._attention, self._on_gpu = module, keys.attention, context.on_gpu
+        if keys.execution == "compile":
+            self._forward = compile_module(module, keys.compile_mode, context.device)
 
     def __call__(self) -> Any:
         if self.loaded.rewind:
@@ -39,7 +39,7 @@ class Inference:
             return self._forward(*self.loaded.args, **self.loaded.kwargs)
 
 
-class Generation(Inference):
+class Generation(Task):
     """A prefill, which gives the first token, and then a call for each later token."""
 
     def __init__(self, *args: Any) -> None:
@@ -83,21 +83,13 @@ class Generation(Inference):
         return event
 
 
-class Training:
-    def __init__(
-        self,
-        loaded: LoadedModel,
-        forward: Callable[..., Any],
-        keys: Model,
-        context: Context,
-        no_sync: Callable[[], AbstractContextManager[object]] | None = None,
-    ) -> None:
+class Training(Task):
+    def __init__(self, loaded: LoadedModel, module: Any, keys: Model, context: Context) -> None:
+        super().__init__(loaded, module, keys, context)
         # While it is entered, DDP leaves the gradients alone.
-        self.no_sync = no_sync or nullcontext
-        self.loaded, self._forward, self._attention = loaded, forward, keys.attention
+        self.no_sync = getattr(module, "no_sync", nullcontext)
         self._device_type, self._dtype = context.device.type, context.dtype
         self._is_mixed = weight_dtype(keys, context) != context.dtype
-        self.loss = loaded.loss or DEFAULT_LOSS
         self.first_losses: list[torch.Tensor] = []
         self.parameters = [p for p in loaded.module.parameters() if p.requires_grad]
         if not self.parameters:
@@ -124,7 +116,7 @@ class Training:
         loaded = self.loaded
         with attention_by(self._attention):  # checkpoints run forward again in the backward pass
             with torch.autocast(self._device_type, self._dtype, enabled=self._is_mixed):
-                loss = self.loss.of_output(self._forward(*loaded.args, **loaded.kwargs))
+                loss = loaded.loss.of_output(self._forward(*loaded.args, **loaded.kwargs))
             self._scaler.scale(loss).backward()
         return loss.detach()
 

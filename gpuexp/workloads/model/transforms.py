@@ -1,4 +1,4 @@
-"""Transforms for any model: adapters, channels last, batch-norm calibration, checkpointing."""
+"""Transforms for any model: dtypes, adapters, channels last, batch norms and checkpointing."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.utils import parametrize
 from torch.utils.checkpoint import checkpoint
 
+from gpuexp.counting.needless_work import has_experts
 from gpuexp.errors import UnsupportedError
-from gpuexp.hardware.cuda.private_torch import map_tensors
+from gpuexp.hardware.cuda.private_torch import inner_tensors, map_tensors
 from gpuexp.support.words import gist
 from gpuexp.workloads.model import Model
 from gpuexp.workloads.model.loaded import LoadedModel, import_library
@@ -20,6 +22,45 @@ _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 # Fewer values than this give no usable variance for a channel.
 _MIN_VALUES = 16
+
+
+def is_quantized(tensor: torch.Tensor) -> bool:
+    parts = inner_tensors(tensor)
+    return any(part.element_size() == 1 and part.dtype != torch.bool for part in parts)
+
+
+def cast_weights(model: nn.Module, trained: torch.dtype, frozen: torch.dtype) -> None:
+    """A quantized layer stays as it is, with its scales. Frozen matrices need no fp32 copy."""
+    casts: list[tuple[torch.Tensor, torch.dtype]] = []
+    for module in model.modules():
+        own = [*module.parameters(recurse=False), *module.buffers(recurse=False)]
+        if any(tensor.ndim > 1 and is_quantized(tensor) for tensor in own):
+            continue
+        for tensor in filter(torch.is_floating_point, own):
+            is_frozen = isinstance(tensor, nn.Parameter) and not tensor.requires_grad
+            casts.append((tensor, frozen if is_frozen and tensor.ndim > 1 else trained))
+    # Buffers follow only if the whole model changes, since some are kept in fp32 on purpose.
+    has_changed = any(isinstance(t, nn.Parameter) and t.dtype != to == trained for t, to in casts)
+    for tensor, dtype in casts:
+        if has_changed or isinstance(tensor, nn.Parameter):
+            tensor.data = tensor.data.to(dtype)
+
+
+class _Cast(nn.Module):
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.dtype = dtype
+
+    def forward(self, weight: torch.Tensor) -> torch.Tensor:
+        return weight.to(self.dtype)
+
+
+def autocast_experts(model: nn.Module, dtype: torch.dtype) -> None:
+    """Autocast has no rule for grouped products, which would run in their weights' fp32."""
+    for module in list(filter(has_experts, model.modules())):
+        for name, weight in list(module.named_parameters(recurse=False)):
+            if weight.ndim == 3 and weight.dtype == torch.float32:
+                parametrize.register_parametrization(module, name, _Cast(dtype), unsafe=True)
 
 
 def add_adapters(module: Any, keys: Model, dtype: torch.dtype) -> None:

@@ -14,8 +14,9 @@ from gpuexp.workloads.base import Context
 from gpuexp.workloads.custom.step import sizes_for
 from gpuexp.workloads.custom.watched_shape import call_watching
 from gpuexp.workloads.model import Model
-from gpuexp.workloads.model.loaded import LoadedModel, Loss, weight_dtype
-from gpuexp.workloads.model.precision import cast_weights, is_quantized
+from gpuexp.workloads.model.loaded import LoadedModel, weight_dtype
+from gpuexp.workloads.model.losses import Loss
+from gpuexp.workloads.model.transforms import cast_weights, is_quantized
 
 
 def from_function(name: str, keys: Model, context: Context) -> LoadedModel:

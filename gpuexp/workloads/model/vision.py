@@ -12,7 +12,7 @@ from gpuexp.support.words import gist, listed
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model
 from gpuexp.workloads.model.loaded import LoadedModel, import_library, weight_dtype
-from gpuexp.workloads.model.losses import cross_entropy
+from gpuexp.workloads.model.losses import DEFAULT_LOSS, cross_entropy
 
 _DEFAULT_SIDE_PX = 224
 _VIDEO_FRAMES = 16
@@ -58,7 +58,7 @@ def from_torchvision(name: str, keys: Model, context: Context) -> LoadedModel:
     leading = [3, _VIDEO_FRAMES] if family == "video" else [3]
     loaded = _with_image_input(module, keys, context, leading, side)
     if family == "segmentation":
-        loaded.loss = None
+        loaded.loss = DEFAULT_LOSS
     return loaded
 
 

@@ -1,7 +1,7 @@
 """Switches a transformers model's attention: to drop needless work, and to count the rest."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, cast
 
 import torch
@@ -11,8 +11,7 @@ from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 from gpuexp.workloads.model.loaded import LoadedModel
 
 
-@contextmanager
-def unneeded_masks_skipped(loaded: LoadedModel, is_in_place: bool) -> Iterator[None]:
+def skip_unneeded_masks(loaded: LoadedModel, is_in_place: bool, stack: ExitStack) -> None:
     """A mask rules out flash attention and grouped heads, and transformers builds needless ones.
 
     Under compilation or capture it assumes that the inputs could change. A step's do not, so one
@@ -31,22 +30,18 @@ def unneeded_masks_skipped(loaded: LoadedModel, is_in_place: bool) -> Iterator[N
         return mask
 
     ALL_MASK_ATTENTION_FUNCTIONS[name] = mask_if_needed
-    try:
-        with torch.no_grad():
-            if loaded.rewind:
-                loaded.rewind()
-            if loaded.generate:
-                next(loaded.generate(loaded.module))
-            else:
-                loaded.module(*loaded.args, **loaded.kwargs)
-        is_probing = False
-        yield
-    finally:
-        del ALL_MASK_ATTENTION_FUNCTIONS[name]
+    stack.callback(ALL_MASK_ATTENTION_FUNCTIONS.pop, name)
+    with torch.no_grad():
+        if loaded.rewind:
+            loaded.rewind()
+        if loaded.generate:
+            next(loaded.generate(loaded.module))
+        else:
+            loaded.module(*loaded.args, **loaded.kwargs)
+    is_probing = False
 
 
-@contextmanager
-def latent_attention_absorbed(model: Any) -> Iterator[None]:
+def absorb_latent_attention(model: Any, stack: ExitStack) -> None:
     """transformers expands a whole latent cache for each new token, where engines do not.
 
     They fold the expansion into the query and the output, and attend to the latents themselves.
@@ -69,10 +64,7 @@ def latent_attention_absorbed(model: Any) -> Iterator[None]:
         if hasattr(layer, "expand_kv"):
             layer.expand_kv = lambda latents, rotated: (latents, rotated)
     ALL_ATTENTION_FUNCTIONS["sdpa"] = attention
-    try:
-        yield
-    finally:
-        del ALL_ATTENTION_FUNCTIONS["sdpa"]
+    stack.callback(ALL_ATTENTION_FUNCTIONS.pop, "sdpa")
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from gpuexp.errors import UnsupportedError
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model, losses
 from gpuexp.workloads.model.hugging_face.configs import classes_for
-from gpuexp.workloads.model.loaded import LoadedModel, Loss, weight_dtype
+from gpuexp.workloads.model.loaded import LoadedModel, weight_dtype
 
 _GPU_TOKENS, _CPU_TOKENS = 1024, 128
 _GPU_NEW_TOKENS, _CPU_NEW_TOKENS = 64, 8
@@ -65,6 +65,8 @@ class Inputs:
         elif has_decoder:
             self.sizes["tokens"] = self._length("tokens", prompt, for_decoder=True)
         if "pixel_values" in self._names:
+            parts = (getattr(self._config, name, None) for name in ("vision_config", "encoder"))
+            self._vision_config = next(filter(None, parts), self._config)
             side = getattr(self._vision_config, "image_size", None) or _DEFAULT_SIDE_PX
             self._default_side = side if isinstance(side, int) else side[0]
             self.sizes["image"] = context.size("image", self._default_side)
@@ -90,11 +92,6 @@ class Inputs:
                 "and its inputs from a function, and name that as workload.source."
             )
         return names
-
-    @property
-    def _vision_config(self) -> Any:
-        config = self._config
-        return getattr(config, "vision_config", None) or getattr(config, "encoder", None) or config
 
     def _length(self, size: str, default: int | None, for_decoder: bool) -> int:
         default = default or (_GPU_TOKENS if self._context.on_gpu else _CPU_TOKENS)
@@ -146,7 +143,7 @@ class Inputs:
                 loaded.kwargs["labels"], loaded.loss = labels, losses.BUILT_IN_LOSS
             elif "Classification" in type(model).__name__:
                 entropy = losses.cross_entropy()
-                loaded.loss = Loss(entropy.name, lambda out: entropy.of_output(out.logits))
+                loaded.loss = losses.Loss(entropy.name, lambda out: entropy.of_output(out.logits))
         return loaded
 
     def _make_input(self, name: str) -> torch.Tensor:

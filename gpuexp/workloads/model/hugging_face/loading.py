@@ -16,11 +16,7 @@ from gpuexp.support.words import gist
 from gpuexp.workloads.attention import SDPA_BACK_ENDS
 from gpuexp.workloads.base import Context
 from gpuexp.workloads.model import Model
-from gpuexp.workloads.model.hugging_face.attention import (
-    countable,
-    latent_attention_absorbed,
-    unneeded_masks_skipped,
-)
+from gpuexp.workloads.model.hugging_face import attention
 from gpuexp.workloads.model.hugging_face.configs import config_of, model_class_of, nested_configs
 from gpuexp.workloads.model.hugging_face.generation import require_cache, with_cache
 from gpuexp.workloads.model.hugging_face.images import add_images
@@ -174,16 +170,16 @@ def set_up_hf_model(
     is_in_place = loaded.chosen.get("cache") == "in_place"
     is_traced = keys.execution != "eager" and not keys.decodes
     skips_masks = is_in_place or (is_traced and (keys.attention == "flash" or keys.generates))
-    attention = model.config._attn_implementation
+    implementation = model.config._attn_implementation
     is_latent = any(hasattr(one, "expand_kv") for one in model.modules())
-    if is_in_place and is_latent and attention == "sdpa":
-        stack.enter_context(latent_attention_absorbed(model))
-    if skips_masks and attention in ("sdpa", "eager"):
-        stack.enter_context(unneeded_masks_skipped(loaded, is_in_place))
-    loaded.countable = partial(countable, model)
+    if is_in_place and is_latent and implementation == "sdpa":
+        attention.absorb_latent_attention(model, stack)
+    if skips_masks and implementation in ("sdpa", "eager"):
+        attention.skip_unneeded_masks(loaded, is_in_place, stack)
+    loaded.countable = partial(attention.countable, model)
     loaded.info |= {
         "class": type(model).__name__,
-        "attention": str(attention),
+        "attention": str(implementation),
         "config": " ".join(model.config.to_json_string().split()),
     }
     if context.on_gpu and any(map(is_recurrent, model.modules())):
