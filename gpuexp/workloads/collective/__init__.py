@@ -14,20 +14,13 @@ from gpuexp.workloads.spec import BuiltInWorkload, Cost, Ranks, WorkloadSpec
 # Traces may also hold gather and scatter, which have no step here.
 COLLECTIVES = tuple(op for op in OPS if op not in ("gather", "scatter"))
 REDUCTIONS = ("sum", "product", "min", "max")
-_SPELLINGS = {
-    "op": {op.replace("_", ""): op for op in COLLECTIVES},
-    "reduction": {"prod": "product", "minimum": "min", "maximum": "max"},
-}
+# Other spellings of an op or a reduction, such as those of nccl-tests.
+_SPELLINGS = {op.replace("_", ""): op for op in COLLECTIVES}
+_SPELLINGS |= {"prod": "product", "minimum": "min", "maximum": "max"}
 
 
-def _usual_spelling(name: str, value: str) -> str:
-    """nccl-tests' names are taken too."""
-    return _SPELLINGS[name].get(value, value)
-
-
-def _spelled(name: str, *options: str) -> Check:
-    """One of the options, in any spelling that this key of a collective takes."""
-    return lambda value: one_of(*options)(_usual_spelling(name, value))
+def _in_any_spelling(*options: str) -> Check:
+    return lambda value: one_of(*options)(_SPELLINGS.get(value, value))
 
 
 def _valid_variables(values: Mapping[str, Any]) -> str | None:
@@ -38,10 +31,8 @@ def _valid_variables(values: Mapping[str, Any]) -> str | None:
 
 @dataclass(kw_only=True)
 class Collective(BuiltInWorkload):
-    op: str = key(", ".join(COLLECTIVES), _spelled("op", *COLLECTIVES), default="all_reduce")
-    reduction: str = key(
-        "sum, product, min or max", _spelled("reduction", *REDUCTIONS), default="sum"
-    )
+    op: str = key(", ".join(COLLECTIVES), _in_any_spelling(*COLLECTIVES), default="all_reduce")
+    reduction: str = key("sum, product, min or max", _in_any_spelling(*REDUCTIONS), default="sum")
     ranks: int | None = key(
         "null is torchrun's, else every GPU, and 2 at least", between(2, 65536), is_open=True
     )
@@ -66,7 +57,8 @@ class Collective(BuiltInWorkload):
         return WorkloadSpec(variant_key="op", ranks=ranks)
 
     def complete(self, folders: Sequence[str], typed: Option | None, back_to_back: bool) -> Option:
-        changes = {name: _usual_spelling(name, getattr(self, name)) for name in _SPELLINGS}
+        given = {"op": self.op, "reduction": self.reduction}
+        changes = {name: _SPELLINGS.get(value, value) for name, value in given.items()}
         if self.mode == "auto":
             changes["mode"] = "back_to_back" if back_to_back else "single"
         return changes

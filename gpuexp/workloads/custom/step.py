@@ -58,21 +58,17 @@ def _call(
     try:
         return factory(*placing, **keywords)
     except TypeError:
-        # Only now, since a decorator may supply arguments that the signature asks for.
-        _require_fit(str(keys.factory), inspect.signature(factory), keywords)
+        signature = inspect.signature(factory)
+        try:  # only now, since a decorator may supply arguments that the signature asks for
+            signature.bind("device", "dtype", **keywords)
+        except TypeError as error:
+            given = ", ".join(["device", "dtype", *(f"{keyword}=..." for keyword in keywords)])
+            raise TypeError(
+                f"{keys.factory} takes ({', '.join(signature.parameters)}), and was called with "
+                f"({given}): {error}. Give it the device and the dtype as its first two positional "
+                "parameters. Each other one needs a default, or a value from workload.args.NAME."
+            ) from None
         raise
-
-
-def _require_fit(name: str, signature: inspect.Signature, keywords: dict[str, Any]) -> None:
-    try:
-        signature.bind("device", "dtype", **keywords)
-    except TypeError as error:
-        given = ", ".join(["device", "dtype", *(f"{keyword}=..." for keyword in keywords)])
-        raise TypeError(
-            f"{name} takes ({', '.join(signature.parameters)}), and was called with ({given}): "
-            f"{error}. Give it the device and the dtype as its first two positional parameters. "
-            "Each other one needs a default, or a value from workload.args.NAME."
-        ) from None
 
 
 def _may_be_read_later(context: Context, read: set[str]) -> set[str]:

@@ -31,11 +31,10 @@ _PIPELINES: dict[str, list[Any]] = {
 
 @dataclass(frozen=True)
 class Link:
-    """One step. It turns m rows of `columns_in` into m rows of `columns_out`, each "k" or "n"."""
+    """One step. It gives m rows of `columns_out`, which is "k" or "n"."""
 
     op: str
     argument: Any
-    columns_in: str
     columns_out: str
 
     def flops(self, m: int, n: int, k: int) -> int:
@@ -77,7 +76,7 @@ def parse_chain(steps: Sequence[Any] | None) -> list[Link]:
                 f"Step {number} of the chain multiplies an m×{columns} matrix by {argument}, "
                 f"which is {takes}×{gives}. Products must alternate, starting with B."
             )
-        links.append(Link(op, argument, takes, gives))
+        links.append(Link(op, argument, gives))
         columns = gives
     return links
 

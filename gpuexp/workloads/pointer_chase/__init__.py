@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpuexp.results.metrics.metric import Metric
+from gpuexp.results.metrics.metric import Metric, duration
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import between, key, must_be
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
@@ -10,13 +10,8 @@ from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
 POINTER_BYTES = 8
 # About that of a GPU's memory.
 _LOAD_S = 3e-7
-LOAD_TIME = Metric(
-    "load_time_s",
-    "One dependent load",
-    unit="s",
-    better="lower",
-    title="Time per load",
-    heading="per load",
+LOAD_TIME = duration(
+    "load_time_s", "One dependent load", title="Time per load", heading="per load", shown="always"
 )
 LOAD_CYCLES = Metric(
     "load_cycles",

@@ -24,7 +24,8 @@ def build(keys: Transformer, context: Context) -> Step:
         raise UnsupportedError(f"torch has no attention in {context.dtype_name}. Use fp16.")
     shape = block_shape(context.requested_shape, context.on_gpu)
     training = keys.mode == "train"
-    heads = keys.heads or _default_heads(shape.k)
+    most_heads = max(1, shape.k // _HEAD_WIDTH)
+    heads = keys.heads or next(n for n in range(most_heads, 0, -1) if shape.k % n == 0)
     if shape.k % heads:
         raise UnsupportedError(
             f"{heads} heads do not divide shape.k={shape.k}. Set workload.heads."
@@ -55,15 +56,10 @@ def build(keys: Transformer, context: Context) -> Step:
         run,
         flops=keys.model_flops(shape),
         bytes=itemsize * (weight_transfers * weight_elements(shape) + 2 * passes * x.numel()),
-        check=lambda: _check(last, x, weights, heads, keys.causal),
+        check=lambda: _check(last, leaves, heads, keys.causal),
         observe=lambda: Arithmetic(dtype_of_products(context)),
         resolved={**resolved_shape(shape), "workload.heads": heads},
     )
-
-
-def _default_heads(width: int) -> int:
-    most = max(1, width // _HEAD_WIDTH)
-    return next(heads for heads in range(most, 0, -1) if width % heads == 0)
 
 
 def _block(
@@ -86,16 +82,12 @@ def _block(
 
 @torch.no_grad()
 def _check(
-    results: list[torch.Tensor],
-    x: torch.Tensor,
-    weights: list[torch.Tensor],
-    heads: int,
-    causal: bool,
+    results: list[torch.Tensor], leaves: list[torch.Tensor], heads: int, causal: bool
 ) -> float:
     """Compares some tokens of the last sequence with the block written out in float64."""
     for tensor in results:
         require_finite(float(tensor.abs().max()), "The block's output or a gradient")
-    qkv, out, up, down = weights
+    x, qkv, out, up, down = leaves
     sequence = x[-1].double()
     tokens, width = sequence.shape
     positions = torch.arange(tokens, device=x.device)

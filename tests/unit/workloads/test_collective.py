@@ -5,7 +5,7 @@ import torch
 
 from gpuexp.errors import WrongResultError
 from gpuexp.planning.building import build_plan
-from gpuexp.workloads.collective.check import check_collective
+from gpuexp.workloads.collective.step import check_collective
 
 COLLECTIVE = ["workload=collective", "placement.device=cpu", "shape.bytes=4100"]
 OPS = [
