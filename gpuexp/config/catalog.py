@@ -2,8 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
@@ -50,19 +49,15 @@ class Catalog:
         self._single_files: list[Path] = []
         self.files: dict[str, dict[str, Path]] = {}
         for folder in (BUILT_IN_DIR, *self.user_dirs):
-            self._add_options(folder)
-
-    def _add_options(self, folder: Path) -> None:
-        if not folder.is_dir():
-            raise ConfigError(f"--config-dir {folder}: there is no such folder.")
-        for path in sorted(folder.glob("*/*.yaml")):
-            options = self.files.setdefault(path.parent.name, {})
-            if path.stem in options:
-                raise ConfigError(
-                    f"{path} has the name of an option that exists already "
-                    f"({path.parent.name}={path.stem}), so Hydra would ignore it. Rename it."
-                )
-            options[path.stem] = path
+            if not folder.is_dir():
+                raise ConfigError(f"--config-dir {folder}: there is no such folder.")
+            for path in sorted(folder.glob("*/*.yaml")):
+                options = self.files.setdefault(path.parent.name, {})
+                if options.setdefault(path.stem, path) != path:
+                    raise ConfigError(
+                        f"{path} has the name of an option that exists already "
+                        f"({path.parent.name}={path.stem}), so Hydra would ignore it. Rename it."
+                    )
 
     def add_option_file(self, path: Path) -> str:
         """Adds a file from any folder as an option. Returns the override that selects it."""
@@ -161,9 +156,17 @@ class Catalog:
         """The config, including Hydra's own settings. Raises one of COMPOSE_ERRORS."""
         paths = (*self._single_files, *self.user_dirs)
         folders = ",".join(_quoted(f"{SCHEME}://{path}") for path in paths)
-        with _own_hydra():
-            search_path = f"hydra.searchpath=[{folders}]"
-            return compose("config", [search_path, *overrides], return_hydra_config=True)
+        search_path = f"hydra.searchpath=[{folders}]"
+        _register_with_hydra()
+        # Hydra's state is global, and the caller may be a Hydra application too.
+        callers_hydra, callers_version = GlobalHydra.instance().hydra, version.getbase()
+        GlobalHydra.instance().clear()
+        try:
+            with initialize_config_dir(str(BUILT_IN_DIR), version_base="1.3"):
+                return compose("config", [search_path, *overrides], return_hydra_config=True)
+        finally:
+            GlobalHydra.instance().hydra = callers_hydra
+            version.VersionBase.instance().version_base = callers_version
 
 
 def compose_problem(error: Exception) -> str:
@@ -185,20 +188,6 @@ def _register_with_hydra() -> None:
     Plugins.instance().register(OptionFiles)
     for name, schema in SCHEMAS.items():
         ConfigStore.instance().store(group="gpuexp_schema", name=name, node=schema)
-
-
-@contextmanager
-def _own_hydra() -> Iterator[None]:
-    """Hydra's state is global, and the caller may be a Hydra application too."""
-    _register_with_hydra()
-    callers_hydra, callers_version = GlobalHydra.instance().hydra, version.getbase()
-    GlobalHydra.instance().clear()
-    try:
-        with initialize_config_dir(str(BUILT_IN_DIR), version_base="1.3"):
-            yield
-    finally:
-        GlobalHydra.instance().hydra = callers_hydra
-        version.VersionBase.instance().version_base = callers_version
 
 
 class OptionFiles(ConfigSource):

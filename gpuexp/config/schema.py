@@ -49,9 +49,13 @@ SCHEMAS: dict[str, type] = {
 }
 
 
-def _schema(name: str) -> Callable[[type], type]:
-    """Makes a class a dataclass, and adds it to SCHEMAS."""
-    return lambda keys: SCHEMAS.setdefault(name, dataclass(keys))
+class _Keys:
+    """Each subclass becomes a dataclass in SCHEMAS, where ShapeListSchema is named shape_list."""
+
+    def __init_subclass__(cls) -> None:
+        name = re.sub(r"\B(?=[A-Z])", "_", cls.__name__.removesuffix("Schema")).lower()
+        if name not in SCHEMAS:  # add_declared_sizes extends a schema under the same name
+            SCHEMAS[name] = dataclass(cls)
 
 
 def sweep_name(value: str) -> str | None:
@@ -95,13 +99,11 @@ numa_node = must_be(
 )
 
 
-@_schema("empty")
-class EmptySchema:
+class EmptySchema(_Keys):
     pass
 
 
-@_schema("shape")
-class ShapeSchema:
+class ShapeSchema(_Keys):
     size: int | None = key("Whichever of m, n and k is not given", positive)
     m: int | None = key("Rows of A and of the result", positive)
     n: int | None = key("Columns of B and of the result", positive)
@@ -110,13 +112,11 @@ class ShapeSchema:
     bytes: str | None = key("The size of an array, such as 4096, 4KiB or 1GB")
 
 
-@_schema("shape_list")
 class ShapeListSchema(ShapeSchema):
     shapes: list[Any] = key("Each [m, n, k], or a mapping of size, m, n, k, batch and bytes")
     index: int | None = key("Which shape, from 0; null runs all", at_least(0))
 
 
-@_schema("shape_sampler")
 class ShapeSamplerSchema(ShapeSchema):
     distribution: str = key("uniform or log_uniform", one_of("uniform", "log_uniform"))
     count: int = key("How many shapes to draw", between(1, 100_000))
@@ -127,14 +127,12 @@ class ShapeSamplerSchema(ShapeSchema):
     index: int | None = key("Which shape, from 0; null runs all", at_least(0))
 
 
-@_schema("dtype")
-class DtypeSchema:
+class DtypeSchema(_Keys):
     storage: str
     element_bytes: int
 
 
-@_schema("precision")
-class PrecisionSchema:
+class PrecisionSchema(_Keys):
     allow_tf32: bool | None = key("TF32 in matrix products; null follows the dtype")
     cudnn_allow_tf32: bool | None = key("TF32 in convolutions; null follows the dtype")
     allow_fp16_reduced_precision_reduction: bool = key("Split products may add up in fp16")
@@ -144,39 +142,33 @@ class PrecisionSchema:
     cudnn_deterministic: bool = key("cuDNN uses deterministic algorithms only")
 
 
-@_schema("constant")
-class ConstantSchema(ComponentSchema):
+class ConstantSchema(_Keys, ComponentSchema):
     value: float = key("The value of every element", finite)
 
 
-@_schema("event")
-class EventSchema(ComponentSchema):
+class EventSchema(_Keys, ComponentSchema):
     blocking_kernel: bool = key("Hold the GPU until the whole step is queued")
 
 
-@_schema("energy")
-class EnergySchema(ComponentSchema):
+class EnergySchema(_Keys, ComponentSchema):
     period_s: float = key("Time between reads of the counter", between(0.001, 0.05))
     settle_s: float = key("Leave out the window until the load has lasted this long", at_least(0))
     min_window_s: float = key("Give no figure from less window than this", positive)
     lead_in_s: float = key("Idle time before the policy, for idle_power_w", at_least(0))
 
 
-@_schema("polled_power")
-class PolledPowerSchema(ComponentSchema):
+class PolledPowerSchema(_Keys, ComponentSchema):
     sensor: str = key("usage (nvmlDeviceGetPowerUsage) or instant", one_of("usage", "instant"))
     period_s: float = key("Time between polls", between(0.001, 60))
     lead_in_s: float = key("Count polls from this long before the timed calls", at_least(0))
     statistic: str = key("mean or median", one_of("mean", "median"))
 
 
-@_schema("trace")
-class TraceSchema(ComponentSchema):
+class TraceSchema(_Keys, ComponentSchema):
     calls: int = key("Calls to trace; a step with a prepare gets one", between(1, 10_000))
 
 
-@_schema("placement")
-class PlacementSchema:
+class PlacementSchema(_Keys):
     device: str = key(_DEVICES, device_name)
     devices: Any = key("Spread the sweep over these GPUs: all, 0-3 or [0,2]", gpu_list)
     sms: int | None = key("Limit the point to this many SMs, rounded up by the driver", positive)
@@ -187,20 +179,17 @@ class PlacementSchema:
     cpus: Any = key("CPU ids, as 3, 0-3 or [0,2], or last for one CPU", cpu_ids)
 
 
-@_schema("disturbance")
-class DisturbanceSchema(ComponentSchema):
+class DisturbanceSchema(_Keys, ComponentSchema):
     period_s: float = key("From one burst's start to the next's", between(0.001, 3600))
     duty_cycle: float = key("A burst's share of it; 0 is one piece of work", between(0, 1))
 
 
-@_schema("memory_traffic")
 class MemoryTrafficSchema(DisturbanceSchema):
     threads: int = key("Threads that read and write", between(1, 256))
     buffer_mib: int = key("What they stream through", between(1, 2**16))
 
 
-@_schema("peaks")
-class PeaksSchema:
+class PeaksSchema(_Keys):
     product: str | None = key("Use these peaks only on the device of this name", not_blank)
     fp64: float | None = key("Peak TFLOP/s in fp64", positive)
     fp32: float | None = key("Peak TFLOP/s in fp32", positive)
@@ -212,8 +201,7 @@ class PeaksSchema:
     bandwidth_gb_s: float | None = key("Peak memory bandwidth", positive)
 
 
-@_schema("mlflow")
-class MlflowSchema:
+class MlflowSchema(_Keys):
     uri: str | None = key("null is MLFLOW_TRACKING_URI, else output_dir/mlflow.db", not_blank)
     experiment: str = key("The MLflow experiment; MLFLOW_EXPERIMENT_NAME sets it too", not_blank)
     timeout_s: float = key("Give up on a store that is silent for this long", between(1, 86400))
@@ -232,8 +220,7 @@ class TuneSchema:
 _Groups: Any = make_dataclass("Groups", [(group, Any) for group in DEFAULT_OPTIONS])
 
 
-@_schema("root")
-class RootSchema(_Groups):  # type: ignore[misc]
+class RootSchema(_Keys, _Groups):  # type: ignore[misc]
     tune: TuneSchema
     output_dir: str = key("Where sweeps and mlflow.db go", not_blank)
     seed: int = key("Seeds the inputs and the order of repeats", between(0, 2**32 - 1))

@@ -6,6 +6,7 @@ from typing import Any
 
 # The values of these keys are always text.
 TEXT_KEYS = ("output_dir", "sweep_name", "tracking.experiment", "tracking.uri", "peaks.product")
+_COUNT_KEYS = ("shape.", "placement.")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _DIGITS = r"(?:0|[1-9][0-9]*|[1-9][0-9]{0,2}(?:_[0-9]{3})+)"
 _WHOLE_NUMBER = re.compile(rf"[-+]?{_DIGITS}")
@@ -57,13 +58,10 @@ def read_unquoted(key: str, word: str) -> Any:
         return text
     if text.lower() in _CONSTANTS:
         return _CONSTANTS[text.lower()]
-    if _WHOLE_NUMBER.fullmatch(text) or (_holds_counts(key) and re.fullmatch("[0-9]+", text)):
+    is_count = key.startswith(_COUNT_KEYS) and re.fullmatch("[0-9]+", text)
+    if is_count or _WHOLE_NUMBER.fullmatch(text):
         return int(text)
     return float(text) if _NUMBER.fullmatch(text) and not _HASH.fullmatch(text) else text
-
-
-def _holds_counts(key: str) -> bool:
-    return key.startswith(("shape.", "placement."))
 
 
 def map_leaves(read: Callable[[str, Any], Any], value: Any, key: str = "") -> Any:
@@ -85,7 +83,7 @@ def read_values(key: str, value: Any) -> Any:
 def read_swept(key: str, typed: Sequence[Any]) -> list[Any]:
     """Converts swept values. If two would become one number, as 2.1 and 2.10, all stay text."""
     values = [read_values(key, value) for value in typed]
-    if _holds_counts(key) or len(set(map(repr, values))) == len(set(map(repr, typed))):
+    if key.startswith(_COUNT_KEYS) or len(set(map(repr, values))) == len(set(map(repr, typed))):
         return values
     return [map_leaves(_read_all_but_numbers, value, key) for value in typed]
 

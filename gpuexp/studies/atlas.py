@@ -18,6 +18,7 @@ from gpuexp.results.record import flat_keys
 from gpuexp.results.sizes import STANDARD_SIZES, parse_bytes
 from gpuexp.results.stored import Settings
 from gpuexp.studies.sections import read_each, read_section
+from gpuexp.support.keys import must_be
 from gpuexp.support.words import did_you_mean
 from gpuexp.workloads.lookup import built_in_workloads
 
@@ -27,6 +28,7 @@ _RATES_KEY = re.compile(rb"^rates:", re.MULTILINE)
 # These must name a built-in option. The other groups may name a plugin's.
 _BUILT_IN_ONLY = ("workload", "dtype")
 _GROUPS = (*_BUILT_IN_ONLY, "policy", "inputs", "precision", "timer")
+_whole_number = must_be("a whole number above 0", lambda value: value > 0 and value == int(value))
 # The workloads whose config alone says what was measured, and the rate that the atlas keeps.
 RATES = {
     "collective": "busbw_gb_s",
@@ -159,10 +161,6 @@ def read_settings(typed: dict[str, Any], metric: str) -> Settings:
     # A point has its three sizes whether or not it was given shape.size.
     size = settings.pop("shape.size", None)
     return {f"shape.{name}": size for name in "mnk" if size} | settings
-
-
-def _whole_number(value: Any) -> str | None:
-    return None if value > 0 and value == int(value) else "a whole number above 0"
 
 
 def _option(group: str, typed: str) -> str:

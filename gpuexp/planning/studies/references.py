@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -43,20 +43,17 @@ class References:
     settings: Sequence[dict[str, Any]]
     # False if overrides changed the study, which may then lack points that its file refers to.
     is_whole: bool
-    derived: Sequence[Derived] = ()
+    # Those that are checked so far. Each may refer to the ones before it.
+    derived: list[Derived] = field(default_factory=list)
 
     def checked(self, file: StudyFile) -> StudyFile:
         """Checks every reference, and converts selected values to their form in a config."""
-        known = self
-        for one in file.derived:
-            with located(f"derived {one.name}"):
-                known._require_derivable(one)
-            known = replace(known, derived=[*known.derived, one])
+        read_each("derived", self._add_derived, file.derived)
         return replace(
             file,
-            claims=read_each("claim", known._claim, file.claims),
-            figures=read_each("figure", known._figure, file.figures),
-            tables=read_each("table", known._table, file.tables),
+            claims=read_each("claim", self._claim, file.claims),
+            figures=read_each("figure", self._figure, file.figures),
+            tables=read_each("table", self._table, file.tables),
             labels=self._labels(file.labels),
             baseline=self._baseline(file.baseline),
         )
@@ -155,11 +152,12 @@ class References:
         own = (one[key] for one in self.settings if key in one and one[key] == value)
         return setting_text(key, next(own, value))
 
-    def _require_derivable(self, derived: Derived) -> None:
+    def _add_derived(self, derived: Derived) -> None:
         if derived.name in self._metrics or derived.name in self._keys:
             raise ConfigError("A metric or a key has that name. Choose another.")
         for name in derived.inputs:
             self._require_number(name, "A factor", "")
+        self.derived.append(derived)
 
     @property
     def _metrics(self) -> list[str]:
