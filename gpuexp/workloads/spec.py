@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import MISSING, Field, dataclass, field
 from inspect import isfunction
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, dataclass_transform
 
 from gpuexp.referee.loading.nvcc import CudaFile
 from gpuexp.results.record import Record
@@ -99,6 +99,7 @@ class WorkloadSpec:
     cost: Cost | None = None
 
 
+@dataclass_transform(kw_only_default=True)
 @dataclass
 class BuiltInWorkload(ComponentSchema):
     """Its fields are the workload's keys, with their help. One without a default is null."""
@@ -108,11 +109,13 @@ class BuiltInWorkload(ComponentSchema):
     findings: ClassVar[Sequence[Rule]] = ()
 
     def __init_subclass__(cls) -> None:
-        if cls.__module__.startswith("gpuexp.") and "build" not in vars(cls):
-            cls.step_module = f"{cls.__module__}.step"
         for one in vars(cls).values():
             if isinstance(one, Field) and one.default is one.default_factory is MISSING:
                 one.default = None
+        if cls.__module__.startswith("gpuexp."):  # a plugin's class stays as it is written
+            dataclass(cls, kw_only=True)
+            if "build" not in vars(cls):
+                cls.step_module = f"{cls.__module__}.step"
 
     def build(self, context: Context) -> Any:
         return importlib.import_module(self.step_module).build(self, context)

@@ -1,7 +1,6 @@
 """A step whose true duration is known."""
 
 import time
-from dataclasses import dataclass
 from functools import partial
 
 from gpuexp.results.stored import Option
@@ -10,7 +9,6 @@ from gpuexp.workloads.base import Context, Step
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
 
 
-@dataclass(kw_only=True)
 class Spin(BuiltInWorkload):
     duration_us: float = key("How long the kernel runs", between(0, 3_600_000_000), default=100)
 

@@ -1,14 +1,11 @@
 """Attention alone: softmax(Q·Kᵀ/√d)·V, forward or with its gradients."""
 
-from dataclasses import dataclass
-
 from gpuexp.support.keys import key, one_of, positive
 from gpuexp.workloads.spec import BuiltInWorkload, Size, WorkloadSpec
 
 SDPA_BACK_ENDS = ("flash", "efficient", "cudnn", "math")
 
 
-@dataclass(kw_only=True)
 class Attention(BuiltInWorkload):
     back_end: str = key(
         "auto; torch's flash, efficient, cudnn or math; or unfused, as separate operators",

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.hardware.cuda import nccl
@@ -29,7 +28,6 @@ def _valid_variables(values: Mapping[str, Any]) -> str | None:
     return None if named and plain else "NCCL_, TORCH_NCCL_ or GLOO_ variables, with one value each"
 
 
-@dataclass(kw_only=True)
 class Collective(BuiltInWorkload):
     op: str = key(", ".join(COLLECTIVES), _in_any_spelling(*COLLECTIVES), default="all_reduce")
     reduction: str = key("sum, product, min or max", _in_any_spelling(*REDUCTIONS), default="sum")

@@ -1,14 +1,11 @@
 """Copies between the host and a GPU, within a GPU, or between two."""
 
-from dataclasses import dataclass
-
 from gpuexp.hardware.gpu import peer_number
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import at_least, key, one_of
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
 
 
-@dataclass(kw_only=True)
 class Copy(BuiltInWorkload):
     direction: str = key(
         "h2d (host to device), d2h, both (at once), d2d (within a device) or peer",

@@ -1,7 +1,6 @@
 """The user's own step."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.errors import ConfigError
@@ -12,7 +11,6 @@ from gpuexp.support.torchrun import torchrun_position
 from gpuexp.workloads.spec import BuiltInWorkload, Ranks, WorkloadSpec
 
 
-@dataclass(kw_only=True)
 class Custom(BuiltInWorkload):
     factory: str | None = key(
         "module.function, called as function(device, dtype)", not_blank, role="subject"

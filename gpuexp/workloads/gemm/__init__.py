@@ -1,7 +1,5 @@
 """C = A·B in any of the seven dtypes."""
 
-from dataclasses import dataclass
-
 from gpuexp.hardware.architectures import ALIGNMENT_BYTES
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Option
@@ -44,7 +42,6 @@ def slow_layout(record: Record) -> str | None:
     )
 
 
-@dataclass(kw_only=True)
 class Gemm(BuiltInWorkload):
     findings = (slow_layout,)
 

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.errors import ConfigError
@@ -42,7 +41,6 @@ _REMEDIES = {
 }
 
 
-@dataclass(kw_only=True)
 class Kernel(BuiltInWorkload):
     findings = rules_in(findings)
 

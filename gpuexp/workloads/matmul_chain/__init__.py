@@ -89,7 +89,6 @@ def _is_valid(op: Any, argument: Any) -> bool:
     return op in list(_ELEMENTWISE_FLOPS) and argument is None
 
 
-@dataclass(kw_only=True)
 class MatmulChain(BuiltInWorkload):
     pipeline: str | None = key(
         "relu (if null), affine_square, two_products, softmax, three_products"

@@ -1,13 +1,10 @@
 """Fills most of the free memory with patterns, and reads each back."""
 
-from dataclasses import dataclass
-
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import between, key
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
 
 
-@dataclass(kw_only=True)
 class Memtest(BuiltInWorkload):
     free_share: float = key(
         "Without shape.bytes, the share of a GPU's free memory to test",

@@ -1,7 +1,6 @@
 """A whole model from Hugging Face, timm, torchvision or a function, in one of its tasks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from gpuexp.errors import ConfigError, UnsupportedError
@@ -30,7 +29,6 @@ SIZES: dict[str, Size | None] = {
 }
 
 
-@dataclass(kw_only=True)
 class Model(BuiltInWorkload):
     findings = rules_in(findings)
 

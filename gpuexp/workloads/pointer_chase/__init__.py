@@ -1,7 +1,5 @@
 """One thread follows a shuffled chain of pointers, so that each load waits for the one before."""
 
-from dataclasses import dataclass
-
 from gpuexp.results.metrics.metric import Metric, duration
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import between, key, must_be
@@ -25,7 +23,6 @@ LOAD_CYCLES = Metric(
 _whole_pointers = must_be("a multiple of 8, above 0", lambda n: n > 0 and n % POINTER_BYTES == 0)
 
 
-@dataclass(kw_only=True)
 class PointerChase(BuiltInWorkload):
     stride_bytes: int = key("The distance between the pointers", _whole_pointers, default=128)
     # A prime, so that a step does not end where it began, and the check can tell that it ran.

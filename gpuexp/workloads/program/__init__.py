@@ -6,7 +6,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,6 @@ def steps_found(record: Record) -> str | None:
     return record.method["program"]["description"] or None
 
 
-@dataclass(kw_only=True)
 class Program(BuiltInWorkload):
     findings = (steps_found,)
 

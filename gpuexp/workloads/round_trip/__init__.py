@@ -1,13 +1,10 @@
 """A request to a GPU: a copy in, a small kernel, and a copy out."""
 
-from dataclasses import dataclass
-
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import key
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
 
 
-@dataclass(kw_only=True)
 class RoundTrip(BuiltInWorkload):
     copy_out: bool = key("Copy the result back to the host", default=True)
     blocking: bool = key("Each copy returns only when it is done", default=False)

@@ -1,7 +1,5 @@
 """The four STREAM kernels, which measure memory bandwidth."""
 
-from dataclasses import dataclass
-
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import key, one_of
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
@@ -9,7 +7,6 @@ from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
 ARRAYS = {"copy": 2, "scale": 2, "add": 3, "triad": 3}
 
 
-@dataclass(kw_only=True)
 class Stream(BuiltInWorkload):
     op: str = key("copy, scale, add or triad", one_of(*ARRAYS), default="copy")
 

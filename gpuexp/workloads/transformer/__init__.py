@@ -1,7 +1,5 @@
 """A transformer block: attention and an MLP, forward or with its gradients."""
 
-from dataclasses import dataclass
-
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import key, one_of, positive
 from gpuexp.workloads.base import Shape
@@ -28,7 +26,6 @@ def held_elements(shape: Shape, is_training: bool) -> int:
     return (2 if is_training else 1) * (weight_elements(shape) + activations)
 
 
-@dataclass(kw_only=True)
 class Transformer(BuiltInWorkload):
     mode: str = key(
         "forward, or train for forward and backward", one_of("forward", "train"), default="forward"
