@@ -8,7 +8,7 @@ from typing import Any
 
 from gpuexp.errors import ConfigError
 from gpuexp.results.labels import short_key
-from gpuexp.results.metrics.metric import Metric, unlisted
+from gpuexp.results.metrics.metric import Metric
 from gpuexp.studies.atlas import Entry, read_atlas
 from gpuexp.studies.claim import ATLAS, NAME, Claim
 from gpuexp.studies.sections import require_keys_of_kind
@@ -116,7 +116,7 @@ class Derived:
     @property
     def metric(self) -> Metric:
         # It may suit only some arms, so the study's own tables decide where it shows.
-        return unlisted(self.name, unit=self.unit, title=self.title)
+        return Metric(self.name, unit=self.unit, title=self.title, shown="never")
 
     def value_from(self, settings: Mapping[str, Any], metrics: Mapping[str, float]) -> float:
         def number(factor: float | str) -> float:

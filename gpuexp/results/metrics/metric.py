@@ -18,6 +18,8 @@ _PREFIXED: dict[str, Callable[[float, int], str]] = {
 # A value from 0 to 1, which is written as a percentage.
 SHARE = "share"
 _FORMAT = re.compile(r",?(\.\d{1,2})?[efg%]")
+# The unit that the end of a name stands for. The first that fits counts.
+_UNITS = {"gb_s": "GB/s", "_s": "s", "tflops": "TFLOP/s", "bytes": "B", "_w": "W", "_mhz": "MHz"}
 
 
 @dataclass(frozen=True)
@@ -119,19 +121,19 @@ class Metric:
         return cls(name, **{key: value for key, value in stored.items() if key in known})
 
 
-# A metric that is in the record, results.csv and MLflow, but has no column in printed tables.
-unlisted = partial(Metric, shown="never")
-# The common kinds. Each is unlisted unless `shown` says otherwise.
-duration = partial(unlisted, unit="s", better="lower")
-share = partial(unlisted, unit=SHARE)
-exact = partial(unlisted, exact=True)
+def built_in(name: str, meaning: str, heading: str = "", title: str = "", **more: Any) -> Metric:
+    """Its name gives its unit. Without a heading, it has no column in printed tables."""
+    more.setdefault("unit", next((unit for end, unit in _UNITS.items() if name.endswith(end)), ""))
+    more.setdefault("shown", "always" if heading else "never")
+    return Metric(name, meaning, title=title, heading=heading, **more)
 
 
-def rate(name: str, meaning: str, unit: str, title: str, heading: str = "", **more: Any) -> Metric:
-    """Work per second, or a share of a peak rate. It has the same interval as time_s."""
-    more = {"better": "higher", "interval_from": "time_ci"} | more
-    more["format"] = ".1%" if unit == SHARE else ""
-    return Metric(name, meaning, unit=unit, title=title, heading=heading or unit, **more)
+cost = partial(built_in, better="lower")
+share = partial(built_in, unit=SHARE)
+exact = partial(built_in, exact=True)
+# Work per second, or a share of a peak rate. It has the same interval as time_s.
+rate = partial(built_in, better="higher", interval_from="time_ci")
+share_of_peak = partial(rate, unit=SHARE, format=".1%")
 
 
 def half_width(name: str, of: str, **more: Any) -> Metric:

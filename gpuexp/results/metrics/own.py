@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 from gpuexp.errors import UnsupportedError
-from gpuexp.results.metrics.metric import Metric, half_width, name_of, rate, unlisted
+from gpuexp.results.metrics.metric import Metric, cost, half_width, name_of, rate
 from gpuexp.results.metrics.registry import METRICS, describe
 from gpuexp.results.record import Record
 
@@ -117,18 +117,13 @@ def _add_interval(record: Record, metric: Metric, function: Value, names_read: s
 
 
 def _rate(noun: str) -> Metric:
-    return rate(f"{noun}s_per_s", f"The step's {noun}s over time_s", f"{noun}s/s", "Throughput")
+    unit = f"{noun}s/s"
+    return rate(f"{noun}s_per_s", f"The step's {noun}s over time_s", unit, "Throughput", unit=unit)
 
 
 def _energy(noun: str) -> Metric:
-    return unlisted(
-        f"energy_per_{noun}_j",
-        f"energy_j over the step's {noun}s",
-        unit="J",
-        better="lower",
-        title=f"Energy per {noun}",
-        interval_from="energy_ci",
-    )
+    name, meaning = f"energy_per_{noun}_j", f"energy_j over the step's {noun}s"
+    return cost(name, meaning, title=f"Energy per {noun}", unit="J", interval_from="energy_ci")
 
 
 _NOUNS = ("token", "item")

@@ -5,12 +5,10 @@ from functools import partial
 from typing import Any
 
 from gpuexp.errors import ConfigError
-from gpuexp.results.metrics.metric import SHARE, Metric, half_width
+from gpuexp.results.metrics.metric import SHARE, Metric, built_in, half_width
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_margin
 
-# The unit that the end of a name stands for. The first that fits counts.
-_UNITS = {"gb_s": "GB/s", "_s": "s", "tflops": "TFLOP/s", "bytes": "B", "_w": "W", "_mhz": "MHz"}
 # A metric's title on an axis, and the heading of its column. Tables list those with a heading.
 _LABELS = {
     "time_s": ("Time per step", "time"),
@@ -60,9 +58,7 @@ class _Margin(Metric):
 
 def _metric(name: str, meaning: str, **more: Any) -> Metric:
     title, heading = _LABELS.get(name, ("", ""))
-    more.setdefault("unit", next((unit for end, unit in _UNITS.items() if name.endswith(end)), ""))
-    more.setdefault("shown", "always" if heading else "never")
-    return Metric(name, meaning, title=title, heading=heading, **more)
+    return built_in(name, meaning, heading, title, **more)
 
 
 _cost = partial(_metric, better="lower")

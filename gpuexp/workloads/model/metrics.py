@@ -3,12 +3,12 @@
 They are added to a record like a step's own metrics, so other steps may use these names too.
 """
 
-from gpuexp.results.metrics.metric import SHARE, Metric, duration, exact, rate, share, unlisted
+from gpuexp.results.metrics.metric import Metric, built_in, cost, exact, share, share_of_peak
 from gpuexp.workloads.kernel.metrics import OF_KERNELS
 
 
 def _memory(part: str, meaning: str) -> Metric:
-    return unlisted(f"{part}_bytes", meaning, unit="B", title=part.capitalize(), heading=part)
+    return built_in(f"{part}_bytes", meaning, part, part.capitalize(), shown="never")
 
 
 MEMORY_PARTS = (
@@ -25,44 +25,40 @@ _ALL = (
         "flops, with attention counted over all pairs of tokens, masked or not",
         unit="FLOP",
     ),
-    rate(
+    share_of_peak(
         "unmasked_mfu",
         "mfu by unmasked_flops, as torchtitan and the PaLM paper count it",
-        SHARE,
-        "MFU without the causal discount",
         "unmasked MFU",
+        "MFU without the causal discount",
         better=None,
     ),
-    duration(
+    cost(
         "first_token_s",
         "Under generate, from the prompt to the first token",
-        title="Time to the first token",
-        heading="first token",
-        shown="always",
+        "first token",
+        "Time to the first token",
         interval_from="time_ci",
     ),
-    duration(
+    cost(
         "token_time_s",
         "Under generate, the mean time of each later token",
-        title="Time per later token",
-        heading="later token",
-        shown="always",
+        "later token",
+        "Time per later token",
         interval_from="time_ci",
     ),
     share(
         "quantization_error",
         "The norm of the output's error against the plain model, over the output's norm",
-        title="Error from quantizing",
-        heading="error",
-        shown="always",
+        "error",
+        "Error from quantizing",
         better="lower",
     ),
     *MEMORY_PARTS,
     OF_KERNELS["compile_time_s"],
     exact("graph_breaks", "As torch.compile counts them: once in each function around a break"),
     exact("recompilations", "Graphs that were compiled after the warm-up"),
-    unlisted("loss", "Of the last training step", repeats="mean"),
-    unlisted(
+    built_in("loss", "Of the last training step", repeats="mean"),
+    built_in(
         "early_loss",
         "The loss of the third training step, which is the same under any policy",
         repeats="mean",

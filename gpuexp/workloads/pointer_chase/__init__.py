@@ -1,6 +1,6 @@
 """One thread follows a shuffled chain of pointers, so that each load waits for the one before."""
 
-from gpuexp.results.metrics.metric import Metric, duration
+from gpuexp.results.metrics.metric import cost
 from gpuexp.results.stored import Option
 from gpuexp.support.keys import between, key, must_be
 from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
@@ -8,16 +8,13 @@ from gpuexp.workloads.spec import BuiltInWorkload, Cost, WorkloadSpec
 POINTER_BYTES = 8
 # About that of a GPU's memory.
 _LOAD_S = 3e-7
-LOAD_TIME = duration(
-    "load_time_s", "One dependent load", title="Time per load", heading="per load", shown="always"
-)
-LOAD_CYCLES = Metric(
+LOAD_TIME = cost("load_time_s", "One dependent load", "per load", "Time per load")
+LOAD_CYCLES = cost(
     "load_cycles",
     "One dependent load, by the SM's own cycle counter in the last call",
+    "cycles",
+    "Latency",
     unit="cycles",
-    better="lower",
-    title="Latency",
-    heading="cycles",
     interval_from="time_ci",
 )
 _whole_pointers = must_be("a multiple of 8, above 0", lambda n: n > 0 and n % POINTER_BYTES == 0)
