@@ -28,7 +28,10 @@ def held_elements(shape: Shape, is_training: bool) -> int:
 
 class Transformer(BuiltInWorkload):
     mode: str = key(
-        "forward, or train for forward and backward", one_of("forward", "train"), default="forward"
+        "forward, or train for forward and backward",
+        one_of("forward", "train"),
+        default="forward",
+        role="job",
     )
     compile: bool = key("Run through torch.compile", default=False)
     causal: bool = key("Mask attention to earlier tokens", default=False)

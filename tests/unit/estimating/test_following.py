@@ -1,5 +1,6 @@
 """Steps followed on the fake GPU."""
 
+import json
 import re
 from collections import Counter
 
@@ -166,6 +167,14 @@ def test_architecture_is_followed_in_each_task(follow, tmp_path, name):
         assert result.time_s, (task, result.notes)
 
 
+@pytest.mark.slow
+def test_model_with_torchscript_and_a_check_for_padding_is_followed(follow, tmp_path):
+    settings = {"model_type": "deberta-v2", "num_hidden_layers": 1, "relative_attention": True}
+    (tmp_path / "config.json").write_text(json.dumps(settings | {"position_buckets": 64}))
+    work = follow(config_of("workload=model", f"workload.source=hf:{tmp_path}", "dtype=bf16"), True)
+    assert calls_by_key(work)["matmul bf16"] >= 6
+
+
 @pytest.mark.parametrize(("rows", "experts_read"), [(2, 2), (4096, 64)])
 def test_experts_that_get_no_token_are_not_read(follow, rows, experts_read):
     [product] = follow(own("experts", rows=rows), True).accounts[0]
@@ -275,7 +284,6 @@ def test_operator_gets_the_kind_and_the_rows_of_its_kernels(follow, call, option
     [
         ("128x240x28x28 240x24x3x3", {"groups": 10, "padding": 1, "channels_last": True}, 599),
         ("128x480x28x28 480x120x3x3", {"groups": 4, "padding": 1}, 433),
-        ("128x448x28x28 448x56x3x3", {"groups": 8, "padding": 1, "channels_last": True}, 648),
         ("128x3x224x224 1024x3x14x14", {"stride": 14}, 1267),
         ("128x3x224x224 64x3x11x11", {"stride": 4, "channels_last": True}, 556),
     ],

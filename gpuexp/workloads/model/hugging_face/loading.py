@@ -60,6 +60,8 @@ def from_hub(name: str, keys: Model, context: Context) -> LoadedModel:
         model = meta_model
     # transformers falls back on this too, but with a warning that breaks torch.compile's graph.
     model.loss_type = getattr(model, "loss_type", None) or "ForCausalLM"
+    # Sequences have no padding. Older models would look for some, which waits for the GPU.
+    model.base_model.warn_if_padding_and_no_attention_mask = lambda *_: None
     loaded = inputs.attach_to(model)
     if not fits_whole:
         loaded.materialize = partial(_materialize, model, context.device)
