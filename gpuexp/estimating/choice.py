@@ -7,7 +7,10 @@ from contextlib import suppress
 from gpuexp.analysis.points import grouped
 from gpuexp.errors import ConfigError
 from gpuexp.estimating.estimates import Estimate
+from gpuexp.results.stored import Option
+from gpuexp.support.keys import keys_with
 from gpuexp.support.units import parse_quantity
+from gpuexp.workloads.lookup import subjects_of, workload_of
 
 # What a target may bound, with its unit.
 _TARGETS = {"time_s": "s", "peak_memory_bytes": "B", "dollars_per_million": ""}
@@ -38,21 +41,30 @@ def _positive(text: str, unit: str) -> float | None:
 
 
 def choose(
-    estimates: Sequence[Estimate], prices: Mapping[str, float], targets: Mapping[str, float]
+    jobs: Sequence[tuple[str, Estimate]], prices: Mapping[str, float], targets: Mapping[str, float]
 ) -> list[list[Estimate]]:
     """Adds costs, and ranks: what meets the targets comes first, by cost or else by rate.
 
-    Points compete only if all count tokens, or all items. Otherwise each has a ranking of its own.
+    The points of one job compete, if all count tokens, or all items. Any other is ranked alone.
     """
-    for one in estimates:
+    for _, one in jobs:
         if one.time_s and one.on in prices:
             one.dollars_per_million = prices[one.on] * one.cards / 3600 / one.rate * 1e6
         met = [getattr(one, name) and getattr(one, name) <= most for name, most in targets.items()]
         met += [one.fits is not False, one.time_s and True]
         one.meets_targets = False if False in met else None if None in met else True
-    compete = {one.unit for one in estimates if one.time_s} in ({"tokens"}, {"items"})
-    groups = grouped((compete or one.point, one) for one in estimates).values()
+    compete = {
+        job: {one.unit for one in own if one.time_s} in ({"tokens"}, {"items"})
+        for job, own in grouped(jobs).items()
+    }
+    groups = grouped((job if compete[job] else one.point, one) for job, one in jobs).values()
     return [sorted(group, key=_rank) for group in groups]
+
+
+def job_of(option: Option) -> str:
+    """What a workload does, whatever its sizes: a cheap prefill is no answer for decoding."""
+    tasks = [option.get(key) for key in keys_with(workload_of(option), "role", "job")]
+    return repr((option["name"], subjects_of(option), tasks))
 
 
 def _rank(one: Estimate) -> tuple[float, ...]:

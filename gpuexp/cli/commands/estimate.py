@@ -13,7 +13,7 @@ from gpuexp.cli.streams import print_error
 from gpuexp.errors import ConfigError
 from gpuexp.estimating.card_model import CardModel
 from gpuexp.estimating.cards import card_models, model_named
-from gpuexp.estimating.choice import choose, read_price, read_target
+from gpuexp.estimating.choice import choose, job_of, read_price, read_target
 from gpuexp.estimating.estimates import Estimate, estimate_point
 from gpuexp.estimating.following import follower
 from gpuexp.estimating.from_run import scale_point
@@ -47,10 +47,11 @@ def main(parser: Parser) -> int:
         for typed in [*options.on, *prices] or ["all"]
         for model in (known if typed.lower() == "all" else [model_named(typed, known)])
     }
-    estimates = _estimates(options, [*models.values()], known)
+    jobs = _estimates(options, [*models.values()], known)
+    estimates = [one for _, one in jobs]
     if not any(one.low_s for one in estimates) and not options.json:
         raise ConfigError(f"Nothing can be estimated. {estimates[0].on}: {estimates[0].notes[-1]}")
-    rankings = choose(estimates, prices, targets)
+    rankings = choose(jobs, prices, targets)
     if options.json:
         choices = [asdict(ranking[0]) for ranking in rankings if ranking[0].meets_targets]
         print(json.dumps({"choices": choices, "points": [*map(asdict, estimates)]}, indent=2))
@@ -65,18 +66,21 @@ def main(parser: Parser) -> int:
 
 def _estimates(
     options: argparse.Namespace, models: Sequence[CardModel], known: Sequence[CardModel]
-) -> list[Estimate]:
+) -> list[tuple[str, Estimate]]:
     first, *others = words = options.what
     if not others and ("=" not in first or folder_path(first).is_dir()):
-        points = open_sweep(folder_path(first)).pooled
-        return [scale_point(point, model, known) for point in points for model in models]
+        return [
+            (job_of(point.planned["workload"]), scale_point(point, model, known))
+            for point in open_sweep(folder_path(first)).pooled
+            for model in models
+        ]
     for word in (word for word in words if "=" not in word and not word.startswith("~")):
         raise ConfigError(f"'{word}' is not KEY=VALUE. Give one sweep, or only overrides.")
     plan = build_plan(words, options.config_dir, options.multirun)
     print_error(*plan.notices)
     with follower(plan.import_folders) as follow:
         return [
-            estimate
+            (job_of(point.config["workload"]), estimate)
             for point in plan.points
             if point.repeat == 0
             for estimate in estimate_point(redact(point.label), point.config, models, follow)

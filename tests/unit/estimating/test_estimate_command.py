@@ -27,7 +27,8 @@ def test_cheapest_that_fits_and_meets_the_target_leads():
     slow, big = decoding("a", 100, 0.1), decoding("a", 50, 0.02, fits=False)
     close, dear = decoding("a", 10, 0.024), decoding("b", 10, 0.01)
     unknown, targets = Estimate("b=10", "c"), {"time_s": 0.025}
-    [ranking] = choose([unknown, slow, big, dear, close], {"a": 3.6, "b": 36}, targets)
+    jobs = [("decode", one) for one in (unknown, slow, big, dear, close)]
+    [ranking] = choose(jobs, {"a": 3.6, "b": 36}, targets)
     assert ranking == [close, dear, slow, unknown, big]
     assert [one.meets_targets for one in ranking] == [True, True, False, None, False]
     assert (close.dollars_per_million, dear.dollars_per_million) == pytest.approx((2.4, 10))
@@ -38,8 +39,18 @@ def test_cards_that_wait_for_the_host_tie():
     rows = [decoding(on, 1, 0.02) for on in ("slow", "fast")]
     for row, gpu_s in zip(rows, (0.015, 0.005), strict=True):
         row.bound, row.kinds_s = "host", {"matmul": gpu_s}
-    lead, *_ = answer_blocks(choose(rows, {}, {}), {})
+    lead, *_ = answer_blocks(choose([("decode", row) for row in rows], {}, {}), {})
     assert "2 are equally fast, from fast down to slow" in str(lead)
+
+
+def test_each_task_gets_its_own_choice_among_its_sizes(capsys):
+    model = "workload=model", "workload.source=hf:gpt2", "workload.config.n_layer=1", "dtype=bf16"
+    sweep = "workload.task=prefill,decode", "shape.batch=1,8", "-m"
+    _, out, _ = command(capsys, "estimate", *model, *sweep, "--price", "L40S=2", "--json")
+    assert [row["point"] for row in json.loads(out)["choices"]] == [
+        "workload.task=prefill shape.batch=8",
+        "workload.task=decode shape.batch=8",
+    ]
 
 
 def test_json_has_a_row_for_each_point_and_card_in_the_order_given(capsys):
