@@ -25,7 +25,7 @@ softmax_backward: {like: elementwise, bandwidth_share: 0.7}
 layer_norm: {like: elementwise, bandwidth_share: 0.85, per_sm_cycle: 6.5, fixed: {latency_us: 3, depth: 2000}}
 layer_norm_backward: {like: elementwise, per_sm_cycle: 7.5, fixed: {latency_us: 2, depth: 1300}}
 layer_norm_weights: {like: elementwise, bandwidth_share: 0.8, per_sm_cycle: 12, fixed: {latency_us: 2, least_rows: 90}}
-batch_norm_inference: {like: elementwise, bandwidth_share: 0.85, per_sm_cycle: 3.5, fixed: {latency_us: 5, least_rows: 0.8}}
+batch_norm_inference: {like: elementwise, per_sm_cycle: 3.5, fixed: {latency_us: 5, least_rows: 0.8}}
 batch_norm_inference_cudnn: {like: batch_norm_inference, per_sm_cycle: 2, fixed: {least_rows: 0}}
 batch_norm: {like: elementwise, bandwidth_share: 0.65, per_sm_cycle: 2.5, fixed: {latency_us: 5}}
 batch_norm_backward: {like: elementwise, bandwidth_share: 0.6, per_sm_cycle: 2.5, fixed: {latency_us: 5}}
@@ -43,7 +43,7 @@ interpolation_nchw: {like: elementwise, per_sm_cycle: 1.1, fixed: {least_rows: 5
 pooling: {like: elementwise, per_sm_cycle: 1}
 pooling_backward: {like: elementwise, per_sm_cycle: 0.3}
 # Its elements are multiply-adds, and its rows are windows.
-depthwise: {like: elementwise, bandwidth_share: 0.9, per_sm_cycle: 23, fixed: {latency_us: 3, depth: 0.3}, is_assumed: true}
+depthwise: {like: elementwise, per_sm_cycle: 23, fixed: {latency_us: 3, depth: 0.3}, is_assumed: true}
 depthwise_backward: {like: depthwise, share: 0.7, is_assumed: true}
 depthwise_backward_strided: {like: depthwise, per_sm_cycle: 4, is_assumed: true}
 depthwise_nchw_cudnn: {like: depthwise, per_sm_cycle: 12, is_assumed: true}
@@ -60,7 +60,8 @@ batched_matmul: {like: matmul}
 half_aligned_matmul: {like: matmul, share: 0.75, per_sm_cycle: 1150}
 unaligned_matmul: {like: matmul, share: 0.4, per_sm_cycle: 500}
 convolution: {like: matmul, share: 0.85, fixed: {latency_us: 5}, is_assumed: true}
-padded_convolution: {like: convolution, per_sm_cycle: 1750, is_assumed: true}
+# Its work includes the padding. Where tensor cores are slow, cuDNN has a quicker kernel without it.
+padded_convolution: {like: convolution, share: 2, per_sm_cycle: 1750, is_assumed: true}
 # What cuDNN does around a convolution whose channels are not last.
 transposition: {like: elementwise, per_sm_cycle: 2.5, is_assumed: true}
 # And around one whose channels are last, in groups whose width is no power of two.

@@ -22,8 +22,8 @@
     layer_norm: {rate: 2.16, gb_s: 2720.0, latency_us: 3.1, depth: 2740.0}
     layer_norm_backward: {rate: 3.75, gb_s: 3010.0, latency_us: 2.11, depth: 2510.0}
     layer_norm_weights: {rate: 2.5, gb_s: 2480.0, latency_us: 1.74, least_rows: 76.9}
-    batch_norm_inference: {rate: 0.92, gb_s: 2590.0, latency_us: 6.1, least_rows: 0.8}
-    batch_norm_inference_cudnn: {rate: 0.526, gb_s: 2600.0, latency_us: 11.2}
+    batch_norm_inference: {rate: 0.854, gb_s: 2700.0, latency_us: 6.1, least_rows: 0.8}
+    batch_norm_inference_cudnn: {rate: 0.516, gb_s: 2680.0, latency_us: 11.2}
     batch_norm: {rate: 0.631, gb_s: 1870.0, latency_us: 4.87}
     batch_norm_backward: {rate: 0.635, gb_s: 1540.0, latency_us: 2.01}
     batch_norm_inference_nchw: {rate: 2.26, gb_s: 1610.0, latency_us: 5.0, depth: 1240.0}
@@ -56,8 +56,8 @@
     convolution bf16: {rate: 888.0, gb_s: 2920.0, latency_us: 4.9, depth: 170.0, small_tiles: 0.435, throttle: 0.226}
     convolution fp16: {rate: 867.0, gb_s: 3100.0, latency_us: 3.65, depth: 202.0, small_tiles: 0.383, throttle: 0.226}
     convolution tf32: {rate: 445.0, gb_s: 3310.0, latency_us: 7.53, depth: 29.3, small_tiles: 1.09, throttle: 0.114}
-    padded_convolution bf16: {rate: 454.0, gb_s: 2040.0, latency_us: 10.7, depth: 28.9, small_tiles: 0.0449, throttle: 0.06}
-    padded_convolution fp16: {rate: 684.0, gb_s: 2650.0, latency_us: 6.48, depth: 21.5, small_tiles: 0.0241, throttle: 0.06}
+    padded_convolution bf16: {rate: 452.0, gb_s: 2050.0, latency_us: 10.7, depth: 29.7, small_tiles: 0.0449, throttle: 0.015}
+    padded_convolution fp16: {rate: 681.0, gb_s: 2660.0, latency_us: 6.51, depth: 21.9, small_tiles: 0.0241, throttle: 0.015}
     transposition: {rate: 0.663, gb_s: 3350.0, latency_us: 1.37}
     attention fp16: {rate: 687.0, gb_s: 3150.0, latency_us: 5.02, depth: 218.0, small_tiles: 0.299, throttle: 0.147}
     flash_attention fp16: {rate: 373.0, gb_s: 3130.0, latency_us: 5.15, depth: 135.0, small_tiles: 0.158, throttle: 0.0405}

@@ -22,8 +22,8 @@
     layer_norm: {rate: 1.74, gb_s: 3130.0, latency_us: 2.94, depth: 2220.0}
     layer_norm_backward: {rate: 2.02, gb_s: 4800.0, latency_us: 1.98, depth: 1380.0}
     layer_norm_weights: {rate: 0.929, gb_s: 3740.0, latency_us: 1.58, least_rows: 31.8}
-    batch_norm_inference: {rate: 0.944, gb_s: 3300.0, latency_us: 5.55, least_rows: 0.849}
-    batch_norm_inference_cudnn: {rate: 0.529, gb_s: 3310.0, latency_us: 14.0}
+    batch_norm_inference: {rate: 0.941, gb_s: 3310.0, latency_us: 5.55, least_rows: 0.846}
+    batch_norm_inference_cudnn: {rate: 0.528, gb_s: 3320.0, latency_us: 14.0}
     batch_norm: {rate: 0.602, gb_s: 2610.0, latency_us: 5.36}
     batch_norm_backward: {rate: 0.608, gb_s: 2010.0, latency_us: 2.68}
     batch_norm_inference_nchw: {rate: 2.37, gb_s: 1740.0, latency_us: 4.47, depth: 1310.0}
@@ -60,8 +60,8 @@
     convolution bf16: {rate: 888.0, gb_s: 4120.0, latency_us: 5.04, depth: 119.0, small_tiles: 0.465, throttle: 0.275}
     convolution fp16: {rate: 905.0, gb_s: 4800.0, latency_us: 6.88, depth: 205.0, small_tiles: 0.329, throttle: 0.275}
     convolution tf32: {rate: 433.0, gb_s: 4800.0, latency_us: 3.91, depth: 61.4, small_tiles: 0.618, throttle: 0.17}
-    padded_convolution bf16: {rate: 518.0, gb_s: 2880.0, latency_us: 10.4, depth: 28.1, small_tiles: 0.158, throttle: 0.073}
-    padded_convolution fp16: {rate: 829.0, gb_s: 2660.0, latency_us: 8.38, depth: 22.7, small_tiles: 0.0502, throttle: 0.073}
+    padded_convolution bf16: {rate: 516.0, gb_s: 2880.0, latency_us: 10.4, depth: 34.2, small_tiles: 0.159, throttle: 0.0182}
+    padded_convolution fp16: {rate: 828.0, gb_s: 2660.0, latency_us: 8.38, depth: 26.1, small_tiles: 0.0501, throttle: 0.0182}
     transposition: {rate: 0.617, gb_s: 4800.0, latency_us: 1.21}
     regrouping: {rate: 0.125, gb_s: 4280.0, latency_us: 1.3}
     attention fp16: {rate: 683.0, gb_s: 4750.0, latency_us: 5.29, depth: 259.0, small_tiles: 0.253, throttle: 0.134}
