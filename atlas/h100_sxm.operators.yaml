@@ -1,4 +1,4 @@
-# Written by gpuexp atlas.
+# Written by gpuexp atlas. The arm other_images ran on a second H100.
 - card: H100 80GB HBM3
   sms: 132
   source: experiment=calibration on 2027-01-04
@@ -22,24 +22,28 @@
     layer_norm: {rate: 2.16, gb_s: 2720.0, latency_us: 3.1, depth: 2740.0}
     layer_norm_backward: {rate: 3.75, gb_s: 3010.0, latency_us: 2.11, depth: 2510.0}
     layer_norm_weights: {rate: 2.5, gb_s: 2480.0, latency_us: 1.74, least_rows: 76.9}
-    batch_norm_inference: {rate: 0.854, gb_s: 2700.0, latency_us: 6.1, least_rows: 0.8}
-    batch_norm_inference_cudnn: {rate: 0.516, gb_s: 2680.0, latency_us: 11.2}
+    batch_norm_inference: {rate: 0.828, gb_s: 2750.0, latency_us: 6.1, least_rows: 0.784}
+    batch_norm_inference_cudnn: {rate: 0.512, gb_s: 2720.0, latency_us: 11.2}
     batch_norm: {rate: 0.631, gb_s: 1870.0, latency_us: 4.87}
     batch_norm_backward: {rate: 0.635, gb_s: 1540.0, latency_us: 2.01}
     batch_norm_inference_nchw: {rate: 2.26, gb_s: 1610.0, latency_us: 5.0, depth: 1240.0}
     batch_norm_nchw: {rate: 1.84, gb_s: 1970.0, latency_us: 0.72, least_rows: 9.96}
-    batch_norm_bf16: {rate: 0.237, gb_s: 1810.0, latency_us: 7.57, least_rows: 0.55}
-    batch_norm_bf16_nchw: {rate: 0.185, gb_s: 1830.0, latency_us: 6.22, least_rows: 1.64}
+    batch_norm_bf16: {rate: 0.247, gb_s: 1840.0, latency_us: 7.76, least_rows: 0.561}
+    batch_norm_bf16_nchw: {rate: 0.184, gb_s: 1860.0, latency_us: 6.22, least_rows: 1.64}
     batch_norm_backward_nchw: {rate: 1.68, gb_s: 2230.0, latency_us: 0.36, least_rows: 17.5}
-    batch_norm_backward_bf16: {rate: 0.401, gb_s: 1610.0, latency_us: 4.04, least_rows: 0.55}
+    batch_norm_backward_bf16: {rate: 0.398, gb_s: 1750.0, latency_us: 4.36, least_rows: 0.591}
     batch_norm_backward_bf16_nchw: {rate: 0.736, gb_s: 933.0, latency_us: 0.36, least_rows: 10.6}
+    group_norm: {rate: 0.218, gb_s: 2110.0, latency_us: 2.71, least_rows: 1.62}
+    group_norm_backward: {rate: 0.12, gb_s: 3350.0, latency_us: 4.48, depth: 25.4}
+    interpolation: {rate: 0.109, gb_s: 3040.0, latency_us: 1.65}
+    interpolation_nchw: {rate: 0.288, gb_s: 2330.0, latency_us: 1.64, least_rows: 544.0}
     pooling: {rate: 0.265, gb_s: 3350.0, latency_us: 1.5}
     pooling_backward: {rate: 0.0872, gb_s: 3350.0, latency_us: 4.32}
-    depthwise: {rate: 6.21, gb_s: 2760.0, latency_us: 2.61, depth: 0.14}
-    depthwise_backward: {rate: 4.39, gb_s: 2310.0, latency_us: 4.0, depth: 0.149}
-    depthwise_backward_strided: {rate: 0.85, gb_s: 2760.0, latency_us: 2.61, depth: 0.14}
-    depthwise_nchw_cudnn: {rate: 3.12, gb_s: 2760.0, latency_us: 2.05, depth: 0.14}
-    depthwise_backward_nchw_cudnn: {rate: 2.07, gb_s: 2740.0, latency_us: 2.79, depth: 0.14}
+    depthwise: {rate: 6.08, gb_s: 2800.0, latency_us: 2.61, depth: 0.134}
+    depthwise_backward: {rate: 4.31, gb_s: 2390.0, latency_us: 4.0, depth: 0.134}
+    depthwise_backward_strided: {rate: 0.85, gb_s: 2800.0, latency_us: 2.61, depth: 0.134}
+    depthwise_nchw_cudnn: {rate: 3.11, gb_s: 2790.0, latency_us: 2.05, depth: 0.134}
+    depthwise_backward_nchw_cudnn: {rate: 2.07, gb_s: 2770.0, latency_us: 2.79, depth: 0.134}
     depthwise_nchw: {rate: 1.61, gb_s: 2350.0, latency_us: 2.49, depth: 6.27}
     depthwise_backward_nchw: {rate: 0.892, gb_s: 344.0, latency_us: 3.06, depth: 0.569}
     matmul bf16: {rate: 877.0, gb_s: 2770.0, latency_us: 4.73, depth: 37.5, small_tiles: 0.0145, throttle: 0.226}
@@ -56,9 +60,10 @@
     convolution bf16: {rate: 888.0, gb_s: 2920.0, latency_us: 4.9, depth: 170.0, small_tiles: 0.435, throttle: 0.226}
     convolution fp16: {rate: 867.0, gb_s: 3100.0, latency_us: 3.65, depth: 202.0, small_tiles: 0.383, throttle: 0.226}
     convolution tf32: {rate: 445.0, gb_s: 3310.0, latency_us: 7.53, depth: 29.3, small_tiles: 1.09, throttle: 0.114}
-    padded_convolution bf16: {rate: 452.0, gb_s: 2050.0, latency_us: 10.7, depth: 29.7, small_tiles: 0.0449, throttle: 0.015}
-    padded_convolution fp16: {rate: 681.0, gb_s: 2660.0, latency_us: 6.51, depth: 21.9, small_tiles: 0.0241, throttle: 0.015}
-    transposition: {rate: 0.663, gb_s: 3350.0, latency_us: 1.37}
+    padded_convolution bf16: {rate: 471.0, gb_s: 2040.0, latency_us: 10.9, depth: 30.9, small_tiles: 0.094, throttle: 0.015}
+    padded_convolution fp16: {rate: 702.0, gb_s: 2650.0, latency_us: 6.52, depth: 23.6, small_tiles: 0.0331, throttle: 0.015}
+    transposition: {rate: 0.665, gb_s: 3350.0, latency_us: 1.37}
+    regrouping: {rate: 0.125, gb_s: 3040.0, latency_us: 1.68}
     attention fp16: {rate: 687.0, gb_s: 3150.0, latency_us: 5.02, depth: 218.0, small_tiles: 0.299, throttle: 0.147}
     flash_attention fp16: {rate: 373.0, gb_s: 3130.0, latency_us: 5.15, depth: 135.0, small_tiles: 0.158, throttle: 0.0405}
     efficient_attention fp16: {rate: 181.0, gb_s: 3150.0, latency_us: 5.15, depth: 98.3, small_tiles: 0.279, throttle: 0.0207}
