@@ -89,6 +89,10 @@ def _streaming(call: Call, one: Operator, tensors: list[torch.Tensor]) -> Iterat
     elif one.kind == "interpolation" and (call.output.is_contiguous() or call.output.size(1) < 16):
         planes = call.output.shape[:2].numel()  # a thread takes one pixel of each
         yield one._replace(kind="interpolation_nchw", row=planes)
+    elif one.kind.startswith("pooling") and (sides := call.first_of("kernel_size")):
+        # Its rates are for windows of 3×3 at a stride of 2. Others overlap more.
+        windows = (call.output if one.kind == "pooling" else call["grad_output"]).numel()
+        yield one._replace(work=max(one.work, windows * (sides[0] * 2 / 3) ** 2))
     elif call.name == "roll":
         yield from [one] * len(call["shifts"])
     elif one.kind == "concatenation":
@@ -287,8 +291,9 @@ def _depthwise_kind(call: Call, window: int, is_nchw: bool, is_backward: bool) -
     if is_nchw:
         is_cudnns = not is_strided and window <= 25 and call["input"].dtype == torch.float16
         return "depthwise" + "_backward" * is_backward + "_nchw" + "_cudnn" * is_cudnns
-    # cuDNN's backward pass is several times as slow for a strided window larger than 3×3.
-    return "depthwise" + is_backward * ("_backward" + "_strided" * (is_strided and window > 9))
+    # In bf16, cuDNN's backward pass is several times as slow for a strided window larger than 3×3.
+    is_slow = is_strided and window > 9 and call["input"].dtype == torch.bfloat16
+    return "depthwise" + is_backward * ("_backward" + "_strided" * is_slow)
 
 
 def _attention(call: Call) -> Iterator[Operator]:

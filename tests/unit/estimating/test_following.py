@@ -303,3 +303,15 @@ def test_convolution_needs_a_workspace_unless_its_channels_are_last(follow, is_l
     named = f"workload.factory={FACTORY}", f"workload.args.channels_last={is_last}"
     work = follow(config_of("workload=custom", "dtype=bf16", *named, *call), True)
     assert work.peak_memory_bytes == pytest.approx((64 if is_last else 128) * MIB, rel=0.01)
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_pooling_costs_by_its_windows(follow, backward):
+    def work(stride):
+        call = "workload.args.call='avg_pool2d 8x64x64x64'", "workload.args.kernel_size=3"
+        given = f"workload.args.stride={stride}", f"workload.args.backward={backward}"
+        named = "workload=custom", f"workload.factory={FACTORY}", "workload.args.padding=1"
+        [pooling] = follow(config_of(*named, *call, *given), True).accounts[0]
+        return pooling.work
+
+    assert work(1) == 4 * work(2)
