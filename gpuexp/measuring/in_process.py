@@ -79,7 +79,7 @@ def measure_callable(
     config, record.point = record.config, _name(call)
     config["workload"] = {"name": "custom", BASE_KEY: "workload/custom", "factory": None}
     config["workload"] |= {"flops": flops, "bytes": size_bytes}
-    config["inputs"], config["tracking"] = {"name": None}, {"name": "none"}
+    config["inputs"] = {"name": None}
     if "dtype" not in keys:
         config["dtype"] = {"name": None}
     # The caller's flags are part of the step, so only those that were asked for change.
@@ -90,7 +90,8 @@ def measure_callable(
             config["precision"][flag] = value
 
     def build(device: torch.device) -> Step:
-        return as_step(call, device, config["dtype"]["name"], flops, size_bytes, prepare)
+        dtype_name = config["dtype"]["name"]
+        return as_step(call, device, dtype_name, flops=flops, bytes=size_bytes, prepare=prepare)
 
     def call_once() -> None:
         if before := prepare or getattr(call, "prepare", None):
@@ -109,6 +110,7 @@ def _plan_here(
     if len(plan.points) > 1:
         raise ConfigError(f"{caller} measures one point. Use gpuexp.run for a sweep.")
     record = new_record(plan.points[0], host_environment())
+    record.config["tracking"] = {"name": "none"}
     placement = record.config["placement"]
     instead = f"Use gpuexp.run with workload={workload}."
     if placement.get("sms"):
@@ -190,7 +192,6 @@ def compare_callables(
     record, folders = _plan_here([*_STAND_INS, *overrides], config_dirs, "gpuexp.versus", "kernel")
     config, record.point = record.config, _name(candidate)
     config["workload"] |= {"problem": _name(reference), "candidate": record.point}
-    config["tracking"] = {"name": "none"}
     workload: Kernel = build_component(config["workload"])
     known = keywords_of(make_inputs, skip=2)
     for name in workload.sizes:

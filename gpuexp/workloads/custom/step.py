@@ -34,8 +34,8 @@ def build(keys: Custom, context: Context) -> Step:
             f"{keys.factory} returned {type(made).__name__}. "
             "It must return the step: a callable without arguments."
         )
-    step = as_step(made, context.device, context.dtype_name, keys.flops, keys.bytes)
-    tolerance = step.tolerance if keys.tolerance is None else keys.tolerance
+    declared = {"flops": keys.flops, "bytes": keys.bytes, "tolerance": keys.tolerance}
+    step = as_step(made, context.device, context.dtype_name, **declared)
     if keys.tolerance is not None and step.check is None:
         raise ValueError(
             f"workload.tolerance needs a check, and the step of {keys.factory} has none. "
@@ -46,7 +46,6 @@ def build(keys: Custom, context: Context) -> Step:
     return replace(
         step,
         resolved=resolved | step.resolved,
-        tolerance=tolerance,
         items=step.items or (None if step.tokens else batch),
         unused_sizes=unused,
     )
@@ -95,21 +94,11 @@ def sizes_for(parameters: set[str], context: Context) -> tuple[dict[str, Any], S
 
 
 def as_step(
-    call: Callable[[], object],
-    device: torch.device,
-    dtype_name: str | None,
-    flops: float | None,
-    size_bytes: float | None,
-    prepare: Callable[[], object] | None = None,
+    call: Callable[[], object], device: torch.device, dtype_name: str | None, **declared: Any
 ) -> Step:
-    """A user's callable or Step. What is declared here wins over what the Step declares."""
+    """A user's callable or Step. A field that is `declared` as other than None wins over its own."""
     step = call if isinstance(call, Step) else Step(call)
-    step = replace(
-        step,
-        flops=step.flops if flops is None else flops,
-        bytes=step.bytes if size_bytes is None else size_bytes,
-        prepare=prepare or step.prepare,
-    )
+    step = replace(step, **{name: value for name, value in declared.items() if value is not None})
     observe = step.observe or partial(_observe, step, device, dtype_name)
     return replace(step, observe=observe)
 
