@@ -8,7 +8,6 @@ from statistics import median
 import torch
 
 from gpuexp.errors import TimerRefusedError
-from gpuexp.referee.loading.problems import Implementation
 from gpuexp.referee.referee import Referee
 from gpuexp.timers.activity import Bracket
 from gpuexp.timers.base import Sampling, Task
@@ -32,10 +31,10 @@ class KernelProfile:
 def profile_kernels(referee: Referee, call_s: float) -> KernelProfile:
     if referee.caller.device.type != "cuda":
         return KernelProfile(_borrowed_operators(referee))
-    extra_bytes = _extra_memory_bytes(referee)
+    extra_bytes = _extra_memory_bytes(referee.untimed_calls(referee.candidate))
     with suppress(TimerRefusedError):
         samples = min(max(1, int(_LOAD_S / call_s)), _MAX_SAMPLES)
-        reference_trace = _trace(referee, referee.reference, samples)
+        reference_trace = trace_samples(referee.untimed_calls(referee.reference), Sampling(samples))
         borrowed = _borrowed_kernels(referee, reference_trace[0])
         busy_s = median(bracket.busy_s for bracket in reference_trace)
         return KernelProfile(borrowed, busy_s, len(reference_trace[0].work), extra_bytes)
@@ -50,27 +49,21 @@ def _borrowed_operators(referee: Referee) -> list[str]:
     return names[:_MAX_NAMES] if set(names) <= set(referee.reference_operators.names) else []
 
 
-def _trace(referee: Referee, impl: Implementation, samples: int) -> list[Bracket]:
-    prepare, run = referee.untimed_calls(impl)
-    task = Task(run, referee.caller.device, referee.caller.synchronize, prepare)
-    return trace_samples(task, Sampling(samples))
-
-
 def _borrowed_kernels(referee: Referee, reference_trace: Bracket) -> list[str]:
     if referee.candidate_is_reference:
         return []
     known, times_ns = {work.name for work in reference_trace.work}, Counter[str]()
-    for work in _trace(referee, referee.candidate, 1)[0].work:
+    for work in trace_samples(referee.untimed_calls(referee.candidate), Sampling(1))[0].work:
         times_ns[work.name] += work.end_ns - work.start_ns
     names = [name for name, _ in times_ns.most_common() if name in known]
     is_all = sum(times_ns[name] for name in names) >= _BORROWED_SHARE * times_ns.total()
     return names[:_MAX_NAMES] if is_all else []
 
 
-def _extra_memory_bytes(referee: Referee) -> int:
-    (prepare, run), device = referee.untimed_calls(referee.candidate), referee.caller.device
-    prepare()
-    torch.cuda.reset_peak_memory_stats(device)
-    before = torch.cuda.memory_allocated(device)
-    run()
-    return int(torch.cuda.max_memory_allocated(device) - before)
+def _extra_memory_bytes(task: Task) -> int:
+    assert task.prepare
+    task.prepare()
+    torch.cuda.reset_peak_memory_stats(task.device)
+    before = torch.cuda.memory_allocated(task.device)
+    task.run()
+    return int(torch.cuda.max_memory_allocated(task.device) - before)

@@ -26,6 +26,7 @@ from gpuexp.referee.loading.problems import Implementation, Problem
 from gpuexp.referee.loading.source import blamed_on
 from gpuexp.referee.operator_recorder import OperatorRecorder
 from gpuexp.referee.trials import Trials
+from gpuexp.timers.base import Task
 
 # On a GPU these operators assert their inputs' range, and a failed assertion ends the process.
 _ASSERTING = {"binary_cross_entropy", "multinomial", "bernoulli", "poisson", "_assert_async"}
@@ -146,10 +147,8 @@ class Referee:
         ]
         return call, caller.used_random_numbers(draw)
 
-    def untimed_calls(
-        self, impl: Implementation
-    ) -> tuple[Callable[[], None], Callable[[], object]]:
-        """A step's `prepare` and `run`, for calls that are not sampled. They get fresh inputs."""
+    def untimed_calls(self, impl: Implementation) -> Task:
+        """For calls that are not sampled. Its `prepare` gives each fresh inputs."""
         caller, bound = self.caller, list[Callable[[], object]]()
 
         def prepare() -> None:
@@ -160,7 +159,7 @@ class Referee:
             with caller.grad_mode(), blamed_on(impl.label, "after its checks", impl.path):
                 return bound[0]()
 
-        return prepare, run
+        return Task(run, caller.device, caller.synchronize, prepare)
 
     def _set_up_candidate(self, loaded: Implementation, functions: FunctionGuard) -> Implementation:
         self.caller.restore_settings(loaded.label)

@@ -71,8 +71,8 @@ class PairedDriver(Driver):
             for name, timer in self.timers.candidates.items()
         }
         self.timers.candidates.update(self._paired)
-        prepare, run = self._referee.untimed_calls(self._referee.candidate)
-        step = Step(run, built.keys.flops, built.keys.bytes, prepare, self._error, self._observe)
+        task, keys = self._referee.untimed_calls(self._referee.candidate), built.keys
+        step = Step(task.run, keys.flops, keys.bytes, task.prepare, self._error, self._observe)
         step = replace(step, resolved=built.resolved, report=built.report)
         return replace(step, tolerance=math.inf)  # already checked
 
@@ -117,11 +117,11 @@ class PairedDriver(Driver):
             )
         self._interleaver.require_no_tampering()
         self._profile = profile_kernels(referee, median(s for _, s in self._timer.calls_s))
-        prepare, run = referee.untimed_calls(referee.reference)
+        task = referee.untimed_calls(referee.reference)
         dtypes, dtype_name = referee.input_dtypes, self._context.dtype_name
         if len(dtypes) == 1 and self._context.dtype not in dtypes:  # make_inputs ignores dtype=
             dtype_name = precision_of(*dtypes).name
-        seen = observe_arithmetic(Step(run, prepare=prepare), referee.caller.device, dtype_name)
+        seen = observe_arithmetic(Step(task.run, prepare=task.prepare), task.device, dtype_name)
         self._unfused_bytes = seen.unfused_bytes or 0.0
         # Each call has fresh inputs, so no state can have overflowed.
         return replace(seen, unfused_bytes=None, non_finite=None)
