@@ -1,6 +1,6 @@
 """Accepts results that differ from the reference's only in how ties were broken."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,21 +49,12 @@ def selection_of(name: str, func: Any, args: Any, kwargs: Any, result: Any) -> S
 
 
 def differs_by_ties(
-    got: torch.Tensor,
-    expected: torch.Tensor,
-    selections: Sequence[Selection],
-    tolerance_for: Callable[[torch.Tensor], float],
+    got: torch.Tensor, expected: torch.Tensor, selection: Selection, tolerance: float
 ) -> bool:
-    """`tolerance_for` gives the relative difference within which an operand's values are tied."""
-    return any(
-        _selects_equal_values(got, selection, tolerance_for(selection.operand))
-        for selection in selections
-        if selection.indices.device == expected.device
-        and torch.equal(selection.indices.flatten(), expected.flatten().long())
-    )
-
-
-def _selects_equal_values(got: torch.Tensor, selection: Selection, tolerance: float) -> bool:
+    """`tolerance` is the relative difference within which the operand's values are tied."""
+    selected = selection.indices.flatten()
+    if selected.device != expected.device or not selected.equal(expected.flatten().long()):
+        return False
     operand, dim = selection.operand.detach(), selection.dim
     got = got.long().reshape(selection.indices.shape)
     if got.min() < 0 or got.max() >= operand.shape[dim]:

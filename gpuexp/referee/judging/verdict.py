@@ -187,8 +187,9 @@ class Judge:
 
     def _score_integers(self, name: str, got: torch.Tensor, expected: Expected) -> Score:
         right = expected.results[name]
-        if differs_by_ties(got, right, expected.selections, partial(self._tie_tolerance, expected)):
-            return Score(name, allowance=_TIES)
+        for one in expected.selections:
+            if differs_by_ties(got, right, one, self._tie_tolerance(expected, one.operand)):
+                return Score(name, allowance=_TIES)
         exact = expected.exact[name].values
         is_wrong = (got != right) & (got != exact)
         dtypes = (one.dtype for one in expected.draw.storages if one.is_floating_point())
