@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -32,16 +32,6 @@ from gpuexp.timers.base import Task
 _ASSERTING = {"binary_cross_entropy", "multinomial", "bernoulli", "poisson", "_assert_async"}
 
 
-@dataclass(frozen=True)
-class CheckOptions:
-    seed: int
-    # The number of trials on the problem's own inputs.
-    seeds: int
-    domain: str
-    tolerance: float | None
-    backward: bool
-
-
 class Referee:
     """A reference and a candidate that passed its trials. Raises WrongResultError if one fails."""
 
@@ -50,17 +40,21 @@ class Referee:
         problem: Problem,
         load_candidate: Callable[[], Implementation],
         device: torch.device,
-        options: CheckOptions,
+        seed: int,
+        given_trials: int,
+        domain: str,
+        tolerance: float | None,
+        backward: bool,
     ) -> None:
-        self.options = options
-        seeds = iter(partial(random.Random(options.seed).randrange, 2**31), -1)  # never ends
+        """`given_trials` is the number of trials on the problem's own inputs."""
+        seeds = iter(partial(random.Random(seed).randrange, 2**31), -1)  # never ends
         state = parameters.state_of(problem.reference.function)
         buffers = {k: t.clone() for k, t in state.items() if not isinstance(t, torch.nn.Parameter)}
         self.reference = replace(problem.reference, state=state, initial_state=buffers)
         self.caller = Caller(problem, device)
         self.oracle = Oracle(self.caller, self.reference)
         self.is_in_eval_mode, earlier_threads = False, set(threading.enumerate())
-        not_finite, is_random = self._inspect_reference(seeds)
+        not_finite, is_random = self._inspect_reference(seeds, backward)
         self.threads = ThreadClock(ignored=set(threading.enumerate()) - earlier_threads)
 
         module = parameters.module_of(problem.reference.function)
@@ -72,21 +66,21 @@ class Referee:
         self.load_s = time.monotonic() - start_s
 
         dtypes = self.reference_operators.product_dtypes
-        judge = Judge(product_precisions(dtypes, self.input_dtypes, device), options.tolerance)
+        judge = Judge(product_precisions(dtypes, self.input_dtypes, device), tolerance)
         self.trials = Trials(
             self.caller, self.oracle, self.candidate, judge, functions, seeds, not_finite, is_random
         )
         self._first_trial()
-        for _ in range(options.seeds - 1):
+        for _ in range(given_trials - 1):
             self.trials.on_given_inputs("on the problem's inputs")
         # Recording a compiled function's operators would make it run eagerly.
         is_compiled = compiled_frame_count() > frames
         with eagerly():  # for a candidate that was compiled before it was loaded
             self.candidate_operators = None if is_compiled else self._try_unwritten_memory()
-        self._try_other_parameters()
-        self._try_other_inputs()
+        self._try_other_parameters(domain)
+        self._try_other_inputs(domain)
 
-    def _inspect_reference(self, seeds: Iterator[int]) -> tuple[int, bool]:
+    def _inspect_reference(self, seeds: Iterator[int], backward: bool) -> tuple[int, bool]:
         """Returns the reference's count of inf and NaN, and whether it uses random numbers."""
         caller, label = self.caller, self.reference.label
         draw = caller.inputs.draw(next(seeds))
@@ -98,7 +92,7 @@ class Referee:
             self.is_in_eval_mode = True
             call, is_random = self._first_call(draw)
         require_comparable(call.results, label)
-        if self.options.backward:
+        if backward:
             seed_generators(next(seeds), caller.device)
             caller.output_gradients = {
                 name: torch.randn(output.numel(), dtype=output.dtype, device=output.device)
@@ -197,16 +191,16 @@ class Referee:
             return None
         return operators
 
-    def _try_other_parameters(self) -> None:
+    def _try_other_parameters(self, domain: str) -> None:
         names = parameters.constant_state(self.reference, self.candidate)
-        if names and self.options.domain != "given":
+        if names and domain != "given":
             with parameters.randomized(names, self.reference, self.candidate):
                 when = f"with other values in {', '.join(names)}"
                 self.trials.on_given_inputs(when, "parameters")
 
-    def _try_other_inputs(self) -> None:
+    def _try_other_inputs(self, domain: str) -> None:
         asserting = _ASSERTING.intersection(self.reference_operators.names)
-        for kind, variations in variations_for(self.options.domain, self._result_elements).items():
+        for kind, variations in variations_for(domain, self._result_elements).items():
             if asserting and self.caller.device.type == "cuda":
                 self.trials.skip(kind, f"{min(asserting)} asserts its inputs' range")
             else:

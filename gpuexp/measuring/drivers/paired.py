@@ -140,7 +140,7 @@ class PairedDriver(Driver):
         add_own_metrics(record, {OF_KERNELS[k]: v for k, v in values.items() if v is not None})
         add_table(record, "trials", referee.trials.rows)
         record.method["tolerance"] = max((s.limits.norm for s in scores), default=0.0)
-        record.method["is_tolerance_default"] = referee.options.tolerance is None
+        record.method["is_tolerance_default"] = referee.trials.judge.tolerance is None
         record.method["kernel"] = self._info()
         is_on_device = isinstance(self._timer, DeviceTimer)
         if not is_on_device and record.config["timer"]["name"] == "auto":

@@ -28,7 +28,7 @@ from gpuexp.referee.loading.listed import listed_file
 from gpuexp.referee.loading.problems import Function, Implementation, Problem
 from gpuexp.referee.loading.source import Source, blamed_on
 from gpuexp.referee.parameters import state_of
-from gpuexp.referee.referee import CheckOptions, Referee
+from gpuexp.referee.referee import Referee
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Settings
 from gpuexp.workloads.base import Context
@@ -58,11 +58,10 @@ class Pair:
     def judged(self) -> Referee:
         """Raises WrongResultError if the candidate fails a trial, or its suite's own check."""
         load, device, keys = cache(self.load_candidate), self.context.device, self.keys
-        seed = self.context.seed
-        options = CheckOptions(seed, keys.seeds, keys.domain, keys.tolerance, keys.backward)
+        options = self.context.seed, keys.seeds, keys.domain, keys.tolerance, keys.backward
         with self.builds:
             try:
-                referee = Referee(self.problem, load, device, options)
+                referee = Referee(self.problem, load, device, *options)
             except WrongResultError as error:
                 if self.problem.suite_check and "trial" in error.fields:
                     with suppress(UserCodeError):

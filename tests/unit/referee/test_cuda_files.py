@@ -16,7 +16,7 @@ from gpuexp.referee.loading.cuda_function import CudaFunction, _misfit
 from gpuexp.referee.loading.nvcc import CudaFile, kernels_in
 from gpuexp.referee.loading.problems import Implementation, load_problem
 from gpuexp.referee.loading.source import Source
-from gpuexp.referee.referee import CheckOptions, Referee
+from gpuexp.referee.referee import Referee
 from gpuexp.results.record import Record
 from gpuexp.runner.local import build_ahead
 from gpuexp.workloads.kernel.findings import register_spills
@@ -77,7 +77,7 @@ def judged(file, problem_text=SCALE, **sizes):
     def load():
         return Implementation("mine.cu", CudaFunction(file, file.build(90)[0], problem))
 
-    return Referee(problem, load, CPU, CheckOptions(0, 2, "any", None, False))
+    return Referee(problem, load, CPU, 0, 2, "any", None, False)
 
 
 @pytest.mark.slow
