@@ -4,8 +4,8 @@ Each result is filled from the rank's own data, since uninitialised values would
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -45,23 +45,19 @@ class Collectives:
     def __bool__(self) -> bool:
         return bool(self._calls)
 
-    @contextmanager
-    def silenced(self) -> Iterator[None]:
+    def silenced(self) -> AbstractContextManager[None]:
         stand_ins = {
             name: partial(self._stand_in, op)
             for op, names in (_OUT_OF_PLACE | _IN_PLACE).items()
             for name in names.split()
         }
-        with collectives_replaced(stand_ins):
-            yield
+        return collectives_replaced(stand_ins)
 
     def count(self, run: Callable[[], object]) -> None:
-        """Calls the step once. It must be silenced."""
+        """Calls the step once. It must be silenced, and is not called again if it raises."""
         self._is_counting = True
-        try:
-            run()
-        finally:
-            self._is_counting = False
+        run()
+        self._is_counting = False
 
     def add_to(self, record: Record) -> None:
         sent = {key: round(size * bus_factor(*key)) for key, size in self._bytes.items()}

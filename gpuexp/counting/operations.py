@@ -15,13 +15,13 @@ from gpuexp.hardware.cuda.global_state import measure_float32_mode, read_flags
 
 FORMULAS = products.FORMULAS | attention.FORMULAS
 _DTYPE_NAMES = {
-    torch.float64: "fp64",
-    torch.float16: "fp16",
-    torch.bfloat16: "bf16",
-    torch.float8_e4m3fn: "fp8",
-    torch.float8_e5m2: "fp8",
-    torch.float4_e2m1fn_x2: "fp4",
-    torch.int8: "int8",
+    "float64": "fp64",
+    "float32": "fp32",
+    "float16": "fp16",
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "fp8",
+    "float8_e5m2": "fp8",
+    "float4_e2m1fn_x2": "fp4",
 }
 # If one of these has no formula, the count would be too low.
 HEAVY = re.compile(
@@ -122,5 +122,6 @@ def _users_formula(operator: Any) -> Callable[[Call], Flops] | None:
     return work
 
 
-def short_dtype_name(dtype: torch.dtype) -> str:
-    return _DTYPE_NAMES.get(dtype, str(dtype).removeprefix("torch."))
+def short_dtype_name(dtype: torch.dtype | str) -> str:
+    """Of one of torch's dtypes, or of one as NumPy names it."""
+    return _DTYPE_NAMES.get(name := str(dtype).removeprefix("torch."), name)

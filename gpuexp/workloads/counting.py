@@ -6,12 +6,11 @@ from collections import Counter
 import torch
 
 from gpuexp.counting.observer import StepCounts, observe
-from gpuexp.counting.operations import float32_mode
+from gpuexp.counting.operations import float32_mode, short_dtype_name
 from gpuexp.workloads.base import Arithmetic, Context, Step
 
 # A step ran in a dtype if that has this share of its FLOPs.
 _DOMINANT_SHARE = 0.99
-_NAMES = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 _DECLARE_IT = " Declare the count with workload.{name}= or gpuexp.Step(run, {name}=...)."
 
 
@@ -46,7 +45,7 @@ def arithmetic_of(
     else:
         dtype = dominant_dtype(by_dtype) or dominant_dtype(seen.operations.flops_by_given_dtype)
         unavailable |= {} if dtype else {"mfu": why_no_single_peak(by_dtype)}
-    floats: list[object] = [one for one in seen.dtypes if one.is_floating_point]
+    floats: list[torch.dtype | str] = [one for one in seen.dtypes if one.is_floating_point]
     floats += [name for name in seen.other_dtypes if "float" in name]
     return Arithmetic(
         dtype,
@@ -59,7 +58,7 @@ def arithmetic_of(
         are_products_constant=seen.are_products_constant,
         devices=frozenset(seen.devices),
         masked_flops=seen.operations.masked_flops,
-        float_dtypes=frozenset([*+by_dtype, *map(_name_of, floats)]),
+        float_dtypes=frozenset([*+by_dtype, *map(short_dtype_name, floats)]),
         is_outside_torch=is_outside_torch,
     )
 
@@ -71,10 +70,6 @@ def dominant_dtype(flops: Counter[str]) -> str | None:
 def why_no_single_peak(flops: Counter[str]) -> str:
     mix = f"mixes {' and '.join(sorted(+flops))}" if flops else "has no known dtype"
     return f"The step {mix}, so no single peak applies."
-
-
-def _name_of(dtype: object) -> str:
-    return _NAMES.get(name := str(dtype).removeprefix("torch."), name)
 
 
 def _is_outside_torch(seen: StepCounts, device: torch.device) -> bool:
@@ -92,4 +87,4 @@ def _is_outside_torch(seen: StepCounts, device: torch.device) -> bool:
 def _dtype_outside_torch(seen: StepCounts, device: torch.device, asked: str | None) -> str | None:
     """The one that was asked for, if its result has that. On a GPU, float32 may be fp32 or TF32."""
     is_sure = asked != "fp32" or device.type != "cuda"
-    return asked if is_sure and {*map(_name_of, seen.other_dtypes)} == {asked} else None
+    return asked if is_sure and {*map(short_dtype_name, seen.other_dtypes)} == {asked} else None
