@@ -1,7 +1,7 @@
 """Measures one step in this process, and completes its record."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import torch
@@ -72,9 +72,9 @@ def _run_stages(
 ) -> RawData:
     config, device, group = driver.config, driver.device, driver.group
     task, is_first_rank = make_task(step, config, device, group), not (group and group.rank)
-    disturbance = disturbance_of(config) if is_first_rank else None
+    option = disturbance_of(config) if is_first_rank else None
     wait_for_freed_memory(device)
-    with disturbed(disturbance, record.environment["device"]) as bursts:
+    with disturbed(option, record.environment["device"]) if option else nullcontext() as bursts:
         timing = driver.sample(task, monitors)
         measurement = timing.measurement
         is_paced_on_gpu = measurement.steps and device.type == "cuda"
@@ -90,8 +90,8 @@ def _run_stages(
     record.environment["variables"] = relevant_variables()  # the user's code may have set some
     record.method["precision"] = flags
     record.method["placement"] = record.method.get("placement", AchievedPlacement()) | placement
-    if accelerators := task.accelerator_wait.accelerators:
-        record.method["waited_for"] = [accelerator.name for accelerator in accelerators]
+    if task.accelerators:
+        record.method["waited_for"] = [accelerator.name for accelerator in task.accelerators]
     declare(record, [*getattr(driver.policy, "metrics", ()), *monitors.declared])
     if step.route:
         recording.add_route(record, step.route)

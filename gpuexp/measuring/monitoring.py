@@ -154,11 +154,8 @@ def _reporting(name: str, monitor: Monitor, report: Report) -> Iterator[None]:
 
 
 @contextmanager
-def disturbed(option: Option | None, device: DeviceInfo) -> Iterator[Bursts | None]:
+def disturbed(option: Option, device: DeviceInfo) -> Iterator[Bursts]:
     """Enters once the disturbance runs, and fills in its bursts when the block ends."""
-    if option is None:
-        yield None
-        return
     named = f"disturbance={option['name']}"
     needs_gpu = getattr(build_component(option, *RHYTHM_KEYS), "needs_gpu", False)
     if needs_gpu and device["type"] != "cuda":

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy
@@ -26,25 +26,35 @@ _NARROW_TOLERANCE, _UNKNOWN_TOLERANCE = 0.3, 0.1
 _NARROW_DTYPES = ("fp8", "fp4", "int8", "int4", "float8", "float4", "uint8")
 
 
-class AcceleratorWait:
-    """On a CPU point, it waits for any accelerator that the step may have queued work on."""
+@dataclass(frozen=True, kw_only=True)
+class CheckedTask(Task):
+    """Checks the step during the warm-up, so that the timed calls carry no overhead."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
-        self.accelerators: list[Accelerator] = []
+    # On a CPU point, `synchronize` waits for these, since the step may have queued work on them.
+    accelerators: list[Accelerator] = field(compare=False)
+    # `prepare` calls it too.
+    flush_cache: Callable[[], object] | None = None
 
-    def __call__(self) -> None:
-        for accelerator in self.accelerators:
-            accelerator.wait()
+    def run_untimed(self, calls: int) -> None:
+        result = None
+        for _ in range(calls):
+            result = None  # as in a timed loop, one result's memory serves the next
+            if self.prepare:
+                self.prepare()
+            result = self.run()
+        self._find_accelerators()
+        self.synchronize()
+        require_finished(result)
+        wait_for_freed_memory(self.device)  # autotuners and compilers empty torch's cache
 
-    def find(self) -> None:
-        if self._device.type == "cpu":
-            self.accelerators = other_accelerators(self._device)
+    def _find_accelerators(self) -> None:
+        if self.device.type == "cpu":
+            self.accelerators[:] = other_accelerators(self.device)
 
-    def require_none_missed(self, devices_used: frozenset[str]) -> None:
+    def require_no_device_missed(self, devices_used: frozenset[str]) -> None:
         """Call it after the timing. `devices_used` ran operators, and omits the CPU."""
-        waited = {str(self._device), *(accelerator.device for accelerator in self.accelerators)}
-        self.find()
+        waited = {str(self.device), *(accelerator.device for accelerator in self.accelerators)}
+        self._find_accelerators()
         started_late = {accelerator.device for accelerator in self.accelerators} - waited
         if started_late:
             raise UnsupportedError(
@@ -58,27 +68,6 @@ class AcceleratorWait:
             )
 
 
-@dataclass(frozen=True, kw_only=True)
-class CheckedTask(Task):
-    """Checks the step during the warm-up, so that the timed calls carry no overhead."""
-
-    accelerator_wait: AcceleratorWait
-    # `prepare` calls it too.
-    flush_cache: Callable[[], object] | None = None
-
-    def run_untimed(self, calls: int) -> None:
-        result = None
-        for _ in range(calls):
-            result = None  # as in a timed loop, one result's memory serves the next
-            if self.prepare:
-                self.prepare()
-            result = self.run()
-        self.accelerator_wait.find()
-        self.synchronize()
-        require_finished(result)
-        wait_for_freed_memory(self.device)  # autotuners and compilers empty torch's cache
-
-
 def make_task(step: Step, config: Config, device: torch.device, group: Group | None) -> CheckedTask:
     require_free_names(step.metrics, config)
     for name, amount in (("flops", step.flops), ("bytes", step.bytes)):
@@ -89,16 +78,20 @@ def make_task(step: Step, config: Config, device: torch.device, group: Group | N
     require_plain_function(step.run)
     if step.prepare:
         require_plain_function(step.prepare, "The step's prepare")
-    accelerator_wait = AcceleratorWait(device)
-    accelerator_wait.find()
+    accelerators = other_accelerators(device) if device.type == "cpu" else []
+
+    def wait_for_others() -> None:
+        for accelerator in accelerators:
+            accelerator.wait()
+
     flush = make_cache_flush(device) if config["policy"].get("cache") == "cold" else None
     return CheckedTask(
         step.run,
         device,
-        partial(torch.cuda.synchronize, device) if device.type == "cuda" else accelerator_wait,
+        partial(torch.cuda.synchronize, device) if device.type == "cuda" else wait_for_others,
         _with_flush(step.prepare, flush, group) if flush else step.prepare,
         group.agree if group else float,
-        accelerator_wait=accelerator_wait,
+        accelerators=accelerators,
         flush_cache=flush,
     )
 
@@ -155,7 +148,7 @@ def check_step(
     error = _relative_error(step.check()) if step.check else None
     dtype_name, option = config["dtype"]["name"], config["workload"]
     arithmetic = step.observe() if step.observe else Arithmetic(dtype_name)
-    task.accelerator_wait.require_none_missed(arithmetic.devices)
+    task.require_no_device_missed(arithmetic.devices)
     if error is None:
         return arithmetic, None, None
     tolerance = step.tolerance
