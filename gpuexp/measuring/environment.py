@@ -2,7 +2,6 @@
 
 import copy
 import fcntl
-import hashlib
 import os
 import platform
 import re
@@ -24,6 +23,7 @@ import msgspec
 
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.host import system
+from gpuexp.referee.loading.source import Source
 from gpuexp.results.folder.sweep import RESULT_FILE, read_finished_record
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Config, Environment, GitState, Method, components_of
@@ -77,7 +77,6 @@ _PACKAGES = re.compile(
     r"|nvidia-(ml-py|(cublas|cudnn|nccl|cuda-cupti)(-cu\d+)?)"
 )
 _CODE_FILE = "code.json"
-_HASH_DIGITS = 12
 
 
 def host_environment() -> Environment:
@@ -167,9 +166,8 @@ class _ImportWatcher:
         is_library = spec.origin.startswith(self._libraries) or "/site-packages/" in spec.origin
         if package in self.named_packages or not is_library:
             # OSError means that the module is in an archive.
-            with suppress(OSError), open(spec.origin, "rb") as file:
-                digest = hashlib.file_digest(file, "sha256")
-                self.hashes[spec.name] = digest.hexdigest()[:_HASH_DIGITS]
+            with suppress(OSError):
+                self.hashes[spec.name] = Source.read(spec.name, Path(spec.origin)).digest
         return spec
 
 

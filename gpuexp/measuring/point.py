@@ -1,7 +1,6 @@
 """How a point begins and ends, in a single process or in one of its ranks."""
 
 import argparse
-import random
 import sys
 import time
 import traceback
@@ -9,12 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy
 import torch
 
 from gpuexp.errors import DiskFullError, UnsupportedError, UserCodeError, WrongResultError
 from gpuexp.hardware.cuda.device import select_device
-from gpuexp.hardware.cuda.global_state import set_flags
+from gpuexp.hardware.cuda.global_state import seed_generators, set_flags
 from gpuexp.measuring.environment import now
 from gpuexp.measuring.measurement import describe_process, measure_step
 from gpuexp.measuring.placement import bind_process
@@ -71,7 +69,7 @@ def measure_point(
 
 def build_step(config: Config, device: torch.device, group: Group | None = None) -> Any:
     """A Step, or whatever the workload's driver turns into one."""
-    _seed_generators((config["seed"] + (group.rank if group else 0)) % 2**32)
+    _seed_all_devices((config["seed"] + (group.rank if group else 0)) % 2**32)
     set_flags(config["precision"])
     return build_component(config["workload"]).build(context_of(config, device, group))
 
@@ -88,9 +86,8 @@ def context_of(config: Config, device: torch.device, group: Group | None = None)
     )
 
 
-def _seed_generators(seed: int) -> None:
-    random.seed(seed)
-    numpy.random.seed(seed)
+def _seed_all_devices(seed: int) -> None:
+    seed_generators(seed, torch.device("cpu"))
     # Before CUDA has started, torch saves a traceback here, which reads every source file in it.
     limit, sys.tracebacklimit = getattr(sys, "tracebacklimit", None), 0
     try:

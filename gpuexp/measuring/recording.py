@@ -35,12 +35,6 @@ def with_resolved(config: Config, resolved: Settings) -> Config:
     return copy
 
 
-def _source(declared: float | None, counted: float | None) -> str | None:
-    if declared:
-        return "declared"
-    return "counted" if counted else None
-
-
 def _sizes_used(config: Config, step: Step) -> list[str]:
     """The shape keys that the step resolved, or that its workload's spec declares."""
     resolved = [key.removeprefix("shape.") for key in step.resolved if key.startswith("shape.")]
@@ -51,20 +45,20 @@ def _sizes_used(config: Config, step: Step) -> list[str]:
 
 
 def add_work(record: Record, step: Step, arithmetic: Arithmetic) -> None:
-    method = record.method
+    method = cast(dict[str, object], record.method)
     method["dtype_ran"], method["has_products"] = arithmetic.dtype, arithmetic.has_products
-    method["flops_source"] = _source(step.flops, arithmetic.flops)
-    method["bytes_source"] = _source(step.bytes, arithmetic.bytes)
+    for name in ("flops", "bytes"):
+        declared, method[f"{name}_source"] = getattr(step, name), None
+        if amount := declared or getattr(arithmetic, name):
+            method[f"{name}_source"] = "declared" if declared else "counted"
+            # JSON takes no NumPy or torch scalar.
+            record.metrics[name] = amount if type(amount) is int else float(amount)
     method["shape_keys"] = _sizes_used(record.config, step)
     for fact in ("flops_by_dtype", "non_finite", "is_outside_torch", "are_products_constant"):
         if value := getattr(arithmetic, fact):
             method[fact] = value
     if arithmetic.unfused_bytes and not step.bytes:
         method["unfused_bytes"] = arithmetic.unfused_bytes
-    work = {"flops": step.flops or arithmetic.flops, "bytes": step.bytes or arithmetic.bytes}
-    for name, amount in work.items():
-        if amount:  # JSON takes no NumPy or torch scalar
-            record.metrics[name] = amount if type(amount) is int else float(amount)
     record.unavailable.update(
         {name: why for name, why in arithmetic.unavailable.items() if name not in record.metrics}
     )

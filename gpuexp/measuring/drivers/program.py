@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +27,7 @@ from gpuexp.planning.devices import ANY_GPU
 from gpuexp.policies.fixed import Fixed
 from gpuexp.policies.pace import Pace
 from gpuexp.policies.sustained import Sustained
+from gpuexp.referee.loading.source import Source
 from gpuexp.results.folder.sweep import LOG_FILE
 from gpuexp.results.metrics.own import THROUGHPUTS
 from gpuexp.results.record import RawData, Record, flat_keys
@@ -101,8 +101,8 @@ class ProgramDriver(Driver):
         self._runs.set_up()
         scripts = [Path(word) for word in built.words("command") if word.endswith(".py")]
         if not built.setup:  # which may write them anew for each point
-            files = {str(path): path.read_bytes() for path in scripts if os.path.isfile(path)}
-            self.code = {name: sha256(content).hexdigest()[:12] for name, content in files.items()}
+            files = filter(os.path.isfile, scripts)
+            self.code = {str(path): Source.read(path.name, path).digest for path in files}
         return Step(lambda: None, observe=lambda: self._work.arithmetic())
 
     def sample(self, task: CheckedTask, monitors: Monitors) -> Timing:

@@ -125,7 +125,7 @@ class Runs:
         return window
 
     def _find_processes(self, window: Window) -> None:
-        each = self.reports.steps.get(window.kind, {}).items()
+        each = self.reports.steps[window.kind].items()
         self.processes = {pid: s for pid, s in each if s[-1].end_s > window.steps[0].end_s}
 
     def _hooked(self, kind: str) -> dict[str, str]:

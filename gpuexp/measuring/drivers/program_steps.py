@@ -57,9 +57,7 @@ class Reports:
         self._path, self._read_bytes = folder / REPORTS_FILE, 0
         self._path.touch()
         # By kind, and then by pid.
-        self.steps = {
-            kind: defaultdict[int, list[TimedStep]](list) for kind in (OPTIMIZER, FORWARD)
-        }
+        self.steps = defaultdict[str, dict[int, list[TimedStep]]](lambda: defaultdict(list))
         # The other reports, by name and then by pid.
         self.said = defaultdict[str, dict[int, Any]](dict)
 
