@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -13,6 +14,7 @@ from gpuexp.timers.base import Sampling, Task, Traits
 
 _BLOCK_TIMEOUT_S = 1.0
 _Pairs = list[tuple[torch.cuda.Event, torch.cuda.Event]]
+_event = partial(torch.cuda.Event, enable_timing=True)
 
 
 class BlockingKernel:
@@ -84,10 +86,6 @@ class EventTimer:
                 "Use timer=cupti, timer=wall or timer.blocking_kernel=false."
             )
         return pairs
-
-
-def _event() -> torch.cuda.Event:
-    return torch.cuda.Event(enable_timing=True)
 
 
 def _record_window(task: Task, sampling: Sampling) -> _Pairs:

@@ -46,12 +46,10 @@ def own_build_folder(*identity: object) -> Iterator[None]:
     with ExitStack() as stack:
         with suppress(OSError):  # a file that builds nothing needs no folder
             stack.enter_context(locked(folder))
+        stack.callback(os.environ.update, {} if given is None else {_VARIABLE: given})
+        stack.callback(os.environ.pop, _VARIABLE, None)
         os.environ[_VARIABLE] = str(folder)
-        try:
-            yield
-        finally:
-            os.environ.pop(_VARIABLE, None)
-            os.environ.update({} if given is None else {_VARIABLE: given})
+        yield
 
 
 @contextmanager

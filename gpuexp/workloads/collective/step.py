@@ -76,24 +76,19 @@ def _call(
     keys: Collective, source: torch.Tensor, target: torch.Tensor, group: Group
 ) -> Callable[[], object]:
     reduction = getattr(dist.ReduceOp, keys.reduction.upper())
+    # torch 2.13 has new names for these two, and warns of 2.11's.
+    all_gather = getattr(dist, "all_gather_single", dist.all_gather_into_tensor)
+    reduce_scatter = getattr(dist, "reduce_scatter_single", dist.reduce_scatter_tensor)
     calls: dict[str, Callable[[], object]] = {
         "all_reduce": partial(dist.all_reduce, source, reduction),
         "reduce": partial(dist.reduce, source, _ROOT, reduction),
         "broadcast": partial(dist.broadcast, source, _ROOT),
-        "all_gather": partial(_by_newest_name("all_gather", "into_tensor"), target, source),
-        "reduce_scatter": partial(
-            _by_newest_name("reduce_scatter", "tensor"), target, source, reduction
-        ),
+        "all_gather": partial(all_gather, target, source),
+        "reduce_scatter": partial(reduce_scatter, target, source, reduction),
         "all_to_all": partial(dist.all_to_all_single, target, source),
         "send_recv": partial(_pass_round_ring, source, target, group),
     }
     return calls[keys.op]
-
-
-def _by_newest_name(op: str, old_suffix: str) -> Callable[..., object]:
-    """The collective under torch 2.13's name if it exists, since 2.13 warns of 2.11's names."""
-    call: Callable[..., object] = getattr(dist, f"{op}_single", getattr(dist, f"{op}_{old_suffix}"))
-    return call
 
 
 def _pass_round_ring(source: torch.Tensor, target: torch.Tensor, group: Group) -> None:
