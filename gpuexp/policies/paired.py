@@ -25,18 +25,14 @@ class PairedRatio:
     interval: Interval | None
 
 
-def paired_ratio(
-    candidate_s: Sequence[float], reference_s: Sequence[float], resolution_s: float = 0
-) -> PairedRatio:
+def paired_ratio(pairs_s: Sequence[tuple[float, float]], resolution_s: float = 0) -> PairedRatio:
     """The median over rounds of the reference's time divided by the candidate's.
 
     A round is two pairs of calls, in which each goes first once. The interval comes from the sign
     test, which assumes no distribution and is robust to outliers. It is widened by the clock's
     resolution, which more calls do not average out.
     """
-    ratios = [
-        reference / candidate for candidate, reference in zip(candidate_s, reference_s, strict=True)
-    ]
+    ratios = [reference_s / candidate_s for candidate_s, reference_s in pairs_s]
     rounds = [math.sqrt(a * b) for a, b in zip(ratios[::2], ratios[1::2], strict=False)] or ratios
     blocks = consecutive_blocks(rounds, _MAX_BLOCKS)
     ordered, value = sorted(map(median, blocks)), median(rounds)
@@ -46,7 +42,7 @@ def paired_ratio(
         log_half_width = math.log1p(from_few_blocks.relative_half_width)
     else:
         return PairedRatio(value, None)
-    steps = (resolution_s / median(times_s) for times_s in (candidate_s, reference_s))
+    steps = (resolution_s / median(times_s) for times_s in zip(*pairs_s, strict=True))
     log_half_width = math.hypot(log_half_width, _PLACEMENT_SHARE, *steps)
     return PairedRatio(value, interval_around(value, log_half_width))
 

@@ -96,8 +96,7 @@ class PairedDriver(Driver):
     def _ratio(self, samples: int, resolution_s: float = 0) -> PairedRatio:
         """Uses the whole rounds that hold the last samples. Earlier ones were the warm-up."""
         times_s = self._timer.times_s
-        candidate_s, reference_s = zip(*times_s[(len(times_s) - samples) // 2 * 2 :], strict=True)
-        return paired_ratio(candidate_s, reference_s, resolution_s)
+        return paired_ratio(times_s[(len(times_s) - samples) // 2 * 2 :], resolution_s)
 
     def gather(self, record: Record, step: Step, raw: RawData) -> tuple[Step, RawData]:
         pairs = zip(raw.samples, self._timer.times_s[-len(raw.samples) :], strict=False)
@@ -164,8 +163,7 @@ class PairedDriver(Driver):
             record.unavailable.update(speedup_low=why, speedup_high=why)
         values["call_speedup"] = ratio.value
         if isinstance(self._timer, DeviceTimer):
-            candidate_s, reference_s = zip(*self._timer.calls_s, strict=True)
-            values["call_speedup"] = paired_ratio(candidate_s, reference_s).value
+            values["call_speedup"] = paired_ratio(self._timer.calls_s).value
         return values | {"reference_time_s": ratio.value * record.metrics["time_s"]}
 
     def _info(self) -> KernelInfo:

@@ -96,7 +96,7 @@ def sizes_for(parameters: set[str], context: Context) -> tuple[dict[str, Any], S
 def as_step(
     call: Callable[[], object], device: torch.device, dtype_name: str | None, **declared: Any
 ) -> Step:
-    """A user's callable or Step. A field that is `declared` as other than None wins over its own."""
+    """A user's callable or Step. A `declared` field wins over the Step's, unless it is None."""
     step = call if isinstance(call, Step) else Step(call)
     step = replace(step, **{name: value for name, value in declared.items() if value is not None})
     observe = step.observe or partial(_observe, step, device, dtype_name)

@@ -54,5 +54,5 @@ def test_the_references_sync_counts_only_if_the_candidate_has_one():
 
 
 def test_one_step_of_the_gpus_clock_is_no_speed_up():
-    assert paired_ratio([1.216e-6] * 40, [1.248e-6] * 40, RESOLUTION_S).interval.low < 1
-    assert paired_ratio([1.216e-6] * 40, [1.248e-6] * 40).interval.low > 1
+    assert paired_ratio([(1.216e-6, 1.248e-6)] * 40, RESOLUTION_S).interval.low < 1
+    assert paired_ratio([(1.216e-6, 1.248e-6)] * 40).interval.low > 1
