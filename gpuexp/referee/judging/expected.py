@@ -90,16 +90,6 @@ class Oracle:
             call = run_wide(self.caller, self.reference, draw, self.wide_dtypes[0])
         return self.tensors_of(call)
 
-    def run_widest(self, draw: Draw) -> Tensors | None:
-        while self.wide_dtypes:
-            try:
-                return self.run_wide(draw)
-            except (torch.OutOfMemoryError, MemoryError):
-                self.drop_widest_dtype("it does not fit")
-            except Exception as error:
-                self.drop_widest_dtype(gist(str(error))[:_MAX_REASON])
-        return None
-
     def drop_widest_dtype(self, why: str) -> None:
         self.why_not_float64 = self.why_not_float64 or why
         del self.wide_dtypes[0]
@@ -119,7 +109,14 @@ class Expected:
 
     @cached_property
     def exact(self) -> dict[str, ExactResult]:
-        while (wide := self.oracle.run_widest(self.draw)) is not None:
+        while self.oracle.wide_dtypes:
+            try:
+                wide = self.oracle.run_wide(self.draw)
+            except Exception as error:
+                is_full = isinstance(error, torch.OutOfMemoryError | MemoryError)
+                why = "it does not fit" if is_full else gist(str(error))[:_MAX_REASON]
+                self.oracle.drop_widest_dtype(why)
+                continue
             shapes = {name: tensor.shape for name, tensor in wide.items()}
             if shapes != {name: tensor.shape for name, tensor in self.results.items()}:
                 if not self.is_given:
