@@ -89,18 +89,14 @@ def _quantile_s(ordered: _Floats, share: float, tick_s: float) -> float:
     """Interpolates between samples. Equal ones are taken to lie evenly across their tick."""
 
     def sample_s(rank: int) -> float:
-        first, end = _ranks_of(ordered, ordered[rank])
+        # Where the samples with this reading start and end.
+        first = int(ordered.searchsorted(ordered[rank] * (1 - _SAME_READING), "left"))
+        end = int(ordered.searchsorted(ordered[rank] * (1 + _SAME_READING), "right"))
         return float(ordered[rank]) + tick_s * ((rank + 0.5 - first) / (end - first) - 0.5)
 
     place = min(max(share * len(ordered) - 0.5, 0), len(ordered) - 1)
     below_s, above_s = sample_s(math.floor(place)), sample_s(math.ceil(place))
     return below_s + (above_s - below_s) * (place % 1)
-
-
-def _ranks_of(ordered: _Floats, sample_s: float) -> tuple[int, int]:
-    """Where the samples with this reading start and end."""
-    first = ordered.searchsorted(sample_s * (1 - _SAME_READING), "left")
-    return int(first), int(ordered.searchsorted(sample_s * (1 + _SAME_READING), "right"))
 
 
 def _tick_s(ordered: _Floats, time_s: float) -> float:

@@ -51,10 +51,6 @@ class Bracket:
             if activity.stream != self.begin.stream
         )
 
-    @property
-    def other_devices(self) -> list[int]:
-        return sorted({activity.device for activity in self.work} - {self.begin.device})
-
 
 def split_into_brackets(activities: Iterable[Activity], expected: int) -> list[Bracket]:
     """Groups activities by the markers around them. Refuses unless there are `expected` groups."""

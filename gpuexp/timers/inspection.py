@@ -64,7 +64,7 @@ def summarize(brackets: list[Bracket], held: Bracket) -> Inspection:
         kernel_names=list(dict.fromkeys(work.name for work in held.work))[:_MAX_KERNEL_NAMES],
         streams=len({work.stream for work in held.work}),
         escapes_stream=held.escapes_stream,
-        other_devices=held.other_devices,
+        other_devices=sorted({work.device for work in held.work} - {held.begin.device}),
     )
 
 

@@ -115,7 +115,22 @@ def _run_rank(
     die_with_parent()
     store = rendezvous.open()
     try:
-        _measure(record, folder, position, rendezvous, store)
+        started_s = time.monotonic()
+        # A host's ranks are assigned its GPUs round-robin, from placement.device on.
+        gpus = _usable_gpus(record)
+        device_name = f"cuda:{gpus[position.local_rank % len(gpus)]}" if gpus else "cpu"
+        device = place(record, folder, device_name, position)
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        group = join_group(record, folder, position, rendezvous, store)
+        _serve_code_for_torchrun(position)
+        raw = measure_point(record, folder, device, started_s, group)
+        if rendezvous.path is None:
+            _send_files_to_rank_zero(folder, group)
+        if position.rank == 0:
+            finish(record, folder, raw)
+            store.set(_DONE_KEY, "")
+        store.wait([_DONE_KEY])
     except BaseException as error:
         status, text = status_of(_explained(error, record))
         if status != "unsupported":
@@ -126,27 +141,6 @@ def _run_rank(
         while True:  # exiting would make the others fail too
             signal.pause()
     os._exit(0)
-
-
-def _measure(
-    record: Record, folder: Path, position: RankPosition, rendezvous: Rendezvous, store: Store
-) -> None:
-    started_s = time.monotonic()
-    # A host's ranks are assigned its GPUs round-robin, from placement.device on.
-    gpus = _usable_gpus(record)
-    device_name = f"cuda:{gpus[position.local_rank % len(gpus)]}" if gpus else "cpu"
-    device = place(record, folder, device_name, position)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    group = join_group(record, folder, position, rendezvous, store)
-    _serve_code_for_torchrun(position)
-    raw = measure_point(record, folder, device, started_s, group)
-    if rendezvous.path is None:
-        _send_files_to_rank_zero(folder, group)
-    if position.rank == 0:
-        finish(record, folder, raw)
-        store.set(_DONE_KEY, "")
-    store.wait([_DONE_KEY])
 
 
 def _serve_code_for_torchrun(position: RankPosition) -> None:
