@@ -35,7 +35,7 @@ from gpuexp.referee.loading.problems import (
     keywords_of,
     takes_any_keyword,
 )
-from gpuexp.referee.loading.source import unknown_size
+from gpuexp.referee.loading.source import require_known_sizes
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Settings
 from gpuexp.support.components import BASE_KEY, build_component
@@ -193,10 +193,9 @@ def compare_callables(
     config, record.point = record.config, _name(candidate)
     config["workload"] |= {"problem": _name(reference), "candidate": record.point}
     workload: Kernel = build_component(config["workload"])
-    known = keywords_of(make_inputs, skip=2)
-    for name in workload.sizes:
-        if name not in known and not takes_any_keyword(make_inputs):
-            raise ConfigError(unknown_size(_name(make_inputs), name, known, "keyword"))
+    if not takes_any_keyword(make_inputs):
+        known = keywords_of(make_inputs, skip=2)
+        require_known_sizes(_name(make_inputs), workload.sizes, known, "keyword", ConfigError)
 
     def build(device: torch.device) -> Pair:
         context, resolved = context_of(config, device), Settings()

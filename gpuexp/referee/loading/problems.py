@@ -16,7 +16,7 @@ import torch
 from gpuexp.errors import UserCodeError
 from gpuexp.hardware.cuda.global_state import seed_generators
 from gpuexp.hardware.cuda.private_torch import map_tensors
-from gpuexp.referee.loading.source import Source, blamed_on, unknown_size
+from gpuexp.referee.loading.source import Source, blamed_on, require_known_sizes
 from gpuexp.support.words import did_you_mean
 
 Function = Callable[..., Any]
@@ -75,11 +75,9 @@ def load_problem(
     if missing := [name for name in needed if not callable(getattr(module, name, None))]:
         raise UserCodeError(f"{source.label} has no {' and no '.join(missing)}. {_FORMS}")
     keywords = keywords_of(module.make_inputs, skip=2) if is_functions else []
-    takes_any = is_functions and takes_any_keyword(module.make_inputs)
-    for name in sizes.keys() - {*constants, *keywords}:
-        if not takes_any:
-            kind = "keyword of make_inputs, or constant," if is_functions else "constant"
-            raise UserCodeError(unknown_size(source.label, name, [*keywords, *constants], kind))
+    if not (is_functions and takes_any_keyword(module.make_inputs)):
+        kind = "keyword of make_inputs, or constant," if is_functions else "constant"
+        require_known_sizes(source.label, sizes, [*keywords, *constants], kind, UserCodeError)
 
     def construct(model_class: Function, /, **keywords: Any) -> Function:
         """Builds as KernelBench does: on the host and from one seed, for equal parameters."""

@@ -5,7 +5,7 @@ import hashlib
 import re
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,11 +90,12 @@ def _with_settings(node: ast.stmt, settings: Mapping[str, Any]) -> Iterator[ast.
         yield ast.increment_lineno(setting, node.lineno - 1)
 
 
-def unknown_size(label: str, name: str, known: list[str], kind: str) -> str:
-    others = f" It has {', '.join(known)}." if known else " It has none."
-    return (
-        f"workload.sizes.{name}: {label} has no {kind} '{name}'.{did_you_mean(name, known)}{others}"
-    )
+def require_known_sizes(
+    label: str, names: Iterable[str], known: list[str], kind: str, error: type[Exception]
+) -> None:
+    for name in (name for name in names if name not in known):
+        hint = f"{did_you_mean(name, known)} It has {', '.join(known) or 'none'}."
+        raise error(f"workload.sizes.{name}: {label} has no {kind} '{name}'.{hint}")
 
 
 @contextmanager

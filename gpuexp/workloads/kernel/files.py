@@ -16,7 +16,7 @@ from gpuexp.referee.loading.folders import (
     problems_in,
 )
 from gpuexp.referee.loading.listed import DEFINITION, IS_TEST, TASK, listed_file, shapes_of
-from gpuexp.referee.loading.source import Source, unknown_size
+from gpuexp.referee.loading.source import Source, require_known_sizes
 from gpuexp.results.stored import Option
 from gpuexp.support.words import did_you_mean
 
@@ -74,8 +74,7 @@ def _shapes(option: Option, folders: Sequence[str]) -> list[Option]:
         shapes, known = shapes_of(Source.read(problem, file))
     except Exception:  # the file is broken, and its point says how
         return [{}]
-    for name in (name for name in sizes if name not in known):
-        raise ConfigError(unknown_size(problem, name, known, "size"))
+    require_known_sizes(problem, sizes, known, "size", ConfigError)
     # Those that have the given sizes. If none has, the timed ones are changed to have them.
     chosen = [shape for shape in shapes if sizes.items() <= ({IS_TEST: False} | shape).items()]
     changed = [shape | sizes for shape in shapes if not shape.get(IS_TEST)]
@@ -139,5 +138,4 @@ def _require_sizes(option: Option, path: Path) -> None:
         kind = "keyword of make_inputs, or constant,"
     elif "get_inputs" not in functions:
         return
-    for name in (name for name in option["sizes"] if name not in known):
-        raise ConfigError(unknown_size(source.label, name, known, kind))
+    require_known_sizes(source.label, option["sizes"], known, kind, ConfigError)
