@@ -71,8 +71,8 @@ class PairedDriver(Driver):
             for name, timer in self.timers.candidates.items()
         }
         self.timers.candidates.update(self._paired)
-        prepare, run = self._referee.untimed_calls(self._referee.candidate)
-        step = Step(run, built.keys.flops, built.keys.bytes, prepare, self._error, self._observe)
+        task, keys = self._referee.untimed_calls(self._referee.candidate), built.keys
+        step = Step(task.run, keys.flops, keys.bytes, task.prepare, self._error, self._observe)
         step = replace(step, resolved=built.resolved, report=built.report)
         return replace(step, tolerance=math.inf)  # already checked
 
@@ -96,8 +96,7 @@ class PairedDriver(Driver):
     def _ratio(self, samples: int, resolution_s: float = 0) -> PairedRatio:
         """Uses the whole rounds that hold the last samples. Earlier ones were the warm-up."""
         times_s = self._timer.times_s
-        candidate_s, reference_s = zip(*times_s[(len(times_s) - samples) // 2 * 2 :], strict=True)
-        return paired_ratio(candidate_s, reference_s, resolution_s)
+        return paired_ratio(times_s[(len(times_s) - samples) // 2 * 2 :], resolution_s)
 
     def gather(self, record: Record, step: Step, raw: RawData) -> tuple[Step, RawData]:
         pairs = zip(raw.samples, self._timer.times_s[-len(raw.samples) :], strict=False)
@@ -117,11 +116,11 @@ class PairedDriver(Driver):
             )
         self._interleaver.require_no_tampering()
         self._profile = profile_kernels(referee, median(s for _, s in self._timer.calls_s))
-        prepare, run = referee.untimed_calls(referee.reference)
+        task = referee.untimed_calls(referee.reference)
         dtypes, dtype_name = referee.input_dtypes, self._context.dtype_name
         if len(dtypes) == 1 and self._context.dtype not in dtypes:  # make_inputs ignores dtype=
             dtype_name = precision_of(*dtypes).name
-        seen = observe_arithmetic(Step(run, prepare=prepare), referee.caller.device, dtype_name)
+        seen = observe_arithmetic(Step(task.run, prepare=task.prepare), task.device, dtype_name)
         self._unfused_bytes = seen.unfused_bytes or 0.0
         # Each call has fresh inputs, so no state can have overflowed.
         return replace(seen, unfused_bytes=None, non_finite=None)
@@ -140,7 +139,7 @@ class PairedDriver(Driver):
         add_own_metrics(record, {OF_KERNELS[k]: v for k, v in values.items() if v is not None})
         add_table(record, "trials", referee.trials.rows)
         record.method["tolerance"] = max((s.limits.norm for s in scores), default=0.0)
-        record.method["is_tolerance_default"] = referee.options.tolerance is None
+        record.method["is_tolerance_default"] = referee.trials.judge.tolerance is None
         record.method["kernel"] = self._info()
         is_on_device = isinstance(self._timer, DeviceTimer)
         if not is_on_device and record.config["timer"]["name"] == "auto":
@@ -164,8 +163,7 @@ class PairedDriver(Driver):
             record.unavailable.update(speedup_low=why, speedup_high=why)
         values["call_speedup"] = ratio.value
         if isinstance(self._timer, DeviceTimer):
-            candidate_s, reference_s = zip(*self._timer.calls_s, strict=True)
-            values["call_speedup"] = paired_ratio(candidate_s, reference_s).value
+            values["call_speedup"] = paired_ratio(self._timer.calls_s).value
         return values | {"reference_time_s": ratio.value * record.metrics["time_s"]}
 
     def _info(self) -> KernelInfo:
