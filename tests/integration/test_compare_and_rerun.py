@@ -70,4 +70,5 @@ def test_format_1_reruns_and_matches_although_it_lacks_later_keys(workdir):
     resolved = ["policy.settle_s=1.2", "policy.window_s=2", "policy.sample_s=0.04"]
     layouts = ["workload.layout_a=row", "workload.layout_b=row"]
     today = sweep_of(STEADY, "dtype=fp32,tf32", *resolved, *layouts)
-    assert len(Comparison(LoadedSweep.open(STORED), LoadedSweep.of(today)).pairs) == 2
+    sweeps = LoadedSweep.open(STORED), LoadedSweep.of(today)
+    assert len(Comparison(*sweeps, (), 0.01, "time_s").pairs) == 2

@@ -12,7 +12,6 @@ from gpuexp.analysis.loaded import LoadedSweep
 from gpuexp.analysis.points import Points, PooledPoint
 from gpuexp.errors import ConfigError
 from gpuexp.results.metrics.registry import own_metrics
-from gpuexp.results.repeats import DEFAULT_THRESHOLD
 
 _MAX_HINTED = 50
 _MIN_DRIFTING_POINTS = 3
@@ -25,12 +24,7 @@ class Comparison:
     """Of a tuned sweep, only the winners count. The winners of two are paired by size alone."""
 
     def __init__(
-        self,
-        a: LoadedSweep,
-        b: LoadedSweep,
-        ignore: Sequence[str] = (),
-        threshold: float = DEFAULT_THRESHOLD,
-        metric: str = "time_s",
+        self, a: LoadedSweep, b: LoadedSweep, ignore: Sequence[str], threshold: float, metric: str
     ) -> None:
         in_a, in_b = _merged(a.contenders), _merged(b.contenders)
         records = in_b.records + in_a.records

@@ -3,6 +3,7 @@ import pytest
 from gpuexp import ConfigError
 from gpuexp.analysis.comparing.comparisons import Comparison
 from gpuexp.analysis.loaded import LoadedSweep
+from gpuexp.results.repeats import DEFAULT_THRESHOLD
 from harness.edited_sweeps import STEADY, edited_sweep, sweep_of
 
 
@@ -39,8 +40,8 @@ def test_points_match_by_what_they_measure(workdir, a, b, ignore):
     assert len(compare_sweeps(*sweeps).pairs) == (not ignore)
 
 
-def compare_sweeps(a, b, *more):
-    return Comparison(LoadedSweep.of(a), LoadedSweep.of(b), *more)
+def compare_sweeps(a, b, ignore=(), threshold=DEFAULT_THRESHOLD, metric="time_s"):
+    return Comparison(LoadedSweep.of(a), LoadedSweep.of(b), ignore, threshold, metric)
 
 
 def test_ignoring_may_set_one_point_against_several_but_never_guesses(workdir):
