@@ -71,14 +71,13 @@ def find_levels(costs: Sequence[float], threshold: float) -> Levels:
     is_outlier = _are_outliers(logs, scales, min_step)
     indices, kept, scales = numpy.flatnonzero(~is_outlier), logs[~is_outlier], scales[~is_outlier]
     edges = _proposed_edges(kept, scales)
-    while len(edges) > 2:
+    while True:
         edges = _best_placed(kept, scales, edges)
         fit = _Fit(kept, scales, edges)
         margins = [fit.margin(i, i + 1, min_step) for i in range(len(edges) - 2)]
-        if min(margins) > 1:
+        if all(margin > 1 for margin in margins):
             break
         del edges[1 + margins.index(min(margins))]
-    fit = _Fit(kept, scales, edges)
     levels = [Level(0, math.exp(fit.means[0]), (0, 0))]
     for number in range(1, len(edges) - 1):
         first, last = _plausible_range(kept, scales, edges[number - 1 : number + 2], fit.variance)
@@ -95,7 +94,8 @@ def find_levels(costs: Sequence[float], threshold: float) -> Levels:
     outliers = numpy.flatnonzero(is_outlier).tolist()
     if ramp_start := _ramp_start(logs, levels[-1].start, min_step):
         before = kept[(indices >= levels[-1].start) & (indices < ramp_start)]
-        levels = _split_latest(levels, before, logs[ramp_start:], ramp_start, min_step)
+        levels[-1] = replace(levels[-1], value=math.exp(before.mean()))
+        levels.append(_ramp_level(levels, logs[ramp_start:], ramp_start, min_step))
         outliers = [index for index in outliers if index < ramp_start]
     recent = logs[levels[-1].start :][-_RECENT_RUNS:]
     return Levels(levels, outliers, noise, _erratic_ratio(recent, min_step))
@@ -126,14 +126,10 @@ def _ramp_start(logs: _Values, start: int, min_step: float) -> int | None:
     return None
 
 
-def _split_latest(
-    levels: list[Level], before: _Values, since: _Values, index: int, min_step: float
-) -> list[Level]:
-    earlier = [*levels[:-1], replace(levels[-1], value=math.exp(before.mean()))]
+def _ramp_level(earlier: list[Level], since: _Values, start: int, min_step: float) -> Level:
     best = min(range(len(earlier)), key=lambda number: earlier[number].value)
     is_worse = since.min() > math.log(earlier[best].value) + min_step
-    latest = Level(index, math.exp(since.mean()), (index, index), best if is_worse else None)
-    return [*earlier, latest]
+    return Level(start, math.exp(since.mean()), (start, start), best if is_worse else None)
 
 
 def _erratic_ratio(recent: _Values, min_step: float) -> float | None:
@@ -207,9 +203,10 @@ class _Fit:
         # A noisy level must not get the low variance of a quiet one.
         own_variances = numpy.add.reduceat(residuals**2, starts) / counts
         variances = numpy.maximum(own_variances, self.variance)
-        self._variances_of_means = (
-            variances / totals * _autocorrelation_factor(residuals, self.variance)
-        )
+        # A mean varies more if each run correlates with the previous one.
+        correlation = float(residuals[1:] @ residuals[:-1]) / len(residuals) / self.variance
+        correlation = min(max(correlation, 0.0), _MAX_CORRELATION)
+        self._variances_of_means = variances / totals * (1 + correlation) / (1 - correlation)
         chance = _FALSE_ALARM / 2 / max(len(logs) - MIN_RUNS, 1)
         # Times are skewed, and so is a mean of a few. This is the Cornish-Fisher correction.
         skew = abs(float(numpy.mean(residuals**3))) / self.variance**1.5
@@ -220,13 +217,6 @@ class _Fit:
         """Above 1 if two levels differ by more than both `min_step` and the noise."""
         noise = self._sigmas[[a, b]].max() * math.sqrt(self._variances_of_means[[a, b]].sum())
         return abs(self.means[a] - self.means[b]) / max(min_step, float(noise))
-
-
-def _autocorrelation_factor(residuals: _Values, variance: float) -> float:
-    """The factor on a mean's variance when each run correlates with the previous one."""
-    correlation = float(residuals[1:] @ residuals[:-1]) / len(residuals) / variance
-    correlation = min(max(correlation, 0.0), _MAX_CORRELATION)
-    return (1 + correlation) / (1 - correlation)
 
 
 def _rough_noise(logs: _Values) -> float:
