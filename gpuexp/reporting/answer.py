@@ -113,16 +113,14 @@ def unconfirmed(judgements: Sequence[Judgement]) -> dict[str, list[str]]:
     lines = defaultdict(list)
     for j in sorted(judgements, key=lambda j: (VERDICTS.index(j.verdict), bool(j.follows_from))):
         if j.verdict == "fails" or (j.verdict == "inconclusive" and j.measured):
-            heading = "Not so on this machine" if j.verdict == "fails" else "Undecided"
             that = "that it " if j.claim.kind in ("order", "trend") else ""
             expected = f"expected {that}{j.expected_text}"
             figures = f"measured {j.measured_text or 'otherwise'}, {expected}"
-            why = j.reason if j.verdict == "inconclusive" else ""
-            if any(case.verdict == "holds" for case in j.cases) and not why:
-                heading = "Only partly so on this machine"
-            if j.cases and not why:
-                figures = f"{expected}. It {j.spread_text}"
+            heading, why = "Undecided", j.reason
             if j.verdict == "fails":
+                is_partly_so = any(case.verdict == "holds" for case in j.cases)
+                heading = f"{'Only partly' if is_partly_so else 'Not'} so on this machine"
+                figures = f"{expected}. It {j.spread_text}" if j.cases else figures
                 detail = j.reason if j.claim.kind in ("runs", "step") else ""
                 why = " ".join(filter(None, [detail, *j.advice.values()]))
             lines[heading].append(f"“{j.statement}”: {figures}. {why}".strip())

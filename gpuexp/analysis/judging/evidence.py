@@ -181,7 +181,11 @@ def _combined(claim: Claim, found: list[Value]) -> list[Value]:
     if claim.kind in ("trend", "step") and len(set(xs)) < len(xs):
         raise TooLittleDataError(f"Several points have the same {claim.x}. Narrow 'where'.")
     if claim.kind == "correlation":
-        return [Value("all", _correlation(xs, [y.value for y in ys]))]
+        values = [y.value for y in ys]
+        if len(set(xs)) == 1 or len(set(values)) == 1:
+            raise TooLittleDataError("One of the two quantities is the same at every point.")
+        r = max(-1.0, min(1.0, statistics.correlation(xs, values)))
+        return [Value("all", Estimate(r, *correlation_interval(r, len(xs))))]
     if claim.reduce == "geomean" and min(y.low for y in ys) <= 0:
         raise TooLittleDataError("A geometric mean needs values above 0, and one may not be.")
     if claim.reduce != "each":
@@ -210,13 +214,6 @@ def _estimate_for(claim: Claim, point: PooledPoint, found: Points) -> Estimate:
     if bottom.low <= 0:
         raise TooLittleDataError(f"The {name} of {partner.label} may be 0, so there is no ratio.")
     return top.over(bottom)
-
-
-def _correlation(xs: list[float], ys: list[float]) -> Estimate:
-    if min(xs) == max(xs) or min(ys) == max(ys):
-        raise TooLittleDataError("One of the two quantities is the same at every point.")
-    r = max(-1.0, min(1.0, statistics.correlation(xs, ys)))
-    return Estimate(r, *correlation_interval(r, len(xs)))
 
 
 def _basis(claim: Claim, used: int, selected: int) -> str:

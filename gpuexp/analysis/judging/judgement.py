@@ -91,23 +91,19 @@ class Judgement:
         if claim.kind == "plateau":
             level = self._text(self.yardstick.value) if self.yardstick else "their median"
             return f"{level} ± {_share_text(claim.within)}"
-        if claim.relative_to:
-            return self._relative_text()
-        if claim.near is not None:
+        if claim.near is not None and not claim.relative_to:
             margin = claim.within if isinstance(claim.within, str) else self._stated(claim.within)
             return f"{self._stated(claim.near)} ± {margin}"
-        if claim.above is not None and claim.below is not None:
-            return f"{self._stated(claim.above)} to {self._stated(claim.below)}"
-        if claim.above is not None:
-            return f"at least {self._stated(claim.above)}"
-        return f"at most {self._stated(claim.below)}"
+        return self._bounds_text()
 
-    def _relative_text(self) -> str:
-        """As in "at least 604 TFLOP/s (88% of the atlas's 686 TFLOP/s)"."""
+    def _bounds_text(self) -> str:
+        """As in "at most 3 ms", or "at least 604 TFLOP/s (88% of the atlas's 686 TFLOP/s)"."""
         yardstick = self.yardstick
-        low, high = shares = yardstick.shares if yardstick else self.claim.bounds
-        stated = [share for share in shares if abs(share) != float("inf")]
+        low, high = ends = yardstick.shares if yardstick else self.claim.bounds
+        stated = [end for end in ends if abs(end) != float("inf")]
         lead = "" if len(stated) == 2 else "at least " if abs(low) < high else "at most "
+        if not self.claim.relative_to:
+            return lead + " to ".join(map(self._stated, stated))
         shares_text = " to ".join(map(_share_text, stated))
         if yardstick is None:
             return f"{lead}{shares_text} of {source_of(self.claim)}"

@@ -43,8 +43,8 @@ class References:
     settings: Sequence[dict[str, Any]]
     # False if overrides changed the study, which may then lack points that its file refers to.
     is_whole: bool
-    # Those that are checked so far. Each may refer to the ones before it.
-    derived: list[Derived] = field(default_factory=list)
+    # By name, of the derived quantities checked so far. Each may refer to the ones before it.
+    derived_units: dict[str, str] = field(default_factory=dict)
 
     def checked(self, file: StudyFile) -> StudyFile:
         """Checks every reference, and converts selected values to their form in a config."""
@@ -157,17 +157,16 @@ class References:
             raise ConfigError("A metric or a key has that name. Choose another.")
         for name in derived.inputs:
             self._require_number(name, "A factor", "")
-        self.derived.append(derived)
+        self.derived_units[derived.name] = derived.unit
 
     @property
     def _metrics(self) -> list[str]:
-        return [*METRICS, *PER_UNIT, *self.own_metrics, *(one.name for one in self.derived)]
+        return [*METRICS, *PER_UNIT, *self.own_metrics, *self.derived_units]
 
     def _unit_of(self, name: str | None) -> str | None:
         """None if the unit is known only once there is a record."""
-        units = {one.name: one.unit for one in self.derived}
-        if name in units:
-            return units[name]
+        if name in self.derived_units:
+            return self.derived_units[name]
         return None if name in (*PER_UNIT, *self.own_metrics) else describe(name or "").unit
 
     @cached_property
