@@ -186,15 +186,11 @@ def latency_bound(record: Record) -> str | None:
     # A part of the SMs cannot draw the whole bandwidth.
     if max(shares["compute"][0], memory_share / granted_share(record)) >= _IDLE_SHARE:
         return None
+    compute, memory = shares["compute"][1], shares["memory"][1]
+    evidence = f"Neither compute nor memory is near its peak: {compute}, and {memory}."
     if not _is_traffic_known(record):
-        return (
-            f"Compute is far below its peak: {shares['compute'][1]}. Memory traffic was not "
-            f"measured. {_why_idle(record)}"
-        )
-    return (
-        f"Neither compute nor memory is near its peak: {shares['compute'][1]}, and "
-        f"{shares['memory'][1]}. {_why_idle(record)}"
-    )
+        evidence = f"Compute is far below its peak: {compute}. Memory traffic was not measured."
+    return f"{evidence} {_why_idle(record)}"
 
 
 def _why_idle(record: Record) -> str:

@@ -31,24 +31,21 @@ def _held_full_clock(record: Record) -> bool:
     return bool(max_mhz and record.metrics.get("sm_clock_mhz", 0) >= _FULL_CLOCK_SHARE * max_mhz)
 
 
-def _loaded_draw_w(record: Record) -> float | None:
-    """The mean draw, without the pauses of a duty cycle."""
-    if (draw_w := record.metrics.get("power_w")) is None:
-        return None
-    idle_w = record.metrics.get("idle_power_w", draw_w)
-    return float(idle_w + (draw_w - idle_w) / record.metrics.get("loaded_share", 1))
+def _draw_and_limit_w(record: Record) -> tuple[float | None, float | None]:
+    """The mean draw, without the pauses of a duty cycle, and the power limit."""
+    metrics = record.metrics
+    if (draw_w := metrics.get("power_w")) is not None:
+        idle_w = metrics.get("idle_power_w", draw_w)
+        draw_w = idle_w + (draw_w - idle_w) / metrics.get("loaded_share", 1)
+    return draw_w, metrics.get("power_limit_w") or record.environment["device"].get("power_limit_w")
 
 
 def _draw_below_limit(record: Record) -> str | None:
     """The evidence, if the card's draw was measured and was well below its power limit."""
-    draw_w, limit_w = _loaded_draw_w(record), _power_limit_w(record)
+    draw_w, limit_w = _draw_and_limit_w(record)
     if not (draw_w and limit_w and draw_w < _AT_LIMIT_SHARE * limit_w):
         return None
     return f"drew only {draw_w:.0f} of {limit_w:.0f} W under load"
-
-
-def _power_limit_w(record: Record) -> float | None:
-    return record.metrics.get("power_limit_w") or record.environment["device"].get("power_limit_w")
 
 
 def _was_throttled(record: Record, metric: str) -> bool:
@@ -73,7 +70,8 @@ def power_capped(record: Record) -> str | None:
     if not _was_throttled(record, "throttled_power") or _draw_below_limit(record):
         return None
     when = _when(record, "throttled_power")
-    if not (_loaded_draw_w(record) and (limit_w := _power_limit_w(record))):
+    draw_w, limit_w = _draw_and_limit_w(record)
+    if not (draw_w and limit_w):
         return (
             f"NVML reported power throttling {when}. It can report that far below the power "
             "limit too, and the draw or the limit is unknown here."
