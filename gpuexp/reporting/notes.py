@@ -60,17 +60,16 @@ def _typical(code: str, entries: Sequence[_Entry]) -> _Entry:
 
 
 def _problems(record: Record) -> Iterator[tuple[str, str]]:
-    unavailable, omitted = record.unavailable, record.display.get("omitted", ())
+    unavailable = record.unavailable
+    missed = unavailable.keys() - record.display.get("omitted", ())
     if record.error:
         yield record.status, gist(record.error)
     if "tflops" in record.metrics and "mfu" in unavailable:
         yield "no MFU", unavailable["mfu"]
-    elif (
-        "flops" in unavailable and "flops" not in omitted and subjects_of(record.config["workload"])
-    ):
+    elif "flops" in missed and subjects_of(record.config["workload"]):
         yield "no TFLOP/s", unavailable["flops"]
     is_on_gpu = record.environment.get("device", {}).get("type") == "cuda"
-    if is_on_gpu and "power_w" in unavailable and "power_w" not in omitted:
+    if is_on_gpu and "power_w" in missed:
         yield "no watts", unavailable["power_w"]
     own_tables = [name for name in unavailable if name.endswith(".csv")]
     for name in (*record.method.get("metrics", {}), *own_tables):

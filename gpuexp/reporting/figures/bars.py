@@ -1,6 +1,6 @@
 """Figures with a row for each point: values, speed-ups and errors. Also a suite's fast_p."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy
 from matplotlib.artist import Artist
@@ -57,7 +57,7 @@ def draw_bars(canvas: Canvas, spec: FigureSpec, points: Points, sources: Sequenc
                 bar = _draw_bar(axes, row, y, largest, color, text, canvas.hover(point.description))
                 if len(names) > 1 or (spec.color and spec.color not in ("arm", *point.swept)):
                     canvas.legend[series] = bar
-                canvas.extra_legend |= _mark_references(axes, row, point, metric, sources)
+                canvas.extra_legend.update(_mark_references(axes, row, point, metric, sources))
         set_up_axis(axes, "x", [*map(points.metric, names)], widths, log=False)
 
 
@@ -116,15 +116,13 @@ def _note_gap(axes: Axes, row: float, why: str | None) -> None:
 
 def _mark_references(
     axes: Axes, row: float, point: PooledPoint, metric: str, sources: Sequence[Source]
-) -> dict[str, Artist]:
-    """Marks the peak and the published values, and returns the legend's entries."""
-    marks: dict[str, Artist] = {}
+) -> Iterator[tuple[str, Artist]]:
+    """Marks the peak and the published values, and yields the legend's entries."""
     if limit := limit_of(point, metric):
-        [marks[limit[1]]] = axes.plot(limit[0], row, "|", color=INK, ms=13, mew=1.6)
+        yield limit[1], axes.plot(limit[0], row, "|", color=INK, ms=13, mew=1.6)[0]
     for source in sources:
         if point.is_in(source.where) and isinstance(x := _published(source, point, metric), float):
-            [marks["published"]] = axes.plot(x, row, "D", color="white", mec="black", ms=5)
-    return marks
+            yield "published", axes.plot(x, row, "D", color="white", mec="black", ms=5)[0]
 
 
 def _published(source: Source, point: PooledPoint, metric: str) -> float | str | None:

@@ -162,13 +162,15 @@ def set_up_axis(
 
 
 def label_axis(axis: Axis, metrics: Sequence[Metric]) -> None:
-    def tick(value: float, _: object) -> str:
-        return without_trailing_zeros(metrics[0].text(value, 4, with_unit=False))
+    lead, *others = metrics
 
-    if metrics[0].unit == "B" and axis.get_scale() == "log":
+    def tick(value: float, _: object) -> str:
+        return without_trailing_zeros(lead.text(value, 4, with_unit=False))
+
+    if lead.unit == "B" and axis.get_scale() == "log":
         axis.set_major_locator(LogLocator(base=4))
         axis.set_minor_locator(NullLocator())
-    elif metrics[0].unit == "B":
+    elif lead.unit == "B":
         # Bytes are printed in binary units, in which a decimal tick would read 9.31 GiB.
         first, second, *_ = axis.get_majorticklocs()
         low, high = sorted(axis.get_view_interval())
@@ -176,11 +178,6 @@ def label_axis(axis: Axis, metrics: Sequence[Metric]) -> None:
         axis.set_major_locator(MultipleLocator(2.0**exponent))
     axis.set_major_formatter(FuncFormatter(tick))
     axis.set_minor_formatter(NullFormatter())
-    axis.set_label_text(_axis_title(metrics))
-
-
-def _axis_title(metrics: Sequence[Metric]) -> str:
-    first, *others = metrics
-    titles = " and ".join([first.label, *(within_a_sentence(metric.label) for metric in others)])
-    has_one_unit = first.fixed_unit and all(metric.unit == first.unit for metric in others)
-    return f"{titles}, {first.unit}" if has_one_unit else titles
+    titles = " and ".join([lead.label, *(within_a_sentence(metric.label) for metric in others)])
+    has_one_unit = lead.fixed_unit and all(metric.unit == lead.unit for metric in others)
+    axis.set_label_text(f"{titles}, {lead.unit}" if has_one_unit else titles)

@@ -1,5 +1,6 @@
 """Chooses figures from the swept axes, for a sweep whose study names none."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from gpuexp.analysis.points import Points
@@ -58,24 +59,21 @@ def _comparisons(points: Points) -> list[FigureSpec]:
 
 def _comparisons_by_kind(points: Points) -> list[FigureSpec]:
     """Images/s and sequences/s cannot share an axis, so each kind of item has its own figures."""
-    figures = []
-    for key, values in _selections_by_kind(points.measured):
-        group = points.selected({key: values})
-        names = listed([*map(value_text, values)], _MAX_IN_TITLE)
-        for figure in _comparisons(group):
-            title = figure.title or group.metric(figure.y[0]).label
-            figures.append(replace(figure, title=f"{title}: {names}", where={key: values}))
-    return figures or [_overview(points, "time_s")]
-
-
-def _selections_by_kind(measured: Points) -> list[tuple[str, list[object]]]:
-    """The first swept key that tells the kinds apart, with its values for each. Or nothing."""
-    kinds = kinds_of_item(measured)
+    measured, kinds = points.measured, kinds_of_item(points)
+    # The figures select their kind by the first swept key that tells the kinds apart.
     for key, count in measured.value_counts().items():
         values = [[own[0].settings.get(key) for own in kind.by_keys([key])] for kind in kinds]
         if sum(map(len, values)) == count and all(key in point.settings for point in measured):
-            return [(key, each) for each in values]
-    return []
+            return [figure for each in values for figure in _comparisons_at(points, key, each)]
+    return [_overview(points, "time_s")]
+
+
+def _comparisons_at(points: Points, key: str, values: list[object]) -> Iterator[FigureSpec]:
+    group = points.selected({key: values})
+    names = listed([*map(value_text, values)], _MAX_IN_TITLE)
+    for figure in _comparisons(group):
+        title = figure.title or group.metric(figure.y[0]).label
+        yield replace(figure, title=f"{title}: {names}", where={key: values})
 
 
 def _trade_offs(points: Points, rate: str) -> list[FigureSpec]:

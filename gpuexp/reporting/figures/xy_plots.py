@@ -61,10 +61,9 @@ def draw_lines(canvas: Canvas, spec: FigureSpec, points: Points) -> None:
     placed = points.having(lambda p: p in drawn or (gap_text(p) and p.estimate(x_name)))
     keys = _keys_that_move(x_name, placed)
     for axes, names, own in _panels(canvas, spec, marks):
-        series, heights, gaps = _series(placed, keys, names), [mark.y.value for mark in own], []
-        for label, (metric, members) in series.items():
-            members = sorted(members, key=lambda point: point.value(x_name))
-            line = [(point.value(x_name), point.estimate(metric), point) for point in members]
+        series = _lines(placed, x_name, keys, names)
+        heights, gaps = [mark.y.value for mark in own], []
+        for label, line in series.items():
             color = canvas.style_of(label)[0] if len(series) > 1 else None
             gaps += [(point, x, color) for x, _, point in line if gap_text(point)]
             dots = _draw_line(canvas, axes, line, label, heights)
@@ -92,11 +91,8 @@ def _panels(canvas: Canvas, spec: FigureSpec, marks: list[Mark]) -> Iterator[_Pa
 
 def _keys_that_move(x_name: str, points: Points) -> list[str]:
     """The swept keys that change x when nothing else changes. A line runs along them."""
-    xs = defaultdict(set)
-    for point in points:
-        for key in point.swept:
-            xs[key, point.label_without(key)].add(point.value(x_name))
-    moving = [key for (key, _), seen in xs.items() if len(seen) > 1]
+    xs = grouped(((key, p.label_without(key)), p.value(x_name)) for p in points for key in p.swept)
+    moving = [key for (key, _), seen in xs.items() if len(set(seen)) > 1]
     swept = points.swept_keys
     # In a study's cases, several keys change together.
     return list(dict.fromkeys(moving)) or [k for k in swept if _follows(k, x_name, points)] or swept
@@ -108,19 +104,17 @@ def _follows(key: str, x_name: str, points: Points) -> bool:
     return len(pairs) == len({x for x, _ in pairs})
 
 
-def _series(
-    points: Points, keys: Sequence[str], names: Sequence[str]
-) -> dict[str, tuple[str, list[PooledPoint]]]:
-    """Each line's metric and points, by its label."""
-    series: dict[str, tuple[str, list[PooledPoint]]] = {}
+def _lines(points: Points, x: str, keys: Sequence[str], names: Sequence[str]) -> dict[str, _Line]:
+    """By label, each sorted by x."""
+    lines = defaultdict[str, _Line](list)
     titles = {name: points.metric(name).label for name in names}
     is_clear = len(set(titles.values())) == len(names)
     for point in points:
         for name in (name for name in names if gap_text(point) or point.estimate(name)):
             title = (titles[name] if is_clear else name) if len(names) > 1 else ""
             label = ", ".join(filter(None, [point.short_label(without=keys or ["arm"]), title]))
-            series.setdefault(label, (name, []))[1].append(point)
-    return series
+            lines[label].append((point.value(x), point.estimate(name), point))
+    return {label: sorted(line, key=lambda dot: dot[0]) for label, line in lines.items()}
 
 
 def _draw_line(

@@ -44,7 +44,10 @@ def _chart(point: PointHistory) -> str:
     """The y axis fits the ordinary runs. An outlier beyond it is drawn at the edge."""
     runs, levels, outliers = point.series.runs, point.levels.each, point.levels.outliers
     usual = [index for index in range(len(runs)) if index not in outliers]
-    ticks = _y_ticks([runs[index].value for index in usual])
+    low, high = (pick(runs[index].value for index in usual) for pick in (min, max))
+    padding = max(_MIN_SPAN * (max(high, -low) or 1) - (high - low), 0) / 2
+    ticks = round_ticks(low - padding, high + padding, 4)
+    ticks = ticks if low < 0 else [max(tick, 0.0) for tick in ticks]
 
     def x_of(index: float) -> float:
         return round(_WIDTH * (index + 0.5) / len(runs), 1)
@@ -85,10 +88,3 @@ def _chart(point: PointHistory) -> str:
     }
     values = {y_of(t): without_trailing_zeros(point.metric.text(t, 4)) if t else "0" for t in ticks}
     return chart(printable(point.name), marks, (_WIDTH, _HEIGHT), dates, values)
-
-
-def _y_ticks(values: list[float]) -> list[float]:
-    low, high = min(values), max(values)
-    padding = max(_MIN_SPAN * (max(high, -low) or 1) - (high - low), 0) / 2
-    ticks = round_ticks(low - padding, high + padding, 4)
-    return ticks if low < 0 else [max(tick, 0.0) for tick in ticks]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gpuexp.analysis.points import grouped
 from gpuexp.reporting.blocks import printable
 from gpuexp.reporting.figures.canvas import COLORS, INK, shortened
 from gpuexp.reporting.html_pages import LEFT_MARGIN, TEMPLATES, chart, mark, round_ticks
@@ -104,8 +105,6 @@ def _paths(busy: Intervals, edges_ns: Times, y: int) -> dict[float, str]:
     shares = np.diff(busy.covered_before(edges_ns)) / np.maximum(np.diff(edges_ns), 1)
     shades = np.ceil(_SHADES * shares).astype(int)
     starts = np.flatnonzero(np.diff(shades, prepend=-1))
-    paths: dict[float, str] = {}
-    for start, length in zip(starts, np.diff(starts, append=_SLICES), strict=True):
-        if opacity := float(shades[start] / _SHADES):
-            paths[opacity] = paths.get(opacity, "") + f"M{start} {y}h{length}"
-    return paths
+    runs = zip(starts, np.diff(starts, append=_SLICES), strict=True)
+    strokes = grouped((int(shades[start]), f"M{start} {y}h{length}") for start, length in runs)
+    return {shade / _SHADES: "".join(each) for shade, each in strokes.items() if shade}
