@@ -46,11 +46,10 @@ class _ProcessState:
         who = f"Process {self.pid}" if self.rank is None else f"Rank {self.rank}"
         if self.state == protocol.SAVED:
             return self.note and f"{who} stopped recording early: {self.note}."
+        cause = "it was killed, or crashed outside Python, before it could save"
         if self.state == protocol.WAITING:
-            cause = self.note or "it ended before recording started. Lower --delay"
-        else:
-            cause = self.note or "it was killed, or crashed outside Python, before it could save"
-        return f"{who} left no trace: {cause}."
+            cause = "it ended before recording started. Lower --delay"
+        return f"{who} left no trace: {self.note or cause}."
 
 
 @dataclass(frozen=True)

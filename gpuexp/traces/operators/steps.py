@@ -172,19 +172,16 @@ def profile_of(traces: Sequence[Trace]) -> tuple[Profile, list[Loss]]:
     if not is_on_gpu:  # there the gaps are the whole trace
         whole = replace(whole, idle_s=max(0.0, idle_s - profile.total_s))
     while_idle = idle_losses_of(whole, waits if is_on_gpu else None)
-    of_idle = [loss for loss in while_idle if loss["code"] in OF_IDLE]
-    losses = of_idle + losses_of(profile, [] if is_on_gpu else None)
-    shown = [loss | {"of_s": whole.total_s} if loss in of_idle else loss for loss in losses]
-    return profile, sorted(shown, key=lambda loss: -loss["time_s"])
+    losses = [loss | {"of_s": whole.total_s} for loss in while_idle if loss["code"] in OF_IDLE]
+    losses += losses_of(profile, [] if is_on_gpu else None)
+    return profile, sorted(losses, key=lambda loss: -loss["time_s"])
 
 
 def _peaks(traces: Sequence[Trace]) -> Peaks:
     """The peaks are known only if all GPUs are of one model."""
     models = {model for trace in traces for model in trace.gpu_models}
-    if len(models) != 1:
-        return Peaks()
-    [(name, sm_count)] = models
-    card = find_card({"name": name, "sm_count": sm_count})
+    cards = [find_card({"name": name, "sm_count": sm_count}) for name, sm_count in models]
+    card = cards[0] if len(cards) == 1 else None
     return Peaks(card.tflops, card.bandwidth_gb_s) if card else Peaks()
 
 

@@ -26,7 +26,13 @@ _COLUMNS = "deviceId globalPid streamId correlationId demangledName shortName by
 
 def read_nsight(path: Path) -> Trace:
     with open_export(path) as export:
-        _check_origin(export)
+        if "StringTable" in export.tables:
+            raise ConfigError(
+                "it is nvprof's own database. Convert it: nvprof -i FILE --print-gpu-trace --csv "
+                "--log-file trace.csv"
+            )
+        if not any(name == "StringIds" or name.startswith(_PREFIX) for name in export.tables):
+            raise ForeignFileError("it is an SQLite database, but not an Nsight Systems export.")
         events = _events(export)
         starts = export.rows("TARGET_INFO_SESSION_START_TIME", "", "utcEpochNs")
         origin_ns = next((start for (start,) in starts if isinstance(start, int)), 0)
@@ -46,16 +52,6 @@ def read_nsight(path: Path) -> Trace:
         origin_ns=origin_ns,
         has_dependent_launch=not gpus or any(major not in range(9) for *_, major in gpus),
     )
-
-
-def _check_origin(export: Export) -> None:
-    if "StringTable" in export.tables:
-        raise ConfigError(
-            "it is nvprof's own database. Convert it: nvprof -i FILE --print-gpu-trace --csv "
-            "--log-file trace.csv"
-        )
-    if not any(name == "StringIds" or name.startswith(_PREFIX) for name in export.tables):
-        raise ForeignFileError("it is an SQLite database, but not an Nsight Systems export.")
 
 
 def _events(export: Export) -> list[Event]:

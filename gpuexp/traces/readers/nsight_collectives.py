@@ -18,30 +18,29 @@ _FIELD_FORMATS = {_SIZE: "<Q", _COMMUNICATOR: "<Q", _RANKS: "<i"}
 _PAYLOAD_HEADER = struct.Struct("<4Q")
 
 
-class _Call(NamedTuple):
+class _Range(NamedTuple):
     name: str
-    message_bytes: int | None
-    communicator: int | None
+    payload: dict[str, int]
 
 
 def describe_collectives(export: Export, kernels: Sequence[tuple[Event, object, int]]) -> None:
     """Fills in the events of collective kernels, each given with its launch's thread and time."""
     ranges = sorted(_ranges(export), key=lambda span: span.start_ns)
-    labels = SpanIndex(span for span in ranges if span.value[0].startswith("nccl:"))
+    labels = SpanIndex(span for span in ranges if span.value.name.startswith("nccl:"))
     groups = SpanIndex(_launching_spans(ranges))
-    payloads = (span.value[1] for span in ranges)
+    payloads = (span.value.payload for span in ranges)
     sizes = {p[_COMMUNICATOR]: p[_RANKS] for p in payloads if p.get(_COMMUNICATOR) and _RANKS in p}
-    launched: dict[int, tuple[list[_Call], list[Event]]] = {}
+    launched: dict[int, tuple[list[_Range], list[Event]]] = {}
     for event, thread, launch_ns in kernels:
         if group := groups.innermost(thread, launch_ns):
             launched.setdefault(id(group), (group.value, []))[1].append(event)
             event.op = op if (op := _common_op(group.value)) != UNKNOWN else event.op
         # NCCL sees torch's all-to-all as sends and receives, and its barrier as an all-reduce.
         label = labels.innermost(thread, launch_ns)
-        if label and (op := collective_op(label.value[0].partition(",")[0])) != UNKNOWN:
+        if label and (op := collective_op(label.value.name.partition(",")[0])) != UNKNOWN:
             event.op = op
     for number, (calls, events) in enumerate(launched.values()):
-        communicators = {call.communicator for call in calls}
+        communicators = {call.payload.get(_COMMUNICATOR) for call in calls}
         communicator = communicators.pop() if len(communicators) == 1 else None
         devices = len({event.device for event in events})
         for event in events:
@@ -50,18 +49,18 @@ def describe_collectives(export: Export, kernels: Sequence[tuple[Event, object, 
             event.bytes = _size(event.op, calls, devices, event.ranks)
 
 
-def _common_op(calls: Sequence[_Call]) -> str:
+def _common_op(calls: Sequence[_Range]) -> str:
     ops = {collective_op(call.name) for call in calls}
     return ops.pop() if len(ops) == 1 else UNKNOWN
 
 
-def _size(op: str, calls: Sequence[_Call], devices: int, ranks: int | None) -> int | None:
+def _size(op: str, calls: Sequence[_Range], devices: int, ranks: int | None) -> int | None:
     """Returns the bytes per device. A thread that drives several devices calls NCCL for each."""
     if op == BARRIER:
         return 0
     called = _common_op(calls)
     calls = [call for call in calls if call.name == "ncclSend"] or calls
-    sizes = [call.message_bytes for call in calls if call.message_bytes is not None]
+    sizes = [call.payload[_SIZE] for call in calls if _SIZE in call.payload]
     uneven = devices > 1 and (len(set(sizes)) > 1 or len(sizes) % devices)
     # A gather built from sends and receives has other sizes than those that nccl-tests counts.
     rebuilt = called != op and (called, op) != ("send_recv", "all_to_all")
@@ -75,15 +74,15 @@ def _size(op: str, calls: Sequence[_Call], devices: int, ranks: int | None) -> i
     return part_bytes * ranks if op == "all_to_all" else size_bytes(op, part_bytes, ranks)
 
 
-def _launching_spans(ranges: list[Span[tuple[str, dict[str, int]]]]) -> Iterator[Span[list[_Call]]]:
+def _launching_spans(ranges: list[Span[_Range]]) -> Iterator[Span[list[_Range]]]:
     """Yields the ranges that launch kernels, each with the NCCL calls that the kernels serve.
 
     A call launches its own kernel, unless it is in a group: then ncclGroupEnd does.
     """
     depths: dict[object, int] = defaultdict(int)
-    grouped: dict[object, list[_Call]] = defaultdict(list)
+    grouped: dict[object, list[_Range]] = defaultdict(list)
     for span in ranges:
-        (name, payload), thread = span.value, span.thread
+        name, thread = span.value.name, span.thread
         if name == "ncclGroupStart":
             depths[thread] += 1
             continue
@@ -92,12 +91,12 @@ def _launching_spans(ranges: list[Span[tuple[str, dict[str, int]]]]) -> Iterator
                 continue
             depths[thread] -= 1
         elif not name.startswith("nccl:") and collective_op(name) != UNKNOWN:
-            grouped[thread].append(_Call(name, payload.get(_SIZE), payload.get(_COMMUNICATOR)))
+            grouped[thread].append(span.value)
         if not depths[thread] and grouped[thread]:
             yield Span(thread, span.start_ns, span.end_ns, grouped.pop(thread))
 
 
-def _ranges(export: Export) -> Iterator[Span[tuple[str, dict[str, int]]]]:
+def _ranges(export: Export) -> Iterator[Span[_Range]]:
     """Yields NCCL's and torch's NVTX ranges, each with its name and the fields of its payload."""
     entries = export.rows("NVTX_PAYLOAD_SCHEMA_ENTRIES", "", "domainId schemaId name offset")
     offsets = {(domain, schema, name): offset or 0 for domain, schema, name, offset in entries}
@@ -109,7 +108,7 @@ def _ranges(export: Export) -> Iterator[Span[tuple[str, dict[str, int]]]]:
         if name.startswith("nccl"):
             as_json, json_id, blob = payloads
             fields = _json_fields(as_json or export.string(json_id)) or _blob_fields(blob, offsets)
-            yield Span(thread, start_ns, end_ns, (name, fields))
+            yield Span(thread, start_ns, end_ns, _Range(name, fields))
 
 
 def _json_fields(text: str) -> dict[str, int]:

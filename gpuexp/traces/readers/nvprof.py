@@ -52,7 +52,9 @@ def read_nvprof(path: Path, blocks: Iterable[bytes]) -> Trace:
     # nvprof prints one table for each process.
     tables: list[tuple[re.Match[str], _Lines]] = []
     has_banner, events = False, list[Event]()
-    for number, line in enumerate(_lines(blocks), start=1):
+    for number, raw_line in enumerate(_lines(blocks), start=1):
+        text = raw_line.decode(errors="replace").replace("\r", "\n").replace("\xa0", " ")
+        line = _COLOUR_CODE.sub("", text)
         has_banner = has_banner or bool(_BANNER.search(line))
         if "Duration" in line and (
             header := _CSV_HEADER.search(line) or _TEXT_HEADER.search(" ".join(line.split()))
@@ -77,7 +79,7 @@ def read_nvprof(path: Path, blocks: Iterable[bytes]) -> Trace:
     )
 
 
-def _lines(blocks: Iterable[bytes]) -> Iterator[str]:
+def _lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
     """Lines keep their endings, since a missing one shows that the file was cut off."""
     rest = b""
     for block in blocks:
@@ -86,13 +88,8 @@ def _lines(blocks: Iterable[bytes]) -> Iterator[str]:
             raise ForeignFileError(
                 f"it has a line over the limit of {MAX_PIECE_BYTES >> 20} MiB, so it is no trace."
             )
-        yield from map(_plain_text, lines)
-    yield _plain_text(rest)
-
-
-def _plain_text(line: bytes) -> str:
-    text = line.decode(errors="replace").replace("\r", "\n").replace("\xa0", " ")
-    return _COLOUR_CODE.sub("", text)
+        yield from lines
+    yield rest
 
 
 def _event(line_number: int, cells: _Cells, process: str) -> Event | None:
