@@ -20,7 +20,6 @@ from gpuexp.results.folder.sweep import SweepFolder, local_store, unused_store_n
 from gpuexp.results.repeats import AUTO
 from gpuexp.results.stored import SWEEP_WIDE, Config, StoredPoint, as_parts, sweep_settings
 from gpuexp.results.tuning import Tuning
-from gpuexp.studies.study import Study
 
 # These only say where and how often points run. Any other key would change what is measured.
 ADJUSTABLE = (*SWEEP_WIDE, "timeout_s", "explain", "placement.device", "hydra/launcher")
@@ -28,11 +27,7 @@ ADJUSTABLE_ON_RESUME = ("timeout_s", "points_per_job", "placement.devices", "hyd
 
 
 def plan_from_stored(
-    sweep: SweepFolder,
-    variants: Sequence[Variant],
-    study: Study | None,
-    overrides: Sequence[str],
-    config_dirs: Sequence[str | Path],
+    sweep: SweepFolder, variants: list[Variant], overrides: list[str], config_dirs: list[str]
 ) -> Plan:
     launcher, overrides = take_launcher(overrides, Catalog(config_dirs))
     keys = override_keys(overrides)
@@ -51,16 +46,14 @@ def plan_from_stored(
         config = {**config, "output_dir": str(sweep.path.parent), "sweep_name": None}
         if config["tracking"].get("uri"):
             config["tracking"] = config["tracking"] | {"uri": local_store(config["tracking"])}
-        config = _overridden(config, keys, fresh.points[0].config)
-        adjusted.append(replace(variant, config=_runnable(config, targets, sweep)))
+        adjusted.append(replace(variant, config=_runnable(config, keys, fresh, targets, sweep)))
     return Plan(
         sweep.plan["overrides"],
         sweep.plan["swept_keys"],
         folders,
         sweep_settings(adjusted[0].config),
         building.with_repeats(adjusted),
-        study,
-        sweep.plan["config_dirs"],
+        config_dirs=sweep.plan["config_dirs"],
         rerun_of=sweep.path.name,
         launcher=launcher,
         notices=[] if "tracking.uri" in keys or "tracking" in keys else unused_store_notes(sweep),
@@ -91,8 +84,8 @@ def plan_to_resume(
     targets = TargetChecker(folders)
 
     def adjusted(stored: StoredPoint) -> Point:
-        config = _overridden(stored["config"], keys, fresh.points[0].config)
-        return replace(Point(**stored), config=_runnable(config, targets, sweep))
+        config = _runnable(stored["config"], keys, fresh, targets, sweep)
+        return replace(Point(**stored), config=config)
 
     points = [adjusted(point) for point in sweep.plan["points"] if point["folder"] in left_folders]
     settings = sweep_settings(points[0].config) if points else sweep.settings
@@ -110,17 +103,12 @@ def _stored_folders(sweep: SweepFolder) -> list[str]:
     return [folder for folder in sweep.plan["import_folders"] if Path(folder).is_dir()]
 
 
-def _runnable(stored: Config, targets: TargetChecker, sweep: SweepFolder) -> Config:
-    with located(str(sweep.path)):
-        config = with_secrets(stored)
-        finish_point(config, targets)
-        require_installed(config)
-    return config
-
-
-def _overridden(stored: Config, keys: Sequence[str], fresh: Config) -> Config:
+def _runnable(
+    stored: Config, keys: Sequence[str], fresh: Plan, targets: TargetChecker, sweep: SweepFolder
+) -> Config:
+    """Takes the values of `keys` from the `fresh` plan, and checks the config as a new one."""
     config = copy.deepcopy(stored)
-    parts, fresh_parts = as_parts(config), as_parts(fresh)
+    parts, fresh_parts = as_parts(config), as_parts(fresh.points[0].config)
     for key in sorted(keys):
         group, _, name = key.partition(".")
         if not name:
@@ -130,4 +118,8 @@ def _overridden(stored: Config, keys: Sequence[str], fresh: Config) -> Config:
         else:
             option = fresh_parts[group]["name"]
             raise ConfigError(f"The sweep ran without '{key}'. Add {group}={option}.")
+    with located(str(sweep.path)):
+        config = with_secrets(config)
+        finish_point(config, targets)
+        require_installed(config)
     return config

@@ -24,10 +24,8 @@ def main(parser: Parser) -> int:
     options = parser.parse()
     original = open_sweep(options.sweep)
     variants = [Variant(point.swept, point.config, point.arm) for point in original.pooled]
-    plan = plan_from_stored(
-        original, variants, original.study, options.overrides, options.config_dir
-    )
-    plan = replace(plan, threshold=options.threshold)
+    plan = plan_from_stored(original, variants, options.overrides, options.config_dir)
+    plan = replace(plan, study=original.study, threshold=options.threshold)
     metric = metric_to_judge(options.metric, original.pooled.records)
     lacks_repeats = len(variants) in (len(plan.points), len(original.plan["points"]))
     if options.fail_on_slower and lacks_repeats and not metric.exact:
