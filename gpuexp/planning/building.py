@@ -7,7 +7,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
 
@@ -16,7 +15,6 @@ from gpuexp.config.catalog import Catalog
 from gpuexp.config.launcher import asks_for_gpus, take_launcher
 from gpuexp.config.targets import TargetChecker, import_folders
 from gpuexp.errors import ConfigError, located
-from gpuexp.planning.devices import position_in_sweep
 from gpuexp.planning.expansion import Grid, Variant, expand
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.planning.rules import require_installed
@@ -27,7 +25,7 @@ from gpuexp.results.labels import file_name, point_label
 from gpuexp.results.metrics.registry import describe
 from gpuexp.results.repeats import planned_repeats
 from gpuexp.results.sizes import sizes_of
-from gpuexp.results.stored import DEFAULT_EXPERIMENT, Config, Option, as_parts, sweep_settings
+from gpuexp.results.stored import DEFAULT_EXPERIMENT, Config, as_parts, sweep_settings
 from gpuexp.results.tuning import Tuning
 
 # Findings suggest these overrides, unless the sweep already has them.
@@ -67,8 +65,7 @@ def build_plan(
     swept_keys += (key for variant in variants for key in variant.swept)
     if "tracking.experiment" not in {axis.key for axis in axes}:
         variants = [replace(v, config=with_experiment_from_environment(v.config)) for v in variants]
-    if tuning := _read_tuning(variants):
-        require_tunable([variant.config for variant in variants], launcher)
+    tuning = _read_tuning(variants)
     # Each trial runs once. `repeats` says how often the best are measured again.
     once = {"repeats": 1} if tuning else {}
     for index, variant in enumerate(variants):
@@ -181,15 +178,3 @@ def _size_keys(metric: str, variants: Sequence[Variant]) -> list[str]:
     is_rate = "/" in describe(metric).unit or bool(_RATE.search(metric))
     swept = dict.fromkeys(key for variant in variants for key in variant.swept)
     return [k for k in swept if k in _PROBLEM_KEYS or (not is_rate and _SIZE_KEY.fullmatch(k))]
-
-
-def require_tunable(configs: Sequence[Config], launcher: Option | None) -> None:
-    if find_spec("optuna") is None:
-        raise ConfigError("tune.* needs Optuna. Install it with: pip install 'gpuexp[tune]'")
-    why = "tune.* chooses each trial from those before it, on one device, so it cannot"
-    if launcher:
-        raise ConfigError(f"{why} submit jobs. Run it within one, as with srun gpuexp ...")
-    if configs[0]["placement"].get("devices") is not None:
-        raise ConfigError(f"{why} use placement.devices. Name one with placement.device.")
-    if position_in_sweep(configs):
-        raise ConfigError(f"{why} run under torchrun. Let gpuexp start the ranks.")

@@ -1,21 +1,19 @@
 """A plan: every point of a sweep, and where they are to run."""
 
-import math
 from dataclasses import asdict, dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.host.locality import binds_host, require_existing
 from gpuexp.hardware.host.topology import Topology
 from gpuexp.planning.devices import position_in_sweep
 from gpuexp.results.repeats import AUTO, DEFAULT_THRESHOLD
-from gpuexp.results.stored import Config, Option, PlanContent, Settings, SweepSettings
+from gpuexp.results.stored import Config, Option, Settings, SweepSettings
 from gpuexp.results.tuning import Tuning
 from gpuexp.studies.study import Study
 
-# Slurm's default MaxArraySize is 1,001.
-_MAX_JOBS = 1000
 _NOT_STORED = ("notices", "pending")
 
 
@@ -61,6 +59,18 @@ class Plan:
 
     def __post_init__(self) -> None:
         configs = [point.config for point in self.points]
+        if self.tuning:
+            if find_spec("optuna") is None:
+                raise ConfigError(
+                    "tune.* needs Optuna. Install it with: pip install 'gpuexp[tune]'"
+                )
+            why = "tune.* chooses each trial from those before it, on one device, so it cannot"
+            if self.launcher:
+                raise ConfigError(f"{why} submit jobs. Run it within one, as with srun gpuexp ...")
+            if self.settings["devices"] is not None:
+                raise ConfigError(f"{why} use placement.devices. Name one with placement.device.")
+            if position_in_sweep(configs):
+                raise ConfigError(f"{why} run under torchrun. Let gpuexp start the ranks.")
         if self.settings["repeats"] == AUTO and (self.launcher or position_in_sweep(configs)):
             raise ConfigError(
                 "repeats=auto needs the results of each round before the next, so it cannot submit "
@@ -71,18 +81,14 @@ class Plan:
             for placement in filter(binds_host, (config["placement"] for config in configs)):
                 require_existing(placement, topology)
 
-    def to_dict(self) -> PlanContent:
+    def to_dict(self) -> dict[str, Any]:
         """Unlike asdict, it copies no config."""
         study = self.study and asdict(self.study)
         points = [vars(point) for point in self.points]
         stored = {name: value for name, value in vars(self).items() if name not in _NOT_STORED}
         stored["tuning"] = self.tuning and asdict(self.tuning)
-        return cast(PlanContent, stored | {"points": points, "study": study})
+        return stored | {"points": points, "study": study}
 
     @property
     def output_dir(self) -> Path:
         return Path(self.settings["output_dir"]).expanduser().absolute()
-
-    @property
-    def points_per_job(self) -> int:
-        return self.settings["points_per_job"] or math.ceil(len(self.points) / _MAX_JOBS)

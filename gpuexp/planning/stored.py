@@ -95,7 +95,6 @@ def plan_to_resume(
     if not (tuning := sweep.plan["tuning"]) or (has_ended and not points):
         return plan
     choices = list(map(adjusted, sweep.read_choices()))
-    building.require_tunable([point.config for point in choices], launcher)
     return replace(plan, points=choices, tuning=Tuning(**tuning), pending=points)
 
 

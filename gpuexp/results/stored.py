@@ -352,7 +352,10 @@ class StoredPoint(TypedDict):
     also_swept: list[str]
 
 
-class PlanContent(TypedDict):
+class StoredPlan(TypedDict):
+    format: int
+    id: str
+    created: str
     overrides: list[str]
     swept_keys: list[str]
     import_folders: list[str]
@@ -367,9 +370,3 @@ class PlanContent(TypedDict):
     tuning: dict[str, Any] | None
     # The relative difference that repeats=auto must be able to resolve.
     threshold: float
-
-
-class StoredPlan(PlanContent):
-    format: int
-    id: str
-    created: str

@@ -25,7 +25,6 @@ from gpuexp.results.stored import (
     FORMAT,
     Finding,
     Option,
-    PlanContent,
     Settings,
     StoredPlan,
     StoredPoint,
@@ -94,7 +93,7 @@ class SweepFolder:
     saves_memory: bool = True
 
     @classmethod
-    def create(cls, output_dir: Path, name: str, plan: PlanContent) -> "SweepFolder":
+    def create(cls, output_dir: Path, name: str, plan: Mapping[str, Any]) -> "SweepFolder":
         now = datetime.now().astimezone()
         stamped = {"format": FORMAT, "id": uuid.uuid4().hex, "created": now.isoformat(), **plan}
         if given_name := plan["settings"]["sweep_name"]:

@@ -1,5 +1,6 @@
 """Submits a plan's points to Slurm through submitit, and runs them on a node."""
 
+import math
 import shutil
 import signal
 import subprocess
@@ -23,6 +24,8 @@ from gpuexp.support.units import counted
 # submitit takes these for any scheduler, and the others with a prefix.
 _GENERAL_SETTINGS = ("name", "timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node")
 _ELSEWHERE = "To run on this machine, use hydra/launcher=basic."
+# Slurm's default MaxArraySize is 1,001.
+_MAX_JOBS = 1000
 T = TypeVar("T")
 
 
@@ -92,7 +95,7 @@ def _submit(plan: Plan, sweep: SweepFolder) -> list[Job]:
 
 def divide_among_jobs(plan: Plan, items: Sequence[T]) -> list[list[T]]:
     """`items` has an entry for each of the plan's points. Each job gets consecutive ones."""
-    size = plan.points_per_job
+    size = plan.settings["points_per_job"] or math.ceil(len(items) / _MAX_JOBS)
     return [list(items[start : start + size]) for start in range(0, len(items), size)]
 
 

@@ -44,7 +44,7 @@ def test_bad_keys_are_refused(overrides, cause):
 
 
 def test_without_optuna_the_error_says_how_to_install_it(monkeypatch):
-    monkeypatch.setattr("gpuexp.planning.building.find_spec", lambda _: None)
+    monkeypatch.setattr("gpuexp.planning.plan.find_spec", lambda _: None)
     with pytest.raises(ConfigError, match=r"pip install 'gpuexp\[tune\]'"):
         build_plan(["shape.size=1,2", GOAL])
 
