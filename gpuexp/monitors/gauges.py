@@ -75,10 +75,7 @@ class HealthMonitor(Gauges):
         nvml_sensor(name, 0.1 if name == "link" else math.inf, channels)
         for name, channels in sensors.HEALTH_CHANNELS.items()
     )
-
-    @property
-    def metrics(self) -> list[str]:
-        return [*super().metrics, "rated_sms"]
+    metrics = (*(channel for sensor in polled for channel in sensor.channels), "rated_sms")
 
     def _figure(self, observation: Observation, name: str) -> float:
         if name != "rated_sms":

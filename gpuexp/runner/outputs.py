@@ -15,7 +15,7 @@ from gpuexp.errors import ConfigError, DiskFullError
 from gpuexp.planning.plan import Plan
 from gpuexp.reporting.answer import answer_of
 from gpuexp.reporting.sweep_table import main_metrics
-from gpuexp.results.folder.rows import write_results_csv
+from gpuexp.results.folder.rows import sweep_rows, write_rows
 from gpuexp.results.folder.sweep import REPORT_FILE, TABLE_FILE, SweepFolder
 from gpuexp.results.metrics.registry import describe
 from gpuexp.results.statistics import load_scipy
@@ -141,7 +141,7 @@ def _write_files(outcome: Outcome) -> None:
         sweep.outdate_report()
         for name in VERDICT_FILES:
             (sweep.path / name).unlink(missing_ok=True)
-        write_results_csv(sweep, finished_with_derived(sweep))
+        write_rows(sweep.path / TABLE_FILE, *sweep_rows(sweep, finished_with_derived(sweep)))
         for name, text in verdict_files(sweep).items():
             write_atomically(sweep.path / name, text)
         if sweep.settings["report"]:

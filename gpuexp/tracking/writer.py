@@ -4,7 +4,6 @@ import json
 import shutil
 from collections import defaultdict
 from functools import partial
-from pathlib import Path
 
 from mlflow.entities import Metric, RunInfo, ViewType
 
@@ -133,25 +132,22 @@ class SweepWriter:
         return self._client.create_run(self._experiment_id, start_ms, tags, name).info
 
     def _write_child(self, point: FinishedPoint) -> RunInfo:
-        start_ms = fields.epoch_ms(point.record.environment["started"])
+        folder, start_ms = point.folder, fields.epoch_ms(point.record.environment["started"])
         tags = {"mlflow.parentRunId": self._parent.run_id, views.NAME_TAG: self._sweep_name}
-        run = self._run_for(point.folder.name, self._point_names[point.folder.name], start_ms, tags)
+        run = self._run_for(folder.name, self._point_names[folder.name], start_ms, tags)
         # What the user deleted stays deleted, and an old copy of the folder changes nothing.
         if not _is_active(run) or run.start_time > start_ms:
             return run
         artifacts = self._store.artifacts.folder_of(run, self._sweep)
-        if run.status == "RUNNING":  # new, or interrupted while it was written
-            self._upload_folder(run, point.folder, artifacts)
-            self._store.fill_run(run.run_id, fields.run_content(point, self._keys))
-        elif artifacts and not (artifacts / RESULT_FILE).exists():
-            self._upload_folder(run, point.folder, artifacts)
-        return run
-
-    def _upload_folder(self, run: RunInfo, folder: Path, artifacts: Path | None) -> None:
-        if artifacts:  # the client would first read the whole run back
+        is_unwritten = run.status == "RUNNING"  # new, or interrupted while it was written
+        if artifacts and (is_unwritten or not (artifacts / RESULT_FILE).exists()):
+            # The client would first read the whole run back.
             shutil.copytree(folder, artifacts, copy_function=shutil.copyfile, dirs_exist_ok=True)
-        else:
+        elif is_unwritten:
             self._client.log_artifacts(run.run_id, str(folder))
+        if is_unwritten:
+            self._store.fill_run(run.run_id, fields.run_content(point, self._keys))
+        return run
 
     def _finish_parent(self, status: str, overview: Overview | None) -> None:
         plan, run_id = self._sweep.plan, self._parent.run_id

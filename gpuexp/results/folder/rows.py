@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from gpuexp.results.folder.sweep import TABLE_FILE, FinishedPoint, SweepFolder
+from gpuexp.results.folder.sweep import FinishedPoint, SweepFolder
 from gpuexp.results.metrics.registry import METRICS, own_metrics
 from gpuexp.results.record import Record, flat_keys
 from gpuexp.support.files import write_csv
@@ -44,17 +44,13 @@ def _row(point: FinishedPoint) -> dict[str, Any]:
     }
 
 
-def write_results_csv(sweep: SweepFolder, finished: Iterable[FinishedPoint]) -> None:
-    _write_rows(sweep.path / TABLE_FILE, *sweep_rows(sweep, finished))
-
-
 def write_tables(point_dir: Path, record: Record) -> None:
     """A CSV file for each table that the record carries."""
     for name, rows in record.tables.items():
-        _write_rows(point_dir / f"{name}.csv", [*dict.fromkeys(chain(*rows))], rows)
+        write_rows(point_dir / f"{name}.csv", [*dict.fromkeys(chain(*rows))], rows)
 
 
-def _write_rows(path: Path, columns: list[str], rows: Sequence[Mapping[str, object]]) -> None:
+def write_rows(path: Path, columns: list[str], rows: Sequence[Mapping[str, object]]) -> None:
     table: list[Sequence[object]] = [columns, *(list(map(row.get, columns)) for row in rows)]
     write_csv(path, (list(map(_without_formula, row)) for row in table))
 
