@@ -10,6 +10,17 @@ from typing import Any
 BASE_KEY, TARGET_KEY, SPEC_KEY = RESERVED_KEYS = ("_base_", "_target_", "_spec_")
 
 WALL_TIMER = {BASE_KEY: "timer/wall", "name": "wall"}
+_WORKLOADS = (
+    "attention burn collective copy custom gemm kernel matmul_chain memtest model pointer_chase "
+    "program round_trip spin stream transformer"
+)
+
+
+def _in_own_modules(group: str, package: str, names: str, suffix: str = "") -> dict[str, str]:
+    """Each has a module and a class of its name, as gpuexp.workloads.round_trip.RoundTrip."""
+    classes = {name: name.title().replace("_", "") + suffix for name in names.split()}
+    return {f"{group}/{name}": f"gpuexp.{package}.{name}.{kind}" for name, kind in classes.items()}
+
 
 # Configs are stored with the names on the left, so that a class may move.
 BUILT_IN_CLASSES = {
@@ -29,32 +40,9 @@ BUILT_IN_CLASSES = {
     "monitor/polled_power": "gpuexp.monitors.polled_power.PolledPowerMonitor",
     "monitor/trace": "gpuexp.monitors.trace.TraceMonitor",
     "monitor/utilization": "gpuexp.monitors.gauges.UtilizationMonitor",
-    "policy/burst": "gpuexp.policies.burst.Burst",
-    "policy/fixed": "gpuexp.policies.fixed.Fixed",
-    "policy/paced": "gpuexp.policies.paced.Paced",
-    "policy/sustained": "gpuexp.policies.sustained.Sustained",
-    "policy/turns": "gpuexp.policies.turns.Turns",
-    "timer/auto": "gpuexp.timers.auto.AutoTimer",
-    "timer/cupti": "gpuexp.timers.cupti.CuptiTimer",
-    "timer/event": "gpuexp.timers.event.EventTimer",
-    "timer/graph": "gpuexp.timers.graph.GraphTimer",
-    "timer/wall": "gpuexp.timers.wall.WallTimer",
-    "workload/attention": "gpuexp.workloads.attention.Attention",
-    "workload/burn": "gpuexp.workloads.burn.Burn",
-    "workload/collective": "gpuexp.workloads.collective.Collective",
-    "workload/copy": "gpuexp.workloads.copy.Copy",
-    "workload/custom": "gpuexp.workloads.custom.Custom",
-    "workload/gemm": "gpuexp.workloads.gemm.Gemm",
-    "workload/kernel": "gpuexp.workloads.kernel.Kernel",
-    "workload/matmul_chain": "gpuexp.workloads.matmul_chain.MatmulChain",
-    "workload/memtest": "gpuexp.workloads.memtest.Memtest",
-    "workload/model": "gpuexp.workloads.model.Model",
-    "workload/pointer_chase": "gpuexp.workloads.pointer_chase.PointerChase",
-    "workload/program": "gpuexp.workloads.program.Program",
-    "workload/round_trip": "gpuexp.workloads.round_trip.RoundTrip",
-    "workload/spin": "gpuexp.workloads.spin.Spin",
-    "workload/stream": "gpuexp.workloads.stream.Stream",
-    "workload/transformer": "gpuexp.workloads.transformer.Transformer",
+    **_in_own_modules("policy", "policies", "burst fixed paced sustained turns"),
+    **_in_own_modules("timer", "timers", "auto cupti event graph wall", suffix="Timer"),
+    **_in_own_modules("workload", "workloads", _WORKLOADS),
 }
 
 
