@@ -67,7 +67,7 @@ class Plan:
             why = "tune.* chooses each trial from those before it, on one device, so it cannot"
             if self.launcher:
                 raise ConfigError(f"{why} submit jobs. Run it within one, as with srun gpuexp ...")
-            if self.settings["devices"] is not None:
+            if configs[0]["placement"].get("devices") is not None:
                 raise ConfigError(f"{why} use placement.devices. Name one with placement.device.")
             if position_in_sweep(configs):
                 raise ConfigError(f"{why} run under torchrun. Let gpuexp start the ranks.")
