@@ -148,10 +148,10 @@ def print_locations(outcome: Outcome, folder: Path, stderr: bool = False) -> Non
     if outcome.tracking_problem:
         remedy = f"No result is lost. Log them later with: gpuexp sync{argument}"
         print_error(f"{outcome.tracking_problem}\n{remedy}")
-    elif outcome.logged and (url := server_url(str(outcome.logged_to))):
+    elif outcome.logged and (url := server_url(str(outcome.uri))):
         link = next(iter(sweep_links(outcome.logged).values()))
         show(f"Compare in MLflow: {url}{link}")
-    elif outcome.logged_to:
+    elif outcome.logged:
         show(f"Compare in MLflow: gpuexp ui{argument}")
 
 

@@ -20,7 +20,6 @@ from gpuexp.results.folder.sweep import REPORT_FILE, TABLE_FILE, SweepFolder
 from gpuexp.results.metrics.registry import describe
 from gpuexp.results.statistics import load_scipy
 from gpuexp.runner.slurm.queue import refresh_jobs
-from gpuexp.support.credentials import redact
 from gpuexp.support.files import write_atomically
 from gpuexp.support.locks import LockFile, describe_holder
 from gpuexp.support.processes import has_spare_cores
@@ -35,7 +34,8 @@ _LOCK_FILE = ".lock"
 class Outcome:
     sweep: SweepFolder
     interrupted: bool = False
-    logged_to: str | None = None
+    # MLflow's store, if the sweep has one. Redact it before it is shown.
+    uri: str | None = None
     tracking_problem: str | None = None
     report_problem: str | None = None
     disk_problem: str | None = None
@@ -51,7 +51,7 @@ class Outcome:
         return LoadedSweep.of(self.sweep)
 
 
-def prepare_outputs(plan: Plan, sweep: SweepFolder, tracker: Tracker, uri: str | None) -> None:
+def prepare_outputs(plan: Plan, tracker: Tracker, uri: str | None) -> None:
     """Does the slow imports in advance. The tracker goes on until the caller pauses it."""
     if uri:
         tracker.prepare(uri)
@@ -59,28 +59,25 @@ def prepare_outputs(plan: Plan, sweep: SweepFolder, tracker: Tracker, uri: str |
         return
     if plan.study or any(point.repeat for point in plan.points):
         load_scipy()
-    if sweep.settings["report"]:
+    if plan.settings["report"]:
         with suppress(Exception):  # writing the report raises it again, and reports it
             from gpuexp.reporting.sweep_page import prepare_report
 
             prepare_report()
 
 
-def write_outputs(
-    outcome: Outcome, tracker: Tracker, uri: str | None, show: Callable[[LoadedSweep], None]
-) -> None:
+def write_outputs(outcome: Outcome, tracker: Tracker, show: Callable[[LoadedSweep], None]) -> None:
     """Calls `show` before any file is written. The tracker logs the points meanwhile."""
     try:
-        if uri:
-            tracker.begin(outcome.sweep, uri)
+        if outcome.uri:
+            tracker.begin(outcome.sweep, outcome.uri)
         show(outcome.results)
     except KeyboardInterrupt:
         outcome.interrupted = True
     finally:  # a closed pipe or terminal must not keep the files from being written
         _write_files(outcome)
         try:
-            if uri:
-                log(outcome, tracker, uri)
+            log(outcome, tracker)
         except KeyboardInterrupt:
             outcome.interrupted = True
             outcome.tracking_problem = "Logging to MLflow was interrupted."
@@ -88,7 +85,7 @@ def write_outputs(
 
 def sync_sweep(sweep: SweepFolder, tracker: Tracker, uri: str, experiment: str) -> Outcome:
     """Updates the outputs of a sweep that another process ran, or is running."""
-    outcome = Outcome(sweep)
+    outcome = Outcome(sweep, uri=uri)
     with ExitStack() as stack:
         try:
             stack.enter_context(lock_sweep(sweep, "gpuexp sync"))
@@ -104,20 +101,21 @@ def sync_sweep(sweep: SweepFolder, tracker: Tracker, uri: str, experiment: str) 
             raise
         if outcome.interrupted:
             raise KeyboardInterrupt
-        log(outcome, tracker, uri)
+        log(outcome, tracker)
     return outcome
 
 
-def log(outcome: Outcome, tracker: Tracker, uri: str, is_between_points: bool = False) -> None:
+def log(outcome: Outcome, tracker: Tracker, is_between_points: bool = False) -> None:
+    if not outcome.uri:
+        return
     overview, is_running = None, is_between_points or outcome.is_running
     with suppress(Exception):  # the report has reported it, and the points must still be logged
         overview = None if is_between_points else _overview(outcome.results)
     try:
-        outcome.logged = tracker.log(outcome.sweep, uri, is_running, overview)
+        outcome.logged = tracker.log(outcome.sweep, outcome.uri, is_running, overview)
+        outcome.tracking_problem = None
     except TrackingError as error:
         outcome.tracking_problem = str(error)
-    else:
-        outcome.logged_to, outcome.tracking_problem = redact(uri), None
 
 
 def _is_out_of_date(sweep: LoadedSweep) -> bool:

@@ -31,7 +31,7 @@ from gpuexp.runner.workers.server_process import ServerProcess
 from gpuexp.support.credentials import redact
 from gpuexp.support.torchrun import torchrun_position
 from gpuexp.support.words import without_controls
-from gpuexp.tracking.tracker import Tracker, tracking_uri, uri_for_stored
+from gpuexp.tracking.tracker import Tracker, tracking_uri
 
 # A long sweep shows up in MLflow as it goes. Logging happens between points, never beside one.
 _LOG_EVERY_S = 120
@@ -74,15 +74,15 @@ def run_plan(
         if not resumed:
             stack.enter_context(lock_sweep(outcome.sweep))
         typed = None if resumed else plan.settings["tracking"].get("uri")
-        uri = None
         if outcome.sweep.tracking["name"] != "none":
-            uri = uri_for_stored(resumed) if resumed else tracking_uri(typed, plan.output_dir)
+            named = local_store(resumed.tracking) if resumed else typed
+            outcome.uri = tracking_uri(named, outcome.sweep.path.parent)
         if typed:
             is_file = local_store(plan.settings["tracking"]) is not None
             outcome.named_server = None if is_file else redact(typed)
             if not (is_file and plan.rerun_of):  # a rerun takes over only a stored SQLite file
                 helpers.tracker.named_uris.add(typed)
-        if uri is None or plan.launcher:
+        if outcome.uri is None or plan.launcher:
             helpers.tracker.stop()
         if plan.launcher or not plan.points:
             helpers.server.stop()
@@ -91,7 +91,7 @@ def run_plan(
                 _run_through_slurm(plan, outcome, listener, detach)
             elif plan.points:
                 local_run = stack.enter_context(LocalRun(plan, outcome.sweep.path, helpers.server))
-                _run_here(plan, local_run, outcome, listener, helpers.tracker, uri, tuner)
+                _run_here(plan, local_run, outcome, listener, helpers.tracker, tuner)
         except KeyboardInterrupt:
             outcome.interrupted = True
         except DiskFullError as error:
@@ -106,25 +106,23 @@ def run_plan(
         if outcome.disk_problem:
             listener.on_results(outcome.results)
         else:
-            write_outputs(outcome, helpers.tracker, uri, listener.on_results)
+            write_outputs(outcome, helpers.tracker, listener.on_results)
     return outcome
 
 
 def _new_sweep(plan: Plan, tuner: Tuner | None) -> SweepFolder:
     workloads = dict.fromkeys(point.config["workload"]["name"] for point in plan.points)
     name = file_name(plan.study.name if plan.study else "-".join(workloads))
-    if tuner is None:
-        return SweepFolder.create(plan.output_dir, name, plan.to_dict())
-    first = replace(plan, points=[tuner.first_trial()])
-    sweep = SweepFolder.create(plan.output_dir, name, first.to_dict())
-    sweep.write_choices(plan.to_dict()["points"])
+    stored = replace(plan, points=[tuner.first_trial()]) if tuner else plan
+    sweep = SweepFolder.create(plan.output_dir, name, stored.to_dict())
+    if tuner:
+        sweep.write_choices(plan.to_dict()["points"])
     return sweep
 
 
 def _set_failures_aside(plan: Plan, sweep: SweepFolder) -> dict[Path, Path]:
-    folders = (
-        sweep.path / point.folder for point in (plan.pending if plan.tuning else plan.points)
-    )
+    points = plan.pending if plan.tuning else plan.points
+    folders = (sweep.path / point.folder for point in points)
     finished = (folder for folder in folders if (folder / RESULT_FILE).exists())
     return {old: new for folder in finished for old, new in attempts.set_aside(folder).items()}
 
@@ -135,10 +133,9 @@ def _run_here(
     outcome: Outcome,
     listener: Listener,
     tracker: Tracker,
-    uri: str | None,
     tuner: Tuner | None,
 ) -> None:
-    local_run.start(meanwhile=partial(prepare_outputs, plan, outcome.sweep, tracker, uri))
+    local_run.start(meanwhile=partial(prepare_outputs, plan, tracker, outcome.uri))
     tracker.pause()  # nothing may run beside a point
     outcome.sweep.outdate_report()
     _set_failures_aside(plan, outcome.sweep)
@@ -159,8 +156,8 @@ def _run_here(
             total = done + max(0, chooser.points_left)
         listener.on_record(record, done, total, time.monotonic() - start_s)
         is_due = (now_s := time.monotonic()) > log_at_s and done < total
-        if uri and is_due and not local_run.is_spread and outcome.tracking_problem is None:
-            log(outcome, tracker, uri, is_between_points=True)
+        if outcome.uri and is_due and not local_run.is_spread and outcome.tracking_problem is None:
+            log(outcome, tracker, is_between_points=True)
             tracker.stop()
             end_s = time.monotonic()
             log_at_s = end_s + max(_LOG_EVERY_S, (end_s - now_s) / _MAX_LOGGING_SHARE)

@@ -12,6 +12,7 @@ from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.locating import locate_sweep, sweep_paths
 from gpuexp.results.folder.sweep import RESULT_FILE, SweepFolder, unused_store_notes
 from gpuexp.runner.outputs import sync_sweep
+from gpuexp.support.credentials import redact
 from gpuexp.support.words import without_controls
 from gpuexp.tracking.tracker import Tracker, TrackingError, experiment_to_sync, uri_for_stored
 
@@ -86,7 +87,7 @@ def _sync(sweep: SweepFolder, tracker: Tracker, uri: str, as_typed: Path) -> lis
     outcome = sync_sweep(sweep, tracker, uri, experiment_to_sync(sweep, uri))
     if outcome.logged:
         logged, planned = len(outcome.logged.run_ids), len(sweep.plan["points"])
-        lines = [f"{sweep.path.name}: {logged} of {planned} points in {outcome.logged_to}"]
+        lines = [f"{sweep.path.name}: {logged} of {planned} points in {redact(uri)}"]
         if outcome.is_running:
             lines.append("  It is still running.")
         elif len(outcome.results.finished_points) < planned:
