@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import cast
 
+from gpuexp.analysis.points import grouped
 from gpuexp.errors import ConfigError
 from gpuexp.planning.plan import Plan, Point
 from gpuexp.results.folder.sweep import SweepFolder
@@ -54,9 +55,7 @@ class Tuner:
         from gpuexp.runner.search import Search  # Optuna is optional
 
         self._tuning, self._choices, self._pending = tuning, plan.points, list(plan.pending)
-        self._by_size = defaultdict[str, list[Point]](list)
-        for point in plan.points:
-            self._by_size[tuning.size_of(point.swept)].append(point)
+        self._by_size = grouped((tuning.size_of(point.swept), point) for point in plan.points)
         self._searches = {
             size: Search([p.swept | {"arm": p.arm} for p in points], tuning.seed)
             for size, points in self._by_size.items()

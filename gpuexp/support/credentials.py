@@ -114,13 +114,12 @@ def forms() -> dict[str, str]:
 
 
 @cache
-def _pattern() -> re.Pattern[str] | None:
-    return re.compile("|".join(map(re.escape, forms()))) if forms() else None
+def _pattern() -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, forms())))
 
 
 def without_known(text: str) -> str:
-    pattern = _pattern()
-    return pattern.sub(lambda found: forms()[found[0]], text) if pattern else text
+    return _pattern().sub(lambda found: forms()[found[0]], text) if forms() else text
 
 
 def redact(text: str) -> str:

@@ -5,12 +5,12 @@ import re
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
+from gpuexp.analysis.points import grouped
 from gpuexp.errors import ConfigError
 from gpuexp.hardware.host.system import read_text
 from gpuexp.results.folder.jobs import JOB_LOGS_DIR, UNKNOWN, Job, read_jobs, write_jobs
@@ -31,11 +31,8 @@ _STATES_BY_CAUSE = {"TIME LIMIT": "TIMEOUT", "PREEMPTION": "PREEMPTED", "NODE FA
 def refresh_jobs(sweep: SweepFolder) -> list[Job]:
     """Stores the jobs' states, since Slurm forgets a job minutes after its end."""
     jobs, has_changed = read_jobs(sweep), False
-    arrays = defaultdict(list)
-    for job in jobs:
-        if job.is_live or job.state == UNKNOWN:
-            arrays[job.array, job.clusters].append(job)
-    for members in arrays.values():
+    unsettled = (job for job in jobs if job.is_live or job.state == UNKNOWN)
+    for members in grouped(((job.array, job.clusters), job) for job in unsettled).values():
         clusters, entries = _find_array(members[0], sweep)
         if entries is None:
             continue
