@@ -9,11 +9,9 @@ from omegaconf import OmegaConf
 from gpuexp.config.axes import override_keys
 from gpuexp.config.catalog import COMPOSE_ERRORS, Catalog, compose_problem
 from gpuexp.errors import ConfigError
+from gpuexp.results.stored import Option
 from gpuexp.support.credentials import holds_credentials
 from gpuexp.support.words import did_you_mean
-
-# Slurm's settings, by the names of submitit_slurm's keys.
-_SlurmSettings = dict[str, Any]
 
 _GROUP, _PREFIX = "hydra/launcher", "hydra.launcher."
 _PLUGIN = "hydra_plugins.hydra_submitit_launcher"
@@ -32,8 +30,8 @@ _FIXED = {
 
 
 def take_launcher(
-    overrides: Sequence[str], catalog: Catalog, stored: _SlurmSettings | None = None
-) -> tuple[_SlurmSettings | None, list[str]]:
+    overrides: Sequence[str], catalog: Catalog, stored: Option | None = None
+) -> tuple[Option | None, list[str]]:
     """Returns Slurm's settings (None to run on this machine), and the remaining overrides."""
     keyed = list(zip(override_keys(overrides), overrides, strict=True))
     choices = [text.partition("=")[2] for key, text in keyed if key == _GROUP]
@@ -48,12 +46,12 @@ def take_launcher(
     return _changed(stored or {}, changes, catalog), rest
 
 
-def asks_for_gpus(settings: _SlurmSettings | None) -> bool:
+def asks_for_gpus(settings: Option | None) -> bool:
     named = (settings or {}) | (settings or {}).get("additional_parameters", {})
     return any(value and ("gpus" in name or name == "gres") for name, value in named.items())
 
 
-def _changed(stored: _SlurmSettings, changes: dict[str, str], catalog: Catalog) -> _SlurmSettings:
+def _changed(stored: Option, changes: dict[str, str], catalog: Catalog) -> Option:
     """A stored sweep's settings, with the overrides in `changes` applied."""
     settings = dict(stored)
     # A nested key, as in additional_parameters, needs ++ because the stock option lacks it.
@@ -72,7 +70,7 @@ def _changed(stored: _SlurmSettings, changes: dict[str, str], catalog: Catalog) 
     return settings
 
 
-def _compose(option: str, changes: list[str], catalog: Catalog) -> _SlurmSettings:
+def _compose(option: str, changes: list[str], catalog: Catalog) -> Option:
     own = [path.stem for d in catalog.user_dirs for path in (d / _GROUP).glob("*.yaml")]
     options = ["basic", "slurm", _STOCK_OPTION, *own]
     not_slurm = (

@@ -31,7 +31,7 @@ from gpuexp.runner.workers.server_process import ServerProcess
 from gpuexp.support.credentials import redact
 from gpuexp.support.torchrun import torchrun_position
 from gpuexp.support.words import without_controls
-from gpuexp.tracking.tracker import Tracker, tracking_uri
+from gpuexp.tracking.tracker import Tracker, uri_for_stored
 
 # A long sweep shows up in MLflow as it goes. Logging happens between points, never beside one.
 _LOG_EVERY_S = 120
@@ -75,8 +75,7 @@ def run_plan(
             stack.enter_context(lock_sweep(outcome.sweep))
         typed = None if resumed else plan.settings["tracking"].get("uri")
         if outcome.sweep.tracking["name"] != "none":
-            named = local_store(resumed.tracking) if resumed else typed
-            outcome.uri = tracking_uri(named, outcome.sweep.path.parent)
+            outcome.uri = typed or uri_for_stored(outcome.sweep)
         if typed:
             is_file = local_store(plan.settings["tracking"]) is not None
             outcome.named_server = None if is_file else redact(typed)

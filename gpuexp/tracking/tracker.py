@@ -67,10 +67,6 @@ class LoggedSweep:
     view_key: str | None
 
 
-def tracking_uri(configured: str | None, output_dir: Path) -> str:
-    return configured or os.environ.get(URI_VARIABLE) or embedded_uri(output_dir)
-
-
 def embedded_uri(output_dir: Path) -> str:
     return sqlite_uri(output_dir.absolute() / DATABASE_FILE)
 
@@ -80,8 +76,9 @@ def sqlite_uri(database: Path) -> str:
 
 
 def uri_for_stored(sweep: SweepFolder) -> str:
-    """The store for a sweep that was read from its folder."""
-    return tracking_uri(local_store(sweep.tracking), sweep.path.parent)
+    """The store for a sweep, unless this command names one."""
+    named = local_store(sweep.tracking) or os.environ.get(URI_VARIABLE)
+    return named or embedded_uri(sweep.path.parent)
 
 
 class Tracker(AbstractContextManager["Tracker"]):
