@@ -2,13 +2,13 @@
 
 python benchmarks/other_card.py forward FP32_FORWARD_CSV     # NeuSight's cases
 python benchmarks/other_card.py steps SWEEP...               # with no run, against these sweeps
-python benchmarks/other_card.py h200                         # likewise, against kept times
+python benchmarks/other_card.py kept                         # likewise, against other_card.csv
 python benchmarks/other_card.py scaled SOURCE_SWEEP SWEEP    # from a run on another card
 python benchmarks/other_card.py timm RESULTS_FOLDER [SEED]   # pytorch-image-models/results
 python benchmarks/other_card.py speed
 
-The sweeps are those of `gpuexp experiment=benchmarks/other_card.yaml`, or any others. The CSV has
-the columns model, batch, tokens, card, measured_ms and neusight_ms.
+The sweeps are those of `gpuexp experiment=benchmarks/other_card.yaml`, or any others. NeuSight's CSV
+has the columns model, batch, tokens, card, measured_ms and neusight_ms.
 """
 
 import subprocess
@@ -42,35 +42,6 @@ TIMM_FILES = {
     "RTX 4090": "nchw-pt291-cu128-4090",
     "RTX 5090": "nchw-pt291-cu130-5090",
     "RTX PRO 6000 Max-Q": "nchw-pt291-cu130-pro6000maxq",
-}
-# By study: the steps that the GPU bounds, as an H200 ran them with transformers 5.17.
-H200_MS = {
-    "models": {
-        "gpt2": 155.86,
-        "gpt2_padded": 118.53,
-        "decode_graph": 7.50,
-        "prefill": 61.29,
-        "bert": 96.75,
-        "t5": 85.20,
-        "whisper": 73.95,
-        "resnet workload.task=forward": 16.41,
-        "resnet workload.task=train": 54.20,
-        "vit workload.task=forward": 12.85,
-        "vit workload.task=train": 49.59,
-    },
-    "other_card": {
-        "gpt2_train": 58.21,
-        "bert_train": 51.82,
-        "llama_prefill": 85.30,
-        "llama_decode": 2.720,
-        "resnet_train": 41.82,
-        "resnet_forward": 23.58,
-        "convnext_forward": 22.99,
-        "mistral_prefill": 294.5,
-        "mixtral_prefill": 33.93,
-        "llama2_decode": 10.66,
-        "swin_train": 122.0,
-    },
 }
 TIMM_MODELS_A_CARD = 30
 MODELS = card_models()
@@ -137,15 +108,18 @@ def steps(*paths):
     report("With no run", cases)
 
 
-def h200():
-    model = model_named("H200", MODELS)
+def kept():
+    """The times were measured with transformers 5.17, and other releases launch other kernels."""
+    rows = pandas.read_csv(Path(__file__).with_suffix(".csv")).fillna(0)
+    rows["half"] = ["blind" if step.startswith("blind") else "seen" for step in rows.step]
     with follower([]) as follow:
-        for study, times_ms in H200_MS.items():
+        for (study, card, half), own in rows.groupby(["study", "card", "half"]):
             plan, cases = build_plan([f"experiment={Path(__file__).with_name(study)}.yaml"]), []
-            for point in (point for point in plan.points if point.label in times_ms):
-                one = estimate(point.label, follow(point.config, True), model)
-                cases.append((point.label, one, times_ms[point.label] / 1e3, None))
-            report(f"With no run, against the times of {study}.yaml", cases)
+            configs = {point.label: point.config for point in plan.points}
+            for row in own.itertuples():
+                one = estimate(row.step, follow(configs[row.step], True), model_named(card, MODELS))
+                cases.append((row.step, one, row.time_ms / 1e3, row.peak_memory_bytes))
+            report(f"With no run: the {half} steps of {study}.yaml", cases)
 
 
 def scaled(source, target):
@@ -199,7 +173,7 @@ def speed():
 
 
 if __name__ == "__main__":
-    commands = {one.__name__: one for one in (forward, steps, h200, scaled, timm, speed)}
+    commands = {one.__name__: one for one in (forward, steps, kept, scaled, timm, speed)}
     if not sys.argv[1:] or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](*sys.argv[2:])
