@@ -7,8 +7,8 @@ python benchmarks/other_card.py scaled SOURCE_SWEEP SWEEP    # from a run on ano
 python benchmarks/other_card.py timm RESULTS_FOLDER [SEED]   # pytorch-image-models/results
 python benchmarks/other_card.py speed
 
-The sweeps are those of `gpuexp experiment=benchmarks/other_card.yaml`, or any others. NeuSight's CSV
-has the columns model, batch, tokens, card, measured_ms and neusight_ms.
+The sweeps are those of `gpuexp experiment=benchmarks/other_card.yaml`, or any others. NeuSight's
+CSV has the columns model, batch, tokens, card, measured_ms and neusight_ms.
 """
 
 import subprocess

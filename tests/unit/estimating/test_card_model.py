@@ -184,3 +184,16 @@ def test_mistake_in_an_own_model_is_refused(workdir, old, new, why):
 
 def test_trace_knows_every_matmul_that_has_a_formula():
     assert {kind_of_operator(f"aten::{name}") for name in MATMULS} == {"matmul"}
+
+
+def test_fit_leaves_a_default_that_lies_on_its_bound():
+    at_peak = Rates(math.inf, H100.card.bandwidth_gb_s, 1.5)
+    start = CardModel(H100.card, read_defaults(), {"elementwise": at_peak})
+    true = CardModel(H100.card, read_defaults(), {"strided": Rates(0.3, 2000, 1.5)})
+    operators = [
+        Operator("strided", size * count, count) for size in (4, 16) for count in (1e6, 1e8)
+    ]
+    cases = [
+        Case({one: 1}, true.step_times({one: 1}, 0, False)[one].total_s, 0) for one in operators
+    ]
+    assert fit(start, cases).rates("strided").gb_s == pytest.approx(2000, rel=0.05)
