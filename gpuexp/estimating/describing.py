@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import compress
 from typing import Any
 
 import torch
@@ -229,50 +230,58 @@ def _unaligned_kind(*strides_bytes: int) -> str | None:
 
 
 def _convolution(call: Call) -> Iterator[Operator]:
-    """cuDNN runs each pass as a product. Its tensor cores need the channels last."""
+    """cuDNN runs each pass as a product, unless each channel is a group of its own."""
     data, weight, groups = call["input"], call["weight"], call["groups"]
     output = call.arguments.get("grad_output", call.output)
     covered, dtype = data if call["transposed"] else output, _dtype(data, "cudnn_allow_tf32")
     positions, window = covered.numel() // covered.shape[1], math.prod(weight.shape[2:])
-    outputs, inputs = len(weight) // groups, weight.shape[1]
-    size_bytes, has_tensor_cores = _bytes(data, weight, output), dtype in _ON_TENSOR_CORES
+    size_bytes = _bytes(data, weight, output)
     is_nchw = data.is_contiguous() and weight.is_contiguous() and data.stride(1) != 1
-    is_a_matmul = window == max(call["stride"]) == groups == 1
     *wanted, has_bias = call.first_of("output_mask") or [call["bias"] is not None]
-    kind, copies = "convolution", []
-    if has_tensor_cores and is_nchw and not (is_a_matmul and data.stride(1) % 8 == 0):
-        copies = [_for_cudnn("transposition", size_bytes, data)]
-    if has_tensor_cores and is_a_matmul:
-        kind = _unaligned_kind(inputs * data.itemsize, outputs * data.itemsize) or kind
-    elif has_tensor_cores and groups > 1 and inputs == 56 and not wanted:  # run one by one
-        kind, copies = "padded_convolution", [_for_cudnn("strided", size_bytes, data)]
-    elif has_tensor_cores and groups > 1 and inputs != (width := max(4, _power_of_two(inputs))):
-        copying = "transposition" if is_nchw else "regrouping"
-        copies = [_for_cudnn(copying, size_bytes * width / inputs, data)]
-        inputs, outputs = width, _power_of_two(outputs)
-    elif has_tensor_cores and groups == 1 and inputs * data.itemsize % ALIGNMENT_BYTES:
-        # As for an image's three. Forward, each tap of the window also fills a tile's whole depth.
-        aligned = inputs + -inputs % (ALIGNMENT_BYTES // data.itemsize)
-        padding = "mixed_layouts" if is_nchw else "strided"
-        if wanted or not is_nchw or inputs * window > _LONGEST_DIRECT_SUM:
-            copies += [_for_cudnn(padding, _bytes(data) * aligned / inputs, data)]
-        has_own_kernel = dtype == "fp16" and window == 49  # for a ResNet's first layer
-        depth = aligned if wanted or has_own_kernel else _TILE_DEPTH_BYTES // data.itemsize
-        kind, inputs = "padded_convolution", inputs + -inputs % depth
-    passes = [(positions, outputs, inputs * window)]
-    if wanted:
-        both = (positions, inputs, outputs * window), (outputs, inputs * window, positions)
-        passes = [sizes for sizes, is_wanted in zip(both, wanted, strict=True) if is_wanted]
-    for sizes in passes:
-        if weight.shape[1] == 1 < groups:
-            elements = (data if wanted else covered).numel()
-            kind = _depthwise_kind(call, window, is_nchw, bool(wanted))
-            yield Operator(kind, size_bytes, elements * window, row=window)
-        else:
+    if weight.shape[1] == 1 < groups:
+        kind = _depthwise_kind(call, window, is_nchw, bool(wanted))
+        work = (data if wanted else covered).numel() * window
+        yield from [Operator(kind, size_bytes, work, row=window)] * (sum(wanted) if wanted else 1)
+    else:
+        kind, inputs, outputs, copies = _cudnn_form(call, size_bytes, is_nchw, bool(wanted))
+        forward = [(positions, outputs, inputs * window)]
+        backward = (positions, inputs, outputs * window), (outputs, inputs * window, positions)
+        for sizes in compress(backward, wanted) if wanted else forward:
             yield from (_product(kind, size_bytes, dtype, groups, *sizes), *copies)
     if has_bias:
         kind, passes_over_output = ("reduction", 1) if wanted else ("strided", 2)
         yield Operator(kind, passes_over_output * _bytes(output), output.numel())
+
+
+def _cudnn_form(
+    call: Call, size_bytes: int, is_nchw: bool, is_backward: bool
+) -> tuple[str, int, int, list[Operator]]:
+    """The product's kind, a group's padded channels in and out, and the copies around each pass."""
+    data, weight, groups = call["input"], call["weight"], call["groups"]
+    inputs, outputs, window = weight.shape[1], len(weight) // groups, math.prod(weight.shape[2:])
+    if _dtype(data, "cudnn_allow_tf32") not in _ON_TENSOR_CORES:
+        return "convolution", inputs, outputs, []
+    # Tensor cores need the channels last.
+    copies = [_for_cudnn("transposition", size_bytes, data)] if is_nchw else []
+    if window == max(call["stride"]) == groups == 1:  # a plain matmul
+        kind = _unaligned_kind(inputs * data.itemsize, outputs * data.itemsize) or "convolution"
+        return kind, inputs, outputs, copies if data.stride(1) % 8 else []
+    if groups > 1 and inputs == 56 and not is_backward:  # it runs these groups one by one
+        return "padded_convolution", inputs, outputs, [_for_cudnn("strided", size_bytes, data)]
+    if groups > 1 and inputs != (width := max(4, _power_of_two(inputs))):
+        copying = "transposition" if is_nchw else "regrouping"
+        copies = [_for_cudnn(copying, size_bytes * width / inputs, data)]
+        return "convolution", width, _power_of_two(outputs), copies
+    if groups > 1 or inputs * data.itemsize % ALIGNMENT_BYTES == 0:
+        return "convolution", inputs, outputs, copies
+    # As for an image's three. Forward, each tap of the window also fills a tile's whole depth.
+    aligned = inputs + -inputs % (ALIGNMENT_BYTES // data.itemsize)
+    if is_backward or not is_nchw or inputs * window > _LONGEST_DIRECT_SUM:
+        padding = "mixed_layouts" if is_nchw else "strided"
+        copies += [_for_cudnn(padding, _bytes(data) * aligned / inputs, data)]
+    has_own_kernel = data.dtype == torch.float16 and window == 49  # for a ResNet's first layer
+    depth = aligned if is_backward or has_own_kernel else _TILE_DEPTH_BYTES // data.itemsize
+    return "padded_convolution", inputs + -inputs % depth, outputs, copies
 
 
 def _for_cudnn(kind: str, size_bytes: float, data: torch.Tensor) -> Operator:
