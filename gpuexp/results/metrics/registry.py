@@ -1,11 +1,21 @@
 """The built-in metrics, in the order of results.csv and the tables, and the lookup of any one."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from gpuexp.errors import ConfigError
-from gpuexp.results.metrics.metric import SHARE, Metric, built_in, half_width
+from gpuexp.results.metrics.metric import (
+    SHARE,
+    Metric,
+    built_in,
+    cost,
+    exact,
+    half_width,
+    rate,
+    share,
+    share_of_peak,
+)
 from gpuexp.results.record import Record
 from gpuexp.support.units import format_margin
 
@@ -56,22 +66,12 @@ class _Margin(Metric):
         return format_margin(value)
 
 
-def _metric(name: str, meaning: str, **more: Any) -> Metric:
-    title, heading = _LABELS.get(name, ("", ""))
-    return built_in(name, meaning, heading, title, **more)
-
-
-_cost = partial(_metric, better="lower")
-_rate = partial(_metric, better="higher", interval_from="time_ci")
-_share_of_peak = partial(_rate, unit=SHARE, format=".1%")
-_share = partial(_metric, unit=SHARE)
-_exact = partial(_metric, exact=True)
-_paced = partial(_cost, shown="paced")
+_paced = partial(cost, shown="paced")
 _paced_count = partial(_paced, exact=True, format=".0f")
-_power = partial(_metric, across_gpus="sum")
-_activity = partial(_share, shown="busy_but_empty", format=".1%")
-_process_count = partial(_exact, across_gpus="max")
-_health = partial(_exact, across_gpus="max", repeats="max")
+_power = partial(built_in, across_gpus="sum")
+_activity = partial(share, shown="busy_but_empty", format=".1%")
+_process_count = partial(exact, across_gpus="max")
+_health = partial(exact, across_gpus="max", repeats="max")
 _FROM_SCHEDULE = "From a step's scheduled start to its end: the"
 SPIKE_CAUSES = {
     "gc": "garbage collection explains",
@@ -85,87 +85,87 @@ SPIKE_CAUSES = {
 }
 
 _MAIN = (
-    _cost(
+    cost(
         "time_s",
         "Per step: the median, or under sustained the window divided by its steps",
         digits=4,
         interval_from="time_ci",
     ),
     _Margin("time_ci", half_width("time_ci", "time_s").meaning, unit=SHARE, heading="95% CI"),
-    _rate("tflops", "flops / time_s, in 10¹² a second"),
-    _share_of_peak("mfu", "tflops / peak_tflops"),
-    _share_of_peak("mfu_at_clock", "tflops over the peak at the SM clock that the card held"),
+    rate("tflops", "flops / time_s, in 10¹² a second"),
+    share_of_peak("mfu", "tflops / peak_tflops"),
+    share_of_peak("mfu_at_clock", "tflops over the peak at the SM clock that the card held"),
     _power("power_w", "Mean over the settled window", format=".0f", interval_from="power_ci"),
     _power("polled_power_w", "As a script would poll it", format=".0f"),
-    _cost(
+    cost(
         "energy_j",
         "Per step, idle power included",
         unit="J",
         interval_from="energy_ci",
         across_gpus="sum",
     ),
-    _rate("bandwidth_gb_s", "bytes / time_s, in 10⁹ a second"),
-    _share_of_peak(
+    rate("bandwidth_gb_s", "bytes / time_s, in 10⁹ a second"),
+    share_of_peak(
         "mbu", "bandwidth_gb_s / peak_bandwidth_gb_s. Tables show it where memory is the bound"
     ),
-    _rate("algbw_gb_s", "A collective's size over time_s, as nccl-tests counts it"),
-    _rate("busbw_gb_s", "algbw_gb_s times nccl-tests' factor for the collective and its ranks"),
-    _cost("rel_error", "Against a float64 reference", format=".1e", shows_worst=True),
+    rate("algbw_gb_s", "A collective's size over time_s, as nccl-tests counts it"),
+    rate("busbw_gb_s", "algbw_gb_s times nccl-tests' factor for the collective and its ranks"),
+    cost("rel_error", "Against a float64 reference", format=".1e", shows_worst=True),
 )
 _OF_STEP = (
-    _metric("time_ci_low_s", "The low end of the 95% interval of time_s"),
-    _metric("time_ci_high_s", "The high end of the 95% interval of time_s"),
-    _cost("time_first_s", "The first sample"),
-    _cost("time_min_s", "The fastest sample"),
-    _cost("time_mean_s", "The mean of the samples"),
+    built_in("time_ci_low_s", "The low end of the 95% interval of time_s"),
+    built_in("time_ci_high_s", "The high end of the 95% interval of time_s"),
+    cost("time_first_s", "The first sample"),
+    cost("time_min_s", "The fastest sample"),
+    cost("time_mean_s", "The mean of the samples"),
     _paced("time_p99_s", "The 99th percentile of the samples"),
     _paced("time_p999_s", "Under paced, the 99.9th percentile of the samples"),
     _paced("time_max_s", "The slowest sample", shows_worst=True),
-    _cost("scheduled_p50_s", f"{_FROM_SCHEDULE} median"),
+    cost("scheduled_p50_s", f"{_FROM_SCHEDULE} median"),
     _paced("scheduled_p99_s", f"{_FROM_SCHEDULE} 99th percentile"),
-    _cost("scheduled_p999_s", f"{_FROM_SCHEDULE} 99.9th percentile"),
-    _cost("scheduled_max_s", f"{_FROM_SCHEDULE} longest"),
+    cost("scheduled_p999_s", f"{_FROM_SCHEDULE} 99.9th percentile"),
+    cost("scheduled_max_s", f"{_FROM_SCHEDULE} longest"),
     _paced_count("missed_deadlines", "The steps that ended after the next one was due"),
     _paced_count("spikes", "The steps that took policy.spike_factor times the median, or longer"),
-    _metric("spike_period_s", "The interval at which spikes recur"),
+    built_in("spike_period_s", "The interval at which spikes recur"),
     *(
-        _share(f"spikes_{name}_share", f"The spikes that {why}")
+        share(f"spikes_{name}_share", f"The spikes that {why}")
         for name, why in SPIKE_CAUSES.items()
     ),
-    _share("disturbed_share", "The share of the timed phases in which the disturbance worked"),
-    _share("gpu_taken_share", "Just after a paced run, the share of GPU time that others took"),
-    _cost("rank_time_min_s", "The time_s of the fastest rank"),
-    _cost("rank_time_max_s", "The time_s of the slowest rank"),
-    _cost("rank_skew_s", "The difference between those two"),
-    _exact("samples", "How many samples there were"),
-    _exact("calls_per_sample", "A sample is the mean of this many calls in a row"),
-    _metric("timed_s", "All the timed calls together"),
-    _cost(
+    share("disturbed_share", "The share of the timed phases in which the disturbance worked"),
+    share("gpu_taken_share", "Just after a paced run, the share of GPU time that others took"),
+    cost("rank_time_min_s", "The time_s of the fastest rank"),
+    cost("rank_time_max_s", "The time_s of the slowest rank"),
+    cost("rank_skew_s", "The difference between those two"),
+    exact("samples", "How many samples there were"),
+    exact("calls_per_sample", "A sample is the mean of this many calls in a row"),
+    built_in("timed_s", "All the timed calls together"),
+    cost(
         "call_time_s",
         "What an eager caller waits per step, with launches and all work on the host",
         shown="launch_bound host_time_hidden",
     ),
-    _cost("host_time_s", "The part of call_time_s that the host spends inside the step"),
-    _cost(
+    cost("host_time_s", "The part of call_time_s that the host spends inside the step"),
+    cost(
         "device_time_s",
         "Per step, the time for which any of its work runs on the GPU",
         shown="launch_bound",
     ),
-    _exact("flops", "Operations of model work per step; a matrix product is 2·m·n·k"),
-    _exact("bytes", "The least bytes per step: each operand read or written once"),
-    _exact("peak_tflops", "The device's dense peak for the dtype that really ran"),
-    _exact("peak_bandwidth_gb_s", "The device's peak memory bandwidth"),
-    _exact("link_peak_gb_s", "The PCIe link's rate before packet headers; twice for both ways"),
-    _cost("loaded_time_s", "Under a duty cycle, per step without the idle time"),
-    _share("loaded_share", "The duty cycle that was achieved"),
+    exact("flops", "Operations of model work per step; a matrix product is 2·m·n·k"),
+    exact("bytes", "The least bytes per step: each operand read or written once"),
+    exact("peak_tflops", "The device's dense peak for the dtype that really ran"),
+    exact("peak_bandwidth_gb_s", "The device's peak memory bandwidth"),
+    exact("link_peak_gb_s", "The PCIe link's rate before packet headers; twice for both ways"),
+    cost("loaded_time_s", "Under a duty cycle, per step without the idle time"),
+    share("loaded_share", "The duty cycle that was achieved"),
 )
 _THROTTLING = (
-    _share("throttled_power", "The share of time for which the driver named its power cap"),
-    _share("throttled_thermal", "The share of time held back by temperature", across_gpus="max"),
-    _share("throttled_power_brake", "The share of time held back by the power supply's signal"),
-    _share("throttled_hardware", "The share of time in a hardware slowdown, of any cause"),
-    _share("throttled_sync_boost", "The share of time held back to match other GPUs"),
-    _share("throttled_by_setting", "The share of time held back by an application clock setting"),
+    share("throttled_power", "The share of time for which the driver named its power cap"),
+    share("throttled_thermal", "The share of time held back by temperature", across_gpus="max"),
+    share("throttled_power_brake", "The share of time held back by the power supply's signal"),
+    share("throttled_hardware", "The share of time in a hardware slowdown, of any cause"),
+    share("throttled_sync_boost", "The share of time held back to match other GPUs"),
+    share("throttled_by_setting", "The share of time held back by an application clock setting"),
 )
 _HEALTH = (
     _health("ecc_corrected", "Memory errors that ECC corrected since the driver was loaded"),
@@ -188,24 +188,24 @@ _HEALTH = (
 _OF_MONITORS = (
     half_width("power_ci", "power_w", across_gpus="max"),
     half_width("energy_ci", "energy_j", across_gpus="max"),
-    _rate(
+    rate(
         "gflop_per_j", "flops / energy_j, in 10⁹ a joule", unit="GFLOP/J", interval_from="energy_ci"
     ),
     _power("idle_power_w", "Just before the load, with a CUDA context open; never subtracted"),
     _power("sampled_power_w", "The mean of power samples, which cross-checks power_w"),
     _activity("gpu_busy", "The share of time in which any kernel ran: nvidia-smi's utilization"),
     _activity("sm_active", "The share of SMs with a warp on them, over time"),
-    _metric("active_sms", "sm_active as a number of SMs"),
-    _exact("sm_count", "The SMs that the point was granted"),
-    _share("sm_occupancy", "Resident warps, as a share of the most that the SMs hold"),
-    _share("tensor_active", "The share of time in which the tensor cores worked"),
-    _share("dram_active", "Memory traffic, as a share of the peak"),
-    _metric("sm_clock_mhz", "The mean SM clock"),
-    _exact("memory_clock_mhz", "The mean memory clock"),
-    _metric("temperature_c", "The highest GPU temperature", unit="°C", across_gpus="max"),
+    built_in("active_sms", "sm_active as a number of SMs"),
+    exact("sm_count", "The SMs that the point was granted"),
+    share("sm_occupancy", "Resident warps, as a share of the most that the SMs hold"),
+    share("tensor_active", "The share of time in which the tensor cores worked"),
+    share("dram_active", "Memory traffic, as a share of the peak"),
+    built_in("sm_clock_mhz", "The mean SM clock"),
+    exact("memory_clock_mhz", "The mean memory clock"),
+    built_in("temperature_c", "The highest GPU temperature", unit="°C", across_gpus="max"),
     _power("power_limit_w", "The power limit in force", exact=True),
     *_THROTTLING,
-    _cost(
+    cost(
         "peak_memory_bytes",
         "The most that torch's tensors held, a cold cache's buffer included",
         exact=True,
@@ -218,20 +218,28 @@ _OF_MONITORS = (
     _process_count(
         "child_processes", "The most processes that the step had started, and that had the GPU open"
     ),
-    _metric("pcie_tx_gb_s", "What the GPU sent over PCIe, packet headers included"),
-    _metric("pcie_rx_gb_s", "What the GPU received over PCIe, packet headers included"),
-    _metric("nvlink_tx_gb_s", "The data that the GPU sent over all its NVLinks"),
-    _metric("nvlink_rx_gb_s", "The data that the GPU received over all its NVLinks"),
+    built_in("pcie_tx_gb_s", "What the GPU sent over PCIe, packet headers included"),
+    built_in("pcie_rx_gb_s", "What the GPU received over PCIe, packet headers included"),
+    built_in("nvlink_tx_gb_s", "The data that the GPU sent over all its NVLinks"),
+    built_in("nvlink_rx_gb_s", "The data that the GPU received over all its NVLinks"),
     *_HEALTH,
     _power("default_power_limit_w", "The power limit that the card starts with", exact=True),
-    _exact("trace_kernels", "Kernels per step, in a trace", format="g"),
-    _exact("trace_nccl_kernels", "Those of them that are NCCL's"),
-    _exact("trace_copy_bytes", "Bytes per step that a trace lists as copies"),
-    _exact("trace_device_copy_bytes", "Those of them copied within a GPU or between two"),
-    _exact("trace_collectives", "Collective calls per step, in a trace"),
-    _exact("trace_collective_bytes", "Their sizes together, as nccl-tests counts size"),
+    exact("trace_kernels", "Kernels per step, in a trace", format="g"),
+    exact("trace_nccl_kernels", "Those of them that are NCCL's"),
+    exact("trace_copy_bytes", "Bytes per step that a trace lists as copies"),
+    exact("trace_device_copy_bytes", "Those of them copied within a GPU or between two"),
+    exact("trace_collectives", "Collective calls per step, in a trace"),
+    exact("trace_collective_bytes", "Their sizes together, as nccl-tests counts size"),
 )
-METRICS = {metric.name: metric for metric in (*_MAIN, *_OF_STEP, *_OF_MONITORS)}
+
+
+def _labelled(metric: Metric) -> Metric:
+    title, heading = _LABELS.get(metric.name, (metric.title, metric.heading))
+    shown = "always" if heading and metric.shown == "never" else metric.shown
+    return replace(metric, title=title, heading=heading, shown=shown)
+
+
+METRICS = {metric.name: _labelled(metric) for metric in (*_MAIN, *_OF_STEP, *_OF_MONITORS)}
 # These describe the card, so they stay valid even if the point's other numbers are not.
 CARD_STATE = frozenset(
     [metric.name for metric in (*_HEALTH, *_THROTTLING)]
