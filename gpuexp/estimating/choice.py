@@ -8,9 +8,8 @@ from gpuexp.analysis.points import grouped
 from gpuexp.errors import ConfigError
 from gpuexp.estimating.estimates import Estimate
 from gpuexp.results.stored import Option
-from gpuexp.support.keys import keys_with
 from gpuexp.support.units import parse_quantity
-from gpuexp.workloads.lookup import subjects_of, workload_of
+from gpuexp.workloads.lookup import settings_with_role, subjects_of
 
 # What a target may bound, with its unit.
 _TARGETS = {"time_s": "s", "peak_memory_bytes": "B", "dollars_per_million": ""}
@@ -63,8 +62,7 @@ def choose(
 
 def job_of(option: Option) -> str:
     """What a workload does, whatever its sizes: a cheap prefill is no answer for decoding."""
-    tasks = [option.get(key) for key in keys_with(workload_of(option), "role", "job")]
-    return repr((option["name"], subjects_of(option), tasks))
+    return repr((option["name"], subjects_of(option), settings_with_role(option, "job")))
 
 
 def _rank(one: Estimate) -> tuple[float, ...]:

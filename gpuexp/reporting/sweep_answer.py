@@ -21,10 +21,9 @@ from gpuexp.results.metrics.own import PER_UNIT, THROUGHPUTS
 from gpuexp.results.metrics.registry import METRICS, own_metrics
 from gpuexp.results.scaling import RANKS_KEY, SCALING_EFFICIENCY
 from gpuexp.studies.claim import selection_text
-from gpuexp.support.keys import keys_with
 from gpuexp.support.units import significant
 from gpuexp.support.words import listed, within_a_sentence
-from gpuexp.workloads.lookup import workload_of
+from gpuexp.workloads.lookup import settings_with_role
 
 # An answer names at most so many winners, rivals or variants. The table has the rest.
 _MAX_NAMED = 4
@@ -64,9 +63,8 @@ def scaling_answer(points: Points) -> list[str]:
 
 def _job(point: PooledPoint) -> str | None:
     """Such as "task=train". Points with different jobs are not ranked against each other."""
-    option = point.planned["workload"]
-    key = next(iter(keys_with(workload_of(option), "role", "job")), None)
-    return key and f"{key}={option.get(key)}"
+    settings = settings_with_role(point.planned["workload"], "job")
+    return next((f"{key}={value}" for key, value in settings.items()), None)
 
 
 def _answer_for_one_job(points: Points) -> list[str]:

@@ -37,9 +37,13 @@ def workload_spec(option: Option) -> WorkloadSpec:
     return spec if option.get(SPEC_KEY) is None else _with_declared(spec, option)
 
 
+def settings_with_role(option: Option, role: str) -> dict[str, Any]:
+    return {key: option.get(key) for key in keys_with(workload_of(option), "role", role)}
+
+
 def subjects_of(option: Option) -> dict[str, Any]:
     """By key: the user's function, files or model that the workload measures."""
-    return {key: option.get(key) for key in keys_with(workload_of(option), "role", "subject")}
+    return settings_with_role(option, "subject")
 
 
 def functions_of(option: Option) -> dict[str, str]:

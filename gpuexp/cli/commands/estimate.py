@@ -1,7 +1,6 @@
 """gpuexp estimate (SWEEP | KEY=VALUE ...) --on GPU"""
 
 import argparse
-import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from gpuexp.cli.options import SWEEP_HELP, Parser, folder_path, open_sweep
 from gpuexp.cli.printing.estimates import answer_blocks, cost_figure
 from gpuexp.cli.printing.terminal import print_blocks
-from gpuexp.cli.streams import print_error
+from gpuexp.cli.streams import print_error, print_json
 from gpuexp.errors import ConfigError
 from gpuexp.estimating.card_model import CardModel
 from gpuexp.estimating.cards import card_models, model_named
@@ -54,7 +53,7 @@ def main(parser: Parser) -> int:
     rankings = choose(jobs, prices, targets)
     if options.json:
         choices = [asdict(ranking[0]) for ranking in rankings if ranking[0].meets_targets]
-        print(json.dumps({"choices": choices, "points": [*map(asdict, estimates)]}, indent=2))
+        print_json({"choices": choices, "points": [*map(asdict, estimates)]})
         return 0
     print_blocks(answer_blocks(rankings, targets))
     if drawn := [one for one in estimates if one.dollars_per_million and one.fits is not False]:
