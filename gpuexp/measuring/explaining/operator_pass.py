@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
@@ -114,7 +115,8 @@ def keep_trace(source: Path, folder: Path | None) -> bool:
     if folder is None:
         return False
     (target := folder / _TRACE_FILE).parent.mkdir(exist_ok=True)
-    target.write_bytes(gzip.compress(source.read_bytes(), compresslevel=3))
+    with source.open("rb") as plain, gzip.open(target, "wb", compresslevel=3) as packed:
+        shutil.copyfileobj(plain, packed)
     return True
 
 
