@@ -121,7 +121,9 @@ def test_short_rows_and_few_rows_take_what_they_took_on_an_h200(kind, rows, row,
         model_named("H200", MODELS),
     )
     time_us = h200.step_times({one: 1}, 0, is_cached=False)[one].total_s * 1e6
-    assert time_us == pytest.approx(measured_us, rel=0.2)
+    # One bandwidth serves fp16 and fp32, which overstates a layer norm's long rows in fp32.
+    most = 0.15 if (kind, row) == ("layer_norm", 2048) else 0.1
+    assert time_us == pytest.approx(measured_us, rel=most)
 
 
 def test_power_limit_slows_the_other_operators_only_beside_enough_products():

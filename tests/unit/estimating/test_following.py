@@ -36,6 +36,12 @@ def own(name, dtype="bf16", **arguments):
     return config_of("workload=custom", factory, f"dtype={dtype}", *given)
 
 
+def operator(call, *overrides, **options):
+    given = (f"workload.args.{key}={value}" for key, value in options.items())
+    named = f"workload.factory={FACTORY}", f"workload.args.call='{call}'"
+    return config_of("workload=custom", "dtype=bf16", *overrides, *named, *given)
+
+
 def calls_by_key(work):
     assert work.why_not is None
     return Counter(one.key for one, count in work.accounts[0].items() for _ in range(int(count)))
@@ -273,9 +279,7 @@ def test_gpu_is_idle_after_a_wait_while_the_host_launches_short_kernels(follow, 
     ],
 )
 def test_operator_gets_the_kind_and_the_rows_of_its_kernels(follow, call, options, expected):
-    given = (f"workload.args.{key}={value}" for key, value in options.items())
-    named = f"workload.factory={FACTORY}", f"workload.args.call='{call}'"
-    [account] = follow(config_of("workload=custom", "dtype=bf16", *named, *given), True).accounts
+    [account] = follow(operator(call, **options), True).accounts
     assert [(one.kind, one.row) for one in account] == expected
 
 
@@ -290,28 +294,22 @@ def test_operator_gets_the_kind_and_the_rows_of_its_kernels(follow, call, option
 )
 def test_odd_convolution_takes_what_it_took_on_an_h200(follow, call, options, measured_us):
     """None of these is in the calibration."""
-    given = (f"workload.args.{key}={value}" for key, value in options.items())
-    named = f"workload.factory={FACTORY}", f"workload.args.call='conv2d {call}'"
-    work = follow(config_of("workload=custom", "dtype=bf16", "policy=burst", *named, *given), True)
+    work = follow(operator(f"conv2d {call}", "policy=burst", **options), True)
     time_s = estimate("", work, model_named("H200", card_models())).time_s
     assert time_s * 1e6 == pytest.approx(measured_us, rel=0.3)
 
 
 @pytest.mark.parametrize("is_last", [False, True])
 def test_convolution_needs_a_workspace_unless_its_channels_are_last(follow, is_last):
-    call = "workload.args.call='conv2d 64x64x64x64 64x64x3x3'", "workload.args.padding=1"
-    named = f"workload.factory={FACTORY}", f"workload.args.channels_last={is_last}"
-    work = follow(config_of("workload=custom", "dtype=bf16", *named, *call), True)
+    work = follow(operator("conv2d 64x64x64x64 64x64x3x3", padding=1, channels_last=is_last), True)
     assert work.peak_memory_bytes == pytest.approx((64 if is_last else 128) * MIB, rel=0.01)
 
 
 @pytest.mark.parametrize("backward", [False, True])
 def test_pooling_costs_by_its_windows(follow, backward):
     def work(stride):
-        call = "workload.args.call='avg_pool2d 8x64x64x64'", "workload.args.kernel_size=3"
-        given = f"workload.args.stride={stride}", f"workload.args.backward={backward}"
-        named = "workload=custom", f"workload.factory={FACTORY}", "workload.args.padding=1"
-        [pooling] = follow(config_of(*named, *call, *given), True).accounts[0]
+        options = {"kernel_size": 3, "padding": 1, "stride": stride, "backward": backward}
+        [pooling] = follow(operator("avg_pool2d 8x64x64x64", **options), True).accounts[0]
         return pooling.work
 
     assert work(1) == 4 * work(2)
