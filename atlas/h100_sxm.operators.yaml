@@ -1,4 +1,4 @@
-# Written by gpuexp atlas. The arm other_images ran on a second H100.
+# Fitted as gpuexp atlas does, on two sweeps: the arm other_images ran on a second H100.
 - card: H100 80GB HBM3
   sms: 132
   source: experiment=calibration on 2027-01-04
