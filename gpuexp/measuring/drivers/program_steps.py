@@ -168,14 +168,14 @@ class Schedule:
         # A program's steps vary more than one call does, so its window is twice as long.
         if not is_final and (spent_s < 2 * least_s or len(timed) < fewest):
             return None
-        rests = [timed[len(timed) * quarters // 4 :] for quarters in range(3)]
+        # Only the longest window drops an early part: a stall that recurs would pass for warm-up.
+        is_over = is_final or timed[-1].end_s - timed[0].start_s >= _LONGEST_WINDOW_S
+        rests = [_after(timed, spent_s * quarters / 4) for quarters in range(3 if is_over else 1)]
         widths = [_width(rest) if len(rest) >= fewest else math.inf for rest in rests]
-        start = next(i for i in range(3) if widths[i] <= _WARMUP_WIDENING * min(widths))
-        if widths[start] <= _TARGET_CI:
-            return _window(rests[start], steps, "confidence_reached")
-        if is_final or timed[-1].end_s - timed[0].start_s >= _LONGEST_WINDOW_S:
-            return _window(rests[start], steps, "cut_short" if is_final else "time_limit")
-        return None
+        start = next(i for i, width in enumerate(widths) if width <= _WARMUP_WIDENING * min(widths))
+        is_narrow, cause = widths[start] <= _TARGET_CI, "cut_short" if is_final else "time_limit"
+        reason = "confidence_reached" if is_narrow else cause
+        return _window(rests[start], steps, reason) if is_narrow or is_over else None
 
     def _counted(self, steps: list[TimedStep], warmup: int) -> Window | None:
         count = self.policy["iterations"]
