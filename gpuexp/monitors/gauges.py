@@ -13,7 +13,7 @@ _MIN_WINDOW_S = 0.5
 _GPM_PERIOD_S = 0.2
 _GPM_LAG_S = 1.5 * _GPM_PERIOD_S
 # A reading of gpu_busy is NVML's average over its last period: up to a second, by the card's model.
-_BUSY_LAG_S = 1.0
+BUSY_LAG_S = 1.0
 # The driver refreshes the clocks about ten times a second.
 _CLOCK_LAG_S = 0.2
 
@@ -35,7 +35,7 @@ class ClockMonitor(Gauges):
 
 class _Activity(Gauges):
     def _figure(self, observation: Observation, name: str) -> float:
-        lag_s = _BUSY_LAG_S if name == "gpu_busy" else _GPM_LAG_S
+        lag_s = BUSY_LAG_S if name == "gpu_busy" else _GPM_LAG_S
         window = observation.timeline.settled(lag_s, _MIN_WINDOW_S)
         return fmean(observation.readings.covering(name, *window))
 

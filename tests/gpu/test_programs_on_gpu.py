@@ -51,6 +51,8 @@ for _ in torch.utils.data.DataLoader(Slow(), batch_size=None):
 SERVER = """
 import http.server, sys, torch
 x = torch.randn(4096, 4096, device="cuda")
+for _ in range(200):  # a warm-up, which NVML still shows when the server is ready
+    (x @ x).sum().item()
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         (x @ x).sum().item()

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from gpuexp.errors import UserCodeError
 from gpuexp.measuring.drivers.program_steps import Reports, Schedule, TimedStep, Window, usual_calls
+from gpuexp.monitors.gauges import BUSY_LAG_S
 from gpuexp.support.files import write_atomically
 from gpuexp.support.processes import is_serving
 from gpuexp.support.units import counted
@@ -221,7 +222,7 @@ class Runs:
 
     @contextmanager
     def _serving(self) -> Iterator[None]:
-        ready, lines = self.keys.filled(self.keys.ready), list[object]()
+        ready, matches = self.keys.filled(self.keys.ready), set[bool]()
         is_url, pattern = ready.startswith(("http://", "https://")), compiled("ready", ready)
         if is_url and is_serving(ready):
             raise ProgramError(
@@ -229,15 +230,14 @@ class Runs:
                 "measured. Stop that one, or choose another port."
             )
         (log := self.log.with_name(SERVER_LOG)).unlink(missing_ok=True)
-        reader = (
-            None if is_url else lambda line: lines.extend(() if lines else pattern.findall(line))
-        )
+        reader = None if is_url else lambda line: matches.add(bool(pattern.search(line)))
         with Running(self.keys.words("server"), self.variables, log, reader, not is_url) as server:
             sign = f"{ready} did not answer" if is_url else f"no line matched '{ready}'"
-            is_ready = partial(is_serving, ready) if is_url else lambda: bool(lines)
+            is_ready = partial(is_serving, ready) if is_url else lambda: True in matches
             if not self._wait(server, is_ready, f"The server never got ready: {sign}"):
                 raise server.failure(f"The server {server.how_it_ended} before its client ran.")
             self._server, self.startup_s = server, time.monotonic() - server.start_s
+            time.sleep(BUSY_LAG_S * self.schedule.on_gpu)  # or its start-up would pass for load
             yield
             server.note_host_memory()
             self.host_memory_bytes = server.host_memory_bytes
