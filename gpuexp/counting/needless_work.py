@@ -84,10 +84,8 @@ class NeedlessWork:
         """A row may be longer than the product's, by an attention sink."""
         if not (last := self._last) or not last.shape or last.needless_share:
             return
-        if (
-            scores.shape[:-1].numel() == last.shape[:-1].numel()
-            and scores.shape[-1] >= last.shape[-1]
-        ):
+        has_same_rows = scores.shape[:-1].numel() == last.shape[:-1].numel()
+        if has_same_rows and scores.shape[-1] >= last.shape[-1]:
             self._discount(last, count_true(scores <= _HIDDEN_SCORE) / last.shape.numel(), True)
             self._scores = last
 

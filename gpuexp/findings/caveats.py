@@ -91,9 +91,8 @@ def noisy(record: Record) -> str | None:
 
 def shared_process(record: Record) -> str | None:
     method, before = record.method, record.method.get("process", {}).get("points_before")
-    includes_launch = (
-        method.get("timer") == "wall" or policy_spec(record.config["policy"]).is_continuous
-    )
+    policy = record.config["policy"]
+    includes_launch = method.get("timer") == "wall" or policy_spec(policy).is_continuous
     if not (before and "gpu_step" in method and includes_launch):
         return None
     if method["timer"] == "graph" or record.metrics["time_s"] > _SENSITIVE_TIME_S:
@@ -149,9 +148,8 @@ def shape_ignored(record: Record) -> str | None:
     size = GPU_SIZE if record.environment["device"]["type"] == "cuda" else CPU_SIZE
     defaults = {"m": size, "n": size, "k": size, "batch": 1}
     sizes = sizes_of(shape)
-    has_defaults = (
-        defaults.keys() <= sizes.keys() and workload_spec(record.config["workload"]).takes_any_size
-    )
+    workload = record.config["workload"]
+    has_defaults = defaults.keys() <= sizes.keys() and workload_spec(workload).takes_any_size
     keys = [
         k for k in sizes if k not in used and not (has_defaults and sizes[k] == defaults.get(k))
     ]

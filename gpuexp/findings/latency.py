@@ -86,9 +86,8 @@ def latency_spikes(record: Record) -> str | None:
     remedies = [one for one in remedies if not _OVERRIDE.fullmatch(one) or lacking(record, one)]
     if spikes["unexplained"] and (of_policy := own_remedy(record, "latency_spikes")):
         remedies.append(of_policy)
-    remedy = (
-        ", or ".join(remedies) or "disturbance= to test a suspected cause, and read samples.csv"
-    )
+    in_general = "disturbance= to test a suspected cause, and read samples.csv"
+    remedy = ", or ".join(remedies) or in_general
     unexplained = f"{_percent(spikes['unexplained'] / count)} are unexplained."
     return " ".join([*sentences, unexplained, f"Try {remedy}."])
 

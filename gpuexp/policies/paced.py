@@ -85,9 +85,8 @@ class Paced(PacedSpec):
     style = "paced"
 
     def measure(self, task: Task, timer: Timer) -> Measurement:
-        time_one = (
-            _by_host_clock(task) if traits_of(timer).is_host_clock else _by_timer(timer, task)
-        )
+        is_host_clock = traits_of(timer).is_host_clock
+        time_one = _by_host_clock(task) if is_host_clock else _by_timer(timer, task)
         log, first_calls = StepLog.allocate(self.iterations), min(1, self.warmup)
         with ExitStack() as stack:
             if self.disable_gc and gc.isenabled():

@@ -64,9 +64,8 @@ def read_each(noun: str, read: Callable[[Any], _Section], items: Iterable[Any]) 
     """An error names its item, by its name or else by its number."""
     results = []
     for number, item in enumerate(items, start=1):
-        title = (
-            item.get("name", number) if isinstance(item, dict) else getattr(item, "name", number)
-        )
+        is_dict = isinstance(item, dict)
+        title = item.get("name", number) if is_dict else getattr(item, "name", number)
         with located(f"{noun} {title}"):
             results.append(read(item))
     return results

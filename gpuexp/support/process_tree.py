@@ -25,10 +25,8 @@ class ProcessTree:
         """Parents first. They are remembered, since an orphan may leave the tree."""
         for child in psutil.Process().children():
             with suppress(psutil.Error):
-                if (
-                    child.pid == self.leader.pid
-                    or child.environ().get(_MARK_VARIABLE) == self._mark
-                ):
+                is_leader = child.pid == self.leader.pid
+                if is_leader or child.environ().get(_MARK_VARIABLE) == self._mark:
                     self._members += [child, *child.children(recursive=True)]
         self._members = list(filter(_is_running, dict.fromkeys(self._members)))
         return list(self._members)

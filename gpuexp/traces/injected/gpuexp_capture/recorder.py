@@ -108,10 +108,8 @@ class _ModuleLabels(threading.local):
         if id(module) not in self._paths:
             for path, part in module.named_modules(prefix=""):
                 self._paths.setdefault(id(part), path or type(module).__name__)
-        label = self._torch.autograd.profiler.record_function(
-            MODULE_LABEL + self._paths[id(module)]
-        )
-        self._open.append(label.__enter__())
+        label = MODULE_LABEL + self._paths[id(module)]
+        self._open.append(self._torch.autograd.profiler.record_function(label).__enter__())
 
     def leave(self, *_: object) -> None:
         if self._open:
