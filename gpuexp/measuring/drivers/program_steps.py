@@ -2,11 +2,13 @@
 
 import json
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 from gpuexp.policies.base import Measurement, Phase
@@ -23,8 +25,8 @@ _WARMUP_STEPS, _FEWEST_STEPS, _FEWEST_RUNS = 2, 2, 3
 # An early part is warm-up if the interval is this many times as narrow without it.
 _WARMUP_WIDENING = 2.0
 _STEADY_FACTOR = 1.25
-# A program with an optimizer may evaluate for this long before it trains.
-_EVALUATION_LIMIT_S = 60.0
+# For this long, a program may evaluate before it trains, or meet new shapes before they recur.
+_LEAD_IN_S = 60.0
 
 
 @dataclass(slots=True)
@@ -42,6 +44,7 @@ class TimedStep:
     size: float = 0
     source: str = ""
     has_compiled: bool = False
+    has_new_shape: bool = False
     # The program has made an optimizer.
     may_train: bool = False
 
@@ -80,7 +83,7 @@ class Reports:
         updates, calls = map(self._longest, (OPTIMIZER, FORWARD))
         if updates or not calls:
             return updates
-        only_evaluates = _length_s(calls) > _EVALUATION_LIMIT_S and not calls[-1].calls[0]
+        only_evaluates = _length_s(calls) > _LEAD_IN_S and not calls[-1].calls[0]
         return calls if takes_forward_calls or only_evaluates or not calls[-1].may_train else []
 
     def _longest(self, kind: str) -> list[TimedStep]:
@@ -150,9 +153,8 @@ class Schedule:
         are_runs = steps[0].kind == RUN
         if "iterations" in self.policy:
             return self._counted(steps, max(self.policy["warmup"], not are_runs))
-        settle_s, least_s = default_durations_s(
-            self.on_gpu, self.policy["settle_s"], self.policy["window_s"]
-        )
+        asked_s = self.policy["window_s"]
+        settle_s, least_s = default_durations_s(self.on_gpu, self.policy["settle_s"], asked_s)
         usual = _usual(steps[1 if are_runs else _WARMUP_STEPS :])
         timed = usual if are_runs else _after(usual, settle_s)
         if is_final:
@@ -161,13 +163,11 @@ class Schedule:
             return None
         spent_s = sum(step.time_s for step in timed)
         fewest = max(least_window_samples(spent_s / len(timed)), _FEWEST_RUNS)
-        if self.policy["window_s"]:
-            if is_final or (spent_s >= least_s and len(timed) >= fewest):
-                return _window(timed, steps, "window_complete")
+        # A program's steps vary more than one call does, so its default window is twice as long.
+        if not is_final and (spent_s < (asked_s or 2 * least_s) or len(timed) < fewest):
             return None
-        # A program's steps vary more than one call does, so its window is twice as long.
-        if not is_final and (spent_s < 2 * least_s or len(timed) < fewest):
-            return None
+        if asked_s:
+            return _window(timed, steps, "window_complete")
         # Only the longest window drops an early part: a stall that recurs would pass for warm-up.
         is_over = is_final or timed[-1].end_s - timed[0].start_s >= _LONGEST_WINDOW_S
         rests = [_after(timed, spent_s * quarters / 4) for quarters in range(3 if is_over else 1)]
@@ -184,8 +184,8 @@ class Schedule:
             return None
         if self.policy["use_mean"] or self.policy["sync"] == "end":
             return _window(timed, steps, "iterations_complete")
-        median = median_of(consecutive_blocks([step.time_s for step in timed]))
-        return Window(timed, steps, median.time_s, median.interval, "iterations_complete")
+        middle = median_of(consecutive_blocks([step.time_s for step in timed]))
+        return Window(timed, steps, middle.time_s, middle.interval, "iterations_complete")
 
 
 def usual_calls(steps: Sequence[TimedStep]) -> list[int]:
@@ -203,15 +203,22 @@ def _usual(steps: list[TimedStep]) -> list[TimedStep]:
     kept = [step for step in steps if step.calls[1] <= pauses]
     calls, _, updates = usual_calls(kept)
     same = [step for step in kept if step.calls[0] == calls or step.calls[2] != updates]
-    return same if 2 * len(same) > len(kept) else kept
+    return _without_slow_first_uses(same if 2 * len(same) > len(kept) else kept)
+
+
+def _without_slow_first_uses(steps: list[TimedStep]) -> list[TimedStep]:
+    """cuDNN builds a plan for each new shape, once. A larger batch may just be slower."""
+    known, new = ([s for s in steps if s.has_new_shape == is_new] for is_new in (False, True))
+    if len(known) < _FEWEST_STEPS or not new or _length_s(steps) > _LEAD_IN_S:
+        return steps
+    growth = max(1, fmean(s.size for s in new) / (fmean(s.size for s in known) or 1))
+    expected_s = growth * median(s.time_s for s in known)
+    return known if median(s.time_s for s in new) > _STEADY_FACTOR * expected_s else steps
 
 
 def _after(steps: list[TimedStep], settle_s: float) -> list[TimedStep]:
-    for index, step in enumerate(steps):
-        if settle_s <= 0:
-            return steps[index:]
-        settle_s -= step.time_s
-    return []
+    before_s = list(accumulate((step.time_s for step in steps), initial=0.0))
+    return steps[bisect_left(before_s, settle_s) :]
 
 
 def _interval(steps: Sequence[TimedStep]) -> Interval | None:

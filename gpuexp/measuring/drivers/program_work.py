@@ -90,7 +90,7 @@ class Work:
         if self._scale != 1 and "flops" not in self.given and self.arithmetic().flops:
             yield f"Steps differ in size, so one's FLOPs were scaled by {significant(self._scale)}."
         if window.left_out:
-            causes = "an evaluation, a checkpoint, a compilation or a skipped update"
+            causes = "an evaluation, a checkpoint, a compilation, a new shape or a skipped update"
             yield f"The time leaves out {counted(window.left_out, 'step')} with {causes}."
         if runs.was_ended:
             yield f"gpuexp ended the program after timing {counted(len(window.steps), 'step')}."

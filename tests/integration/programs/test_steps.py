@@ -66,6 +66,21 @@ def test_awkward_loop_is_timed_counted_and_undisturbed(workdir, mode):
         assert losses == subprocess.check_output(alone, text=True).splitlines()
 
 
+def test_first_use_of_a_shape_is_left_out_under_accumulation(workdir):
+    script = """
+planned = set()
+for step in itertools.count():
+    # The sum of the rows stays the same.
+    for rows in (20 - step // 4 % 9, 20 + step // 4 % 9):
+        time.sleep(0.005 if rows in planned else 0.3), planned.add(rows)
+        loss_of(model, rows).backward()
+    optimizer.step()
+"""
+    record = measure(workdir, script)
+    assert record.metrics["time_max_s"] < 0.3
+    assert "leaves out 4 steps" in record.method["program"]["description"]
+
+
 @pytest.mark.slow
 def test_slow_loader_comes_first_with_its_line(workdir):
     script = """

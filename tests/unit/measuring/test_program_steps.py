@@ -3,30 +3,41 @@
 import os
 import random
 import subprocess
+import time
+from pathlib import Path
+from statistics import fmean
 from types import SimpleNamespace
 
 import pynvml
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from gpuexp.measuring.drivers.program_cards import CardMonitors
+from gpuexp.measuring.drivers.program_runs import Runs
 from gpuexp.measuring.drivers.program_steps import Schedule, TimedStep
 from gpuexp.measuring.monitoring import Monitors
 from gpuexp.monitors import program
 from gpuexp.monitors.energy import EnergyMonitor
 from gpuexp.monitors.readings import Readings, Series
 from gpuexp.policies.base import Phase
+from gpuexp.workloads.program import Program
 from harness.recorded_sensors import H100, RECORDED, series
 
+DATA = Path(__file__).parents[2] / "data"
 SUSTAINED = Schedule({"settle_s": None, "window_s": None}, on_gpu=True)
 
 
-def follow(lengths_s, calls=lambda _: (1, 0, 1), kind="optimizer"):
+def follow(lengths_s, calls=lambda _: (1, 0, 1), kind="optimizer", sizes=None):
     """Gives the schedule its steps as they would come, and returns the window that it takes."""
     steps, start_s, asked_s = [], 0.0, 0.0
     for index, length_s in enumerate(lengths_s):
         steps.append(TimedStep(start_s, start_s := start_s + length_s, kind, calls=calls(index)))
+        if sizes:
+            steps[-1].size, steps[-1].has_new_shape = (
+                sizes[index],
+                sizes[index] not in sizes[:index],
+            )
         if start_s > asked_s:
             asked_s = start_s + 0.2
             if window := SUSTAINED.window(steps, False):
@@ -42,6 +53,39 @@ def test_warm_up_of_any_length_is_left_out(seed, step_s, warm_up_s):
     assert window.time_s == pytest.approx(step_s, rel=0.01)
     assert window.steps[-1].end_s < 30 + 12
     assert window.steady_from_s == pytest.approx(30 + sum(slow))
+
+
+@given(st.integers(0, 10**6), st.integers(15, 35), st.integers(0, 35))
+def test_stall_that_recurs_within_the_window_is_no_warm_up(seed, period, phase):
+    noise = random.Random(seed).gauss
+    window = follow([noise(0.1, 0.0002) + 0.15 * ((i + phase) % period == 0) for i in range(300)])
+    assert window.time_s == pytest.approx(0.1 + 0.15 / period, rel=0.025)
+
+
+def test_calm_stretch_of_a_recorded_script_is_not_taken_for_the_whole():
+    lengths_s = list(map(float, (DATA / "h200_lightning_step_times.txt").read_text().split()))
+    mean_s, starts = fmean(lengths_s), range(0, len(lengths_s), 2)
+    windows = [follow(lengths_s[start:] + lengths_s[:start]) for start in starts]
+    assert min(sum(step.time_s for step in one.steps) for one in windows) > 3.8
+    assert max(abs(one.time_s / mean_s - 1) for one in windows) < 0.03
+    assert fmean(one.interval.low < mean_s < one.interval.high for one in windows) > 0.85
+
+
+@given(st.integers(0, 10**6), st.integers(3, 100))
+def test_plan_for_each_new_shape_is_left_out(seed, shapes):
+    sizes = random.Random(seed).choices(range(100, 100 + shapes), k=1000)
+    lengths_s = [0.07 + 0.13 * (size not in sizes[:i]) for i, size in enumerate(sizes)]
+    assume(sum(size in sizes[:i] for i, size in enumerate(sizes[:28]) if i > 1) > 1)
+    assert follow(lengths_s, sizes=sizes).time_s == pytest.approx(0.07)
+
+
+def test_new_shapes_count_if_they_are_only_larger_or_never_end():
+    sizes = [100 + i * (i % 10 == 0) for i in range(1, 1000)]
+    assert follow([size / 1000 for size in sizes], sizes=sizes).left_out == 0
+    sizes = [1000 + i * (i > 7 and i % 50 > 0) for i in range(1000)]
+    window = follow([0.07 if size == 1000 else 0.2 for size in sizes], sizes=sizes)
+    assert window.time_s == pytest.approx(0.2, rel=0.03)
+    assert window.steps[-1].end_s < 65
 
 
 def test_prefetched_batches_do_not_hide_a_slow_loader():
@@ -100,6 +144,14 @@ def test_runs_energy_is_whole_and_only_that_of_its_cards():
     assert report.metrics["power_w"] == pytest.approx(report.metrics["energy_j"] / 3.5)
     served, _ = cards_report([program.IS_LISTED], [run_s], (load_s + 0.25, load_s + 3))
     assert served.metrics["power_w"] > 650 > report.metrics["power_w"] / 2
+
+
+def test_client_waits_until_nvml_no_longer_shows_the_servers_warm_up(tmp_path):
+    keys = Program(command="true", server="sh -c 'echo Go; exec sleep 60'", ready="Go")
+    start_s = time.monotonic()
+    runs = Runs(keys, SUSTAINED, os.environ, tmp_path / "output.log", tmp_path, start_s + 60)
+    [client] = runs.measure().steps
+    assert client.start_s > start_s + runs.startup_s + 1
 
 
 def test_no_energy_comes_with_its_reason():

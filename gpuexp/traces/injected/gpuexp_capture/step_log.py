@@ -16,6 +16,7 @@ import torch
 from . import REPORTS_FILE
 
 _REPORT_PERIOD_S = 0.05
+_seen_shapes = set[torch.Size]()
 # A time on the host's clock, and the event at which the GPU's stream gets there.
 Moment = tuple[float, Any]
 
@@ -55,6 +56,7 @@ class Step:
     optimizer_calls: int = 0
     waits: list[tuple[Moment, Moment]] = field(default_factory=list)
     loaded_items: int = 0
+    has_new_shape: bool = False
     # The tokens or items that each model was given, by whether they are tokens.
     inputs: dict[tuple[bool, Model], int] = field(default_factory=dict)
 
@@ -65,6 +67,8 @@ class Step:
         self.training_calls += torch.is_grad_enabled()
         self.pauses += not torch.is_grad_enabled()
         if first is not None:
+            self.has_new_shape |= first.shape not in _seen_shapes
+            _seen_shapes.add(first.shape)
             key = (has_ids := model.embeds and first.dtype in (torch.int32, torch.int64)), model
             self.inputs[key] = self.inputs.get(key, 0) + (first.numel() if has_ids else len(first))
 
@@ -129,7 +133,7 @@ class StepLog:
             # On a GPU this is how long its stream had nothing to do, not how long the host waited.
             wait_s = sum(_between_s(*wait) for wait in step.waits) if step.waits else None
             times = {"start_s": start_s, "end_s": end_s, "data_wait_s": wait_s}
-            reports.append(times | facts | step.summary())
+            reports.append(times | facts | step.summary() | {"has_new_shape": step.has_new_shape})
             self._last = end_s, event
         self.write("step", *reports)
 
