@@ -101,6 +101,7 @@ def against_long_run(name, command, flops=None):
     (metrics, point_s), (time_s, power_w) = measured(command), long_run(command)
     is_host_bound = metrics.get("gpu_busy", 1) < 0.95
     print(f"{name}: the GPU is busy for {metrics.get('gpu_busy', math.nan):.0%} of the time")
+    print(f"{name}: the interval of time_s is ±{metrics.get('time_ci', math.nan):.1%}")
     judge(f"{name}, time_s", metrics["time_s"], time_s, 0.03 if is_host_bound else 0.01)
     judge(f"{name}, power_w", metrics.get("power_w", math.nan), power_w, 0.02)
     if flops:
