@@ -22,6 +22,7 @@ from gpuexp.measuring.point import context_of, status_of
 from gpuexp.planning.building import build_plan
 from gpuexp.referee.loading import problems
 from gpuexp.referee.loading.folders import BUILT_IN_CANDIDATES
+from gpuexp.referee.loading.problems import Function
 from gpuexp.referee.loading.source import require_known_sizes
 from gpuexp.results.record import Record
 from gpuexp.results.stored import Settings
@@ -161,9 +162,9 @@ def _importable(folders: list[str]) -> Iterator[None]:
 
 
 def compare_callables(
-    reference: problems.Function,
-    candidate: problems.Function | str,
-    make_inputs: problems.Function,
+    reference: Function,
+    candidate: Function | str,
+    make_inputs: Function,
     overrides: Sequence[str],
     config_dirs: Sequence[str | Path],
 ) -> Record:
@@ -210,9 +211,7 @@ def compare_callables(
     return record
 
 
-def _own_copy(
-    function: problems.Function, device: torch.device, dtype: torch.dtype | None
-) -> problems.Function:
+def _own_copy(function: Function, device: torch.device, dtype: torch.dtype | None) -> Function:
     """Copies a module, since the comparison may change its parameters and its mode."""
     if not isinstance(function, torch.nn.Module):
         return function

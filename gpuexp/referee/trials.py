@@ -11,6 +11,7 @@ from gpuexp.referee.calls import Call, Caller, Watch
 from gpuexp.referee.guards import FunctionGuard
 from gpuexp.referee.inputs import Draw, Variation
 from gpuexp.referee.judging import accuracy
+from gpuexp.referee.judging.accuracy import Probes
 from gpuexp.referee.judging.expected import Expected, Oracle, Tensors
 from gpuexp.referee.judging.structure import as_tensors, find_mismatch, structures_of
 from gpuexp.referee.judging.verdict import Judge, Score
@@ -130,13 +131,11 @@ class Trials:
         rows = [_row(score) for score in scores] or [{"note": "bitwise equal to the reference"}]
         self.rows += [{"trial": trial.kind, "seed": trial.draw.seed, **row} for row in rows]
 
-    def probes_of(self, call: Call) -> accuracy.Probes:
+    def probes_of(self, call: Call) -> Probes:
         updated = self.oracle.updated_in_place(call.inputs.tensors(), call.state)
         return accuracy.read_probes([*call.results.values(), *updated.values()])
 
-    def require_finished(
-        self, trial: Trial, probes: accuracy.Probes, later: accuracy.Probes
-    ) -> None:
+    def require_finished(self, trial: Trial, probes: Probes, later: Probes) -> None:
         """Raises if the results changed after `probes` were read, just as the call returned."""
         if not all(map(torch.equal, probes, later)):
             raise WrongResultError(

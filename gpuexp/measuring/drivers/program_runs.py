@@ -237,7 +237,7 @@ class Runs:
             if not self._wait(server, is_ready, f"The server never got ready: {sign}"):
                 raise server.failure(f"The server {server.how_it_ended} before its client ran.")
             self._server, self.startup_s = server, time.monotonic() - server.start_s
-            time.sleep(BUSY_LAG_S * self.schedule.on_gpu)  # or its start-up would pass for load
+            time.sleep(BUSY_LAG_S if self.schedule.on_gpu else 0)  # NVML still shows its warm-up
             yield
             server.note_host_memory()
             self.host_memory_bytes = server.host_memory_bytes

@@ -2,11 +2,9 @@
 
 import json
 import math
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
@@ -173,9 +171,10 @@ class Schedule:
         rests = [_after(timed, spent_s * quarters / 4) for quarters in range(3 if is_over else 1)]
         widths = [_width(rest) if len(rest) >= fewest else math.inf for rest in rests]
         start = next(i for i, width in enumerate(widths) if width <= _WARMUP_WIDENING * min(widths))
-        is_narrow, cause = widths[start] <= _TARGET_CI, "cut_short" if is_final else "time_limit"
-        reason = "confidence_reached" if is_narrow else cause
-        return _window(rests[start], steps, reason) if is_narrow or is_over else None
+        if widths[start] <= _TARGET_CI:
+            return _window(rests[start], steps, "confidence_reached")
+        reason = "cut_short" if is_final else "time_limit"
+        return _window(rests[start], steps, reason) if is_over else None
 
     def _counted(self, steps: list[TimedStep], warmup: int) -> Window | None:
         count = self.policy["iterations"]
@@ -217,8 +216,11 @@ def _without_slow_first_uses(steps: list[TimedStep]) -> list[TimedStep]:
 
 
 def _after(steps: list[TimedStep], settle_s: float) -> list[TimedStep]:
-    before_s = list(accumulate((step.time_s for step in steps), initial=0.0))
-    return steps[bisect_left(before_s, settle_s) :]
+    for index, step in enumerate(steps):
+        if settle_s <= 0:
+            return steps[index:]
+        settle_s -= step.time_s
+    return []
 
 
 def _interval(steps: Sequence[TimedStep]) -> Interval | None:

@@ -4,7 +4,6 @@ import os
 import random
 import subprocess
 import time
-from pathlib import Path
 from statistics import fmean
 from types import SimpleNamespace
 
@@ -22,9 +21,9 @@ from gpuexp.monitors.energy import EnergyMonitor
 from gpuexp.monitors.readings import Readings, Series
 from gpuexp.policies.base import Phase
 from gpuexp.workloads.program import Program
+from harness.paths import DATA
 from harness.recorded_sensors import H100, RECORDED, series
 
-DATA = Path(__file__).parents[2] / "data"
 SUSTAINED = Schedule({"settle_s": None, "window_s": None}, on_gpu=True)
 
 
@@ -34,10 +33,8 @@ def follow(lengths_s, calls=lambda _: (1, 0, 1), kind="optimizer", sizes=None):
     for index, length_s in enumerate(lengths_s):
         steps.append(TimedStep(start_s, start_s := start_s + length_s, kind, calls=calls(index)))
         if sizes:
-            steps[-1].size, steps[-1].has_new_shape = (
-                sizes[index],
-                sizes[index] not in sizes[:index],
-            )
+            steps[-1].size = sizes[index]
+            steps[-1].has_new_shape = sizes[index] not in sizes[:index]
         if start_s > asked_s:
             asked_s = start_s + 0.2
             if window := SUSTAINED.window(steps, False):
