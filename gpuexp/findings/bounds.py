@@ -13,6 +13,7 @@ from gpuexp.workloads.advice import if_lacking, lacking, larger_size, own_remedy
 _BUSY_SHARE, _EMPTY_SHARE = 0.5, 0.1
 _LAUNCH_BOUND_RATIO = 1.5
 _HOST_BOUND_SHARE = 1 - 1 / _LAUNCH_BOUND_RATIO
+_OF_HOST = ("launch_gaps", *OF_IDLE)
 # More than an eager operator takes to launch a kernel.
 _LAUNCH_S = 50e-6
 # Kernels that take this long on average are not too small for a GPU.
@@ -61,22 +62,21 @@ def _idle_share(record: Record) -> float:
 
 
 def launch_bound(record: Record) -> str | None:
-    if losses_in(record).keys() & {"launch_gaps", *OF_IDLE}:
+    named_s = sum(loss["time_s"] for code, loss in losses_in(record).items() if code in _OF_HOST)
+    # A short wait for a loader does not explain a long idle time.
+    if named_s and _idle_share(record) - named_s / record.metrics["time_s"] <= _HOST_BOUND_SHARE:
         return None
     explain = if_lacking(record, "explain=operators", " to see what the host does meanwhile")
-    if (idle_share := _idle_share(record)) > _HOST_BOUND_SHARE:
-        evidence = f"the GPU is idle for {idle_share:.0%} of it"
-        return f"The step is CPU-bound: {evidence}.{try_one_of(explain)}"
+    if (idle := _idle_share(record)) > _HOST_BOUND_SHARE:
+        return f"The step is CPU-bound: the GPU is idle for {idle:.0%} of it.{try_one_of(explain)}"
     if not _is_cpu_bound(record):
         return None
     call_s, device_s = record.metrics["call_time_s"], record.metrics["device_time_s"]
     remedy = (own := own_remedy(record, "launch_bound")) or _against_launches(record)
     launches_s = _LAUNCH_S * (1 + int(record.method["gpu_step"]["activities"]))
     if call_s - device_s > launches_s and not own:
-        remedy = (
-            "That is more than launch overhead: look for a loader, a sync, a sleep or slow code."
-        )
-        remedy += try_one_of(explain)
+        causes = "a loader, a sync, a sleep or slow code"
+        remedy = f"That is more than launch overhead: look for {causes}.{try_one_of(explain)}"
         if lacking(record, "timer=graph") and not _is_time_gpu_bound(record):
             remedy += " If the step has no sync, timer=graph times the kernels alone."
     if pageable_copy(record) and lacking(record, "workload.pinned=true"):

@@ -19,9 +19,9 @@ _KINDS = {
     "pattern": "A step ends with each line that matches workload.step",
 }
 _SOURCES = {
-    "tokens": "tokens are the ids that the model was given, padding included",
-    "loader": "items are the rows of the DataLoader's batches",
-    "input": "items are the rows of the model's first input",
+    "tokens": "Tokens ({} a step) are the ids that the model was given, padding included.",
+    "loader": "Items ({} a step) are the rows of the DataLoader's batches.",
+    "input": "Items ({} a step) are the rows of the model's first input.",
 }
 
 
@@ -84,7 +84,7 @@ class Work:
         calls = f", and calls a model {self._calls[0]} times" if self._calls[0] > 1 else ""
         yield f"{_KINDS[window.kind]}{calls}."
         if self._size and not self.given.keys() & {"tokens", "items"}:
-            yield f"Its {self._size:,.0f} {_SOURCES[self._source]}."
+            yield _SOURCES[self._source].format(f"{self._size:,.0f}")
         if len(runs.processes) > 1:
             yield f"Work is summed over {len(runs.processes)} processes."
         if self._scale != 1 and "flops" not in self.given and self.arithmetic().flops:

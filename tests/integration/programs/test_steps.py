@@ -79,6 +79,7 @@ for step in itertools.count():
     record = measure(workdir, script)
     assert record.metrics["time_max_s"] < 0.3
     assert "leaves out 4 steps" in record.method["program"]["description"]
+    assert "Tokens (320 a step) are the ids" in record.method["program"]["description"]
 
 
 @pytest.mark.slow

@@ -306,6 +306,19 @@ def test_program_whose_gpu_idles_is_cpu_bound():
     assert "idle for 60% of it. Try explain=operators" in found["launch_bound"]
 
 
+@pytest.mark.parametrize(
+    ("data_wait_s", "gpu_busy", "codes"),
+    [
+        (0.0013, 0.21, ["data_starved", "launch_bound"]),  # peft's OLoRA example on an H100
+        (0.027, 0.21, ["data_starved"]),
+        (0.0013, 0.8, ["data_starved"]),
+    ],
+)
+def test_wait_for_a_loader_explains_only_its_own_idle_time(data_wait_s, gpu_busy, codes):
+    found = findings(PROGRAM | metrics(time_s=0.0363, data_wait_s=data_wait_s, gpu_busy=gpu_busy))
+    assert [code for code in found if code in ("data_starved", "launch_bound")] == codes
+
+
 def test_wait_on_the_host_is_not_blamed_on_launches():
     found = findings(HOST_WAIT)
     assert "waits 2.40 ms for each step, 7.0 times" in found["host_time_hidden"]
