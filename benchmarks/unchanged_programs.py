@@ -3,8 +3,11 @@
 python benchmarks/unchanged_programs.py gpt classifier trainer starved   # on a GPU
 python benchmarks/unchanged_programs.py hyperfine
 python benchmarks/unchanged_programs.py -- python train.py
+PAIRS=12 python benchmarks/unchanged_programs.py -- python train.py
 
 A script of your own must print "step N" or "iter N", or show tqdm's progress bar.
+One pair of runs cannot tell a bias from a noisy host. With more, gpuexp's runs alternate with the
+long runs, and the mean error gets a 95% interval. Without a GPU, watts are left out.
 """
 
 import json
@@ -19,11 +22,16 @@ import tempfile
 import time
 from contextlib import suppress
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean, linear_regression
 
+import pynvml
+from scipy import stats
+
 SCRIPTS = Path(__file__).with_name("programs")
 SETTLE_S, LONG_RUN_S = 2.0, float(os.environ.get("LONG_RUN_S", 30))
+PAIRS = int(os.environ.get("PAIRS", 1))
 PROGRESS = re.compile(rb"(?m)(?:^step |^iter |^Epoch 0:.*?\| |^ *\d+%.*?\| )(\d+)")
 
 
@@ -51,6 +59,23 @@ def judge(name, own, other, limit):
     )
 
 
+def summarize(name, own, other, limit):
+    """Whether the errors of many pairs lean one way, and how well the reference repeats itself."""
+    errors = [one / reference - 1 for one, reference in zip(own, other, strict=True)]
+    drifts = [later / earlier - 1 for earlier, later in pairwise(other)]
+    low, high = stats.ttest_1samp(errors, 0).confidence_interval()
+    print(f"{name}: the mean error is {fmean(errors):+.2%}, from {low:+.2%} to {high:+.2%}")
+    for what, values in (("gpuexp's runs", errors), ("the previous long runs", drifts)):
+        within = sum(abs(value) <= limit for value in values)
+        print(f"{name}: {within} of {len(values)} of {what} are within {limit:.0%} of a long run")
+
+
+def first_card():
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        return pynvml.nvmlDeviceGetHandleByIndex(0)
+
+
 def script(name, *arguments):
     return [sys.executable, str(SCRIPTS / name), *arguments]
 
@@ -69,10 +94,7 @@ def long_run(command):
     It writes to a file. A reader that each line woke would delay it just after it has waited for
     the GPU, which is when that is idle.
     """
-    import pynvml
-
-    pynvml.nvmlInit()
-    card, marks, watts = pynvml.nvmlDeviceGetHandleByIndex(0), [], {}
+    card, marks, watts = first_card(), [], {}
     variables, start_s = os.environ | {"PYTHONUNBUFFERED": "1"}, math.inf
     with tempfile.NamedTemporaryFile() as log, open(log.name, "rb") as text:
         output = {"stdout": log, "stderr": log}
@@ -83,7 +105,7 @@ def long_run(command):
                     if steps and (step := int(steps[-1])) > (marks[-1][1] if marks else -1):
                         marks.append((now_s, step))
                         start_s = marks[2][0] + SETTLE_S if marks[2:] else math.inf
-                    if now_s > start_s and int(now_s) not in watts:  # it is a second's mean
+                    if card and now_s > start_s and int(now_s) not in watts:  # a second's mean
                         watts[int(now_s)] = pynvml.nvmlDeviceGetPowerUsage(card) / 1000
                     time.sleep(0.002)
             finally:
@@ -94,21 +116,32 @@ def long_run(command):
     fifths = (slice(last * n // 5, last * (n + 1) // 5 + 1) for n in range(5))
     parts_s = [linear_regression(steps[part], times_s[part]).slope for part in fifths]
     print("The long run, in fifths:", *(f"{part_s:.5g}" for part_s in parts_s))
-    return linear_regression(steps, times_s).slope, fmean(watts.values())
+    return linear_regression(steps, times_s).slope, fmean(watts.values()) if card else None
 
 
-def against_long_run(name, command, flops=None):
+def one_pair(name, command, flops):
+    """gpuexp's step, the long run's, and how far apart they may be."""
     (metrics, point_s), (time_s, power_w) = measured(command), long_run(command)
-    is_host_bound = metrics.get("gpu_busy", 1) < 0.95
-    print(f"{name}: the GPU is busy for {metrics.get('gpu_busy', math.nan):.0%} of the time")
+    limit = 0.03 if metrics.get("gpu_busy", 1 if power_w else 0) < 0.95 else 0.01
     print(f"{name}: the interval of time_s is ±{metrics.get('time_ci', math.nan):.1%}")
-    judge(f"{name}, time_s", metrics["time_s"], time_s, 0.03 if is_host_bound else 0.01)
-    judge(f"{name}, power_w", metrics.get("power_w", math.nan), power_w, 0.02)
+    judge(f"{name}, time_s", metrics["time_s"], time_s, limit)
+    if power_w:
+        print(f"{name}: the GPU is busy for {metrics.get('gpu_busy', math.nan):.0%} of the time")
+        judge(f"{name}, power_w", metrics.get("power_w", math.nan), power_w, 0.02)
     if flops:
         judge(f"{name}, flops", metrics.get("flops", math.nan), flops, 0.01)
     print(f"{name}: {(beyond_s := point_s - metrics['startup_s']):.1f} s beyond its start-up")
     MISSED.extend([f"{name}, duration"] * (beyond_s > 15))
-    return time_s
+    return metrics["time_s"], time_s, limit
+
+
+def against_long_run(name, command, flops=None):
+    own_s, long_s, limits = zip(
+        *(one_pair(name, command, flops) for _ in range(PAIRS)), strict=True
+    )
+    if PAIRS > 1:
+        summarize(f"{name}, time_s", own_s, long_s, min(limits))
+    return fmean(long_s)
 
 
 def against_fed_step(fed_s):
