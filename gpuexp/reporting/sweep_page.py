@@ -18,7 +18,7 @@ from gpuexp.reporting.study_tables import study_tables
 from gpuexp.reporting.sweep_table import model_table, rank_table, summarize
 from gpuexp.results.folder.jobs import job_shortfalls
 from gpuexp.results.folder.sweep import FIGURES_DIR, REPORT_FILE, TABLES_DIR, SweepFolder
-from gpuexp.support.files import has_list_of_files, write_own_files
+from gpuexp.support.files import own_files, write_own_files
 from gpuexp.support.units import counted, format_bytes
 
 _MAX_ROWS, _MAX_EXPLAINED, _MAX_OPERATORS = 1000, 30, 20
@@ -71,7 +71,7 @@ def write_report(sweep: SweepFolder, folder: Path | None = None) -> Path:
         rerun_of=sweep.plan["rerun_of"],
     )
     is_in_sweep = folder.resolve().is_relative_to(sweep.path.resolve())
-    is_listed = has_list_of_files(folder)
+    is_listed = bool(own_files(folder))
 
     def is_own(path: Path) -> bool:
         """In a sweep's folder, the main files are always replaced, and without a list all are."""

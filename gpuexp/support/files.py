@@ -110,10 +110,6 @@ def read_json(path: Path, parts: SharedParts | None = None) -> dict[str, Any]:
     return data
 
 
-def has_list_of_files(folder: Path) -> bool:
-    return bool(_read_list(folder))
-
-
 def write_own_files(
     folder: Path,
     contents: Mapping[str, str | bytes],
@@ -128,7 +124,7 @@ def write_own_files(
     `contents` is by path within the folder. Earlier files that match a pattern in `outdated` are
     removed. `is_own` accepts further files that may be replaced.
     """
-    new, listed = {name: as_bytes(text) for name, text in contents.items()}, _read_list(folder)
+    new, listed = {name: as_bytes(text) for name, text in contents.items()}, own_files(folder)
     stale = {str(path.relative_to(folder)) for pattern in outdated for path in folder.glob(pattern)}
     now = {name: _hash(folder / name) for name in {*new, *stale & {*listed}}}
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in new.items()}
@@ -150,7 +146,7 @@ def write_own_files(
         (folder / name).unlink()
 
 
-def _read_list(folder: Path) -> dict[str, list[str]]:
+def own_files(folder: Path) -> dict[str, list[str]]:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode((folder / _LIST_FILE).read_bytes(), type=dict[str, list[str]])
     return {}

@@ -72,9 +72,7 @@ class ProgramDriver(Driver):
         if not isinstance(self.policy, Sustained | Fixed):
             raise UnsupportedError("A program sets its own pace. Use policy=sustained or fixed.")
         if config["disturbance"] == "busy_core" and config.get("placement.cpus") is None:
-            raise UnsupportedError(
-                "disturbance=busy_core meets a program only with placement.cpus."
-            )
+            raise UnsupportedError("For a program, disturbance=busy_core needs placement.cpus.")
         self.policy.style = "continuous"  # under exact counts too, so the monitors stay on
         self._scratch = tempfile.TemporaryDirectory(prefix="gpuexp-")
         return TimerChoice({}, "")

@@ -139,9 +139,8 @@ class Runs:
         }
 
     def _require_no_steps_wanted(self, run: Running, kind: str, count: int) -> None:
-        if kind == RUN or (
-            kind == AUTO and not (count > 2 and "iterations" in self.schedule.policy)
-        ):
+        falls_short = count > 2 and "iterations" in self.schedule.policy
+        if kind == RUN or (kind == AUTO and not falls_short):
             return
         found = f"only {counted(count, 'step')}, too few to time" if count else "no steps"
         why = "".join(f" They cannot be followed: {e}." for e in self.reports.all_of("error")[:1])

@@ -45,6 +45,7 @@ class TimedStep:
     has_new_shape: bool = False
     # The program has made an optimizer.
     may_train: bool = False
+    hook_time_s: float = 0.0
 
     @property
     def time_s(self) -> float:

@@ -6,13 +6,15 @@ from statistics import fmean
 
 from gpuexp.measuring.drivers.program_runs import Runs
 from gpuexp.measuring.drivers.program_steps import Window, usual_calls
-from gpuexp.support.units import counted, significant
+from gpuexp.support.units import counted, format_seconds, significant
 from gpuexp.support.words import gist
 from gpuexp.workloads.base import Arithmetic
 from gpuexp.workloads.counting import dominant_dtype, why_no_single_peak
 from gpuexp.workloads.program import RUN
 from gpuexp.workloads.program.outputs import WORK
 
+# In a longer step, the hooks are under 2%.
+_SHORT_STEP_S = 0.01
 _KINDS = {
     "optimizer": "A step ends when the optimizer has stepped",
     "forward": "No optimizer stepped, so a step runs from one call of the model to the next",
@@ -30,16 +32,14 @@ class Work:
 
     def __init__(self, runs: Runs, window: Window) -> None:
         self._runs, self._window, self._counts = runs, window, runs.reports.all_of("counted")
-        self.given = {
-            n: fmean(one[n] for one in runs.numbers) for n in WORK if n in runs.numbers[0]
-        }
+        names = [name for name in WORK if name in runs.numbers[0]]
+        self.given = {name: fmean(one[name] for one in runs.numbers) for name in names}
         first, last, self._calls = window.steps[0], window.steps[-1], usual_calls(window.steps)
         self._size, self._source = fmean(step.size for step in window.steps), last.source
         for steps in (steps for steps in runs.processes.values() if last not in steps):
             timed = [s for s in steps if first.start_s < s.end_s <= last.end_s]
-            self._size += fmean(
-                s.size for s in [s for s in timed if s.calls == self._calls] or steps
-            )
+            usual = [s for s in timed if s.calls == self._calls]
+            self._size += fmean(s.size for s in usual or steps)
         counted_size = sum(count["size"] for count in self._counts)
         # Inside a compiled function, the model's inputs show only in the step that is counted.
         if counted_size and (self._counts[0]["source"] != self._source or not self._size):
@@ -81,6 +81,9 @@ class Work:
             if runs.keys.server and len(window.steps) == 1:
                 yield "The client ran once, so small differences may be chance. Try repeats=3."
             return
+        if window.time_s < _SHORT_STEP_S and (hook_s := fmean(s.hook_time_s for s in window.steps)):
+            cost = f"{format_seconds(hook_s)} ({hook_s / window.time_s:.0%})"
+            yield f"If the host is the bound, {cost} of the time is gpuexp's own hooks."
         calls = f", and calls a model {self._calls[0]} times" if self._calls[0] > 1 else ""
         yield f"{_KINDS[window.kind]}{calls}."
         if self._size and not self.given.keys() & {"tokens", "items"}:

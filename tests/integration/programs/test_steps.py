@@ -153,3 +153,18 @@ while True: loss_of(model).backward(), optimizer.step()
     [record] = workdir.records()
     assert per_step(record, "tokens_per_s") == pytest.approx(2 * 32)
     assert record.metrics["flops"] == 2 * 32 * FLOPS_PER_TOKEN
+
+
+@pytest.mark.slow
+def test_short_step_says_what_the_hooks_add_and_a_compiled_layer_stays_compiled(workdir):
+    script = """
+def backend(graph, _): return lambda *inputs: open("ran", "w").close() or graph(*inputs)
+class Double(nn.Module):
+    def forward(self, x): return 2 * x
+model.append(Double())[-1].compile(backend=backend)
+with torch.no_grad():
+    while True: loss_of(model)
+"""
+    record = measure(workdir, script, "policy.iterations=200")
+    assert "of the time is gpuexp's own hooks" in record.method["program"]["description"]
+    assert (workdir.path / "ran").exists()

@@ -15,7 +15,8 @@ import torch
 
 from . import REPORTS_FILE
 
-_REPORT_PERIOD_S = 0.05
+# A report takes the host 0.3 ms. Holding back many more steps would set off the garbage collector.
+_REPORT_PERIOD_S, _REPORT_STEPS = 0.2, 64
 _seen_shapes = set[torch.Size]()
 # A time on the host's clock, and the event at which the GPU's stream gets there.
 Moment = tuple[float, Any]
@@ -57,6 +58,7 @@ class Step:
     waits: list[tuple[Moment, Moment]] = field(default_factory=list)
     loaded_items: int = 0
     has_new_shape: bool = False
+    hook_time_s: float = 0.0
     # The tokens or items that each model was given, by whether they are tokens.
     inputs: dict[tuple[bool, Model], int] = field(default_factory=dict)
 
@@ -106,9 +108,10 @@ class StepLog:
         """Returns whether it has reported, which it does only now and then to save time."""
         graphs = compiled_graphs()
         facts = {"kind": kind, "may_train": may_train, "has_compiled": graphs > self._graphs}
+        facts |= {"has_new_shape": step.has_new_shape, "hook_time_s": step.hook_time_s}
         self._graphs, end = graphs, self.now()
         self._pending.append((end, step, facts))
-        if end[0] < self._report_at_s:
+        if end[0] < self._report_at_s and len(self._pending) % _REPORT_STEPS:
             return False
         self._report_at_s = end[0] + _REPORT_PERIOD_S
         self._report()
@@ -133,7 +136,7 @@ class StepLog:
             # On a GPU this is how long its stream had nothing to do, not how long the host waited.
             wait_s = sum(_between_s(*wait) for wait in step.waits) if step.waits else None
             times = {"start_s": start_s, "end_s": end_s, "data_wait_s": wait_s}
-            reports.append(times | facts | step.summary() | {"has_new_shape": step.has_new_shape})
+            reports.append(times | facts | step.summary())
             self._last = end_s, event
         self.write("step", *reports)
 

@@ -4,14 +4,15 @@ import atexit
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 import torch
+from torch.compiler import is_dynamo_compiling
 from torch.nn import Module
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader
@@ -40,7 +41,7 @@ class StepFinder:
         self._thread = threading.get_ident()
         self._models = WeakKeyDictionary[Module, Model]()
         self._largest = Model(0, 0, False, 1)
-        self._steps_by_optimizer = WeakKeyDictionary[Optimizer, int]()
+        self._steps_by_optimizer: dict[ref[Optimizer], int] = {}
 
     def install(self) -> None:
         """Patches classes, since a hook on an object would be saved with it in a checkpoint."""
@@ -50,6 +51,7 @@ class StepFinder:
             (DataLoader, "__iter__", self._watched_load),  # it starts the workers
         ):
             setattr(owner, name, watched(getattr(owner, name)))
+        _outside_compiler(StepFinder._guarded)
         with_label = Optimizer.profile_hook_step  # torch passes each class's `step` through this
         of_class = staticmethod(lambda step: self._watched_step(with_label(step)))
         Optimizer.profile_hook_step = of_class  # type: ignore[method-assign,assignment]
@@ -59,16 +61,12 @@ class StepFinder:
         wrap(os, "_exit", before=lambda: self._log.close())  # how a forked rank ends
         os.register_at_fork(after_in_child=self._reset)
 
-    def _outside_compiler(self, wrapper: Callable[..., Any], original: Any) -> Any:
-        """torch.compile would otherwise take the wrapper for a function of the program's."""
-        for code in (wrapper.__code__, self._guarded.__code__):
-            after_import("torch._dynamo", functools.partial(_skip_in_compiler, code))
-        return functools.wraps(original)(wrapper)
-
     def _watched_call(self, call: Callable[..., Any]) -> Any:
         def watched(module: Module, /, *args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_dynamo_compiling() or self._is_in_module:
+            if is_dynamo_compiling():
                 return call(module, *args, **kwargs)
+            if self._is_in_module:  # all that `call` does: one more frame for each layer shows
+                return (module._compiled_call_impl or module._call_impl)(*args, **kwargs)
             self._guarded(self._enter_model, module, args, kwargs)
             self._is_in_module = True
             try:
@@ -76,11 +74,11 @@ class StepFinder:
             finally:
                 self._is_in_module = False
 
-        return self._outside_compiler(watched, call)
+        return _outside_compiler(functools.wraps(call)(watched))
 
     def _watched_step(self, step: Callable[..., Any]) -> Any:
         def watched(optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_dynamo_compiling() or self._is_in_optimizer:
+            if is_dynamo_compiling() or self._is_in_optimizer:
                 return step(optimizer, *args, **kwargs)
             self._is_in_optimizer = True
             try:
@@ -90,7 +88,7 @@ class StepFinder:
             self._guarded(self._leave_optimizer, optimizer)
             return result
 
-        return self._outside_compiler(watched, step)
+        return _outside_compiler(functools.wraps(step)(watched))
 
     def _watched_load(self, load: Callable[[Any], Any]) -> Any:
         def watched(loader: Any) -> Any:
@@ -102,13 +100,13 @@ class StepFinder:
             finally:
                 self._guarded(self._add_batch, began, batch)
 
-        return self._outside_compiler(watched, load)
+        return _outside_compiler(functools.wraps(load)(watched))
 
     def _guarded(self, action: Callable[..., Any], *arguments: Any) -> Any:
         """The program never sees an error of gpuexp's, and never compiles any of its code."""
         if self._has_failed:
             return None
-        compiler = torch._C._dynamo.eval_frame.set_eval_frame(None)
+        start_s, compiler = time.perf_counter(), torch._C._dynamo.eval_frame.set_eval_frame(None)
         try:
             return action(*arguments)
         except Exception as error:
@@ -117,6 +115,7 @@ class StepFinder:
                 self._log.write("error", str(error) or repr(error))
         finally:
             torch._C._dynamo.eval_frame.set_eval_frame(compiler)
+            self._step.hook_time_s += time.perf_counter() - start_s
 
     def _add_batch(self, began: Any, batch: object) -> None:
         self._step.waits.append((began, self._log.now()))
@@ -131,18 +130,19 @@ class StepFinder:
             self._largest = model
         if model is self._largest and self._kind != OPTIMIZER:
             self._end_step(FORWARD)
-        self._step.add_call(model, _first_tensor(kwargs.get("input_ids", [args, kwargs])))
+        self._step.add_call(model, _first_tensor(kwargs.get("input_ids", [*args, kwargs])))
 
     def _leave_optimizer(self, optimizer: Optimizer) -> None:
         if self._kind == FORWARD:
             return
-        self._kind, counts = OPTIMIZER, self._steps_by_optimizer
+        self._kind, key = OPTIMIZER, ref(optimizer)
+        counts = {one: n for one, n in self._steps_by_optimizer.items() if one() is not None}
         self._step.optimizer_calls += 1
-        is_new, counts[optimizer] = optimizer not in counts, counts.get(optimizer, 0) + 1
-        if is_new or all(counts.values()) or counts[optimizer] > _MAX_STEPS_ALONE:
-            active = [one for one, count in counts.items() if count or is_new]
-            self._steps_by_optimizer = WeakKeyDictionary(dict.fromkeys(active, 0))
+        is_new, counts[key] = key not in counts, counts.get(key, 0) + 1
+        if is_new or all(counts.values()) or counts[key] > _MAX_STEPS_ALONE:
+            counts = {one: 0 for one, count in counts.items() if count or is_new}
             self._end_step(OPTIMIZER)
+        self._steps_by_optimizer = counts
 
     def _end_step(self, kind: str) -> None:
         step, self._step, self._thread = self._step, Step(), threading.get_ident()
@@ -158,8 +158,10 @@ class StepFinder:
             next(self._inspection)
 
 
-def _skip_in_compiler(code: CodeType) -> None:
-    torch._dynamo.eval_frame.skip_code(code)
+def _outside_compiler(hook: Callable[..., Any]) -> Any:
+    """torch.compile would otherwise take the hook for a function of the program's."""
+    after_import("torch._dynamo", lambda: torch._dynamo.eval_frame.skip_code(hook.__code__))
+    return hook
 
 
 def _described(module: Module) -> Model:
