@@ -123,6 +123,7 @@ def assert_all_pair_up(workdir, old, new):
 
 
 @pytest.mark.parametrize(("name", "exit_code"), [("built_in", 0), ("plugins", 1)])
+@pytest.mark.slow
 def test_rerun_gives_every_point_again(project, name, exit_code):
     old = project.path / "old" / name
     result = cli(project, "rerun", old, exit_code=exit_code)
@@ -138,6 +139,7 @@ def test_rerun_keeps_repeats_and_takes_overrides(project):
     assert_all_pair_up(project, old, new_sweep(project.path / "again"))
 
 
+@pytest.mark.slow
 def test_plugins_run_from_their_files_as_they_did(project):
     cli(project, *COMMANDS["plugins"], exit_code=1)
     old, new = project.path / "old/plugins", new_sweep(project.path / "outputs")

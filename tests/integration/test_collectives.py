@@ -135,6 +135,7 @@ def test_rank_in_trouble_ends_the_point_and_leaves_no_orphan(workdir, kind, stat
     assert not living_ranks(workdir)
 
 
+@pytest.mark.slow
 def test_what_ranks_cannot_do_is_unsupported(workdir):
     workdir.write(
         "experiments/refused.yaml",

@@ -82,6 +82,7 @@ def test_both_sides_samples_and_the_trials_are_kept(suite):
     assert "signed" in (point.folder / "trials.csv").read_text()
 
 
+@pytest.mark.slow
 def test_a_study_names_the_winner_at_each_size_and_is_rerun_from_elsewhere(workdir):
     workdir.write("lab/rms_norm.py", (ROOT / "examples/kernels/rms_norm.py").read_text())
     workdir.write(

@@ -94,6 +94,7 @@ def test_sql_store_keeps_artifacts_under_each_output_dir(workdir, scheme):
     assert {path.name for path in workdir.path.iterdir() if path.is_dir()} == {"first", "second"}
 
 
+@pytest.mark.slow
 def test_experiment_comes_from_the_key_and_else_from_the_variable(workdir, monkeypatch):
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "from variable")
     shutil.copytree(DATA / "format1", workdir.path / "outputs/stored")

@@ -17,6 +17,7 @@ def importable_harness(monkeypatch, pytestconfig):
     monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath / "tests"), prepend=":")
 
 
+@pytest.mark.slow
 def test_a_batch_sweep_names_the_largest_that_fits_and_skips_the_rest(workdir):
     batches = "shape.batch=1,2,4,8"
     done = workdir.cli(*OWN, source("needs_memory"), batches, "skip_after_oom=true", "-m")
@@ -28,6 +29,7 @@ def test_a_batch_sweep_names_the_largest_that_fits_and_skips_the_rest(workdir):
     assert "Throughput against latency" in (workdir.sweep().path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_operators_are_in_the_folder_the_terminal_the_report_and_compare(workdir):
     sweep = [source("mlp"), "workload.task=forward,train", "explain=operators", "-m"]
     done = workdir.cli(*OWN, *sweep)

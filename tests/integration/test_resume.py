@@ -89,6 +89,7 @@ def test_twenty_kills_lose_nothing_and_repeat_nothing(workdir):
     assert_complete(workdir.sweep())
 
 
+@pytest.mark.slow
 def test_failed_points_run_again_only_on_request(workdir):
     fault = workdir.write("break1", "")
     assert workdir.cli(*numbered(workdir, 3)).returncode == 1

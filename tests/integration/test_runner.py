@@ -198,6 +198,7 @@ def test_git_commit_of_the_users_folder_is_recorded(workdir):
     assert record.metrics["time_min_s"] >= 100e-6
 
 
+@pytest.mark.slow
 def test_point_rests_before_its_first_call_and_a_cpu_has_no_sms(workdir):
     start_s = time.monotonic()
     rested, limited = workdir.run(

@@ -93,6 +93,7 @@ def test_copied_folder_keeps_its_durations(stored):
     assert runs["sweep"].info.end_time == runs["dtype=tf32"].info.end_time
 
 
+@pytest.mark.slow
 def test_deleted_experiment_does_not_block_logging(stored):
     uri = embedded_uri(stored.path.parent)
     MlflowClient(uri).delete_experiment(log_sweep(stored, uri).experiment_id)
@@ -112,6 +113,7 @@ def test_awkward_keys_folders_and_failures_are_logged(workdir):
 
 
 @pytest.mark.parametrize("listening", [False, True], ids=["refusing", "silent"])
+@pytest.mark.slow
 def test_store_that_is_down_costs_no_result_and_leaks_no_password(workdir, listening):
     with socket.socket() as server:
         server.bind(("127.0.0.1", 0))

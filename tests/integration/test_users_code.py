@@ -117,6 +117,7 @@ def test_passwords_reach_no_file_and_no_message(workdir):
     assert [word for word in ("sesame", "hunter") if word in written] == []
 
 
+@pytest.mark.slow
 def test_old_pynvml_costs_a_point_on_the_cpu_nothing(workdir):
     workdir.write(
         "old/pynvml.py", "class NVMLError(Exception): ...\ndef nvmlInit(): raise NVMLError"
@@ -139,6 +140,7 @@ def test_damaged_list_of_hashes_fails_no_point_and_still_shows_an_edit(workdir, 
     assert found == [("ok", False), ("ok", True)]
 
 
+@pytest.mark.slow
 def test_auto_repeats_go_to_the_point_that_needs_them_also_after_a_resume(workdir):
     workdir.write(
         "mine.py",

@@ -36,6 +36,7 @@ def test_wrong_result_fails_the_point(workdir):
     assert record.error.startswith("Wrong result.")
 
 
+@pytest.mark.slow
 def test_every_workload_runs_on_its_default_shape_at_a_duty_cycle(workdir):
     policy = ["policy.duty_cycle=0.5", "policy.settle_s=0", "policy.window_s=0.1"]
     workloads = "workload=gemm,spin,stream,matmul_chain,transformer"

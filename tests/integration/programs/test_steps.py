@@ -66,6 +66,7 @@ def test_awkward_loop_is_timed_counted_and_undisturbed(workdir, mode):
         assert losses == subprocess.check_output(alone, text=True).splitlines()
 
 
+@pytest.mark.slow
 def test_first_use_of_a_shape_is_left_out_under_accumulation(workdir):
     script = """
 planned = set()

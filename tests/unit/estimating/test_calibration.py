@@ -48,6 +48,7 @@ def test_calibration_covers_each_kind_and_adds_a_card(workdir, capsys):
     assert added.card.memory_gib == pytest.approx(79.2, abs=0.1)
 
 
+@pytest.mark.slow
 def test_calibration_ends_with_what_to_do_next(workdir):
     plan = build_plan(["experiment=calibration", "quick=true", "tracking=none"])
     [sentence] = answer_of(LoadedSweep.of(edited_sweep_of(plan, lambda *_: {}))).sentences

@@ -43,6 +43,7 @@ def test_cards_that_wait_for_the_host_tie():
     assert "2 are equally fast, from fast down to slow" in str(lead)
 
 
+@pytest.mark.slow
 def test_each_task_gets_its_own_choice_among_its_sizes(capsys):
     model = "workload=model", "workload.source=hf:gpt2", "workload.config.n_layer=1", "dtype=bf16"
     sweep = "workload.task=prefill,decode", "shape.batch=1,8", "-m"

@@ -123,6 +123,7 @@ def test_attention_takes_the_back_end_that_the_card_has(follow):
     assert older.peak_memory_bytes > 16 * 1024**2 * 4 > 10 * recent.peak_memory_bytes
 
 
+@pytest.mark.slow
 def test_70b_model_is_followed_with_its_weights_and_cache(follow):
     sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_attention_heads": 64}
     changes = [f"workload.config.{k}={v}" for k, v in (sizes | {"num_hidden_layers": 80}).items()]
@@ -212,6 +213,7 @@ def test_channels_stay_last_through_convolutions(follow, is_last):
     assert bool(calls["transposition"]) != is_last
 
 
+@pytest.mark.slow
 def test_crash_costs_only_its_own_point(follow):
     assert "crashed" in follow(own("one_liner", which="crash"), True).why_not
     assert calls_by_key(follow(config_of("workload=gemm", "dtype=fp8"), True)) == {"matmul fp8": 1}

@@ -70,6 +70,7 @@ def sweep_with_wait(time_s, wait_s):
     return edited_sweep(["policy=burst", "repeats=3"], metrics_of)
 
 
+@pytest.mark.slow
 def test_host_wait_that_time_s_leaves_out_fails_the_gate(workdir):
     plain, waiting = sweep_with_wait(338e-6, 350e-6), sweep_with_wait(339e-6, 2.4e-3)
     result = workdir.cli("compare", str(plain.path), str(waiting.path), "--fail-on-slower")
