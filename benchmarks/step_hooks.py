@@ -21,11 +21,8 @@ from scipy import stats
 from torch.utils.data import DataLoader
 from transformers import LlamaConfig, LlamaForCausalLM
 
-import gpuexp
-
-sys.path.append(str(Path(gpuexp.__file__).parent / "traces" / "injected"))
-from gpuexp_capture import FORWARD, OPTIMIZER, REPORTS_FILE
-from gpuexp_capture.steps import StepFinder
+from gpuexp.traces.injected.gpuexp_capture import FORWARD, OPTIMIZER, REPORTS_FILE
+from gpuexp.traces.injected.gpuexp_capture.steps import StepFinder
 
 PAIRS, STEPS = 1000, 8
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

@@ -13,7 +13,7 @@ from gpuexp.workloads.counting import dominant_dtype, why_no_single_peak
 from gpuexp.workloads.program import RUN
 from gpuexp.workloads.program.outputs import WORK
 
-# In a longer step, the hooks are under 2%.
+# From this step time on, the hooks' share was under 2% on a CPU.
 _SHORT_STEP_S = 0.01
 _KINDS = {
     "optimizer": "A step ends when the optimizer has stepped",
@@ -83,7 +83,7 @@ class Work:
             return
         if window.time_s < _SHORT_STEP_S and (hook_s := fmean(s.hook_time_s for s in window.steps)):
             cost = f"{format_seconds(hook_s)} ({hook_s / window.time_s:.0%})"
-            yield f"If the host is the bound, {cost} of the time is gpuexp's own hooks."
+            yield f"If the host is the bound, at least {cost} of the time is gpuexp's own hooks."
         calls = f", and calls a model {self._calls[0]} times" if self._calls[0] > 1 else ""
         yield f"{_KINDS[window.kind]}{calls}."
         if self._size and not self.given.keys() & {"tokens", "items"}:

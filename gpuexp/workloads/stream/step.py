@@ -40,8 +40,7 @@ def build(keys: Stream, context: Context) -> Step:
     # An element that is never written must fail the check.
     out.fill_(math.nan if out.is_floating_point() else torch.iinfo(dtype).min)
     tolerance = 2 * torch.finfo(dtype).eps if out.is_floating_point() else 0
-    wraps_around = dtype == torch.int8
-    reference = (lambda *arrays: (exact(*arrays) + 128) % 256 - 128) if wraps_around else exact
+    reference = partial(_in_int8, exact) if dtype == torch.int8 else exact
     # TF32 exists only in products.
     dtype_ran = "fp32" if dtype == torch.float32 else context.dtype_name
     return Step(
@@ -53,3 +52,7 @@ def build(keys: Stream, context: Context) -> Step:
         resolved={"shape.bytes": array_bytes},
         buffers=[*inputs, out],
     )
+
+
+def _in_int8(reference: Callable[..., torch.Tensor], *operands: torch.Tensor) -> torch.Tensor:
+    return (reference(*operands) + 128) % 256 - 128  # it wraps around

@@ -65,7 +65,7 @@ class StepFinder:
         def watched(module: Module, /, *args: Any, **kwargs: Any) -> Any:
             if is_dynamo_compiling():
                 return call(module, *args, **kwargs)
-            if self._is_in_module:  # all that `call` does: one more frame for each layer shows
+            if self._is_in_module:  # the body of `call`, inlined to save a frame for each layer
                 return (module._compiled_call_impl or module._call_impl)(*args, **kwargs)
             self._guarded(self._enter_model, module, args, kwargs)
             self._is_in_module = True
